@@ -1,0 +1,10 @@
+//! One module per command.
+
+pub(crate) mod approvals;
+pub(crate) mod audit;
+pub(crate) mod call;
+pub(crate) mod check;
+pub(crate) mod init;
+pub(crate) mod mcp;
+pub(crate) mod serve;
+pub(crate) mod tools;

@@ -1,0 +1,94 @@
+//! `reach approvals`
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reach_core::text::clip;
+use reach_core::{ActionResult, Code, Status, Verdict};
+use reach_engine::{Engine, View, Viewer};
+use serde_json::json;
+
+use crate::output::{show, show_json, show_result, show_table};
+use crate::project::{self, KEY_VARIABLE, Project, Warnings};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the calls that wait (the default)
+    List,
+    /// Show exactly what a call will send
+    Show {
+        /// The call's id
+        call_id: String,
+    },
+    /// Run a held call; REACH_KEY must hold a person's key
+    Approve(Answer),
+    /// Refuse a held call; REACH_KEY must hold a person's key
+    Reject(Answer),
+}
+
+#[derive(clap::Args)]
+struct Answer {
+    /// The call's id
+    call_id: String,
+    /// Why; it is recorded, and a rejected caller is told it
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
+    let work = async |engine: &Arc<Engine>| match args.action.unwrap_or(Action::List) {
+        Action::List => list(engine, project.json).await.map(|()| ExitCode::SUCCESS),
+        Action::Show { call_id } => {
+            let result = engine.get(Viewer::Operator, &call_id, Duration::ZERO, &View::default()).await?;
+            show_result(&result, project.json).map(|_| ExitCode::SUCCESS)
+        }
+        Action::Approve(answer) => show_result(&decide(engine, answer, Verdict::Approved).await?, project.json),
+        Action::Reject(answer) => {
+            let result = decide(engine, answer, Verdict::Rejected).await?;
+            show_result(&result, project.json)?;
+            let is_rejected = result.error.is_some_and(|error| error.code == Code::Rejected);
+            is_rejected.then_some(ExitCode::SUCCESS).context("the call had already been decided, or had expired")
+        }
+    };
+    project.with_engine(project.catalog(Warnings::Hide)?, work).await
+}
+
+async fn decide(engine: &Arc<Engine>, answer: Answer, verdict: Verdict) -> Result<ActionResult> {
+    let person = engine.catalog().authenticate(&project::key("a person's")?);
+    let person = person.with_context(|| format!("the key in {KEY_VARIABLE} belongs to nobody in this project"))?;
+    Ok(engine.decide(person, &answer.call_id, verdict, answer.reason).await?)
+}
+
+async fn list(engine: &Engine, as_json: bool) -> Result<()> {
+    let (mut held, mut after) = (Vec::new(), Some(String::new()));
+    while let Some(cursor) = after {
+        let page = engine.list(Viewer::Operator, Some(Status::Pending), cursor).await?;
+        held.extend(page.calls.into_iter().filter(|call| call.approval.is_some()));
+        after = page.next;
+    }
+    if as_json {
+        return show_json(&json!({ "calls": held }));
+    }
+    if held.is_empty() {
+        return show("No call is waiting.");
+    }
+    let row = |call: ActionResult| {
+        let approval = call.approval?;
+        Some([
+            call.call_id,
+            format!("{:.0}", approval.expires_at),
+            approval.summary,
+            clip(&approval.arguments?.to_string(), 80),
+        ])
+    };
+    show_table(["CALL", "EXPIRES", "REQUEST", "ARGUMENTS"], held.into_iter().filter_map(row))?;
+    show("\n`reach approvals show CALL` has all that a call will send; `approve CALL` and `reject CALL` decide it.")
+}

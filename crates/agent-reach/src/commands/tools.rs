@@ -1,0 +1,36 @@
+//! `reach tools`
+
+use anyhow::Result;
+use reach_core::text::clip;
+use reach_policy::Access;
+use reach_server::Format;
+
+use crate::output::{show_json, show_table};
+use crate::project::{Project, Warnings, caller_named};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Print JSON in the form of mcp, openai, anthropic or gemini
+    #[arg(long)]
+    format: Option<Format>,
+    /// Only the tools that this agent or person may use
+    #[arg(long = "as", value_name = "CALLER")]
+    caller: Option<String>,
+}
+
+pub(crate) fn run(args: &Args, project: &Project) -> Result<()> {
+    let catalog = project.catalog(Warnings::Show)?;
+    let caller = args.caller.as_ref().map(|name| caller_named(&catalog, name)).transpose()?;
+    let tools = catalog.tools().filter(|tool| caller.as_ref().is_none_or(|caller| Access::of(caller).may_call(tool)));
+    if let Some(format) = args.format.or(project.json.then_some(Format::Mcp)) {
+        return show_json(&format.list(tools));
+    }
+    let rows = tools.map(|tool| {
+        [
+            tool.name.clone(),
+            tool.level.as_str().to_owned(),
+            clip(tool.description.lines().next().unwrap_or_default(), 70),
+        ]
+    });
+    show_table(["TOOL", "LEVEL", "DESCRIPTION"], rows)
+}

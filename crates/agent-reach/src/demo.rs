@@ -1,0 +1,111 @@
+//! `reach demo`: a shop, a project and a gateway, all on loopback and gone at the end.
+
+mod shop;
+mod tour;
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::Result;
+use reach_catalog::{Catalog, Level, key_digest};
+use reach_engine::Engine;
+use reach_links::openapi::{Filters, Import};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+
+use crate::commands::init::{self, Keys};
+use crate::commands::serve::{listen, stop_signal};
+use crate::output::{show, show_json};
+use crate::project::{Project, Warnings};
+use shop::Shop;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Keep running afterwards, for your own MCP client
+    #[arg(long)]
+    serve: bool,
+    /// Where to listen with --serve
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7800", requires = "serve")]
+    listen: SocketAddr,
+}
+
+pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
+    let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+    let (shop, shop_listener) = (Shop::new(), TcpListener::bind(any_port).await?);
+    let spec = format!("http://{}/openapi.yaml", shop_listener.local_addr()?);
+    tokio::spawn(axum::serve(shop_listener, shop.router()).into_future());
+
+    let (folder, keys) = (tempfile::Builder::new().prefix("reach-demo-").tempdir()?, Keys::new()?);
+    let project = Project { config: folder.path().join("reach.yaml"), json: as_json };
+    set_up(&project, spec, &keys, if args.serve { args.listen } else { any_port }).await?;
+    let mut catalog = project.catalog(Warnings::Show)?;
+    let (listener, interrupted) = (listen(&mut catalog).await?, stop_signal()?);
+
+    let work = async |engine: &Arc<Engine>| {
+        let (done, stop) = oneshot::channel::<()>();
+        let server = tokio::spawn(reach_server::serve(listener, engine.clone(), async { _ = stop.await }));
+        tour::give(engine, &project, &keys, &shop).await?;
+        if args.serve {
+            invite(&engine.catalog().settings.url(), &project, &keys)?;
+            interrupted.await;
+        } else if !as_json {
+            show("\nNext: `reach demo --serve` for your own MCP client, or `reach init` for your own API.")?;
+        }
+        drop(done);
+        Ok(server.await??)
+    };
+    project.with_engine(catalog, work).await
+}
+
+/// Does what a user would: imports the document, and edits the two files.
+async fn set_up(project: &Project, spec: String, keys: &Keys, listen: SocketAddr) -> Result<()> {
+    let (agent, person) = (key_digest(&keys.agent), key_digest(&keys.person));
+    let settings = format!(
+        r#"version: 1
+listen: "{listen}"
+agents:
+  support-bot: {{ key: {{ sha256: "{agent}" }}, roles: [support] }}
+people:
+  duty-lead: {{ key: {{ sha256: "{person}" }}, roles: [operations] }}
+roles:
+  support: {{ allow: ["shop__*"], deny: ["shop__delete_*"] }}
+  operations: {{ approve: ["*"], admin: true }}
+"#
+    );
+    fs::write(&project.config, settings)?;
+    let imported = init::import(Import {
+        spec,
+        name: "shop".to_owned(),
+        base_url: None,
+        writes: Level::RequireConfirm,
+        filters: Filters::default(),
+        allow_url_refs: false,
+        folder: Catalog::receptors_of(&project.config),
+        limit: Catalog::limits_in(&project.config).document,
+    })
+    .await?;
+    let edited = fs::read_to_string(&imported.file)?
+        .replace("POST /tickets\n    level: require-confirm", "POST /tickets\n    level: execute")
+        .replace(
+            "GET /orders\n",
+            "GET /orders\n    arguments: { region: { aliases: { east_china: [华东, 华东区, East China] } } }\n",
+        );
+    Ok(fs::write(&imported.file, edited)?)
+}
+
+fn invite(url: &str, project: &Project, keys: &Keys) -> Result<()> {
+    let config = project.config.display().to_string();
+    if project.json {
+        return show_json(
+            &json!({ "url": url, "config": config, "keys": { "support-bot": keys.agent, "duty-lead": keys.person } }),
+        );
+    }
+    show(format!(
+        "\nServing until Ctrl-C. Add this to your MCP client's settings:\n  {}",
+        init::client_snippet(url, &keys.agent)
+    ))?;
+    show(format!("To decide a refund, in another terminal:\n  reach --config {config} approvals"))?;
+    show(format!("  REACH_KEY={} reach --config {config} approvals approve CALL", keys.person))
+}

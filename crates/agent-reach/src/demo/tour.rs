@@ -1,0 +1,98 @@
+//! The demo's calls. Each goes over REST, and what is printed is what came back.
+
+use anyhow::{Result, ensure};
+use reach_core::AuditQuery;
+use reach_core::json::plain;
+use reach_engine::Engine;
+use reqwest::Client;
+use serde_json::{Value, json};
+
+use super::shop::Shop;
+use crate::commands::audit::gist;
+use crate::commands::init::Keys;
+use crate::output::{show, show_json, show_table};
+use crate::project::Project;
+
+struct Tour<'a> {
+    client: Client,
+    url: String,
+    keys: &'a Keys,
+    as_json: bool,
+}
+
+pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: &Shop) -> Result<()> {
+    let url = engine.catalog().settings.url();
+    let tour = Tour { client: reach_links::client_for(&url.parse()?).build()?, url, keys, as_json: project.json };
+    tour.say(format!(
+        "A shop's OpenAPI document became {} tools. The agent support-bot calls them.",
+        engine.catalog().tools().len()
+    ))?;
+
+    tour.say("\n1. A read. Arguments that have one meaning are repaired.")?;
+    tour.call("shop__list_orders", json!({ "region": "华东", "since": "2026年11月5日", "limit": "1" })).await?;
+
+    tour.say("\n2. Bad arguments never reach the shop. They become questions.")?;
+    tour.call("shop__create_refund", json!({ "order_id": "A1003", "reason": "broken" })).await?;
+
+    tour.say("\n3. The agent's role denies this tool, so for the agent it does not exist.")?;
+    tour.call("shop__delete_order", json!({ "order_id": "A1003" })).await?;
+
+    tour.say("\n4. A refund waits for a person, who sees exactly what will be sent.")?;
+    let held =
+        tour.call("shop__create_refund", json!({ "order_id": "A1003", "amount": 268, "reason": "damaged" })).await?;
+    let call_url = plain(&held["approval"]["url"]);
+    let seen: Value = tour.client.get(&call_url).bearer_auth(&keys.person).send().await?.json().await?;
+    let request = &seen["approval"]["request"];
+    tour.say(format!(
+        "   duty-lead sees: {} {} {}",
+        plain(&request["method"]),
+        plain(&request["url"]),
+        request["body"]
+    ))?;
+    tour.say(format!("   Refunds paid so far: {}. duty-lead approves.", shop.refunds_paid()))?;
+    tour.post(&format!("{call_url}/approve"), &keys.person, json!({})).await?;
+    tour.say(format!("   Refunds paid now: {}.", shop.refunds_paid()))?;
+
+    // Listing calls writes out the records that still wait in a batch.
+    tour.client.get(format!("{}/v1/calls", tour.url)).bearer_auth(&keys.person).send().await?.error_for_status()?;
+    let mut records = project.store()?.audit(AuditQuery { limit: 100, ..AuditQuery::default() }).await?;
+    records.sort_by_key(|record| record.at);
+    if project.json {
+        return show_json(&json!({ "records": records }));
+    }
+    tour.say("\n5. Every call is in the audit log, the refused ones too.")?;
+    let rows = records.iter().map(|record| {
+        [format!("   {}", record.tool.clone().unwrap_or_default()), record.event.to_string(), gist(record)]
+    });
+    show_table(["   TOOL", "EVENT", "RESULT"], rows)
+}
+
+impl Tour<'_> {
+    async fn call(&self, tool: &str, arguments: Value) -> Result<Value> {
+        self.say(format!("   > {tool} {arguments}"))?;
+        self.post(&format!("{}/v1/calls", self.url), &self.keys.agent, json!({ "tool": tool, "arguments": arguments }))
+            .await
+    }
+
+    async fn post(&self, url: &str, key: &str, body: Value) -> Result<Value> {
+        let result: Value = self.client.post(url).bearer_auth(key).json(&body).send().await?.json().await?;
+        ensure!(result["call_id"].is_string(), "the gateway answered {result}");
+        if self.as_json {
+            return show_json(&result).map(|()| result);
+        }
+        let each = |key: &str| result[key].as_array().into_iter().flatten();
+        let gist = [&result["data"], &result["approval"]["summary"], &result["error"]["message"]]
+            .into_iter()
+            .find(|part| !part.is_null());
+        show(format!("   < {}: {}", plain(&result["status"]), gist.map(plain).unwrap_or_default()))?;
+        each("repairs").try_for_each(|repair| {
+            show(format!("     repaired {}: {} -> {}", plain(&repair["field"]), repair["from"], repair["to"]))
+        })?;
+        each("questions").try_for_each(|question| show(format!("     {}", plain(&question["question"]))))?;
+        Ok(result)
+    }
+
+    fn say(&self, text: impl std::fmt::Display) -> Result<()> {
+        if self.as_json { Ok(()) } else { show(text) }
+    }
+}

@@ -1,0 +1,102 @@
+//! The `reach` command, which puts the other crates together.
+
+mod commands;
+mod demo;
+mod output;
+mod project;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::commands::{approvals, audit, call, check, init, mcp, serve, tools};
+use crate::project::Project;
+
+/// Compiling a schema recurses along its references, and large APIs have long chains of them. Unused stack costs nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+/// A gateway between AI agents and real systems.
+#[derive(Parser)]
+#[command(name = "reach", version)]
+struct Cli {
+    /// The project's settings file
+    #[arg(long, global = true, value_name = "FILE", default_value = "./reach.yaml")]
+    config: PathBuf,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the gateway at work on a small shop API, without an account or a network
+    Demo(demo::Args),
+    /// Turn an API's document into tools, and start a project if there is none
+    Init(init::Args),
+    /// Report every problem in the project's settings
+    Check,
+    /// Serve REST and MCP
+    Serve,
+    /// Speak MCP on stdin and stdout
+    Mcp(mcp::Args),
+    /// List the tools
+    Tools(tools::Args),
+    /// Call one tool
+    Call(call::Args),
+    /// List, show and decide the calls that wait for a person
+    Approvals(approvals::Args),
+    /// Read the record of calls
+    Audit(audit::Args),
+}
+
+fn main() -> ExitCode {
+    let Cli { config, json, command } = Cli::parse();
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let own_crates = Targets::new().with_target("reach", LevelFilter::INFO);
+    tracing_subscriber::registry().with(log).with(own_crates).init();
+
+    match run_to_end(command, Project { config, json }) {
+        Ok(code) => code,
+        // Whoever read the output, such as `head`, has seen enough.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            _ = writeln!(io::stderr(), "error: {}", output::harmless(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run_to_end(command: Command, project: Project) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
+    let ended = runtime.block_on(runtime.spawn(run(command, project)));
+    // A read of stdin that is still waiting would otherwise keep the process alive.
+    runtime.shutdown_background();
+    ended?
+}
+
+async fn run(command: Command, project: Project) -> Result<ExitCode> {
+    match command {
+        Command::Demo(args) => demo::run(args, project.json).await?,
+        Command::Init(args) => init::run(args, &project).await?,
+        Command::Check => return check::run(&project),
+        Command::Serve => serve::run(&project).await?,
+        Command::Mcp(args) => mcp::run(args, &project).await?,
+        Command::Tools(args) => tools::run(&args, &project)?,
+        Command::Call(args) => return call::run(args, &project).await,
+        Command::Approvals(args) => return approvals::run(args, &project).await,
+        Command::Audit(args) => audit::run(args, &project).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,374 @@
+//! One operation's schema and rules, and the order in which they apply to a call.
+
+use std::sync::{Arc, OnceLock};
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use reach_core::text::nearest;
+use reach_core::{Arguments, Context, Question, Repair, Schema, Unsendable, names};
+use serde_json::{Value, json};
+
+use crate::dates::Moment;
+use crate::formats::Format;
+use crate::path::{Path, Step};
+use crate::questions::Questions;
+use crate::repair::{Repairer, has_point};
+use crate::rules::{Rule, Rules, Supplied, each_owner, edit_owner, set_required};
+use crate::shape::Shape;
+use crate::validator::{Keywords, Validator};
+use crate::wording::{self, Language};
+
+/// What one operation accepts.
+#[derive(Debug)]
+pub struct Contract {
+    /// What the final arguments must meet.
+    checked: Schema,
+    /// What the model is shown, once rules have made that differ.
+    offered: Option<Schema>,
+    /// Other names that are accepted, such as the upstream's own, each with the one that is offered.
+    renames: Vec<(String, String)>,
+    /// Those of the renames that exist for Gemini's sake.
+    identifiers: Vec<(String, String)>,
+    rules: Rules,
+    /// Compiled at the first call, since most tools of a large catalog are never called.
+    validator: OnceLock<Result<Validator, String>>,
+    keywords: Keywords,
+}
+
+/// Who wrote a schema, which decides what its defaults and formats mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The upstream's own document: an optional argument's default is left to the upstream.
+    Imported,
+    /// The operator: every default is filled in, and the strict formats can be named.
+    Written,
+}
+
+/// All that a call's arguments depend on, besides the contract.
+#[derive(Debug)]
+pub struct Circumstances<'a> {
+    /// The authenticated caller's name.
+    pub caller: &'a str,
+    /// The verified context.
+    pub context: &'a Context,
+    /// The language of questions.
+    pub language: Language,
+    /// The caller's time zone, if it is known.
+    pub zone: Option<TimeZone>,
+    /// The present.
+    pub now: Timestamp,
+}
+
+/// Arguments after repair. They are final if there are no questions.
+#[derive(Debug)]
+pub struct Prepared {
+    /// The arguments, with defaults and supplied values.
+    pub arguments: Arguments,
+    /// What was changed.
+    pub repairs: Vec<Repair>,
+    /// What is still missing or wrong.
+    pub questions: Vec<Question>,
+}
+
+/// A fault that no answer from the model can cure.
+#[derive(Debug, thiserror::Error)]
+pub enum ContractError {
+    /// An argument is bound to a part of the context that the call lacks.
+    #[error("This tool needs `context.{0}`, and the call has none.")]
+    Unbound(String),
+    /// A value that the gateway supplies does not fit the schema.
+    #[error("A value that the gateway supplies for this tool does not fit the tool's schema.")]
+    UnfitSupply,
+    /// The schema does not compile.
+    #[error("This tool's schema cannot be used: {0}")]
+    Schema(String),
+}
+
+impl Contract {
+    /// A contract for `schema`, whose root is an object with `properties`.
+    pub fn new(mut schema: Schema, mut renames: Vec<(String, String)>, origin: Origin) -> Self {
+        if origin == Origin::Written {
+            let definitions = Arc::make_mut(&mut schema.definitions).values_mut();
+            definitions.chain([&mut schema.root]).for_each(adopt_formats);
+        }
+        let identifiers = identifiers(&schema, &renames);
+        renames.extend(identifiers.iter().cloned());
+        let mut contract = Self {
+            identifiers,
+            checked: schema,
+            offered: None,
+            renames,
+            rules: Rules::default(),
+            validator: OnceLock::new(),
+            keywords: Keywords::default(),
+        };
+        for (name, default) in contract.schema_defaults(origin) {
+            contract.install(vec![name], Rule { default: Some(default), ..Rule::default() });
+        }
+        contract
+    }
+
+    /// Adds an operator's rule for an argument, or for a member of one such as `address.city`.
+    pub fn add_rule(&mut self, argument: &str, mut rule: Rule) -> Result<(), String> {
+        let names = self.names_of(argument)?;
+        let earlier = self.rules.0.iter().position(|(other, _)| *other == names).map(|at| self.rules.0.remove(at).1);
+        rule.default = rule.default.or(earlier.and_then(|earlier| earlier.default));
+        self.install(names.clone(), rule.clone());
+        self.check_rule(&names, &rule)
+    }
+
+    /// The schema that a model is shown.
+    pub fn offered(&self) -> &Schema {
+        self.offered.as_ref().unwrap_or(&self.checked)
+    }
+
+    /// The schema that the final arguments meet.
+    pub fn checked(&self) -> &Schema {
+        &self.checked
+    }
+
+    /// The name under which an argument is also accepted that has only letters, digits and `_`.
+    pub fn identifier<'a>(&'a self, argument: &'a str) -> &'a str {
+        self.identifiers.iter().find(|(_, offered)| offered == argument).map_or(argument, |(identifier, _)| identifier)
+    }
+
+    /// Compiles the schema now, to learn whether it can be.
+    pub fn compile(&self) -> Result<&Validator, ContractError> {
+        let compiled = self.validator.get_or_init(|| Validator::new(&self.checked.full()));
+        compiled.as_ref().map_err(|fault| ContractError::Schema(fault.clone()))
+    }
+
+    /// Renames, repairs, completes and validates what a model sent. `check` is the link's own test.
+    pub fn prepare(
+        &self,
+        sent: Value,
+        circumstances: &Circumstances<'_>,
+        check: impl FnOnce(&Arguments) -> Vec<Unsendable>,
+    ) -> Result<Prepared, ContractError> {
+        let validator = self.compile()?;
+        let mut value = if sent.is_null() { json!({}) } else { sent };
+        let moment = Moment { now: circumstances.now, zone: circumstances.zone.clone() };
+        let mut questions = Questions::new(self.offered(), &self.keywords, circumstances.language, &moment);
+        let mut repairer = Repairer { rules: &self.rules, moment: &moment, repairs: Vec::new() };
+
+        self.rename(&mut value, &mut questions);
+        let mut valid = self.rules.0.is_empty() && !has_point(&value) && validator.accepts(&value);
+        if !valid {
+            repairer.repair(&mut value, &Shape::root(self.offered(), &self.keywords), &Path::default());
+            // The arguments may have come as JSON text, whose names can be seen only now.
+            if self.rename(&mut value, &mut questions) {
+                repairer.repair(&mut value, &Shape::root(self.offered(), &self.keywords), &Path::default());
+            }
+            self.complete(&mut value, circumstances, &mut repairer, &mut questions)?;
+            valid = validator.accepts(&value);
+        }
+        if !valid {
+            questions.explain(validator, &value);
+        }
+        if let Value::Object(arguments) = &value {
+            check(arguments).into_iter().for_each(|fault| questions.unsendable(fault, &value));
+        }
+        let questions = questions.finish(|path| self.is_supplied(path)).ok_or(ContractError::UnfitSupply)?;
+        let arguments = if let Value::Object(arguments) = value { arguments } else { Arguments::new() };
+        Ok(Prepared { arguments, repairs: repairer.repairs, questions })
+    }
+
+    /// Moves arguments from the upstream's names to the offered ones, and says whether any moved.
+    fn rename(&self, value: &mut Value, questions: &mut Questions<'_>) -> bool {
+        let Some(arguments) = value.as_object_mut() else { return false };
+        let mut moved = false;
+        for (original, offered) in &self.renames {
+            let Some(given) = arguments.shift_remove(original) else { continue };
+            if arguments.insert(offered.clone(), given.clone()).is_some_and(|other| other != given) {
+                questions.given_twice(offered, original);
+            }
+            moved = true;
+        }
+        moved
+    }
+
+    /// Fills in defaults, and the values that the model may not choose.
+    fn complete(
+        &self,
+        value: &mut Value,
+        circumstances: &Circumstances<'_>,
+        repairer: &mut Repairer<'_>,
+        questions: &mut Questions<'_>,
+    ) -> Result<(), ContractError> {
+        for (names, rule) in &self.rules.0 {
+            let supplied = rule.supplied.as_ref().map(|s| s.value(circumstances.caller, circumstances.context));
+            let supplied = supplied.transpose().map_err(ContractError::Unbound)?;
+            let is_supplied = supplied.is_some();
+            let filling = supplied.or(rule.default.clone().filter(|_| !rule.ask));
+            let (Some(filling), Some(name)) = (filling, names.last()) else { continue };
+            let filling = self.quietly_repaired(filling, names, repairer.moment);
+            each_owner(value, names, &Path::default(), is_supplied, &mut |owner, path| match owner {
+                Value::Object(members) if is_supplied => {
+                    // Some upstreams ignore the case of a name, so `USER_ID` could override `user_id`.
+                    for attempt in members.keys().filter(|key| key.to_lowercase() == name.to_lowercase()) {
+                        questions.unknown(path, attempt, &Value::Null);
+                    }
+                    members.insert(name.clone(), filling.clone());
+                }
+                Value::Object(members) if !members.contains_key(name) => {
+                    members.insert(name.clone(), filling.clone());
+                    let (field, reason) = (path.child(name).to_string(), "the default was filled in".to_owned());
+                    repairer.repairs.push(Repair { field, from: Value::Null, to: filling.clone(), reason });
+                }
+                _ if is_supplied && !owner.is_object() => questions.must_be_object(path),
+                _ => {}
+            });
+        }
+        Ok(())
+    }
+
+    /// A value from the settings or the context in the type that the schema wants, such as a user's id as an integer.
+    fn quietly_repaired(&self, mut value: Value, names: &[String], moment: &Moment) -> Value {
+        let mut repairer = Repairer { rules: &self.rules, moment, repairs: Vec::new() };
+        let path = Path(names.iter().cloned().map(Step::Name).collect());
+        repairer.repair(&mut value, &self.shape_of(names), &path);
+        value
+    }
+
+    fn is_supplied(&self, path: &Path) -> bool {
+        let covers = |names: &[String]| path.names().take(names.len()).eq(names);
+        self.rules.0.iter().any(|(names, rule)| rule.supplied.is_some() && covers(names))
+    }
+
+    fn schema_defaults(&self, origin: Origin) -> Vec<(String, Value)> {
+        let root = Shape::root(&self.checked, &self.keywords);
+        let filled = root.property_names().into_iter().filter(|name| origin == Origin::Written || root.requires(name));
+        let default = |name| root.property(name).keyword("default").filter(|default| !default.is_null()).cloned();
+        filled.filter_map(|name| Some((name.to_owned(), default(name)?))).collect()
+    }
+
+    fn shape_of(&self, names: &[String]) -> Shape<'_> {
+        names.iter().fold(Shape::root(&self.checked, &self.keywords), |shape, name| members_of(shape).property(name))
+    }
+
+    fn names_of(&self, argument: &str) -> Result<Vec<String>, String> {
+        let offered = |name: &str| {
+            let renamed = self.renames.iter().find(|(original, _)| original == name);
+            renamed.map_or(name, |(_, offered)| offered).to_owned()
+        };
+        let whole = offered(argument);
+        let is_whole = self.shape_of(&[]).property_names().contains(&whole.as_str());
+        let names: Vec<String> = if is_whole { vec![whole] } else { argument.split('.').map(str::to_owned).collect() };
+        for (depth, name) in names.iter().enumerate() {
+            let known = members_of(self.shape_of(&names[..depth])).property_names();
+            if !known.contains(&name.as_str()) {
+                let hint = nearest(name, known).map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
+                return Err(format!("the operation has no argument `{name}`{hint}"));
+            }
+        }
+        match edit_owner(&mut self.checked.clone(), &names, &|_, _| {}) {
+            true => Ok(names),
+            false => Err(format!("`{argument}` lies behind too many references to take a rule")),
+        }
+    }
+
+    fn install(&mut self, names: Vec<String>, rule: Rule) {
+        let annotate = |owner: &mut Value, name: &str| {
+            annotate(&mut owner["properties"][name], &rule);
+            if rule.ask {
+                set_required(owner, name, true);
+            }
+        };
+        let mut offered = self.offered().clone();
+        edit_owner(&mut self.checked, &names, &annotate);
+        edit_owner(&mut offered, &names, &|owner, name| {
+            annotate(owner, name);
+            if rule.supplied.is_some() || (rule.default.is_some() && !rule.ask) {
+                set_required(owner, name, false);
+            }
+            for keyword in ["properties", "dependentRequired"] {
+                if let Some(Value::Object(by_name)) = owner.get_mut(keyword).filter(|_| rule.supplied.is_some()) {
+                    by_name.shift_remove(name);
+                }
+            }
+        });
+        self.offered = Some(offered);
+        self.validator = OnceLock::new();
+        self.rules.0.push((names, rule));
+    }
+
+    fn check_rule(&self, names: &[String], rule: &Rule) -> Result<(), String> {
+        let shape = self.shape_of(names);
+        let moment = Moment { now: Timestamp::UNIX_EPOCH, zone: None };
+        let fixed = match &rule.supplied {
+            Some(Supplied::Fixed(value)) => Some(value),
+            _ => None,
+        };
+        let misfit = |value: &Value| {
+            Err(format!("{value} does not fit: it must be {}", wording::accepts(&shape, Language::English)))
+        };
+        if let Some(value) = fixed
+            .or(rule.default.as_ref())
+            .filter(|v| !shape.fits(&self.quietly_repaired((*v).clone(), names, &moment)))
+        {
+            return misfit(value);
+        }
+        if let Some((_, meant)) =
+            rule.aliases.iter().find(|(_, meant)| !shape.fits(meant) && !shape.item(0).fits(meant))
+        {
+            return misfit(meant);
+        }
+        let is_required =
+            names.split_last().is_some_and(|(name, owner)| members_of(self.shape_of(owner)).requires(name));
+        if rule.drop_invalid && (is_required || shape.choices().is_none()) {
+            return Err("`drop_invalid` is for an optional argument with an `enum`".to_owned());
+        }
+        Ok(())
+    }
+}
+
+fn identifiers(schema: &Schema, renames: &[(String, String)]) -> Vec<(String, String)> {
+    let (properties, mut identifiers) = (&schema.root["properties"], Vec::new());
+    for (name, _) in properties.as_object().into_iter().flatten().filter(|(name, _)| names::identifier(name) != **name)
+    {
+        let is_taken = |other: &str| {
+            properties.get(other).is_some() || renames.iter().chain(&identifiers).any(|(taken, _)| taken == other)
+        };
+        identifiers.push((names::unique(&names::identifier(name), names::MAX_LENGTH, is_taken), name.clone()));
+    }
+    identifiers
+}
+
+/// The shape that has the members: a list's items, or the shape itself.
+fn members_of(shape: Shape<'_>) -> Shape<'_> {
+    if shape.property_names().is_empty() { shape.item(0) } else { shape }
+}
+
+fn annotate(member: &mut Value, rule: &Rule) {
+    if !member.is_object() {
+        *member = json!({ "allOf": [member] });
+    }
+    let texts = [("title", &rule.title), ("description", &rule.description)]
+        .map(|(key, text)| (key, text.clone().map(Value::from)));
+    for (keyword, value) in texts.into_iter().chain([("default", rule.default.clone())]) {
+        if let Some(value) = value {
+            member[keyword] = value;
+        }
+    }
+    if let Some(format) = &rule.format {
+        set_format(if member["items"].is_object() { &mut member["items"] } else { member }, format);
+    }
+}
+
+fn adopt_formats(schema: &mut Value) {
+    if let Some(format) = schema.get("format").and_then(Value::as_str).and_then(Format::named) {
+        set_format(schema, &format);
+    }
+    Schema::children_mut(schema).into_iter().for_each(adopt_formats);
+}
+
+/// A model cannot know what our format names mean, so the description says it too.
+fn set_format(schema: &mut Value, format: &Format) {
+    let hint = format!("Must be {}.", wording::format(format, Language::English));
+    schema["format"] = format.keyword().into();
+    schema["description"] = match schema["description"].as_str() {
+        Some(description) if description.ends_with(&hint) => description.into(),
+        Some(description) => format!("{description} {hint}").into(),
+        None => hint.into(),
+    };
+}

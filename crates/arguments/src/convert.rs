@@ -1,0 +1,97 @@
+//! The other ways to read one value that does not fit.
+
+use reach_core::json;
+use serde_json::{Number, Value};
+
+use crate::dates::{self, Moment};
+use crate::formats::Format;
+use crate::shape::Shape;
+
+/// JSON inside text escapes the limit on the request's depth, so it has its own.
+const MAX_TEXT_DEPTH: usize = 32;
+
+/// Whole numbers are not written out past this many digits.
+const MAX_DIGITS: i64 = 400;
+
+/// Another reading of a value, and the reason to give for it.
+pub(crate) type Reading = (Value, &'static str);
+
+/// The one reading of `value` that fits, if there is exactly one.
+pub(crate) fn only_reading(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Option<Reading> {
+    let mut fitting = readings(value, shape, moment).into_iter().filter(|(reading, _)| shape.fits(reading));
+    let first = fitting.next()?;
+    fitting.all(|other| other.0 == first.0).then_some(first)
+}
+
+fn readings(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Vec<Reading> {
+    let (text, mut readings) = match value {
+        Value::String(original) => {
+            let text = narrow(original);
+            let readings = text_readings(original, &text);
+            (text, readings)
+        }
+        Value::Number(number) if !number.as_str().contains(['e', 'E']) => {
+            (number.to_string(), vec![(number.to_string().into(), "a number was sent for text")])
+        }
+        // `true` is no name or note, but it can be one of the choices.
+        Value::Bool(flag) if shape.choices().is_some() => (flag.to_string(), Vec::new()),
+        _ => return Vec::new(),
+    };
+    let lowered = text.to_lowercase();
+    for branch in shape.each() {
+        let choices = branch.choices().unwrap_or_default().into_iter();
+        let matching = choices.filter(|choice| choice.as_str().is_some_and(|choice| choice.to_lowercase() == lowered));
+        readings.extend(matching.map(|choice| (choice.clone(), "the choice is spelled this way")));
+        if let Some(date) = dates::wanted(&branch).and_then(|wanted| dates::read(&text, &wanted, moment).certain()) {
+            readings.push((date.into(), "the date was written another way"));
+        }
+        let format = branch.keyword("format").and_then(Value::as_str).and_then(Format::from_keyword);
+        if let Some(tidied) = format.and_then(|format| format.tidy(&text)) {
+            readings
+                .extend(number(&tidied).filter(|_| !branch.allows("string")).map(|n| (n, "separators were removed")));
+            readings.push((tidied.into(), "separators were removed"));
+        }
+    }
+    readings
+}
+
+fn text_readings(original: &str, text: &str) -> Vec<Reading> {
+    let mut readings = vec![(text.into(), "full-width characters or outer spaces were removed")];
+    readings.extend(number(text).map(|number| (number, "a number was sent as text")));
+    readings.extend(text.to_lowercase().parse::<bool>().ok().map(|flag| (flag.into(), "a boolean was sent as text")));
+    let parsed = serde_json::from_str::<Value>(original).ok();
+    let container = parsed.filter(|parsed| (1..=MAX_TEXT_DEPTH).contains(&json::depth(parsed)));
+    readings.extend(container.map(|parsed| (parsed, "JSON was sent as text")));
+    readings
+}
+
+/// A number in JSON's own spelling. `007` and `1,000` are not: one may be a code, the other a decimal.
+fn number(text: &str) -> Option<Value> {
+    let unsigned = text.strip_prefix('+').filter(|rest| !rest.starts_with('-')).unwrap_or(text);
+    unsigned.parse::<Number>().ok().map(Value::Number)
+}
+
+/// `text` without outer white space, and with full-width forms such as `１２` as ASCII.
+pub(crate) fn narrow(text: &str) -> String {
+    let ascii = |c: char| match c {
+        '！'..='～' => char::from_u32(c as u32 - 0xFEE0).unwrap_or(c),
+        '\u{3000}' => ' ',
+        _ => c,
+    };
+    text.trim().chars().map(ascii).collect()
+}
+
+/// The plain digits of a JSON number that is whole, such as `5` for `5.0`. No digit is rounded.
+pub(crate) fn whole_digits(number: &str) -> Option<String> {
+    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let (sign, mantissa) = mantissa.strip_prefix('-').map_or(("", mantissa), |rest| ("-", rest));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = format!("{whole}{fraction}");
+    let significant = digits.trim_matches('0');
+    if significant.is_empty() {
+        return Some("0".to_owned());
+    }
+    let trailing_zeros = (digits.len() - digits.trim_end_matches('0').len()) as i64;
+    let zeros = exponent.parse::<i64>().ok()?.checked_add(trailing_zeros - fraction.len() as i64)?;
+    (0..=MAX_DIGITS).contains(&zeros).then(|| format!("{sign}{significant}{}", "0".repeat(zeros as usize)))
+}

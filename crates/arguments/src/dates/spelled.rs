@@ -1,0 +1,131 @@
+//! Dates that are written out in full, in English and Chinese.
+
+use std::sync::LazyLock;
+
+use jiff::civil::{Date, Time};
+use jiff::tz::Offset;
+use regex::{Captures, Regex};
+
+use super::Said;
+use crate::formats::pattern;
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// In each, `y` is the year, `m` the month and `d` the day; `a` and `b` are those two in an unknown order.
+const SPELLINGS: [&str; 11] = [
+    r"(?<y>[0-9]{4})[-/.](?<m>[0-9]{1,2})[-/.](?<d>[0-9]{1,2})",
+    r"(?<y>[0-9]{4})(?<m>[0-9]{2})(?<d>[0-9]{2})",
+    r"(?<y>[0-9]{4}|[〇零一二三四五六七八九]{4}) ?年 ?(?<m>\w{1,3}?) ?月份?(?: ?(?<d>\w{1,3}?) ?[日号])?",
+    r"(?<a>[0-9]{1,2})[-/.](?<b>[0-9]{1,2})[-/.](?<y>[0-9]{4})",
+    r"(?<m>[a-z]{3,9})\.? (?<d>[0-9]{1,2})(?:st|nd|rd|th)?,? (?<y>[0-9]{4})",
+    r"(?<d>[0-9]{1,2})(?:st|nd|rd|th)?[- ](?:of )?(?<m>[a-z]{3,9})\.?,?[- ](?<y>[0-9]{4})",
+    r"(?<y>[0-9]{4})[-/](?<m>[0-9]{1,2})",
+    r"(?<y>[0-9]{4})\.(?<m>0?[1-9]|1[0-2])",
+    r"(?<y>(?:19|20)[0-9]{2})(?<m>[0-9]{2})",
+    r"(?<m>[0-9]{1,2})[-/](?<y>[0-9]{4})",
+    r"(?<m>[a-z]{3,9})\.?,?[- ](?<y>[0-9]{4})",
+];
+
+/// Every reading that the calendar has, or `None` if `text` is not spelled like a date.
+pub(super) fn read(text: &str) -> Option<Vec<Said>> {
+    static PATTERNS: LazyLock<Vec<Regex>> =
+        LazyLock::new(|| SPELLINGS.iter().map(|s| pattern(&format!("^{}$", s.replace(r"\w", NUMERAL)))).collect());
+    let (text, time) = split_time(text)?;
+    let parts = PATTERNS.iter().find_map(|pattern| pattern.captures(text))?;
+    let part = |name| parts.name(name).map(|part| part.as_str());
+    let year = number(part("y")?)?;
+    let orders = match (part("a"), part("b")) {
+        (Some(a), Some(b)) => vec![(a, Some(b)), (b, Some(a))],
+        _ => vec![(part("m")?, part("d"))],
+    };
+    let mut readings = Vec::new();
+    for (month_text, day_text) in orders {
+        let day = day(year, month(month_text)?, day_text.map_or(Some(1), number)?);
+        readings.extend(day.map(|day| match (day_text, time) {
+            (None, _) => Said::Month(day),
+            (Some(_), None) => Said::Day(day),
+            (Some(_), Some((time, offset))) => Said::Time(day.to_datetime(time), offset),
+        }));
+    }
+    Some(readings)
+}
+
+/// One digit, Arabic or Chinese.
+pub(super) const NUMERAL: &str = "[0-9〇零一二两三四五六七八九十]";
+
+pub(super) fn day(year: i32, month: i32, day: i32) -> Option<Date> {
+    Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()
+}
+
+/// A month's number, from that number or from its English name, which may be cut short.
+pub(super) fn month(text: &str) -> Option<i32> {
+    number(text).or_else(|| Some(MONTHS.iter().position(|name| text.len() >= 3 && name.starts_with(text))? as i32 + 1))
+}
+
+/// A number in Arabic digits, in Chinese digits (二〇二四), or in Chinese words below a hundred (三十一).
+pub(super) fn number(text: &str) -> Option<i32> {
+    let digit = |c: char| match c {
+        '零' => Some(0),
+        '两' => Some(2),
+        _ => c.to_digit(10).or_else(|| "〇一二三四五六七八九".chars().position(|d| d == c).map(|d| d as u32)),
+    };
+    let digits = |text: &str| text.chars().try_fold(0i32, |sum, c| sum.checked_mul(10)?.checked_add(digit(c)? as i32));
+    match text.split_once('十') {
+        Some(("", units)) => digits(units)?.checked_add(10),
+        Some((tens, units)) => digits(tens)?.checked_mul(10)?.checked_add(digits(units)?),
+        None => digits(text).filter(|_| !text.is_empty()),
+    }
+}
+
+type TimeOfDay = (Time, Option<Offset>);
+
+/// Takes a time of day off the end of `text`. `None` means that it has one which no clock shows.
+pub(super) fn split_time(text: &str) -> Option<(&str, Option<TimeOfDay>)> {
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"^(?<date>.*?(?:[日号天] ?|[0-9]t|,? (?:at )?))(?<half>上午|早上|下午|晚上)?(?<h>[0-9]{1,2})",
+            r"(?::(?<m>[0-9]{2})(?::(?<s>[0-9]{2})(?:\.(?<f>[0-9]{1,9}))?)? ?(?<half2>am|pm)?| ?(?<half3>am|pm)|[点时](?:(?<m2>[0-9]{1,2})分)?)",
+            r" ?(?:(?<utc>z|utc|gmt)|(?<sign>[+-])(?<oh>[01][0-9]):?(?<om>[0-5][0-9])?)?$",
+        ))
+    });
+    let Some(parts) = TIME.captures(text) else { return Some((text, None)) };
+    let date = parts.name("date")?.as_str().trim_end_matches(" at ").trim_end_matches([' ', ',', 't']);
+    Some((date, Some((time(&parts)?, offset(&parts)))))
+}
+
+fn time(parts: &Captures<'_>) -> Option<Time> {
+    let first = |names: &[&str]| names.iter().find_map(|name| parts.name(name)).map(|part| part.as_str());
+    let field = |names: &[&str]| first(names).map_or(Some(0), |text| text.parse::<i8>().ok());
+    let hour = match (first(&["half", "half2", "half3"]), field(&["h"])?) {
+        (None, hour) => hour,
+        (Some("am"), 12) => 0,
+        (Some("pm" | "下午"), 12) => 12,
+        (Some("am" | "上午" | "早上"), hour @ 1..=11) => hour,
+        (Some("pm" | "下午" | "晚上"), hour @ 1..=11) => hour + 12,
+        _ => return None,
+    };
+    let nanoseconds = format!("{:0<9}", first(&["f"]).unwrap_or("0")).parse().ok()?;
+    Time::new(hour, field(&["m", "m2"])?, field(&["s"])?, nanoseconds).ok()
+}
+
+fn offset(parts: &Captures<'_>) -> Option<Offset> {
+    if parts.name("utc").is_some() {
+        return Some(Offset::UTC);
+    }
+    let field = |name| parts.name(name).and_then(|part| number(part.as_str())).unwrap_or(0);
+    let sign = if parts.name("sign")?.as_str() == "-" { -1 } else { 1 };
+    Offset::from_seconds(sign * (field("oh") * 3600 + field("om") * 60)).ok()
+}

@@ -1,0 +1,208 @@
+//! Turns what is missing or wrong into one question per field.
+
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind as Kind;
+use reach_core::text::{clip, nearest};
+use reach_core::{Question, Schema, Unsendable, json};
+use serde_json::Value;
+
+use crate::convert::narrow;
+use crate::dates::{self, Meaning, Moment};
+use crate::path::{Path, Step};
+use crate::shape::Shape;
+use crate::validator::{Keywords, Validator};
+use crate::wording::{self, Ask, Language};
+
+/// A list of a thousand wrong items needs no thousand questions.
+const MAX_QUESTIONS: usize = 100;
+const MAX_CHOICES: usize = 300;
+const QUOTED_LENGTH: usize = 60;
+
+pub(crate) struct Questions<'a> {
+    schema: &'a Schema,
+    keywords: &'a Keywords,
+    language: Language,
+    moment: &'a Moment,
+    /// Each question with the place of the faulty value; an unknown argument has none.
+    asked: Vec<(Option<Path>, Question)>,
+}
+
+impl<'a> Questions<'a> {
+    pub(crate) fn new(schema: &'a Schema, keywords: &'a Keywords, language: Language, moment: &'a Moment) -> Self {
+        Self { schema, keywords, language, moment, asked: Vec::new() }
+    }
+
+    /// Asks about everything that the validator finds in `root`.
+    pub(crate) fn explain(&mut self, validator: &Validator, root: &Value) {
+        for error in validator.errors(root).take(10 * MAX_QUESTIONS) {
+            self.explain_error(&error, root);
+        }
+        if self.asked.is_empty() {
+            self.wrong(&Path::default(), "The arguments do not fit the tool's schema.".to_owned(), root);
+        }
+    }
+
+    pub(crate) fn unknown(&mut self, owner: &Path, name: &str, root: &Value) {
+        let known = self.shape(owner, root).property_names();
+        let near = nearest(name, known.iter().copied());
+        let name = clip(name, QUOTED_LENGTH);
+        let field = owner.child(&name).to_string();
+        let hint = near.map(|near| format!(" The nearest real one is `{near}`.")).unwrap_or_default();
+        let question = Question {
+            problem: format!("There is no argument `{field}`.{hint}"),
+            accepts: match known.as_slice() {
+                [] => "no arguments".to_owned(),
+                known => format!("only these names: {}", clip(&known.join(", "), 1000)),
+            },
+            question: Ask::Unknown { near }.sentence(&name, "", self.language),
+            choices: Vec::new(),
+            default: None,
+            field,
+        };
+        self.add(None, question);
+    }
+
+    pub(crate) fn given_twice(&mut self, offered: &str, original: &str) {
+        let problem = format!("`{offered}` and `{original}` are the same argument, and were given different values.");
+        let path = Path::default().child(offered);
+        self.add(None, self.question(&path, problem, &Ask::Missing, &Value::Null));
+    }
+
+    pub(crate) fn must_be_object(&mut self, path: &Path) {
+        self.add(None, self.question(path, format!("`{path}` must be an object."), &Ask::Missing, &Value::Null));
+    }
+
+    pub(crate) fn unsendable(&mut self, fault: Unsendable, root: &Value) {
+        let path = Path::default().child(&fault.argument);
+        let given = quoted(&root[&fault.argument]);
+        let question =
+            self.question(&path, format!("`{path}` {}.", fault.problem), &Ask::Unusable { given: &given }, root);
+        self.add(Some(path), Question { accepts: fault.accepts, ..question });
+    }
+
+    /// The questions, or `None` if one concerns a value that the model did not choose.
+    pub(crate) fn finish(self, is_supplied: impl Fn(&Path) -> bool) -> Option<Vec<Question>> {
+        let question =
+            |(path, question): (Option<Path>, _)| (!path.as_ref().is_some_and(&is_supplied)).then_some(question);
+        self.asked.into_iter().map(question).collect()
+    }
+
+    fn explain_error(&mut self, error: &ValidationError<'_>, root: &Value) {
+        if self.asked.len() >= MAX_QUESTIONS {
+            return;
+        }
+        let path = locate(error, root);
+        match error.kind() {
+            Kind::Required { property } => {
+                let path = path.child(&json::plain(property));
+                let question = self.question(&path, format!("`{path}` is required."), &Ask::Missing, root);
+                self.add(Some(path), question);
+            }
+            Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
+                unexpected.iter().take(MAX_QUESTIONS).for_each(|name| self.unknown(&path, name, root));
+            }
+            Kind::AnyOf { context } | Kind::OneOfNotValid { context } => match meant_branch(error, context) {
+                Some(errors) => errors.iter().for_each(|error| self.explain_error(error, root)),
+                None => self.wrong(&path, format!("`{path}` fits none of the forms that it may take."), root),
+            },
+            Kind::OneOfMultipleValid { .. } => {
+                self.wrong(&path, format!("`{path}` fits more than one of its forms, and must fit exactly one."), root);
+            }
+            Kind::Type { .. } | Kind::Enum { .. } | Kind::Constant { .. } | Kind::Format { .. } => {
+                self.wrong(&path, format!("`{path}` cannot be {}.", quoted(error.instance())), root);
+            }
+            _ => self.wrong(
+                &path,
+                format!("`{path}`: {}.", clip(&error.masked_with("the value").to_string(), 300)),
+                root,
+            ),
+        }
+    }
+
+    fn wrong(&mut self, path: &Path, problem: String, root: &Value) {
+        let value = path.0.iter().fold(root, |value, step| match step {
+            Step::Name(name) => &value[name],
+            Step::Index(index) => &value[index],
+        });
+        let given = quoted(value);
+        let shape = self.shape(path, root);
+        let layout = shape.each().chain(shape.item(0).each()).find_map(|branch| dates::wanted(&branch));
+        let meaning = value.as_str().zip(layout).map(|(text, layout)| dates::read(&narrow(text), &layout, self.moment));
+        let question = match meaning {
+            Some(Meaning::Unsure(readings)) => {
+                let problem =
+                    format!("`{path}` is {given}, which may mean {}. Have the user confirm it.", readings.join(" or "));
+                let question = self.question(path, problem, &Ask::Confirm { given: &given, readings: &readings }, root);
+                let choices: Vec<Value> = readings.into_iter().map(Value::from).collect();
+                Question { default: choices.first().filter(|_| choices.len() == 1).cloned(), choices, ..question }
+            }
+            Some(Meaning::Impossible) => {
+                let problem = format!("`{path}` is {given}, which is not in the calendar.");
+                self.question(path, problem, &Ask::NoSuchDate { given: &given }, root)
+            }
+            _ => self.question(path, problem, &Ask::Wrong { given: &given }, root),
+        };
+        self.add(Some(path.clone()), question);
+    }
+
+    fn question(&self, path: &Path, problem: String, ask: &Ask<'_>, root: &Value) -> Question {
+        let shape = self.shape(path, root);
+        let field = path.to_string();
+        let label = shape.keyword("title").and_then(Value::as_str).filter(|_| !path.0.is_empty()).unwrap_or(&field);
+        let choices = shape.choices().or_else(|| shape.item(0).choices()).unwrap_or_default();
+        Question {
+            problem,
+            accepts: wording::accepts(&shape, Language::English),
+            question: ask.sentence(label, &wording::accepts(&shape, self.language), self.language),
+            choices: choices.into_iter().take(MAX_CHOICES).cloned().collect(),
+            default: shape.keyword("default").cloned(),
+            field,
+        }
+    }
+
+    fn shape(&self, path: &Path, root: &Value) -> Shape<'a> {
+        Shape::root(self.schema, self.keywords).at(path, root)
+    }
+
+    fn add(&mut self, path: Option<Path>, question: Question) {
+        if self.asked.len() < MAX_QUESTIONS && self.asked.iter().all(|(_, asked)| asked.field != question.field) {
+            self.asked.push((path, question));
+        }
+    }
+}
+
+fn quoted(value: &Value) -> String {
+    clip(&value.to_string(), QUOTED_LENGTH)
+}
+
+/// A JSON Pointer does not say whether `0` is an index or a name; the value does.
+fn locate(error: &ValidationError<'_>, root: &Value) -> Path {
+    let (mut path, mut value) = (Path::default(), root);
+    for token in error.instance_path().as_str().split('/').skip(1) {
+        let name = token.replace("~1", "/").replace("~0", "~");
+        let (step, next) = match name.parse::<usize>().ok().filter(|_| value.is_array()) {
+            Some(index) => (Step::Index(index), &value[index]),
+            None => (Step::Name(name.clone()), &value[&name]),
+        };
+        path.0.push(step);
+        value = next;
+    }
+    path
+}
+
+/// The errors of the one branch of a union that the value is evidently meant for.
+fn meant_branch<'e>(
+    union: &ValidationError<'_>,
+    branches: &'e [Vec<ValidationError<'static>>],
+) -> Option<&'e [ValidationError<'static>]> {
+    let depth = |error: &ValidationError<'_>| error.instance_path().as_str().matches('/').count();
+    let rules_out = |error: &ValidationError<'_>| match (error.kind(), depth(error).saturating_sub(depth(union))) {
+        (Kind::Type { .. } | Kind::Enum { .. } | Kind::Constant { .. } | Kind::FalseSchema, 0) => true,
+        // A member with one allowed value is the tag that tells the branches apart.
+        (Kind::Constant { .. }, 1) => true,
+        (Kind::Enum { options }, 1) => options.as_array().is_some_and(|options| options.len() == 1),
+        _ => false,
+    };
+    let mut possible = branches.iter().filter(|errors| !errors.iter().any(rules_out));
+    possible.next().filter(|_| possible.next().is_none()).map(Vec::as_slice)
+}

@@ -1,0 +1,117 @@
+//! Walks the arguments beside their schema, and changes what has exactly one right reading.
+
+use reach_core::Repair;
+use serde_json::{Map, Value};
+
+use crate::convert::{Reading, narrow, only_reading, whole_digits};
+use crate::dates::Moment;
+use crate::path::{Path, Step};
+use crate::rules::{Rule, Rules};
+use crate::shape::Shape;
+
+pub(crate) struct Repairer<'a> {
+    pub(crate) rules: &'a Rules,
+    pub(crate) moment: &'a Moment,
+    pub(crate) repairs: Vec<Repair>,
+}
+
+impl Repairer<'_> {
+    pub(crate) fn repair(&mut self, value: &mut Value, shape: &Shape<'_>, path: &Path) {
+        let rule = self.rules.get(path);
+        if let Some(reading) = self.reading(value, shape, rule).or_else(|| self.as_list(value, shape, rule)) {
+            self.replace(value, reading, path);
+        }
+        if let Some(integer) = as_integer(value, shape) {
+            self.replace(value, integer, path);
+        }
+        let shape = shape.narrowed(value);
+        match value {
+            Value::Object(members) => self.repair_members(members, &shape, path),
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.repair(item, &shape.item(index), &path.with(Step::Index(index)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn repair_members(&mut self, members: &mut Map<String, Value>, shape: &Shape<'_>, path: &Path) {
+        let declared = shape.property_names();
+        members.retain(|name, member| {
+            let (wanted, path) = (shape.property(name), path.child(name));
+            if wanted.branches.is_empty() {
+                return true;
+            }
+            self.repair(member, &wanted, &path);
+            if wanted.fits(member) || shape.requires(name) || !declared.contains(&name.as_str()) {
+                return true;
+            }
+            let reason = match member {
+                Value::Null => "null for an optional argument means that it is left out",
+                Value::String(text) if text.trim().is_empty() => {
+                    "empty text for an optional argument means that it is left out"
+                }
+                _ if self.rules.get(&path).is_some_and(|rule| rule.drop_invalid) => {
+                    "it is none of the choices, and the operator has such a value left out"
+                }
+                _ => return true,
+            };
+            self.replace(member, (Value::Null, reason), &path);
+            false
+        });
+    }
+
+    fn reading(&self, value: &Value, shape: &Shape<'_>, rule: Option<&Rule>) -> Option<Reading> {
+        if let Some(meant) = rule.and_then(|rule| alias(value, rule)).filter(|meant| shape.fits(meant)) {
+            return Some((meant.clone(), "the operator declared it as an alias"));
+        }
+        if shape.fits(value) { None } else { only_reading(value, shape, self.moment) }
+    }
+
+    fn as_list(&self, value: &Value, shape: &Shape<'_>, rule: Option<&Rule>) -> Option<Reading> {
+        if value.is_null() || value.is_array() || !shape.allows("array") || shape.fits(value) {
+            return None;
+        }
+        let item = shape.item(0);
+        // `a, b` may be one item or two, and `['a']` is a list gone wrong rather than an item.
+        let unclear = |text: &str| text.is_empty() || text.starts_with('[') || text.contains([',', '、']);
+        let has_one_reading = match self.reading(value, &item, rule) {
+            Some((reading, _)) => !reading.is_array(),
+            None if item.choices().is_none() && value.as_str().is_some_and(|text| unclear(&narrow(text))) => false,
+            None => item.fits(value),
+        };
+        has_one_reading.then(|| (Value::Array(vec![value.clone()]), "one value was sent for a list"))
+    }
+
+    fn replace(&mut self, value: &mut Value, (to, reason): Reading, path: &Path) {
+        let from = std::mem::replace(value, to.clone());
+        self.repairs.push(Repair { field: path.to_string(), from, to, reason: reason.to_owned() });
+    }
+}
+
+fn alias<'a>(value: &Value, rule: &'a Rule) -> Option<&'a Value> {
+    if rule.aliases.iter().any(|(_, meant)| meant == value) || !(value.is_string() || value.is_number()) {
+        return None;
+    }
+    let spelling = Rule::spelling(&reach_core::json::plain(value));
+    rule.aliases.iter().find(|(alias, _)| Rule::spelling(alias) == spelling).map(|(_, meant)| meant)
+}
+
+/// JSON Schema counts `5.0` as an integer, but many upstreams do not.
+fn as_integer(value: &Value, shape: &Shape<'_>) -> Option<Reading> {
+    let spelled = value.as_number()?.as_str();
+    let wants_integer = has_point(value) && shape.allows("integer") && !shape.allows("number");
+    let digits = whole_digits(spelled).filter(|_| wants_integer)?;
+    Some((Value::Number(digits.parse().ok()?), "a whole number is written without a decimal point"))
+}
+
+/// Whether any number within `value` is written with a decimal point or an exponent.
+pub(crate) fn has_point(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.as_str().contains(['.', 'e', 'E']),
+        Value::Array(items) => items.iter().any(has_point),
+        Value::Object(members) => members.values().any(has_point),
+        _ => false,
+    }
+}

@@ -1,0 +1,99 @@
+//! JSON Schema validation, set up the same way everywhere: 2020-12, with formats, offline.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use jsonschema::{Draft, PatternOptions, ValidationError};
+use reach_core::Schema;
+use serde_json::{Value, json};
+
+use crate::formats::Format;
+
+/// Bounds the time that a pattern with look-around or back-references may take on one value.
+const BACKTRACK_LIMIT: usize = 100_000;
+
+/// A compiled schema.
+#[derive(Debug)]
+pub struct Validator(jsonschema::Validator);
+
+impl Validator {
+    /// Compiles a self-contained schema, or says why it cannot be.
+    pub fn new(schema: &Value) -> Result<Self, String> {
+        let mut options = jsonschema::options()
+            .with_draft(Draft::Draft202012)
+            .offline()
+            .should_validate_formats(true)
+            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT));
+        let definitions = schema.get("$defs").and_then(Value::as_object).into_iter().flat_map(|defs| defs.values());
+        for format in definitions.chain([schema]).flat_map(formats_within) {
+            let for_numbers = format.clone();
+            options = options
+                .with_number_format(format.keyword(), move |number: &_| {
+                    for_numbers.accepts(&ToString::to_string(number))
+                })
+                .with_format(format.keyword(), move |text: &str| format.accepts(text));
+        }
+        options.build(schema).map(Self).map_err(|error| error.to_string())
+    }
+
+    /// The first way in which `value` strays from the schema, without quoting the value.
+    pub fn first_fault(&self, value: &Value) -> Option<String> {
+        self.0.validate(value).err().map(|error| match error.instance_path().as_str() {
+            "" => error.masked().to_string(),
+            path => format!("at {path}, {}", error.masked()),
+        })
+    }
+
+    pub(crate) fn accepts(&self, value: &Value) -> bool {
+        self.0.is_valid(value)
+    }
+
+    pub(crate) fn errors<'a>(&'a self, value: &'a Value) -> impl Iterator<Item = ValidationError<'a>> {
+        self.0.iter_errors(value)
+    }
+}
+
+fn formats_within(schema: &Value) -> Vec<Format> {
+    let own = schema.get("format").and_then(Value::as_str).and_then(Format::from_keyword);
+    own.into_iter().chain(Schema::children(schema).into_iter().flat_map(formats_within)).collect()
+}
+
+/// A place where a schema breaks the rules of JSON Schema itself.
+#[derive(Debug)]
+pub struct SchemaFault {
+    /// A JSON Pointer into the schema.
+    pub pointer: String,
+    /// What is wrong there.
+    pub message: String,
+}
+
+/// Every place where a hand-written schema is not JSON Schema 2020-12.
+pub fn schema_faults(schema: &Value) -> Vec<SchemaFault> {
+    let validator = jsonschema::draft202012::meta::validator();
+    let mut faults: Vec<SchemaFault> = Vec::new();
+    for error in validator.iter_errors(schema) {
+        let pointer = error.instance_path().as_str();
+        if faults.iter().all(|fault| fault.pointer != pointer) {
+            let message = match pointer.ends_with("/type") && error.instance().is_string() {
+                true => {
+                    format!("{} is none of string, integer, number, boolean, array, object, null", error.instance())
+                }
+                false => error.to_string(),
+            };
+            faults.push(SchemaFault { pointer: pointer.to_owned(), message });
+        }
+    }
+    faults
+}
+
+/// Checks single `format` and `pattern` keywords as the whole validator would, compiling each once.
+#[derive(Debug, Default)]
+pub(crate) struct Keywords(Mutex<HashMap<(&'static str, String), Option<Validator>>>);
+
+impl Keywords {
+    pub(crate) fn accept(&self, keyword: &'static str, wanted: &str, value: &Value) -> bool {
+        let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let compile = || Validator::new(&json!({ keyword: wanted })).ok();
+        compiled.entry((keyword, wanted.to_owned())).or_insert_with(compile).as_ref().is_none_or(|v| v.accepts(value))
+    }
+}

@@ -1,0 +1,92 @@
+//! Reads JSON and YAML files, within bounds.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_saphyr::NonFiniteFloatPolicy;
+
+/// The deepest nesting in a file; the JSON parser's own limit.
+const MAX_DEPTH: usize = 128;
+
+/// How much YAML aliases may add to a file, so that a few lines cannot multiply into gigabytes.
+const ALIASED_EVENTS: usize = 1_000_000;
+const ALIASED_BYTES: usize = 32 << 20;
+
+/// Why a file could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Unreadable {
+    /// Where reading stopped, if that is known.
+    pub line: Option<u64>,
+    /// The cause.
+    pub message: String,
+}
+
+impl From<String> for Unreadable {
+    fn from(message: String) -> Self {
+        Self { line: None, message }
+    }
+}
+
+/// The text of a file of at most `limit` bytes.
+pub fn read(path: &Path, limit: usize) -> Result<String, Unreadable> {
+    let file = File::open(path).map_err(|error| error.to_string())?;
+    if file.metadata().is_ok_and(|about| about.len() > limit as u64) {
+        return Err(too_large(limit));
+    }
+    let mut bytes = Vec::new();
+    // A pipe or a device has no length to check beforehand.
+    file.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() > limit { Err(too_large(limit)) } else { decode(&bytes) }
+}
+
+/// The error for a file of more than `limit` bytes.
+pub fn too_large(limit: usize) -> Unreadable {
+    format!("it is larger than the limit of {} (`limits.document`)", reach_core::text::bytes(limit)).into()
+}
+
+/// The text in `bytes`.
+pub fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, _, true) => Err("it is not UTF-8 text; save it as UTF-8".to_owned().into()),
+    }
+}
+
+/// The value in a JSON or YAML text.
+pub fn parse(text: &str) -> Result<Value, Unreadable> {
+    // JSON is YAML, but its own parser is many times faster, and keeps every digit of a number.
+    serde_json::from_str(text).or_else(|_| parse_yaml(text))
+}
+
+pub(crate) fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+    let events = 2 * text.len() + ALIASED_EVENTS;
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        allow_numeric_underscores: false,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIASED_EVENTS },
+        budget: serde_saphyr::budget! {
+            max_events: events,
+            max_nodes: events,
+            max_aliases: events,
+            max_anchors: events,
+            max_merge_keys: events,
+            max_depth: MAX_DEPTH,
+            max_total_scalar_bytes: text.len() + ALIASED_BYTES,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| Unreadable {
+        line: error.location().map(|location| location.line()),
+        message: format!(
+            "it is not valid YAML or JSON: {}",
+            error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
+        ),
+    })
+}

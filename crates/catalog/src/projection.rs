@@ -1,0 +1,67 @@
+//! An operation's `result`: which parts of a reply are kept, and under which names.
+
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+use crate::{Fields, Setting};
+
+/// Picks and renames the fields of a reply.
+#[derive(Debug)]
+pub struct Projection {
+    from: Option<Pick>,
+    fields: Vec<(String, Pick)>,
+}
+
+#[derive(Debug)]
+struct Pick {
+    path: JsonPath,
+    /// Whether the path can match several values, and so always gives a list.
+    plural: bool,
+}
+
+impl Projection {
+    pub(crate) fn read(result: &Fields<'_>) -> Self {
+        let named = |field: Setting<'_>| Some((field.name().to_owned(), Pick::read(field)?));
+        Self {
+            from: result.get("from").and_then(Pick::read),
+            fields: result.entries("fields").into_iter().filter_map(named).collect(),
+        }
+    }
+
+    /// The result that `reply` becomes, or nothing if the reply has none of the parts that are asked for.
+    pub fn apply(&self, reply: &Value) -> Option<Value> {
+        let part = match &self.from {
+            Some(from) => from.find(reply)?,
+            None => reply.clone(),
+        };
+        match part {
+            _ if self.fields.is_empty() => Some(part),
+            Value::Array(items) => {
+                Some(items.iter().map(|item| self.fields_of(item).unwrap_or_else(|| serde_json::json!({}))).collect())
+            }
+            _ => self.fields_of(&part),
+        }
+    }
+
+    fn fields_of(&self, item: &Value) -> Option<Value> {
+        let found = self.fields.iter().filter_map(|(name, pick)| Some((name.clone(), pick.find(item)?)));
+        Some(found.collect::<serde_json::Map<_, _>>()).filter(|found| !found.is_empty()).map(Value::Object)
+    }
+}
+
+impl Pick {
+    fn read(setting: Setting<'_>) -> Option<Self> {
+        let text = setting.text()?;
+        let text = if text.starts_with('$') { text.to_owned() } else { format!("$.{text}") };
+        let path = JsonPath::parse(&text)
+            .map_err(|fault| setting.error::<()>(format!("`{text}` is no JSONPath: {fault}")))
+            .ok()?;
+        let outside_quotes: String = text.split(['\'', '"']).step_by(2).collect();
+        Some(Self { path, plural: outside_quotes.contains(['*', '?', ':', ',']) || outside_quotes.contains("..") })
+    }
+
+    fn find(&self, value: &Value) -> Option<Value> {
+        let found = self.path.query(value);
+        if self.plural { Some(found.into_iter().cloned().collect()) } else { found.first().cloned() }
+    }
+}

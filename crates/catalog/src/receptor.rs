@@ -1,0 +1,281 @@
+//! Turns one receptor file into tools. What is particular to a protocol is left to its [`ReceptorType`].
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reach_arguments::{Contract, Origin, Validator};
+use reach_core::{Link, Schema, names};
+
+use crate::argument_rules::read_rule;
+use crate::secret::Secrets;
+use crate::{Fields, Level, Limits, Projection, Returns, Secret, Setting, Tool};
+
+const TIMEOUTS: [(&str, Duration); 3] =
+    [("fast", Duration::from_secs(3)), ("medium", DEFAULT_TIMEOUT), ("slow", Duration::from_secs(60))];
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// One value of a receptor's `type`.
+pub trait ReceptorType {
+    /// That value.
+    fn name(&self) -> &'static str;
+
+    /// Reads the type's own keys, and defines each listed operation; or, if there is no list, all that it finds.
+    fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition>;
+}
+
+/// A receptor file that is being read.
+#[derive(Debug)]
+pub struct Receptor<'a> {
+    /// Its id.
+    pub id: &'a str,
+    /// Its keys.
+    pub fields: &'a Fields<'a>,
+    /// Its `operations`, if it has that key.
+    pub operations: Option<Vec<Operation<'a>>>,
+    /// The folder that holds the file.
+    pub folder: &'a Path,
+    /// The project's limits.
+    pub limits: Limits,
+    secrets: &'a Secrets<'a>,
+}
+
+/// One item of a receptor's `operations`.
+#[derive(Debug)]
+pub struct Operation<'a> {
+    /// Its id.
+    pub id: &'a str,
+    /// Its keys.
+    pub fields: Fields<'a>,
+    /// Whether it becomes a tool.
+    pub enabled: bool,
+}
+
+/// What a protocol knows of an operation. The keys that all types share are applied on top.
+pub struct Definition {
+    /// The operation's id.
+    pub id: String,
+    /// Used unless the operator wrote one.
+    pub description: String,
+    /// Whether the protocol says that it changes nothing.
+    pub reads: bool,
+    /// Its arguments.
+    pub schema: Schema,
+    /// Whether that schema is the upstream's own.
+    pub imported: bool,
+    /// Arguments that are offered under a safe name: the upstream's name, and that one.
+    pub renames: Vec<(String, String)>,
+    /// The upstream's own schema of its reply.
+    pub returns: Option<Schema>,
+    /// What sends its calls.
+    pub link: Box<dyn Link>,
+}
+
+impl Receptor<'_> {
+    /// The secret that `setting` names. One that is missing is a warning, and fails only the calls that need it.
+    pub fn secret(&self, setting: Setting<'_>) -> Option<Secret> {
+        let source = Secrets::source(setting)?;
+        let secret = self.secrets.read(&source, self.id);
+        source.finish();
+        secret
+    }
+
+    /// Whether any operation asks for the schema of its reply to be published.
+    pub fn publishes_returns(&self) -> bool {
+        let operations = self.operations.iter().flatten().map(|operation| &operation.fields);
+        operations.chain([self.fields]).any(|fields| fields.boolean("publish_returns") == Some(true))
+    }
+}
+
+/// The keys that can be set on a receptor and overridden per operation.
+#[derive(Debug, Clone, Copy, Default)]
+struct Policy {
+    level: Option<Level>,
+    write: Option<bool>,
+    idempotent: Option<bool>,
+    timeout: Option<Duration>,
+    publish_returns: Option<bool>,
+}
+
+impl Policy {
+    fn overridden_by(self, fields: &Fields<'_>) -> Self {
+        Self {
+            level: fields.get("level").and_then(|level| level.choice(&Level::NAMED)).or(self.level),
+            write: fields
+                .get("effect")
+                .and_then(|effect| effect.choice(&[("read", false), ("write", true)]))
+                .or(self.write),
+            idempotent: fields.boolean("idempotent").or(self.idempotent),
+            timeout: fields.get("timeout").and_then(read_timeout).or(self.timeout),
+            publish_returns: fields.boolean("publish_returns").or(self.publish_returns),
+        }
+    }
+}
+
+/// Compiles receptor files one after another, keeping their names apart.
+pub(crate) struct Compiler<'a> {
+    pub(crate) types: &'a [&'a dyn ReceptorType],
+    pub(crate) limits: Limits,
+    pub(crate) secrets: &'a Secrets<'a>,
+    pub(crate) receptors: HashSet<String>,
+    /// Both names of every operation, disabled ones too.
+    pub(crate) names: HashSet<String>,
+    pub(crate) tools: Vec<Tool>,
+}
+
+impl Compiler<'_> {
+    pub(crate) fn add(&mut self, root: Setting<'_>, folder: &Path) -> Option<()> {
+        let fields = root.fields()?;
+        let id = fields.require("id").and_then(|id| self.read_id(id));
+        let types: Vec<_> = self.types.iter().map(|kind| (kind.name(), *kind)).collect();
+        let kind = fields.require("type")?.choice(&types)?;
+        let policy = Policy::default().overridden_by(&fields);
+        let enabled = fields.boolean("enabled").unwrap_or(true);
+        let operations = fields.get("operations").map(read_operations);
+        let receptor = Receptor {
+            id: id.unwrap_or("invalid"),
+            fields: &fields,
+            operations,
+            folder,
+            limits: self.limits,
+            secrets: self.secrets,
+        };
+
+        let definitions = kind.define(&receptor);
+        fields.finish();
+        let unlisted = Fields::none(root);
+        let Some(operations) = &receptor.operations else {
+            for definition in definitions {
+                let id = definition.id.clone();
+                self.add_tool(receptor.id, &id, &unlisted, policy, Some(definition), enabled);
+            }
+            return Some(());
+        };
+        let mut by_id: HashMap<String, Definition> =
+            definitions.into_iter().map(|found| (found.id.clone(), found)).collect();
+        for Operation { id, fields, enabled: own } in operations {
+            self.add_tool(receptor.id, id, fields, policy, by_id.remove(*id), enabled && *own);
+            fields.finish();
+        }
+        Some(())
+    }
+
+    fn read_id<'s>(&mut self, setting: Setting<'s>) -> Option<&'s str> {
+        match setting.text()? {
+            id if !names::is_receptor(id) => setting.must_be(names::RECEPTOR_RULE),
+            id if !self.receptors.insert(id.to_owned()) => {
+                setting.error(format!("another file already has the id `{id}`"))
+            }
+            id => Some(id),
+        }
+    }
+
+    /// Every key is read before anything can fail, so that a fault in one never hides another.
+    fn add_tool(
+        &mut self,
+        receptor: &str,
+        id: &str,
+        fields: &Fields<'_>,
+        policy: Policy,
+        definition: Option<Definition>,
+        enabled: bool,
+    ) -> Option<()> {
+        let policy = policy.overridden_by(fields);
+        let canonical_name = names::tool(receptor, id);
+        let name = self.claim_name(&canonical_name, fields);
+        let description = describe(fields, definition.as_ref().map_or("", |found| &found.description));
+        let rules: Vec<_> =
+            fields.entries("arguments").into_iter().filter_map(|entry| Some((entry, read_rule(entry)?))).collect();
+        let projection = fields.section("result", Projection::read);
+        let written_returns = fields.get("returns").and_then(|returns| returns.schema());
+
+        let Definition { reads, schema, imported, renames, returns, link, .. } = definition?;
+        let mut contract = Contract::new(schema, renames, if imported { Origin::Imported } else { Origin::Written });
+        for (entry, rule) in rules {
+            contract.add_rule(entry.name(), rule).unwrap_or_else(|fault| _ = entry.error::<()>(fault));
+        }
+        if !imported && let Err(fault) = contract.compile() {
+            return fields.owner().error(fault);
+        }
+        let published = policy.publish_returns.unwrap_or(false);
+        let returns = written_returns.or(returns.filter(|_| published && projection.is_none())).and_then(|schema| {
+            let validator = Validator::new(&schema.full())
+                .map_err(|fault| fields.owner().error::<()>(format!("`returns` cannot be used: {fault}")));
+            Some(Returns { validator: validator.ok()?, schema, published })
+        });
+        let level = policy.level.unwrap_or(if reads { Level::Read } else { Level::RequireConfirm });
+        let write = policy.write.unwrap_or(level != Level::Read);
+        let tool = Tool {
+            name: name?,
+            canonical_name,
+            receptor: receptor.to_owned(),
+            description,
+            level,
+            write,
+            idempotent: policy.idempotent.unwrap_or(!write),
+            timeout: policy.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            contract,
+            projection,
+            returns,
+            link,
+            version: OnceLock::new(),
+        };
+        self.tools.extend(enabled.then_some(tool));
+        Some(())
+    }
+
+    fn claim_name(&mut self, canonical: &str, fields: &Fields<'_>) -> Option<String> {
+        let chosen = fields.get("expose_as");
+        let (name, place) = match chosen {
+            Some(chosen) => (chosen.text()?, chosen),
+            None => (canonical, fields.owner()),
+        };
+        if !names::is_tool(name) {
+            return place.error(format!(
+                "the tool name `{name}` must be a letter, then letters, digits, `_` and `-`, 64 at most"
+            ));
+        }
+        if names::RESERVED_TOOLS.contains(&name) {
+            return place.error(format!("the gateway keeps the name `{name}` for a tool of its own"));
+        }
+        if !self.names.insert(name.to_owned()) || (name != canonical && !self.names.insert(canonical.to_owned())) {
+            return place.error(format!("another operation is already called `{name}`"));
+        }
+        Some(name.to_owned())
+    }
+}
+
+fn read_operations(list: Setting<'_>) -> Vec<Operation<'_>> {
+    let mut operations = Vec::new();
+    for item in list.list() {
+        let Some(fields) = item.fields() else { continue };
+        let id = fields.require("id").and_then(|id| match id.text()? {
+            text if names::is_operation(text) => Some(text),
+            _ => id.must_be("made of letters, digits, `_` and `-`"),
+        });
+        operations.extend(id.map(|id| Operation { id, enabled: fields.boolean("enabled").unwrap_or(true), fields }));
+    }
+    operations
+}
+
+fn read_timeout(setting: Setting<'_>) -> Option<Duration> {
+    match setting.value().as_str() {
+        Some(word) if word.starts_with(char::is_alphabetic) => setting.choice(&TIMEOUTS),
+        _ if setting.duration()? > MAX_TIMEOUT => setting.must_be("an hour at most"),
+        _ => setting.duration(),
+    }
+}
+
+/// When to use a tool comes first, since clients cut long descriptions at the end.
+fn describe(fields: &Fields<'_>, default: &str) -> String {
+    let examples: Vec<_> = fields.list("examples").iter().filter_map(Setting::text).collect();
+    let lines = [
+        fields.text("use_when").map(|text| format!("Use when: {}", text.trim())),
+        fields.text("not_for").map(|text| format!("Not for: {}", text.trim())),
+        Some(fields.text("description").unwrap_or(default).trim().to_owned()),
+        (!examples.is_empty()).then(|| format!("Example requests: {}", examples.join(" | "))),
+    ];
+    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}

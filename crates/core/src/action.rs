@@ -1,0 +1,187 @@
+//! What a caller sends and what it gets back. These shapes are the public JSON.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Failure;
+
+/// A caller's wish to run one tool.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `tool` and `arguments`")]
+pub struct ActionRequest {
+    /// The tool's name.
+    pub tool: String,
+    /// The arguments as the model wrote them. Null stands for none.
+    #[serde(default)]
+    pub arguments: Value,
+    /// Writes that share this key are the same write.
+    pub idempotency_key: Option<String>,
+    /// What the calling application knows and the model must not choose.
+    pub context: Option<Context>,
+}
+
+/// The circumstances of a call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a context object")]
+pub struct Context {
+    /// The person for whom the call is made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// Facts about that person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Map<String, Value>>,
+    /// Narrows the caller's roles to these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roles: Option<Vec<String>>,
+    /// The conversation that the call belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// The language of questions, such as `zh-CN`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
+    /// The IANA time zone in which "yesterday" is read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// Ties the call to the caller's own trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+}
+
+/// Where a call stands. The set is closed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Done.
+    Success,
+    /// Nothing was sent; the questions say what is needed.
+    NeedsInput,
+    /// Held for approval, or still running.
+    Pending,
+    /// Nothing was sent.
+    Denied,
+    /// It did not work, and changed nothing.
+    Failed,
+    /// A write that may have taken effect.
+    Unknown,
+}
+
+impl Status {
+    /// The name used in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::NeedsInput => "needs_input",
+            Self::Pending => "pending",
+            Self::Denied => "denied",
+            Self::Failed => "failed",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// The answer to an [`ActionRequest`], whatever became of it.
+#[derive(Debug, Clone, Serialize)]
+pub struct ActionResult {
+    /// Where the call stands.
+    pub status: Status,
+    /// Names the call in the API and in the audit log.
+    pub call_id: String,
+    /// The caller's trace, or a new one.
+    pub trace_id: String,
+    /// The tool that was asked for.
+    pub tool: String,
+    /// Time spent working on the call, without any wait for approval.
+    pub cost_ms: u64,
+    /// The upstream's reply.
+    pub data: Value,
+    /// Set when `data` is the base64 form of bytes of this type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub media_type: Option<String>,
+    /// Something that a reader of `data` should know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Set when `data` is only a part of the reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trimmed: Option<Trimmed>,
+    /// Why the call did not succeed.
+    pub error: Option<Failure>,
+    /// Set while the call waits for a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    /// What was changed in the arguments.
+    pub repairs: Vec<Repair>,
+    /// What is needed before the call can be sent.
+    pub questions: Vec<Question>,
+    /// This is the result of an earlier request, and nothing was sent for this one.
+    pub replayed: bool,
+    /// The result is less than what was asked for.
+    pub degraded: bool,
+}
+
+/// What a person needs in order to decide a held call.
+#[derive(Debug, Clone, Serialize)]
+pub struct Approval {
+    /// Who wants to do what, in a sentence.
+    pub summary: String,
+    /// The final arguments. Left out for the caller, since some may be hidden from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    /// Exactly what will be sent, with credentials masked. Left out for the caller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Value>,
+    /// Where the call can be looked at. It grants nothing by itself.
+    pub url: String,
+    /// When the call lapses if nobody decides it.
+    pub expires_at: Timestamp,
+}
+
+/// One change made to the arguments.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Repair {
+    /// The argument, such as `items[0].quantity`.
+    pub field: String,
+    /// The value as sent; null if there was none.
+    pub from: Value,
+    /// The value as used; null if it was left out.
+    pub to: Value,
+    /// Why the change is safe.
+    pub reason: String,
+}
+
+/// One missing or wrong argument.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    /// The argument, such as `items[0].quantity`.
+    pub field: String,
+    /// What is wrong, for the model.
+    pub problem: String,
+    /// What the argument accepts, for the model.
+    pub accepts: String,
+    /// A sentence for the user, in their language.
+    pub question: String,
+    /// The values to choose from, if they can be listed.
+    pub choices: Vec<Value>,
+    /// The likeliest answer, if there is one.
+    pub default: Option<Value>,
+}
+
+/// What a trimmed result leaves out.
+#[derive(Debug, Clone, Serialize)]
+pub struct Trimmed {
+    /// The places that were cut.
+    pub omitted: Vec<Omission>,
+    /// How to get the rest.
+    pub suggestion: String,
+}
+
+/// A list, object or text of which only the beginning is shown.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Omission {
+    /// A JSON Pointer into the whole result.
+    pub path: String,
+    /// The first item, member or character that is not shown.
+    pub offset: usize,
+    /// How many there are in all.
+    pub total: usize,
+}

@@ -1,0 +1,93 @@
+//! The one closed failure type that reaches callers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Status;
+
+/// Why a call did not succeed, in a form that a model can act on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The stable name of the cause.
+    pub code: Code,
+    /// What happened.
+    pub message: String,
+    /// What to do next.
+    pub suggestion: String,
+    /// Whether sending the same call again is safe and may help.
+    pub retryable: bool,
+}
+
+impl Failure {
+    /// A failure that repeating the call will not cure.
+    pub fn new(code: Code, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
+        Self { code, message: message.into(), suggestion: suggestion.into(), retryable: false }
+    }
+
+    /// Marks the failure as one that may pass.
+    pub fn retryable(self) -> Self {
+        Self { retryable: true, ..self }
+    }
+}
+
+/// The stable name of a failure's cause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Code {
+    /// Arguments are missing or wrong.
+    InvalidArguments,
+    /// The tool is unknown or hidden; the caller cannot tell which.
+    ToolNotAvailable,
+    /// The caller claimed something that it may not.
+    Forbidden,
+    /// A person said no.
+    Rejected,
+    /// Nobody decided in time, or the tool changed while the call was held.
+    Expired,
+    /// The idempotency key belongs to a different write.
+    IdempotencyConflict,
+    /// The upstream did not answer in time.
+    Timeout,
+    /// No connection to the upstream could be made.
+    Unreachable,
+    /// The gateway's credential is missing or was refused.
+    UpstreamAuth,
+    /// The upstream refused the request.
+    UpstreamRejected,
+    /// The upstream failed, or its reply made no sense.
+    UpstreamError,
+    /// The call could not be recorded.
+    StoreUnavailable,
+    /// The reply is past the limit.
+    TooLarge,
+    /// A fault in the gateway or its settings.
+    Internal,
+    /// A write may have taken effect.
+    OutcomeUnknown,
+}
+
+impl Code {
+    /// The status of a call that ended this way.
+    pub fn status(self) -> Status {
+        match self {
+            Self::InvalidArguments => Status::NeedsInput,
+            Self::ToolNotAvailable | Self::Forbidden | Self::Rejected | Self::Expired | Self::IdempotencyConflict => {
+                Status::Denied
+            }
+            Self::Timeout
+            | Self::Unreachable
+            | Self::UpstreamAuth
+            | Self::UpstreamRejected
+            | Self::UpstreamError
+            | Self::StoreUnavailable
+            | Self::TooLarge
+            | Self::Internal => Status::Failed,
+            Self::OutcomeUnknown => Status::Unknown,
+        }
+    }
+}
+
+impl std::fmt::Display for Code {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}

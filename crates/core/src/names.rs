@@ -1,0 +1,94 @@
+//! The rules for names that model vendors accept.
+
+use sha2::{Digest, Sha256};
+
+/// The longest name of a tool or an argument.
+pub const MAX_LENGTH: usize = 64;
+
+/// The longest receptor id, which leaves its operations room in a tool's name.
+pub const MAX_RECEPTOR_LENGTH: usize = 40;
+
+/// The tool that every MCP caller is offered beside the catalog's.
+pub const GET_CALL: &str = "get_call";
+
+/// Names that the gateway keeps for tools of its own.
+pub const RESERVED_TOOLS: [&str; 3] = [GET_CALL, "search_tools", "call_tool"];
+
+/// The name under which an operation is offered, unless the operator chooses another.
+pub fn tool(receptor: &str, operation: &str) -> String {
+    format!("{receptor}__{operation}")
+}
+
+/// Whether `name` matches `[A-Za-z0-9_-]+`.
+pub fn is_operation(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(is_name_character)
+}
+
+/// Whether `name` matches `[A-Za-z][A-Za-z0-9_-]{0,63}`.
+pub fn is_tool(name: &str) -> bool {
+    name.len() <= MAX_LENGTH && name.starts_with(|c: char| c.is_ascii_alphabetic()) && is_operation(name)
+}
+
+/// Whether `id` can stand before the `__` of a tool's name without making it ambiguous.
+pub fn is_receptor(id: &str) -> bool {
+    is_tool(id) && id.len() <= MAX_RECEPTOR_LENGTH && !id.contains("__") && !id.ends_with('_')
+}
+
+/// What [`is_receptor`] asks for, in words.
+pub const RECEPTOR_RULE: &str = "a letter, then letters, digits, `-` and single `_` between them, 40 at most";
+
+/// Whether `name` matches `[A-Za-z0-9_.-]{1,64}`.
+pub fn is_argument(name: &str) -> bool {
+    (1..=MAX_LENGTH).contains(&name.len()) && name.chars().all(|c| is_name_character(c) || c == '.')
+}
+
+/// Joins the usable parts of `text` with `_`. The result is empty if there are none.
+pub fn clean(text: &str) -> String {
+    let parts = text.split(|c| !is_name_character(c)).map(|part| part.trim_matches('_'));
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_")
+}
+
+/// Fits a clean name into `length`, always in the same way. A digest keeps long names apart.
+pub fn shorten(name: &str, length: usize) -> String {
+    if name.len() <= length {
+        return name.to_owned();
+    }
+    // Generated names tend to differ at the end, so both ends are kept.
+    let room = length.saturating_sub(8);
+    format!("{}_{}_{}", &name[..room / 2], tag(name), &name[name.len() - (room - room / 2)..])
+}
+
+/// Six hexadecimal digits that stand for `text`.
+pub fn tag(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..3])
+}
+
+/// `name` if it is free, or else the first of `name_2`, `name_3` and so on that is, within `length`.
+pub fn unique(name: &str, length: usize, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut candidate = shorten(name, length);
+    let mut number = 1;
+    while is_taken(&candidate) {
+        number += 1;
+        candidate = shorten(&format!("{name}_{number}"), length);
+    }
+    candidate
+}
+
+/// An argument name that vendors accept, for one such as `filter[x]` or `订单号` that they do not.
+pub fn safe_argument(name: &str) -> String {
+    match clean(name) {
+        _ if is_argument(name) => name.to_owned(),
+        cleaned if cleaned.is_empty() => format!("arg_{}", tag(name)),
+        cleaned => shorten(&cleaned, MAX_LENGTH),
+    }
+}
+
+/// The name that an argument has for Gemini, which takes neither `-`, `.` nor a leading digit.
+pub fn identifier(name: &str) -> String {
+    let lead = if name.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
+    format!("{lead}{}", name.replace(['-', '.'], "_"))
+}
+
+fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}

@@ -1,0 +1,157 @@
+//! The stages before a call is ruled on: finding its tool, and making its arguments final.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use reach_arguments::{Circumstances, ContractError, Language};
+use reach_catalog::{Caller, Catalog, Settings, Tool};
+use reach_core::text::{clip, nearest};
+use reach_core::{ActionRequest, Call, Code, Failure, Hold, Outcome, Progress, Question, json, later};
+use reach_policy::Access;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::pipeline::Exit;
+
+/// Longer than any tool's name, and short enough to be quoted and stored.
+const NAME_LENGTH: usize = 200;
+
+const LISTED_QUESTIONS: usize = 10;
+
+pub(crate) fn open(caller: &Caller, request: ActionRequest, now: Timestamp) -> Call {
+    let context = request.context.unwrap_or_default();
+    let key = request.idempotency_key.filter(|key| !key.is_empty());
+    Call {
+        id: Uuid::now_v7().to_string(),
+        trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::new_v4().simple().to_string()),
+        tool: clip(&request.tool, NAME_LENGTH),
+        tool_version: None,
+        caller: caller.name.clone(),
+        key: key.map(|key| json::digest(json!([caller.name, context.user, key]))),
+        context,
+        write: false,
+        received_at: now,
+        arguments: request.arguments,
+        requested_arguments: None,
+        repairs: Vec::new(),
+        hold: None,
+        decision: None,
+        progress: Progress::Running,
+    }
+}
+
+/// What is answered if the work on `call` dies. Nobody can then tell how far it got.
+pub(crate) fn stand_in(call: &Call) -> Call {
+    let failure = Failure::new(
+        Code::OutcomeUnknown,
+        "The gateway failed while it worked on this call.",
+        "Look the call up by its id before trying again.",
+    );
+    Call {
+        id: call.id.clone(),
+        trace_id: call.trace_id.clone(),
+        tool: call.tool.clone(),
+        tool_version: None,
+        caller: String::new(),
+        context: Default::default(),
+        write: false,
+        key: None,
+        received_at: call.received_at,
+        arguments: Value::Null,
+        requested_arguments: None,
+        repairs: Vec::new(),
+        hold: None,
+        decision: None,
+        progress: Progress::Ended(Box::new(failure.into())),
+    }
+}
+
+/// A hidden tool gets the very answer that an unknown one does.
+pub(crate) fn resolve<'a>(catalog: &'a Catalog, access: Access<'_>, call: &mut Call) -> Result<&'a Arc<Tool>, Failure> {
+    let Some(tool) = catalog.tool(&call.tool).filter(|tool| access.may_call(tool)) else {
+        let offered = catalog.tools().filter(|tool| access.may_call(tool)).map(|tool| tool.name.as_str());
+        return Err(not_available(&call.tool, nearest(&call.tool, offered)));
+    };
+    call.write = tool.write;
+    call.tool_version = Some(tool.version().to_owned());
+    Ok(tool)
+}
+
+pub(crate) fn not_available(name: &str, nearest: Option<&str>) -> Failure {
+    let hint = nearest.map(|nearest| format!(" The nearest name is {nearest}.")).unwrap_or_default();
+    Failure::new(
+        Code::ToolNotAvailable,
+        format!("No tool `{name}` is available to this caller."),
+        format!("Choose a tool from the list.{hint}"),
+    )
+}
+
+/// Binds, repairs and validates the arguments. From here on, every stage sees the final ones.
+pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Result<(), Exit> {
+    let circumstances = Circumstances {
+        caller: &call.caller,
+        context: &call.context,
+        language: call.context.locale.as_deref().map_or(settings.language, Language::of),
+        zone: call.context.timezone.as_deref().map(zone).transpose()?.or_else(|| settings.zone.clone()),
+        now: call.received_at,
+    };
+    let prepared = tool
+        .contract
+        .prepare(call.arguments.clone(), &circumstances, |arguments| tool.link.check(arguments))
+        .map_err(unusable)?;
+    call.repairs = prepared.repairs;
+    if !prepared.questions.is_empty() {
+        let error = Some(invalid(&prepared.questions));
+        return Err(Exit::Unstored(Box::new(Outcome { error, questions: prepared.questions, ..Outcome::default() })));
+    }
+    let requested = std::mem::replace(&mut call.arguments, prepared.arguments.into());
+    call.requested_arguments = Some(requested).filter(|requested| !requested.is_null() && *requested != call.arguments);
+    Ok(())
+}
+
+pub(crate) fn hold(settings: &Settings, tool: &Tool, call: &Call) -> Hold {
+    let for_user =
+        call.context.user.as_ref().map(|user| format!(" for {}", clip(user, NAME_LENGTH))).unwrap_or_default();
+    Hold {
+        summary: format!("{} wants to run {}{for_user}.", call.caller, tool.name),
+        request: call.arguments.as_object().map(|arguments| tool.link.preview(arguments)).unwrap_or_default(),
+        expires_at: later(call.received_at, settings.approval_expiry),
+    }
+}
+
+fn zone(name: &str) -> Result<TimeZone, Failure> {
+    TimeZone::get(name).map_err(|_| {
+        let message = format!("`context.timezone` is `{}`, which is no IANA time zone.", clip(name, NAME_LENGTH));
+        Failure::new(
+            Code::InvalidArguments,
+            message,
+            "The calling application must give a zone such as Asia/Shanghai, or none.",
+        )
+    })
+}
+
+fn unusable(error: ContractError) -> Failure {
+    match error {
+        ContractError::Unbound(_) => Failure::new(
+            Code::Forbidden,
+            error.to_string(),
+            "The calling application must supply it. It cannot be given as an argument.",
+        ),
+        ContractError::UnfitSupply | ContractError::Schema(_) => {
+            Failure::new(Code::Internal, error.to_string(), "Tell the gateway's operator.")
+        }
+    }
+}
+
+fn invalid(questions: &[Question]) -> Failure {
+    let fields: Vec<String> =
+        questions.iter().take(LISTED_QUESTIONS).map(|question| format!("`{}`", question.field)).collect();
+    let more = if questions.len() > LISTED_QUESTIONS { " and more" } else { "" };
+    let message = format!("Nothing was sent, because of {}{more}.", fields.join(", "));
+    Failure::new(
+        Code::InvalidArguments,
+        message,
+        "Correct what you can from `questions`, ask the user for the rest, and call again.",
+    )
+}

@@ -1,0 +1,62 @@
+//! Turns what a link brought back into a call's outcome.
+
+use reach_catalog::Tool;
+use reach_core::{Code, Delivery, Failure, LinkError, Outcome, Reply};
+use serde_json::Value;
+
+pub(crate) fn outcome(tool: &Tool, sent: Result<Reply, LinkError>) -> Outcome {
+    match sent {
+        Ok(Reply { data, media_type: Some(media_type) }) => {
+            Outcome { data, media_type: Some(media_type), ..Outcome::default() }
+        }
+        Ok(Reply { data, .. }) => shaped(tool, data),
+        Err(LinkError { failure, delivery: Delivery::MayHaveRun }) if tool.write => {
+            in_doubt(failure.message, tool.idempotent).into()
+        }
+        Err(LinkError { failure, .. }) => failure.into(),
+    }
+}
+
+pub(crate) fn in_doubt(message: String, is_idempotent: bool) -> Failure {
+    let suggestion = match is_idempotent {
+        true => "It may have taken effect. This tool is safe to repeat, under a new idempotency key if one was given.",
+        false => "It may have taken effect. Check with a tool that reads, or ask the user to, before trying again.",
+    };
+    Failure::new(Code::OutcomeUnknown, message, suggestion)
+}
+
+fn shaped(tool: &Tool, reply: Value) -> Outcome {
+    let (data, note) =
+        match tool.projection.as_ref().filter(|_| !is_empty(&reply)).map(|projection| projection.apply(&reply)) {
+            Some(Some(picked)) => (picked, None),
+            // The whole reply may hold just what the operator meant to leave out.
+            Some(None) => (
+                Value::Null,
+                Some("The call succeeded, but its reply has none of the fields that this tool returns.".to_owned()),
+            ),
+            None => (reply, None),
+        };
+    let emptiness = || match data {
+        Value::Null => "The call succeeded, and the reply has no content.".to_owned(),
+        _ => "The call succeeded, and the result is empty.".to_owned(),
+    };
+    let stray = || {
+        tool.returns
+            .as_ref()?
+            .validator
+            .first_fault(&data)
+            .map(|fault| format!("The result strays from its schema: {fault}."))
+    };
+    let note = note.or_else(|| is_empty(&data).then(emptiness)).or_else(stray);
+    Outcome { data, note, ..Outcome::default() }
+}
+
+fn is_empty(data: &Value) -> bool {
+    match data {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(members) => members.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}

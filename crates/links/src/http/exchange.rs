@@ -1,0 +1,187 @@
+//! Sends a request once, follows the redirects that are safe, and tells how far a failed one got.
+
+use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
+
+use reach_core::text::{bytes, duration};
+use reach_core::{Bounds, Code, Delivery, Failure, LinkError};
+use reqwest::header::{self, HeaderMap};
+use reqwest::{Client, Method, Request, Response, StatusCode};
+use url::Url;
+
+use super::Upstream;
+use super::client::{client_for, within};
+
+const MAX_REDIRECTS: usize = 5;
+
+/// Enough of an error's body to find its message in.
+const ERROR_BYTES: usize = 64 << 10;
+
+const TRY_LATER: &str = "Try again in a little while. If it goes on, tell the user that the system is unavailable.";
+
+/// A whole reply.
+pub(super) struct Answer {
+    pub(super) status: StatusCode,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Vec<u8>,
+    /// The upstream has acted on a write, and this is the answer to the read that it pointed to.
+    pub(super) follows_write: bool,
+}
+
+pub(super) async fn exchange(upstream: &Upstream, request: Request, bounds: Bounds) -> Result<Answer, LinkError> {
+    let receptor = &upstream.receptor;
+    tokio::time::timeout(bounds.timeout, follow(upstream, request, bounds)).await.unwrap_or_else(|_| {
+        let message =
+            format!("{receptor} did not answer within {}, after the request was sent.", duration(bounds.timeout));
+        Err(may_have_run(Failure::new(Code::Timeout, message, TRY_LATER).retryable()))
+    })
+}
+
+async fn follow(upstream: &Upstream, request: Request, bounds: Bounds) -> Result<Answer, LinkError> {
+    let receptor = &upstream.receptor;
+    let (method, mut headers, home) = (request.method().clone(), request.headers().clone(), request.url().origin());
+    let is_read = matches!(method, Method::GET | Method::HEAD);
+    let mut client = upstream.clients.get(request.url(), bounds.timeout).map_err(|error| unsent(receptor, error))?;
+    let mut response = client.execute(request).await.map_err(|error| broken(receptor, error))?;
+    let (from_inside, mut follows_write) = (response.remote_addr().is_some_and(|peer| !is_public(peer.ip())), false);
+    headers.remove(header::CONTENT_TYPE);
+    headers.remove(header::CONTENT_LENGTH);
+
+    for hop in 0.. {
+        let may_follow = is_read || follows_write || response.status() == StatusCode::SEE_OTHER;
+        let Some(target) = redirect_target(&response).filter(|_| may_follow) else { break };
+        follows_write = !is_read;
+        let refuse = |why: &str| {
+            let message = format!("{receptor} redirected the request {why}, so the redirect was not followed.");
+            may_have_run(Failure::new(
+                Code::UpstreamError,
+                message,
+                "Tell the gateway's operator; `base_url` may be out of date.",
+            ))
+        };
+        if hop == MAX_REDIRECTS {
+            return Err(refuse(&format!("more than {MAX_REDIRECTS} times")));
+        }
+        if target.origin() != response.url().origin() {
+            client = client_elsewhere(&target, response.url(), from_inside, bounds).await.map_err(refuse)?;
+        }
+        if target.origin() != home {
+            // Any header may be a credential.
+            headers = headers.remove(header::ACCEPT).map(|accept| (header::ACCEPT, accept)).into_iter().collect();
+        }
+        let target = if target.origin() == home { target } else { without_secrets(target, upstream) };
+        let next = client.request(if is_read { method.clone() } else { Method::GET }, target).headers(headers.clone());
+        response = next.send().await.map_err(|error| may_have_run(broken(receptor, error).failure))?;
+    }
+
+    let (status, headers) = (response.status(), response.headers().clone());
+    let limit = if status.is_success() { bounds.reply_bytes } else { ERROR_BYTES };
+    let body = match read_body(response, limit).await {
+        Ok(body) if body.len() > limit && status.is_success() => return Err(too_large(receptor, limit)),
+        Err(error) if status.is_success() => return Err(may_have_run(broken(receptor, error).failure)),
+        // A refusal is clear from its status, whatever became of its body.
+        body => body.unwrap_or_default(),
+    };
+    Ok(Answer { status, headers, body, follows_write })
+}
+
+/// The decompressed body, or its beginning if it is longer than `limit`.
+pub(crate) async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+/// The innermost cause, which unlike the outer ones never quotes the URL and the key in it.
+pub(crate) fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
+}
+
+fn redirect_target(response: &Response) -> Option<Url> {
+    let location = response
+        .headers()
+        .get(header::LOCATION)
+        .filter(|_| matches!(response.status().as_u16(), 301..=303 | 307 | 308))?;
+    response.url().join(std::str::from_utf8(location.as_bytes()).ok()?).ok()
+}
+
+/// A client for another origin, tied to the addresses that were checked.
+async fn client_elsewhere(target: &Url, from: &Url, from_inside: bool, bounds: Bounds) -> Result<Client, &'static str> {
+    if target.scheme() != "https" && (target.scheme() != "http" || from.scheme() == "https") {
+        return Err("to a URL that is not HTTPS");
+    }
+    let place =
+        format!("{}:{}", target.host_str().unwrap_or_default(), target.port_or_known_default().unwrap_or_default());
+    let addresses: Vec<SocketAddr> =
+        tokio::net::lookup_host(place).await.map_err(|_| "to a host that cannot be found")?.collect();
+    if addresses.iter().any(|address| is_link_local(address.ip()) || !(from_inside || is_public(address.ip()))) {
+        return Err("to an internal address");
+    }
+    let builder =
+        within(client_for(target), bounds.timeout).resolve_to_addrs(target.host_str().unwrap_or_default(), &addresses);
+    builder.build().map_err(|_| "to a host for which no client could be made")
+}
+
+/// An upstream that copies the query into its `Location` would hand on a key that was sent there.
+fn without_secrets(mut target: Url, upstream: &Upstream) -> Url {
+    let is_secret = |pair: &&str| {
+        upstream
+            .additions
+            .iter()
+            .flat_map(|addition| &addition.echoes)
+            .any(|echo| pair.split_once('=').is_some_and(|(_, value)| value == echo))
+    };
+    let kept =
+        target.query().map(|query| query.split('&').filter(|pair| !is_secret(pair)).collect::<Vec<_>>().join("&"));
+    target.set_query(kept.filter(|query| !query.is_empty()).as_deref());
+    target
+}
+
+/// Clouds keep their metadata services, which hand out credentials, at such addresses.
+fn is_link_local(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    }
+}
+
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        address if address.is_loopback() || address.is_unspecified() || is_link_local(address) => false,
+        IpAddr::V4(address) => !address.is_private() && !matches!(address.octets(), [0, ..] | [100, 64..128, ..]),
+        IpAddr::V6(address) => !address.is_unique_local(),
+    }
+}
+
+fn broken(receptor: &str, error: reqwest::Error) -> LinkError {
+    if error.is_connect() || error.is_builder() {
+        return unsent(receptor, error);
+    }
+    let message = format!("The reply from {receptor} broke off, after the request was sent: {}.", cause(error));
+    may_have_run(Failure::new(Code::UpstreamError, message, TRY_LATER).retryable())
+}
+
+fn unsent(receptor: &str, error: reqwest::Error) -> LinkError {
+    let message = format!("No connection to {receptor} could be made, so nothing was sent: {}.", cause(error));
+    LinkError {
+        failure: Failure::new(Code::Unreachable, message, TRY_LATER).retryable(),
+        delivery: Delivery::NeverSent,
+    }
+}
+
+fn too_large(receptor: &str, limit: usize) -> LinkError {
+    let message = format!("The reply from {receptor} is larger than the limit of {} (`limits.reply`).", bytes(limit));
+    may_have_run(Failure::new(Code::TooLarge, message, "Ask for less, with a filter or a smaller page."))
+}
+
+pub(super) fn may_have_run(failure: Failure) -> LinkError {
+    LinkError { failure, delivery: Delivery::MayHaveRun }
+}

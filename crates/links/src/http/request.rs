@@ -1,0 +1,264 @@
+//! Builds the request of one call. The same code serves the check, the preview and the sending.
+
+use percent_encoding::percent_decode_str;
+use reach_core::{Arguments, Failure, Unsendable};
+use reach_openapi::{Encoding, Layout, Parameter, Place, Route, Style, is_reserved_header};
+use reqwest::header::{self, HeaderName, HeaderValue};
+use reqwest::{Method, Request};
+use serde_json::{Map, Value, json};
+use url::Url;
+
+use super::body::Payload;
+use super::styles::{self, Escape, Unwritable};
+use super::{HttpLink, Upstream, unbuildable};
+
+const MASK: &str = "***";
+
+/// The most of a URL that common servers take. The limit keeps a huge value from being sent only to be cut or refused.
+const MAX_URL: usize = 60_000;
+
+/// A request without the gateway's own additions. All but the headers is escaped.
+pub(super) struct Outgoing {
+    method: Method,
+    path: String,
+    query: Vec<String>,
+    headers: Vec<(String, String)>,
+    cookies: Vec<String>,
+    body: Option<Payload>,
+}
+
+impl Outgoing {
+    pub(super) fn build(link: &HttpLink, arguments: &Arguments) -> Result<Self, Vec<Unsendable>> {
+        let template = &link.template;
+        let mut faults = Vec::new();
+        let mut note = |argument: &str, Unwritable { problem, accepts }| {
+            faults.push(Unsendable { argument: argument.to_owned(), problem, accepts })
+        };
+        let mut request = Self {
+            method: template.route.method.clone(),
+            path: fill_path(link, arguments, &mut note),
+            query: template
+                .route
+                .split()
+                .1
+                .split('&')
+                .filter(|pair| !pair.is_empty() && !pair.contains('{'))
+                .map(str::to_owned)
+                .collect(),
+            headers: vec![(header::ACCEPT.to_string(), accept(&template.accept))],
+            cookies: Vec::new(),
+            body: None,
+        };
+        let mut rest = arguments.clone();
+        for parameter in &template.parameters {
+            if let Some(value) = rest.shift_remove(&parameter.argument) {
+                request.add(link, parameter, &value).unwrap_or_else(|fault| note(&parameter.argument, fault));
+            }
+        }
+        match &template.body {
+            Some(body) => {
+                request.body =
+                    Payload::build(body, rest).map_err(|(argument, fault)| note(&argument, fault)).ok().flatten()
+            }
+            None => {
+                for (name, value) in rest {
+                    let extra = Parameter {
+                        argument: String::new(),
+                        name,
+                        place: Place::Query,
+                        layout: Layout::default_in(Place::Query),
+                    };
+                    request.add(link, &extra, &value).unwrap_or_else(|fault| note(&extra.name, fault));
+                }
+            }
+        }
+        if faults.is_empty() { Ok(request) } else { Err(faults) }
+    }
+
+    /// What a person approves: the request with its secrets masked.
+    pub(super) fn preview(mut self, upstream: &Upstream) -> Value {
+        for addition in &upstream.additions {
+            let value = addition.value(&upstream.receptor).ok().filter(|_| !addition.is_secret);
+            self.supply(addition.place, &addition.name, value.unwrap_or(MASK));
+        }
+        let mut headers: Map<String, Value> =
+            self.all_headers().into_iter().map(|(name, value)| (name, value.into())).collect();
+        let mut preview = json!({ "method": self.method.as_str(), "url": self.url(&upstream.base_url).as_str().replace(&styles::encode(MASK), MASK) });
+        if let Some(body) = &self.body {
+            headers.insert(header::CONTENT_TYPE.to_string(), body.media_type.clone().into());
+        }
+        preview["headers"] = headers.into();
+        self.body.iter().for_each(|body| preview["body"] = body.preview());
+        preview
+    }
+
+    pub(super) fn finish(mut self, upstream: &Upstream, call_id: &str) -> Result<Request, Failure> {
+        self.headers.extend(["Idempotency-Key", "X-Request-Id"].map(|name| (name.to_owned(), call_id.to_owned())));
+        for addition in &upstream.additions {
+            self.supply(addition.place, &addition.name, addition.value(&upstream.receptor)?);
+        }
+        let mut request = Request::new(self.method.clone(), self.url(&upstream.base_url));
+        let mut headers = self.all_headers();
+        match self.body.map(Payload::finish) {
+            Some((media_type, bytes)) => {
+                headers.push((header::CONTENT_TYPE.to_string(), media_type));
+                *request.body_mut() = Some(bytes.into());
+            }
+            // Some servers answer 411 to a write that does not say that it has no body.
+            None if matches!(self.method, Method::POST | Method::PUT | Method::PATCH) => {
+                headers.push((header::CONTENT_LENGTH.to_string(), "0".to_owned()))
+            }
+            None => {}
+        }
+        for (name, value) in headers {
+            let (name, value) =
+                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(unbuildable)?;
+            request.headers_mut().insert(name, value);
+        }
+        Ok(request)
+    }
+
+    fn add(&mut self, link: &HttpLink, parameter: &Parameter, value: &Value) -> Result<(), Unwritable> {
+        let Parameter { name, place, layout, .. } = parameter;
+        if *place == Place::Path || (value.is_null() && layout.style != Style::Json) {
+            return Ok(());
+        }
+        if *place == Place::Header {
+            let text = styles::joined(value, *layout, Escape::Nothing)?;
+            if text.contains(char::is_control) || is_reserved_header(name) {
+                return Err(Unwritable::new(
+                    "a header cannot hold a line break or another control character",
+                    "text on one line",
+                ));
+            }
+            self.headers.push((name.clone(), text));
+            return Ok(());
+        }
+        let pairs = styles::pairs(name, value, *layout, Escape::Percent)?;
+        if pairs.is_empty() && !link.template.route.reads() {
+            let problem = "it is empty, and would be sent as no value at all, which may widen the action";
+            return Err(Unwritable::new(problem, "at least one item; leave it out if none is meant"));
+        }
+        let is_own = |other: &String| other == name && !parameter.argument.is_empty();
+        if let Some((other, _)) =
+            pairs.iter().find(|(other, _)| !is_own(other) && is_spoken_for(link, parameter, other))
+        {
+            return Err(Unwritable::new(format!("`{other}` is the name of another parameter"), "other names"));
+        }
+        let written = pairs.into_iter().map(|(name, text)| format!("{}={text}", styles::encode(&name)));
+        if *place == Place::Query {
+            self.query.extend(written)
+        } else {
+            self.cookies.extend(written)
+        }
+        if self.query.iter().map(String::len).sum::<usize>() + self.path.len() > MAX_URL {
+            self.query.clear();
+            return Err(too_long());
+        }
+        Ok(())
+    }
+
+    /// Adds a value of the gateway's own, in place of any other header of that name.
+    fn supply(&mut self, place: Place, name: &str, value: &str) {
+        match place {
+            Place::Header => {
+                self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
+                self.headers.push((name.to_owned(), value.to_owned()));
+            }
+            Place::Cookie => self.cookies.push(format!("{name}={value}")),
+            Place::Query | Place::Path => {
+                self.query.push(format!("{}={}", styles::encode(name), styles::encode(value)))
+            }
+        }
+    }
+
+    fn all_headers(&self) -> Vec<(String, String)> {
+        let (cookies, mut headers): (Vec<_>, Vec<_>) =
+            self.headers.iter().cloned().partition(|(name, _)| name.eq_ignore_ascii_case("cookie"));
+        let cookies: Vec<String> = cookies.into_iter().map(|(_, value)| value).chain(self.cookies.clone()).collect();
+        headers.extend((!cookies.is_empty()).then(|| (header::COOKIE.to_string(), cookies.join("; "))));
+        headers
+    }
+
+    fn url(&self, base: &Url) -> Url {
+        let mut url = base.clone();
+        url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), self.path));
+        let query: Vec<&str> = base.query().into_iter().chain(self.query.iter().map(String::as_str)).collect();
+        url.set_query(Some(query.join("&")).filter(|query| !query.is_empty()).as_deref());
+        url
+    }
+}
+
+fn fill_path(link: &HttpLink, arguments: &Arguments, note: &mut impl FnMut(&str, Unwritable)) -> String {
+    let (route, mut path) = (&link.template.route, String::new());
+    let (mut filled, mut is_whole) = (Vec::new(), true);
+    for (literal, name) in Route::pieces(route.split().0) {
+        path.push_str(literal);
+        let is_meant = |parameter: &&Parameter| parameter.place == Place::Path && Some(parameter.name.as_str()) == name;
+        let Some(parameter) = link.template.parameters.iter().find(is_meant) else { continue };
+        // A missing value is the schema's to report.
+        match arguments.get(&parameter.argument).map(|value| path_value(parameter, value)) {
+            Some(Ok(text)) => {
+                path.push_str(&text);
+                filled.push((&parameter.argument, text));
+            }
+            Some(Err(fault)) => {
+                note(&parameter.argument, fault);
+                is_whole = false;
+            }
+            None => is_whole = false,
+        }
+    }
+    if let Some(other) = (is_whole && !filled.is_empty()).then(|| link.routes.captor(route, &path)).flatten() {
+        let words = other.path.to_lowercase();
+        let shows_in_route =
+            |text: &str| text.to_lowercase().split("%2f").any(|piece| words.split('/').any(|word| word == piece));
+        let culprit = filled.iter().find(|(_, text)| shows_in_route(text)).or(filled.last());
+        let fault =
+            Unwritable::new("with this value the request would reach another operation", "the id or name of one item");
+        culprit.into_iter().zip([fault]).for_each(|((argument, _), fault)| note(argument, fault));
+    }
+    path
+}
+
+fn path_value(parameter: &Parameter, value: &Value) -> Result<String, Unwritable> {
+    let text = styles::in_path(&parameter.name, value, parameter.layout)?;
+    let decoded = percent_decode_str(&text).decode_utf8_lossy();
+    // Some servers unescape a slash before they resolve dots, and some ignore what follows a `;`.
+    let is_dots = |piece: &str| matches!(piece.split(';').next().unwrap_or_default().trim(), "." | "..");
+    if decoded.trim_matches(|c: char| c == '/' || c.is_whitespace()).is_empty()
+        || decoded.split(['/', '\\']).any(is_dots)
+    {
+        return Err(Unwritable::new(
+            "an empty value, `.` or `..` in a path would address something else",
+            "the id or name of one item",
+        ));
+    }
+    if text.len() > MAX_URL { Err(too_long()) } else { Ok(text) }
+}
+
+fn too_long() -> Unwritable {
+    Unwritable::new(format!("it makes the URL longer than {MAX_URL} bytes"), "a shorter value")
+}
+
+/// Whether something other than `own` gives `name` its value. An exploded object could otherwise override a bound argument or a key.
+fn is_spoken_for(link: &HttpLink, own: &Parameter, name: &str) -> bool {
+    let others =
+        link.template.parameters.iter().filter(|other| other.place == own.place && other.argument != own.argument);
+    let supplied = link.upstream.additions.iter().filter(|addition| addition.place == own.place);
+    let written =
+        link.template.route.split().1.split('&').chain(link.upstream.base_url.query().unwrap_or_default().split('&'));
+    let names = others.map(|other| other.name.as_str()).chain(supplied.map(|addition| addition.name.as_str()));
+    names.chain(written.filter_map(|pair| pair.split('=').next())).any(|other| other.eq_ignore_ascii_case(name))
+}
+
+/// JSON if the operation can give it, since that is what a model reads best.
+fn accept(declared: &[String]) -> String {
+    let json =
+        declared.iter().filter(|media_type| Encoding::of(media_type) == Encoding::Json && !media_type.contains('*'));
+    match json.min_by_key(|media_type| *media_type != "application/json") {
+        Some(json) => json.clone(),
+        None if declared.is_empty() => "application/json, */*;q=0.8".to_owned(),
+        None => declared.join(", "),
+    }
+}

@@ -1,0 +1,213 @@
+//! Receptors of `type: http`, whose operations a person describes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use reach_catalog::{Definition, Fields, Receptor, ReceptorType, Setting};
+use reach_core::text::nearest;
+use reach_core::{Schema, names};
+use reach_openapi::{
+    Body, Encoding, Field, Layout, Parameter, Place, Route, Source, Template, file_schema, is_reserved_header,
+};
+use reqwest::Method;
+use reqwest::header::HeaderName;
+use serde_json::{Value, json};
+
+use super::{HttpLink, Routes, Upstream};
+
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
+/// `None` stands for the body.
+const PLACES: [(&str, Option<Place>); 4] =
+    [("query", Some(Place::Query)), ("header", Some(Place::Header)), ("cookie", Some(Place::Cookie)), ("body", None)];
+
+pub(crate) struct Written;
+
+/// An operation before it has a link.
+struct Described {
+    schema: Schema,
+    renames: Vec<(String, String)>,
+    template: Template,
+}
+
+impl ReceptorType for Written {
+    fn name(&self) -> &'static str {
+        "http"
+    }
+
+    fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
+        let shared = Upstream::shared(receptor);
+        receptor.fields.require("base_url");
+        receptor.fields.require("operations");
+        let mut described = Vec::new();
+        for operation in receptor.operations.iter().flatten() {
+            let upstream = shared.overridden_by(&operation.fields, receptor).complete(receptor.id);
+            described.extend(
+                describe(&operation.fields)
+                    .zip(upstream)
+                    .map(|(described, upstream)| (operation.id, described, upstream)),
+            );
+        }
+        let routes = Arc::new(Routes::new(described.iter().map(|(_, described, _)| &described.template.route)));
+        let define =
+            |(id, Described { schema, renames, template }, upstream): (&str, Described, Upstream)| Definition {
+                id: id.to_owned(),
+                description: template.route.to_string(),
+                reads: template.route.reads(),
+                schema,
+                imported: false,
+                renames,
+                returns: None,
+                link: Box::new(HttpLink { upstream, template, routes: routes.clone() }),
+            };
+        described.into_iter().map(define).collect()
+    }
+}
+
+fn describe(fields: &Fields<'_>) -> Option<Described> {
+    let no_arguments = || Schema {
+        root: json!({ "type": "object", "properties": {}, "additionalProperties": false }),
+        definitions: Arc::default(),
+    };
+    let (method, path) = (fields.require("method").and_then(read_method), fields.require("path"));
+    let schema = fields.get("parameters").map_or_else(|| Some(no_arguments()), |parameters| parameters.parameters());
+    let placed: Vec<_> =
+        fields.entries("in").into_iter().filter_map(|entry| Some((entry, entry.choice(&PLACES)?))).collect();
+    let media_type = fields.get("content_type").and_then(read_media_type);
+    let accept = fields.list("accept").into_iter().filter_map(read_media_type).collect();
+    let whole_body = fields.get("body");
+
+    let (route, mut schema) = (Route { path: read_path(path?)?, method: method? }, schema?);
+    let names: Vec<String> = schema.root["properties"].as_object()?.keys().cloned().collect();
+    let check_declared = |name: &str, setting: Setting<'_>| {
+        let hint = nearest(name, names.iter().map(String::as_str))
+            .map(|near| format!("; the nearest is `{near}`"))
+            .unwrap_or_default();
+        names
+            .iter()
+            .any(|known| known == name)
+            .then_some(())
+            .or_else(|| setting.error(format!("`{name}` is not among the `parameters`{hint}")))
+    };
+    let placeholders = route.placeholders();
+    let named = placeholders
+        .iter()
+        .map(|name| (*name, path))
+        .chain(placed.iter().map(|(entry, _)| (entry.name(), Some(*entry))));
+    let whole_body_name = whole_body.and_then(|body| body.text());
+    let named = named.chain(whole_body_name.map(|name| (name, whole_body)));
+    if named.filter(|(name, setting)| setting.and_then(|setting| check_declared(name, setting)).is_none()).count() > 0 {
+        return None;
+    }
+
+    let has_body_by_default = !matches!(route.method, Method::GET | Method::HEAD | Method::DELETE);
+    let place_of = |name: &str| match placed.iter().find(|(entry, _)| entry.name() == name) {
+        _ if placeholders.contains(&name) => Some(Place::Path),
+        _ if whole_body_name == Some(name) => None,
+        Some((_, place)) => *place,
+        None => (!has_body_by_default || whole_body.is_some()).then_some(Place::Query),
+    };
+    for (entry, place) in &placed {
+        if matches!(place, Some(Place::Header | Place::Cookie))
+            && (HeaderName::try_from(entry.name()).is_err() || is_reserved_header(entry.name()))
+        {
+            return entry.error(format!("`{}` is no header that an argument may set", entry.name()));
+        }
+        if place.is_none() && whole_body.is_some() {
+            return entry.error("no argument can join a body that `body` gives whole");
+        }
+    }
+    placeholders.iter().for_each(|name| require(&mut schema.root, name));
+
+    let renames = rename_unsafe(&mut schema.root, &names);
+    let offered =
+        |name: &str| renames.iter().find(|(wire, _)| wire == name).map_or(name, |(_, offered)| offered).to_owned();
+    let parameter = |name: &String| {
+        place_of(name).map(|place| Parameter {
+            argument: offered(name),
+            name: name.clone(),
+            place,
+            layout: Layout::default_in(place),
+        })
+    };
+    let in_body: Vec<&String> = names.iter().filter(|name| place_of(name).is_none()).collect();
+    let takes_others = has_body_by_default && schema.root["additionalProperties"] != false;
+    let media_type = media_type.unwrap_or_else(|| "application/json".to_owned());
+    let encoding = Encoding::of(&media_type);
+    let source = match whole_body_name {
+        Some(name) => Source::Whole(offered(name)),
+        None if matches!(encoding, Encoding::Text | Encoding::Binary) => {
+            return fields.owner().error(format!("a body of {media_type} needs `body` to name its argument"));
+        }
+        None => Source::Rest(renames.iter().map(|(wire, offered)| (offered.clone(), wire.clone())).collect()),
+    };
+    let mut files = BTreeMap::new();
+    for name in &in_body {
+        let property = &mut schema.root["properties"][offered(name)];
+        if encoding == Encoding::Binary || (encoding == Encoding::Multipart && property["format"] == "binary") {
+            *property = file_schema();
+            files.insert((*name).clone(), Field { is_file: true, ..Field::default() });
+        }
+    }
+    let body = (!in_body.is_empty() || takes_others).then(|| Body {
+        media_type,
+        encoding,
+        source,
+        required: has_body_by_default,
+        fields: files,
+    });
+    let parameters = names.iter().filter_map(parameter).collect();
+    Some(Described {
+        schema,
+        renames: renames.clone(),
+        template: Template { route: route.clone(), parameters, body, accept },
+    })
+}
+
+fn read_method(setting: Setting<'_>) -> Option<Method> {
+    let name = setting.text()?.to_uppercase();
+    let method = Method::from_bytes(name.as_bytes()).ok().filter(|_| METHODS.contains(&name.as_str()));
+    method.or_else(|| setting.must_be(format!("one of {}", METHODS.join(", "))))
+}
+
+fn read_path(setting: Setting<'_>) -> Option<String> {
+    let text = setting.text()?;
+    let (path, query) = text.split_once('?').unwrap_or((text, ""));
+    let is_paired = Route::pieces(path).iter().all(|(literal, _)| !literal.contains(['{', '}']));
+    match path.starts_with('/') && is_paired && !query.contains('{') && !text.contains('#') {
+        true => Some(text.to_owned()),
+        false => setting.must_be("a path such as /orders/{id}, with no placeholder in a query"),
+    }
+}
+
+fn read_media_type(setting: Setting<'_>) -> Option<String> {
+    let text = setting.text()?;
+    text.parse::<mime::Mime>()
+        .ok()
+        .map(|_| text.to_owned())
+        .or_else(|| setting.must_be("a media type such as application/json"))
+}
+
+fn require(root: &mut Value, name: &str) {
+    match &mut root["required"] {
+        Value::Array(required) if required.iter().any(|other| other == name) => {}
+        Value::Array(required) => required.push(name.into()),
+        absent => *absent = json!([name]),
+    }
+}
+
+/// Gives each argument whose name vendors refuse a safe one, and returns both.
+fn rename_unsafe(root: &mut Value, wire_names: &[String]) -> Vec<(String, String)> {
+    let mut renames = Vec::new();
+    for wire in wire_names.iter().filter(|name| !names::is_argument(name)) {
+        let offered = names::unique(&names::safe_argument(wire), names::MAX_LENGTH, |name| {
+            root["properties"].get(name).is_some()
+        });
+        let property = root["properties"].as_object_mut().and_then(|properties| properties.shift_remove(wire));
+        root["properties"][&offered] = property.unwrap_or_default();
+        let required = root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten();
+        required.filter(|name| *name == wire).for_each(|name| *name = offered.clone().into());
+        renames.push((wire.clone(), offered));
+    }
+    renames
+}

@@ -1,0 +1,133 @@
+//! Receptors of `type: openapi`, and the import that writes them.
+//!
+//! The schemas come from the document at every start. The receptor file holds only what a person decides.
+
+mod auth_block;
+mod changes;
+mod import;
+mod receptor_file;
+mod source;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use reach_catalog::{Definition, Operation, Receptor, ReceptorType};
+use reach_core::text::nearest;
+use reach_openapi::{Api, Options};
+use url::Url;
+
+pub use import::{Filters, Import, ImportError, Summary};
+
+use crate::http::{HttpLink, Routes, Upstream};
+
+pub(crate) struct Imported;
+
+impl ReceptorType for Imported {
+    fn name(&self) -> &'static str {
+        "openapi"
+    }
+
+    fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
+        let shared = Upstream::shared(receptor);
+        let listed: Vec<_> = receptor
+            .operations
+            .iter()
+            .flatten()
+            .map(|operation| {
+                (operation, operation.fields.text("route"), shared.overridden_by(&operation.fields, receptor))
+            })
+            .collect();
+        let Some(spec) = receptor.fields.require("spec") else { return Vec::new() };
+        let options =
+            Options { receptor: receptor.id, supplied: &shared.supplied(), with_returns: receptor.publishes_returns() };
+        let read = |path: &str| {
+            let api = source::read_stored(&receptor.folder.join(path), receptor.limits.document, options);
+            api.map_err(|fault| spec.error::<()>(format!("{path} cannot be read: {fault}"))).ok()
+        };
+        let Some(api) = spec.text().and_then(read) else { return Vec::new() };
+
+        let routes = Arc::new(Routes::new(api.operations.iter().map(|operation| &operation.template.route)));
+        let by_route: HashMap<String, _> =
+            api.operations.iter().map(|operation| (operation.template.route.to_string(), operation)).collect();
+        let chosen: Vec<_> = match receptor.operations {
+            Some(_) => listed
+                .into_iter()
+                .filter_map(|(listed, route, upstream)| {
+                    Some((listed.id, find(listed, route, &by_route, &api)?, upstream))
+                })
+                .collect(),
+            None => {
+                api.skipped
+                    .iter()
+                    .for_each(|skipped| spec.warn(format!("{} is skipped: {}", skipped.route, skipped.reason)));
+                api.operations.iter().map(|operation| (operation.id.as_str(), operation, shared.clone())).collect()
+            }
+        };
+        let mut definitions = Vec::new();
+        for (id, operation, mut upstream) in chosen {
+            upstream.base_url =
+                upstream.base_url.or_else(|| absolute(operation.server.as_ref().or(api.server.as_ref())?, None));
+            let Some(upstream) = upstream.complete(receptor.id) else {
+                receptor.fields.require("base_url");
+                continue;
+            };
+            definitions.push(Definition {
+                id: id.to_owned(),
+                description: operation.description.clone(),
+                reads: operation.template.route.reads(),
+                schema: operation.schema.clone(),
+                imported: true,
+                renames: operation.renames.clone(),
+                returns: operation.returns.clone(),
+                link: Box::new(HttpLink { upstream, template: operation.template.clone(), routes: routes.clone() }),
+            });
+        }
+        definitions
+    }
+}
+
+/// The document's operation for a listed one. A `route` pins it, so that a level that was chosen
+/// for one route never passes to another that takes over its id.
+fn find<'a>(
+    listed: &Operation<'_>,
+    route: Option<&str>,
+    by_route: &HashMap<String, &'a reach_openapi::Operation>,
+    api: &'a Api,
+) -> Option<&'a reach_openapi::Operation> {
+    let (id, place) = (listed.id, listed.fields.owner());
+    let Some(route) = route else {
+        let hint = || {
+            nearest(id, api.operations.iter().map(|operation| operation.id.as_str()))
+                .map(|near| format!("; the nearest is `{near}`"))
+        };
+        let found = api.operations.iter().find(|operation| operation.id == id);
+        return found
+            .or_else(|| place.error(format!("the document has no operation `{id}`{}", hint().unwrap_or_default())));
+    };
+    let found = by_route.get(route).copied();
+    if found.is_none() && listed.enabled {
+        let reason = api
+            .skipped
+            .iter()
+            .find(|skipped| skipped.route == route)
+            .map_or("the document does not have it", |skipped| &skipped.reason);
+        place.warn(format!("`{id}` is not offered, because {route} cannot be used: {reason}"));
+    }
+    found
+}
+
+/// A document's server as a URL that can be called, resolved against `base` if it is relative.
+fn absolute(server: &str, base: Option<&Url>) -> Option<Url> {
+    let base = base.filter(|base| base.scheme() != "file");
+    let url = match base {
+        Some(base) => base.join(server),
+        None if server.starts_with("//") => Url::parse(&format!("https:{server}")),
+        None => Url::parse(server),
+    };
+    url.ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().is_none()
+            && !server.contains('{')
+    })
+}

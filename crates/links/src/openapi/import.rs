@@ -1,0 +1,323 @@
+//! `reach init --source openapi`: keeps a document in the project, and lists its operations in a receptor file.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use reach_catalog::{Level, document};
+use reach_core::names;
+use reach_openapi::{Api, Operation, Options, Scheme, Skipped};
+use serde_json::{Map, Value, json};
+use tokio::runtime::Handle;
+use url::Url;
+use wildmatch::WildMatch;
+
+use super::changes::Versions;
+use super::receptor_file::ReceptorFile;
+use super::{absolute, auth_block, source};
+
+/// One import.
+#[derive(Debug)]
+pub struct Import {
+    /// The document's file or URL.
+    pub spec: String,
+    /// The receptor's id.
+    pub name: String,
+    /// Where every operation is sent, whatever the document says.
+    pub base_url: Option<Url>,
+    /// The level of the operations that may change something.
+    pub writes: Level,
+    /// Which operations to take.
+    pub filters: Filters,
+    /// Whether a `$ref` may be fetched from another origin.
+    pub allow_url_refs: bool,
+    /// The project's folder of receptors.
+    pub folder: PathBuf,
+    /// The largest document, in bytes.
+    pub limit: usize,
+}
+
+/// An operation is taken if it matches one pattern in each list that has any.
+#[derive(Debug, Default)]
+pub struct Filters {
+    /// Patterns for its tags.
+    pub tags: Vec<String>,
+    /// Patterns for its path.
+    pub paths: Vec<String>,
+    /// Patterns for its id.
+    pub operations: Vec<String>,
+}
+
+/// What an import did.
+#[derive(Debug)]
+pub struct Summary {
+    /// The receptor file.
+    pub file: PathBuf,
+    /// Whether that file is new. If not, the added operations are disabled.
+    pub is_first: bool,
+    /// The ids of the operations that were added, with their levels.
+    pub added: Vec<(String, Level)>,
+    /// The ids of those whose route, arguments or description changed.
+    pub changed: Vec<String>,
+    /// The ids of those that the document no longer has.
+    pub removed: Vec<String>,
+    /// The operations that cannot work.
+    pub skipped: Vec<Skipped>,
+    /// What was repaired or left out.
+    pub notes: Vec<String>,
+    /// The environment variables that hold the receptor's secrets.
+    pub secrets: BTreeSet<String>,
+}
+
+/// Why nothing was imported.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ImportError(String);
+
+impl Filters {
+    fn is_empty(&self) -> bool {
+        self.tags.is_empty() && self.paths.is_empty() && self.operations.is_empty()
+    }
+
+    fn take(&self, operation: &Operation) -> bool {
+        let matches = |patterns: &[String], texts: &[String]| {
+            patterns.is_empty()
+                || patterns
+                    .iter()
+                    .map(|pattern| WildMatch::new(pattern))
+                    .any(|pattern| texts.iter().any(|text| pattern.matches(text)))
+        };
+        matches(&self.tags, &operation.tags)
+            && matches(&self.paths, std::slice::from_ref(&operation.template.route.path))
+            && matches(&self.operations, std::slice::from_ref(&operation.id))
+    }
+}
+
+impl Import {
+    /// Imports the document. No file is changed unless all is well. This blocks, so it must not run on a thread of `runtime`.
+    pub fn run(&self, runtime: &Handle) -> Result<Summary, ImportError> {
+        if !names::is_receptor(&self.name) {
+            return Err(ImportError(format!("the name `{}` must be {}", self.name, names::RECEPTOR_RULE)));
+        }
+        let unreadable = |fault: String| ImportError(format!("cannot import {}: {fault}", self.spec));
+        let fetched = source::fetch(&self.spec, self.limit, self.allow_url_refs, runtime).map_err(unreadable)?;
+        let api = Api::read(&fetched.document, self.options()).map_err(|fault| unreadable(fault.to_string()))?;
+        let path = ["yaml", "yml"]
+            .map(|ending| self.folder.join(format!("{}.{ending}", self.name)))
+            .into_iter()
+            .rev()
+            .reduce(|other, usual| if other.exists() { other } else { usual })
+            .unwrap_or_default();
+        let mut summary = Summary {
+            is_first: !path.exists(),
+            file: path.clone(),
+            added: Vec::new(),
+            changed: Vec::new(),
+            removed: Vec::new(),
+            skipped: Vec::new(),
+            notes: fetched.faults.into_iter().chain(api.notes.iter().cloned()).collect(),
+            secrets: BTreeSet::new(),
+        };
+        let unusable = |fault: String| ImportError(format!("cannot update {}: {fault}", path.display()));
+        let file = match summary.is_first {
+            true => self.first_file(&api, &fetched.origin, &mut summary).map_err(unreadable)?,
+            false => self.updated_file(&api, &fetched.origin, &mut summary).map_err(unusable)?,
+        };
+        summary.secrets = auth_block::variables(&self.name, &file.value);
+        summary.skipped = api.skipped;
+        let text = file.finish().map_err(unusable)?;
+        let stored = Some(format!("{:#}\n", fetched.document))
+            .filter(|pretty| pretty.len() <= self.limit)
+            .unwrap_or_else(|| fetched.document.to_string());
+        replace_files([(&path, &text), (&self.folder.join(self.stored_spec()), &stored)])
+            .map_err(|error| unusable(error.to_string()))?;
+        Ok(summary)
+    }
+
+    fn first_file(&self, api: &Api, origin: &Url, summary: &mut Summary) -> Result<ReceptorFile, String> {
+        let taken: Vec<&Operation> = api.operations.iter().filter(|operation| self.filters.take(operation)).collect();
+        if taken.is_empty() {
+            return Err(match api.skipped.first() {
+                _ if !api.operations.is_empty() => "no operation matches the filters".to_owned(),
+                Some(first) => format!(
+                    "none of its operations can work; {}: {}",
+                    first.route,
+                    [std::slice::from_ref(&first.reason), &summary.notes].concat().join("; ")
+                ),
+                None => "it has no operations under `paths`".to_owned(),
+            });
+        }
+        let server = api.server.as_ref().or(taken
+            .iter()
+            .find_map(|operation| operation.server.as_ref())
+            .filter(|_| origin.scheme() == "file" && taken.iter().all(|operation| operation.server.is_some())));
+        let base_url = self
+            .base_url
+            .clone()
+            .or_else(|| absolute(server.map_or("/", String::as_str), Some(origin)))
+            .ok_or_else(|| match server {
+                Some(server) => format!("its server `{server}` is no full URL; say where the API is with --base-url"),
+                None => "it names no server; say where the API is with --base-url".to_owned(),
+            })?;
+        let shared = auth_block::commonest(&taken);
+        let mut file = ReceptorFile::new();
+        file.set("id", json!(self.name));
+        file.set("type", json!("openapi"));
+        file.set("spec", json!(self.stored_spec()));
+        file.set("base_url", json!(base_url.as_str().trim_end_matches('/')));
+        if !shared.is_empty() {
+            file.set("auth", auth_block::setting(shared));
+        }
+        let context = Context { base_url: Some(&base_url), origin, shared: Some(shared) };
+        file.add_operations(
+            taken.iter().map(|operation| self.entry(operation, operation.id.clone(), &context, summary)).collect(),
+        );
+        Ok(file)
+    }
+
+    fn updated_file(&self, api: &Api, origin: &Url, summary: &mut Summary) -> Result<ReceptorFile, String> {
+        let mut file =
+            ReceptorFile::parse(&document::read(&summary.file, self.limit).map_err(|fault| fault.to_string())?)?;
+        let Some(old_spec) =
+            file.value["spec"].as_str().filter(|_| file.value["type"] == "openapi" && file.value["id"] == *self.name)
+        else {
+            return Err(format!(
+                "it is no receptor of type `openapi` with the id `{}`; choose another --name",
+                self.name
+            ));
+        };
+        let old = source::read_stored(&self.folder.join(old_spec), self.limit, self.options()).ok();
+        let versions = Versions::new(old.as_ref(), api);
+        if file.value.get("operations").is_none() {
+            // Without a list, every operation is enabled; with one, the new ones need not be.
+            let pin = |operation: &Operation| {
+                Map::from_iter([
+                    ("id".to_owned(), json!(operation.id)),
+                    ("route".to_owned(), json!(operation.template.route.to_string())),
+                ])
+            };
+            file.add_operations(old.iter().flat_map(|old| &old.operations).map(pin).collect());
+        }
+        let (mut ids, listed_routes) = follow_listed(&mut file, api, old.as_ref(), &versions, summary);
+
+        file.set("spec", json!(self.stored_spec()));
+        self.base_url.iter().for_each(|url| file.set("base_url", json!(url.as_str().trim_end_matches('/'))));
+        let base_url = file.value["base_url"].as_str().and_then(|url| Url::parse(url).ok());
+        let context = Context { base_url: base_url.as_ref(), origin, shared: None };
+        let mut entries = Vec::new();
+        for operation in api.operations.iter().filter(|operation| self.filters.take(operation)) {
+            // One that a person took out, or that an earlier filter left out, comes back only if a filter asks for it.
+            let route = operation.template.route.to_string();
+            if !listed_routes.contains(&route) && (!versions.had(&route) || !self.filters.is_empty()) {
+                let id = names::unique(&operation.id, names::MAX_LENGTH - names::tool(&self.name, "").len(), |id| {
+                    ids.contains(id)
+                });
+                ids.insert(id.clone());
+                entries.push(self.entry(operation, id, &context, summary));
+            }
+        }
+        file.add_operations(entries);
+        Ok(file)
+    }
+
+    fn entry(
+        &self,
+        operation: &Operation,
+        id: String,
+        context: &Context<'_>,
+        summary: &mut Summary,
+    ) -> Map<String, Value> {
+        let route = &operation.template.route;
+        let level = if route.reads() { Level::Read } else { self.writes };
+        let base = Some(context.origin).filter(|origin| origin.scheme() != "file").or(context.base_url);
+        let own_server = operation
+            .server
+            .as_ref()
+            .and_then(|server| absolute(server, base))
+            .filter(|url| Some(url) != context.base_url);
+        if let Some(url) = own_server.as_ref().filter(|_| self.base_url.is_some()) {
+            summary.notes.push(format!("{route}: the document has it at {url}, but it is sent to --base-url"));
+        }
+        let keys = [
+            ("id", Some(json!(id))),
+            ("route", Some(json!(route.to_string()))),
+            ("level", Some(json!(level.as_str()))),
+            (
+                "base_url",
+                own_server.filter(|_| self.base_url.is_none()).map(|url| json!(url.as_str().trim_end_matches('/'))),
+            ),
+            (
+                "auth",
+                context.shared.and_then(|shared| auth_block::exception(operation, shared)).map(auth_block::setting),
+            ),
+            ("enabled", (!summary.is_first).then_some(json!(false))),
+        ];
+        summary.added.push((id, level));
+        keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    }
+
+    fn options(&self) -> Options<'_> {
+        Options { receptor: &self.name, supplied: &[], with_returns: false }
+    }
+
+    fn stored_spec(&self) -> String {
+        format!("{}/openapi.json", self.name)
+    }
+}
+
+/// What an operation's entry is measured against.
+struct Context<'a> {
+    base_url: Option<&'a Url>,
+    origin: &'a Url,
+    /// The schemes behind the receptor's `auth`, unless a person may have changed it.
+    shared: Option<&'a [Scheme]>,
+}
+
+/// Finds each listed operation in the new document, and returns the ids and the routes that are listed.
+fn follow_listed(
+    file: &mut ReceptorFile,
+    api: &Api,
+    old: Option<&Api>,
+    versions: &Versions<'_>,
+    summary: &mut Summary,
+) -> (HashSet<String>, HashSet<String>) {
+    let by_route: HashMap<String, &Operation> =
+        api.operations.iter().map(|operation| (operation.template.route.to_string(), operation)).collect();
+    let route_in = |api: &Api, id: &str| {
+        api.operations.iter().find(|operation| operation.id == id).map(|operation| operation.template.route.to_string())
+    };
+    let (mut ids, mut routes) = (HashSet::new(), HashSet::new());
+    for (index, entry) in file.value["operations"].as_array().cloned().unwrap_or_default().iter().enumerate() {
+        let Some(id) = entry["id"].as_str() else { continue };
+        ids.insert(id.to_owned());
+        let old_route = entry["route"].as_str().map(str::to_owned).or_else(|| route_in(old?, id)).unwrap_or_default();
+        // The same id and method at a new path is the same operation; with another method, its level would be wrong.
+        let has_moved = |route: &String| !versions.had(route) && route.split(' ').next() == old_route.split(' ').next();
+        let route = if by_route.contains_key(&old_route) {
+            Some(old_route.clone())
+        } else {
+            route_in(api, id).filter(has_moved)
+        };
+        match route {
+            Some(route) => {
+                if route != old_route && entry.get("route").is_some() {
+                    file.move_operation(index, &route);
+                }
+                summary.changed.extend(versions.differs(&old_route, by_route[&route]).then(|| id.to_owned()));
+                routes.insert(route);
+            }
+            None => summary.removed.extend(versions.had(&old_route).then(|| id.to_owned())),
+        }
+    }
+    (ids, routes)
+}
+
+/// Writes every file beside its place first, so that a full disk leaves the old ones whole.
+fn replace_files(files: [(&Path, &str); 2]) -> std::io::Result<()> {
+    let staged = |path: &Path| path.with_added_extension("new");
+    for (path, text) in files {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(staged(path), text)?;
+    }
+    files.iter().try_for_each(|(path, _)| fs::rename(staged(path), path))
+}

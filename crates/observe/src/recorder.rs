@@ -1,0 +1,88 @@
+//! Records reads and refusals in batches, without ever making them wait.
+//!
+//! While the store is stuck, entries gather up to a bound. Those past it, and those in a batch
+//! that the store refuses, are counted, and the count goes into the log as a gap.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use reach_core::{AuditRecord, Clock, Entry, Store, StoreError};
+use tokio::sync::Notify;
+
+/// Half of the 100 ms within which a read is promised to be on disk; the commit has the other half.
+const GATHER: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_secs(1);
+const WAITING_BYTES: usize = 64 << 20;
+
+/// The batched path into the store.
+pub struct Recorder {
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    waiting: Mutex<Batch>,
+    arrived: Notify,
+    /// Held during a commit, so that [`Recorder::flush`] also waits for the batch before its own.
+    committing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Batch {
+    entries: Vec<Entry>,
+    bytes: usize,
+    lost: u64,
+}
+
+impl Recorder {
+    /// A recorder that commits once [`Recorder::run`] is polled.
+    pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
+        Self { store, clock, waiting: Mutex::default(), arrived: Notify::new(), committing: Default::default() }
+    }
+
+    /// Queues the entry of a call that has ended.
+    pub fn note(&self, entry: Entry) {
+        let mut batch = self.waiting();
+        if batch.bytes < WAITING_BYTES {
+            batch.bytes += entry.call.len() + entry.record.len();
+            batch.entries.push(entry);
+        } else {
+            batch.lost += 1;
+        }
+        self.arrived.notify_one();
+    }
+
+    /// Counts a record that could not be stored by another path.
+    pub fn count_lost(&self) {
+        self.waiting().lost += 1;
+        self.arrived.notify_one();
+    }
+
+    /// Commits batches for as long as it is polled.
+    pub async fn run(&self) {
+        loop {
+            self.arrived.notified().await;
+            tokio::time::sleep(GATHER).await;
+            while let Err(error) = self.flush().await {
+                tracing::warn!("the audit log has a gap, because the store failed: {error}");
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+
+    /// Commits all that has been noted so far.
+    pub async fn flush(&self) -> Result<(), StoreError> {
+        let _turn = self.committing.lock().await;
+        let Batch { entries, lost, .. } = std::mem::take(&mut *self.waiting());
+        if entries.is_empty() && lost == 0 {
+            return Ok(());
+        }
+        let at_stake = lost + entries.len() as u64;
+        let gap = (lost > 0).then(|| AuditRecord::gap(lost, self.clock.now()));
+        self.store.append(entries, gap.into_iter().collect()).await.inspect_err(|_| {
+            self.waiting().lost += at_stake;
+            self.arrived.notify_one();
+        })
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Batch> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,132 @@
+//! Makes one self-contained document of one that is split over several.
+
+use std::collections::{BTreeSet, HashMap};
+
+use reach_core::{json, names};
+use serde_json::{Map, Value};
+use url::Url;
+
+use crate::document::find;
+
+/// The key under which the parts of other documents are kept.
+const BUNDLED: &str = "x-reach-bundled";
+
+const MAX_DOCUMENTS: usize = 5_000;
+
+/// Copies what `root`, which came from `origin`, refers to in other documents into it, within
+/// `limit` bytes. A reference that cannot be followed is left as it is; the reasons are returned.
+pub fn bundle(
+    root: &mut Value,
+    origin: &Url,
+    limit: usize,
+    fetch: &mut dyn FnMut(&Url) -> Result<Value, String>,
+) -> Vec<String> {
+    let taken = root[BUNDLED].as_object().cloned().unwrap_or_default();
+    let mut bundler = Bundler {
+        origin,
+        fetch,
+        room: limit,
+        documents: HashMap::new(),
+        names: HashMap::new(),
+        parts: taken,
+        waiting: Vec::new(),
+        faults: BTreeSet::new(),
+    };
+    bundler.rewrite(root, origin);
+    while let Some((name, mut part, base)) = bundler.waiting.pop() {
+        bundler.rewrite(&mut part, &base);
+        bundler.parts.insert(name, part);
+    }
+    if let Some(members) = root.as_object_mut().filter(|_| !bundler.parts.is_empty()) {
+        members.insert(BUNDLED.to_owned(), bundler.parts.into());
+    }
+    bundler.faults.into_iter().collect()
+}
+
+struct Bundler<'a> {
+    origin: &'a Url,
+    fetch: &'a mut dyn FnMut(&Url) -> Result<Value, String>,
+    room: usize,
+    documents: HashMap<Url, Result<Value, String>>,
+    names: HashMap<Url, String>,
+    parts: Map<String, Value>,
+    waiting: Vec<(String, Value, Url)>,
+    faults: BTreeSet<String>,
+}
+
+impl Bundler<'_> {
+    fn rewrite(&mut self, value: &mut Value, base: &Url) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.rewrite(item, base)),
+            Value::Object(members) => {
+                for (key, member) in members {
+                    match member {
+                        Value::String(reference) if key == "$ref" => self.rewrite_reference(reference, base),
+                        // Samples are of no use to a tool, and a `$ref` within one is only data.
+                        _ if is_sample(key, member) => {}
+                        _ => self.rewrite(member, base),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn rewrite_reference(&mut self, reference: &mut String, base: &Url) {
+        if base == self.origin && reference.starts_with('#') {
+            return;
+        }
+        match base.join(reference).map_err(|error| error.to_string()).and_then(|target| self.place(&target)) {
+            Ok(place) => *reference = place,
+            Err(fault) => {
+                // Left as it is, it would point into the root document.
+                if reference.starts_with('#') {
+                    reference.insert_str(0, base.path().rsplit('/').next().unwrap_or_default());
+                }
+                self.faults
+                    .insert(format!("`{}` was not read: {fault}", reference.split('#').next().unwrap_or_default()));
+            }
+        }
+    }
+
+    /// The reference by which `target` is found in the bundled document.
+    fn place(&mut self, target: &Url) -> Result<String, String> {
+        let (mut document, fragment) = (target.clone(), target.fragment().unwrap_or_default());
+        document.set_fragment(None);
+        if document == *self.origin {
+            return Ok(format!("#{fragment}"));
+        }
+        if !self.names.contains_key(target) {
+            let part = self.copy(&document, fragment)?;
+            let last_step =
+                if fragment.is_empty() { document.path() } else { fragment }.rsplit('/').next().unwrap_or_default();
+            let wanted = names::clean(last_step.split('.').next().unwrap_or_default());
+            let name =
+                names::unique(&wanted, names::MAX_LENGTH, |name| name.is_empty() || self.parts.contains_key(name));
+            self.parts.insert(name.clone(), Value::Null);
+            self.names.insert(target.clone(), name.clone());
+            self.waiting.push((name, part, document));
+        }
+        Ok(format!("#/{BUNDLED}/{}", self.names[target]))
+    }
+
+    fn copy(&mut self, document: &Url, fragment: &str) -> Result<Value, String> {
+        if !self.documents.contains_key(document) && self.documents.len() >= MAX_DOCUMENTS {
+            return Err(format!("the document is split over more than {MAX_DOCUMENTS} files"));
+        }
+        let fetched = self.documents.entry(document.clone()).or_insert_with(|| (self.fetch)(document));
+        let part = find(fetched.as_ref().map_err(String::clone)?, fragment)
+            .ok_or_else(|| format!("it has no `{fragment}`"))?;
+        self.room = self
+            .room
+            .checked_sub(json::size(part))
+            .ok_or("the parts together are past the limit (`limits.document`)")?;
+        Ok(part.clone())
+    }
+}
+
+/// Whether a member holds sample data. A property that happens to be called `example` does not.
+fn is_sample(key: &str, member: &Value) -> bool {
+    matches!(key, "example" | "examples" | "x-examples")
+        && !["$ref", "type", "allOf", "oneOf", "anyOf"].iter().any(|key| member.get(key).is_some())
+}

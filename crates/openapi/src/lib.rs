@@ -1,0 +1,28 @@
+//! Turns a Swagger 2.0 or OpenAPI 3 document into operations: a flat schema of arguments, and a
+//! template that says where on the wire each one goes.
+//!
+//! The document is walked as plain JSON, so that one odd field never sinks the rest. This crate
+//! opens no file and no connection.
+
+mod api;
+mod body;
+mod bundle;
+mod cycles;
+mod document;
+mod flatten;
+mod identifiers;
+mod inputs;
+mod keywords;
+mod schemas;
+mod security;
+mod servers;
+mod template;
+
+pub use api::{Api, Operation, Options, Skipped};
+pub use body::file_schema;
+pub use bundle::bundle;
+pub use document::NotOpenApi;
+pub use security::{Credential, Scheme};
+pub use template::{
+    Body, Encoding, Field, Layout, Parameter, Place, Route, Source, Style, Template, is_reserved_header,
+};

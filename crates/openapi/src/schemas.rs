@@ -1,0 +1,257 @@
+//! Brings a document's schemas to JSON Schema 2020-12.
+//!
+//! Each referenced schema is converted once, into a definition that all operations share, so the
+//! work is linear in the document however its references multiply out.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use reach_core::text::clip;
+use reach_core::{Definitions, Schema, names};
+use serde_json::{Map, Value, json};
+
+use crate::cycles;
+use crate::document::{Document, flag, items, members};
+use crate::keywords::{has_type, names_in, or_null, plain_keywords};
+
+/// How many schemas of an `allOf` family are searched for properties that cannot be sent.
+const FAMILY_SIZE: usize = 64;
+
+/// Which way the values of a schema travel.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Direction {
+    Request,
+    Reply,
+}
+
+/// A referenced schema. A parent that lists its children in `oneOf` is also needed without that list, for them to inherit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+struct Referenced<'a> {
+    reference: &'a str,
+    without_children: bool,
+}
+
+pub(crate) struct Schemas<'a> {
+    document: Document<'a>,
+    /// Marks the properties that do not travel this way.
+    absent_flag: &'static str,
+    names: HashMap<Referenced<'a>, String>,
+    waiting: Vec<Referenced<'a>>,
+    /// The reference of the definition that is being converted.
+    current: &'a str,
+    patterns: HashMap<String, bool>,
+    pub(crate) definitions: Definitions,
+    /// The definitions that cannot be used, and why.
+    pub(crate) broken: HashMap<String, String>,
+    pub(crate) notes: BTreeSet<String>,
+}
+
+impl<'a> Schemas<'a> {
+    pub(crate) fn new(document: Document<'a>, direction: Direction) -> Self {
+        Self {
+            document,
+            absent_flag: match direction {
+                Direction::Request => "readOnly",
+                Direction::Reply => "writeOnly",
+            },
+            names: HashMap::new(),
+            waiting: Vec::new(),
+            current: "",
+            patterns: HashMap::new(),
+            definitions: Definitions::new(),
+            broken: HashMap::new(),
+            notes: BTreeSet::new(),
+        }
+    }
+
+    /// Converts `source`, and all that it refers to.
+    pub(crate) fn convert(&mut self, source: &'a Value) -> Value {
+        self.current = "";
+        let schema = self.convert_within(source, &HashSet::new(), false);
+        while let Some(referenced) = self.waiting.pop() {
+            let name = self.names[&referenced].clone();
+            self.current = referenced.reference;
+            match self.document.target(referenced.reference) {
+                Ok(source) => {
+                    let definition = self.convert_within(source, &HashSet::new(), referenced.without_children);
+                    self.definitions.insert(name, definition);
+                }
+                Err(fault) => {
+                    // An empty stand-in would be merged away unnoticed when a body is flattened.
+                    self.definitions.insert(name.clone(), json!({ "not": {} }));
+                    self.broken.insert(name, fault);
+                }
+            }
+        }
+        schema
+    }
+
+    /// Makes the definitions safe to validate with, once all of them are known.
+    pub(crate) fn finish(&mut self) {
+        cycles::tame(&mut self.definitions, &mut self.broken);
+    }
+
+    /// `absent` holds the properties that another member of the same `allOf` has marked as not sent.
+    fn convert_within(&mut self, source: &'a Value, absent: &HashSet<&'a str>, without_children: bool) -> Value {
+        if !source.is_object() {
+            return if *source == false { json!({ "not": {} }) } else { json!({}) };
+        }
+        let absent = &self.absent_properties(source).union(absent).copied().collect();
+        let mut schema = plain_keywords(source);
+        if let Some(reference) = source["$ref"].as_str() {
+            // Before OpenAPI 3.1 these were ignored beside a reference, and they often contradict its target.
+            schema.shift_remove("type");
+            schema.insert("$ref".to_owned(), self.refer(Referenced { reference, without_children: false }));
+        }
+        if let Some(pattern) = source["pattern"].as_str().and_then(|pattern| self.usable_pattern(pattern)) {
+            schema.insert("pattern".to_owned(), pattern.into());
+        }
+        self.convert_members(source, absent, &mut schema);
+        self.convert_unions(source, absent, without_children, &mut schema);
+        for keyword in ["items", "propertyNames", "contains", "not", "if", "then", "else"] {
+            let inner = match &source[keyword] {
+                Value::Array(only) if keyword == "items" && only.len() == 1 => &only[0],
+                inner => inner,
+            };
+            if inner.is_object() || inner.is_boolean() {
+                schema.insert(keyword.to_owned(), self.convert_one(inner));
+            }
+        }
+        let tuple: Vec<_> = items(&source["prefixItems"]).map(|item| self.convert_one(item)).collect();
+        schema.extend((!tuple.is_empty()).then(|| ("prefixItems".to_owned(), tuple.into())));
+
+        let mut schema = Value::Object(schema);
+        move_choices_to_items(&mut schema);
+        let is_nullable = ["nullable", "x-nullable"].iter().any(|keyword| flag(&source[keyword]) == Some(true));
+        if is_nullable { or_null(schema) } else { schema }
+    }
+
+    fn convert_one(&mut self, source: &'a Value) -> Value {
+        self.convert_within(source, &HashSet::new(), false)
+    }
+
+    fn convert_members(&mut self, source: &'a Value, absent: &HashSet<&'a str>, schema: &mut Map<String, Value>) {
+        let mut required = names_in(&source["required"]);
+        let mut properties = Map::new();
+        for (name, property) in members(&source["properties"]).filter(|(name, _)| !absent.contains(name.as_str())) {
+            if property["required"] == true && !required.contains(name) {
+                required.push(name.clone());
+            }
+            properties.insert(name.clone(), self.convert_one(property));
+        }
+        required.retain(|name| !absent.contains(name.as_str()));
+        schema.extend((!properties.is_empty()).then(|| ("properties".to_owned(), properties.into())));
+        schema.extend((!required.is_empty()).then(|| ("required".to_owned(), required.into())));
+
+        let mut by_pattern = Map::new();
+        for (pattern, member) in members(&source["patternProperties"]) {
+            // Without one of its patterns, the object cannot tell which members are additional.
+            let Some(pattern) = self.usable_pattern(pattern) else { return };
+            by_pattern.insert(pattern, self.convert_one(member));
+        }
+        schema.extend((!by_pattern.is_empty()).then(|| ("patternProperties".to_owned(), by_pattern.into())));
+        for keyword in ["additionalProperties", "unevaluatedProperties"] {
+            match &source[keyword] {
+                Value::Bool(allowed) => _ = schema.insert(keyword.to_owned(), (*allowed).into()),
+                others if others.is_object() => _ = schema.insert(keyword.to_owned(), self.convert_one(others)),
+                _ => {}
+            }
+        }
+    }
+
+    fn convert_unions(
+        &mut self,
+        source: &'a Value,
+        absent: &HashSet<&'a str>,
+        without_children: bool,
+        schema: &mut Map<String, Value>,
+    ) {
+        let parts: Vec<_> = items(&source["allOf"])
+            .map(|part| match part["$ref"].as_str().filter(|reference| self.lists_current(reference)) {
+                Some(reference) => json!({ "$ref": self.refer(Referenced { reference, without_children: true }) }),
+                None => self.convert_within(part, absent, false),
+            })
+            .collect();
+        schema.extend((!parts.is_empty()).then(|| ("allOf".to_owned(), parts.into())));
+        for keyword in ["anyOf", "oneOf"].into_iter().filter(|_| !without_children) {
+            let branches: Vec<_> =
+                items(&source[keyword]).map(|branch| self.convert_within(branch, absent, false)).collect();
+            // A discriminator picks the branch, so the branches themselves need not exclude each other.
+            let overlaps = source.get("discriminator").is_some() && !schema.contains_key("anyOf");
+            schema.extend(
+                (!branches.is_empty()).then(|| (if overlaps { "anyOf" } else { keyword }.to_owned(), branches.into())),
+            );
+        }
+    }
+
+    /// Whether the schema at `reference` has the definition being converted among its branches.
+    fn lists_current(&self, reference: &str) -> bool {
+        let lists = |parent: &Value| {
+            items(&parent["oneOf"]).chain(items(&parent["anyOf"])).any(|child| child["$ref"] == self.current)
+        };
+        self.document.target(reference).is_ok_and(lists)
+    }
+
+    /// The properties of `source`, its inherited ones too, that do not travel this way.
+    fn absent_properties(&self, source: &'a Value) -> HashSet<&'a str> {
+        let is_marked = |schema: &Value| flag(&schema[self.absent_flag]) == Some(true);
+        let is_absent =
+            |property: &'a Value| is_marked(property) || self.document.resolve(property).is_ok_and(is_marked);
+        let mut absent = HashSet::new();
+        let mut family = vec![source];
+        for _ in 0..FAMILY_SIZE {
+            let Some(member) = family.pop() else { break };
+            absent.extend(
+                members(&member["properties"])
+                    .filter(|(_, property)| is_absent(property))
+                    .map(|(name, _)| name.as_str()),
+            );
+            family.extend(items(&member["allOf"]).filter_map(|part| self.document.resolve(part).ok()));
+        }
+        absent
+    }
+
+    fn refer(&mut self, referenced: Referenced<'a>) -> Value {
+        if !self.names.contains_key(&referenced) {
+            let last_step = names::clean(referenced.reference.rsplit('/').next().unwrap_or_default());
+            let is_taken = |name: &str| name.is_empty() || self.definitions.contains_key(name);
+            // Unlike a count, a digest of the reference does not change with the rest of the document.
+            let wanted = if is_taken(&last_step) {
+                format!("{last_step}_{}", names::tag(referenced.reference))
+            } else {
+                last_step
+            };
+            let name = names::unique(&wanted, names::MAX_LENGTH, is_taken);
+            self.definitions.insert(name.clone(), json!({}));
+            self.names.insert(referenced, name);
+            self.waiting.push(referenced);
+        }
+        Schema::reference_to(&self.names[&referenced]).into()
+    }
+
+    fn usable_pattern(&mut self, pattern: &str) -> Option<String> {
+        // Written as a JavaScript literal, a pattern could match nothing: no text has a `/` before its start.
+        let literal =
+            pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).filter(|inner| inner.starts_with('^'));
+        let pattern = literal.unwrap_or(pattern);
+        let compiles = || jsonschema::draft202012::new(&json!({ "pattern": pattern })).is_ok();
+        if *self.patterns.entry(pattern.to_owned()).or_insert_with(compiles) {
+            return Some(pattern.to_owned());
+        }
+        self.notes.insert(format!(
+            "the pattern `{}` is no regular expression that can be used, and is not checked",
+            clip(pattern, 60)
+        ));
+        None
+    }
+}
+
+/// Choices that are no lists, on a list, can only be meant for its items.
+fn move_choices_to_items(schema: &mut Value) {
+    if has_type(schema, "array")
+        && items(&schema["enum"]).next().is_some_and(|choice| !choice.is_array() && !choice.is_null())
+        && let Some(choices) = schema.as_object_mut().and_then(|keywords| keywords.shift_remove("enum"))
+        && schema["items"].get("enum").is_none()
+    {
+        schema["items"]["enum"] = choices;
+    }
+}

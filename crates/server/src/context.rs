@@ -1,0 +1,80 @@
+//! The context and the idempotency key that arrive in headers.
+//!
+//! A header wins over the body, because a proxy that sets one must not be overruled by the client behind it.
+
+use axum::http::HeaderMap;
+use reach_core::{ActionRequest, Context};
+
+use crate::problem::Problem;
+
+/// What the headers of one request say.
+#[derive(Debug, Default)]
+pub(crate) struct Envelope {
+    pub(crate) context: Context,
+    idempotency_key: Option<String>,
+    /// The trace of the HTTP request, which counts only if none is named.
+    parent_trace: Option<String>,
+}
+
+impl Envelope {
+    pub(crate) fn read(headers: &HeaderMap) -> Result<Self, Problem> {
+        let text = |name: &str| {
+            let mut values = headers.get_all(name).iter().map(|value| std::str::from_utf8(value.as_bytes()));
+            match (values.next().transpose(), values.next()) {
+                (Ok(value), None) => Ok(value.map(str::to_owned)),
+                _ => Err(Problem::bad_request(format!("The header `{name}` must be given once, as UTF-8 text."))),
+            }
+        };
+        let attributes = text("Reach-Attributes")?.map(|json| serde_json::from_str(&json)).transpose();
+        let context = Context {
+            user: text("Reach-User")?,
+            attributes: attributes
+                .map_err(|_| Problem::bad_request("The header `Reach-Attributes` must be a JSON object."))?,
+            roles: text("Reach-Roles")?.map(|roles| roles.split(',').map(|role| role.trim().to_owned()).collect()),
+            session: text("Reach-Session")?,
+            locale: text("Reach-Locale")?,
+            timezone: text("Reach-Timezone")?,
+            trace_id: text("Reach-Trace-Id")?,
+        };
+        let key = text("Reach-Idempotency-Key")?.or(text("Idempotency-Key")?);
+        let unquoted = |key: String| {
+            key.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(key.clone(), str::to_owned)
+        };
+        Ok(Self {
+            context,
+            idempotency_key: key.map(unquoted),
+            parent_trace: text("traceparent").ok().flatten().as_deref().and_then(trace_of),
+        })
+    }
+
+    pub(crate) fn around(&self, request: ActionRequest) -> ActionRequest {
+        let idempotency_key = self.idempotency_key.clone().or(request.idempotency_key);
+        ActionRequest { idempotency_key, context: Some(self.over(request.context.unwrap_or_default())), ..request }
+    }
+
+    pub(crate) fn over(&self, inner: Context) -> Context {
+        let outer = self.context.clone();
+        let roles = match (outer.roles, inner.roles) {
+            (Some(outer), Some(inner)) => Some(outer.into_iter().filter(|role| inner.contains(role)).collect()),
+            (outer, inner) => outer.or(inner),
+        };
+        Context {
+            user: outer.user.or(inner.user),
+            attributes: outer.attributes.or(inner.attributes),
+            roles,
+            session: outer.session.or(inner.session),
+            locale: outer.locale.or(inner.locale),
+            timezone: outer.timezone.or(inner.timezone),
+            trace_id: outer.trace_id.or(inner.trace_id).or_else(|| self.parent_trace.clone()),
+        }
+    }
+}
+
+/// The trace id in a W3C `traceparent`.
+pub(crate) fn trace_of(traceparent: &str) -> Option<String> {
+    traceparent
+        .split('-')
+        .nth(1)
+        .filter(|id| id.len() == 32 && id.chars().all(|c| c.is_ascii_hexdigit()))
+        .map(str::to_owned)
+}

@@ -1,0 +1,154 @@
+//! Gemini takes a subset of OpenAPI 3.0's schemas, without references. What it lacks is said in words.
+
+use reach_arguments::Contract;
+use reach_core::Schema;
+use serde_json::{Map, Value, json};
+
+const KEPT: [&str; 8] =
+    ["description", "minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength", "pattern"];
+const TOLD: [&str; 7] =
+    ["format", "enum", "default", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "uniqueItems"];
+
+/// Writing references out can multiply a schema, so it stops here. Deeper objects are given as JSON text, which repair reads.
+const MAX_SCHEMAS: usize = 600;
+const MAX_DEPTH: usize = 8;
+
+/// Gemini refuses an object without properties, so a tool without arguments has no parameters.
+pub(super) fn parameters(published: &Value, contract: &Contract) -> Option<Value> {
+    let mut writer = Writer { definitions: &published["$defs"], within: Vec::new(), written: 0 };
+    let mut root = writer.write(published, 0);
+    let properties = std::mem::take(root.get_mut("properties")?.as_object_mut()?);
+    root["properties"] =
+        properties.into_iter().map(|(name, schema)| (contract.identifier(&name).to_owned(), schema)).collect();
+    for name in root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
+        *name = contract.identifier(name.as_str()?).into();
+    }
+    Some(root)
+}
+
+struct Writer<'a> {
+    definitions: &'a Value,
+    /// The definitions that are being written out.
+    within: Vec<&'a str>,
+    written: usize,
+}
+
+/// A schema with all that it inherits.
+#[derive(Default)]
+struct Merged<'a> {
+    keywords: Map<String, Value>,
+    properties: Vec<(&'a String, &'a Value)>,
+    required: Vec<&'a Value>,
+    items: Option<&'a Value>,
+    branches: Vec<&'a Value>,
+    is_recursive: bool,
+}
+
+impl<'a> Writer<'a> {
+    fn write(&mut self, source: &'a Value, depth: usize) -> Value {
+        let (outer, mut merged) = (self.within.len(), Merged::default());
+        self.written += 1;
+        self.merge(source, &mut merged, outer);
+        let may_descend = depth == 0 || (!merged.is_recursive && depth < MAX_DEPTH && self.written < MAX_SCHEMAS);
+        let (nulls, branches): (Vec<&Value>, Vec<&Value>) =
+            merged.branches.iter().partition(|branch| branch["type"] == "null");
+        let types: Vec<&str> = match merged.keywords.get("type") {
+            Some(Value::Array(types)) => types.iter().filter_map(Value::as_str).collect(),
+            other => other.and_then(Value::as_str).into_iter().collect(),
+        };
+        let kind = types.iter().copied().find(|kind| *kind != "null");
+        let as_text = |what: &str| json!({ "type": "string", "description": format!("{what}, written as JSON text.") });
+        let mut schema = match kind {
+            _ if may_descend && !merged.properties.is_empty() && (branches.is_empty() || depth == 0) => {
+                self.object(&merged, depth)
+            }
+            _ if may_descend && merged.properties.is_empty() && branches.len() == 1 => {
+                self.write(branches[0], depth + 1)
+            }
+            None | Some("object") if may_descend && merged.properties.is_empty() && !branches.is_empty() => {
+                json!({ "anyOf": branches.iter().map(|branch| self.write(branch, depth + 1)).collect::<Vec<_>>() })
+            }
+            Some("array") if may_descend => {
+                json!({ "type": "array", "items": self.write(merged.items.unwrap_or(&Value::Null), depth + 1) })
+            }
+            Some("array") => as_text("A list"),
+            Some("object") => as_text("An object"),
+            None if !merged.properties.is_empty() => as_text("An object"),
+            kind => json!({ "type": kind.unwrap_or("string") }),
+        };
+        if !nulls.is_empty() || types.contains(&"null") {
+            schema["nullable"] = true.into();
+        }
+        add_limits(&mut schema, merged.keywords);
+        self.within.truncate(outer);
+        schema
+    }
+
+    fn object(&mut self, merged: &Merged<'a>, depth: usize) -> Value {
+        let properties: Map<String, Value> = merged
+            .properties
+            .iter()
+            .map(|(name, property)| ((*name).clone(), self.write(property, depth + 1)))
+            .collect();
+        let required: Vec<&String> =
+            properties.keys().filter(|name| merged.required.iter().any(|required| required == name)).collect();
+        let mut schema = json!({ "type": "object", "required": required });
+        schema["properties"] = properties.into();
+        schema
+    }
+
+    /// `outer` counts the definitions that were entered before this schema was.
+    fn merge(&mut self, source: &'a Value, merged: &mut Merged<'a>, outer: usize) {
+        let list = |keyword: &str| source[keyword].as_array().into_iter().flatten();
+        for keyword in KEPT.into_iter().chain(TOLD).chain(["type"]) {
+            source
+                .get(keyword)
+                .into_iter()
+                .for_each(|value| _ = merged.keywords.entry(keyword).or_insert_with(|| value.clone()));
+        }
+        source.get("const").into_iter().for_each(|only| _ = merged.keywords.insert("enum".to_owned(), json!([only])));
+        let inherited = merged.properties.len();
+        for (name, property) in source["properties"].as_object().into_iter().flatten() {
+            if merged.properties[..inherited].iter().all(|(other, _)| *other != name) {
+                merged.properties.push((name, property));
+            }
+        }
+        merged.required.extend(list("required"));
+        merged.items = merged.items.or(source.get("items"));
+        merged.branches.extend(list("anyOf").chain(list("oneOf")));
+        list("allOf").for_each(|part| self.merge(part, merged, outer));
+        if let Some(name) = Schema::reference(source).filter(|name| !self.within[outer..].contains(name)) {
+            merged.is_recursive |= self.within.contains(&name);
+            self.within.push(name);
+            self.merge(&self.definitions[name], merged, outer);
+        }
+    }
+}
+
+fn add_limits(schema: &mut Value, mut keywords: Map<String, Value>) {
+    let choices = keywords
+        .get("enum")
+        .and_then(Value::as_array)
+        .map(|all| all.iter().filter(|choice| !choice.is_null()).cloned().collect::<Vec<_>>());
+    if let Some(choices) = choices.filter(|choices| {
+        schema["type"] == "string"
+            && !choices.is_empty()
+            && choices.iter().all(|choice| choice.is_string() && choice != "")
+    }) {
+        schema["enum"] = choices.into();
+        keywords.shift_remove("enum");
+    }
+    let own = [keywords.shift_remove("description"), schema.get("description").cloned()];
+    let mut sentences: Vec<String> = own.iter().flatten().map(reach_core::json::plain).collect();
+    for (keyword, value) in keywords.into_iter().filter(|(keyword, _)| keyword != "type") {
+        let suits = match keyword.as_str() {
+            "minimum" | "maximum" => schema["type"] == "integer" || schema["type"] == "number",
+            "minItems" | "maxItems" => schema["type"] == "array",
+            keyword => KEPT.contains(&keyword) && schema["type"] == "string",
+        };
+        if suits { schema[keyword] = value } else { sentences.push(format!("({keyword}: {value})")) }
+    }
+    if !sentences.is_empty() {
+        schema["description"] = sentences.join(" ").into();
+    }
+}

@@ -1,0 +1,65 @@
+//! Reads what a caller sends, within the limits.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::http::StatusCode;
+use http_body_util::BodyExt;
+use reach_catalog::{Limits, document};
+use reach_core::json;
+use reach_core::text::{bytes, duration};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use crate::problem::Problem;
+
+const BODY_TIME: Duration = Duration::from_secs(30);
+
+/// Many clients read no answer until they have sent everything, so an oversized body is drained for this long.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+
+pub(crate) async fn body(mut body: Body, limits: Limits) -> Result<Vec<u8>, Problem> {
+    let mut received = Vec::new();
+    let fits = |received: &[u8], body: &Body| {
+        body.size_hint().lower().saturating_add(received.len() as u64) <= limits.request as u64
+    };
+    let receive = async {
+        while fits(&received, &body)
+            && let Some(frame) = body.frame().await
+        {
+            let frame = frame.map_err(|error| Problem::bad_request(format!("The body broke off: {error}.")))?;
+            received.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        }
+        Ok::<_, Problem>(())
+    };
+    let too_slow = |_| {
+        Problem::new(StatusCode::REQUEST_TIMEOUT, format!("The body did not arrive within {}.", duration(BODY_TIME)))
+    };
+    timeout(BODY_TIME, receive).await.map_err(too_slow)??;
+    if fits(&received, &body) {
+        return Ok(received);
+    }
+    tokio::spawn(timeout(DRAIN_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    Err(too_large(limits))
+}
+
+pub(crate) fn too_large(limits: Limits) -> Problem {
+    let detail = format!("The request is larger than the limit of {} (`limits.request`).", bytes(limits.request));
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+}
+
+pub(crate) fn json(bytes: &[u8], limits: Limits) -> Result<Value, Problem> {
+    let too_deep = || {
+        Problem::bad_request(format!(
+            "The request is nested deeper than the limit of {} (`limits.depth`).",
+            limits.depth
+        ))
+    };
+    let text = document::decode(bytes).map_err(|_| Problem::bad_request("The request is not UTF-8 text."))?;
+    match serde_json::from_str(&text) {
+        Ok(value) if json::depth(&value) > limits.depth => Err(too_deep()),
+        Ok(value) => Ok(value),
+        Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
+        Err(error) => Err(Problem::bad_request(format!("The request is not valid JSON: {error}."))),
+    }
+}

@@ -1,0 +1,135 @@
+//! MCP without sessions, in revision 2026-07-28 and in the revisions that open with a handshake.
+
+pub(crate) mod http;
+mod message;
+mod results;
+mod stdio;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reach_catalog::Caller;
+use reach_core::{ActionRequest, Code, names};
+use reach_engine::{Engine, View, Viewer};
+use reach_policy::Access;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use http::routing_headers;
+use message::{Fault, HANDSHAKE_VERSIONS, Request, versions};
+pub use stdio::{relay_stdio, serve_stdio};
+
+use crate::Format;
+use crate::context::Envelope;
+
+const INSTRUCTIONS: &str = "A result that is an error says what to do next. A call that is pending has not run: \
+    do not repeat it, but tell the user and follow it with get_call.";
+
+/// How long a client may keep a list. The catalog changes only with a restart.
+const LIST_TTL_MS: u64 = 60_000;
+
+/// Below the 60 s after which common clients give up.
+const MAX_WAIT_SECONDS: u64 = 50;
+
+/// One request's circumstances.
+struct Conversation<'a> {
+    engine: &'a Arc<Engine>,
+    caller: &'a Arc<Caller>,
+    envelope: Envelope,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GetCall {
+    call_id: String,
+    wait_seconds: Option<u64>,
+    path: Option<String>,
+    offset: Option<usize>,
+}
+
+impl Conversation<'_> {
+    async fn answer(&self, request: &Request) -> Result<Value, Fault> {
+        let capabilities = json!({ "tools": {} });
+        let server = json!({ "name": "agent-reach", "version": env!("CARGO_PKG_VERSION") });
+        let mut result = match (request.method.as_str(), request.is_current) {
+            ("initialize", false) => {
+                let version = HANDSHAKE_VERSIONS
+                    .into_iter()
+                    .find(|version| request.params["protocolVersion"] == *version)
+                    .unwrap_or(HANDSHAKE_VERSIONS[0]);
+                json!({ "protocolVersion": version, "capabilities": capabilities, "serverInfo": server, "instructions": INSTRUCTIONS })
+            }
+            ("ping", false) => json!({}),
+            ("server/discover", true) => {
+                json!({ "supportedVersions": versions(), "capabilities": capabilities, "instructions": INSTRUCTIONS })
+            }
+            ("tools/list", _) => self.list(request)?,
+            ("tools/call", _) => self.call(request).await?,
+            _ => return Err(Fault::unknown_method(request)),
+        };
+        if request.is_current {
+            result["resultType"] = json!("complete");
+            result["_meta"]["io.modelcontextprotocol/serverInfo"] = server;
+            if request.method != "tools/call" {
+                (result["ttlMs"], result["cacheScope"]) = (json!(LIST_TTL_MS), json!("private"));
+            }
+        }
+        Ok(result)
+    }
+
+    fn list(&self, request: &Request) -> Result<Value, Fault> {
+        let context = self.envelope.over(request.context()?);
+        let access = Access::new(self.caller, &context).map_err(|failure| Fault::invalid_params(failure.message))?;
+        let tools =
+            self.engine.catalog().tools().filter(|tool| access.may_call(tool)).map(|tool| Format::Mcp.describe(tool));
+        Ok(Value::from_iter([("tools", tools.chain([get_call_tool()]).collect::<Value>())]))
+    }
+
+    async fn call(&self, request: &Request) -> Result<Value, Fault> {
+        let name = request.params["name"]
+            .as_str()
+            .ok_or_else(|| Fault::invalid_params("`name` must be the name of a tool."))?;
+        let (arguments, context) = (request.params["arguments"].clone(), request.context()?);
+        if name == names::GET_CALL {
+            return Ok(self.get_call(arguments, &self.envelope.over(context)).await.unwrap_or_else(results::refusal));
+        }
+        let action = ActionRequest {
+            tool: name.to_owned(),
+            arguments,
+            idempotency_key: request.idempotency_key()?,
+            context: Some(context),
+        };
+        let result = self.engine.call(self.caller, self.envelope.around(action)).await;
+        match &result.error {
+            Some(error) if error.code == Code::ToolNotAvailable => Err(Fault {
+                data: Some(json!({ "code": error.code, "call_id": result.call_id })),
+                ..Fault::invalid_params(format!("{} {}", error.message, error.suggestion))
+            }),
+            _ => Ok(results::of(result, self.engine.catalog().tool(name).and_then(|tool| tool.returns.as_ref()))),
+        }
+    }
+
+    async fn get_call(&self, arguments: Value, context: &reach_core::Context) -> Result<Value, String> {
+        let asked: GetCall =
+            serde_json::from_value(arguments).map_err(|error| format!("The arguments do not fit: {error}."))?;
+        let wait = Duration::from_secs(asked.wait_seconds.unwrap_or(0).min(MAX_WAIT_SECONDS));
+        let view = View { path: asked.path.unwrap_or_default(), offset: asked.offset.unwrap_or(0), whole: false };
+        let result = self.engine.get(Viewer::Caller(self.caller, context), &asked.call_id, wait, &view).await;
+        Ok(results::of(result.map_err(|error| error.to_string())?, None))
+    }
+}
+
+fn get_call_tool() -> Value {
+    let properties = json!({
+        "call_id": { "type": "string", "description": "The id that the earlier result gave." },
+        "wait_seconds": { "type": "integer", "minimum": 0, "maximum": MAX_WAIT_SECONDS, "description": "How long to wait for a pending call to end." },
+        "path": { "type": "string", "description": "A `path` from a trimmed result's `omitted`." },
+        "offset": { "type": "integer", "minimum": 0, "description": "The `offset` that goes with that path." },
+    });
+    json!({
+        "name": names::GET_CALL,
+        "description": "Use when: an earlier call is pending, or its result was trimmed.\nGives that call's result, and never runs it again.",
+        "inputSchema": { "type": "object", "properties": properties, "required": ["call_id"], "additionalProperties": false },
+        "annotations": { "readOnlyHint": true, "destructiveHint": false, "idempotentHint": true, "openWorldHint": false },
+    })
+}

@@ -1,0 +1,75 @@
+//! MCP over Streamable HTTP. Every answer is plain JSON.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use super::Conversation;
+use super::message::{Fault, Request, VERSION_KEY, id_of, response};
+use crate::context::Envelope;
+use crate::http::{Authenticated, Shared};
+use crate::input;
+use crate::problem::Problem;
+
+const VERSION: &str = "MCP-Protocol-Version";
+const METHOD: &str = "Mcp-Method";
+const NAME: &str = "Mcp-Name";
+
+pub(crate) async fn post(
+    State(engine): Shared,
+    Authenticated(caller): Authenticated,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Problem> {
+    let limits = engine.catalog().settings.limits;
+    let conversation = Conversation { engine: &engine, caller: &caller, envelope: Envelope::read(&headers)? };
+    let message = input::json(&input::body(body, limits).await?, limits).map_err(Fault::unreadable);
+    let id = message.as_ref().map(id_of).unwrap_or_default();
+    let answer = match message.and_then(|message| read(message, &headers)) {
+        Ok(Some(request)) => conversation.answer(&request).await,
+        Ok(None) => return Ok(StatusCode::ACCEPTED.into_response()),
+        Err(fault) => Err(fault),
+    };
+    let status = answer.as_ref().map_or_else(|fault| fault.status, |_| StatusCode::OK);
+    Ok((status, Json(response(id, answer))).into_response())
+}
+
+/// The headers that must go with `message` in revision 2026-07-28.
+pub fn routing_headers(message: &Value) -> Vec<(&'static str, String)> {
+    let encode = |text: &str| match text.chars().all(|c| c.is_ascii_graphic()) && !text.starts_with("=?base64?") {
+        true => text.to_owned(),
+        false => format!("=?base64?{}?=", BASE64_STANDARD.encode(text)),
+    };
+    let headers = routing(message["method"].as_str().unwrap_or_default(), &message["params"]);
+    headers.into_iter().map(|(name, value)| (name, encode(value))).collect()
+}
+
+fn routing<'a>(method: &'a str, params: &'a Value) -> Vec<(&'static str, &'a str)> {
+    let Some(version) = params["_meta"][VERSION_KEY].as_str() else { return Vec::new() };
+    let name = params["name"].as_str().filter(|_| method == "tools/call").map(|name| (NAME, name));
+    [(VERSION, version), (METHOD, method)].into_iter().chain(name).collect()
+}
+
+/// A proxy may route or authorize by the headers, so they must not differ from the body.
+fn read(message: Value, headers: &HeaderMap) -> Result<Option<Request>, Fault> {
+    let Some(request) = Request::read(message, header(headers, VERSION).as_deref())? else { return Ok(None) };
+    let wrong = routing(&request.method, &request.params)
+        .into_iter()
+        .find(|(name, value)| header(headers, name).as_deref() != Some(value));
+    match wrong.filter(|_| request.is_current).map(|(name, _)| name) {
+        Some(name) => Err(Fault::header_mismatch(name)),
+        None => Ok(Some(request)),
+    }
+}
+
+fn header(headers: &HeaderMap, name: &str) -> Option<String> {
+    let text = headers.get(name)?.to_str().ok()?.trim();
+    match text.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
+        None => Some(text.to_owned()),
+    }
+}

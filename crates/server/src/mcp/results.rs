@@ -1,0 +1,80 @@
+//! An `ActionResult` as the result of `tools/call`.
+//!
+//! All that is no success is an error in text and `_meta`: some clients check `structuredContent`
+//! against the output schema even then.
+
+use reach_catalog::Returns;
+use reach_core::json::plain;
+use reach_core::{ActionResult, Status, names};
+use serde_json::{Map, Value, json};
+
+const RESULT_KEY: &str = "io.agent-reach/result";
+
+pub(super) fn of(mut result: ActionResult, returns: Option<&Returns>) -> Value {
+    let data = result.data.take();
+    let mut about = json!(result);
+    about.as_object_mut().map(|members| members.shift_remove("data"));
+    let mut answer = json!({ "content": [], "isError": result.status != Status::Success });
+    if result.status != Status::Success {
+        let mut told = pick(&about, &["status", "call_id", "error", "approval", "questions", "repairs", "replayed"]);
+        told.extend(next_step(&result).map(|step| ("suggestion".to_owned(), step.into())));
+        answer["content"] = json!([text(Value::Object(told).to_string())]);
+    } else {
+        let remarks = pick(&about, &["note", "trimmed", "repairs", "replayed"]);
+        let remark = (!remarks.is_empty())
+            .then(|| text(Value::Object(pick(&about, &["call_id"]).into_iter().chain(remarks).collect()).to_string()));
+        answer["content"] = [content(&data, &result)].into_iter().chain(remark).collect();
+        structured(data, &result, returns).into_iter().for_each(|structured| answer["structuredContent"] = structured);
+    }
+    answer["_meta"][RESULT_KEY] = about;
+    answer
+}
+
+pub(super) fn refusal(message: String) -> Value {
+    json!({ "content": [text(message)], "isError": true })
+}
+
+fn content(data: &Value, result: &ActionResult) -> Value {
+    let Some(media_type) = &result.media_type else { return text(plain(data)) };
+    match media_type.split('/').next() {
+        Some(kind @ ("image" | "audio")) => json!({ "type": kind, "data": data, "mimeType": media_type }),
+        _ => {
+            json!({ "type": "resource", "resource": { "uri": format!("reach://calls/{}", result.call_id), "mimeType": media_type, "blob": data } })
+        }
+    }
+}
+
+/// Some clients show a model nothing but this, so a result that needs its remarks has none unless a schema demands it.
+fn structured(data: Value, result: &ActionResult, returns: Option<&Returns>) -> Option<Value> {
+    let is_whole_json = result.trimmed.is_none() && result.media_type.is_none();
+    match returns.filter(|returns| returns.published) {
+        Some(returns) if is_whole_json && returns.validator.first_fault(&data).is_none() => {
+            Some(Value::from_iter([("result", data)]))
+        }
+        Some(_) if result.media_type.is_some() => Some(json!({})),
+        Some(_) => Some(Value::from_iter([("unchecked", data)])),
+        None if !is_whole_json || result.note.is_some() || data.is_string() => None,
+        None if data.is_object() => Some(data),
+        None => Some(Value::from_iter([("result", data)])),
+    }
+}
+
+fn next_step(result: &ActionResult) -> Option<String> {
+    let state = if result.approval.is_some() {
+        "Nothing has been sent: the call waits for a person's approval. Tell the user."
+    } else {
+        "The call is still running."
+    };
+    (result.status == Status::Pending)
+        .then(|| format!("{state} Do not repeat it; {} gives its result.", names::GET_CALL))
+}
+
+/// Those of `keys` that have something to say.
+fn pick(about: &Value, keys: &[&str]) -> Map<String, Value> {
+    let says_something = |value: &&Value| !value.is_null() && **value != false && **value != json!([]);
+    keys.iter().filter_map(|key| Some(((*key).to_owned(), about.get(key).filter(says_something)?.clone()))).collect()
+}
+
+fn text(text: String) -> Value {
+    Value::from_iter([("type", Value::from("text")), ("text", text.into())])
+}

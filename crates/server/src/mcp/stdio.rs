@@ -1,0 +1,118 @@
+//! MCP over stdio: one message per line, and nothing else on stdout.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use reach_catalog::{Caller, Limits};
+use reach_engine::Engine;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::Conversation;
+use super::message::{Fault, Request, id_of, response};
+use crate::context::Envelope;
+use crate::input;
+
+/// Past this many open requests, no more are read until one is answered.
+const MAX_OPEN: usize = 256;
+
+/// Answers as `caller` until stdin closes and the open requests are answered.
+pub async fn serve_stdio(engine: Arc<Engine>, caller: Arc<Caller>) -> io::Result<()> {
+    let limits = engine.catalog().settings.limits;
+    let answer = move |message: Value| {
+        let (engine, caller) = (engine.clone(), caller.clone());
+        async move {
+            let (id, conversation) =
+                (id_of(&message), Conversation { engine: &engine, caller: &caller, envelope: Envelope::default() });
+            let answer = match Request::read(message, None).transpose()? {
+                Ok(request) => conversation.answer(&request).await,
+                Err(fault) => Err(fault),
+            };
+            Some(response(id, answer))
+        }
+    };
+    exchange_lines(limits, answer).await
+}
+
+/// Hands each message to `forward`, which gives the answer if there is one, or says why it could not.
+pub async fn relay_stdio<F>(forward: impl Fn(Value) -> F) -> io::Result<()>
+where
+    F: Future<Output = Result<Option<Value>, String>> + Send + 'static,
+{
+    // The gateway at the other end applies its own limits.
+    let limits = Limits { request: 256 << 20, depth: usize::MAX, ..Limits::default() };
+    let answer = |message: Value| {
+        let (id, forwarded) = (id_of(&message), forward(message));
+        async move {
+            match forwarded.await {
+                // A gateway that could not read the request does not know its id, but the client is waiting on it.
+                Ok(answer) => answer.map(|mut answer| {
+                    answer.get_mut("id").into_iter().for_each(|unknown| *unknown = id.clone());
+                    answer
+                }),
+                Err(why) => (!id.is_null()).then(|| response(id, Err(Fault::internal(why)))),
+            }
+        }
+    };
+    exchange_lines(limits, answer).await
+}
+
+async fn exchange_lines<F>(limits: Limits, answer: impl Fn(Value) -> F) -> io::Result<()>
+where
+    F: Future<Output = Option<Value>> + Send + 'static,
+{
+    let (answers, outbox) = mpsc::channel(MAX_OPEN);
+    let read = async move {
+        let (mut stdin, mut tasks, mut open) =
+            (BufReader::new(tokio::io::stdin()), JoinSet::new(), HashMap::<String, AbortHandle>::new());
+        while let Some(line) = read_line(&mut stdin, limits.request).await? {
+            let message = match line {
+                _ if line.len() > limits.request => Err(input::too_large(limits)),
+                _ if line.trim_ascii().is_empty() => continue,
+                _ => input::json(&line, limits),
+            };
+            while tasks.try_join_next().is_some() || (tasks.len() >= MAX_OPEN && tasks.join_next().await.is_some()) {}
+            open.retain(|_, task| !task.is_finished());
+            match message {
+                Ok(message) => {
+                    // Only the answer is dropped: a call that has begun still runs to its end and is recorded.
+                    if message["method"] == "notifications/cancelled" {
+                        open.remove(&message["params"]["requestId"].to_string()).inspect(|task| task.abort());
+                    }
+                    let (id, answer, answers) = (id_of(&message).to_string(), answer(message), answers.clone());
+                    open.insert(id, tasks.spawn(async move { answers.send(answer.await?).await.ok() }));
+                }
+                Err(problem) => _ = answers.send(response(Value::Null, Err(Fault::unreadable(problem)))).await,
+            }
+        }
+        while tasks.join_next().await.is_some() {}
+        Ok(())
+    };
+    tokio::try_join!(read, write_lines(outbox)).map(drop)
+}
+
+/// The next line, or just over `limit` bytes of it if it is longer.
+async fn read_line(stdin: &mut BufReader<Stdin>, limit: usize) -> io::Result<Option<Vec<u8>>> {
+    let (mut line, mut rest) = (Vec::new(), Vec::new());
+    let portion = limit as u64 + 1;
+    stdin.take(portion).read_until(b'\n', &mut line).await?;
+    if line.pop_if(|last| *last == b'\n').is_some() {
+        return Ok(Some(line));
+    }
+    while stdin.take(portion).read_until(b'\n', &mut rest).await? > 0 && !rest.ends_with(b"\n") {
+        rest.clear();
+    }
+    Ok(Some(line).filter(|line| !line.is_empty()))
+}
+
+async fn write_lines(mut outbox: mpsc::Receiver<Value>) -> io::Result<()> {
+    let mut stdout = tokio::io::stdout();
+    while let Some(answer) = outbox.recv().await {
+        stdout.write_all(format!("{answer}\n").as_bytes()).await?;
+        stdout.flush().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! Calls and the audit log in one SQLite file, which several processes share.
+//!
+//! This crate knows nothing of the pipeline.
+
+mod migrations;
+mod sqlite;
+mod worker;
+
+pub use sqlite::Sqlite;

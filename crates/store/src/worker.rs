@@ -1,0 +1,93 @@
+//! A thread that owns one SQLite connection, since SQLite blocks.
+
+use reach_core::StoreError;
+use rusqlite::Connection;
+use tokio::sync::{mpsc, oneshot};
+
+const QUEUE: usize = 1024;
+
+/// Does its work, and returns the means to answer once the commit's fate is known.
+type Job = Box<dyn FnOnce(Result<&Connection, StoreError>) -> Done + Send>;
+
+struct Done {
+    succeeded: bool,
+    answer: Box<dyn FnOnce(Result<(), StoreError>)>,
+}
+
+pub(crate) struct Worker(mpsc::Sender<Job>);
+
+impl Worker {
+    /// Runs each job by itself, outside a transaction.
+    pub(crate) fn reader(connection: Connection) -> Result<Self, StoreError> {
+        Self::spawn("store-reader", move |jobs| {
+            for job in jobs {
+                (job(Ok(&connection)).answer)(Ok(()));
+            }
+        })
+    }
+
+    /// Commits the jobs that are waiting as one group, so that they share a flush to disk.
+    pub(crate) fn writer(connection: Connection) -> Result<Self, StoreError> {
+        Self::spawn("store-writer", move |jobs| commit_together(&connection, jobs))
+    }
+
+    fn spawn(name: &str, run: impl Fn(Vec<Job>) + Send + 'static) -> Result<Self, StoreError> {
+        let (sender, mut receiver) = mpsc::channel(QUEUE);
+        let serve = move || {
+            let mut jobs = Vec::new();
+            while receiver.blocking_recv_many(&mut jobs, QUEUE) > 0 {
+                run(std::mem::take(&mut jobs));
+            }
+        };
+        std::thread::Builder::new().name(name.to_owned()).spawn(serve).map_err(failed)?;
+        Ok(Self(sender))
+    }
+
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let job: Job = Box::new(move |connection| {
+            let result = connection.and_then(|connection| work(connection).map_err(failed));
+            Done {
+                succeeded: result.is_ok(),
+                answer: Box::new(move |committed| drop(reply.send(result.and_then(|value| committed.map(|()| value))))),
+            }
+        });
+        self.0.send(job).await.map_err(|_| stopped())?;
+        answer.await.map_err(|_| stopped())?
+    }
+}
+
+fn commit_together(connection: &Connection, jobs: Vec<Job>) {
+    let execute = |sql: &str| connection.prepare_cached(sql).and_then(|mut s| s.execute([])).map(drop).map_err(failed);
+    let mut group = execute("BEGIN IMMEDIATE");
+    let mut answers = Vec::with_capacity(jobs.len());
+    for job in jobs {
+        // The savepoint lets one job fail alone. After a fault that ends the whole transaction,
+        // such as a full disk, returning to it fails, and so does the group.
+        group = group.and_then(|()| execute("SAVEPOINT job"));
+        let done = job(group.clone().map(|()| connection));
+        if !done.succeeded {
+            group = group.and_then(|()| execute("ROLLBACK TO job"));
+        }
+        group = group.and_then(|()| execute("RELEASE job"));
+        answers.push(done.answer);
+    }
+    group = group.and_then(|()| execute("COMMIT"));
+    if !connection.is_autocommit() {
+        group = execute("ROLLBACK").and(group);
+    }
+    for answer in answers {
+        answer(group.clone());
+    }
+}
+
+pub(crate) fn failed(error: impl std::fmt::Display) -> StoreError {
+    StoreError(error.to_string())
+}
+
+fn stopped() -> StoreError {
+    StoreError("the store's thread has stopped".to_owned())
+}
