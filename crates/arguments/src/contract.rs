@@ -8,6 +8,7 @@ use reach_core::text::nearest;
 use reach_core::{Arguments, Context, Question, Repair, Schema, Unsendable, names};
 use serde_json::{Value, json};
 
+use crate::convert::{has_outsized, only_reading};
 use crate::dates::Moment;
 use crate::formats::Format;
 use crate::path::{Path, Step};
@@ -113,6 +114,12 @@ impl Contract {
         let names = self.names_of(argument)?;
         let earlier = self.rules.0.iter().position(|(other, _)| *other == names).map(|at| self.rules.0.remove(at).1);
         rule.default = rule.default.or(earlier.and_then(|earlier| earlier.default));
+        // The settings give the meant value as a key, which is always text.
+        let (shape, moment) = (members_of(self.shape_of(&names)), Moment { now: Timestamp::UNIX_EPOCH, zone: None });
+        let shape = if shape.branches.is_empty() { self.shape_of(&names) } else { shape };
+        for (_, meant) in rule.aliases.iter_mut().filter(|(_, meant)| !shape.fits(meant)) {
+            only_reading(meant, &shape, &moment).into_iter().for_each(|(reading, _)| *meant = reading);
+        }
         self.install(names.clone(), rule.clone());
         self.check_rule(&names, &rule)
     }
@@ -152,18 +159,18 @@ impl Contract {
         let mut repairer = Repairer { rules: &self.rules, moment: &moment, repairs: Vec::new() };
 
         self.rename(&mut value, &mut questions);
-        let mut valid = self.rules.0.is_empty() && !has_point(&value) && validator.accepts(&value);
-        if !valid {
+        let is_final =
+            self.rules.0.is_empty() && !has_point(&value) && !has_outsized(&value) && validator.accepts(&value);
+        if !is_final {
             repairer.repair(&mut value, &Shape::root(self.offered(), &self.keywords), &Path::default());
             // The arguments may have come as JSON text, whose names can be seen only now.
             if self.rename(&mut value, &mut questions) {
                 repairer.repair(&mut value, &Shape::root(self.offered(), &self.keywords), &Path::default());
             }
             self.complete(&mut value, circumstances, &mut repairer, &mut questions)?;
-            valid = validator.accepts(&value);
-        }
-        if !valid {
-            questions.explain(validator, &value);
+            if !questions.outsized_numbers(&value, &Path::default(), &value) && !validator.accepts(&value) {
+                questions.explain(validator, &value);
+            }
         }
         if let Value::Object(arguments) = &value {
             check(arguments).into_iter().for_each(|fault| questions.unsendable(fault, &value));

@@ -10,8 +10,8 @@ use crate::shape::Shape;
 /// JSON inside text escapes the limit on the request's depth, so it has its own.
 const MAX_TEXT_DEPTH: usize = 32;
 
-/// Whole numbers are not written out past this many digits.
-const MAX_DIGITS: i64 = 400;
+/// The longest number, written out. Comparing exactly takes time that grows faster than the length.
+pub(crate) const MAX_DIGITS: i64 = 400;
 
 /// Another reading of a value, and the reason to give for it.
 pub(crate) type Reading = (Value, &'static str);
@@ -94,4 +94,18 @@ pub(crate) fn whole_digits(number: &str) -> Option<String> {
     let trailing_zeros = (digits.len() - digits.trim_end_matches('0').len()) as i64;
     let zeros = exponent.parse::<i64>().ok()?.checked_add(trailing_zeros - fraction.len() as i64)?;
     (0..=MAX_DIGITS).contains(&zeros).then(|| format!("{sign}{significant}{}", "0".repeat(zeros as usize)))
+}
+
+/// Whether any number within `value` is longer than [`MAX_DIGITS`], or would be without its exponent.
+pub(crate) fn has_outsized(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            let (digits, exponent) = number.as_str().split_once(['e', 'E']).unwrap_or((number.as_str(), "0"));
+            digits.len() as i64 > MAX_DIGITS
+                || !exponent.parse().is_ok_and(|exponent| (-MAX_DIGITS..=MAX_DIGITS).contains(&exponent))
+        }
+        Value::Array(items) => items.iter().any(has_outsized),
+        Value::Object(members) => members.values().any(has_outsized),
+        _ => false,
+    }
 }

@@ -6,7 +6,7 @@ use reach_core::text::{clip, nearest};
 use reach_core::{Question, Schema, Unsendable, json};
 use serde_json::Value;
 
-use crate::convert::narrow;
+use crate::convert::{MAX_DIGITS, has_outsized, narrow};
 use crate::dates::{self, Meaning, Moment};
 use crate::path::{Path, Step};
 use crate::shape::Shape;
@@ -68,6 +68,25 @@ impl<'a> Questions<'a> {
         self.add(None, self.question(&path, problem, &Ask::Missing, &Value::Null));
     }
 
+    /// Asks about each number that is too long to be compared quickly, and says whether there is any.
+    pub(crate) fn outsized_numbers(&mut self, value: &Value, path: &Path, root: &Value) -> bool {
+        match value {
+            _ if !has_outsized(value) => return false,
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| _ = self.outsized_numbers(item, &path.with(Step::Index(index)), root)),
+            Value::Object(members) => {
+                members.iter().for_each(|(name, member)| _ = self.outsized_numbers(member, &path.child(name), root))
+            }
+            _ if self.asked.len() < MAX_QUESTIONS => {
+                self.wrong(path, format!("`{path}` has more than {MAX_DIGITS} digits."), root)
+            }
+            _ => {}
+        }
+        true
+    }
+
     pub(crate) fn must_be_object(&mut self, path: &Path) {
         self.add(None, self.question(path, format!("`{path}` must be an object."), &Ask::Missing, &Value::Null));
     }
@@ -75,8 +94,12 @@ impl<'a> Questions<'a> {
     pub(crate) fn unsendable(&mut self, fault: Unsendable, root: &Value) {
         let path = Path::default().child(&fault.argument);
         let given = quoted(&root[&fault.argument]);
-        let question =
-            self.question(&path, format!("`{path}` {}.", fault.problem), &Ask::Unusable { given: &given }, root);
+        let question = self.question(
+            &path,
+            format!("`{path}` cannot be sent: {}.", fault.problem),
+            &Ask::Unusable { given: &given },
+            root,
+        );
         self.add(Some(path), Question { accepts: fault.accepts, ..question });
     }
 

@@ -1,16 +1,22 @@
 //! JSON Schema validation, set up the same way everywhere: 2020-12, with formats, offline.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
 use jsonschema::{Draft, PatternOptions, ValidationError};
 use reach_core::Schema;
 use serde_json::{Value, json};
 
+use crate::convert::{has_outsized, whole_digits};
 use crate::formats::Format;
 
 /// Bounds the time that a pattern with look-around or back-references may take on one value.
 const BACKTRACK_LIMIT: usize = 100_000;
+
+/// OpenAPI's integer formats. A number past one would wrap round in some upstreams.
+const INTEGER_FORMATS: [(&str, RangeInclusive<i128>); 2] =
+    [("int32", i32::MIN as i128..=i32::MAX as i128), ("int64", i64::MIN as i128..=i64::MAX as i128)];
 
 /// A compiled schema.
 #[derive(Debug)]
@@ -24,6 +30,12 @@ impl Validator {
             .offline()
             .should_validate_formats(true)
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT));
+        for (name, range) in INTEGER_FORMATS {
+            let is_within = move |digits: String| digits.parse().is_ok_and(|number: i128| range.contains(&number));
+            options = options.with_number_format(name, move |number: &_| {
+                whole_digits(&ToString::to_string(number)).is_none_or(&is_within)
+            });
+        }
         let definitions = schema.get("$defs").and_then(Value::as_object).into_iter().flat_map(|defs| defs.values());
         for format in definitions.chain([schema]).flat_map(formats_within) {
             let for_numbers = format.clone();
@@ -38,6 +50,9 @@ impl Validator {
 
     /// The first way in which `value` strays from the schema, without quoting the value.
     pub fn first_fault(&self, value: &Value) -> Option<String> {
+        if has_outsized(value) {
+            return Some("a number is too long to be checked".to_owned());
+        }
         self.0.validate(value).err().map(|error| match error.instance_path().as_str() {
             "" => error.masked().to_string(),
             path => format!("at {path}, {}", error.masked()),
@@ -92,6 +107,9 @@ pub(crate) struct Keywords(Mutex<HashMap<(&'static str, String), Option<Validato
 
 impl Keywords {
     pub(crate) fn accept(&self, keyword: &'static str, wanted: &str, value: &Value) -> bool {
+        if value.is_number() && has_outsized(value) {
+            return true;
+        }
         let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let compile = || Validator::new(&json!({ keyword: wanted })).ok();
         compiled.entry((keyword, wanted.to_owned())).or_insert_with(compile).as_ref().is_none_or(|v| v.accepts(value))

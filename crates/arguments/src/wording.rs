@@ -140,6 +140,12 @@ fn forms(branch: &Shape<'_>, language: Language, with_items: bool) -> Vec<String
 fn noun(branch: &Shape<'_>, kind: &str, language: Language, with_items: bool) -> String {
     let (english, chinese) = match kind {
         "string" => ("text", "文本"),
+        "integer" if branch.keyword("format").is_some_and(|format| format == "int32") => {
+            ("a 32-bit whole number", "32 位整数")
+        }
+        "integer" if branch.keyword("format").is_some_and(|format| format == "int64") => {
+            ("a 64-bit whole number", "64 位整数")
+        }
         "integer" => ("a whole number", "整数"),
         "number" => ("a number", "数字"),
         "boolean" => ("true or false", "是（true）或否（false）"),

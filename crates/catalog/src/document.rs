@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::NonFiniteFloatPolicy;
+
+use crate::node::Node;
 
 /// The deepest nesting in a file; the JSON parser's own limit.
 const MAX_DEPTH: usize = 128;
@@ -59,10 +60,10 @@ pub fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
 /// The value in a JSON or YAML text.
 pub fn parse(text: &str) -> Result<Value, Unreadable> {
     // JSON is YAML, but its own parser is many times faster, and keeps every digit of a number.
-    serde_json::from_str(text).or_else(|_| parse_yaml(text))
+    serde_json::from_str(text).or_else(|_| Ok(parse_yaml(text)?.to_value()))
 }
 
-pub(crate) fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+pub(crate) fn parse_yaml(text: &str) -> Result<Node, Unreadable> {
     let events = 2 * text.len() + ALIASED_EVENTS;
     let options = serde_saphyr::options! {
         strict_booleans: true,
@@ -82,11 +83,13 @@ pub(crate) fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, Unreadabl
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| Unreadable {
+    let mut node: Node = serde_saphyr::from_str_with_options(text, options).map_err(|error| Unreadable {
         line: error.location().map(|location| location.line()),
         message: format!(
             "it is not valid YAML or JSON: {}",
             error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
         ),
-    })
+    })?;
+    node.restore_digits(text);
+    Ok(node)
 }

@@ -1,6 +1,7 @@
 //! A YAML file as a tree that remembers its lines.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Number, Value};
@@ -19,9 +20,33 @@ pub(crate) struct Child {
     pub(crate) key: Option<String>,
     pub(crate) line: u64,
     pub(crate) node: Node,
+    /// Where the value is written in the file.
+    bytes: Range<usize>,
+}
+
+impl Child {
+    fn new(key: Option<String>, line: u64, value: Spanned<Node>) -> Self {
+        let span = value.defined.span();
+        let (start, length) = (span.byte_offset().unwrap_or(0) as usize, span.byte_len().unwrap_or(0) as usize);
+        Self { key, line, node: value.value, bytes: start..start + length }
+    }
 }
 
 impl Node {
+    /// Gives each decimal the digits that it has in `source`, which the parser's floats have lost: `1.10` may be a version.
+    pub(crate) fn restore_digits(&mut self, source: &str) {
+        let (Self::List(children) | Self::Map(children)) = self else { return };
+        for Child { node, bytes, .. } in children {
+            match (node, source.get(bytes.clone())) {
+                (Self::Scalar(Value::Number(number)), Some(written)) if number.is_f64() => {
+                    let exact = written.parse::<Number>().ok().filter(|exact| exact.as_f64() == number.as_f64());
+                    exact.into_iter().for_each(|exact| *number = exact);
+                }
+                (node, _) => node.restore_digits(source),
+            }
+        }
+    }
+
     pub(crate) fn to_value(&self) -> Value {
         match self {
             Self::Scalar(value) => value.clone(),
@@ -83,15 +108,15 @@ impl<'de> Visitor<'de> for NodeVisitor {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = list.next_element::<Spanned<Node>>()? {
-            items.push(Child { key: None, line: item.defined.line(), node: item.value });
+            items.push(Child::new(None, item.defined.line(), item));
         }
         Ok(Node::List(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
         let mut members = Vec::new();
-        while let Some((key, node)) = map.next_entry::<Spanned<String>, Node>()? {
-            members.push(Child { key: Some(key.value), line: key.defined.line(), node });
+        while let Some((key, node)) = map.next_entry::<Spanned<String>, Spanned<Node>>()? {
+            members.push(Child::new(Some(key.value), key.defined.line(), node));
         }
         Ok(Node::Map(members))
     }

@@ -251,7 +251,7 @@ fn placeholder<'a>(route: &'a Route, name: &str) -> Option<&'a str> {
 
 /// Whether a `pair` that is written into the path gives the query parameter `name` its value.
 fn is_fixed(pair: &str, name: &str) -> bool {
-    pair.split('=').next() == Some(name) && !pair.contains('{')
+    !pair.is_empty() && pair.split('=').next() == Some(name) && !pair.contains('{')
 }
 
 /// A style that does not exist in `place` gives way to the default there.

@@ -149,7 +149,7 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
             files.insert((*name).clone(), Field { is_file: true, ..Field::default() });
         }
     }
-    let body = (!in_body.is_empty() || takes_others).then(|| Body {
+    let body = (!in_body.is_empty() || takes_others).then_some(Body {
         media_type,
         encoding,
         source,

@@ -16,7 +16,14 @@ pub(super) fn commonest<'a>(operations: &[&'a Operation]) -> &'a [Scheme] {
             None => counts.push((schemes, 1)),
         }
     }
-    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(schemes, _)| schemes).unwrap_or_default()
+    // Of two that do equally well, one secret is less to set than a name and a password.
+    let is_simple = |schemes: &[Scheme]| schemes.iter().all(|scheme| scheme.credential != Credential::Basic);
+    counts
+        .into_iter()
+        .rev()
+        .max_by_key(|(schemes, count)| (*count, is_simple(schemes)))
+        .map(|(schemes, _)| schemes)
+        .unwrap_or_default()
 }
 
 /// What an operation needs instead of the receptor's `shared` schemes, if they do not suit it.

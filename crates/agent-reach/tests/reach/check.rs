@@ -1,0 +1,158 @@
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn every_problem_is_reported_at_once_with_its_line_and_the_nearest_key() {
+    let project = Project::empty();
+    project.write(
+        "reach.yaml",
+        "version: 1
+listn: 127.0.0.1:7800
+agents:
+  bot:
+    key: hunter2
+    roles: [suport]
+roles:
+  support: { alow: ['*'], deny: [tickets__delte] }
+limits: { request: lots }
+",
+    );
+    project.write(
+        "receptors/tickets.yaml",
+        "id: tickets
+type: http
+base_url: tickets.example.com
+operations:
+  - id: delete
+    method: REMOVE
+    path: /tickets/{id}
+    levl: read
+    timeout: quick
+  - id: query
+    method: GET
+    path: /tickets/{id}
+    parameters:
+      properties:
+        id: { type: text, maxlength: 9 }
+",
+    );
+    project.write("receptors/broken.yaml", "id: broken\ntype: http\n  oops: [\n");
+    project.write("receptors/other.yml", "id: a__b\ntype: htp\n");
+    let report = project.run(&["check"]).failure();
+    for expected in [
+        "reach.yaml:2: error: unknown key `listn`; the nearest valid key is `listen`",
+        "reach.yaml:5: error: `key` must name where the secret is",
+        "reach.yaml:6: error: there is no role `suport`; the nearest is `support`",
+        "reach.yaml:8: error: unknown key `alow`; the nearest valid key is `allow`",
+        "reach.yaml:8: warning: `tickets__delte` matches no tool; the nearest is `tickets__delete`",
+        "reach.yaml:9: error: `request` must be a size",
+        "receptors/broken.yaml:3: error:",
+        "receptors/other.yml:1: error: `id` must be a letter",
+        "receptors/other.yml:2: error: `type` must be one of http, openapi",
+        "receptors/tickets.yaml:3: error: `base_url` must be a URL",
+        "receptors/tickets.yaml:6: error: `method` must be one of",
+        "receptors/tickets.yaml:8: error: unknown key `levl`; the nearest valid key is `level`",
+        "receptors/tickets.yaml:9: error: `timeout` must be one of fast",
+        "receptors/tickets.yaml:15: error: \"text\" is none of string",
+        "receptors/tickets.yaml:15: error: unknown key `maxlength`; the nearest valid key is `maxLength`",
+        "Errors: 14. Warnings: 1.",
+    ] {
+        assert_says(&report, expected);
+    }
+    assert!(!report.contains("hunter2"));
+    assert_has(
+        &project.run(&["check", "--json"]).json()["problems"][0],
+        json!({ "file": "reach.yaml", "line": 2, "severity": "error" }),
+    );
+    assert_says(project.run(&["serve"]).failure(), "reach.yaml:2: error");
+}
+
+#[test]
+fn settings_that_contradict_each_other_are_errors() {
+    let cases = [
+        ("reach.yaml", "version: 1", "version: 2", "`version` must be 1"),
+        ("reach.yaml", "version: 1", "version: 1\nversion: 1", "duplicate"),
+        ("reach.yaml", "OUTSIDER_KEY", "PERSON_KEY", "`lead` has the same key as `outsider`"),
+        ("reach.yaml", "  lead:", "  agent:", "both an agent and a person"),
+        ("reach.yaml", "approve: ['*']", "admin: yes", "`admin` must be true or false"),
+        ("reach.yaml", "version: 1", "version: 1\ntimezone: Mars/Base", "IANA"),
+        ("receptors/api.yaml", "id: note", "id: get", "already called `api__get`"),
+        ("receptors/api.yaml", "id: note", "id: note, expose_as: get_call", "keeps the name"),
+        ("receptors/api.yaml", "{id}", "{ident}", "`ident` is not among the `parameters`; the nearest is `id`"),
+        ("receptors/api.yaml", "http://", "http://me:pw@", "must not hold a user name or password"),
+        ("receptors/api.yaml", "id: note", "id: note, in: { txt: query }", "the nearest is `text`"),
+        (
+            "receptors/api.yaml",
+            "id: refund",
+            "id: refund, arguments: { amont: { fixed: 1 } }",
+            "the nearest is `amount`",
+        ),
+        ("receptors/api.yaml", "id: refund", "id: refund, arguments: { amount: { default: many } }", "does not fit"),
+        ("receptors/api.yaml", "id: refund", "id: refund, result: { from: '$[' }", "no JSONPath"),
+        ("receptors/api.yaml", "required: [amount]", "required: [amont]", "`amont` is required, but"),
+        ("receptors/api.yaml", "text: {}", "text: { $ref: 'http://127.0.0.1/s.json' }", "`$ref` must be"),
+        ("receptors/api.yaml", "text: {}", "text: { pattern: '(' }", "("),
+        (
+            "receptors/api.yaml",
+            "text: {} }",
+            "text: { $ref: '#/$defs/a' } }, $defs: { a: { allOf: [{ $ref: '#/$defs/b' }] } }",
+            "`$ref` must be",
+        ),
+    ];
+    for (file, from, to, cause) in cases {
+        let project = Project::with_receptor(SHOP);
+        project.edit(file, from, to);
+        assert_says(project.run(&["check"]).failure(), cause);
+    }
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_tools() {
+    let project = Project::with_receptor(
+        &SHOP.replace("text: {}", "text: { enum: [no, on, 2024-01-05, '007'], description: 备注 }"),
+    );
+    let (clean, settings, tools) = (project.read("receptors/api.yaml"), project.read("reach.yaml"), project.tools());
+    assert_has(
+        &tools[1],
+        json!({ "inputSchema": { "properties": { "text": { "enum": ["no", "on", "2024-01-05", "007"] } } } }),
+    );
+    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let saves: [&dyn Fn(&str) -> Vec<u8>; 4] = [
+        &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
+        &|text| format!("---\n# A comment\n{}\n\n...\n", text.replace('\n', "  # another\n")).into(),
+        &|text| format!("x-shared: &shared {{ method: POST }}\n{}", text.replace("method: POST", "<<: *shared")).into(),
+        &utf16,
+    ];
+    project.write("receptors/._api.yaml", [0, 5, 22, 7, 0xff]);
+    for save in saves {
+        project.write("receptors/api.yaml", save(&clean));
+        project.write("reach.yaml", save(&settings));
+        assert_eq!(project.tools(), tools);
+    }
+    project.write("receptors/api.yaml", b"id: api\ndescription: \xb1\xb8\xd7\xa2\n");
+    assert_says(project.run(&["check"]).failure(), "not UTF-8");
+}
+
+#[test]
+fn files_past_a_limit_are_refused() {
+    let project = Project::with_receptor(SHOP).with_settings("limits: { document: 100 }\n");
+    assert_says(project.run(&["check"]).failure(), "limit of 100 bytes");
+
+    let level = |n: usize| format!("x-{n}: &l{n} [{}]\n", vec![format!("*l{}", n - 1); 9].join(", "));
+    project.write("reach.yaml", format!("x-0: &l0 [a]\n{}", (1..12).map(level).collect::<String>()));
+    assert_says(project.run(&["check"]).failure(), "reach.yaml");
+    project.write("reach.yaml", "[".repeat(100_000));
+    assert_says(project.run(&["check"]).failure(), "reach.yaml");
+}
+
+#[test]
+fn a_project_is_found_through_config() {
+    let (project, elsewhere) = (Project::with_receptor(SHOP), Project::empty());
+    assert_says(elsewhere.run(&["tools"]).failure(), "`reach init` starts a project");
+    let config = project.path("reach.yaml");
+    let tools = |caller| elsewhere.run(&["tools", "--config", config.to_str().unwrap(), "--as", caller]);
+    assert_says(tools("agent").ok().stdout, "api__refund  require-confirm");
+    assert!(!tools("outsider").ok().stdout.contains("api__"));
+    assert_says(tools("agnet").failure(), "the nearest is `agent`");
+}

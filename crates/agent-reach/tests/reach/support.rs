@@ -1,0 +1,49 @@
+//! A scratch project, the gateway that serves it, and an upstream that records what it is sent.
+
+mod gateway;
+mod project;
+mod upstream;
+
+pub(crate) use gateway::Gateway;
+pub(crate) use project::{AGENT, APPLICATION, OUTSIDER, PERSON, Project};
+use serde_json::{Value, json};
+pub(crate) use upstream::{Answer, Seen, Upstream};
+
+/// Asserts that `actual` has all that `expected` has. Objects may have more members; lists may not have more items.
+#[track_caller]
+pub(crate) fn assert_has(actual: &Value, expected: Value) {
+    fn has(actual: &Value, expected: &Value) -> bool {
+        match (actual, expected) {
+            (Value::Object(_), Value::Object(members)) => members.iter().all(|(key, member)| has(&actual[key], member)),
+            (Value::Array(all), Value::Array(items)) => {
+                all.len() == items.len() && all.iter().zip(items).all(|(a, b)| has(a, b))
+            }
+            _ => actual == expected,
+        }
+    }
+    assert!(has(actual, &expected), "expected {expected}\n  within {actual}");
+}
+
+#[track_caller]
+pub(crate) fn assert_says(text: impl std::fmt::Display, phrase: &str) {
+    assert!(text.to_string().contains(phrase), "expected {phrase:?}\n  within {text}");
+}
+
+/// An OpenAPI 3.0 document with these paths, and any other keys in `rest`.
+pub(crate) fn document(paths: Value, rest: Value) -> Value {
+    let mut document = json!({ "openapi": "3.0.3", "info": { "title": "Test", "version": "1" }, "paths": paths });
+    document.as_object_mut().unwrap().extend(rest.as_object().cloned().unwrap_or_default());
+    document
+}
+
+pub(crate) fn json_body(schema: Value) -> Value {
+    json!({ "required": true, "content": { "application/json": { "schema": schema } } })
+}
+
+/// The operations of a small receptor with one tool at each level.
+pub(crate) const SHOP: &str = "
+operations:
+  - { id: get, method: GET, path: '/orders/{id}', parameters: { properties: { id: { type: string } } } }
+  - { id: note, method: POST, path: /notes, level: execute, parameters: { properties: { text: {} } } }
+  - { id: refund, method: POST, path: /refunds, parameters: { required: [amount], properties: { amount: { type: integer } } } }
+";
