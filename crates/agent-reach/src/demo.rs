@@ -8,18 +8,30 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::Result;
-use reach_catalog::{Catalog, Level, key_digest};
+use reach_catalog::{Catalog, Level, Limits, key_digest};
 use reach_engine::Engine;
 use reach_links::openapi::{Filters, Import};
+use reach_outbound::Network;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
 use crate::commands::init::{self, Keys};
-use crate::commands::serve::{listen, stop_signal};
+use crate::commands::serve::listen;
 use crate::output::{show, show_json};
-use crate::project::{Project, Warnings};
+use crate::project::Project;
+use crate::reload::Reloader;
+use crate::signals;
 use shop::Shop;
+
+const REFUND_POLICY: &str = r#"    lookups:
+      order: { tool: shop__get_order, arguments: { order_id: args.order_id } }
+    summary: "Refund {args.amount} for order {args.order_id} ({lookups.order.item}, paid {lookups.order.total})."
+    rules:
+      - name: within-the-price
+        when: args.amount > lookups.order.total
+        deny: "Order {args.order_id} cost {lookups.order.total}, so {args.amount} cannot be refunded."
+"#;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,11 +49,11 @@ pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
     let spec = format!("http://{}/openapi.yaml", shop_listener.local_addr()?);
     tokio::spawn(axum::serve(shop_listener, shop.router()).into_future());
 
-    let (folder, keys) = (tempfile::Builder::new().prefix("reach-demo-").tempdir()?, Keys::new()?);
-    let project = Project { config: folder.path().join("reach.yaml"), json: as_json };
+    let (folder, keys) = (tempfile::Builder::new().prefix("reach-demo-").tempdir()?, Keys::new());
+    let project = Project::new(folder.path().join("reach.yaml"), as_json);
     set_up(&project, spec, &keys, if args.serve { args.listen } else { any_port }).await?;
-    let mut catalog = project.catalog(Warnings::Show)?;
-    let (listener, interrupted) = (listen(&mut catalog).await?, stop_signal()?);
+    let (reloader, mut catalog) = Reloader::start(&project).await?;
+    let (listener, interrupted) = (listen(&mut catalog).await?, signals::catch()?);
 
     let work = async |engine: &Arc<Engine>| {
         let (done, stop) = oneshot::channel::<()>();
@@ -49,7 +61,7 @@ pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
         tour::give(engine, &project, &keys, &shop).await?;
         if args.serve {
             invite(&engine.catalog().settings.url(), &project, &keys)?;
-            interrupted.await;
+            reloader.during(engine, interrupted).await;
         } else if !as_json {
             show("\nNext: `reach demo --serve` for your own MCP client, or `reach init` for your own API.")?;
         }
@@ -83,11 +95,13 @@ roles:
         filters: Filters::default(),
         allow_url_refs: false,
         folder: Catalog::receptors_of(&project.config),
-        limit: Catalog::limits_in(&project.config).document,
+        limit: Limits::default().document,
+        network: Network::default(),
     })
     .await?;
     let edited = fs::read_to_string(&imported.file)?
         .replace("POST /tickets\n    level: require-confirm", "POST /tickets\n    level: execute")
+        .replace("POST /refunds\n", &format!("POST /refunds\n{REFUND_POLICY}"))
         .replace(
             "GET /orders\n",
             "GET /orders\n    arguments: { region: { aliases: { east_china: [华东, 华东区, East China] } } }\n",

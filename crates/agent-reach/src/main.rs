@@ -2,8 +2,11 @@
 
 mod commands;
 mod demo;
+mod flags;
 mod output;
 mod project;
+mod reload;
+mod signals;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -15,7 +18,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::commands::{approvals, audit, call, check, init, mcp, serve, tools};
+use crate::commands::{approvals, audit, call, check, init, key, mcp, pause, secret, serve, tools};
 use crate::project::Project;
 
 /// Compiling a schema recurses along its references, and large APIs have long chains of them. Unused stack costs nothing.
@@ -41,7 +44,7 @@ enum Command {
     Demo(demo::Args),
     /// Turn an API's document into tools, and start a project if there is none
     Init(init::Args),
-    /// Report every problem in the project's settings
+    /// Report every problem in the project's settings, and run its policy cases
     Check,
     /// Serve REST and MCP
     Serve,
@@ -50,10 +53,18 @@ enum Command {
     /// List the tools
     Tools(tools::Args),
     /// Call one tool
-    Call(call::Args),
+    Call(Box<call::Args>),
     /// List, show and decide the calls that wait for a person
     Approvals(approvals::Args),
-    /// Read the record of calls
+    /// Make, list, rotate and revoke callers' keys
+    Key(key::Args),
+    /// Keep secrets in the encrypted store
+    Secret(secret::Args),
+    /// Stop a tool, a receptor or an agent at once
+    Pause(pause::PauseArgs),
+    /// End a pause
+    Resume(pause::ResumeArgs),
+    /// Read and verify the record of calls
     Audit(audit::Args),
 }
 
@@ -63,7 +74,7 @@ fn main() -> ExitCode {
     let own_crates = Targets::new().with_target("reach", LevelFilter::INFO);
     tracing_subscriber::registry().with(log).with(own_crates).init();
 
-    match run_to_end(command, Project { config, json }) {
+    match run_to_end(command, Project::new(config, json)) {
         Ok(code) => code,
         // Whoever read the output, such as `head`, has seen enough.
         Err(error)
@@ -90,12 +101,16 @@ async fn run(command: Command, project: Project) -> Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args, project.json).await?,
         Command::Init(args) => init::run(args, &project).await?,
-        Command::Check => return check::run(&project),
+        Command::Check => return check::run(&project).await,
         Command::Serve => serve::run(&project).await?,
         Command::Mcp(args) => mcp::run(args, &project).await?,
-        Command::Tools(args) => tools::run(&args, &project)?,
-        Command::Call(args) => return call::run(args, &project).await,
+        Command::Tools(args) => tools::run(&args, &project).await?,
+        Command::Call(args) => return call::run(*args, &project).await,
         Command::Approvals(args) => return approvals::run(args, &project).await,
+        Command::Key(args) => key::run(args, &project).await?,
+        Command::Secret(args) => secret::run(args, &project).await?,
+        Command::Pause(args) => pause::pause(args, &project).await?,
+        Command::Resume(args) => pause::resume(args, &project).await?,
         Command::Audit(args) => audit::run(args, &project).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,12 +1,12 @@
 //! The project folder that a command works in.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, bail};
-use reach_catalog::{Caller, Catalog, Loaded, Severity};
+use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, StoredSecrets};
 use reach_core::text::nearest;
-use reach_core::{Store, SystemClock};
+use reach_core::{FactKind, Store, SystemClock};
 use reach_engine::Engine;
 use reach_store::Sqlite;
 
@@ -15,11 +15,13 @@ use crate::output;
 const STATE_FOLDER: &str = ".reach";
 
 pub(crate) const KEY_VARIABLE: &str = "REACH_KEY";
+pub(crate) const MASTER_KEY_VARIABLE: &str = "REACH_MASTER_KEY";
 
 pub(crate) struct Project {
     pub(crate) config: PathBuf,
     /// Whether output is for scripts.
     pub(crate) json: bool,
+    store: OnceLock<Arc<dyn Store>>,
 }
 
 /// Whether a command passes on warnings, which those who only look at the record have no use for.
@@ -30,21 +32,60 @@ pub(crate) enum Warnings {
 }
 
 impl Project {
-    pub(crate) fn load(&self) -> Result<Loaded> {
-        self.must_exist()?;
-        Ok(Catalog::load(&self.config, reach_links::TYPES))
+    pub(crate) fn new(config: PathBuf, json: bool) -> Self {
+        Self { config, json, store: OnceLock::new() }
     }
 
-    pub(crate) fn catalog(&self, warnings: Warnings) -> Result<Catalog> {
-        let Loaded { catalog, problems } = self.load()?;
-        let shown = problems.iter().filter(|problem| warnings == Warnings::Show || problem.severity == Severity::Error);
-        shown.for_each(output::tell);
-        catalog.context("the project's settings have errors")
+    /// Settings can be checked, and tools listed, by somebody who cannot unlock the store.
+    pub(crate) async fn load(&self) -> Result<Loaded> {
+        self.must_exist()?;
+        let secrets =
+            self.secrets().await.inspect_err(|error| tracing::warn!("going on without the stored secrets: {error}"));
+        self.load_with(secrets.unwrap_or_default()).await
+    }
+
+    pub(crate) async fn load_with(&self, secrets: StoredSecrets) -> Result<Loaded> {
+        let config = self.config.clone();
+        let mut loaded =
+            tokio::task::spawn_blocking(move || Catalog::load(&config, reach_links::TYPES, &secrets)).await?;
+        let tls = loaded.catalog.as_ref().and_then(|catalog| catalog.settings.tls.as_ref());
+        if let Some(Err(why)) = tls.map(reach_server::check_tls) {
+            let (file, message) =
+                (self.config.file_name().unwrap_or_default().into(), format!("`tls` cannot be used: {why}"));
+            loaded.problems.push(Problem { file, line: None, severity: Severity::Error, message });
+            loaded.catalog = None;
+        }
+        Ok(loaded)
+    }
+
+    pub(crate) async fn catalog(&self, warnings: Warnings) -> Result<Catalog> {
+        sound(self.load().await?, warnings)
+    }
+
+    /// The server settings, whatever else is wrong with the project, and even if there is none yet.
+    pub(crate) async fn settings(&self) -> Settings {
+        Catalog::settings_in(&self.config, &self.secrets().await.unwrap_or_default())
+    }
+
+    pub(crate) async fn secrets(&self) -> Result<StoredSecrets> {
+        if self.store.get().is_none() && !Sqlite::exists(&self.state_folder()) {
+            return Ok(StoredSecrets::new());
+        }
+        let stored = self.store()?.facts(FactKind::Secret).await?;
+        stored.iter().map(|secret| Ok((secret.name.clone(), secret.read::<String>()?.into()))).collect()
     }
 
     pub(crate) fn store(&self) -> Result<Arc<dyn Store>> {
+        if let Some(store) = self.store.get() {
+            return Ok(store.clone());
+        }
         self.must_exist()?;
-        Ok(Arc::new(Sqlite::open(&Catalog::folder_of(&self.config).join(STATE_FOLDER))?))
+        let store = Arc::new(Sqlite::open(&self.state_folder(), variable(MASTER_KEY_VARIABLE).as_deref())?);
+        Ok(self.store.get_or_init(|| store).clone())
+    }
+
+    pub(crate) fn state_folder(&self) -> PathBuf {
+        Catalog::folder_of(&self.config).join(STATE_FOLDER)
     }
 
     /// Runs `work` with an engine, and then lets its calls end and its record be written, whatever came of the work.
@@ -59,7 +100,14 @@ impl Project {
         done
     }
 
-    fn must_exist(&self) -> Result<()> {
+    pub(crate) fn must_exist(&self) -> Result<()> {
+        if self.config.is_dir() {
+            bail!(
+                "{} is a folder; --config takes the settings file, such as {}",
+                self.config.display(),
+                self.config.join("reach.yaml").display()
+            );
+        }
         if !self.config.exists() {
             bail!(
                 "there is no {}; `reach init` starts a project, and --config names one elsewhere",
@@ -68,6 +116,14 @@ impl Project {
         }
         Ok(())
     }
+}
+
+/// The catalog, after its problems have been told.
+pub(crate) fn sound(loaded: Loaded, warnings: Warnings) -> Result<Catalog> {
+    let shown =
+        loaded.problems.iter().filter(|problem| warnings == Warnings::Show || problem.severity == Severity::Error);
+    shown.for_each(output::tell);
+    loaded.catalog.context("the project's settings have errors")
 }
 
 /// The caller that `--as` names.
@@ -83,6 +139,9 @@ pub(crate) fn caller_named(catalog: &Catalog, name: &str) -> Result<Arc<Caller>>
 
 /// The key in the environment. `whose` says what it should be.
 pub(crate) fn key(whose: &str) -> Result<String> {
-    let key = std::env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-    key.with_context(|| format!("set {KEY_VARIABLE} to {whose} key"))
+    variable(KEY_VARIABLE).with_context(|| format!("set {KEY_VARIABLE} to {whose} key"))
+}
+
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

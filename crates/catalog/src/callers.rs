@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use reach_core::FieldNames;
 use reach_core::text::nearest;
 use secrecy::ExposeSecret;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
 
@@ -22,8 +24,39 @@ pub struct Caller {
     pub roles: Vec<Arc<Role>>,
     /// Whether the caller may say who its user is.
     pub may_name_users: bool,
-    pub(crate) key_digest: Option<String>,
+    /// Whether it may pass on its user's answer to a held call.
+    pub may_relay_confirmation: bool,
+    /// The user and their attributes, if a token vouches for them.
+    pub identity: Option<(String, Map<String, Value>)>,
+    /// The digest of its key in the settings.
+    pub key_digest: Option<String>,
 }
+
+impl Caller {
+    pub(crate) fn without_rights(name: String, kind: CallerKind) -> Self {
+        Self {
+            name,
+            kind,
+            roles: Vec::new(),
+            may_name_users: false,
+            may_relay_confirmation: false,
+            identity: None,
+            key_digest: None,
+        }
+    }
+
+    /// The names of its roles.
+    pub fn role_names(&self) -> Vec<String> {
+        self.roles.iter().map(|role| role.name.clone()).collect()
+    }
+
+    /// Whether a role makes it an admin.
+    pub fn is_admin(&self) -> bool {
+        self.roles.iter().any(|role| role.admin)
+    }
+}
+
+pub(crate) type Roles = BTreeMap<String, Arc<Role>>;
 
 /// Only a person can decide a held call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,6 +80,10 @@ pub struct Role {
     pub approve: Patterns,
     /// Whether it may read every call and the audit log.
     pub admin: bool,
+    /// The fields that are removed from the results of some tools.
+    pub hide: Vec<(Patterns, FieldNames)>,
+    /// The fields whose values are masked there.
+    pub mask: Vec<(Patterns, FieldNames)>,
 }
 
 /// Tool names, in which `*` stands for any text.
@@ -64,18 +101,12 @@ impl Patterns {
         self.0.iter().any(|pattern| pattern.matches(name))
     }
 
-    fn read(items: &[Setting<'_>], tool_names: &[String]) -> Self {
-        let read = |item: &Setting<'_>| {
-            let text = item.text()?;
-            let pattern = WildMatch::new(text);
-            if text != "*" && !tool_names.iter().any(|name| pattern.matches(name)) {
-                let nearest = nearest(text, tool_names.iter().map(String::as_str));
-                let hint = nearest.map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
-                item.warn(format!("`{text}` matches no tool{hint}"));
-            }
-            Some(pattern)
-        };
-        Self(items.iter().filter_map(read).collect())
+    pub(crate) fn read(items: &[Setting<'_>], tool_names: &[String]) -> Self {
+        Self(items.iter().filter_map(|item| Some(pattern(item.text()?, item, tool_names))).collect())
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
     }
 }
 
@@ -84,13 +115,24 @@ pub fn key_digest(key: &str) -> String {
     hex::encode(Sha256::digest(key))
 }
 
-pub(crate) fn read_callers(root: &Fields<'_>, tool_names: &[String], secrets: &Secrets<'_>) -> Vec<Arc<Caller>> {
-    let roles = root.entries("roles").into_iter().map(|role| (role.name(), Arc::new(read_role(role, tool_names))));
-    let roles: BTreeMap<_, _> = roles.collect();
+pub(crate) fn read_roles(root: &Fields<'_>, tool_names: &[String]) -> Roles {
+    root.entries("roles")
+        .into_iter()
+        .map(|role| (role.name().to_owned(), Arc::new(read_role(role, tool_names))))
+        .collect()
+}
+
+pub(crate) fn named_role(item: &Setting<'_>, roles: &Roles) -> Option<Arc<Role>> {
+    let name = item.text()?;
+    let hint = || nearest(name, roles.keys().map(String::as_str)).map(|near| format!("; the nearest is `{near}`"));
+    roles.get(name).cloned().or_else(|| item.error(format!("there is no role `{name}`{}", hint().unwrap_or_default())))
+}
+
+pub(crate) fn read_callers(root: &Fields<'_>, roles: &Roles, secrets: &Secrets<'_>) -> Vec<Arc<Caller>> {
     let mut callers: Vec<Arc<Caller>> = Vec::new();
     for (section, kind) in [("agents", CallerKind::Agent), ("people", CallerKind::Person)] {
         for entry in root.entries(section) {
-            let Some(caller) = read_caller(entry, kind, &roles, secrets) else { continue };
+            let Some(caller) = read_caller(entry, kind, roles, secrets) else { continue };
             for other in &callers {
                 if other.name == caller.name {
                     entry.error::<()>(format!("`{}` is the name of both an agent and a person", caller.name));
@@ -104,40 +146,50 @@ pub(crate) fn read_callers(root: &Fields<'_>, tool_names: &[String], secrets: &S
     callers
 }
 
+fn pattern(text: &str, place: &Setting<'_>, tool_names: &[String]) -> WildMatch {
+    let pattern = WildMatch::new(text);
+    if text != "*" && !tool_names.iter().any(|name| pattern.matches(name)) {
+        let nearest = nearest(text, tool_names.iter().map(String::as_str));
+        let hint = nearest.map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
+        place.warn(format!("`{text}` matches no tool{hint}"));
+    }
+    pattern
+}
+
 fn read_role(entry: Setting<'_>, tool_names: &[String]) -> Role {
     let name = entry.name().to_owned();
     let Some(fields) = entry.fields() else { return Role { name, ..Role::default() } };
     let [allow, deny, approve] = ["allow", "deny", "approve"].map(|key| Patterns::read(&fields.list(key), tool_names));
+    let of_tools = |entry: &Setting<'_>| {
+        let names = entry.list().iter().filter_map(Setting::text).map(str::to_owned).collect();
+        (Patterns(vec![pattern(entry.name(), entry, tool_names)]), FieldNames(names))
+    };
+    let [hide, mask] = ["hide", "mask"].map(|key| fields.entries(key).iter().map(of_tools).collect());
     let admin = fields.boolean("admin").unwrap_or(false);
     fields.finish();
-    Role { name, allow, deny, approve, admin }
+    Role { name, allow, deny, approve, admin, hide, mask }
 }
 
-fn read_caller(
-    entry: Setting<'_>,
-    kind: CallerKind,
-    roles: &BTreeMap<&str, Arc<Role>>,
-    secrets: &Secrets<'_>,
-) -> Option<Caller> {
+fn read_caller(entry: Setting<'_>, kind: CallerKind, roles: &Roles, secrets: &Secrets<'_>) -> Option<Caller> {
     let fields = entry.fields()?;
-    let role = |item: &Setting<'_>| {
-        let name = item.text()?;
-        let hint = || nearest(name, roles.keys().copied()).map(|near| format!("; the nearest is `{near}`"));
-        roles
-            .get(name)
-            .cloned()
-            .or_else(|| item.error(format!("there is no role `{name}`{}", hint().unwrap_or_default())))
-    };
     let rights = if kind == CallerKind::Agent { fields.list("may") } else { Vec::new() };
+    let rights: Vec<&str> = rights
+        .iter()
+        .filter_map(|right| right.choice(&["name_users", "relay_confirmation"].map(|right| (right, right))))
+        .collect();
     let caller = Caller {
-        name: entry.name().to_owned(),
-        kind,
-        roles: fields.list("roles").iter().filter_map(role).collect(),
-        may_name_users: rights.iter().filter_map(|right| right.choice(&[("name_users", ())])).count() > 0,
-        key_digest: fields.require("key").and_then(|key| read_key(key, entry.name(), secrets)),
+        roles: fields.list("roles").iter().filter_map(|role| named_role(role, roles)).collect(),
+        may_name_users: rights.contains(&"name_users"),
+        may_relay_confirmation: rights.contains(&"relay_confirmation"),
+        key_digest: fields.get("key").and_then(|key| read_key(key, entry.name(), secrets)),
+        ..Caller::without_rights(entry.name().to_owned(), kind)
     };
     fields.finish();
-    Some(caller)
+    if caller.name.contains('/') {
+        entry.error("a `/` in a name is kept for the holders of tokens")
+    } else {
+        Some(caller)
+    }
 }
 
 fn read_key(key: Setting<'_>, caller: &str, secrets: &Secrets<'_>) -> Option<String> {

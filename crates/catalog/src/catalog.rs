@@ -5,21 +5,34 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use crate::callers::read_callers;
+use reach_core::FieldNames;
+
+use crate::callers::{Roles, read_callers, read_roles};
+use crate::chains::Chains;
+use crate::issuers::read_issuers;
 use crate::node::Node;
 use crate::problem::Report;
 use crate::receptor::Compiler;
+use crate::scenes::read_scenes;
 use crate::secret::Secrets;
-use crate::{Caller, Limits, Problem, ReceptorType, Setting, Settings, Severity, Tool, document, key_digest};
+use crate::{
+    Caller, Case, Fields, Issuer, Limits, Patterns, Problem, ReceptorType, Setting, Settings, Severity, StoredSecrets,
+    Tool, document, safeguards,
+};
 
 const RECEPTORS: &str = "receptors";
+const CASES: &str = "cases";
 
 /// The settings, callers and tools of one project.
 pub struct Catalog {
-    /// The project folder.
-    pub folder: PathBuf,
     /// How the gateway runs.
     pub settings: Settings,
+    /// Whose JWTs are accepted.
+    pub issuers: Vec<Issuer>,
+    /// The fields that any tool marks as sensitive, for calls of a tool that does not exist.
+    pub sensitive: FieldNames,
+    roles: Roles,
+    scenes: BTreeMap<String, Patterns>,
     callers: Vec<Arc<Caller>>,
     callers_by_key: HashMap<String, Arc<Caller>>,
     tools: BTreeMap<String, Arc<Tool>>,
@@ -31,49 +44,79 @@ pub struct Loaded {
     pub catalog: Option<Catalog>,
     /// Every problem, by file and line.
     pub problems: Vec<Problem>,
+    /// Every file and folder on which the catalog depends.
+    pub sources: Vec<PathBuf>,
 }
 
 impl Catalog {
     /// Reads the settings file `config` and the receptors beside it.
-    pub fn load(config: &Path, types: &[&dyn ReceptorType]) -> Loaded {
+    pub fn load(config: &Path, types: &[&dyn ReceptorType], stored: &StoredSecrets) -> Loaded {
         let folder = Self::folder_of(config);
-        let report = Report::new(config.strip_prefix(folder).unwrap_or(config));
+        let (report, secrets) =
+            (Report::new(config.strip_prefix(folder).unwrap_or(config)), Secrets::new(folder, stored));
         let node = read_file(config, Limits::default().document, &report);
+        // The receptors are checked even if the settings cannot be read at all.
         let root = node.as_ref().and_then(|node| Setting::root(node, &report).fields());
-        let settings = root.as_ref().map(Settings::read);
+        let (settings, chains) = root.as_ref().map(|root| Settings::read(root, &secrets)).unzip();
+        let root = root.unwrap_or_else(|| Fields::none(Setting::root(&Node::EMPTY, &report)));
+        let chains = Chains::read(&chains.unwrap_or_default(), &root);
 
-        let secrets = Secrets::new(folder);
-        let limits = settings.as_ref().map_or_else(Limits::default, |settings| settings.limits);
-        let mut compiler =
-            Compiler { types, limits, secrets: &secrets, receptors: [].into(), names: [].into(), tools: Vec::new() };
-        let receptor_problems = compile_receptors(folder, &mut compiler);
+        let mut compiler = Compiler::new(types, settings.as_ref(), &secrets, &chains);
+        let receptors = folder.join(RECEPTORS);
+        let (files, mut problems) =
+            each_file(folder, RECEPTORS, compiler.limits.document, |root| _ = compiler.add(root, &receptors));
+        let (names, mut tools) = compiler.finish();
 
-        let mut names: Vec<String> = compiler.names.into_iter().collect();
-        names.sort();
-        let callers = root.as_ref().map(|root| read_callers(root, &names, &secrets)).unwrap_or_default();
-        root.inspect(|root| root.finish());
+        let roles = read_roles(&root, &names);
+        let (callers, issuers, scenes) =
+            (read_callers(&root, &roles, &secrets), read_issuers(&root, &roles), read_scenes(&root, &names));
+        safeguards::add_project_rules(&root, &chains, &names, &mut tools);
+        root.finish();
+        problems.splice(..0, report.take());
+        problems.extend(safeguards::cross_check(&tools, &roles.values().cloned().collect::<Vec<_>>()));
 
-        let problems: Vec<Problem> = report.take().into_iter().chain(receptor_problems).collect();
         let sound = problems.iter().all(|problem| problem.severity == Severity::Warning);
+        let sensitive: std::collections::BTreeSet<&String> =
+            tools.iter().flat_map(|tool| &tool.safeguards.sensitive.0).collect();
+        let sensitive = FieldNames(sensitive.into_iter().cloned().collect());
         let catalog = settings.filter(|_| sound).map(|settings| Self {
-            folder: folder.to_owned(),
             settings,
+            issuers,
+            sensitive,
+            roles,
+            scenes,
             callers_by_key: callers
                 .iter()
                 .filter_map(|caller| Some((caller.key_digest.clone()?, caller.clone())))
                 .collect(),
             callers,
-            tools: compiler.tools.into_iter().map(|tool| (tool.name.clone(), Arc::new(tool))).collect(),
+            tools: tools.into_iter().map(|tool| (tool.name.clone(), Arc::new(tool))).collect(),
         });
-        Loaded { catalog, problems }
+        Loaded {
+            catalog,
+            problems,
+            sources: [config.to_owned(), receptors].into_iter().chain(files).chain(secrets.files.take()).collect(),
+        }
     }
 
-    /// The limits in the settings file `config`, for work that must go on whatever else is wrong with the project.
-    pub fn limits_in(config: &Path) -> Limits {
+    /// The server settings in `config`, for work that must go on whatever else is wrong with the project.
+    pub fn settings_in(config: &Path, stored: &StoredSecrets) -> Settings {
         let report = Report::new(config);
-        let node = read_file(config, Limits::default().document, &report);
-        let root = node.as_ref().and_then(|node| Setting::root(node, &report).fields());
-        root.map_or_else(Limits::default, |root| Settings::read(&root).limits)
+        let node = read_file(config, Limits::default().document, &report).unwrap_or(Node::EMPTY);
+        let root = Setting::root(&node, &report);
+        Settings::read(
+            &root.fields().unwrap_or_else(|| Fields::none(root)),
+            &Secrets::new(Self::folder_of(config), stored),
+        )
+        .0
+    }
+
+    /// The policy cases beside `config`, and what is wrong with their files.
+    pub fn cases_of(config: &Path) -> (Vec<Case>, Vec<Problem>) {
+        let mut cases = Vec::new();
+        let read = |root: Setting<'_>| cases.extend(root.list().into_iter().filter_map(Case::read));
+        let (_, problems) = each_file(Self::folder_of(config), CASES, Limits::default().document, read);
+        (cases, problems)
     }
 
     /// The project folder that holds the settings file `config`.
@@ -87,8 +130,8 @@ impl Catalog {
     }
 
     /// The tool that is offered as `name`.
-    pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
-        self.tools.get(name)
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.get(name).map(AsRef::as_ref)
     }
 
     /// Every tool, in the order of their names.
@@ -96,43 +139,64 @@ impl Catalog {
         self.tools.values()
     }
 
-    /// Every agent and person.
+    /// The tools of the scene called `name`.
+    pub fn scene(&self, name: &str) -> Option<&Patterns> {
+        self.scenes.get(name)
+    }
+
+    /// Every agent and person that the settings name.
     pub fn callers(&self) -> &[Arc<Caller>] {
         &self.callers
     }
 
-    /// The agent or person called `name`.
+    /// The agent or person called `name` in the settings.
     pub fn caller(&self, name: &str) -> Option<&Arc<Caller>> {
         self.callers.iter().find(|caller| caller.name == name)
     }
 
-    /// The holder of `key`. Digests are compared, so the time taken says nothing about any key.
-    pub fn authenticate(&self, key: &str) -> Option<&Arc<Caller>> {
-        self.callers_by_key.get(&key_digest(key))
+    /// The caller whose key in the settings has this digest.
+    pub fn key_holder(&self, digest: &str) -> Option<&Arc<Caller>> {
+        self.callers_by_key.get(digest)
+    }
+
+    /// Somebody who acted earlier, with the rights that they have today. A token is not kept, so
+    /// its holder has what is left of the `roles` that it gave.
+    pub fn recall(&self, name: &str, roles: &[String]) -> Option<Arc<Caller>> {
+        let Some((issuer, _)) = name.split_once('/') else { return self.caller(name).cloned() };
+        let kind = self.issuers.iter().find(|known| known.name == issuer)?.kind;
+        let roles = roles.iter().filter_map(|role| self.roles.get(role).cloned()).collect();
+        Some(Arc::new(Caller { roles, may_name_users: true, ..Caller::without_rights(name.to_owned(), kind) }))
     }
 }
 
-fn compile_receptors(project: &Path, compiler: &mut Compiler<'_>) -> Vec<Problem> {
-    let folder = project.join(RECEPTORS);
-    let files = match receptor_files(&folder) {
+/// Reads each YAML file in a subfolder of the project, and gives the files and their problems.
+fn each_file(
+    project: &Path,
+    subfolder: &str,
+    limit: usize,
+    mut read: impl FnMut(Setting<'_>),
+) -> (Vec<PathBuf>, Vec<Problem>) {
+    let files = match yaml_files(&project.join(subfolder)) {
         Ok(files) => files,
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         Err(error) => {
             let message = format!("the folder cannot be read: {error}");
-            return vec![Problem { file: RECEPTORS.into(), line: None, severity: Severity::Error, message }];
+            return (
+                Vec::new(),
+                vec![Problem { file: subfolder.into(), line: None, severity: Severity::Error, message }],
+            );
         }
     };
-    let compile = |file: PathBuf| {
-        let report = Report::new(file.strip_prefix(project).unwrap_or(&file));
-        if let Some(node) = read_file(&file, compiler.limits.document, &report) {
-            compiler.add(Setting::root(&node, &report), &folder);
-        }
+    let check = |file: &PathBuf| {
+        let report = Report::new(file.strip_prefix(project).unwrap_or(file));
+        read_file(file, limit, &report).inspect(|node| read(Setting::root(node, &report)));
         report.take()
     };
-    files.into_iter().flat_map(compile).collect()
+    let problems = files.iter().flat_map(check).collect();
+    (files, problems)
 }
 
-fn receptor_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+fn yaml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     // Editors and file managers leave hidden companions beside a file.
     let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));

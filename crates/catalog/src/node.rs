@@ -33,6 +33,8 @@ impl Child {
 }
 
 impl Node {
+    pub(crate) const EMPTY: Self = Self::Scalar(Value::Null);
+
     /// Gives each decimal the digits that it has in `source`, which the parser's floats have lost: `1.10` may be a version.
     pub(crate) fn restore_digits(&mut self, source: &str) {
         let (Self::List(children) | Self::Map(children)) = self else { return };

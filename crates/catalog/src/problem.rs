@@ -41,6 +41,26 @@ impl fmt::Display for Problem {
     }
 }
 
+/// A line of a file, for a fault that can be found only later.
+#[derive(Debug, Clone)]
+pub struct Place {
+    file: PathBuf,
+    line: u64,
+}
+
+impl Place {
+    /// A problem at this line.
+    pub fn problem(&self, severity: Severity, message: String) -> Problem {
+        Problem { file: self.file.clone(), line: Some(self.line), severity, message }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.file.display(), self.line)
+    }
+}
+
 /// Gathers the problems of one file.
 #[derive(Debug)]
 pub(crate) struct Report {
@@ -51,6 +71,10 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn new(file: &Path) -> Self {
         Self { file: file.to_owned(), problems: RefCell::default() }
+    }
+
+    pub(crate) fn place(&self, line: u64) -> Place {
+        Place { file: self.file.clone(), line }
     }
 
     pub(crate) fn add(&self, severity: Severity, line: Option<u64>, message: String) {

@@ -51,11 +51,7 @@ impl Projection {
 
 impl Pick {
     fn read(setting: Setting<'_>) -> Option<Self> {
-        let text = setting.text()?;
-        let text = if text.starts_with('$') { text.to_owned() } else { format!("$.{text}") };
-        let path = JsonPath::parse(&text)
-            .map_err(|fault| setting.error::<()>(format!("`{text}` is no JSONPath: {fault}")))
-            .ok()?;
+        let (path, text) = (setting.json_path()?, setting.text()?);
         let outside_quotes: String = text.split(['\'', '"']).step_by(2).collect();
         Some(Self { path, plural: outside_quotes.contains(['*', '?', ':', ',']) || outside_quotes.contains("..") })
     }

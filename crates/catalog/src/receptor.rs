@@ -1,16 +1,19 @@
 //! Turns one receptor file into tools. What is particular to a protocol is left to its [`ReceptorType`].
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use reach_arguments::{Contract, Origin, Validator};
 use reach_core::{Link, Schema, names};
+use reach_outbound::Network;
 
 use crate::argument_rules::read_rule;
+use crate::chains::Chains;
+use crate::connections::read_network;
 use crate::secret::Secrets;
-use crate::{Fields, Level, Limits, Projection, Returns, Secret, Setting, Tool};
+use crate::{Fields, Level, Limits, Projection, Returns, Safeguards, Secret, Setting, Settings, Tool};
 
 const TIMEOUTS: [(&str, Duration); 3] =
     [("fast", Duration::from_secs(3)), ("medium", DEFAULT_TIMEOUT), ("slow", Duration::from_secs(60))];
@@ -35,11 +38,13 @@ pub struct Receptor<'a> {
     pub fields: &'a Fields<'a>,
     /// Its `operations`, if it has that key.
     pub operations: Option<Vec<Operation<'a>>>,
-    /// The folder that holds the file.
-    pub folder: &'a Path,
+    /// How connections to its upstream are made.
+    pub network: Network,
     /// The project's limits.
     pub limits: Limits,
+    folder: &'a Path,
     secrets: &'a Secrets<'a>,
+    roles: &'a Chains,
 }
 
 /// One item of a receptor's `operations`.
@@ -76,10 +81,18 @@ pub struct Definition {
 impl Receptor<'_> {
     /// The secret that `setting` names. One that is missing is a warning, and fails only the calls that need it.
     pub fn secret(&self, setting: Setting<'_>) -> Option<Secret> {
-        let source = Secrets::source(setting)?;
-        let secret = self.secrets.read(&source, self.id);
-        source.finish();
-        secret
+        self.secrets.optional(setting, self.id)
+    }
+
+    /// The path of a file that the receptor names. A change to that file counts as one to the settings.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.secrets.files.borrow_mut().push(self.folder.join(name));
+        self.folder.join(name)
+    }
+
+    /// Reports it if the key of `entry` is the name of no role.
+    pub fn check_role(&self, entry: Setting<'_>) {
+        self.roles.check_role(entry);
     }
 
     /// Whether any operation asks for the schema of its reply to be published.
@@ -90,8 +103,9 @@ impl Receptor<'_> {
 }
 
 /// The keys that can be set on a receptor and overridden per operation.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Default)]
 struct Policy {
+    safeguards: Safeguards,
     level: Option<Level>,
     write: Option<bool>,
     idempotent: Option<bool>,
@@ -100,8 +114,9 @@ struct Policy {
 }
 
 impl Policy {
-    fn overridden_by(self, fields: &Fields<'_>) -> Self {
+    fn overridden_by(&self, fields: &Fields<'_>, chains: &Chains) -> Self {
         Self {
+            safeguards: self.safeguards.extended_by(fields, chains),
             level: fields.get("level").and_then(|level| level.choice(&Level::NAMED)).or(self.level),
             write: fields
                 .get("effect")
@@ -116,31 +131,63 @@ impl Policy {
 
 /// Compiles receptor files one after another, keeping their names apart.
 pub(crate) struct Compiler<'a> {
-    pub(crate) types: &'a [&'a dyn ReceptorType],
+    types: &'a [&'a dyn ReceptorType],
     pub(crate) limits: Limits,
-    pub(crate) secrets: &'a Secrets<'a>,
-    pub(crate) receptors: HashSet<String>,
-    /// Both names of every operation, disabled ones too.
-    pub(crate) names: HashSet<String>,
-    pub(crate) tools: Vec<Tool>,
+    network: Network,
+    secrets: &'a Secrets<'a>,
+    chains: &'a Chains,
+    receptors: HashSet<String>,
+    names: HashSet<String>,
+    tools: Vec<Tool>,
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
+    pub(crate) fn new(
+        types: &'a [&'a dyn ReceptorType],
+        settings: Option<&Settings>,
+        secrets: &'a Secrets<'a>,
+        chains: &'a Chains,
+    ) -> Self {
+        let (limits, network) =
+            settings.map(|settings| (settings.limits, settings.network.clone())).unwrap_or_default();
+        Self {
+            types,
+            limits,
+            network,
+            secrets,
+            chains,
+            receptors: HashSet::new(),
+            names: HashSet::new(),
+            tools: Vec::new(),
+        }
+    }
+
+    /// Both names of every operation, disabled ones too, and the tools.
+    pub(crate) fn finish(self) -> (Vec<String>, Vec<Tool>) {
+        let mut names: Vec<String> = self.names.into_iter().collect();
+        names.sort();
+        (names, self.tools)
+    }
+
     pub(crate) fn add(&mut self, root: Setting<'_>, folder: &Path) -> Option<()> {
         let fields = root.fields()?;
         let id = fields.require("id").and_then(|id| self.read_id(id));
         let types: Vec<_> = self.types.iter().map(|kind| (kind.name(), *kind)).collect();
         let kind = fields.require("type")?.choice(&types)?;
-        let policy = Policy::default().overridden_by(&fields);
+        let policy = Policy::default().overridden_by(&fields, self.chains);
         let enabled = fields.boolean("enabled").unwrap_or(true);
         let operations = fields.get("operations").map(read_operations);
+        let id = id.unwrap_or("invalid");
+        let network = read_network(&fields, &self.network, self.secrets, id);
         let receptor = Receptor {
-            id: id.unwrap_or("invalid"),
+            id,
             fields: &fields,
             operations,
+            network,
             folder,
             limits: self.limits,
             secrets: self.secrets,
+            roles: self.chains,
         };
 
         let definitions = kind.define(&receptor);
@@ -149,14 +196,14 @@ impl Compiler<'_> {
         let Some(operations) = &receptor.operations else {
             for definition in definitions {
                 let id = definition.id.clone();
-                self.add_tool(receptor.id, &id, &unlisted, policy, Some(definition), enabled);
+                self.add_tool(receptor.id, &id, &unlisted, &policy, Some(definition), enabled);
             }
             return Some(());
         };
         let mut by_id: HashMap<String, Definition> =
             definitions.into_iter().map(|found| (found.id.clone(), found)).collect();
         for Operation { id, fields, enabled: own } in operations {
-            self.add_tool(receptor.id, id, fields, policy, by_id.remove(*id), enabled && *own);
+            self.add_tool(receptor.id, id, fields, &policy, by_id.remove(*id), enabled && *own);
             fields.finish();
         }
         Some(())
@@ -165,6 +212,7 @@ impl Compiler<'_> {
     fn read_id<'s>(&mut self, setting: Setting<'s>) -> Option<&'s str> {
         match setting.text()? {
             id if !names::is_receptor(id) => setting.must_be(names::RECEPTOR_RULE),
+            crate::GATEWAY => setting.error("the gateway keeps this id for its own secrets"),
             id if !self.receptors.insert(id.to_owned()) => {
                 setting.error(format!("another file already has the id `{id}`"))
             }
@@ -178,11 +226,11 @@ impl Compiler<'_> {
         receptor: &str,
         id: &str,
         fields: &Fields<'_>,
-        policy: Policy,
+        policy: &Policy,
         definition: Option<Definition>,
         enabled: bool,
     ) -> Option<()> {
-        let policy = policy.overridden_by(fields);
+        let mut policy = policy.overridden_by(fields, self.chains);
         let canonical_name = names::tool(receptor, id);
         let name = self.claim_name(&canonical_name, fields);
         let description = describe(fields, definition.as_ref().map_or("", |found| &found.description));
@@ -199,6 +247,12 @@ impl Compiler<'_> {
         if !imported && let Err(fault) = contract.compile() {
             return fields.owner().error(fault);
         }
+        let properties = contract.checked().root["properties"].as_object().into_iter().flatten();
+        policy
+            .safeguards
+            .sensitive
+            .0
+            .extend(properties.filter(|(_, schema)| schema["format"] == "password").map(|(name, _)| name.clone()));
         let published = policy.publish_returns.unwrap_or(false);
         let returns = written_returns.or(returns.filter(|_| published && projection.is_none())).and_then(|schema| {
             let validator = Validator::new(&schema.full())
@@ -207,7 +261,15 @@ impl Compiler<'_> {
         });
         let level = policy.level.unwrap_or(if reads { Level::Read } else { Level::RequireConfirm });
         let write = policy.write.unwrap_or(level != Level::Read);
+        for key in ["approve", "confirm_by"]
+            .into_iter()
+            .filter_map(|key| fields.get(key))
+            .filter(|_| level != Level::RequireConfirm)
+        {
+            key.error::<()>(format!("`{}` has an effect only at level `require-confirm`", key.name()));
+        }
         let tool = Tool {
+            safeguards: policy.safeguards,
             name: name?,
             canonical_name,
             receptor: receptor.to_owned(),

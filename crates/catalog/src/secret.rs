@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 
@@ -10,8 +10,19 @@ use crate::{Fields, Setting, document};
 
 const FILE_LIMIT: usize = 1 << 20;
 
+/// The owner of the secrets that the server settings in `reach.yaml` name.
+pub const GATEWAY: &str = "gateway";
+
 /// A secret's value, or a sentence that says how to supply it.
 pub type Secret = Result<SecretString, String>;
+
+/// The secrets in the encrypted store, each under its [`stored_name`].
+pub type StoredSecrets = HashMap<String, SecretString>;
+
+/// The name in the store of the secret `name` that belongs to `owner`.
+pub fn stored_name(owner: &str, name: &str) -> String {
+    format!("{owner}/{name}")
+}
 
 /// The environment variable that holds a receptor's `{secret: NAME}`.
 pub fn secret_variable(receptor: &str, name: &str) -> String {
@@ -19,17 +30,20 @@ pub fn secret_variable(receptor: &str, name: &str) -> String {
     format!("REACH_SECRET_{receptor}_{name}").chars().map(spelled).collect()
 }
 
-/// Reads the secrets of one project.
+/// Reads the secrets of one project, and the small files that its settings name.
 #[derive(Debug)]
 pub(crate) struct Secrets<'a> {
     folder: &'a Path,
+    stored: &'a StoredSecrets,
     /// Who uses each variable: `a` with `b_c` and `a_b` with `c` would otherwise share one.
     owners: RefCell<HashMap<String, String>>,
+    /// Every file that the settings have named, so that a change to one is noticed.
+    pub(crate) files: RefCell<Vec<PathBuf>>,
 }
 
 impl<'a> Secrets<'a> {
-    pub(crate) fn new(folder: &'a Path) -> Self {
-        Self { folder, owners: RefCell::default() }
+    pub(crate) fn new(folder: &'a Path, stored: &'a StoredSecrets) -> Self {
+        Self { folder, stored, owners: RefCell::default(), files: RefCell::default() }
     }
 
     /// The map in which a secret's source is named. What stands there instead is not quoted: it may be the secret.
@@ -42,19 +56,29 @@ impl<'a> Secrets<'a> {
         }
     }
 
-    /// The secret that `source` names, on behalf of the receptor or caller `owner`.
+    /// The secret that `setting` names, on behalf of `owner`. It may be missing.
+    pub(crate) fn optional(&self, setting: Setting<'_>, owner: &str) -> Option<Secret> {
+        let source = Self::source(setting)?;
+        let secret = self.read(&source, owner);
+        source.finish();
+        secret
+    }
+
+    /// A secret that nothing can safely go on without.
+    pub(crate) fn required(&self, setting: Setting<'_>, owner: &str) -> Option<SecretString> {
+        self.optional(setting, owner)?.map_err(|why| setting.error::<()>(why)).ok()
+    }
+
+    /// The text of the file that `setting` names.
+    pub(crate) fn file(&self, setting: Setting<'_>) -> Option<String> {
+        self.read_file(setting.text()?).map_err(|why| setting.error::<()>(why)).ok()
+    }
+
     pub(crate) fn read(&self, source: &Fields<'_>, owner: &str) -> Option<Secret> {
         let found = match (source.get("env"), source.get("file"), source.get("secret")) {
             (Some(variable), None, None) => from_environment(variable.text()?),
-            (None, Some(file), None) => self.file(file.text()?),
-            (None, None, Some(name)) => {
-                let variable = secret_variable(owner, name.text()?);
-                let first = self.owners.borrow_mut().entry(variable.clone()).or_insert(owner.to_owned()).clone();
-                if first != owner {
-                    return name.error(format!("{variable} is already a secret of `{first}`; choose another name"));
-                }
-                from_environment(&variable)
-            }
+            (None, Some(file), None) => self.read_file(file.text()?),
+            (None, None, Some(name)) => return self.named(name, owner),
             _ => {
                 return source
                     .owner()
@@ -64,10 +88,30 @@ impl<'a> Secrets<'a> {
         Some(found.map(SecretString::from))
     }
 
-    fn file(&self, path: &str) -> Result<String, String> {
-        let text = document::read(&self.folder.join(path), FILE_LIMIT);
-        let text = text.map_err(|error| format!("the file {path} cannot be read: {error}"))?;
-        filled(&text).ok_or_else(|| format!("the file {path} is empty"))
+    fn named(&self, setting: Setting<'_>, owner: &str) -> Option<Secret> {
+        let name = setting.text()?;
+        let variable = secret_variable(owner, name);
+        let first = self.owners.borrow_mut().entry(variable.clone()).or_insert(owner.to_owned()).clone();
+        if first != owner {
+            return setting.error(format!("{variable} is already a secret of `{first}`; choose another name"));
+        }
+        let found = from_environment(&variable)
+            .ok()
+            .map(SecretString::from)
+            .or_else(|| self.stored.get(&stored_name(owner, name)).cloned());
+        Some(
+            found.ok_or_else(|| {
+                format!("neither `reach secret set {owner} {name}` has been run, nor is {variable} set")
+            }),
+        )
+    }
+
+    fn read_file(&self, name: &str) -> Result<String, String> {
+        let path = self.folder.join(name);
+        let text =
+            document::read(&path, FILE_LIMIT).map_err(|error| format!("the file {name} cannot be read: {error}"));
+        self.files.borrow_mut().push(path);
+        filled(&text?).ok_or_else(|| format!("the file {name} is empty"))
     }
 }
 

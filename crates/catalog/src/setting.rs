@@ -5,14 +5,14 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::time::Duration;
 
-use jiff::fmt::friendly::SpanParser;
 use reach_core::text::{clip, nearest};
 use serde_json::Value;
+use serde_json_path::JsonPath;
 use url::Url;
 
 use crate::Severity;
 use crate::node::{Child, Node};
-use crate::problem::Report;
+use crate::problem::{Place, Report};
 
 /// One value in a settings file.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +39,10 @@ impl<'a> Setting<'a> {
     /// The key under which the value, or the list that holds it, stands.
     pub fn name(&self) -> &'a str {
         self.name
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        self.report.place(self.line)
     }
 
     /// Reports an error here.
@@ -98,9 +102,9 @@ impl<'a> Setting<'a> {
 
     /// A length of time, such as `800ms` or `24h`.
     pub fn duration(&self) -> Option<Duration> {
-        let parsed = self.value().as_str().and_then(|text| SpanParser::new().parse_unsigned_duration(text).ok());
+        let parsed = self.value().as_str().and_then(reach_core::parse_duration);
         let positive = parsed.filter(|duration| duration.as_millis() > 0);
-        positive.or_else(|| self.must_be("a length of time such as 800ms, 30s, 15m or 24h"))
+        positive.or_else(|| self.must_be("a length of time such as 800ms, 30s, 15m, 24h or 90d"))
     }
 
     /// A number of bytes, such as `512 KiB`.
@@ -122,6 +126,23 @@ impl<'a> Setting<'a> {
             Ok(url) if matches!(url.scheme(), "http" | "https") => Some(url),
             _ => self.must_be("a URL that starts with http:// or https://"),
         }
+    }
+
+    /// A URL that keys or tokens travel to or from, which must not be read or changed on the way.
+    pub fn private_url(&self) -> Option<Url> {
+        let url = self.url()?;
+        if url.scheme() == "https" || reach_outbound::is_loopback(&url) {
+            Some(url)
+        } else {
+            self.must_be("an https:// URL")
+        }
+    }
+
+    /// A JSONPath, in which `$.` may be left out.
+    pub fn json_path(&self) -> Option<JsonPath> {
+        let text = self.text()?;
+        let text = if text.starts_with('$') { text.to_owned() } else { format!("$.{text}") };
+        JsonPath::parse(&text).map_err(|fault| self.error::<()>(format!("`{text}` is no JSONPath: {fault}"))).ok()
     }
 
     /// The items of a list. A single value stands for a list of one.

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use reach_arguments::Language;
+use reach_outbound::Network;
 use url::{Origin, Url};
 
-use crate::{Fields, Setting};
+use crate::connections::{read_network, read_tls, read_webhook};
+use crate::secret::Secrets;
+use crate::{Fields, GATEWAY, Setting, Tls, Webhook};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -19,6 +22,10 @@ const MAX_DEPTH: u64 = 100;
 pub struct Settings {
     /// Where `reach serve` listens.
     pub listen: SocketAddr,
+    /// The certificate with which it serves HTTPS.
+    pub tls: Option<Tls>,
+    /// How it connects to others.
+    pub network: Network,
     /// How callers reach it, if not at `listen`.
     pub public_url: Option<Url>,
     /// The web pages that may call it, besides its own.
@@ -27,6 +34,12 @@ pub struct Settings {
     pub limits: Limits,
     /// How long a held call waits.
     pub approval_expiry: Duration,
+    /// Where approvers are told that one does.
+    pub webhooks: Vec<Webhook>,
+    /// How long an audit record is kept, if not for good.
+    pub keep_audit: Option<Duration>,
+    /// The largest result that goes into an audit record, in bytes.
+    pub audit_result: usize,
     /// How long the result of a read or a refusal can be fetched.
     pub keep_reads: Duration,
     /// How long a write's result and idempotency key last.
@@ -61,38 +74,50 @@ impl Default for Limits {
 }
 
 impl Settings {
-    pub(crate) fn read(root: &Fields<'_>) -> Self {
+    /// Also gives the entries of `approval.chains`, which are read with the roles.
+    pub(crate) fn read<'a>(root: &Fields<'a>, secrets: &Secrets<'_>) -> (Self, Vec<Setting<'a>>) {
         if let Some(version) = root.require("version").filter(|version| version.value() != 1) {
             version.must_be::<()>("1");
         }
         let duration = |fields: &Fields<'_>, key| fields.get(key).and_then(|setting| setting.duration());
-        let (keep_reads, keep_writes) =
-            root.section("retention", |keep| (duration(keep, "reads"), duration(keep, "writes"))).unwrap_or_default();
-        Self {
+        let [keep_reads, keep_writes, keep_audit] = root
+            .section("retention", |keep| ["reads", "writes", "audit"].map(|key| duration(keep, key)))
+            .unwrap_or_default();
+        let approval =
+            |fields: &Fields<'a>| (duration(fields, "expiry"), fields.list("webhooks"), fields.entries("chains"));
+        let (expiry, webhooks, chains) = root.section("approval", approval).unwrap_or_default();
+        let audit =
+            |fields: &Fields<'_>| (fields.boolean("strict"), fields.get("result_size").and_then(|size| size.size()));
+        let (strict_audit, audit_result) = root.section("audit", audit).unwrap_or_default();
+        let settings = Self {
             listen: root.get("listen").and_then(read_address).unwrap_or((Ipv4Addr::LOCALHOST, 7800).into()),
-            public_url: root.get("public_url").and_then(|url| url.url()),
+            tls: root.get("tls").and_then(|tls| read_tls(tls, secrets, GATEWAY)),
+            network: read_network(root, &Network::default(), secrets, GATEWAY),
+            public_url: root.get("public_url").and_then(read_public_url),
             allowed_origins: root.list("allowed_origins").iter().filter_map(|url| Some(url.url()?.origin())).collect(),
             limits: root.section("limits", Limits::read).unwrap_or_default(),
-            approval_expiry: root
-                .section("approval", |fields| duration(fields, "expiry"))
-                .flatten()
-                .unwrap_or(24 * HOUR),
+            approval_expiry: expiry.unwrap_or(24 * HOUR),
+            webhooks: webhooks.into_iter().filter_map(|webhook| read_webhook(webhook, secrets, GATEWAY)).collect(),
+            keep_audit,
+            audit_result: audit_result.unwrap_or(4 << 10),
             keep_reads: keep_reads.unwrap_or(HOUR),
             keep_writes: keep_writes.unwrap_or(24 * HOUR),
-            strict_audit: root.section("audit", |audit| audit.boolean("strict")).flatten().unwrap_or(false),
+            strict_audit: strict_audit.unwrap_or(false),
             language: root.get("locale").and_then(read_language).unwrap_or(Language::English),
             zone: root.get("timezone").and_then(read_zone),
-        }
+        };
+        (settings, chains)
     }
 
     /// The URL under which the routes are found, without a slash at its end.
     pub fn url(&self) -> String {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
         match &self.public_url {
             Some(url) => url.as_str().trim_end_matches('/').to_owned(),
             None if self.listen.ip().is_unspecified() => {
-                format!("http://{}:{}", Ipv4Addr::LOCALHOST, self.listen.port())
+                format!("{scheme}://{}:{}", Ipv4Addr::LOCALHOST, self.listen.port())
             }
-            None => format!("http://{}", self.listen),
+            None => format!("{scheme}://{}", self.listen),
         }
     }
 }
@@ -128,4 +153,9 @@ fn read_language(setting: Setting<'_>) -> Option<Language> {
 
 fn read_zone(setting: Setting<'_>) -> Option<TimeZone> {
     TimeZone::get(setting.text()?).ok().or_else(|| setting.must_be("an IANA time zone, such as Asia/Shanghai"))
+}
+
+fn read_public_url(setting: Setting<'_>) -> Option<Url> {
+    let url = setting.url()?;
+    if url.query().or(url.fragment()).is_some() { setting.must_be("a URL without `?` and `#`") } else { Some(url) }
 }

@@ -7,7 +7,7 @@ use reach_arguments::{Contract, Validator};
 use reach_core::{Link, Schema, json};
 use serde_json::json;
 
-use crate::Projection;
+use crate::{Projection, Safeguards};
 
 /// One enabled operation.
 pub struct Tool {
@@ -27,6 +27,8 @@ pub struct Tool {
     pub idempotent: bool,
     /// How long one attempt may take.
     pub timeout: Duration,
+    /// The rest of its policy.
+    pub safeguards: Safeguards,
     /// What it accepts.
     pub contract: Contract,
     /// Which parts of a reply make up the result.

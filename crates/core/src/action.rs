@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Failure;
+use crate::{Decision, Failure, Step};
 
 /// A caller's wish to run one tool.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -34,6 +34,12 @@ pub struct Context {
     /// Narrows the caller's roles to these.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<Vec<String>>,
+    /// Narrows the tools to those of this scene.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scene: Option<String>,
+    /// How the model came to choose the tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Routing>,
     /// The conversation that the call belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
@@ -46,6 +52,18 @@ pub struct Context {
     /// Ties the call to the caller's own trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
+}
+
+/// How a model came to choose a tool. It is shown and recorded, and decides nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with `words`, `candidates` and `confidence`")]
+pub struct Routing {
+    /// What the user said.
+    pub words: Option<String>,
+    /// The tools that were considered.
+    pub candidates: Vec<Value>,
+    /// How sure the model was.
+    pub confidence: Option<serde_json::Number>,
 }
 
 /// Where a call stands. The set is closed.
@@ -124,16 +142,38 @@ pub struct ActionResult {
 pub struct Approval {
     /// Who wants to do what, in a sentence.
     pub summary: String,
-    /// The final arguments. Left out for the caller, since some may be hidden from it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments: Option<Value>,
-    /// Exactly what will be sent, with credentials masked. Left out for the caller.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub request: Option<Value>,
     /// Where the call can be looked at. It grants nothing by itself.
     pub url: String,
     /// When the call lapses if nobody decides it.
     pub expires_at: Timestamp,
+    /// Passes on the user's own answer, once. Only for an agent that may relay one, and never for a model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirm_token: Option<String>,
+    /// The final arguments, for whoever decides the call or asks its user to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    /// Left out for the caller, since some of it is hidden from a model.
+    #[serde(flatten)]
+    pub particulars: Option<Particulars>,
+}
+
+/// What only an approver or an admin sees of a held call.
+#[derive(Debug, Clone, Serialize)]
+pub struct Particulars {
+    /// Who asks.
+    pub caller: String,
+    /// For whom.
+    pub user: Option<String>,
+    /// What that user said.
+    pub words: Option<String>,
+    /// The rule that demands approval, if it is not the tool's level.
+    pub rule: Option<String>,
+    /// Who must agree, in order.
+    pub steps: Vec<Step>,
+    /// Who has so far.
+    pub decisions: Vec<Decision>,
+    /// Exactly what will be sent, with credentials masked.
+    pub request: Value,
 }
 
 /// One change made to the arguments.

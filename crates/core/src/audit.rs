@@ -4,22 +4,25 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, Decision, Failure, Progress, Repair, Status};
+use crate::{Call, Decision, Failure, Progress, Repair, Routing, Status, json, redaction};
 
 /// What a record reports.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AuditEvent {
-    /// The call waits for a person.
+    /// The call waits for a person, or for one more.
     Held,
     /// The call is about to be sent.
     Intent,
     /// The call ended.
+    #[default]
     Outcome,
     /// The request repeated an earlier write and got that one's result.
     Replayed,
     /// Records were lost while the store was stuck.
     Gap,
+    /// A key, a secret, a pause or a connected account changed.
+    Change,
 }
 
 impl std::fmt::Display for AuditEvent {
@@ -28,12 +31,13 @@ impl std::fmt::Display for AuditEvent {
     }
 }
 
-/// One step in the life of one call. Only a gap has no call.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// One step in the life of one call. Only a gap and a change have no call.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[expect(missing_docs, reason = "the fields mean what those of `Call` and `Outcome` mean")]
 pub struct AuditRecord {
     /// The place in the log, which the store assigns.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<i64>,
     pub at: Timestamp,
     pub event: AuditEvent,
@@ -42,30 +46,51 @@ pub struct AuditRecord {
     pub session: Option<String>,
     pub caller: Option<String>,
     pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scene: Option<String>,
     pub tool: Option<String>,
     pub tool_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lookup_for: Option<String>,
     pub arguments: Value,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_arguments: Option<Value>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub decision: Option<Decision>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing: Option<Routing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<Decision>,
     pub status: Option<Status>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The result's data, unless it is too large to be recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Value>,
+    /// The size of that data in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_size: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_ms: Option<u64>,
     /// How many records a gap stands for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub lost: Option<u64>,
+    /// What a change was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<String>,
 }
 
 impl AuditRecord {
-    /// The record of a call's present state.
-    pub fn of(call: &Call, at: Timestamp) -> Self {
-        Self {
-            seq: None,
+    /// The record of a call's present state, with its sensitive fields masked, and with a result of at most `result_limit` bytes.
+    pub fn of(call: &Call, at: Timestamp, result_limit: usize) -> Self {
+        let succeeded = call.outcome().filter(|outcome| outcome.error.is_none());
+        let result_size = succeeded.map(|outcome| json::size(&outcome.data));
+        // No field can be found, and so none masked, in a result that is only text or bytes.
+        let is_recordable =
+            |data: &&Value| result_size <= Some(result_limit) && (call.sensitive.is_empty() || !data.is_string());
+        let mut record = Self {
             at,
             event: match call.progress {
                 Progress::Held => AuditEvent::Held,
@@ -77,53 +102,83 @@ impl AuditRecord {
             session: call.context.session.clone(),
             caller: Some(call.caller.clone()),
             user: call.context.user.clone(),
+            scene: call.context.scene.clone(),
             tool: Some(call.tool.clone()),
             tool_version: call.tool_version.clone(),
+            lookup_for: call.lookup_for.clone(),
             arguments: call.arguments.clone(),
             requested_arguments: call.requested_arguments.clone(),
             repairs: call.repairs.clone(),
-            decision: call.decision.clone(),
+            routing: call.context.decision.clone(),
+            rule: call.rule.clone(),
+            decisions: call.decisions.clone(),
             status: Some(call.status()),
-            error: call.error().cloned(),
+            // Whoever has the link can connect an account for the user.
+            error: call.error().map(|error| Failure { url: None, ..error.clone() }),
+            result: succeeded.map(|outcome| &outcome.data).filter(is_recordable).cloned(),
+            result_size,
             cost_ms: call.outcome().map(|outcome| outcome.cost_ms),
-            lost: None,
-        }
+            ..Self::default()
+        };
+        redaction::redact(&mut record, &call.sensitive);
+        record
     }
 
     /// The record that stands for `lost` records which could not be kept.
     pub fn gap(lost: u64, at: Timestamp) -> Self {
-        Self {
-            seq: None,
-            at,
-            event: AuditEvent::Gap,
-            call_id: None,
-            trace_id: None,
-            session: None,
-            caller: None,
-            user: None,
-            tool: None,
-            tool_version: None,
-            arguments: Value::Null,
-            requested_arguments: None,
-            repairs: Vec::new(),
-            decision: None,
-            status: None,
-            error: None,
-            cost_ms: None,
-            lost: Some(lost),
-        }
+        Self { at, event: AuditEvent::Gap, lost: Some(lost), ..Self::default() }
+    }
+
+    /// The record that says `what` was changed.
+    pub fn change(what: String, at: Timestamp) -> Self {
+        Self { at, event: AuditEvent::Change, change: Some(what), ..Self::default() }
     }
 }
 
-/// A page of the audit log.
-#[derive(Debug, Clone, Default)]
+/// A page of the audit log. A record must match every filter that is set.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "the filters have the names of a record's fields")]
 pub struct AuditQuery {
-    /// Only the records of this call.
     pub call_id: Option<String>,
+    pub trace_id: Option<String>,
+    pub session: Option<String>,
+    pub caller: Option<String>,
+    pub user: Option<String>,
+    pub tool: Option<String>,
+    pub status: Option<Status>,
+    pub event: Option<AuditEvent>,
+    /// Only the records from this moment on.
+    pub since: Option<Timestamp>,
+    /// Only the records from before this moment.
+    pub until: Option<Timestamp>,
     /// Only the records after this place in the log.
     pub after: i64,
     /// At most this many.
     pub limit: u32,
     /// Take them from the end of the log, newest first.
+    #[serde(skip)]
     pub newest_first: bool,
+}
+
+/// The end of the log at some time. Kept elsewhere, it shows later whether the log was cut.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The last record's place.
+    pub seq: i64,
+    /// Its link in the chain, in hexadecimal.
+    pub mac: String,
+}
+
+/// What came of following the chain.
+#[derive(Debug, Clone, Serialize)]
+pub struct Verification {
+    /// How many records were found to be sound.
+    pub records: u64,
+    /// The place of the last record that retention has removed; 0 if none.
+    pub pruned_to: i64,
+    /// The last sound record.
+    pub checkpoint: Checkpoint,
+    /// The first thing that is wrong.
+    pub fault: Option<String>,
 }

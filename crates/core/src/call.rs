@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Code, Context, Failure, Question, Repair, State, Status};
+use crate::{Code, Context, Failure, FieldNames, Question, Repair, State, Status};
 
 /// One request, and all that has become of it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Call {
     /// Unguessable, and ordered by time of arrival.
     pub id: String,
@@ -19,7 +19,13 @@ pub struct Call {
     pub tool_version: Option<String>,
     /// The authenticated caller's name.
     pub caller: String,
-    /// The context as the caller gave it.
+    /// The names of all its roles.
+    pub roles: Vec<String>,
+    /// The call whose rules needed this read, if the gateway made it.
+    pub lookup_for: Option<String>,
+    /// The fields that are masked in the audit log.
+    pub sensitive: FieldNames,
+    /// The context, with the user as verified.
     pub context: Context,
     /// Whether the call may change something.
     pub write: bool,
@@ -35,19 +41,24 @@ pub struct Call {
     pub repairs: Vec<Repair>,
     /// Set if the call had to wait for a person.
     pub hold: Option<Hold>,
-    /// That person's answer.
-    pub decision: Option<Decision>,
+    /// The rule that decided what became of the call, if one did.
+    pub rule: Option<String>,
+    /// The answers that people gave, in order.
+    pub decisions: Vec<Decision>,
+    /// Counts the changes to a held call, so that of two racing ones only the first is stored.
+    pub revision: u32,
     /// How far the call has come.
     pub progress: Progress,
 }
 
 /// How far a call has come.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
     /// It waits for a person.
     Held,
     /// A process is working on it.
+    #[default]
     Running,
     /// It is over.
     Ended(Box<Outcome>),
@@ -85,6 +96,24 @@ pub struct Hold {
     pub request: Value,
     /// When the call lapses.
     pub expires_at: Timestamp,
+    /// Who must agree, in order.
+    pub steps: Vec<Step>,
+    /// Set if the user's own answer is enough, and the caller may pass it on.
+    pub confirm_token: Option<String>,
+}
+
+/// One step of an approval.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    /// The role that the people must have; without one, any approver will do.
+    pub role: Option<String>,
+    /// How many of them must agree.
+    pub quorum: usize,
+}
+
+impl Step {
+    /// One person who may approve the tool.
+    pub const ANY_APPROVER: Self = Self { role: None, quorum: 1 };
 }
 
 /// A person's answer to a held call.
@@ -94,6 +123,11 @@ pub struct Decision {
     pub verdict: Verdict,
     /// The person's name.
     pub by: String,
+    /// The names of their roles.
+    pub roles: Vec<String>,
+    /// The agent that passed the answer on, if it is the user's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relayed_by: Option<String>,
     /// When they answered.
     pub at: Timestamp,
     /// Why, in their words.

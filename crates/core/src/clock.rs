@@ -25,3 +25,9 @@ impl Clock for SystemClock {
 pub fn later(start: Timestamp, by: Duration) -> Timestamp {
     start.checked_add(by).unwrap_or(Timestamp::MAX)
 }
+
+/// A length of time such as `800ms`, `24h` or `90d`. A day has 24 hours.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let span = jiff::fmt::friendly::SpanParser::new().parse_span(text).ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}

@@ -15,12 +15,15 @@ pub struct Failure {
     pub suggestion: String,
     /// Whether sending the same call again is safe and may help.
     pub retryable: bool,
+    /// A page that the user must open first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
 }
 
 impl Failure {
     /// A failure that repeating the call will not cure.
     pub fn new(code: Code, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
-        Self { code, message: message.into(), suggestion: suggestion.into(), retryable: false }
+        Self { code, message: message.into(), suggestion: suggestion.into(), retryable: false, url: None }
     }
 
     /// Marks the failure as one that may pass.
@@ -35,9 +38,13 @@ impl Failure {
 pub enum Code {
     /// Arguments are missing or wrong.
     InvalidArguments,
+    /// The user must first connect their account at the upstream.
+    AccountNotConnected,
+    /// An operator has paused the tool, its receptor or the caller.
+    Disabled,
     /// The tool is unknown or hidden; the caller cannot tell which.
     ToolNotAvailable,
-    /// The caller claimed something that it may not.
+    /// A rule denies the call, or the caller claimed something that it may not.
     Forbidden,
     /// A person said no.
     Rejected,
@@ -66,13 +73,24 @@ pub enum Code {
 }
 
 impl Code {
+    /// Whether a message with this code may hold an upstream's own words.
+    pub fn quotes_upstream(self) -> bool {
+        matches!(
+            self,
+            Self::Timeout | Self::UpstreamAuth | Self::UpstreamRejected | Self::UpstreamError | Self::OutcomeUnknown
+        )
+    }
+
     /// The status of a call that ended this way.
     pub fn status(self) -> Status {
         match self {
-            Self::InvalidArguments => Status::NeedsInput,
-            Self::ToolNotAvailable | Self::Forbidden | Self::Rejected | Self::Expired | Self::IdempotencyConflict => {
-                Status::Denied
-            }
+            Self::InvalidArguments | Self::AccountNotConnected => Status::NeedsInput,
+            Self::ToolNotAvailable
+            | Self::Disabled
+            | Self::Forbidden
+            | Self::Rejected
+            | Self::Expired
+            | Self::IdempotencyConflict => Status::Denied,
             Self::Timeout
             | Self::Unreachable
             | Self::UpstreamAuth

@@ -6,19 +6,26 @@ mod action;
 mod audit;
 mod call;
 mod clock;
+mod fact;
 mod failure;
+mod fields;
 pub mod json;
 mod link;
 pub mod names;
+mod redaction;
 mod schema;
 mod store;
 pub mod text;
 
-pub use action::{ActionRequest, ActionResult, Approval, Context, Omission, Question, Repair, Status, Trimmed};
-pub use audit::{AuditEvent, AuditQuery, AuditRecord};
-pub use call::{Call, Decision, Hold, Outcome, Progress, Verdict};
-pub use clock::{Clock, SystemClock, later};
+pub use action::{
+    ActionRequest, ActionResult, Approval, Context, Omission, Particulars, Question, Repair, Routing, Status, Trimmed,
+};
+pub use audit::{AuditEvent, AuditQuery, AuditRecord, Checkpoint, Verification};
+pub use call::{Call, Decision, Hold, Outcome, Progress, Step, Verdict};
+pub use clock::{Clock, SystemClock, later, parse_duration};
+pub use fact::{Change, Fact, FactKind};
 pub use failure::{Code, Failure};
-pub use link::{Arguments, Bounds, Delivery, Link, LinkError, Permit, Reply, Unsendable};
+pub use fields::{FieldNames, MASK};
+pub use link::{Arguments, Bounds, Delivery, Link, LinkError, Permit, Principal, Reply, Services, Ticket, Unsendable};
 pub use schema::{Definitions, Schema};
 pub use store::{CallQuery, Entry, Opened, State, Store, StoreError};

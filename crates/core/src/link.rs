@@ -1,11 +1,13 @@
 //! The seam between the pipeline and the code that speaks a receptor's protocol.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Failure;
+use crate::{Clock, Failure, Store};
 
 /// A call's arguments, by name.
 pub type Arguments = Map<String, Value>;
@@ -17,29 +19,77 @@ pub trait Link: Send + Sync {
     fn destination(&self) -> String;
 
     /// Whether this process has what it needs to send, such as the secret.
-    fn ready(&self) -> Result<(), Failure>;
+    async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure>;
 
     /// Finds values that fit the schema but that the protocol cannot carry safely.
     fn check(&self, arguments: &Arguments) -> Vec<Unsendable>;
 
     /// Exactly what [`Link::send`] would send, with credentials masked.
-    fn preview(&self, arguments: &Arguments) -> Value;
+    fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value;
 
     /// Sends the call, once.
-    async fn send(&self, permit: &Permit, bounds: Bounds) -> Result<Reply, LinkError>;
+    async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError>;
+
+    /// Connects a user's account, with the `code` that they brought back for a ticket which this link issued.
+    async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure>;
+}
+
+/// On whose behalf a call is sent, which decides the credential that goes with it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Principal {
+    /// The tool that is called.
+    pub tool: String,
+    /// The caller's name.
+    pub caller: String,
+    /// The roles in which it calls.
+    pub roles: Vec<String>,
+    /// The verified user.
+    pub user: Option<String>,
+}
+
+/// What a link needs in order to keep tokens.
+#[derive(Clone)]
+pub struct Services {
+    /// Where they are kept.
+    pub store: Arc<dyn Store>,
+    /// Tells when they have expired.
+    pub clock: Arc<dyn Clock>,
+    /// The gateway's own URL, to which a provider sends a user back.
+    pub url: String,
+}
+
+/// An invitation to one user to connect their account. It is stored under an unguessable name.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ticket {
+    /// Whose call needed the account.
+    pub principal: Principal,
+    /// The provider's page at which the user signs in.
+    pub authorize_url: String,
+    /// The PKCE verifier.
+    pub verifier: String,
+    /// The name of the stored token that it leads to.
+    pub token: String,
+    /// When it lapses.
+    pub expires_at: jiff::Timestamp,
 }
 
 /// Proof that policy let a call through, with the arguments that it saw.
 #[derive(Debug)]
 pub struct Permit {
     call_id: String,
+    principal: Principal,
     arguments: Arguments,
 }
 
 impl Permit {
     /// For the policy crate alone; `clippy.toml` forbids it everywhere else.
-    pub fn grant(call_id: String, arguments: Arguments) -> Self {
-        Self { call_id, arguments }
+    pub fn grant(call_id: String, principal: Principal, arguments: Arguments) -> Self {
+        Self { call_id, principal, arguments }
+    }
+
+    /// On whose behalf it is sent.
+    pub fn principal(&self) -> &Principal {
+        &self.principal
     }
 
     /// The permitted call.

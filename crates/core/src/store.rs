@@ -6,7 +6,7 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::{AuditQuery, AuditRecord, Call, Status};
+use crate::{AuditQuery, AuditRecord, Call, Change, Checkpoint, Fact, FactKind, Status, Verification};
 
 /// Keeps calls and the audit log. A method that changes something returns once the change is on disk.
 #[async_trait]
@@ -15,6 +15,7 @@ pub trait Store: Send + Sync {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError>;
 
     /// Replaces a call if it is in one of the states `from`, and says whether it was.
+    /// A held call is replaced only by its next revision.
     async fn advance(&self, from: &'static [State], entry: Entry) -> Result<bool, StoreError>;
 
     /// Stores calls that have ended without having been stored before, and records that stand alone.
@@ -26,8 +27,8 @@ pub trait Store: Send + Sync {
     /// Held calls that have expired, and running calls whose lease has.
     async fn overdue(&self, now: Timestamp) -> Result<Vec<Call>, StoreError>;
 
-    /// Forgets the results that have been kept long enough. Their audit records stay.
-    async fn prune(&self, now: Timestamp) -> Result<(), StoreError>;
+    /// Forgets the results and facts that have been kept long enough, and the audit records from before `audit_from`.
+    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError>;
 
     /// One call.
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError>;
@@ -37,6 +38,21 @@ pub trait Store: Send + Sync {
 
     /// A page of the audit log.
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError>;
+
+    /// Follows the audit log's chain from end to end, telling `progress` how many records it has seen.
+    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError>;
+
+    /// One fact.
+    async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError>;
+
+    /// Every fact of a kind, in the order of their names.
+    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError>;
+
+    /// Makes a change if its condition holds, and says whether it did.
+    async fn change(&self, change: Change) -> Result<bool, StoreError>;
+
+    /// A number that changes whenever a key, a pause or a secret does. It is cheap enough to ask for at every call.
+    async fn revision(&self) -> Result<i64, StoreError>;
 }
 
 /// Where a stored call stands, and so what its due time means.
@@ -59,6 +75,8 @@ pub struct Entry {
     pub call_id: String,
     /// Its state.
     pub state: State,
+    /// Its revision.
+    pub revision: u32,
     /// Its status.
     pub status: Status,
     /// The key that it holds against repeats. A call that changed nothing gives its key up.
@@ -72,18 +90,19 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The entry for a call as it is at `now`.
-    pub fn new(call: &Call, now: Timestamp, due_at: Timestamp) -> Self {
+    /// The entry for a call and the record of its latest step.
+    pub fn new(call: &Call, record: &AuditRecord, due_at: Timestamp) -> Self {
         let status = call.status();
         let may_have_effect = matches!(status, Status::Success | Status::Pending | Status::Unknown);
         Self {
             call_id: call.id.clone(),
             state: call.state(),
+            revision: call.revision,
             status,
             key: call.key.clone().filter(|_| may_have_effect),
             due_at,
             call: crate::json::compact(call),
-            record: crate::json::compact(&AuditRecord::of(call, now)),
+            record: crate::json::compact(record),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Wording that error messages share.
+//! Small pieces of text that many crates need.
 
 use std::time::Duration;
 
@@ -42,4 +42,12 @@ pub fn duration(duration: Duration) -> String {
         0 => format!("{} s", duration.as_secs()),
         _ => format!("{} ms", duration.as_millis()),
     }
+}
+
+/// 48 hexadecimal digits that nobody can guess.
+#[expect(clippy::expect_used, reason = "nothing can be kept safe on a system without randomness")]
+pub fn unguessable() -> String {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).expect("the system's source of randomness");
+    hex::encode(bytes)
 }

@@ -1,94 +1,231 @@
-//! A person's answer to a held call, and the running of one that they approve.
+//! An answer to a held call, and the running of one that has all its approvals.
 
 use std::sync::Arc;
 
-use reach_catalog::{Caller, Tool};
+use reach_catalog::{Caller, Catalog, Tool};
 use reach_core::text::clip;
-use reach_core::{ActionResult, Call, Code, Decision, Failure, Permit, Progress, State, Verdict};
-use reach_policy::{Access, Ruling, Standing, may_decide, standing};
+use reach_core::{ActionResult, Call, Code, Context, Decision, Failure, Permit, Progress, State, Verdict};
+use reach_policy::{Access, Demand, Standing, Tally, may_decide, may_relay, standing, vouched};
+use serde_json::json;
 use tokio::time::Instant;
 
+use crate::judgement::{Judge, Judgement};
+use crate::result::Audience;
 use crate::upkeep::expired;
 use crate::{Engine, EngineError};
 
 const REASON_LENGTH: usize = 2000;
 
+/// A yes or a no to a held call.
+#[derive(Debug, Clone)]
+pub struct Answer {
+    /// Which.
+    pub verdict: Verdict,
+    /// Why.
+    pub reason: Option<String>,
+    /// Set if the caller passes on its user's own answer.
+    pub confirm_token: Option<String>,
+    /// The context of the request that brings the answer.
+    pub context: Context,
+}
+
+/// Where an answer takes a held call.
+enum Next<'a> {
+    Stay,
+    /// It waits on, for more people.
+    Wait,
+    Run(&'a Tool, Permit),
+    End(Failure),
+}
+
 impl Engine {
-    /// Approves or rejects a held call. Of several answers the first counts, and the others get its result.
+    /// Approves or rejects a held call. An answer that comes after the call has ended gets its result.
     pub async fn decide(
         self: &Arc<Self>,
-        person: &Arc<Caller>,
+        caller: &Arc<Caller>,
         id: &str,
-        verdict: Verdict,
-        reason: Option<String>,
+        answer: Answer,
     ) -> Result<ActionResult, EngineError> {
-        let mut call = self.ledger.find(id).await?.ok_or(EngineError::NotFound)?;
-        let tool = self.catalog.tool(&call.tool).map(AsRef::as_ref);
-        may_decide(person, &call, tool).map_err(EngineError::Forbidden)?;
-        if call.hold.is_none() {
-            return Err(match standing(person, None, &call, tool) {
-                Standing::Stranger => EngineError::NotFound,
-                Standing::Owner | Standing::Overseer => {
-                    EngineError::Invalid("This call was never held for approval.".to_owned())
+        let (engine, caller, id) = (self.clone(), caller.clone(), id.to_owned());
+        let task = self.calls.spawn(async move {
+            // Of racing answers one is stored, and the others are weighed again after it.
+            loop {
+                if let Some(result) = engine.try_to_decide(&caller, &id, &answer).await? {
+                    return Ok(result);
                 }
-            });
-        }
-        if matches!(call.progress, Progress::Held) {
-            let reason = reason.map(|reason| clip(&reason, REASON_LENGTH));
-            call.decision = Some(Decision { verdict, by: person.name.clone(), at: self.clock.now(), reason });
-            let engine = self.clone();
-            let task = self.calls.spawn(async move { engine.carry_out(call).await });
-            call = task.await.map_err(|_| {
-                EngineError::Unavailable("The gateway failed; look the call up by its id.".to_owned())
-            })??;
-        }
-        Ok(self.present(call, Standing::Overseer))
+            }
+        });
+        task.await
+            .map_err(|_| EngineError::Unavailable("The gateway failed; look the call up by its id.".to_owned()))?
     }
 
-    async fn carry_out(&self, mut call: Call) -> Result<Call, EngineError> {
-        let (started, _lease) = (Instant::now(), self.ledger.lease(&call));
-        let permitted = self.check_again(&call)?;
-        call.progress = match &permitted {
-            Ok(_) => Progress::Running,
-            Err(failure) => Progress::Ended(Box::new(failure.clone().into())),
+    async fn try_to_decide(
+        &self,
+        caller: &Caller,
+        id: &str,
+        answer: &Answer,
+    ) -> Result<Option<ActionResult>, EngineError> {
+        let (started, catalog) = (Instant::now(), self.catalog());
+        let mut call = self.ledger.find(id).await?.ok_or(EngineError::NotFound)?;
+        let (decision, standing) = self.admit(&catalog, caller, &call, answer)?;
+        let audience = Audience { catalog: &catalog, caller: Some(caller), standing };
+        let next = if matches!(call.progress, Progress::Held) {
+            self.weigh(&catalog, caller, &mut call, decision).await?
+        } else {
+            Next::Stay
         };
+        call.progress = match &next {
+            Next::Stay => return Ok(Some(audience.present(call))),
+            Next::Wait => Progress::Held,
+            Next::Run(..) => Progress::Running,
+            Next::End(failure) => Progress::Ended(Box::new(failure.clone().into())),
+        };
+        let _lease = self.ledger.lease(&call);
         if !self.ledger.advance(&[State::Held], &call).await? {
-            return self.ledger.find(&call.id).await?.ok_or(EngineError::NotFound);
+            return Ok(None);
         }
-        if let Ok((tool, permit)) = permitted {
-            let outcome = self.send(tool, &permit).await;
+        if let Next::Run(tool, permit) = next {
+            let outcome = self.send(&catalog, tool, &permit).await;
             self.ledger.record_outcome(&mut call, outcome, started).await;
         }
-        Ok(call)
+        Ok(Some(audience.present(call)))
     }
 
-    /// Whether a decided call is sent, under the settings of today. The outer error leaves it held.
-    fn check_again(&self, call: &Call) -> Result<Result<(&Tool, Permit), Failure>, EngineError> {
-        let (Some(hold), Some(decision)) = (&call.hold, &call.decision) else { return Err(EngineError::NotFound) };
+    /// The answer as it is recorded, if `caller` may give one.
+    fn admit(
+        &self,
+        catalog: &Catalog,
+        caller: &Caller,
+        call: &Call,
+        answer: &Answer,
+    ) -> Result<(Decision, Standing), EngineError> {
+        let context = vouched(caller, answer.context.clone());
+        Access::new(catalog, caller, &context).map_err(|failure| EngineError::Forbidden(failure.message))?;
+        let (user, tool) = (context.user.as_deref(), catalog.tool(&call.tool));
+        let (verdict, reason) = (answer.verdict, answer.reason.as_ref().map(|reason| clip(reason, REASON_LENGTH)));
+        let decision = Decision {
+            verdict,
+            by: caller.name.clone(),
+            roles: caller.role_names(),
+            relayed_by: None,
+            at: self.clock.now(),
+            reason,
+        };
+        if let Some(token) = &answer.confirm_token {
+            if !may_relay(caller, user, call, token) || !matches!(call.progress, Progress::Held) {
+                return Err(EngineError::Forbidden(
+                    "This is not the `confirm_token` of a waiting call that this caller made, or it has been used."
+                        .to_owned(),
+                ));
+            }
+            let by = call.context.user.clone().unwrap_or_else(|| "The user".to_owned());
+            return Ok((
+                Decision { by, roles: Vec::new(), relayed_by: Some(caller.name.clone()), ..decision },
+                Standing::Owner,
+            ));
+        }
+        may_decide(caller, call, tool, verdict).map_err(EngineError::Forbidden)?;
+        match standing(caller, user, call, tool) {
+            Standing::Stranger => Err(EngineError::NotFound),
+            _ if call.hold.is_none() => Err(EngineError::Invalid("This call was never held for approval.".to_owned())),
+            standing => Ok((decision, standing)),
+        }
+    }
+
+    /// Adds `decision` to a held call, and judges the call under the settings of today. An error leaves it as it was.
+    async fn weigh<'a>(
+        &self,
+        catalog: &'a Catalog,
+        person: &Caller,
+        call: &mut Call,
+        decision: Decision,
+    ) -> Result<Next<'a>, EngineError> {
+        let (hold, context) = (call.hold.clone().ok_or(EngineError::NotFound)?, call.context.clone());
+        call.revision += 1;
         if decision.at >= hold.expires_at {
-            return Ok(Err(expired()));
+            return Ok(Next::End(expired()));
         }
         if decision.verdict == Verdict::Rejected {
-            return Ok(Err(rejected(decision)));
+            return Ok(ended(call, rejected(&decision), decision));
         }
-        let (Some(tool), Some(caller)) = (self.catalog.tool(&call.tool), self.catalog.caller(&call.caller)) else {
-            return Ok(Err(no_longer_allowed()));
-        };
-        let Ok(Ruling::Run(permit)) = Access::new(caller, &call.context).map(|access| access.authorize(tool, call))
+        let caller = catalog.recall(&call.caller, &call.roles);
+        let access = caller.as_ref().and_then(|caller| Access::new(catalog, caller, &context).ok());
+        let Some((access, tool)) = access.zip(catalog.tool(&call.tool)).filter(|(access, tool)| access.may_call(tool))
         else {
-            return Ok(Err(no_longer_allowed()));
+            return Ok(ended(
+                call,
+                Failure::new(
+                    Code::Forbidden,
+                    "The caller may no longer use this tool, so nothing was sent.",
+                    "Tell the user.",
+                ),
+                decision,
+            ));
         };
+        self.check_pauses(tool, call).await.map_err(still_held)?;
         // Another process may have the secret that this one lacks.
-        tool.link
-            .ready()
-            .map_err(|failure| EngineError::Unavailable(format!("{} The call is still held.", failure.message)))?;
-        if call.tool_version.as_deref() != Some(tool.version()) || tool.link.preview(permit.arguments()) != hold.request
+        let principal = access.principal(tool);
+        tool.link.ready(&principal, &self.services()).await.map_err(still_held)?;
+        if call.tool_version.as_deref() != Some(tool.version())
+            || call
+                .arguments
+                .as_object()
+                .is_none_or(|arguments| tool.link.preview(arguments, &principal) != hold.request)
         {
             let message = "The tool changed while this call was held, so nothing was sent.";
-            return Ok(Err(Failure::new(Code::Expired, message, "Make the call again if it is still wanted.")));
+            return Ok(ended(
+                call,
+                Failure::new(Code::Expired, message, "Make the call again if it is still wanted."),
+                decision,
+            ));
         }
-        Ok(Ok((tool, permit)))
+
+        let (mut judge, mut open_before) = (Judge::live(self, catalog, access, tool), None);
+        if let Judgement::Hold(demand) = judge.judge(call).await {
+            let tally = Tally::of(catalog, &demand.steps, call, Some(tool));
+            match decision.relayed_by {
+                None if tally.has_counted(person) => return Ok(Next::Stay),
+                None => tally.turn_of(person).map_err(EngineError::Forbidden)?,
+                Some(_) => {}
+            }
+            open_before =
+                Some(tally.open.len()).filter(|_| demand.steps == hold.steps && decision.relayed_by.is_none());
+        }
+        call.decisions.push(decision);
+        match judge.judge(call).await {
+            Judgement::Run(permit) => Ok(Next::Run(tool, permit)),
+            Judgement::Deny(failure) => Ok(Next::End(failure)),
+            Judgement::Undecided(failure) => Err(still_held(failure)),
+            Judgement::Hold(demand) => self.wait_on(catalog, call, demand, open_before).await,
+        }
     }
+
+    /// Keeps the call held, and tells the approvers if it now waits for other ones.
+    async fn wait_on(
+        &self,
+        catalog: &Catalog,
+        call: &mut Call,
+        demand: Demand,
+        open_before: Option<usize>,
+    ) -> Result<Next<'static>, EngineError> {
+        let open = Tally::of(catalog, &demand.steps, call, catalog.tool(&call.tool)).open;
+        if let Some(hold) = &mut call.hold {
+            (hold.summary, hold.steps, hold.confirm_token) = (demand.summary, demand.steps.clone(), None);
+        }
+        if open_before != Some(open.len()) {
+            self.ledger.notifier.announce(&catalog.settings, call, json!(open.first())).await?;
+        }
+        Ok(Next::Wait)
+    }
+}
+
+fn ended(call: &mut Call, failure: Failure, decision: Decision) -> Next<'static> {
+    call.decisions.push(decision);
+    Next::End(failure)
+}
+
+fn still_held(failure: Failure) -> EngineError {
+    EngineError::Unavailable(format!("{}. The call is still held.", failure.message.trim_end_matches('.')))
 }
 
 fn rejected(decision: &Decision) -> Failure {
@@ -98,8 +235,4 @@ fn rejected(decision: &Decision) -> Failure {
         format!("{} rejected this call{reason}", decision.by),
         "Nothing was sent. Tell the user, and do not try again.",
     )
-}
-
-fn no_longer_allowed() -> Failure {
-    Failure::new(Code::Forbidden, "The caller may no longer use this tool, so nothing was sent.", "Tell the user.")
 }

@@ -1,22 +1,31 @@
 //! The running gateway: what it holds, and how it starts and stops.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use reach_catalog::Catalog;
-use reach_core::{Clock, Store, StoreError};
+use reach_catalog::{Caller, Catalog, key_digest};
+use reach_core::{Clock, Services, Store, StoreError};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::keys::Keys;
 use crate::ledger::Ledger;
+use crate::pauses::Pauses;
 
-/// Runs the calls of one catalog against one store.
+/// Runs calls against one store, under the catalog that is in force when each arrives.
 pub struct Engine {
-    pub(crate) catalog: Arc<Catalog>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) ledger: Ledger,
     /// Calls run in tasks of their own, so that a caller who hangs up never abandons one halfway.
     pub(crate) calls: TaskTracker,
+    controls: Mutex<Option<Arc<Controls>>>,
     stopped: CancellationToken,
+}
+
+/// What operators change with commands, as of one revision of the store.
+pub(crate) struct Controls {
+    revision: i64,
+    keys: Keys,
+    pub(crate) pauses: Pauses,
 }
 
 /// Why a stored call could not be shown or decided.
@@ -31,7 +40,7 @@ pub enum EngineError {
     /// The request makes no sense for this call.
     #[error("{0}")]
     Invalid(String),
-    /// This process cannot do it now, and nothing has changed.
+    /// It cannot be done now, and nothing has changed.
     #[error("{0}")]
     Unavailable(String),
 }
@@ -45,12 +54,12 @@ impl From<StoreError> for EngineError {
 impl Engine {
     /// Starts the engine and its upkeep on the current runtime.
     pub fn start(catalog: Catalog, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Arc<Self> {
-        let ledger = Ledger::new(store, clock.clone(), catalog.settings.clone());
+        let ledger = Ledger::new(store, clock.clone(), catalog);
         let engine = Arc::new(Self {
-            catalog: Arc::new(catalog),
             clock,
             ledger,
             calls: TaskTracker::new(),
+            controls: Mutex::default(),
             stopped: CancellationToken::new(),
         });
         let running = engine.clone();
@@ -58,17 +67,55 @@ impl Engine {
         engine
     }
 
-    /// The settings, callers and tools.
-    pub fn catalog(&self) -> &Catalog {
-        &self.catalog
+    /// The settings, callers and tools that are in force.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.ledger.catalog()
+    }
+
+    /// Puts another catalog in force. Calls that have begun go on under theirs.
+    pub fn reload(&self, catalog: Catalog) {
+        *self.ledger.catalog.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(catalog);
+    }
+
+    /// The store, the clock and the gateway's own URL.
+    pub fn services(&self) -> Services {
+        Services { store: self.ledger.store.clone(), clock: self.clock.clone(), url: self.catalog().settings.url() }
+    }
+
+    /// The holder of `key`. Only digests are compared, so the time taken says nothing about any key.
+    pub async fn authenticate(&self, key: &str) -> Result<Option<Arc<Caller>>, EngineError> {
+        Ok(self.controls().await?.keys.holder(&self.catalog(), &key_digest(key), self.clock.now()))
+    }
+
+    /// Whether calls can be recorded, as far as is known.
+    pub async fn is_ready(&self) -> bool {
+        !self.ledger.recorder.is_losing() && self.ledger.store.revision().await.is_ok()
+    }
+
+    /// Answers all who are only waiting for a call to end, so that they do not hold up a shutdown.
+    pub fn wind_down(&self) {
+        self.ledger.winding_down.cancel();
     }
 
     /// Waits for the calls that are running, and writes what is left of the record.
     pub async fn stop(&self) -> Result<(), StoreError> {
+        self.wind_down();
         self.calls.close();
         self.calls.wait().await;
         let flushed = self.ledger.recorder.flush().await;
         self.stopped.cancel();
         flushed
+    }
+
+    /// The store's revision is asked for every time, so a pause or a revocation holds as soon as its command returns.
+    pub(crate) async fn controls(&self) -> Result<Arc<Controls>, StoreError> {
+        let (store, cached) = (&*self.ledger.store, || self.controls.lock().unwrap_or_else(PoisonError::into_inner));
+        let revision = store.revision().await?;
+        if let Some(controls) = cached().clone().filter(|controls| controls.revision == revision) {
+            return Ok(controls);
+        }
+        let controls =
+            Arc::new(Controls { revision, keys: Keys::read(store).await?, pauses: Pauses::read(store).await? });
+        Ok(cached().insert(controls).clone())
     }
 }

@@ -1,15 +1,16 @@
 //! The stages before a call is ruled on: finding its tool, and making its arguments final.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use reach_arguments::{Circumstances, ContractError, Language};
 use reach_catalog::{Caller, Catalog, Settings, Tool};
-use reach_core::text::{clip, nearest};
-use reach_core::{ActionRequest, Call, Code, Failure, Hold, Outcome, Progress, Question, json, later};
-use reach_policy::Access;
-use serde_json::{Value, json};
+use reach_core::text::{clip, nearest, unguessable};
+use reach_core::{
+    ActionRequest, Arguments, Call, Code, Context, Failure, FieldNames, Hold, Outcome, Principal, Progress, Question,
+    json, later,
+};
+use reach_policy::{Access, Demand, vouched};
+use serde_json::json;
 use uuid::Uuid;
 
 use crate::pipeline::Exit;
@@ -19,25 +20,42 @@ const NAME_LENGTH: usize = 200;
 
 const LISTED_QUESTIONS: usize = 10;
 
-pub(crate) fn open(caller: &Caller, request: ActionRequest, now: Timestamp) -> Call {
-    let context = request.context.unwrap_or_default();
+pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, now: Timestamp) -> Call {
+    let context = vouched(caller, request.context.unwrap_or_default());
     let key = request.idempotency_key.filter(|key| !key.is_empty());
+    // Whatever becomes of the call, and even if the caller may not use the tool, its record is masked.
+    let sensitive = catalog.tool(&request.tool).map_or(&catalog.sensitive, |tool| &tool.safeguards.sensitive);
     Call {
         id: Uuid::now_v7().to_string(),
         trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::new_v4().simple().to_string()),
         tool: clip(&request.tool, NAME_LENGTH),
-        tool_version: None,
         caller: caller.name.clone(),
+        roles: caller.role_names(),
+        sensitive: sensitive.clone(),
         key: key.map(|key| json::digest(json!([caller.name, context.user, key]))),
         context,
-        write: false,
         received_at: now,
         arguments: request.arguments,
-        requested_arguments: None,
-        repairs: Vec::new(),
-        hold: None,
-        decision: None,
-        progress: Progress::Running,
+        ..Call::default()
+    }
+}
+
+/// The read of `tool` that the gateway makes in order to judge `call`.
+pub(crate) fn lookup(call: &Call, tool: &Tool, arguments: Arguments, now: Timestamp) -> Call {
+    Call {
+        id: Uuid::now_v7().to_string(),
+        trace_id: call.trace_id.clone(),
+        tool: tool.name.clone(),
+        tool_version: Some(tool.version().to_owned()),
+        caller: call.caller.clone(),
+        lookup_for: Some(call.id.clone()),
+        sensitive: FieldNames(
+            [&call.sensitive, &tool.safeguards.sensitive].iter().flat_map(|names| names.0.clone()).collect(),
+        ),
+        context: Context { decision: None, ..call.context.clone() },
+        received_at: now,
+        arguments: arguments.into(),
+        ..Call::default()
     }
 }
 
@@ -52,23 +70,13 @@ pub(crate) fn stand_in(call: &Call) -> Call {
         id: call.id.clone(),
         trace_id: call.trace_id.clone(),
         tool: call.tool.clone(),
-        tool_version: None,
-        caller: String::new(),
-        context: Default::default(),
-        write: false,
-        key: None,
-        received_at: call.received_at,
-        arguments: Value::Null,
-        requested_arguments: None,
-        repairs: Vec::new(),
-        hold: None,
-        decision: None,
         progress: Progress::Ended(Box::new(failure.into())),
+        ..Call::default()
     }
 }
 
 /// A hidden tool gets the very answer that an unknown one does.
-pub(crate) fn resolve<'a>(catalog: &'a Catalog, access: Access<'_>, call: &mut Call) -> Result<&'a Arc<Tool>, Failure> {
+pub(crate) fn resolve<'a>(catalog: &'a Catalog, access: Access<'_>, call: &mut Call) -> Result<&'a Tool, Failure> {
     let Some(tool) = catalog.tool(&call.tool).filter(|tool| access.may_call(tool)) else {
         let offered = catalog.tools().filter(|tool| access.may_call(tool)).map(|tool| tool.name.as_str());
         return Err(not_available(&call.tool, nearest(&call.tool, offered)));
@@ -102,6 +110,13 @@ pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Resu
         .map_err(unusable)?;
     call.repairs = prepared.repairs;
     if !prepared.questions.is_empty() {
+        // A sensitive value may have come under a misspelt name.
+        if !call.sensitive.is_empty() {
+            let is_unknown = |field: &&String| tool.contract.checked().root["properties"].get(field).is_none();
+            call.sensitive
+                .0
+                .extend(prepared.questions.iter().map(|question| &question.field).filter(is_unknown).cloned());
+        }
         let error = Some(invalid(&prepared.questions));
         return Err(Exit::Unstored(Box::new(Outcome { error, questions: prepared.questions, ..Outcome::default() })));
     }
@@ -110,13 +125,17 @@ pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Resu
     Ok(())
 }
 
-pub(crate) fn hold(settings: &Settings, tool: &Tool, call: &Call) -> Hold {
-    let for_user =
-        call.context.user.as_ref().map(|user| format!(" for {}", clip(user, NAME_LENGTH))).unwrap_or_default();
+pub(crate) fn hold(settings: &Settings, tool: &Tool, principal: &Principal, demand: Demand, call: &Call) -> Hold {
     Hold {
-        summary: format!("{} wants to run {}{for_user}.", call.caller, tool.name),
-        request: call.arguments.as_object().map(|arguments| tool.link.preview(arguments)).unwrap_or_default(),
-        expires_at: later(call.received_at, settings.approval_expiry),
+        summary: demand.summary,
+        request: call
+            .arguments
+            .as_object()
+            .map(|arguments| tool.link.preview(arguments, principal))
+            .unwrap_or_default(),
+        expires_at: later(call.received_at, demand.expiry.unwrap_or(settings.approval_expiry)),
+        steps: demand.steps,
+        confirm_token: demand.by_user.then(unguessable),
     }
 }
 

@@ -3,17 +3,18 @@
 //! A call that is stored as running belongs to the process that renews its lease. No process
 //! touches another's call until that lease has run out.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 
-use reach_catalog::Settings;
+use reach_catalog::Catalog;
 use reach_core::{
     AuditEvent, AuditRecord, Call, Clock, Code, Entry, Failure, Opened, Outcome, Progress, State, Store, StoreError,
     later,
 };
-use reach_observe::Recorder;
+use reach_observe::{Notifier, Recorder};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
 
@@ -26,33 +27,52 @@ pub(crate) struct Ledger {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) recorder: Recorder,
-    settings: Settings,
-    leased: Mutex<HashSet<String>>,
+    pub(crate) notifier: Notifier,
+    pub(crate) catalog: RwLock<Arc<Catalog>>,
+    pub(crate) winding_down: CancellationToken,
+    /// How many tasks hold each lease: racing approvals each take one before they know who won.
+    leased: Mutex<HashMap<String, usize>>,
 }
 
 /// Keeps a call's lease renewed until it is dropped.
 pub(crate) struct Lease<'a> {
     ledger: &'a Ledger,
-    /// Absent if another task of this process already holds the lease.
-    call_id: Option<String>,
+    call_id: String,
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.call_id.iter().for_each(|id| _ = self.ledger.leased().remove(id));
+        let mut leased = self.ledger.leased();
+        match leased.get_mut(&self.call_id) {
+            Some(holders) if *holders > 1 => *holders -= 1,
+            _ => _ = leased.remove(&self.call_id),
+        }
     }
 }
 
 impl Ledger {
-    pub(crate) fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>, settings: Settings) -> Self {
-        Self { recorder: Recorder::new(store.clone(), clock.clone()), store, clock, settings, leased: Mutex::default() }
+    pub(crate) fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>, catalog: Catalog) -> Self {
+        Self {
+            recorder: Recorder::new(store.clone(), clock.clone()),
+            notifier: Notifier::new(store.clone(), clock.clone()),
+            store,
+            clock,
+            catalog: RwLock::new(Arc::new(catalog)),
+            winding_down: CancellationToken::new(),
+            leased: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(crate) fn lease(&self, call: &Call) -> Lease<'_> {
-        Lease { ledger: self, call_id: self.leased().insert(call.id.clone()).then(|| call.id.clone()) }
+        *self.leased().entry(call.id.clone()).or_default() += 1;
+        Lease { ledger: self, call_id: call.id.clone() }
     }
 
-    pub(crate) fn leased(&self) -> MutexGuard<'_, HashSet<String>> {
+    pub(crate) fn leased(&self) -> MutexGuard<'_, HashMap<String, usize>> {
         self.leased.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -82,7 +102,7 @@ impl Ledger {
     pub(crate) async fn record_alone(&self, call: &mut Call, outcome: Outcome, started: Instant) {
         call.key = None;
         end(call, outcome, started);
-        if self.settings.strict_audit {
+        if self.catalog().settings.strict_audit {
             match self.store.append(vec![self.entry(call)], Vec::new()).await {
                 Ok(()) => return,
                 Err(error) => end(call, unrecorded(&error).into(), started),
@@ -93,8 +113,12 @@ impl Ledger {
 
     pub(crate) async fn record_replay(&self, first: &Call, repeat: &Call) {
         let (trace_id, session) = (Some(repeat.trace_id.clone()), repeat.context.session.clone());
-        let record =
-            AuditRecord { event: AuditEvent::Replayed, trace_id, session, ..AuditRecord::of(first, self.clock.now()) };
+        let record = AuditRecord {
+            event: AuditEvent::Replayed,
+            trace_id,
+            session,
+            ..AuditRecord::of(first, self.clock.now(), 0)
+        };
         if self.store.append(Vec::new(), vec![record]).await.is_err() {
             self.recorder.count_lost();
         }
@@ -112,7 +136,7 @@ impl Ledger {
     /// The call once it `is_done`, or as it stands after `patience`.
     pub(crate) async fn wait(&self, mut call: Call, patience: Duration, is_done: impl Fn(&Call) -> bool) -> Call {
         let deadline = Instant::now() + patience;
-        while !is_done(&call) && Instant::now() < deadline {
+        while !is_done(&call) && Instant::now() < deadline && !self.winding_down.is_cancelled() {
             tokio::time::sleep(POLL).await;
             call = self.store.call(&call.id).await.ok().flatten().unwrap_or(call);
         }
@@ -120,14 +144,14 @@ impl Ledger {
     }
 
     fn entry(&self, call: &Call) -> Entry {
-        let now = self.clock.now();
+        let (now, settings) = (self.clock.now(), &self.catalog().settings);
         let due_at = match (&call.progress, &call.hold) {
             (Progress::Held, Some(hold)) => hold.expires_at,
             (Progress::Held | Progress::Running, _) => later(now, LEASE),
-            (Progress::Ended(_), hold) if call.write || hold.is_some() => later(now, self.settings.keep_writes),
-            (Progress::Ended(_), _) => later(now, self.settings.keep_reads),
+            (Progress::Ended(_), hold) if call.write || hold.is_some() => later(now, settings.keep_writes),
+            (Progress::Ended(_), _) => later(now, settings.keep_reads),
         };
-        Entry::new(call, now, due_at)
+        Entry::new(call, &AuditRecord::of(call, now, settings.audit_result), due_at)
     }
 }
 

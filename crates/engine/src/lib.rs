@@ -2,17 +2,24 @@
 //!
 //! It knows no one link, store or front door.
 
+mod accounts;
 mod decision;
 mod engine;
 mod intake;
+mod judgement;
+pub mod keys;
 mod ledger;
-mod lookup;
+pub mod pauses;
 mod pipeline;
+mod rehearsal;
 mod result;
 mod shape;
 mod trim;
 mod upkeep;
+mod viewing;
 
+pub use decision::Answer;
 pub use engine::{Engine, EngineError};
-pub use lookup::{Page, Viewer};
+pub use rehearsal::{Rehearsal, rehearse_case};
 pub use trim::View;
+pub use viewing::{Page, Viewer};

@@ -1,26 +1,35 @@
 //! A call as its caller or an overseer sees it.
 
+use reach_catalog::{Caller, Catalog};
 use reach_core::text::bytes;
-use reach_core::{ActionResult, Approval, Call, Outcome, Progress, Status, Trimmed, names};
-use reach_policy::Standing;
+use reach_core::{ActionResult, Approval, Call, Outcome, Particulars, Progress, Status, Trimmed, names};
+use reach_policy::{Standing, Veil};
 
+use crate::EngineError;
 use crate::trim::{self, View};
-use crate::{Engine, EngineError};
 
-impl Engine {
-    pub(crate) fn present(&self, call: Call, standing: Standing) -> ActionResult {
-        let mut result = self.untrimmed(call, standing);
+/// Who is shown a call.
+#[derive(Clone, Copy)]
+pub(crate) struct Audience<'a> {
+    pub(crate) catalog: &'a Catalog,
+    /// Absent for somebody who can read the project folder.
+    pub(crate) caller: Option<&'a Caller>,
+    pub(crate) standing: Standing,
+}
+
+impl<'a> Audience<'a> {
+    pub(crate) fn owner(catalog: &'a Catalog, caller: &'a Caller) -> Self {
+        Self { catalog, caller: Some(caller), standing: Standing::Owner }
+    }
+
+    pub(crate) fn present(self, call: Call) -> ActionResult {
+        let mut result = self.untrimmed(call);
         self.trim(&mut result, &View::default());
         result
     }
 
-    pub(crate) fn present_part(
-        &self,
-        call: Call,
-        standing: Standing,
-        view: &View,
-    ) -> Result<ActionResult, EngineError> {
-        let mut result = self.untrimmed(call, standing);
+    pub(crate) fn present_part(self, call: Call, view: &View) -> Result<ActionResult, EngineError> {
+        let mut result = self.untrimmed(call);
         if result.status == Status::Success {
             result.data = view.select(result.data).map_err(EngineError::Invalid)?;
             self.trim(&mut result, view);
@@ -28,7 +37,7 @@ impl Engine {
         Ok(result)
     }
 
-    fn trim(&self, result: &mut ActionResult, view: &View) {
+    fn trim(self, result: &mut ActionResult, view: &View) {
         let limit = self.catalog.settings.limits.result;
         // A part of an image or a file is of no use.
         if view.whole || result.media_type.is_some() {
@@ -45,19 +54,19 @@ impl Engine {
         });
     }
 
-    fn untrimmed(&self, call: Call, standing: Standing) -> ActionResult {
-        let (status, sees_all) = (call.status(), standing == Standing::Overseer);
-        let approval = call.hold.filter(|_| matches!(call.progress, Progress::Held)).map(|hold| Approval {
-            summary: hold.summary,
-            arguments: sees_all.then_some(call.arguments),
-            request: sees_all.then_some(hold.request),
-            url: format!("{}/v1/calls/{}", self.catalog.settings.url(), call.id),
-            expires_at: hold.expires_at,
-        });
-        let Outcome { cost_ms, data, media_type, note, error, questions } = match call.progress {
+    fn untrimmed(self, call: Call) -> ActionResult {
+        let (status, approval) = (call.status(), self.approval(&call));
+        let mut outcome = match call.progress {
             Progress::Ended(outcome) => *outcome,
             Progress::Held | Progress::Running => Outcome::default(),
         };
+        self.caller.inspect(|caller| Veil::of(caller, self.catalog.tool(&call.tool)).draw(&mut outcome));
+        let Outcome { cost_ms, data, media_type, note, mut error, questions } = outcome;
+        // Whoever has the link can connect an account for the user.
+        error
+            .iter_mut()
+            .filter(|_| self.caller.is_none_or(|caller| caller.name != call.caller))
+            .for_each(|error| error.url = None);
         ActionResult {
             status,
             call_id: call.id,
@@ -75,5 +84,29 @@ impl Engine {
             replayed: false,
             degraded: false,
         }
+    }
+
+    fn approval(self, call: &Call) -> Option<Approval> {
+        let hold = call.hold.as_ref().filter(|_| matches!(call.progress, Progress::Held))?;
+        let particulars = || Particulars {
+            caller: call.caller.clone(),
+            user: call.context.user.clone(),
+            words: call.context.decision.as_ref().and_then(|routing| routing.words.clone()),
+            rule: call.rule.clone(),
+            steps: hold.steps.clone(),
+            decisions: call.decisions.clone(),
+            request: hold.request.clone(),
+        };
+        let relays = self.caller.is_some_and(|caller| caller.may_relay_confirmation && caller.name == call.caller);
+        let (confirm_token, oversees) =
+            (hold.confirm_token.clone().filter(|_| relays), self.standing == Standing::Overseer);
+        Some(Approval {
+            summary: hold.summary.clone(),
+            url: format!("{}/v1/calls/{}", self.catalog.settings.url(), call.id),
+            expires_at: hold.expires_at,
+            arguments: (oversees || confirm_token.is_some()).then(|| call.arguments.clone()),
+            confirm_token,
+            particulars: oversees.then(particulars),
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The work that no request asks for: renewing leases, ending overdue calls, forgetting old results.
+//! The work that no request asks for: renewing leases, ending overdue calls, forgetting old results, sending webhooks.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use crate::shape::in_doubt;
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const NOTIFY_EVERY: Duration = Duration::from_millis(250);
 const PRUNE_EVERY: Duration = Duration::from_secs(30);
 
 impl Ledger {
@@ -18,7 +19,8 @@ impl Ledger {
             self.recorder.run(),
             every(RENEW_EVERY, "renewing leases", || self.renew()),
             every(SWEEP_EVERY, "ending overdue calls", || self.sweep()),
-            every(PRUNE_EVERY, "forgetting old results", || self.store.prune(self.clock.now())),
+            every(PRUNE_EVERY, "forgetting old results", || self.prune()),
+            every(NOTIFY_EVERY, "sending webhooks", || async { self.notifier.deliver(&self.catalog().settings).await }),
         );
     }
 
@@ -27,16 +29,25 @@ impl Ledger {
         for call in self.store.overdue(self.clock.now()).await? {
             let (from, failure): (&[State], _) = match call.progress {
                 Progress::Held => (&[State::Held], expired()),
-                _ if self.leased().contains(&call.id) => continue,
+                _ if self.leased().contains_key(&call.id) => continue,
                 _ => (&[State::Running], abandoned(&call)),
             };
-            self.advance(from, &Call { progress: Progress::Ended(Box::new(failure.into())), ..call }).await?;
+            self.advance(
+                from,
+                &Call { revision: call.revision + 1, progress: Progress::Ended(Box::new(failure.into())), ..call },
+            )
+            .await?;
         }
         Ok(())
     }
 
+    async fn prune(&self) -> Result<(), StoreError> {
+        let now = self.clock.now();
+        self.store.prune(now, self.catalog().settings.keep_audit.and_then(|keep| now.checked_sub(keep).ok())).await
+    }
+
     async fn renew(&self) -> Result<(), StoreError> {
-        let call_ids: Vec<String> = self.leased().iter().cloned().collect();
+        let call_ids: Vec<String> = self.leased().keys().cloned().collect();
         if call_ids.is_empty() { Ok(()) } else { self.store.renew(call_ids, later(self.clock.now(), LEASE)).await }
     }
 }

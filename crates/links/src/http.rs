@@ -3,26 +3,31 @@
 mod auth;
 mod body;
 mod client;
+mod echoes;
 mod exchange;
+mod grants;
 mod reply;
 mod request;
 mod routes;
 mod styles;
+mod tokens;
 mod upstream;
 mod written;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reach_core::{Arguments, Bounds, Code, Delivery, Failure, Link, LinkError, Permit, Reply, Unsendable};
+use reach_core::{
+    Arguments, Bounds, Code, Delivery, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket, Unsendable,
+};
 use reach_openapi::Template;
+use reqwest::StatusCode;
 use serde_json::Value;
 
-pub use client::client_for;
-pub(crate) use exchange::{cause, read_body};
+use echoes::Echoes;
 use request::Outgoing;
 pub(crate) use routes::Routes;
-pub(crate) use upstream::Upstream;
+pub(crate) use upstream::{Partial, Upstream};
 pub(crate) use written::Written;
 
 /// Sends the calls of one HTTP operation.
@@ -44,27 +49,54 @@ impl Link for HttpLink {
         )
     }
 
-    fn ready(&self) -> Result<(), Failure> {
-        self.upstream.additions.iter().try_for_each(|addition| addition.value(&self.upstream.receptor).map(drop))
+    async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
+        let signing = self.upstream.signing(principal);
+        signing.additions.iter().try_for_each(|addition| addition.value(&self.upstream.receptor).map(drop))?;
+        match signing.source() {
+            Some(source) => source.ready(principal, services).await,
+            None => Ok(()),
+        }
     }
 
     fn check(&self, arguments: &Arguments) -> Vec<Unsendable> {
         Outgoing::build(self, arguments).err().unwrap_or_default()
     }
 
-    fn preview(&self, arguments: &Arguments) -> Value {
-        Outgoing::build(self, arguments).map(|request| request.preview(&self.upstream)).unwrap_or_default()
+    fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {
+        Outgoing::build(self, arguments)
+            .map(|request| request.preview(&self.upstream, &self.upstream.signing(principal)))
+            .unwrap_or_default()
     }
 
-    async fn send(&self, permit: &Permit, bounds: Bounds) -> Result<Reply, LinkError> {
+    async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
         let never_sent = |failure| LinkError { failure, delivery: Delivery::NeverSent };
-        let outgoing = Outgoing::build(self, permit.arguments()).map_err(|_| never_sent(unbuildable()))?;
-        let request = outgoing.finish(&self.upstream, permit.call_id()).map_err(never_sent)?;
-        let answer = exchange::exchange(&self.upstream, request, bounds).await?;
-        reply::interpret(answer, &self.upstream, &self.template.accept)
+        let (signing, mut refused) = (self.upstream.signing(permit.principal()), None);
+        let mut echoes = Echoes::of(self.upstream.all_additions());
+        loop {
+            let (additions, token) =
+                signing.completed(permit.principal(), refused.as_deref(), services).await.map_err(never_sent)?;
+            echoes.add(additions.iter().filter(|_| token.is_some()));
+            let outgoing = Outgoing::build(self, permit.arguments()).map_err(|_| never_sent(unbuildable()))?;
+            let request = outgoing.finish(&self.upstream, &additions, permit.call_id()).map_err(never_sent)?;
+            let answer = exchange::exchange(&self.upstream, request, &echoes, bounds).await?;
+            // A 401 says that the upstream did not act, so even a write can go again with a new token.
+            if answer.status == StatusCode::UNAUTHORIZED
+                && !answer.follows_write
+                && refused.is_none()
+                && token.is_some()
+            {
+                refused = token;
+                continue;
+            }
+            return reply::interpret(answer, &self.upstream.receptor, &echoes, &self.template.accept);
+        }
+    }
+
+    async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
+        self.upstream.signing(&ticket.principal).source().ok_or_else(unbuildable)?.connect(ticket, code, services).await
     }
 }
 
 fn unbuildable() -> Failure {
-    Failure::new(Code::Internal, "No request could be built from these arguments.", "Tell the gateway's operator.")
+    Failure::new(Code::Internal, "No request could be built for this call.", "Tell the gateway's operator.")
 }

@@ -5,7 +5,5 @@ pub mod openapi;
 
 use reach_catalog::ReceptorType;
 
-pub use http::client_for;
-
 /// Every value that a receptor's `type` can have.
 pub const TYPES: &[&dyn ReceptorType] = &[&http::Written, &openapi::Imported];

@@ -18,7 +18,7 @@ use url::Url;
 
 pub use import::{Filters, Import, ImportError, Summary};
 
-use crate::http::{HttpLink, Routes, Upstream};
+use crate::http::{HttpLink, Partial, Routes};
 
 pub(crate) struct Imported;
 
@@ -28,7 +28,7 @@ impl ReceptorType for Imported {
     }
 
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
-        let shared = Upstream::shared(receptor);
+        let shared = Partial::of(receptor);
         let listed: Vec<_> = receptor
             .operations
             .iter()
@@ -41,7 +41,7 @@ impl ReceptorType for Imported {
         let options =
             Options { receptor: receptor.id, supplied: &shared.supplied(), with_returns: receptor.publishes_returns() };
         let read = |path: &str| {
-            let api = source::read_stored(&receptor.folder.join(path), receptor.limits.document, options);
+            let api = source::read_stored(&receptor.path(path), receptor.limits.document, options);
             api.map_err(|fault| spec.error::<()>(format!("{path} cannot be read: {fault}"))).ok()
         };
         let Some(api) = spec.text().and_then(read) else { return Vec::new() };

@@ -1,7 +1,7 @@
-//! What the gateway remembers of calls that changed nothing.
-//!
-//! This crate knows nothing of front doors.
+//! Tells others what happens: the audit log, and approvers. It knows no front door.
 
+mod notifier;
 mod recorder;
 
+pub use notifier::Notifier;
 pub use recorder::Recorder;

@@ -3,6 +3,7 @@
 //! While the store is stuck, entries gather up to a bound. Those past it, and those in a batch
 //! that the store refuses, are counted, and the count goes into the log as a gap.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ pub struct Recorder {
     clock: Arc<dyn Clock>,
     waiting: Mutex<Batch>,
     arrived: Notify,
+    losing: AtomicBool,
     /// Held during a commit, so that [`Recorder::flush`] also waits for the batch before its own.
     committing: tokio::sync::Mutex<()>,
 }
@@ -34,7 +36,14 @@ struct Batch {
 impl Recorder {
     /// A recorder that commits once [`Recorder::run`] is polled.
     pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
-        Self { store, clock, waiting: Mutex::default(), arrived: Notify::new(), committing: Default::default() }
+        Self {
+            store,
+            clock,
+            waiting: Mutex::default(),
+            arrived: Notify::new(),
+            losing: AtomicBool::new(false),
+            committing: Default::default(),
+        }
     }
 
     /// Queues the entry of a call that has ended.
@@ -53,6 +62,11 @@ impl Recorder {
     pub fn count_lost(&self) {
         self.waiting().lost += 1;
         self.arrived.notify_one();
+    }
+
+    /// Whether records have been lost that the log does not yet show as a gap.
+    pub fn is_losing(&self) -> bool {
+        self.losing.load(Ordering::Relaxed)
     }
 
     /// Commits batches for as long as it is polled.
@@ -76,7 +90,9 @@ impl Recorder {
         }
         let at_stake = lost + entries.len() as u64;
         let gap = (lost > 0).then(|| AuditRecord::gap(lost, self.clock.now()));
-        self.store.append(entries, gap.into_iter().collect()).await.inspect_err(|_| {
+        let stored = self.store.append(entries, gap.into_iter().collect()).await;
+        self.losing.store(stored.is_err(), Ordering::Relaxed);
+        stored.inspect_err(|_| {
             self.waiting().lost += at_stake;
             self.arrived.notify_one();
         })

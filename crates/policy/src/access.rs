@@ -1,59 +1,76 @@
-//! What one caller may do in one request.
+//! Which tools one caller may use in one request.
 
-use reach_catalog::{Caller, Level, Tool};
-use reach_core::{Call, Code, Context, Failure, Permit, Verdict};
+use reach_catalog::{Caller, Catalog, Patterns, Role, Tool};
+use reach_core::text::clip;
+use reach_core::{Code, Context, Failure, Principal};
 
 /// A caller's rights, narrowed by the context of its request.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Access<'a> {
-    caller: &'a Caller,
-    only_roles: Option<&'a [String]>,
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) caller: &'a Caller,
+    context: &'a Context,
+    scene: Option<&'a Patterns>,
 }
 
-/// What may become of a call whose arguments are final.
-#[derive(Debug)]
-pub enum Ruling {
-    /// It may be sent.
-    Run(Permit),
-    /// It must wait for a person.
-    Hold,
-    /// It may not be sent.
-    Deny,
+/// `context` with what the caller's token says of the user, where the request itself says nothing.
+pub fn vouched(caller: &Caller, context: Context) -> Context {
+    let (user, attributes) = caller.identity.clone().unzip();
+    Context { user: context.user.or(user), attributes: context.attributes.or(attributes), ..context }
 }
 
 impl<'a> Access<'a> {
     /// The rights of `caller`, unless `context` claims something that it may not.
-    pub fn new(caller: &'a Caller, context: &'a Context) -> Result<Self, Failure> {
-        if (context.user.is_some() || context.attributes.is_some()) && !caller.may_name_users {
-            let message = format!("{} may not say who the user is.", caller.name);
+    pub fn new(catalog: &'a Catalog, caller: &'a Caller, context: &'a Context) -> Result<Self, Failure> {
+        let (user, attributes) = caller.identity.as_ref().map(|(user, attributes)| (user, attributes)).unzip();
+        let is_vouched = context.user.iter().all(|named| Some(named) == user)
+            && context.attributes.iter().all(|named| Some(named) == attributes);
+        if !is_vouched && !caller.may_name_users {
             let suggestion =
                 "Leave `user` and `attributes` out of the context, or ask the operator for `may: [name_users]`.";
-            return Err(Failure::new(Code::Forbidden, message, suggestion));
+            return Err(Failure::new(
+                Code::Forbidden,
+                format!("{} may not say who the user is.", caller.name),
+                suggestion,
+            ));
         }
-        Ok(Self { caller, only_roles: context.roles.as_deref() })
-    }
-
-    /// The rights of `caller` with all its roles.
-    pub fn of(caller: &'a Caller) -> Self {
-        Self { caller, only_roles: None }
+        if context.user.as_ref().is_some_and(|user| user.trim().is_empty()) {
+            return Err(Failure::new(
+                Code::Forbidden,
+                "`context.user` is empty.",
+                "Name the user, or leave `user` out.",
+            ));
+        }
+        let unknown = |name: &str| {
+            Failure::new(
+                Code::Forbidden,
+                format!("There is no scene `{}`.", clip(name, 100)),
+                "The calling application must name a scene from the settings.",
+            )
+        };
+        let scene =
+            context.scene.as_deref().map(|name| catalog.scene(name).ok_or_else(|| unknown(name))).transpose()?;
+        Ok(Self { catalog, caller, context, scene })
     }
 
     /// Whether the tool is listed and can be called. Setting a role aside never sheds its `deny`.
     pub fn may_call(&self, tool: &Tool) -> bool {
-        let roles = || self.caller.roles.iter();
-        let mut active = roles().filter(|role| self.only_roles.is_none_or(|only| only.contains(&role.name)));
-        active.any(|role| role.allow.cover(tool)) && !roles().any(|role| role.deny.cover(tool))
+        self.active_roles().any(|role| role.allow.cover(tool))
+            && !self.caller.roles.iter().any(|role| role.deny.cover(tool))
+            && self.scene.is_none_or(|scene| scene.cover(tool))
     }
 
-    /// Rules on a call, when it arrives and again when it has been approved.
-    #[expect(clippy::disallowed_methods, reason = "this is where a call is permitted")]
-    pub fn authorize(&self, tool: &Tool, call: &Call) -> Ruling {
-        let verdict = call.decision.as_ref().map(|decision| decision.verdict);
-        match (call.arguments.as_object(), verdict) {
-            (None, _) | (_, Some(Verdict::Rejected)) => Ruling::Deny,
-            _ if !self.may_call(tool) => Ruling::Deny,
-            (_, None) if tool.level == Level::RequireConfirm => Ruling::Hold,
-            (Some(arguments), _) => Ruling::Run(Permit::grant(call.id.clone(), arguments.clone())),
-        }
+    /// On whose behalf a call of `tool` is sent.
+    pub fn principal(&self, tool: &Tool) -> Principal {
+        let roles = self.active_roles().map(|role| role.name.clone()).collect();
+        Principal { tool: tool.name.clone(), caller: self.caller.name.clone(), roles, user: self.context.user.clone() }
+    }
+
+    fn active_roles(&self) -> impl Iterator<Item = &Role> {
+        self.caller
+            .roles
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|role| self.context.roles.as_ref().is_none_or(|only| only.contains(&role.name)))
     }
 }

@@ -1,9 +1,13 @@
-//! Who may do what. No rule means no access, and only this crate can permit a call.
+//! Who may do what. No rule means no access, any error in a check is a denial, and only this crate can permit a call.
 //!
 //! It knows nothing of how a request arrived or how a call is sent.
 
 mod access;
 mod approval;
+mod ruling;
+mod veil;
 
-pub use access::{Access, Ruling};
-pub use approval::{Standing, may_decide, standing};
+pub use access::{Access, vouched};
+pub use approval::{Standing, Tally, may_decide, may_relay, standing};
+pub use ruling::{Demand, Facts, Ruled, Ruling};
+pub use veil::Veil;

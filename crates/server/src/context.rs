@@ -31,6 +31,8 @@ impl Envelope {
             attributes: attributes
                 .map_err(|_| Problem::bad_request("The header `Reach-Attributes` must be a JSON object."))?,
             roles: text("Reach-Roles")?.map(|roles| roles.split(',').map(|role| role.trim().to_owned()).collect()),
+            scene: text("Reach-Scene")?,
+            decision: None,
             session: text("Reach-Session")?,
             locale: text("Reach-Locale")?,
             timezone: text("Reach-Timezone")?,
@@ -45,6 +47,11 @@ impl Envelope {
             idempotency_key: key.map(unquoted),
             parent_trace: text("traceparent").ok().flatten().as_deref().and_then(trace_of),
         })
+    }
+
+    /// That of a door which has no headers, and keeps to one scene.
+    pub(crate) fn of_scene(scene: Option<String>) -> Self {
+        Self { context: Context { scene, ..Context::default() }, ..Self::default() }
     }
 
     pub(crate) fn around(&self, request: ActionRequest) -> ActionRequest {
@@ -62,6 +69,8 @@ impl Envelope {
             user: outer.user.or(inner.user),
             attributes: outer.attributes.or(inner.attributes),
             roles,
+            scene: outer.scene.or(inner.scene),
+            decision: inner.decision,
             session: outer.session.or(inner.session),
             locale: outer.locale.or(inner.locale),
             timezone: outer.timezone.or(inner.timezone),

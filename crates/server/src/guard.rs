@@ -1,19 +1,26 @@
 //! Keeps web pages from reaching the gateway through their visitor's browser.
 
+use std::sync::Arc;
+
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use reach_catalog::Settings;
-use tower_http::cors::{AllowHeaders, CorsLayer};
-use url::{Host, Url};
+use reach_engine::Engine;
+use reach_outbound::is_loopback;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
+use url::Url;
 
 use crate::http::Shared;
 use crate::problem::Problem;
 
 pub(crate) async fn check(State(engine): Shared, request: Request, next: Next) -> Result<Response, Problem> {
-    let settings = &engine.catalog().settings;
-    let headers = request.headers();
+    admit(request.headers(), &engine.catalog().settings)?;
+    Ok(next.run(request).await)
+}
+
+fn admit(headers: &HeaderMap, settings: &Settings) -> Result<(), Problem> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     if !text(header::HOST).is_none_or(|host| is_own_host(host, settings)) {
         return Err(Problem::new(
@@ -27,16 +34,18 @@ pub(crate) async fn check(State(engine): Shared, request: Request, next: Next) -
             "This `Origin` may not call the gateway. It can be listed in `allowed_origins`.",
         ));
     }
-    Ok(next.run(request).await)
+    Ok(())
 }
 
-pub(crate) fn cors(settings: &Settings) -> CorsLayer {
-    let origins =
-        settings.allowed_origins.iter().filter_map(|origin| HeaderValue::try_from(origin.ascii_serialization()).ok());
+pub(crate) fn cors(engine: Arc<Engine>) -> CorsLayer {
+    let origins = AllowOrigin::predicate(move |origin, _| {
+        origin.to_str().is_ok_and(|origin| is_allowed_origin(origin, &engine.catalog().settings))
+    });
     CorsLayer::new()
-        .allow_origin(origins.collect::<Vec<_>>())
+        .allow_origin(origins)
         .allow_methods([Method::GET, Method::POST])
         .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([header::WWW_AUTHENTICATE])
 }
 
 /// A page can point a name of its own at loopback. Elsewhere the gateway goes by names that it cannot know.
@@ -50,19 +59,6 @@ fn is_allowed_origin(origin: &str, settings: &Settings) -> bool {
     let Ok(url) = Url::parse(origin) else { return false };
     let is_own = is_loopback(&url) && url.port_or_known_default() == Some(settings.listen.port());
     is_own
-        || settings
-            .allowed_origins
-            .iter()
-            .cloned()
-            .chain(settings.public_url.as_ref().map(Url::origin))
-            .any(|allowed| allowed == url.origin())
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
+        || settings.allowed_origins.contains(&url.origin())
+        || Url::parse(&settings.url()).is_ok_and(|own| own.origin() == url.origin())
 }

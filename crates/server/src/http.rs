@@ -3,21 +3,23 @@
 use std::io;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, State};
-use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, Uri};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
-use axum::{Json, Router, middleware};
-use reach_catalog::Caller;
+use axum::{Extension, Json, Router, middleware};
 use reach_engine::Engine;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::problem::Problem;
-use crate::{guard, mcp, rest};
+use crate::tls::TlsListener;
+use crate::{Identities, connect, guard, identity, mcp, rest};
 
 pub(crate) type Shared = State<Arc<Engine>>;
+
+/// How every route begins.
+const ROOTS: [&str; 6] = ["/v1/", "/mcp", "/connect/", "/.well-known/", "/healthz", "/readyz"];
 
 /// Serves until `shutdown` completes and the open requests are answered.
 pub async fn serve(
@@ -26,45 +28,62 @@ pub async fn serve(
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    axum::serve(listener, router(engine)).with_graceful_shutdown(shutdown).await
+    let unprefixed = middleware::map_request_with_state(engine.clone(), strip_prefix);
+    let router = Router::new().fallback_service(router(engine.clone())).layer(unprefixed);
+    let stopping = engine.clone();
+    let shutdown = async move {
+        shutdown.await;
+        stopping.wind_down();
+    };
+    match engine.catalog().settings.tls.is_some() {
+        true => axum::serve(TlsListener::new(listener, engine), router).with_graceful_shutdown(shutdown).await,
+        false => axum::serve(listener, router).with_graceful_shutdown(shutdown).await,
+    }
 }
 
 fn router(engine: Arc<Engine>) -> Router {
-    // The catalog is compiled and the store is open before anything listens.
-    let healthy = get(async || Json(json!({ "status": "ok" })));
     Router::new()
         .route("/v1/calls", post(rest::call).get(rest::list))
         .route("/v1/calls/{id}", get(rest::get))
         .route("/v1/calls/{id}/approve", post(rest::approve))
         .route("/v1/calls/{id}/reject", post(rest::reject))
         .route("/v1/tools", get(rest::tools))
+        .route("/v1/dry-runs", post(rest::dry_run))
+        .route("/v1/audit", get(rest::audit))
         .route("/mcp", post(mcp::http::post))
+        .route("/connect/callback", get(connect::callback))
+        .route("/connect/{ticket}", get(connect::ask).post(connect::proceed))
+        .route(identity::METADATA, get(identity::metadata))
+        .route(&format!("{}/{{*resource}}", identity::METADATA), get(identity::metadata))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "There is no such route. MCP is at /mcp, and REST under /v1.")
         })
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "This route does not take that method.")
         })
-        .layer(guard::cors(&engine.catalog().settings))
+        .layer(Extension(Arc::new(Identities::default())))
+        .layer(guard::cors(engine.clone()))
         .layer(middleware::from_fn_with_state(engine.clone(), guard::check))
-        .route("/healthz", healthy.clone())
-        .route("/readyz", healthy)
+        .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
+        .route("/readyz", get(ready))
         .with_state(engine)
 }
 
-/// The caller whose key came with the request.
-pub(crate) struct Authenticated(pub(crate) Arc<Caller>);
+async fn ready(State(engine): Shared) -> Result<Json<Value>, Problem> {
+    let unready = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The store fails, so calls cannot be recorded.");
+    engine.is_ready().await.then(|| Json(json!({ "status": "ok" }))).ok_or_else(unready)
+}
 
-impl FromRequestParts<Arc<Engine>> for Authenticated {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, engine: &Arc<Engine>) -> Result<Self, Problem> {
-        let credentials =
-            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let key = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key.trim());
-        let key =
-            key.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "Send a key as `Authorization: Bearer <key>`."))?;
-        let caller = engine.catalog().authenticate(key).cloned();
-        caller.map(Self).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "The key belongs to no agent or person."))
+/// Some proxies take the path of `public_url` off a request, and some leave it on.
+async fn strip_prefix(State(engine): Shared, mut request: Request) -> Request {
+    let stripped = |uri: &Uri| -> Option<Uri> {
+        let catalog = engine.catalog();
+        let prefix = catalog.settings.public_url.as_ref()?.path().trim_end_matches('/');
+        let rest = uri.path_and_query()?.as_str().strip_prefix(prefix)?;
+        ROOTS.iter().any(|root| rest.starts_with(root)).then(|| rest.parse().ok())?
+    };
+    if let Some(uri) = stripped(request.uri()) {
+        *request.uri_mut() = uri;
     }
+    request
 }

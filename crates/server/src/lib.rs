@@ -1,13 +1,19 @@
 //! The front doors: REST, and MCP over HTTP and stdio. None of them knows a link.
 
+mod connect;
 mod context;
 mod formats;
 mod guard;
 mod http;
+mod identity;
 mod input;
+mod key_sets;
 pub mod mcp;
 mod problem;
 mod rest;
+mod tls;
 
 pub use formats::Format;
 pub use http::serve;
+pub use identity::{Identities, Unidentified};
+pub use tls::check_tls;

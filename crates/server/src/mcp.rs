@@ -1,5 +1,6 @@
 //! MCP without sessions, in revision 2026-07-28 and in the revisions that open with a handshake.
 
+mod elicitation;
 pub(crate) mod http;
 mod message;
 mod results;
@@ -9,12 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reach_catalog::Caller;
-use reach_core::{ActionRequest, Code, names};
-use reach_engine::{Engine, View, Viewer};
+use reach_core::{ActionRequest, ActionResult, Code, Context, names};
+use reach_engine::{Answer, Engine, EngineError, View, Viewer};
 use reach_policy::Access;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use elicitation::Confirmation;
 pub use http::routing_headers;
 use message::{Fault, HANDSHAKE_VERSIONS, Request, versions};
 pub use stdio::{relay_stdio, serve_stdio};
@@ -25,7 +27,7 @@ use crate::context::Envelope;
 const INSTRUCTIONS: &str = "A result that is an error says what to do next. A call that is pending has not run: \
     do not repeat it, but tell the user and follow it with get_call.";
 
-/// How long a client may keep a list. The catalog changes only with a restart.
+/// How long a client may keep a list, and so may take to see a reload.
 const LIST_TTL_MS: u64 = 60_000;
 
 /// Below the 60 s after which common clients give up.
@@ -68,7 +70,8 @@ impl Conversation<'_> {
             _ => return Err(Fault::unknown_method(request)),
         };
         if request.is_current {
-            result["resultType"] = json!("complete");
+            result["resultType"] =
+                json!(if result.get("inputRequests").is_some() { "input_required" } else { "complete" });
             result["_meta"]["io.modelcontextprotocol/serverInfo"] = server;
             if request.method != "tools/call" {
                 (result["ttlMs"], result["cacheScope"]) = (json!(LIST_TTL_MS), json!("private"));
@@ -78,10 +81,10 @@ impl Conversation<'_> {
     }
 
     fn list(&self, request: &Request) -> Result<Value, Fault> {
-        let context = self.envelope.over(request.context()?);
-        let access = Access::new(self.caller, &context).map_err(|failure| Fault::invalid_params(failure.message))?;
-        let tools =
-            self.engine.catalog().tools().filter(|tool| access.may_call(tool)).map(|tool| Format::Mcp.describe(tool));
+        let (catalog, context) = (self.engine.catalog(), self.envelope.over(request.context()?));
+        let access =
+            Access::new(&catalog, self.caller, &context).map_err(|failure| Fault::invalid_params(failure.message))?;
+        let tools = catalog.tools().filter(|tool| access.may_call(tool)).map(|tool| Format::Mcp.describe(tool));
         Ok(Value::from_iter([("tools", tools.chain([get_call_tool()]).collect::<Value>())]))
     }
 
@@ -93,23 +96,45 @@ impl Conversation<'_> {
         if name == names::GET_CALL {
             return Ok(self.get_call(arguments, &self.envelope.over(context)).await.unwrap_or_else(results::refusal));
         }
-        let action = ActionRequest {
-            tool: name.to_owned(),
-            arguments,
-            idempotency_key: request.idempotency_key()?,
-            context: Some(context),
+        let result = match Confirmation::in_retry(request) {
+            Some(confirmation) => match self.confirm(confirmation, self.envelope.over(context)).await {
+                Ok(result) => result,
+                Err(error) => return Ok(results::refusal(error.to_string())),
+            },
+            None => {
+                let (arguments, idempotency_key) =
+                    (elicitation::with_answers(arguments, request), request.idempotency_key()?);
+                let action =
+                    ActionRequest { tool: name.to_owned(), arguments, idempotency_key, context: Some(context) };
+                self.engine.call(self.caller, self.envelope.around(action)).await
+            }
         };
-        let result = self.engine.call(self.caller, self.envelope.around(action)).await;
-        match &result.error {
-            Some(error) if error.code == Code::ToolNotAvailable => Err(Fault {
+        if let Some(error) = result.error.as_ref().filter(|error| error.code == Code::ToolNotAvailable) {
+            return Err(Fault {
                 data: Some(json!({ "code": error.code, "call_id": result.call_id })),
                 ..Fault::invalid_params(format!("{} {}", error.message, error.suggestion))
-            }),
-            _ => Ok(results::of(result, self.engine.catalog().tool(name).and_then(|tool| tool.returns.as_ref()))),
+            });
+        }
+        let catalog = self.engine.catalog();
+        let tool = catalog.tool(name);
+        let form = tool.and_then(|tool| elicitation::form_for(&result, tool, request));
+        Ok(form.unwrap_or_else(|| results::of(result, tool.and_then(|tool| tool.returns.as_ref()))))
+    }
+
+    /// Passes on the user's answer. A client that lost the result and sends the answer again gets that result.
+    async fn confirm(&self, confirmation: Confirmation<'_>, context: Context) -> Result<ActionResult, EngineError> {
+        let (id, view) = (confirmation.call_id, View::default());
+        let as_it_stands = self.engine.get(Viewer::Caller(self.caller, &context), id, Duration::ZERO, &view).await?;
+        match confirmation.verdict.filter(|_| as_it_stands.approval.is_some()) {
+            Some(verdict) => {
+                let confirm_token = Some(confirmation.token.to_owned());
+                self.engine.decide(self.caller, id, Answer { verdict, reason: None, confirm_token, context }).await
+            }
+            None => Ok(as_it_stands),
         }
     }
 
-    async fn get_call(&self, arguments: Value, context: &reach_core::Context) -> Result<Value, String> {
+    async fn get_call(&self, arguments: Value, context: &Context) -> Result<Value, String> {
         let asked: GetCall =
             serde_json::from_value(arguments).map_err(|error| format!("The arguments do not fit: {error}."))?;
         let wait = Duration::from_secs(asked.wait_seconds.unwrap_or(0).min(MAX_WAIT_SECONDS));

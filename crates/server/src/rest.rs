@@ -4,29 +4,31 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode};
-use jiff::fmt::friendly::SpanParser;
-use reach_core::{ActionRequest, ActionResult, Status, Verdict};
-use reach_engine::{EngineError, View, Viewer};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use reach_core::{ActionRequest, ActionResult, AuditQuery, Context, Status, Verdict, parse_duration};
+use reach_engine::{Answer, EngineError, Rehearsal, View, Viewer};
 use reach_policy::Access;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::context::Envelope;
-use crate::http::{Authenticated, Shared};
+use crate::http::Shared;
+use crate::identity::Authenticated;
 use crate::problem::Problem;
 use crate::{Format, input};
 
-type Answer<T = ActionResult> = Result<Json<T>, Problem>;
+const AUDIT_PAGE: u32 = 100;
+const MAX_AUDIT_PAGE: u32 = 1000;
+
+type Reply<T = ActionResult> = Result<Json<T>, Problem>;
 type CallId = Result<Path<String>, PathRejection>;
-type Asked<T> = Result<Query<T>, QueryRejection>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct GetQuery {
+struct GetQuery {
     wait: Option<String>,
     #[serde(default)]
     path: String,
@@ -38,7 +40,7 @@ pub(crate) struct GetQuery {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct ListQuery {
+struct ListQuery {
     status: Option<Status>,
     #[serde(default)]
     after: String,
@@ -46,7 +48,7 @@ pub(crate) struct ListQuery {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct ToolsQuery {
+struct ToolsQuery {
     format: Option<String>,
 }
 
@@ -54,6 +56,18 @@ pub(crate) struct ToolsQuery {
 #[serde(deny_unknown_fields, expecting = "an object with an optional `reason`")]
 struct DecisionBody {
     reason: Option<String>,
+    confirm_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `as`, `tool` and `arguments`")]
+struct DryRun {
+    #[serde(rename = "as")]
+    caller: String,
+    tool: String,
+    #[serde(default)]
+    arguments: Value,
+    context: Option<Context>,
 }
 
 pub(crate) async fn call(
@@ -61,7 +75,7 @@ pub(crate) async fn call(
     Authenticated(caller): Authenticated,
     headers: HeaderMap,
     body: Body,
-) -> Answer {
+) -> Reply {
     let limits = engine.catalog().settings.limits;
     let request: ActionRequest = shaped(input::json(&input::body(body, limits).await?, limits)?)?;
     Ok(Json(engine.call(&caller, Envelope::read(&headers)?.around(request)).await))
@@ -71,12 +85,12 @@ pub(crate) async fn get(
     State(engine): Shared,
     Authenticated(caller): Authenticated,
     id: CallId,
-    query: Asked<GetQuery>,
+    uri: Uri,
     headers: HeaderMap,
-) -> Answer {
-    let GetQuery { wait, path, offset, whole } = asked(query)?;
-    let wait = wait.map_or(Ok(Duration::ZERO), |wait| SpanParser::new().parse_unsigned_duration(wait));
-    let wait = wait.map_err(|_| Problem::bad_request("`wait` must be a length of time such as 10s."))?;
+) -> Reply {
+    let GetQuery { wait, path, offset, whole } = asked(&uri)?;
+    let wait = wait.map_or(Some(Duration::ZERO), |wait| parse_duration(&wait));
+    let wait = wait.ok_or_else(|| Problem::bad_request("`wait` must be a length of time such as 10s."))?;
     let context = Envelope::read(&headers)?.context;
     Ok(Json(engine.get(Viewer::Caller(&caller, &context), &call_id(id)?, wait, &View { path, offset, whole }).await?))
 }
@@ -84,47 +98,86 @@ pub(crate) async fn get(
 pub(crate) async fn list(
     State(engine): Shared,
     Authenticated(caller): Authenticated,
-    query: Asked<ListQuery>,
+    uri: Uri,
     headers: HeaderMap,
-) -> Answer<Value> {
-    let (ListQuery { status, after }, context) = (asked(query)?, Envelope::read(&headers)?.context);
+) -> Reply<Value> {
+    let (ListQuery { status, after }, context) = (asked(&uri)?, Envelope::read(&headers)?.context);
     let page = engine.list(Viewer::Caller(&caller, &context), status, after).await?;
     Ok(Json(json!({ "calls": page.calls, "next": page.next })))
 }
 
-pub(crate) async fn approve(engine: Shared, person: Authenticated, id: CallId, body: Body) -> Answer {
-    decide(engine, person, id, body, Verdict::Approved).await
+pub(crate) async fn approve(
+    engine: Shared,
+    person: Authenticated,
+    id: CallId,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
+    decide(engine, person, id, &headers, body, Verdict::Approved).await
 }
 
-pub(crate) async fn reject(engine: Shared, person: Authenticated, id: CallId, body: Body) -> Answer {
-    decide(engine, person, id, body, Verdict::Rejected).await
+pub(crate) async fn reject(engine: Shared, person: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
+    decide(engine, person, id, &headers, body, Verdict::Rejected).await
 }
 
 pub(crate) async fn tools(
     State(engine): Shared,
     Authenticated(caller): Authenticated,
-    query: Asked<ToolsQuery>,
+    uri: Uri,
     headers: HeaderMap,
-) -> Answer<Value> {
-    let format = asked(query)?.format.map_or(Ok(Format::Mcp), |name| name.parse()).map_err(Problem::bad_request)?;
-    let context = Envelope::read(&headers)?.context;
-    let access =
-        Access::new(&caller, &context).map_err(|failure| Problem::new(StatusCode::FORBIDDEN, failure.message))?;
-    Ok(Json(format.list(engine.catalog().tools().filter(|tool| access.may_call(tool)))))
+) -> Reply<Value> {
+    let format =
+        asked::<ToolsQuery>(&uri)?.format.map_or(Ok(Format::Mcp), |name| name.parse()).map_err(Problem::bad_request)?;
+    let (catalog, context) = (engine.catalog(), Envelope::read(&headers)?.context);
+    let access = Access::new(&catalog, &caller, &context)
+        .map_err(|failure| Problem::new(StatusCode::FORBIDDEN, failure.message))?;
+    Ok(Json(format.list(catalog.tools().filter(|tool| access.may_call(tool)))))
+}
+
+/// A dry run shows rules and hidden arguments, and speaks for another caller, so it is for admins.
+pub(crate) async fn dry_run(
+    State(engine): Shared,
+    Authenticated(admin): Authenticated,
+    body: Body,
+) -> Reply<Rehearsal> {
+    if !admin.is_admin() {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "Only an admin may ask for a dry run."));
+    }
+    let catalog = engine.catalog();
+    let limits = catalog.settings.limits;
+    let DryRun { caller, tool, arguments, context } = shaped(input::json(&input::body(body, limits).await?, limits)?)?;
+    let caller = catalog
+        .caller(&caller)
+        .ok_or_else(|| Problem::bad_request(format!("There is no agent or person `{caller}`.")))?;
+    Ok(Json(engine.rehearse(caller, ActionRequest { tool, arguments, idempotency_key: None, context }).await))
+}
+
+pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenticated, uri: Uri) -> Reply<Value> {
+    let query: AuditQuery = asked(&uri)?;
+    let limit = match query.limit {
+        0 => AUDIT_PAGE,
+        limit @ ..=MAX_AUDIT_PAGE => limit,
+        _ => return Err(Problem::bad_request(format!("`limit` can be at most {MAX_AUDIT_PAGE}."))),
+    };
+    let records = engine.audit(&caller, AuditQuery { limit, ..query }).await?;
+    let next = records.last().filter(|_| records.len() == limit as usize).and_then(|record| record.seq);
+    Ok(Json(json!({ "records": records, "next": next })))
 }
 
 async fn decide(
     State(engine): Shared,
     Authenticated(person): Authenticated,
     id: CallId,
+    headers: &HeaderMap,
     body: Body,
     verdict: Verdict,
-) -> Answer {
+) -> Reply {
     let limits = engine.catalog().settings.limits;
     let body = input::body(body, limits).await?;
-    let DecisionBody { reason } =
+    let DecisionBody { reason, confirm_token } =
         if body.trim_ascii().is_empty() { DecisionBody::default() } else { shaped(input::json(&body, limits)?)? };
-    Ok(Json(engine.decide(&person, &call_id(id)?, verdict, reason).await?))
+    let answer = Answer { verdict, reason, confirm_token, context: Envelope::read(headers)?.context };
+    Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }
 
 fn shaped<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {
@@ -141,8 +194,13 @@ fn shaped<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {
     })
 }
 
-fn asked<T>(query: Asked<T>) -> Result<T, Problem> {
-    query.map(|Query(query)| query).map_err(|rejection| Problem::bad_request(rejection.body_text()))
+/// A parameter without a value counts as absent, since forms and templates send those.
+fn asked<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
+    let is_filled = |pair: &&str| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty());
+    let filled: Vec<&str> = uri.query().unwrap_or_default().split('&').filter(is_filled).collect();
+    let uri =
+        format!("/?{}", filled.join("&")).parse().map_err(|_| Problem::bad_request("The query cannot be read."))?;
+    Query::try_from_uri(&uri).map(|Query(query)| query).map_err(|rejection| Problem::bad_request(rejection.body_text()))
 }
 
 fn call_id(id: CallId) -> Result<String, EngineError> {

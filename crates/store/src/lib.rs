@@ -2,6 +2,11 @@
 //!
 //! This crate knows nothing of the pipeline.
 
+mod calls;
+mod chain;
+mod cipher;
+mod facts;
+mod keys;
 mod migrations;
 mod sqlite;
 mod worker;

@@ -1,83 +1,93 @@
-//! The [`Store`] trait in SQL.
+//! The [`Store`] trait on SQLite.
 
 use std::fs::{self, DirBuilder, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use reach_core::{AuditQuery, AuditRecord, Call, CallQuery, Entry, Opened, State, Status, Store, StoreError, json};
-use rusqlite::types::Type;
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
-use serde::de::DeserializeOwned;
+use reach_core::{
+    AuditQuery, AuditRecord, Call, CallQuery, Change, Checkpoint, Entry, Fact, FactKind, Opened, State, Status, Store,
+    StoreError, Verification, json,
+};
+use rusqlite::{Connection, params};
 
-use crate::migrations;
+use crate::keys::Keys;
 use crate::worker::{Worker, failed};
+use crate::{calls, chain, facts, migrations};
+
+const FILE: &str = "reach.db";
 
 /// How long to wait for another process's commit before the store counts as stuck.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 /// The store of one project folder.
 pub struct Sqlite {
+    keys: Arc<Keys>,
     writer: Worker,
-    /// A connection of its own, so that reads go on while a commit waits.
+    /// Connections of their own, so that reads go on while a commit waits, and calls while the log is searched.
     reader: Worker,
+    searcher: Worker,
+    /// Used without a thread: reading one row of a WAL database takes microseconds, and waits for no writer.
+    watcher: Mutex<Connection>,
+    file: (PathBuf, u64),
 }
 
 impl Sqlite {
+    /// Whether `folder` holds a store.
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+
     /// Opens the store in `folder`, which is made, private to its owner, if it is not there.
-    pub fn open(folder: &Path) -> Result<Self, StoreError> {
-        let path = folder.join("reach.db");
-        let open = || {
-            make_private_folder(folder).map_err(failed)?;
-            // SQLite does not wait for a lock while it switches a new file to WAL, so processes take turns.
-            let turn = File::create(folder.join("open.lock")).map_err(failed)?;
-            turn.lock().map_err(failed)?;
-            let mut writer = connect(&path).map_err(failed)?;
-            migrations::apply(&mut writer)?;
-            Ok(Self { writer: Worker::writer(writer)?, reader: Worker::reader(connect(&path).map_err(failed)?)? })
-        };
-        open().map_err(|error: StoreError| StoreError(format!("cannot open the store {}: {error}", path.display())))
+    /// Without a `master_key`, the one in the folder is used.
+    pub fn open(folder: &Path, master_key: Option<&str>) -> Result<Self, StoreError> {
+        unlocked(folder, master_key, |writer, keys| {
+            let another = || connect(folder).map_err(failed);
+            Ok(Self {
+                keys: Arc::new(keys),
+                writer: Worker::writer(writer)?,
+                reader: Worker::reader(another()?)?,
+                searcher: Worker::reader(another()?)?,
+                watcher: Mutex::new(another()?),
+                file: (folder.join(FILE), identity(&folder.join(FILE)).map_err(failed)?),
+            })
+        })
+    }
+
+    /// Replaces the master key with `next`, or else with a new one in the folder. Running processes go on.
+    pub fn rotate_master_key(folder: &Path, master_key: Option<&str>, next: Option<&str>) -> Result<(), StoreError> {
+        unlocked(folder, master_key, |connection, keys| keys.rotate(&connection, folder, next))
+    }
+
+    async fn on<T: Send + 'static>(
+        &self,
+        worker: &Worker,
+        work: impl FnOnce(&Connection, &Keys) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let keys = self.keys.clone();
+        worker.run(move |connection| work(connection, &keys)).await
     }
 }
 
 #[async_trait]
 impl Store for Sqlite {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
-        let work = move |connection: &Connection| {
-            let mut by_key = connection.prepare_cached("SELECT call FROM calls WHERE key = ?1")?;
-            match by_key.query_row([&entry.key], parsed).optional()? {
-                Some(first) => Ok(Opened::Taken(Box::new(first))),
-                None => insert(connection, &entry).map(|()| Opened::New),
-            }
-        };
-        self.writer.run(work).await
+        self.on(&self.writer, move |connection, keys| calls::open(connection, keys, &entry)).await
     }
 
     async fn advance(&self, from: &'static [State], entry: Entry) -> Result<bool, StoreError> {
-        let work = move |connection: &Connection| {
-            let mut update = connection.prepare_cached(
-                "UPDATE calls SET state = ?2, status = ?3, key = ?4, due_at = ?5, call = ?6 WHERE id = ?1 AND state = ?7",
-            )?;
-            let Entry { call_id, state, status, key, due_at, call, record } = &entry;
-            for from in from {
-                let due_at = due_at.as_millisecond();
-                if update.execute(params![call_id, name(*state), status.as_str(), key, due_at, call, name(*from)])? > 0
-                {
-                    return log(connection, Some(call_id), record).map(|()| true);
-                }
-            }
-            Ok(false)
-        };
-        self.writer.run(work).await
+        self.on(&self.writer, move |connection, keys| calls::advance(connection, keys, from, &entry)).await
     }
 
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
-        let work = move |connection: &Connection| {
-            entries.iter().try_for_each(|entry| insert(connection, entry))?;
-            records.iter().try_for_each(|record| log(connection, record.call_id.as_ref(), &json::compact(record)))
+        let records: Vec<String> = records.iter().map(json::compact).collect();
+        let work = move |connection: &Connection, keys: &Keys| {
+            calls::insert(connection, keys, &entries)?;
+            keys.chain.append(connection, records.iter().map(String::as_str))
         };
-        self.writer.run(work).await
+        self.on(&self.writer, work).await
     }
 
     async fn renew(&self, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
@@ -90,40 +100,103 @@ impl Store for Sqlite {
     }
 
     async fn overdue(&self, now: Timestamp) -> Result<Vec<Call>, StoreError> {
-        let sql = "SELECT call FROM calls WHERE state IN ('held', 'running') AND due_at <= ?1";
-        self.reader.run(move |connection| all(connection, sql, [now.as_millisecond()], parsed)).await
+        let condition = "state IN ('held', 'running') AND due_at <= ?1";
+        self.on(&self.reader, move |connection, keys| {
+            calls::select(connection, keys, condition, [now.as_millisecond()])
+        })
+        .await
     }
 
-    async fn prune(&self, now: Timestamp) -> Result<(), StoreError> {
+    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
         // In portions, so that a long backlog never keeps the write lock from a call.
-        let sql =
-            "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 1000)";
-        while self.writer.run(move |connection| connection.execute(sql, [now.as_millisecond()])).await? > 0 {}
+        let portion = move |connection: &Connection, keys: &Keys| {
+            let calls = "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 1000)";
+            connection.execute("DELETE FROM facts WHERE expires_at <= ?1", [now.as_millisecond()])?;
+            Ok(connection.execute(calls, [now.as_millisecond()])?
+                + audit_from.map_or(Ok(0), |from| keys.chain.prune(connection, from))?)
+        };
+        while self.on(&self.writer, portion).await? > 0 {}
         Ok(())
     }
 
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        let (sql, id) = ("SELECT call FROM calls WHERE id = ?1", id.to_owned());
-        self.reader.run(move |connection| Ok(all(connection, sql, [id], parsed)?.pop())).await
+        let id = id.to_owned();
+        self.on(&self.reader, move |connection, keys| Ok(calls::select(connection, keys, "id = ?1", [id])?.pop())).await
     }
 
     async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
         let of_status = if query.status.is_some() { "status = ?1" } else { "?1 IS NULL" };
-        let sql = format!("SELECT call FROM calls WHERE {of_status} AND id > ?2 ORDER BY id LIMIT ?3");
-        let CallQuery { status, after, limit } = query;
-        self.reader
-            .run(move |connection| all(connection, &sql, params![status.map(Status::as_str), after, limit], parsed))
-            .await
+        let (condition, CallQuery { status, after, limit }) =
+            (format!("{of_status} AND id > ?2 ORDER BY id LIMIT ?3"), query);
+        self.on(&self.searcher, move |connection, keys| {
+            calls::select(connection, keys, &condition, params![status.map(Status::as_str), after, limit])
+        })
+        .await
     }
 
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
-        let of_call = if query.call_id.is_some() { "call_id = ?1" } else { "?1 IS NULL" };
-        let order = if query.newest_first { "DESC" } else { "ASC" };
-        let sql = format!("SELECT record, seq FROM audit WHERE {of_call} AND seq > ?2 ORDER BY seq {order} LIMIT ?3");
-        let numbered = |row: &Row<'_>| Ok(AuditRecord { seq: row.get(1)?, ..parsed(row)? });
-        let AuditQuery { call_id, after, limit, .. } = query;
-        self.reader.run(move |connection| all(connection, &sql, params![call_id, after, limit], numbered)).await
+        self.searcher.run(move |connection| chain::search(connection, &query)).await
     }
+
+    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
+        self.on(&self.searcher, move |connection, keys| keys.chain.verify(connection, checkpoint, progress)).await
+    }
+
+    async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
+        let name = name.to_owned();
+        self.on(&self.reader, move |connection, keys| Ok(facts::select(connection, keys, kind, Some(&name))?.pop()))
+            .await
+    }
+
+    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError> {
+        self.on(&self.reader, move |connection, keys| facts::select(connection, keys, kind, None)).await
+    }
+
+    async fn change(&self, change: Change) -> Result<bool, StoreError> {
+        self.on(&self.writer, move |connection, keys| facts::change(connection, keys, &change)).await
+    }
+
+    async fn revision(&self) -> Result<i64, StoreError> {
+        // SQLite would go on committing to a file that has been deleted, and the records would be lost with it.
+        if identity(&self.file.0).ok() != Some(self.file.1) {
+            return Err(failed("its file has been removed or replaced; restart the gateway"));
+        }
+        let watcher = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
+        watcher
+            .prepare_cached("SELECT revision FROM store")
+            .and_then(|mut select| select.query_row([], |row| row.get(0)))
+            .map_err(failed)
+    }
+}
+
+/// Runs `work` on a store that is up to date and unlocked, while no other process is opening it.
+fn unlocked<T>(
+    folder: &Path,
+    master_key: Option<&str>,
+    work: impl FnOnce(Connection, Keys) -> Result<T, StoreError>,
+) -> Result<T, StoreError> {
+    let open = || {
+        make_private_folder(folder).map_err(failed)?;
+        // SQLite does not wait for a lock while it switches a new file to WAL, so processes take turns.
+        let turn = File::create(folder.join("open.lock")).map_err(failed)?;
+        turn.lock().map_err(failed)?;
+        let mut connection = connect(folder).map_err(failed)?;
+        migrations::apply(&mut connection)?;
+        let keys = Keys::unlock(&connection, folder, master_key)?;
+        work(connection, keys)
+    };
+    open().map_err(|error| StoreError(format!("cannot use the store {}: {error}", folder.join(FILE).display())))
+}
+
+#[cfg(unix)]
+fn identity(file: &Path) -> std::io::Result<u64> {
+    fs::metadata(file).map(|about| std::os::unix::fs::MetadataExt::ino(&about))
+}
+
+/// Elsewhere, a file that is open cannot be removed.
+#[cfg(not(unix))]
+fn identity(file: &Path) -> std::io::Result<u64> {
+    fs::metadata(file).map(|_| 0)
 }
 
 fn make_private_folder(folder: &Path) -> std::io::Result<()> {
@@ -135,51 +208,14 @@ fn make_private_folder(folder: &Path) -> std::io::Result<()> {
     if ignore.exists() { Ok(()) } else { fs::write(ignore, "*\n") }
 }
 
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open(path)?;
+fn connect(folder: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(folder.join(FILE))?;
     connection.busy_timeout(LOCK_WAIT)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     // An intent must outlive a power cut, not only a crash. On macOS that takes `fullfsync` too.
     connection.pragma_update(None, "synchronous", "FULL")?;
     connection.pragma_update(None, "fullfsync", true)?;
+    // A replaced key or secret must not linger in the free space of its page.
+    connection.pragma_update(None, "secure_delete", "FAST")?;
     Ok(connection)
-}
-
-fn insert(connection: &Connection, entry: &Entry) -> rusqlite::Result<()> {
-    let Entry { call_id, state, status, key, due_at, call, record } = entry;
-    connection
-        .prepare_cached("INSERT INTO calls (id, state, status, key, due_at, call) VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?
-        .execute(params![call_id, name(*state), status.as_str(), key, due_at.as_millisecond(), call])?;
-    log(connection, Some(call_id), record)
-}
-
-fn log(connection: &Connection, call_id: Option<&String>, record: &str) -> rusqlite::Result<()> {
-    let mut insert = connection.prepare_cached("INSERT INTO audit (call_id, record) VALUES (?1, ?2)")?;
-    insert.execute(params![call_id, record]).map(drop)
-}
-
-fn all<T>(
-    connection: &Connection,
-    sql: &str,
-    params: impl Params,
-    read: impl Fn(&Row<'_>) -> rusqlite::Result<T>,
-) -> rusqlite::Result<Vec<T>> {
-    connection.prepare_cached(sql)?.query_map(params, read)?.collect()
-}
-
-/// The JSON in a row's first column.
-fn parsed<T: DeserializeOwned>(row: &Row<'_>) -> rusqlite::Result<T> {
-    let mut json = serde_json::Deserializer::from_str(row.get_ref(0)?.as_str()?);
-    // What was stored passed a depth limit on its way in, and lies a few levels deeper here.
-    json.disable_recursion_limit();
-    T::deserialize(&mut json).map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
-}
-
-fn name(state: State) -> &'static str {
-    match state {
-        State::Held => "held",
-        State::Running => "running",
-        State::InDoubt => "in_doubt",
-        State::Ended => "ended",
-    }
 }

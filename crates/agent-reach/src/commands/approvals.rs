@@ -7,11 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use reach_core::text::clip;
 use reach_core::{ActionResult, Code, Status, Verdict};
-use reach_engine::{Engine, View, Viewer};
+use reach_engine::{Answer, Engine, View, Viewer};
+use reach_server::Identities;
 use serde_json::json;
 
 use crate::output::{show, show_json, show_result, show_table};
 use crate::project::{self, KEY_VARIABLE, Project, Warnings};
+use crate::signals;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,14 +30,14 @@ enum Action {
         /// The call's id
         call_id: String,
     },
-    /// Run a held call; REACH_KEY must hold a person's key
-    Approve(Answer),
-    /// Refuse a held call; REACH_KEY must hold a person's key
-    Reject(Answer),
+    /// Run a held call; REACH_KEY must hold a person's key or token
+    Approve(Decided),
+    /// Refuse a held call; REACH_KEY must hold a person's key or token
+    Reject(Decided),
 }
 
 #[derive(clap::Args)]
-struct Answer {
+struct Decided {
     /// The call's id
     call_id: String,
     /// Why; it is recorded, and a rejected caller is told it
@@ -50,21 +52,28 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
             let result = engine.get(Viewer::Operator, &call_id, Duration::ZERO, &View::default()).await?;
             show_result(&result, project.json).map(|_| ExitCode::SUCCESS)
         }
-        Action::Approve(answer) => show_result(&decide(engine, answer, Verdict::Approved).await?, project.json),
-        Action::Reject(answer) => {
-            let result = decide(engine, answer, Verdict::Rejected).await?;
+        Action::Approve(decided) => {
+            let result = decide(engine, decided, Verdict::Approved).await?;
+            // An approval that was counted is a success, though the call waits for more.
+            show_result(&result, project.json)
+                .map(|code| if result.approval.is_some() { ExitCode::SUCCESS } else { code })
+        }
+        Action::Reject(decided) => {
+            let result = decide(engine, decided, Verdict::Rejected).await?;
             show_result(&result, project.json)?;
             let is_rejected = result.error.is_some_and(|error| error.code == Code::Rejected);
             is_rejected.then_some(ExitCode::SUCCESS).context("the call had already been decided, or had expired")
         }
     };
-    project.with_engine(project.catalog(Warnings::Hide)?, work).await
+    project.with_engine(project.catalog(Warnings::Hide).await?, work).await
 }
 
-async fn decide(engine: &Arc<Engine>, answer: Answer, verdict: Verdict) -> Result<ActionResult> {
-    let person = engine.catalog().authenticate(&project::key("a person's")?);
-    let person = person.with_context(|| format!("the key in {KEY_VARIABLE} belongs to nobody in this project"))?;
-    Ok(engine.decide(person, &answer.call_id, verdict, answer.reason).await?)
+async fn decide(engine: &Arc<Engine>, decided: Decided, verdict: Verdict) -> Result<ActionResult> {
+    let person = Identities::default().identify(engine, &project::key("a person's")?).await;
+    let (person, _stop) = (person.with_context(|| format!("{KEY_VARIABLE} is not accepted"))?, signals::catch()?);
+    let answer =
+        Answer { verdict, reason: decided.reason, confirm_token: None, context: reach_core::Context::default() };
+    Ok(engine.decide(&person, &decided.call_id, answer).await?)
 }
 
 async fn list(engine: &Engine, as_json: bool) -> Result<()> {
@@ -85,10 +94,11 @@ async fn list(engine: &Engine, as_json: bool) -> Result<()> {
         Some([
             call.call_id,
             format!("{:.0}", approval.expires_at),
+            approval.particulars?.caller,
             approval.summary,
             clip(&approval.arguments?.to_string(), 80),
         ])
     };
-    show_table(["CALL", "EXPIRES", "REQUEST", "ARGUMENTS"], held.into_iter().filter_map(row))?;
+    show_table(["CALL", "EXPIRES", "CALLER", "REQUEST", "ARGUMENTS"], held.into_iter().filter_map(row))?;
     show("\n`reach approvals show CALL` has all that a call will send; `approve CALL` and `reject CALL` decide it.")
 }

@@ -1,13 +1,21 @@
 //! `reach audit`. It needs only the store, so the record can be read while the settings are broken.
 
-use anyhow::{Result, bail};
-use reach_core::{AuditQuery, AuditRecord, Store};
+mod export;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use jiff::Timestamp;
+use reach_catalog::document;
+use reach_core::json::plain;
+use reach_core::{AuditEvent, AuditQuery, AuditRecord, Checkpoint, Status, Store, Verification};
 use serde_json::json;
 
-use crate::output::{show, show_json, show_table};
+use crate::flags::{moment, word};
+use crate::output::{show, show_json, show_table, tell};
 use crate::project::Project;
 
-const EXPORT_PAGE: u32 = 1000;
+const CHECKPOINT_BYTES: usize = 4096;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,6 +27,8 @@ pub(crate) struct Args {
 enum Action {
     /// List the latest records
     List {
+        #[command(flatten)]
+        filters: Filters,
         /// How many
         #[arg(long, default_value_t = 50)]
         limit: u32,
@@ -28,65 +38,167 @@ enum Action {
         /// The call's id
         call_id: String,
     },
-    /// Print every record as JSON Lines
-    Export,
+    /// Print the records, oldest first
+    Export {
+        #[command(flatten)]
+        filters: Filters,
+        /// JSON Lines, or CSV for a spreadsheet
+        #[arg(long, value_enum, default_value = "jsonl")]
+        format: export::Format,
+    },
+    /// Check that no record was changed, removed or moved
+    Verify {
+        /// A file from `reach audit checkpoint`, which also shows whether the end was cut off
+        #[arg(long, value_name = "FILE")]
+        checkpoint: Option<PathBuf>,
+    },
+    /// Print the end of the verified log, to be kept somewhere else
+    Checkpoint,
+}
+
+#[derive(clap::Args)]
+struct Filters {
+    /// Only this tool's records
+    #[arg(long)]
+    tool: Option<String>,
+    /// Only this agent's or person's
+    #[arg(long)]
+    caller: Option<String>,
+    /// Only those made for this user
+    #[arg(long)]
+    user: Option<String>,
+    /// Only this session's
+    #[arg(long)]
+    session: Option<String>,
+    /// Only this trace's
+    #[arg(long, value_name = "ID")]
+    trace_id: Option<String>,
+    /// success, needs_input, pending, denied, failed or unknown
+    #[arg(long, value_parser = word::<Status>)]
+    status: Option<Status>,
+    /// held, intent, outcome, replayed, gap or change
+    #[arg(long, value_parser = word::<AuditEvent>)]
+    event: Option<AuditEvent>,
+    /// From this time on: 2025-03-03T09:00:00+08:00, a day in UTC, or how long ago, as in 2h
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Timestamp>,
+    /// Begin after the record with this `seq`
+    #[arg(long, value_name = "SEQ")]
+    after: Option<i64>,
+}
+
+impl Filters {
+    fn query(self) -> AuditQuery {
+        let Self { tool, caller, user, session, trace_id, status, event, since, until, after } = self;
+        let after = after.unwrap_or(0);
+        AuditQuery {
+            tool,
+            caller,
+            user,
+            session,
+            trace_id,
+            status,
+            event,
+            since,
+            until,
+            after,
+            ..AuditQuery::default()
+        }
+    }
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     let store = project.store()?;
     match args.action {
-        Action::List { limit } => {
-            let mut records = store.audit(AuditQuery { limit, newest_first: true, ..AuditQuery::default() }).await?;
-            records.reverse();
-            if project.json {
-                show_json(&json!({ "records": records }))
-            } else {
-                show_table(["TIME", "CALL", "CALLER", "TOOL", "EVENT", "RESULT"], records.into_iter().map(row))
+        Action::List { filters, limit } => {
+            let newest_first = filters.after.is_none();
+            let mut records = store.audit(AuditQuery { limit, newest_first, ..filters.query() }).await?;
+            records.sort_by_key(|record| record.seq);
+            match project.json {
+                true => show_json(&json!({ "records": records })),
+                false => show_table(
+                    ["SEQ", "TIME", "CALL", "CALLER", "TOOL", "EVENT", "RESULT"],
+                    records.into_iter().map(row),
+                ),
             }
         }
         Action::Show { call_id } => {
-            let records = store
-                .audit(AuditQuery { call_id: Some(call_id.clone()), limit: u32::MAX, ..AuditQuery::default() })
-                .await?;
-            if records.is_empty() {
-                bail!("the audit log has no call {call_id}");
-            }
-            if project.json {
-                show_json(&json!({ "records": records }))
-            } else {
-                records.iter().try_for_each(|record| show(format!("{:#}", json!(record))))
+            let query = AuditQuery { call_id: Some(call_id.clone()), limit: u32::MAX, ..AuditQuery::default() };
+            match store.audit(query).await? {
+                records if records.is_empty() => bail!("the audit log has no call {call_id}"),
+                records if project.json => show_json(&json!({ "records": records })),
+                records => records.iter().try_for_each(|record| show(format!("{:#}", json!(record)))),
             }
         }
-        Action::Export => export(&*store).await,
+        Action::Export { filters, format } => export::run(&*store, filters.query(), format).await,
+        Action::Verify { checkpoint } => verify(&*store, checkpoint.as_deref(), project.json).await,
+        Action::Checkpoint => show_json(&sound(store.verify(None, progress).await?)?.checkpoint),
     }
 }
 
 /// What a record comes to, in a few words.
 pub(crate) fn gist(record: &AuditRecord) -> String {
+    let decisions =
+        record.decisions.iter().map(|decision| format!("({} by {})", plain(&json!(decision.verdict)), decision.by));
     let words = [
         record.status.map(|status| status.as_str().to_owned()),
         record.error.as_ref().map(|error| error.code.to_string()),
-        record
-            .decision
-            .as_ref()
-            .map(|decision| format!("({} by {})", reach_core::json::plain(&json!(decision.verdict)), decision.by)),
+        record.rule.as_ref().map(|rule| format!("(rule {rule})")),
+        record.lookup_for.as_ref().map(|_| "(a lookup)".to_owned()),
         record.lost.map(|lost| format!("{lost} records lost")),
+        record.change.clone(),
     ];
-    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    words.into_iter().flatten().chain(decisions).collect::<Vec<_>>().join(" ")
 }
 
-fn row(record: AuditRecord) -> [String; 6] {
+fn row(record: AuditRecord) -> [String; 7] {
     let (result, [call, caller, tool]) =
         (gist(&record), [record.call_id, record.caller, record.tool].map(Option::unwrap_or_default));
-    [format!("{:.0}", record.at), call, caller, tool, record.event.to_string(), result]
+    [
+        record.seq.unwrap_or_default().to_string(),
+        format!("{:.0}", record.at),
+        call,
+        caller,
+        tool,
+        record.event.to_string(),
+        result,
+    ]
 }
 
-async fn export(store: &dyn Store) -> Result<()> {
-    let mut after = Some(0);
-    while let Some(place) = after {
-        let records = store.audit(AuditQuery { after: place, limit: EXPORT_PAGE, ..AuditQuery::default() }).await?;
-        records.iter().try_for_each(show_json)?;
-        after = records.last().and_then(|record| record.seq);
+async fn verify(store: &dyn Store, file: Option<&Path>, as_json: bool) -> Result<()> {
+    let checkpoint = file
+        .map(|file| read_checkpoint(file).with_context(|| format!("{} is no checkpoint", file.display())))
+        .transpose()?;
+    let found = store.verify(checkpoint.clone(), progress).await?;
+    if as_json {
+        show_json(&found)?;
     }
-    Ok(())
+    let Verification { records, pruned_to, .. } = sound(found)?;
+    if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.seq < pruned_to) {
+        bail!("the checkpoint is older than the oldest record that is kept, so it proves nothing; give a later one");
+    }
+    if as_json {
+        return Ok(());
+    }
+    let pruned = if pruned_to > 0 { format!(" Retention has removed the first {pruned_to}.") } else { String::new() };
+    let caveat = if checkpoint.is_some() { "" } else { " Only --checkpoint can show that the end was not cut off." };
+    show(format!("The log is sound. Records: {records}.{pruned}{caveat}"))
+}
+
+fn read_checkpoint(file: &Path) -> Result<Checkpoint> {
+    Ok(serde_json::from_str(&document::read(file, CHECKPOINT_BYTES).map_err(|fault| anyhow!("{fault}"))?)?)
+}
+
+fn sound(found: Verification) -> Result<Verification> {
+    match &found.fault {
+        Some(fault) => bail!("the audit log is not as it was written: {fault}"),
+        None => Ok(found),
+    }
+}
+
+fn progress(records: u64) {
+    tell(format!("{records} records so far"));
 }

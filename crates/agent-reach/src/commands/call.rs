@@ -3,45 +3,47 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Result, bail};
 use reach_core::{ActionRequest, Context, json};
 use reach_engine::Engine;
 use serde_json::Value;
 
-use crate::output::show_result;
+use crate::output::{show_rehearsal, show_result};
 use crate::project::{Project, Warnings, caller_named};
+use crate::{flags, signals};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The tool's name
     tool: String,
     /// The arguments, as a JSON object
-    #[arg(long, value_name = "JSON", default_value = "{}")]
-    args: String,
+    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = flags::json::<Value>)]
+    args: Value,
     /// The agent or person who makes the call
     #[arg(long = "as", value_name = "CALLER")]
     caller: String,
     /// The context, as a JSON object: user, locale, timezone and so on
-    #[arg(long, value_name = "JSON")]
-    context: Option<String>,
+    #[arg(long, value_name = "JSON", value_parser = flags::json::<Context>)]
+    context: Option<Context>,
     /// A write with a key that was used before gets the first result, and is not sent again
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
+    /// Show the decision, its rule and the request, and send nothing but lookups
+    #[arg(long)]
+    dry_run: bool,
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
-    let arguments: Value = serde_json::from_str(&args.args).context("--args is not valid JSON")?;
-    let context: Option<Context> =
-        args.context.map(|text| serde_json::from_str(&text)).transpose().context("--context cannot be read")?;
-    let catalog = project.catalog(Warnings::Hide)?;
-    let (caller, depth) = (caller_named(&catalog, &args.caller)?, catalog.settings.limits.depth);
+    let Args { tool, args: arguments, caller, context, idempotency_key, dry_run } = args;
+    let catalog = project.catalog(Warnings::Hide).await?;
+    let (caller, depth) = (caller_named(&catalog, &caller)?, catalog.settings.limits.depth);
     if json::depth(&arguments) > depth {
         bail!("--args is nested deeper than the limit of {depth} (`limits.depth`)");
     }
-    let request = ActionRequest { tool: args.tool, arguments, idempotency_key: args.idempotency_key, context };
-    project
-        .with_engine(catalog, async |engine: &Arc<Engine>| {
-            show_result(&engine.call(&caller, request).await, project.json)
-        })
-        .await
+    let (request, _stop) = (ActionRequest { tool, arguments, idempotency_key, context }, signals::catch()?);
+    let work = async |engine: &Arc<Engine>| match dry_run {
+        true => show_rehearsal(&engine.rehearse(&caller, request).await, project.json),
+        false => show_result(&engine.call(&caller, request).await, project.json),
+    };
+    project.with_engine(catalog, work).await
 }

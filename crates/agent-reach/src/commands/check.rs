@@ -3,26 +3,36 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use reach_catalog::{Loaded, Severity};
+use reach_catalog::{Catalog, Loaded, Severity};
+use reach_core::{Clock, SystemClock};
+use reach_engine::rehearse_case;
 use serde_json::json;
 
 use crate::output::{show, show_json};
 use crate::project::Project;
 
-pub(crate) fn run(project: &Project) -> Result<ExitCode> {
-    let Loaded { catalog, problems } = project.load()?;
+pub(crate) async fn run(project: &Project) -> Result<ExitCode> {
+    let Loaded { catalog, mut problems, .. } = project.load().await?;
+    let (cases, unreadable) = Catalog::cases_of(&project.config);
+    problems.extend(unreadable);
+    let mut passed = 0;
+    for (catalog, case) in std::iter::repeat(&catalog).map_while(Option::as_ref).zip(cases) {
+        let place = case.place.clone();
+        match rehearse_case(catalog, case, SystemClock.now()).await {
+            Ok(()) => passed += 1,
+            Err(why) => problems.push(place.problem(Severity::Error, why)),
+        }
+    }
+
     let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
     if project.json {
-        show_json(&json!({ "ok": catalog.is_some(), "problems": problems }))?;
+        show_json(&json!({ "ok": errors == 0, "problems": problems, "cases_passed": passed }))?;
     } else {
         problems.iter().try_for_each(show)?;
-        let counts = format!("Errors: {errors}. Warnings: {}.", problems.len() - errors);
-        show(match &catalog {
-            Some(catalog) => {
-                format!("{counts} Tools: {}. Callers: {}.", catalog.tools().len(), catalog.callers().len())
-            }
-            None => counts,
-        })?;
+        let sizes = catalog.map(|catalog| {
+            format!(" Tools: {}. Callers: {}. Cases passed: {passed}.", catalog.tools().len(), catalog.callers().len())
+        });
+        show(format!("Errors: {errors}. Warnings: {}.{}", problems.len() - errors, sizes.unwrap_or_default()))?;
     }
-    Ok(if catalog.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use reach_catalog::{Catalog, Level, key_digest};
+use reach_engine::keys::generate;
 use reach_links::openapi::{Filters, Import, Summary};
 use reach_policy::Access;
 use serde_json::{Value, json};
@@ -69,19 +70,15 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    pub(crate) fn new() -> Result<Self> {
-        let key = || -> Result<String> {
-            let mut bytes = [0; 24];
-            getrandom::fill(&mut bytes)?;
-            Ok(format!("reach_{}", hex::encode(bytes)))
-        };
-        Ok(Self { agent: key()?, person: key()? })
+    pub(crate) fn new() -> Self {
+        Self { agent: generate(), person: generate() }
     }
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     let Args { source: Source::Openapi, spec, name, base_url, writes, tag, path, operation, allow_url_refs } = args;
     tell(format!("Reading {spec}"));
+    let settings = project.settings().await;
     let summary = import(Import {
         spec,
         name: name.clone(),
@@ -93,7 +90,8 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
         filters: Filters { tags: tag, paths: path, operations: operation },
         allow_url_refs,
         folder: Catalog::receptors_of(&project.config),
-        limit: Catalog::limits_in(&project.config).document,
+        limit: settings.limits.document,
+        network: settings.network,
     })
     .await?;
     let keys = (!project.config.exists()).then(|| create_settings(&project.config, &name)).transpose()?;
@@ -103,7 +101,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     report(&summary)?;
     match keys {
         Some(keys) => welcome(&keys, &project.config),
-        None if summary.is_first => point_to_roles(project, &name),
+        None if summary.is_first => point_to_roles(project, &name).await,
         None => Ok(()),
     }
 }
@@ -133,7 +131,7 @@ fn base_url(text: &str) -> Result<Url, &'static str> {
 }
 
 fn create_settings(config: &Path, receptor: &str) -> Result<Keys> {
-    let keys = Keys::new()?;
+    let keys = Keys::new();
     let (agent_digest, person_digest) = (key_digest(&keys.agent), key_digest(&keys.person));
     let text = format!(
         r#"version: 1
@@ -209,9 +207,15 @@ fn welcome(keys: &Keys, config: &Path) -> Result<()> {
     show(format!("  {}", client_snippet("http://127.0.0.1:7800", &keys.agent)))
 }
 
-fn point_to_roles(project: &Project, receptor: &str) -> Result<()> {
-    let is_unusable = project.load()?.catalog.is_some_and(|catalog| {
-        let is_allowed = |tool| catalog.callers().iter().any(|caller| Access::of(caller).may_call(tool));
+async fn point_to_roles(project: &Project, receptor: &str) -> Result<()> {
+    let is_unusable = project.load().await?.catalog.is_some_and(|catalog| {
+        let context = reach_core::Context::default();
+        let is_allowed = |tool| {
+            catalog
+                .callers()
+                .iter()
+                .any(|caller| Access::new(&catalog, caller, &context).is_ok_and(|access| access.may_call(tool)))
+        };
         !catalog.tools().any(|tool| tool.receptor == receptor && is_allowed(tool))
     });
     if is_unusable {

@@ -3,43 +3,50 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use reach_catalog::CallerKind;
+use reach_core::Context;
 use reach_engine::Engine;
+use reach_policy::Access;
 use reach_server::mcp::{relay_stdio, routing_headers, serve_stdio};
 use reqwest::{Client, StatusCode};
 use serde_json::Value;
 use url::Url;
 
-use super::serve::stop_signal;
-use crate::project::{self, Project, Warnings, caller_named};
+use crate::project::{self, Project, caller_named};
+use crate::reload::Reloader;
+use crate::signals;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-#[group(required = true, multiple = false)]
 pub(crate) struct Args {
     /// Run the project's tools in this process, as this agent
-    #[arg(long = "as", value_name = "AGENT")]
+    #[arg(long = "as", value_name = "AGENT", required_unless_present = "url", conflicts_with = "url")]
     agent: Option<String>,
     /// Forward to a running gateway, with the key in REACH_KEY
     #[arg(long)]
     url: Option<Url>,
+    /// Offer only the tools of this scene
+    #[arg(long)]
+    scene: Option<String>,
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     if let Some(url) = args.url {
-        return forward(url).await;
+        return forward(url, args.scene).await;
     }
-    let catalog = project.catalog(Warnings::Show)?;
+    let (reloader, catalog) = Reloader::start(project).await?;
     let agent = caller_named(&catalog, &args.agent.unwrap_or_default())?;
     if agent.kind != CallerKind::Agent {
         bail!("`{}` is a person, and a model must not act with a person's rights; name an agent", agent.name);
     }
-    let stop = stop_signal()?;
+    let context = Context { scene: args.scene.clone(), ..Context::default() };
+    Access::new(&catalog, &agent, &context).map_err(|failure| anyhow!(failure.message))?;
+    let stop = signals::catch()?;
     let serve = async |engine: &Arc<Engine>| {
         tokio::select! {
-            served = serve_stdio(engine.clone(), agent) => Ok(served?),
+            served = reloader.during(engine, serve_stdio(engine.clone(), agent.name.clone(), args.scene)) => Ok(served?),
             () = stop => Ok(()),
         }
     };
@@ -50,16 +57,17 @@ struct Gateway {
     client: Client,
     url: Url,
     key: String,
+    scene: Option<String>,
     /// The revision agreed in the handshake, which every later request must announce.
     version: OnceLock<String>,
 }
 
-async fn forward(mut url: Url) -> Result<()> {
+async fn forward(mut url: Url, scene: Option<String>) -> Result<()> {
     if !url.path().ends_with("/mcp") {
         url.set_path(&format!("{}/mcp", url.path().trim_end_matches('/').trim_end_matches("/mcp")));
     }
-    let client = reach_links::client_for(&url).connect_timeout(CONNECT_TIME).build()?;
-    let gateway = Arc::new(Gateway { client, url, key: project::key("an agent's")?, version: OnceLock::new() });
+    let client = reach_outbound::Network::default().client(&url).connect_timeout(CONNECT_TIME).build()?;
+    let gateway = Arc::new(Gateway { client, url, key: project::key("an agent's")?, scene, version: OnceLock::new() });
     let relay = move |message| {
         let gateway = gateway.clone();
         async move { gateway.send(message).await }
@@ -73,6 +81,7 @@ impl Gateway {
         headers.extend(
             self.version.get().filter(|_| headers.is_empty()).map(|version| ("MCP-Protocol-Version", version.clone())),
         );
+        headers.extend(self.scene.clone().map(|scene| ("Reach-Scene", scene)));
         let request = self
             .client
             .post(self.url.clone())

@@ -1,29 +1,31 @@
 //! `reach serve`
 
 use std::io;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use reach_catalog::Catalog;
+use reach_engine::Engine;
 use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::output::{show, show_json};
-use crate::project::{Project, Warnings};
+use crate::project::Project;
+use crate::reload::Reloader;
+use crate::signals;
 
 pub(crate) async fn run(project: &Project) -> Result<()> {
-    let mut catalog = project.catalog(Warnings::Show)?;
-    let (listener, stop) = (listen(&mut catalog).await?, stop_signal()?);
-    let serve = async |engine: &std::sync::Arc<reach_engine::Engine>| {
-        let (settings, tools) = (&engine.catalog().settings, engine.catalog().tools().len());
-        let url = settings.url();
+    let (reloader, mut catalog) = Reloader::start(project).await?;
+    let (listener, stop) = (listen(&mut catalog).await?, signals::catch()?);
+    let (address, url, tools) = (catalog.settings.listen, catalog.settings.url(), catalog.tools().len());
+    let serve = async |engine: &Arc<Engine>| {
         match project.json {
-            true => show_json(&json!({ "listen": settings.listen, "url": url, "tools": tools }))?,
-            false => show(format!(
-                "Listening on {}. Tools: {tools}. MCP is at {url}/mcp, and REST at {url}/v1.",
-                settings.listen
-            ))?,
+            true => show_json(&json!({ "listen": address, "url": url, "tools": tools }))?,
+            false => {
+                show(format!("Listening on {address}. Tools: {tools}. MCP is at {url}/mcp, and REST at {url}/v1."))?
+            }
         }
-        Ok(reach_server::serve(listener, engine.clone(), stop).await?)
+        Ok(reloader.during(engine, reach_server::serve(listener, engine.clone(), stop)).await?)
     };
     project.with_engine(catalog, serve).await
 }
@@ -39,24 +41,4 @@ pub(crate) async fn listen(catalog: &mut Catalog) -> Result<TcpListener> {
     };
     catalog.settings.listen = listener.local_addr()?;
     Ok(listener)
-}
-
-/// Completes at Ctrl-C or SIGTERM, from the moment that this is called.
-#[cfg(unix)]
-pub(crate) fn stop_signal() -> Result<impl Future<Output = ()> + Send + 'static> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-/// Completes at Ctrl-C.
-#[cfg(not(unix))]
-pub(crate) fn stop_signal() -> Result<impl Future<Output = ()> + Send + 'static> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
 }

@@ -1,7 +1,7 @@
 //! The demo's calls. Each goes over REST, and what is printed is what came back.
 
 use anyhow::{Result, ensure};
-use reach_core::AuditQuery;
+use reach_core::AuditRecord;
 use reach_core::json::plain;
 use reach_engine::Engine;
 use reqwest::Client;
@@ -20,9 +20,19 @@ struct Tour<'a> {
     as_json: bool,
 }
 
+#[derive(serde::Deserialize)]
+struct Log {
+    records: Vec<AuditRecord>,
+}
+
 pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: &Shop) -> Result<()> {
     let url = engine.catalog().settings.url();
-    let tour = Tour { client: reach_links::client_for(&url.parse()?).build()?, url, keys, as_json: project.json };
+    let tour = Tour {
+        client: reach_outbound::Network::default().client(&url.parse()?).build()?,
+        url,
+        keys,
+        as_json: project.json,
+    };
     tour.say(format!(
         "A shop's OpenAPI document became {} tools. The agent support-bot calls them.",
         engine.catalog().tools().len()
@@ -37,7 +47,10 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
     tour.say("\n3. The agent's role denies this tool, so for the agent it does not exist.")?;
     tour.call("shop__delete_order", json!({ "order_id": "A1003" })).await?;
 
-    tour.say("\n4. A refund waits for a person, who sees exactly what will be sent.")?;
+    tour.say("\n4. The model slips by a digit. A rule compares the refund with what the order cost.")?;
+    tour.call("shop__create_refund", json!({ "order_id": "A1003", "amount": 2680, "reason": "damaged" })).await?;
+
+    tour.say("\n5. The right refund waits for a person, who sees exactly what will be sent.")?;
     let held =
         tour.call("shop__create_refund", json!({ "order_id": "A1003", "amount": 268, "reason": "damaged" })).await?;
     let call_url = plain(&held["approval"]["url"]);
@@ -53,14 +66,14 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
     tour.post(&format!("{call_url}/approve"), &keys.person, json!({})).await?;
     tour.say(format!("   Refunds paid now: {}.", shop.refunds_paid()))?;
 
-    // Listing calls writes out the records that still wait in a batch.
-    tour.client.get(format!("{}/v1/calls", tour.url)).bearer_auth(&keys.person).send().await?.error_for_status()?;
-    let mut records = project.store()?.audit(AuditQuery { limit: 100, ..AuditQuery::default() }).await?;
+    let log: Log =
+        tour.client.get(format!("{}/v1/audit", tour.url)).bearer_auth(&keys.person).send().await?.json().await?;
+    let mut records = log.records;
     records.sort_by_key(|record| record.at);
     if project.json {
         return show_json(&json!({ "records": records }));
     }
-    tour.say("\n5. Every call is in the audit log, the refused ones too.")?;
+    tour.say("\n6. Every call is in the audit log, the refused ones too.")?;
     let rows = records.iter().map(|record| {
         [format!("   {}", record.tool.clone().unwrap_or_default()), record.event.to_string(), gist(record)]
     });

@@ -166,8 +166,9 @@ async fn relative_dates_are_read_in_the_callers_zone_and_offered_for_confirmatio
         }
     }
     let project = Project::with_receptor(OPERATION).with_settings("timezone: Asia/Shanghai\n");
-    let catalog = Catalog::load(&project.path("reach.yaml"), reach_links::TYPES).catalog.unwrap();
-    let engine = Engine::start(catalog, Arc::new(Sqlite::open(&project.path(".reach")).unwrap()), Arc::new(Stopped));
+    let catalog = Catalog::load(&project.path("reach.yaml"), reach_links::TYPES, &Default::default()).catalog.unwrap();
+    let engine =
+        Engine::start(catalog, Arc::new(Sqlite::open(&project.path(".reach"), None).unwrap()), Arc::new(Stopped));
     let call = async |name: &str, phrase: &str, zone: Option<&str>| {
         let request = json!({ "tool": "api__save", "arguments": { name: phrase }, "context": { "timezone": zone } });
         json!(engine.call(engine.catalog().caller("agent").unwrap(), serde_json::from_value(request).unwrap()).await)

@@ -18,7 +18,7 @@ fn every_call_is_recorded_with_the_arguments_as_asked_and_as_sent() {
 
     let expected = json!([
         { "seq": 1, "event": "held", "caller": "application", "user": "u1", "session": "s1", "trace_id": "t1", "arguments": { "amount": 4 }, "requested_arguments": { "amount": "4" } },
-        { "event": "intent", "decision": { "verdict": "approved", "by": "lead", "reason": "fine" } },
+        { "event": "intent", "decisions": [{ "verdict": "approved", "by": "lead", "reason": "fine" }] },
         { "event": "outcome", "status": "success", "tool": "api__refund" },
         { "event": "outcome", "status": "success", "tool": "api__get", "arguments": { "id": "1" } },
         { "status": "needs_input" },

@@ -30,16 +30,19 @@ struct World {
 
 impl World {
     fn of(project: &Project) -> Self {
-        let catalog = Catalog::load(&project.path("reach.yaml"), reach_links::TYPES).catalog.unwrap();
-        let (store, clock) =
-            (Arc::new(Sqlite::open(&project.path(".reach")).unwrap()), Arc::new(Hands(Mutex::new(SystemClock.now()))));
+        let catalog =
+            Catalog::load(&project.path("reach.yaml"), reach_links::TYPES, &Default::default()).catalog.unwrap();
+        let (store, clock) = (
+            Arc::new(Sqlite::open(&project.path(".reach"), None).unwrap()),
+            Arc::new(Hands(Mutex::new(SystemClock.now()))),
+        );
         Self { engine: Engine::start(catalog, store.clone(), clock.clone()), store, clock }
     }
 
     async fn pass(&self, seconds: u64) {
         let then = later(self.clock.now(), Duration::from_secs(seconds));
         *self.clock.0.lock().unwrap() = then;
-        self.store.prune(then).await.unwrap();
+        self.store.prune(then, None).await.unwrap();
     }
 
     async fn call(&self, request: Value) -> Value {
@@ -68,9 +71,14 @@ async fn a_held_call_expires() {
     world.pass(599).await;
     assert_eq!(world.get(&first).await["status"], "pending");
     world.pass(1).await;
-    let lead = world.engine.catalog().caller("lead").unwrap();
-    let approved =
-        world.engine.decide(lead, first["call_id"].as_str().unwrap(), Verdict::Approved, None).await.unwrap();
+    let lead = world.engine.catalog().caller("lead").unwrap().clone();
+    let yes = reach_engine::Answer {
+        verdict: Verdict::Approved,
+        reason: None,
+        confirm_token: None,
+        context: Default::default(),
+    };
+    let approved = world.engine.decide(&lead, first["call_id"].as_str().unwrap(), yes).await.unwrap();
     assert_has(
         &json!([approved, world.get(&second).await]),
         json!([{ "error": { "code": "EXPIRED" } }, { "error": { "code": "EXPIRED" } }]),

@@ -50,7 +50,7 @@ fn only_the_health_routes_need_no_key() {
                 gateway.request(method.parse().unwrap(), path).header("authorization", authorization).send().unwrap();
             assert_eq!(response.status(), 401, "{path} with {authorization:?}");
             assert_eq!(response.headers()["content-type"], "application/problem+json");
-            assert_eq!(response.headers()["www-authenticate"], "Bearer");
+            assert_says(response.headers()["www-authenticate"].to_str().unwrap(), "Bearer");
         }
     }
 }

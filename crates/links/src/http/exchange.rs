@@ -1,16 +1,17 @@
 //! Sends a request once, follows the redirects that are safe, and tells how far a failed one got.
 
-use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
 
 use reach_core::text::{bytes, duration};
 use reach_core::{Bounds, Code, Delivery, Failure, LinkError};
+use reach_outbound::{cause, read_body};
 use reqwest::header::{self, HeaderMap};
 use reqwest::{Client, Method, Request, Response, StatusCode};
 use url::Url;
 
 use super::Upstream;
-use super::client::{client_for, within};
+use super::client::Clients;
+use super::echoes::Echoes;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -28,20 +29,25 @@ pub(super) struct Answer {
     pub(super) follows_write: bool,
 }
 
-pub(super) async fn exchange(upstream: &Upstream, request: Request, bounds: Bounds) -> Result<Answer, LinkError> {
+pub(super) async fn exchange(
+    upstream: &Upstream,
+    request: Request,
+    echoes: &Echoes,
+    bounds: Bounds,
+) -> Result<Answer, LinkError> {
     let receptor = &upstream.receptor;
-    tokio::time::timeout(bounds.timeout, follow(upstream, request, bounds)).await.unwrap_or_else(|_| {
+    tokio::time::timeout(bounds.timeout, follow(upstream, request, echoes, bounds)).await.unwrap_or_else(|_| {
         let message =
             format!("{receptor} did not answer within {}, after the request was sent.", duration(bounds.timeout));
         Err(may_have_run(Failure::new(Code::Timeout, message, TRY_LATER).retryable()))
     })
 }
 
-async fn follow(upstream: &Upstream, request: Request, bounds: Bounds) -> Result<Answer, LinkError> {
+async fn follow(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: Bounds) -> Result<Answer, LinkError> {
     let receptor = &upstream.receptor;
     let (method, mut headers, home) = (request.method().clone(), request.headers().clone(), request.url().origin());
     let is_read = matches!(method, Method::GET | Method::HEAD);
-    let mut client = upstream.clients.get(request.url(), bounds.timeout).map_err(|error| unsent(receptor, error))?;
+    let mut client = upstream.clients().get(request.url(), bounds.timeout).map_err(|error| unsent(receptor, error))?;
     let mut response = client.execute(request).await.map_err(|error| broken(receptor, error))?;
     let (from_inside, mut follows_write) = (response.remote_addr().is_some_and(|peer| !is_public(peer.ip())), false);
     headers.remove(header::CONTENT_TYPE);
@@ -63,13 +69,15 @@ async fn follow(upstream: &Upstream, request: Request, bounds: Bounds) -> Result
             return Err(refuse(&format!("more than {MAX_REDIRECTS} times")));
         }
         if target.origin() != response.url().origin() {
-            client = client_elsewhere(&target, response.url(), from_inside, bounds).await.map_err(refuse)?;
+            client = client_elsewhere(upstream.clients(), &target, response.url(), from_inside, bounds)
+                .await
+                .map_err(refuse)?;
         }
         if target.origin() != home {
             // Any header may be a credential.
             headers = headers.remove(header::ACCEPT).map(|accept| (header::ACCEPT, accept)).into_iter().collect();
         }
-        let target = if target.origin() == home { target } else { without_secrets(target, upstream) };
+        let target = if target.origin() == home { target } else { without_secrets(target, echoes) };
         let next = client.request(if is_read { method.clone() } else { Method::GET }, target).headers(headers.clone());
         response = next.send().await.map_err(|error| may_have_run(broken(receptor, error).failure))?;
     }
@@ -85,26 +93,6 @@ async fn follow(upstream: &Upstream, request: Request, bounds: Bounds) -> Result
     Ok(Answer { status, headers, body, follows_write })
 }
 
-/// The decompressed body, or its beginning if it is longer than `limit`.
-pub(crate) async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Vec<u8>> {
-    let mut body = Vec::new();
-    while body.len() <= limit
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
-}
-
-/// The innermost cause, which unlike the outer ones never quotes the URL and the key in it.
-pub(crate) fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
-}
-
 fn redirect_target(response: &Response) -> Option<Url> {
     let location = response
         .headers()
@@ -114,7 +102,13 @@ fn redirect_target(response: &Response) -> Option<Url> {
 }
 
 /// A client for another origin, tied to the addresses that were checked.
-async fn client_elsewhere(target: &Url, from: &Url, from_inside: bool, bounds: Bounds) -> Result<Client, &'static str> {
+async fn client_elsewhere(
+    clients: &Clients,
+    target: &Url,
+    from: &Url,
+    from_inside: bool,
+    bounds: Bounds,
+) -> Result<Client, &'static str> {
     if target.scheme() != "https" && (target.scheme() != "http" || from.scheme() == "https") {
         return Err("to a URL that is not HTTPS");
     }
@@ -125,20 +119,15 @@ async fn client_elsewhere(target: &Url, from: &Url, from_inside: bool, bounds: B
     if addresses.iter().any(|address| is_link_local(address.ip()) || !(from_inside || is_public(address.ip()))) {
         return Err("to an internal address");
     }
-    let builder =
-        within(client_for(target), bounds.timeout).resolve_to_addrs(target.host_str().unwrap_or_default(), &addresses);
+    let builder = clients
+        .for_stranger(target, bounds.timeout)
+        .resolve_to_addrs(target.host_str().unwrap_or_default(), &addresses);
     builder.build().map_err(|_| "to a host for which no client could be made")
 }
 
 /// An upstream that copies the query into its `Location` would hand on a key that was sent there.
-fn without_secrets(mut target: Url, upstream: &Upstream) -> Url {
-    let is_secret = |pair: &&str| {
-        upstream
-            .additions
-            .iter()
-            .flat_map(|addition| &addition.echoes)
-            .any(|echo| pair.split_once('=').is_some_and(|(_, value)| value == echo))
-    };
+fn without_secrets(mut target: Url, echoes: &Echoes) -> Url {
+    let is_secret = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| echoes.is_one(value));
     let kept =
         target.query().map(|query| query.split('&').filter(|pair| !is_secret(pair)).collect::<Vec<_>>().join("&"));
     target.set_query(kept.filter(|query| !query.is_empty()).as_deref());

@@ -8,22 +8,24 @@ use reach_openapi::Encoding;
 use reqwest::header;
 use serde_json::Value;
 
-use super::Upstream;
+use super::echoes::Echoes;
 use super::exchange::{Answer, may_have_run};
 
 const MESSAGE_LENGTH: usize = 1000;
 
-/// A shorter secret is too likely to occur in ordinary data, which masking it would corrupt.
-const SHORTEST_MASKED_IN_DATA: usize = 8;
-
 /// `declared` holds the media types that the operation says it answers with.
-pub(super) fn interpret(answer: Answer, upstream: &Upstream, declared: &[String]) -> Result<Reply, LinkError> {
+pub(super) fn interpret(
+    mut answer: Answer,
+    receptor: &str,
+    echoes: &Echoes,
+    declared: &[String],
+) -> Result<Reply, LinkError> {
     let media_type =
         answer.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.parse::<Mime>().ok());
     let text = decode(&answer.body, media_type.as_ref());
     if !answer.status.is_success() {
         let lossy = || String::from_utf8_lossy(&answer.body).into_owned();
-        return Err(refusal(&answer, &text.unwrap_or_else(lossy), upstream));
+        return Err(refusal(&answer, &text.unwrap_or_else(lossy), receptor, echoes));
     }
     let essence = media_type.as_ref().map_or("", Mime::essence_str);
     let labelled = media_type.as_ref().map(|_| Encoding::of(essence));
@@ -33,13 +35,14 @@ pub(super) fn interpret(answer: Answer, upstream: &Upstream, declared: &[String]
     };
     let Some(text) = text.filter(|text| text.is_empty() || (is_textual(text) && !text.contains('\0'))) else {
         let media_type = if essence.is_empty() { "application/octet-stream" } else { essence };
+        echoes.mask_bytes(&mut answer.body);
         return Ok(Reply {
             data: BASE64_STANDARD.encode(&answer.body).into(),
             media_type: Some(media_type.to_owned()),
         });
     };
     let nonsense = |what: String| {
-        let message = format!("{} answered {} with {what}.", upstream.receptor, answer.status);
+        let message = format!("{} answered {} with {what}.", receptor, answer.status);
         may_have_run(Failure::new(
             Code::UpstreamError,
             message,
@@ -54,17 +57,14 @@ pub(super) fn interpret(answer: Answer, upstream: &Upstream, declared: &[String]
         _ if text.trim().is_empty() => Value::Null,
         Some(Ok(data)) => data,
         _ if is_html(&text, essence) && !is_declared("text/html") => {
-            return Err(nonsense(format!("an HTML page{} instead of data", title(&text, upstream))));
+            return Err(nonsense(format!("an HTML page{} instead of data", title(&text, echoes))));
         }
         Some(Err(error)) if labelled == Some(Encoding::Json) && is_structured(&text) => {
             return Err(nonsense(format!("JSON that cannot be read ({error})")));
         }
         _ => text.into(),
     };
-    let echoes: Vec<&String> = echoes(upstream).filter(|echo| echo.len() >= SHORTEST_MASKED_IN_DATA).collect();
-    if !echoes.is_empty() {
-        mask_within(&mut data, &echoes);
-    }
+    echoes.mask_data(&mut data);
     Ok(Reply { data, media_type: None })
 }
 
@@ -76,7 +76,7 @@ fn decode(body: &[u8], media_type: Option<&Mime>) -> Option<String> {
     (!is_malformed).then(|| text.into_owned())
 }
 
-fn refusal(answer: &Answer, body: &str, upstream: &Upstream) -> LinkError {
+fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> LinkError {
     let wait = answer.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
     let later =
         wait.map_or_else(|| "Try again in a little while.".to_owned(), |seconds| format!("Try again in {seconds} s."));
@@ -129,14 +129,14 @@ fn refusal(answer: &Answer, body: &str, upstream: &Upstream) -> LinkError {
         _ => (Code::UpstreamError, Delivery::MayHaveRun, true, later.as_str()),
     };
     let said = match serde_json::from_str::<Value>(body) {
-        Ok(json) => format!(": {}", quote(&json.to_string(), upstream)),
+        Ok(json) => format!(": {}", quote(&json.to_string(), echoes)),
         Err(_) if body.trim().is_empty() => ".".to_owned(),
-        Err(_) if is_html(body, "") => format!(" with an HTML page{}.", title(body, upstream)),
-        Err(_) => format!(": {}", quote(body, upstream)),
+        Err(_) if is_html(body, "") => format!(" with an HTML page{}.", title(body, echoes)),
+        Err(_) => format!(": {}", quote(body, echoes)),
     };
     let failure = Failure {
         retryable,
-        ..Failure::new(code, format!("{} answered {}{said}", upstream.receptor, answer.status), suggestion)
+        ..Failure::new(code, format!("{} answered {}{said}", receptor, answer.status), suggestion)
     };
     LinkError { failure, delivery: if answer.follows_write { Delivery::MayHaveRun } else { delivery } }
 }
@@ -148,32 +148,12 @@ fn is_html(text: &str, essence: &str) -> bool {
         || (essence == "text/html" && start.starts_with('<'))
 }
 
-fn title(page: &str, upstream: &Upstream) -> String {
+fn title(page: &str, echoes: &Echoes) -> String {
     let title = page.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>"));
-    title.map(|(title, _)| format!(" titled \"{}\"", clip(&quote(title, upstream), 100))).unwrap_or_default()
+    title.map(|(title, _)| format!(" titled \"{}\"", clip(&quote(title, echoes), 100))).unwrap_or_default()
 }
 
 /// An upstream's own words, without any secret that they echo, on one line and bounded.
-fn quote(text: &str, upstream: &Upstream) -> String {
-    let masked = echoes(upstream).fold(text.to_owned(), |text, echo| text.replace(echo, "***"));
-    clip(&one_line(&masked), MESSAGE_LENGTH)
-}
-
-fn echoes(upstream: &Upstream) -> impl Iterator<Item = &String> {
-    upstream.additions.iter().flat_map(|addition| &addition.echoes).filter(|echo| !echo.is_empty())
-}
-
-fn mask_within(value: &mut Value, echoes: &[&String]) {
-    match value {
-        Value::String(text) => {
-            for echo in echoes {
-                if text.contains(*echo) {
-                    *text = text.replace(*echo, "***");
-                }
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_within(item, echoes)),
-        Value::Object(members) => members.values_mut().for_each(|member| mask_within(member, echoes)),
-        _ => {}
-    }
+fn quote(text: &str, echoes: &Echoes) -> String {
+    clip(&one_line(&echoes.mask_message(text)), MESSAGE_LENGTH)
 }

@@ -1,18 +1,20 @@
 //! Builds the request of one call. The same code serves the check, the preview and the sending.
 
+use std::sync::Arc;
+
 use percent_encoding::percent_decode_str;
-use reach_core::{Arguments, Failure, Unsendable};
+use reach_core::{Arguments, Failure, MASK, Unsendable};
 use reach_openapi::{Encoding, Layout, Parameter, Place, Route, Style, is_reserved_header};
 use reqwest::header::{self, HeaderName, HeaderValue};
 use reqwest::{Method, Request};
 use serde_json::{Map, Value, json};
 use url::Url;
 
+use super::auth::Addition;
 use super::body::Payload;
 use super::styles::{self, Escape, Unwritable};
+use super::upstream::Signing;
 use super::{HttpLink, Upstream, unbuildable};
-
-const MASK: &str = "***";
 
 /// The most of a URL that common servers take. The limit keeps a huge value from being sent only to be cut or refused.
 const MAX_URL: usize = 60_000;
@@ -76,8 +78,8 @@ impl Outgoing {
     }
 
     /// What a person approves: the request with its secrets masked.
-    pub(super) fn preview(mut self, upstream: &Upstream) -> Value {
-        for addition in &upstream.additions {
+    pub(super) fn preview(mut self, upstream: &Upstream, signing: &Signing) -> Value {
+        for addition in &signing.additions {
             let value = addition.value(&upstream.receptor).ok().filter(|_| !addition.is_secret);
             self.supply(addition.place, &addition.name, value.unwrap_or(MASK));
         }
@@ -88,13 +90,19 @@ impl Outgoing {
             headers.insert(header::CONTENT_TYPE.to_string(), body.media_type.clone().into());
         }
         preview["headers"] = headers.into();
+        signing.role.iter().for_each(|role| preview["credential_of"] = json!(role));
         self.body.iter().for_each(|body| preview["body"] = body.preview());
         preview
     }
 
-    pub(super) fn finish(mut self, upstream: &Upstream, call_id: &str) -> Result<Request, Failure> {
+    pub(super) fn finish(
+        mut self,
+        upstream: &Upstream,
+        additions: &[Arc<Addition>],
+        call_id: &str,
+    ) -> Result<Request, Failure> {
         self.headers.extend(["Idempotency-Key", "X-Request-Id"].map(|name| (name.to_owned(), call_id.to_owned())));
-        for addition in &upstream.additions {
+        for addition in additions {
             self.supply(addition.place, &addition.name, addition.value(&upstream.receptor)?);
         }
         let mut request = Request::new(self.method.clone(), self.url(&upstream.base_url));
@@ -111,8 +119,10 @@ impl Outgoing {
             None => {}
         }
         for (name, value) in headers {
-            let (name, value) =
-                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(unbuildable)?;
+            let (name, value) = HeaderName::try_from(name)
+                .ok()
+                .zip(HeaderValue::from_bytes(value.as_bytes()).ok())
+                .ok_or_else(unbuildable)?;
             request.headers_mut().insert(name, value);
         }
         Ok(request)
@@ -245,7 +255,7 @@ fn too_long() -> Unwritable {
 fn is_spoken_for(link: &HttpLink, own: &Parameter, name: &str) -> bool {
     let others =
         link.template.parameters.iter().filter(|other| other.place == own.place && other.argument != own.argument);
-    let supplied = link.upstream.additions.iter().filter(|addition| addition.place == own.place);
+    let supplied = link.upstream.all_additions().filter(|addition| addition.place == own.place);
     let written =
         link.template.route.split().1.split('&').chain(link.upstream.base_url.query().unwrap_or_default().split('&'));
     let names = others.map(|other| other.name.as_str()).chain(supplied.map(|addition| addition.name.as_str()));

@@ -3,38 +3,49 @@
 use std::sync::Arc;
 
 use reach_catalog::{Fields, Receptor};
+use reach_core::{Failure, Principal, Services};
 use reach_openapi::Place;
 use url::Url;
 
 use super::auth::{self, Addition};
 use super::client::Clients;
+use super::tokens::TokenSource;
 
-#[derive(Clone)]
-pub(crate) struct Upstream {
-    pub(crate) receptor: String,
-    pub(crate) base_url: Url,
-    /// Credentials and fixed headers.
-    pub(super) additions: Vec<Arc<Addition>>,
-    pub(super) clients: Arc<Clients>,
-}
+type Additions = Vec<Arc<Addition>>;
 
 /// What a receptor or an operation says of its upstream, which may not be all.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Partial {
     pub(crate) base_url: Option<Url>,
-    credentials: Vec<Arc<Addition>>,
-    headers: Vec<Arc<Addition>>,
+    credentials: Additions,
+    /// The first of these whose role the caller has takes the place of `credentials`.
+    by_role: Vec<(String, Additions)>,
+    headers: Additions,
     clients: Arc<Clients>,
 }
 
-impl Upstream {
-    /// Reads the keys of the receptor itself.
-    pub(crate) fn shared(receptor: &Receptor<'_>) -> Partial {
-        Partial::default().overridden_by(receptor.fields, receptor)
-    }
+/// The upstream of one operation.
+pub(crate) struct Upstream {
+    pub(crate) receptor: String,
+    pub(crate) base_url: Url,
+    settings: Partial,
+}
+
+/// What is added to the request of one call.
+pub(super) struct Signing {
+    /// The role whose credential it is, if not everybody's.
+    pub(super) role: Option<String>,
+    pub(super) additions: Additions,
 }
 
 impl Partial {
+    /// Reads the keys of the receptor itself.
+    pub(crate) fn of(receptor: &Receptor<'_>) -> Self {
+        let clients = Arc::new(Clients::new(receptor.network.clone()));
+        Self { base_url: None, credentials: Vec::new(), by_role: Vec::new(), headers: Vec::new(), clients }
+            .overridden_by(receptor.fields, receptor)
+    }
+
     pub(crate) fn overridden_by(&self, fields: &Fields<'_>, receptor: &Receptor<'_>) -> Self {
         let own: Vec<_> = fields
             .entries("headers")
@@ -44,12 +55,19 @@ impl Partial {
             .collect();
         let inherited =
             self.headers.iter().filter(|header| own.iter().all(|other| !other.name.eq_ignore_ascii_case(&header.name)));
+        let read = |setting| auth::read_auth(setting, receptor, &self.clients);
+        let (credentials, by_role) =
+            (fields.get("auth").map(read), fields.get("auth_by_role").map(|roles| roles.entries()));
+        by_role.iter().flatten().for_each(|role| receptor.check_role(*role));
         Self {
             base_url: fields.get("base_url").and_then(|url| url.url()).or_else(|| self.base_url.clone()),
-            credentials: match fields.get("auth") {
-                Some(setting) => auth::read_auth(setting, receptor).into_iter().map(Arc::new).collect(),
-                None => self.credentials.clone(),
+            by_role: match by_role {
+                Some(roles) => roles.into_iter().map(|role| (role.name().to_owned(), read(role))).collect(),
+                // An operation's own `auth` is for every role.
+                None if credentials.is_some() => Vec::new(),
+                None => self.by_role.clone(),
             },
+            credentials: credentials.unwrap_or_else(|| self.credentials.clone()),
             headers: inherited.chain(&own).cloned().collect(),
             clients: self.clients.clone(),
         }
@@ -57,11 +75,55 @@ impl Partial {
 
     /// The parameters that the gateway fills in.
     pub(crate) fn supplied(&self) -> Vec<(Place, String)> {
-        self.credentials.iter().chain(&self.headers).map(|addition| (addition.place, addition.name.clone())).collect()
+        self.all().map(|addition| (addition.place, addition.name.clone())).collect()
     }
 
     pub(crate) fn complete(self, receptor: &str) -> Option<Upstream> {
-        let additions = self.headers.into_iter().chain(self.credentials).collect();
-        Some(Upstream { receptor: receptor.to_owned(), base_url: self.base_url?, additions, clients: self.clients })
+        Some(Upstream { receptor: receptor.to_owned(), base_url: self.base_url.clone()?, settings: self })
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Addition>> {
+        self.headers.iter().chain(&self.credentials).chain(self.by_role.iter().flat_map(|(_, credentials)| credentials))
+    }
+}
+
+impl Upstream {
+    pub(super) fn clients(&self) -> &Clients {
+        &self.settings.clients
+    }
+
+    /// What may be added for any caller.
+    pub(super) fn all_additions(&self) -> impl Iterator<Item = &Arc<Addition>> {
+        self.settings.all()
+    }
+
+    pub(super) fn signing(&self, principal: &Principal) -> Signing {
+        let own = self.settings.by_role.iter().find(|(role, _)| principal.roles.contains(role));
+        let credentials = own.map_or(&self.settings.credentials, |(_, credentials)| credentials);
+        Signing {
+            role: own.map(|(role, _)| role.clone()),
+            additions: self.settings.headers.iter().chain(credentials).cloned().collect(),
+        }
+    }
+}
+
+impl Signing {
+    pub(super) fn source(&self) -> Option<&TokenSource> {
+        self.additions.iter().find_map(|addition| addition.source.as_ref())
+    }
+
+    /// These additions with their token, if they need one, and that token. It is never the `refused` one, unless issued anew.
+    pub(super) async fn completed(
+        &self,
+        principal: &Principal,
+        refused: Option<&str>,
+        services: &Services,
+    ) -> Result<(Additions, Option<String>), Failure> {
+        let Some(source) = self.source() else { return Ok((self.additions.clone(), None)) };
+        let token = source.token(principal, refused, services).await?;
+        let complete = |addition: &Arc<Addition>| {
+            if addition.source.is_some() { Arc::new(addition.with_token(&token)) } else { addition.clone() }
+        };
+        Ok((self.additions.iter().map(complete).collect(), Some(token)))
     }
 }

@@ -13,7 +13,7 @@ use reqwest::Method;
 use reqwest::header::HeaderName;
 use serde_json::{Value, json};
 
-use super::{HttpLink, Routes, Upstream};
+use super::{HttpLink, Partial, Routes, Upstream};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -36,7 +36,7 @@ impl ReceptorType for Written {
     }
 
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
-        let shared = Upstream::shared(receptor);
+        let shared = Partial::of(receptor);
         receptor.fields.require("base_url");
         receptor.fields.require("operations");
         let mut described = Vec::new();

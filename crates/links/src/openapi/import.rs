@@ -33,6 +33,8 @@ pub struct Import {
     pub allow_url_refs: bool,
     /// The project's folder of receptors.
     pub folder: PathBuf,
+    /// How a URL is reached.
+    pub network: reach_outbound::Network,
     /// The largest document, in bytes.
     pub limit: usize,
 }
@@ -100,7 +102,8 @@ impl Import {
             return Err(ImportError(format!("the name `{}` must be {}", self.name, names::RECEPTOR_RULE)));
         }
         let unreadable = |fault: String| ImportError(format!("cannot import {}: {fault}", self.spec));
-        let fetched = source::fetch(&self.spec, self.limit, self.allow_url_refs, runtime).map_err(unreadable)?;
+        let fetched =
+            source::fetch(&self.spec, self.limit, self.allow_url_refs, &self.network, runtime).map_err(unreadable)?;
         let api = Api::read(&fetched.document, self.options()).map_err(|fault| unreadable(fault.to_string()))?;
         let path = ["yaml", "yml"]
             .map(|ending| self.folder.join(format!("{}.{ending}", self.name)))

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use reach_catalog::document;
 use reach_openapi::{Api, Options, bundle};
+use reach_outbound::{Network, cause, read_body};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use url::Url;
-
-use crate::http::{cause, client_for, read_body};
 
 const DOWNLOAD_TIME: Duration = Duration::from_secs(120);
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -31,14 +30,20 @@ pub(super) fn read_stored(path: &Path, limit: usize, options: Options<'_>) -> Re
 }
 
 /// Reads the file or URL `spec`. This blocks, so it must not run on a thread of `runtime`.
-pub(super) fn fetch(spec: &str, limit: usize, allow_url_refs: bool, runtime: &Handle) -> Result<Fetched, String> {
+pub(super) fn fetch(
+    spec: &str,
+    limit: usize,
+    allow_url_refs: bool,
+    network: &Network,
+    runtime: &Handle,
+) -> Result<Fetched, String> {
     let (mut document, origin) = match Url::parse(spec).ok().filter(is_web) {
-        Some(url) => runtime.block_on(download(url, limit))?,
+        Some(url) => runtime.block_on(download(url, limit, network))?,
         None => read_file(Path::new(spec), limit)?,
     };
     let faults = bundle(&mut document, &origin, limit, &mut |url| match url {
         _ if is_web(url) && (allow_url_refs || url.origin() == origin.origin()) => {
-            Ok(runtime.block_on(download(url.clone(), limit))?.0)
+            Ok(runtime.block_on(download(url.clone(), limit, network))?.0)
         }
         _ if is_web(url) => Err("it is at another URL; `--allow-url-refs` allows that".to_owned()),
         _ if is_web(&origin) => Err("a document from the web may not read this machine's files".to_owned()),
@@ -68,9 +73,9 @@ fn read_referred_file(url: &Url, limit: usize) -> Result<Value, String> {
     Ok(read_file(&path, limit)?.0)
 }
 
-async fn download(mut url: Url, limit: usize) -> Result<(Value, Url), String> {
+async fn download(mut url: Url, limit: usize, network: &Network) -> Result<(Value, Url), String> {
     for _ in 0..10 {
-        let client = client_for(&url).connect_timeout(CONNECT_TIME).timeout(DOWNLOAD_TIME);
+        let client = network.client(&url).connect_timeout(CONNECT_TIME).timeout(DOWNLOAD_TIME);
         let response = client.build().map_err(cause)?.get(url.clone()).send().await.map_err(cause)?;
         let location = response.headers().get("location").and_then(|location| url.join(location.to_str().ok()?).ok());
         match location.filter(|next| response.status().is_redirection() && is_web(next)) {

@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::Conversation;
 use super::message::{Fault, Request, VERSION_KEY, id_of, response};
 use crate::context::Envelope;
-use crate::http::{Authenticated, Shared};
+use crate::http::Shared;
+use crate::identity::Authenticated;
 use crate::input;
 use crate::problem::Problem;
 

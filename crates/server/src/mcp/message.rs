@@ -66,6 +66,12 @@ impl Request {
         Ok(Some(Self { method, params, is_current }))
     }
 
+    /// An empty `elicitation` stands for forms alone.
+    pub(super) fn takes_forms(&self) -> bool {
+        let modes = self.params["_meta"][CAPABILITIES_KEY]["elicitation"].as_object();
+        self.is_current && modes.is_some_and(|modes| modes.is_empty() || modes.contains_key("form"))
+    }
+
     pub(super) fn context(&self) -> Result<Context, Fault> {
         let meta = &self.params["_meta"];
         let context: Option<Context> = serde_json::from_value(meta[CONTEXT_KEY].clone())

@@ -11,6 +11,11 @@ use serde_json::{Map, Value, json};
 const RESULT_KEY: &str = "io.agent-reach/result";
 
 pub(super) fn of(mut result: ActionResult, returns: Option<&Returns>) -> Value {
+    // All of this may reach the model, which must hold nothing that approves its own call.
+    result
+        .approval
+        .iter_mut()
+        .for_each(|approval| (approval.confirm_token, approval.arguments, approval.particulars) = (None, None, None));
     let data = result.data.take();
     let mut about = json!(result);
     about.as_object_mut().map(|members| members.shift_remove("data"));

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
-use reach_catalog::{Caller, Limits};
+use reach_catalog::{CallerKind, Limits};
+use reach_core::names;
 use reach_engine::Engine;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
 use tokio::sync::mpsc;
@@ -19,17 +22,32 @@ use crate::input;
 /// Past this many open requests, no more are read until one is answered.
 const MAX_OPEN: usize = 256;
 
-/// Answers as `caller` until stdin closes and the open requests are answered.
-pub async fn serve_stdio(engine: Arc<Engine>, caller: Arc<Caller>) -> io::Result<()> {
-    let limits = engine.catalog().settings.limits;
-    let answer = move |message: Value| {
-        let (engine, caller) = (engine.clone(), caller.clone());
+/// How much more of a line that is too long is read, in order to find the id under which to refuse it.
+const OVERRUN: usize = 64 << 20;
+
+/// How long a `get_call` that only waits may outlast stdin.
+const POLL_GRACE: Duration = Duration::from_secs(2);
+
+/// All that is read of a message that is too large or too deep.
+#[derive(Deserialize)]
+struct Unread {
+    id: Value,
+}
+
+/// Answers as the agent called `agent`, within `scene`, until stdin closes and the open requests are answered.
+pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<String>) -> io::Result<()> {
+    let limits = || engine.catalog().settings.limits;
+    let answer = |message: Value| {
+        // A reload may have changed the agent's roles, or removed it.
+        let caller = engine.catalog().caller(&agent).filter(|caller| caller.kind == CallerKind::Agent).cloned();
+        let (engine, envelope, id) = (engine.clone(), Envelope::of_scene(scene.clone()), id_of(&message));
         async move {
-            let (id, conversation) =
-                (id_of(&message), Conversation { engine: &engine, caller: &caller, envelope: Envelope::default() });
-            let answer = match Request::read(message, None).transpose()? {
-                Ok(request) => conversation.answer(&request).await,
-                Err(fault) => Err(fault),
+            let answer = match (Request::read(message, None).transpose()?, caller) {
+                (Ok(request), Some(caller)) => {
+                    Conversation { engine: &engine, caller: &caller, envelope }.answer(&request).await
+                }
+                (Ok(_), None) => Err(Fault::internal("This agent is no longer in the project's settings.")),
+                (Err(fault), _) => Err(fault),
             };
             Some(response(id, answer))
         }
@@ -43,7 +61,7 @@ where
     F: Future<Output = Result<Option<Value>, String>> + Send + 'static,
 {
     // The gateway at the other end applies its own limits.
-    let limits = Limits { request: 256 << 20, depth: usize::MAX, ..Limits::default() };
+    let limits = || Limits { request: 256 << 20, depth: usize::MAX, ..Limits::default() };
     let answer = |message: Value| {
         let (id, forwarded) = (id_of(&message), forward(message));
         async move {
@@ -60,7 +78,7 @@ where
     exchange_lines(limits, answer).await
 }
 
-async fn exchange_lines<F>(limits: Limits, answer: impl Fn(Value) -> F) -> io::Result<()>
+async fn exchange_lines<F>(limits: impl Fn() -> Limits, answer: impl Fn(Value) -> F) -> io::Result<()>
 where
     F: Future<Output = Option<Value>> + Send + 'static,
 {
@@ -68,7 +86,9 @@ where
     let read = async move {
         let (mut stdin, mut tasks, mut open) =
             (BufReader::new(tokio::io::stdin()), JoinSet::new(), HashMap::<String, AbortHandle>::new());
-        while let Some(line) = read_line(&mut stdin, limits.request).await? {
+        let mut polls = Vec::<AbortHandle>::new();
+        while let Some(line) = read_line(&mut stdin, limits().request.saturating_add(OVERRUN)).await? {
+            let limits = limits();
             let message = match line {
                 _ if line.len() > limits.request => Err(input::too_large(limits)),
                 _ if line.trim_ascii().is_empty() => continue,
@@ -76,18 +96,27 @@ where
             };
             while tasks.try_join_next().is_some() || (tasks.len() >= MAX_OPEN && tasks.join_next().await.is_some()) {}
             open.retain(|_, task| !task.is_finished());
+            polls.retain(|task| !task.is_finished());
             match message {
                 Ok(message) => {
                     // Only the answer is dropped: a call that has begun still runs to its end and is recorded.
                     if message["method"] == "notifications/cancelled" {
                         open.remove(&message["params"]["requestId"].to_string()).inspect(|task| task.abort());
                     }
+                    let is_poll = message["params"]["name"] == names::GET_CALL;
                     let (id, answer, answers) = (id_of(&message).to_string(), answer(message), answers.clone());
-                    open.insert(id, tasks.spawn(async move { answers.send(answer.await?).await.ok() }));
+                    let task = tasks.spawn(async move { answers.send(answer.await?).await.ok() });
+                    polls.extend(is_poll.then(|| task.clone()));
+                    open.insert(id, task);
                 }
-                Err(problem) => _ = answers.send(response(Value::Null, Err(Fault::unreadable(problem)))).await,
+                Err(problem) => {
+                    let id = serde_json::from_slice(&line).map(|Unread { id }| id).unwrap_or_default();
+                    _ = answers.send(response(id, Err(Fault::unreadable(problem)))).await;
+                }
             }
         }
+        _ = tokio::time::timeout(POLL_GRACE, async { while tasks.join_next().await.is_some() {} }).await;
+        polls.iter().for_each(AbortHandle::abort);
         while tasks.join_next().await.is_some() {}
         Ok(())
     };

@@ -1,11 +1,13 @@
 //! Shows stored calls to those who may see them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use reach_catalog::Caller;
-use reach_core::{ActionResult, Call, CallQuery, Context, Status};
+use reach_catalog::{Caller, Catalog};
+use reach_core::{ActionResult, AuditQuery, AuditRecord, Call, CallQuery, Context, Status};
 use reach_policy::{Access, Standing, standing};
 
+use crate::result::Audience;
 use crate::{Engine, EngineError, View};
 
 const MAX_WAIT: Duration = Duration::from_secs(60);
@@ -42,14 +44,11 @@ impl Engine {
         wait: Duration,
         view: &View,
     ) -> Result<ActionResult, EngineError> {
-        check(viewer)?;
-        self.sweep_first().await;
+        let catalog = self.admit_viewer(viewer).await?;
         let call = self.ledger.find(id).await?.ok_or(EngineError::NotFound)?;
-        let standing = Some(self.standing(viewer, &call))
-            .filter(|standing| *standing != Standing::Stranger)
-            .ok_or(EngineError::NotFound)?;
+        let audience = audience(&catalog, viewer, &call).ok_or(EngineError::NotFound)?;
         let call = self.ledger.wait(call, wait.min(MAX_WAIT), |call| call.outcome().is_some()).await;
-        self.present_part(call, standing, view)
+        audience.present_part(call, view)
     }
 
     /// The calls after the one called `after` that the viewer made or oversees.
@@ -59,8 +58,7 @@ impl Engine {
         status: Option<Status>,
         mut after: String,
     ) -> Result<Page, EngineError> {
-        check(viewer)?;
-        self.sweep_first().await;
+        let catalog = self.admit_viewer(viewer).await?;
         self.ledger.recorder.flush().await?;
         let mut calls = Vec::new();
         for _ in 0..MAX_PAGES_SCANNED {
@@ -68,8 +66,7 @@ impl Engine {
             let is_last = found.len() < PAGE as usize;
             for call in found {
                 after.clone_from(&call.id);
-                let standing = self.standing(viewer, &call);
-                calls.extend((standing != Standing::Stranger).then(|| self.present(call, standing)));
+                calls.extend(audience(&catalog, viewer, &call).map(|audience| audience.present(call)));
                 if calls.len() == PAGE as usize {
                     return Ok(Page { calls, next: Some(after) });
                 }
@@ -81,28 +78,33 @@ impl Engine {
         Ok(Page { calls, next: Some(after) })
     }
 
-    /// A command that has only just started must not show an overdue call as pending.
-    async fn sweep_first(&self) {
+    /// A page of the audit log, for an admin.
+    pub async fn audit(&self, caller: &Caller, query: AuditQuery) -> Result<Vec<AuditRecord>, EngineError> {
+        if !caller.is_admin() {
+            return Err(EngineError::Forbidden("Only an admin may read the audit log.".to_owned()));
+        }
+        self.ledger.recorder.flush().await?;
+        Ok(self.ledger.store.audit(query).await?)
+    }
+
+    async fn admit_viewer(&self, viewer: Viewer<'_>) -> Result<Arc<Catalog>, EngineError> {
+        let catalog = self.catalog();
+        if let Viewer::Caller(caller, context) = viewer {
+            Access::new(&catalog, caller, context).map_err(|failure| EngineError::Forbidden(failure.message))?;
+        }
+        // A command that has only just started must not show an overdue call as pending.
         if let Err(error) = self.ledger.sweep().await {
             tracing::warn!("ending overdue calls failed: {error}");
         }
-    }
-
-    fn standing(&self, viewer: Viewer<'_>, call: &Call) -> Standing {
-        match viewer {
-            Viewer::Caller(caller, context) => {
-                standing(caller, context.user.as_deref(), call, self.catalog.tool(&call.tool).map(AsRef::as_ref))
-            }
-            Viewer::Operator => Standing::Overseer,
-        }
+        Ok(catalog)
     }
 }
 
-fn check(viewer: Viewer<'_>) -> Result<(), EngineError> {
-    match viewer {
-        Viewer::Caller(caller, context) => {
-            Access::new(caller, context).map(drop).map_err(|failure| EngineError::Forbidden(failure.message))
-        }
-        Viewer::Operator => Ok(()),
-    }
+fn audience<'a>(catalog: &'a Catalog, viewer: Viewer<'a>, call: &Call) -> Option<Audience<'a>> {
+    let Viewer::Caller(caller, context) = viewer else {
+        return Some(Audience { catalog, caller: None, standing: Standing::Overseer });
+    };
+    let user = caller.identity.as_ref().map(|(user, _)| user).or(context.user.as_ref());
+    let standing = standing(caller, user.map(String::as_str), call, catalog.tool(&call.tool));
+    (standing != Standing::Stranger).then_some(Audience { catalog, caller: Some(caller), standing })
 }

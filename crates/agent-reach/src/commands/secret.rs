@@ -1,0 +1,111 @@
+//! `reach secret`. No action prints a secret, or takes one as an argument, where `ps` and the shell's history would have it.
+
+use std::io::{self, IsTerminal, Read};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reach_catalog::{document, secret_variable, stored_name};
+use reach_core::{Change, Clock, FactKind, SystemClock};
+use reach_store::Sqlite;
+use serde_json::json;
+
+use crate::output::{show, show_json, show_table, tell};
+use crate::project::{MASTER_KEY_VARIABLE, Project, variable};
+
+const NEXT_MASTER_KEY_VARIABLE: &str = "REACH_NEW_MASTER_KEY";
+
+const SECRET_BYTES: usize = 1 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Store a secret, which is read from stdin or typed unseen
+    Set(Named),
+    /// List the secrets' names
+    List,
+    /// Remove a secret
+    Remove(Named),
+    /// Replace the master key with REACH_NEW_MASTER_KEY, or else with a new one in .reach/
+    RotateMaster,
+}
+
+#[derive(clap::Args)]
+struct Named {
+    /// The receptor or caller that it belongs to, or `gateway` for the server settings
+    #[arg(value_parser = owner)]
+    owner: String,
+    /// The NAME in `{ secret: NAME }`
+    name: String,
+}
+
+pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
+    let (store, now) = (project.store()?, SystemClock.now());
+    let done = match args.action {
+        Action::Set(Named { owner, name }) => {
+            let (stored, overriding) = (stored_name(&owner, &name), secret_variable(&owner, &name));
+            let change = Change::set(FactKind::Secret, &stored, &read_value(&stored)?);
+            store.change(change.recorded(format!("secret {stored} set"), now)).await?;
+            variable(&overriding)
+                .inspect(|_| tell(format!("{overriding} is set too, and is used instead wherever it is.")));
+            format!("Stored {stored}.")
+        }
+        Action::Remove(Named { owner, name }) => {
+            let stored = stored_name(&owner, &name);
+            let change = Change::remove(FactKind::Secret, &stored).recorded(format!("secret {stored} removed"), now);
+            ensure!(store.change(change).await?, "there is no secret {stored}; `reach secret list` shows all");
+            format!("Removed {stored}.")
+        }
+        Action::List => {
+            let stored = store.facts(FactKind::Secret).await?;
+            let names = stored.iter().filter_map(|secret| secret.name.split_once('/'));
+            return match project.json {
+                true => show_json(
+                    &json!({ "secrets": names.map(|(owner, name)| json!({ "owner": owner, "name": name })).collect::<Vec<_>>() }),
+                ),
+                false => show_table(["OWNER", "NAME"], names.map(|(owner, name)| [owner.to_owned(), name.to_owned()])),
+            };
+        }
+        Action::RotateMaster => {
+            let done = rotate_master_key(project)?;
+            store
+                .append(Vec::new(), vec![reach_core::AuditRecord::change("master key replaced".to_owned(), now)])
+                .await?;
+            done
+        }
+    };
+    if project.json { show_json(&json!({ "done": done })) } else { show(done) }
+}
+
+fn rotate_master_key(project: &Project) -> Result<String> {
+    let (present, next) = (variable(MASTER_KEY_VARIABLE), variable(NEXT_MASTER_KEY_VARIABLE));
+    // Whoever keeps the master key out of the folder would not expect it to land there.
+    if present.is_some() && next.is_none() {
+        bail!("the master key is in {MASTER_KEY_VARIABLE}; put the next one in {NEXT_MASTER_KEY_VARIABLE}");
+    }
+    Sqlite::rotate_master_key(&project.state_folder(), present.as_deref(), next.as_deref())?;
+    Ok(match next {
+        Some(_) => format!("Replaced the master key. From now on, set {MASTER_KEY_VARIABLE} to the new one."),
+        None => "Replaced the master key in .reach/master.key. Back it up again.".to_owned(),
+    })
+}
+
+fn read_value(name: &str) -> Result<String> {
+    let text = if io::stdin().is_terminal() {
+        rpassword::prompt_password(format!("{name}: "))?
+    } else {
+        let mut bytes = Vec::new();
+        io::stdin().take(SECRET_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= SECRET_BYTES, "a secret can have at most 1 MiB");
+        document::decode(&bytes).map_err(|_| anyhow!("the secret is not UTF-8 text"))?
+    };
+    let value = Some(text.trim_end_matches(['\r', '\n'])).filter(|value| !value.trim().is_empty());
+    value.map(str::to_owned).context("the secret is empty; give it on stdin")
+}
+
+fn owner(name: &str) -> Result<String, &'static str> {
+    if name.contains('/') { Err("no receptor or caller has a `/` in its name") } else { Ok(name.to_owned()) }
+}

@@ -1,0 +1,27 @@
+//! Reads the values of flags, so that a wrong one is a misuse with the flag's name in its message.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reach_core::{Clock, SystemClock, parse_duration};
+use serde::de::DeserializeOwned;
+
+pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_str(text).map_err(|error| format!("it cannot be read as JSON: {error}"))
+}
+
+/// One of the words that stand for `T` in JSON.
+pub(crate) fn word<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(text.into())
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    parse_duration(text).ok_or("it must be a length of time, such as 30m or 90d")
+}
+
+/// A moment, a day's start in UTC, or a length of time before now.
+pub(crate) fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = || SystemClock.now().checked_sub(parse_duration(text)?).ok();
+    let written = text.parse().or_else(|_| format!("{text}T00:00Z").parse());
+    written.ok().or_else(ago).ok_or("it must be like 2025-03-03T09:00:00+08:00, 2025-03-03 (in UTC) or 2h (ago)")
+}

@@ -1,0 +1,103 @@
+//! Results and dry runs, for people.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use reach_core::json::plain;
+use reach_core::{ActionResult, Failure, Particulars, Question, Repair, Status, Step};
+use reach_engine::Rehearsal;
+use serde_json::{Value, json};
+
+use super::{on_one_line, show, show_json};
+
+/// The exit code of a command whose call did not succeed. 1 is for the command's own failure, and 2 for its misuse.
+const NO_SUCCESS: u8 = 3;
+
+/// Shows a result, and gives the exit code that goes with it.
+pub(crate) fn show_result(result: &ActionResult, as_json: bool) -> Result<ExitCode> {
+    if as_json {
+        show_json(result)?
+    } else {
+        describe(result)?
+    }
+    Ok(exit_code(result.status == Status::Success))
+}
+
+/// Shows a dry run, which succeeds if the call would be sent at once.
+pub(crate) fn show_rehearsal(found: &Rehearsal, as_json: bool) -> Result<ExitCode> {
+    if as_json {
+        show_json(found)?;
+    } else {
+        let by = found.rule.as_ref().map(|rule| format!(", by the rule {rule}")).unwrap_or_default();
+        let mut lines = vec![format!("Decision: {}{by}. This was a dry run.", found.decision)];
+        lines.extend(remarks(&found.repairs, found.error.as_ref(), &found.questions).chain(found.summary.clone()));
+        lines.extend((!found.steps.is_empty()).then(|| needed(&found.steps)));
+        print(&lines, &[("Arguments: ", &found.arguments), ("Request: ", &found.request)])?;
+    }
+    Ok(exit_code(found.decision == "run"))
+}
+
+fn exit_code(succeeded: bool) -> ExitCode {
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::from(NO_SUCCESS) }
+}
+
+fn describe(result: &ActionResult) -> Result<()> {
+    let ActionResult { status, tool, call_id, cost_ms, .. } = result;
+    let replayed = if result.replayed { ", replayed" } else { "" };
+    let mut lines = vec![format!("{}: {tool} (call {call_id}, {cost_ms} ms{replayed})", status.as_str())];
+    lines.extend(remarks(&result.repairs, result.error.as_ref(), &result.questions));
+    lines.extend(
+        result.note.clone().into_iter().chain(result.trimmed.as_ref().map(|trimmed| trimmed.suggestion.clone())),
+    );
+    let mut values = vec![("", &result.data)];
+    if let Some(approval) = &result.approval {
+        lines.extend([approval.summary.clone(), format!("It waits for a person until {:.0}.", approval.expires_at)]);
+        lines.extend(approval.particulars.iter().flat_map(background));
+        values.extend(approval.arguments.iter().map(|arguments| ("Arguments: ", arguments)));
+        values.extend(approval.particulars.iter().map(|particulars| ("Request: ", &particulars.request)));
+    }
+    print(&lines, &values)
+}
+
+fn remarks(repairs: &[Repair], error: Option<&Failure>, questions: &[Question]) -> impl Iterator<Item = String> {
+    let repairs = repairs
+        .iter()
+        .map(|repair| format!("Repaired {}: {} -> {} ({})", repair.field, repair.from, repair.to, repair.reason));
+    let error = error.into_iter().flat_map(|error| {
+        [format!("{}: {}", error.code, error.message), error.suggestion.clone()].into_iter().chain(error.url.clone())
+    });
+    let questions =
+        questions.iter().map(|question| format!("  {}: {} {}", question.field, question.problem, question.question));
+    repairs.chain(error).chain(questions)
+}
+
+/// Who asks, why, and who must agree.
+fn background(about: &Particulars) -> impl Iterator<Item = String> {
+    let labelled = [
+        ("Asked by", Some(&about.caller)),
+        ("For", about.user.as_ref()),
+        ("The user said", about.words.as_ref()),
+        ("Rule", about.rule.as_ref()),
+    ];
+    let decisions = about
+        .decisions
+        .iter()
+        .map(|decision| format!("So far: {} by {}", plain(&json!(decision.verdict)), decision.by));
+    labelled
+        .into_iter()
+        .filter_map(|(label, text)| Some(format!("{label}: {}", text?)))
+        .chain([needed(&about.steps)])
+        .chain(decisions)
+}
+
+fn needed(steps: &[Step]) -> String {
+    let step = |step: &Step| {
+        step.role.as_ref().map_or_else(|| "any approver".to_owned(), |role| format!("{} of {role}", step.quorum))
+    };
+    format!("Needs: {}", steps.iter().map(step).collect::<Vec<_>>().join(", then "))
+}
+
+fn print(lines: &[String], values: &[(&str, &Value)]) -> Result<()> {
+    lines.iter().try_for_each(|line| show(on_one_line(line)))?;
+    values.iter().filter(|(_, value)| !value.is_null()).try_for_each(|(label, value)| show(format!("{label}{value:#}")))
+}

@@ -1,0 +1,184 @@
+//! CEL expressions, and sentences with expressions in them.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock};
+
+use cel::{Context, Env, Program};
+use reach_core::json::plain;
+use reach_core::text::{clip, nearest, one_line};
+use serde_json::Value;
+
+use crate::Setting;
+
+const VARIABLES: [&str; 6] = ["args", "caller", "user", "tool", "time", "lookups"];
+
+/// Keeps a model's text from pushing the rest of a sentence out of sight.
+const INSERTED_LENGTH: usize = 200;
+
+/// A compiled expression.
+#[derive(Debug)]
+pub struct Expression {
+    source: String,
+    program: Program,
+}
+
+/// The values of the variables.
+pub struct Scope(Context<'static, 'static>);
+
+/// Text in which `{expression}` stands for its value.
+#[derive(Debug)]
+pub struct Sentence(Vec<(String, Option<Expression>)>);
+
+impl Scope {
+    /// A scope with each member of the object `variables`.
+    pub fn new(variables: &Value) -> Self {
+        static LIBRARY: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+        let mut context = Context::with_env(LIBRARY.clone());
+        variables
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| context.add_variable_from_value(name, to_cel(value)));
+        Self(context)
+    }
+}
+
+impl Expression {
+    pub(crate) fn read(setting: Setting<'_>) -> Option<Self> {
+        Self::compile(setting.text()?, setting)
+    }
+
+    /// The value. An error is not passed on in detail, since it may quote what the caller must not see.
+    pub fn evaluate(&self, scope: &Scope) -> Result<Value, String> {
+        match catch_unwind(AssertUnwindSafe(|| self.program.execute(&scope.0))) {
+            Ok(Ok(value)) => from_cel(&value).ok_or_else(|| "its value is not one that JSON has".to_owned()),
+            Ok(Err(cel::ExecutionError::NoSuchKey(key))) if self.source.contains(key.as_str()) => {
+                Err(format!("there is no `{key}`"))
+            }
+            Ok(Err(cel::ExecutionError::UndeclaredReference(name))) => {
+                Err(format!("there is no function `{name}` for these values"))
+            }
+            Ok(Err(_)) | Err(_) => Err("a value is missing, out of range or of the wrong type".to_owned()),
+        }
+    }
+
+    /// Each `name` that is written as `variable.name`.
+    pub fn members_of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a str> {
+        let is_part = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.';
+        let outside_quotes = self.source.split(['\'', '"']).step_by(2);
+        let paths = outside_quotes.flat_map(move |code| code.split_inclusive(move |c| !is_part(c)));
+        let members = paths
+            .filter_map(move |path| path.strip_prefix(variable)?.strip_prefix('.'))
+            .filter(|rest| rest.contains('.') || !rest.ends_with('('));
+        members.filter_map(move |rest| rest.split(move |c| c == '.' || !is_part(c)).next())
+    }
+
+    /// Whether it tests with `has` that `variable.name` exists.
+    pub(crate) fn asks_for(&self, variable: &str, name: &str) -> bool {
+        self.source.split_whitespace().collect::<String>().contains(&format!("has({variable}.{name})"))
+    }
+
+    fn compile(source: &str, place: Setting<'_>) -> Option<Self> {
+        let program = match catch_unwind(|| Program::compile(source)) {
+            Ok(Ok(program)) => program,
+            Ok(Err(faults)) => {
+                return place.error(format!(
+                    "`{source}` is no CEL expression: {}",
+                    faults.errors.first().map_or("", |fault| &fault.msg)
+                ));
+            }
+            Err(_) => return place.error(format!("`{source}` is no CEL expression")),
+        };
+        let bare: String = source.split_whitespace().collect();
+        let is_known = |name: &&str| {
+            VARIABLES.contains(name) || name.starts_with('@') || bare.contains(&format!("({name},")) || is_type(name)
+        };
+        let unknown = program.references().variables().into_iter().find(|name| !is_known(name)).map(str::to_owned);
+        match unknown {
+            Some(name) => place.error(format!(
+                "there is no variable `{name}`; the nearest is `{}`",
+                nearest(&name, VARIABLES).unwrap_or_default()
+            )),
+            None => Some(Self { source: source.to_owned(), program }),
+        }
+    }
+}
+
+impl Sentence {
+    pub(crate) fn read(setting: Setting<'_>) -> Option<Self> {
+        let (mut rest, mut pieces) = (setting.text()?.trim(), Vec::new());
+        while let Some((literal, after)) = rest.split_once('{') {
+            let (source, after) = after
+                .split_once('}')
+                .or_else(|| setting.error(format!("a `{{` in `{}` is never closed", setting.name())))?;
+            pieces.push((literal.to_owned(), Some(Expression::compile(source, setting)?)));
+            rest = after;
+        }
+        pieces.push((rest.to_owned(), None));
+        Some(Self(pieces))
+    }
+
+    /// The text, with `(none)` for a value that is missing.
+    pub fn say(&self, scope: &Scope) -> String {
+        let value = |expression: &Expression| {
+            expression
+                .evaluate(scope)
+                .map_or_else(|_| "(none)".to_owned(), |value| clip(&one_line(&plain(&value)), INSERTED_LENGTH))
+        };
+        self.0
+            .iter()
+            .map(|(literal, expression)| literal.clone() + &expression.as_ref().map(value).unwrap_or_default())
+            .collect()
+    }
+
+    /// The expressions in it.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.0.iter().filter_map(|(_, expression)| expression.as_ref())
+    }
+}
+
+fn is_type(name: &str) -> bool {
+    ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"].contains(&name)
+}
+
+/// A whole number is an `int`, since CEL does no arithmetic between `int` and `uint`. One that no
+/// integer type holds stays text: as a `double` it would equal its neighbours.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => cel::Value::Bool(*flag),
+        Value::Number(number) => {
+            let decimal = || number.as_f64().filter(|_| number.is_f64()).map(cel::Value::Float);
+            let exact = number.as_i64().map(cel::Value::Int).or(number.as_u64().map(cel::Value::UInt));
+            exact.or_else(decimal).unwrap_or_else(|| number.as_str().into())
+        }
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(members) => {
+            members.iter().map(|(name, member)| (name.clone(), to_cel(member))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+fn from_cel(value: &cel::Value) -> Option<Value> {
+    Some(match value {
+        cel::Value::Null => Value::Null,
+        cel::Value::Bool(flag) => (*flag).into(),
+        cel::Value::Int(number) => (*number).into(),
+        cel::Value::UInt(number) => (*number).into(),
+        cel::Value::Float(number) => (*number).into(),
+        cel::Value::String(text) => text.as_str().into(),
+        cel::Value::List(items) => items.iter().map(from_cel).collect::<Option<_>>()?,
+        cel::Value::Map(map) => {
+            let mut members: Value = map
+                .map
+                .iter()
+                .map(|(key, member)| Some((key.to_string(), from_cel(member)?)))
+                .collect::<Option<_>>()?;
+            members.sort_all_objects();
+            members
+        }
+        _ => return None,
+    })
+}

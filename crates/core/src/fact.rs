@@ -1,0 +1,82 @@
+//! The small things besides calls that all processes of a project share. They are encrypted at rest.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{AuditRecord, StoreError};
+
+/// What a fact is about, which decides its name and its value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FactKind {
+    /// A caller's key, by its digest.
+    Key,
+    /// A paused tool, receptor or agent.
+    Pause,
+    /// A secret, by its owner and its name.
+    Secret,
+    /// A token for an upstream.
+    Token,
+    /// An invitation to connect an account.
+    Ticket,
+    /// A webhook that has yet to be delivered.
+    Notice,
+}
+
+/// One stored fact.
+#[derive(Debug, Clone)]
+pub struct Fact {
+    /// Unique within its kind.
+    pub name: String,
+    /// What it says.
+    pub value: Value,
+    /// Different after every change, and never 0.
+    pub version: i64,
+}
+
+impl Fact {
+    /// The value, as the type that was stored.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
+        T::deserialize(&self.value).map_err(|_| StoreError(format!("the stored value `{}` cannot be read", self.name)))
+    }
+}
+
+/// A change to one fact.
+#[derive(Debug, Clone)]
+pub struct Change {
+    /// The fact's kind.
+    pub kind: FactKind,
+    /// Its name.
+    pub name: String,
+    /// Its new value; without one it is removed.
+    pub value: Option<Value>,
+    /// The version that it must still have; 0 if it must not exist.
+    pub if_version: Option<i64>,
+    /// When it may be forgotten.
+    pub expires_at: Option<Timestamp>,
+    /// Committed together with the change.
+    pub record: Option<Box<AuditRecord>>,
+}
+
+impl Change {
+    /// Sets a fact, whatever it was.
+    pub fn set(kind: FactKind, name: impl Into<String>, value: &impl Serialize) -> Self {
+        Self { value: Some(json!(value)), ..Self::remove(kind, name) }
+    }
+
+    /// Removes a fact. The change counts as made only if there was one.
+    pub fn remove(kind: FactKind, name: impl Into<String>) -> Self {
+        Self { kind, name: name.into(), value: None, if_version: None, expires_at: None, record: None }
+    }
+
+    /// The same change, on condition that nobody else has made one.
+    pub fn at_version(self, version: i64) -> Self {
+        Self { if_version: Some(version), ..self }
+    }
+
+    /// The same change, with a record that says `what` was done.
+    pub fn recorded(self, what: String, at: Timestamp) -> Self {
+        Self { record: Some(Box::new(AuditRecord::change(what, at))), ..self }
+    }
+}

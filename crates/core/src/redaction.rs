@@ -1,0 +1,80 @@
+//! Takes the values of sensitive fields out of an audit record, wherever in it they recur.
+
+use serde_json::Value;
+
+use crate::{AuditRecord, FieldNames, MASK, json};
+
+/// A shorter value would match by chance.
+const SHORTEST_TRACED: usize = 4;
+
+/// Tracing takes time in proportion to the number of values, which a caller or an upstream chooses.
+const MAX_TRACED: usize = 200;
+
+pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames) {
+    if sensitive.is_empty() {
+        return;
+    }
+    let mut taken = Vec::new();
+    for value in
+        [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_mut()].into_iter().flatten()
+    {
+        sensitive.mask(value, "", &mut taken);
+    }
+    for repair in &mut record.repairs {
+        let steps: Vec<&str> = repair.field.split('.').filter_map(|step| step.split('[').next()).collect();
+        let is_within = (1..=steps.len()).any(|end| sensitive.cover(&steps[..end].join(".")));
+        for value in [&mut repair.from, &mut repair.to] {
+            if is_within {
+                taken.push(std::mem::replace(value, MASK.into()))
+            } else {
+                sensitive.mask(value, &steps.join("."), &mut taken)
+            }
+        }
+    }
+
+    let mut traced = Vec::new();
+    taken.iter().for_each(|value| gather(value, &mut traced));
+    // The longest first, or masking a part of one would leave the rest of it.
+    traced.sort_by_key(|text| std::cmp::Reverse(text.len()));
+    let repairs = record.repairs.iter_mut().flat_map(|repair| [&mut repair.from, &mut repair.to]);
+    let values = [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_mut()];
+    values.into_iter().flatten().chain(repairs).for_each(|value| scrub(value, &traced));
+    if let Some(error) = &mut record.error {
+        // An upstream's message may quote a field whose value was never seen here.
+        error.message = match error.message.split_once(": ") {
+            Some((lead, quoted)) if sensitive.occur_in(quoted) => format!("{lead}: {MASK}"),
+            _ => scrubbed(&error.message, &traced),
+        };
+    }
+    let reasons = record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut());
+    let words = record.routing.as_mut().and_then(|routing| routing.words.as_mut());
+    reasons.chain(words).for_each(|text| *text = scrubbed(text, &traced));
+}
+
+fn gather(value: &Value, traced: &mut Vec<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| gather(item, traced)),
+        Value::Object(members) => members.values().for_each(|member| gather(member, traced)),
+        Value::String(_) | Value::Number(_) => {
+            let text = json::plain(value);
+            if text.len() >= SHORTEST_TRACED && traced.len() < MAX_TRACED && !traced.contains(&text) {
+                traced.push(text);
+            }
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+fn scrub(value: &mut Value, traced: &[String]) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| scrub(item, traced)),
+        Value::Object(members) => members.values_mut().for_each(|member| scrub(member, traced)),
+        Value::String(text) => *text = scrubbed(text, traced),
+        Value::Number(number) if traced.iter().any(|text| text == number.as_str()) => *value = MASK.into(),
+        _ => {}
+    }
+}
+
+fn scrubbed(text: &str, traced: &[String]) -> String {
+    traced.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK))
+}

@@ -1,0 +1,82 @@
+//! Tools, receptors and agents that an operator has stopped for now.
+
+use jiff::Timestamp;
+use reach_catalog::Tool;
+use reach_core::{Change, Code, FactKind, Failure, Store, StoreError};
+use serde::{Deserialize, Serialize};
+
+/// What can be paused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// One tool, by its `<receptor>__<operation>` name.
+    Tool,
+    /// All tools of one receptor.
+    Receptor,
+    /// All calls of one caller.
+    Agent,
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// One pause.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Pause {
+    /// The kind of thing that is paused.
+    pub subject: Subject,
+    /// Its name.
+    pub name: String,
+    /// What callers are told.
+    pub reason: Option<String>,
+    /// When the pause began.
+    pub since: Timestamp,
+}
+
+/// All pauses.
+#[derive(Debug)]
+pub struct Pauses(pub Vec<Pause>);
+
+/// Starts a pause.
+pub async fn pause(store: &dyn Store, pause: &Pause) -> Result<(), StoreError> {
+    let name = format!("{} {}", pause.subject, pause.name);
+    store
+        .change(Change::set(FactKind::Pause, &name, pause).recorded(format!("{name} paused"), pause.since))
+        .await
+        .map(drop)
+}
+
+/// Ends a pause, and says whether there was one.
+pub async fn resume(store: &dyn Store, subject: Subject, name: &str, now: Timestamp) -> Result<bool, StoreError> {
+    store
+        .change(
+            Change::remove(FactKind::Pause, format!("{subject} {name}"))
+                .recorded(format!("{subject} {name} resumed"), now),
+        )
+        .await
+}
+
+impl Pauses {
+    /// Those in the store.
+    pub async fn read(store: &dyn Store) -> Result<Self, StoreError> {
+        store.facts(FactKind::Pause).await?.iter().map(|fact| fact.read()).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(crate) fn check(&self, tool: &Tool, caller: &str) -> Result<(), Failure> {
+        let applies = |pause: &&Pause| match pause.subject {
+            Subject::Tool => pause.name == tool.canonical_name,
+            Subject::Receptor => pause.name == tool.receptor,
+            Subject::Agent => pause.name == caller,
+        };
+        let Some(Pause { subject, reason, .. }) = self.0.iter().find(applies) else { return Ok(()) };
+        let reason = reason.as_ref().map_or_else(|| ".".to_owned(), |reason| format!(": {reason}"));
+        Err(Failure::new(
+            Code::Disabled,
+            format!("An operator has paused this {subject}{reason}"),
+            "Nothing was sent. Tell the user that this cannot be done for now.",
+        ))
+    }
+}

@@ -1,0 +1,126 @@
+//! What would become of a call, without sending or holding it.
+
+use jiff::Timestamp;
+use reach_catalog::{Caller, Case, Catalog};
+use reach_core::{ActionRequest, Call, Code, Failure, Question, Repair, Step};
+use reach_policy::Access;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::judgement::{Judge, Judgement};
+use crate::pipeline::Exit;
+use crate::{Engine, intake};
+
+/// The result of a dry run.
+#[derive(Debug, Default, Serialize)]
+pub struct Rehearsal {
+    /// `run`, `hold`, `deny` or `needs_input`.
+    pub decision: &'static str,
+    /// The rule that decided, unless roles or the tool's level did.
+    pub rule: Option<String>,
+    /// Why it would not be sent.
+    pub error: Option<Failure>,
+    /// What an approver would read.
+    pub summary: Option<String>,
+    /// Who would have to agree.
+    pub steps: Vec<Step>,
+    /// The arguments, as final as they became.
+    pub arguments: Value,
+    /// How they were repaired.
+    pub repairs: Vec<Repair>,
+    /// What is still needed.
+    pub questions: Vec<Question>,
+    /// What would be sent, with credentials masked.
+    pub request: Value,
+    /// A lookup failed.
+    #[serde(skip)]
+    pub is_undecided: bool,
+}
+
+enum Lookups<'a> {
+    Live(&'a Engine),
+    Given(Map<String, Value>),
+}
+
+impl Engine {
+    /// A dry run of `request` as `caller`. Its lookups are really made.
+    pub async fn rehearse(&self, caller: &Caller, request: ActionRequest) -> Rehearsal {
+        rehearse(&self.catalog(), caller, request, self.clock.now(), Lookups::Live(self)).await
+    }
+}
+
+/// Rehearses a policy case without any I/O, and says how it fails if it does.
+pub async fn rehearse_case(catalog: &Catalog, case: Case, now: Timestamp) -> Result<(), String> {
+    let caller =
+        catalog.caller(&case.caller).ok_or_else(|| format!("there is no agent or person `{}`", case.caller))?;
+    // A case that expects a denial would otherwise pass by a slip in the name.
+    catalog.tool(&case.request.tool).ok_or_else(|| format!("there is no tool `{}`", case.request.tool))?;
+    let found = rehearse(catalog, caller, case.request, case.time.unwrap_or(now), Lookups::Given(case.lookups)).await;
+    let by_rule = |rule: &Option<String>| rule.as_ref().map(|rule| format!(" by the rule {rule}")).unwrap_or_default();
+    let why = found.error.map(|error| format!(": {}", error.message)).unwrap_or_default();
+    match found.decision == case.expect && (case.rule.is_none() || case.rule == found.rule) {
+        _ if found.is_undecided => Err(format!("the case must give the result of each lookup under `lookups`{why}")),
+        true => Ok(()),
+        false => Err(format!(
+            "expected {}{}, but got {}{}{why}",
+            case.expect,
+            by_rule(&case.rule),
+            found.decision,
+            by_rule(&found.rule)
+        )),
+    }
+}
+
+async fn rehearse(
+    catalog: &Catalog,
+    caller: &Caller,
+    request: ActionRequest,
+    now: Timestamp,
+    lookups: Lookups<'_>,
+) -> Rehearsal {
+    let (mut call, mut rehearsal) = (intake::open(catalog, caller, request, now), Rehearsal::default());
+    if let Err(exit) = stages(catalog, caller, &mut call, lookups, &mut rehearsal).await {
+        let outcome = exit.into_outcome();
+        let lacks_input = outcome.error.as_ref().is_some_and(|error| error.code == Code::InvalidArguments);
+        rehearsal.decision = if lacks_input { "needs_input" } else { "deny" };
+        (rehearsal.error, rehearsal.questions) =
+            (outcome.error.map(|error| Failure { url: None, ..error }), outcome.questions);
+    }
+    Rehearsal { rule: call.rule, arguments: call.arguments, repairs: call.repairs, ..rehearsal }
+}
+
+async fn stages(
+    catalog: &Catalog,
+    caller: &Caller,
+    call: &mut Call,
+    lookups: Lookups<'_>,
+    rehearsal: &mut Rehearsal,
+) -> Result<(), Exit> {
+    let context = call.context.clone();
+    let access = Access::new(catalog, caller, &context)?;
+    let tool = intake::resolve(catalog, access, call)?;
+    let mut judge = match lookups {
+        Lookups::Live(engine) => {
+            engine.check_pauses(tool, call).await.map(|()| Judge::live(engine, catalog, access, tool))?
+        }
+        Lookups::Given(results) => Judge::offline(catalog, access, tool, call.received_at, results),
+    };
+    intake::prepare(&catalog.settings, tool, call)?;
+    rehearsal.request = call
+        .arguments
+        .as_object()
+        .map(|arguments| tool.link.preview(arguments, &access.principal(tool)))
+        .unwrap_or_default();
+    match judge.judge(call).await {
+        Judgement::Run(_) => rehearsal.decision = "run",
+        Judgement::Hold(demand) => {
+            (rehearsal.decision, rehearsal.summary, rehearsal.steps) = ("hold", Some(demand.summary), demand.steps)
+        }
+        Judgement::Deny(failure) => return Err(failure.into()),
+        Judgement::Undecided(failure) => {
+            rehearsal.is_undecided = true;
+            return Err(failure.into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,284 @@
+//! The requests that yield a token: those of OAuth 2, and an API's own login.
+
+use std::time::Duration;
+
+use reach_catalog::{Fields, Receptor, Secret, Setting};
+use reach_core::json::plain;
+use reach_outbound::{cause, read_body};
+use reqwest::RequestBuilder;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use serde_json_path::JsonPath;
+use url::{Url, form_urlencoded};
+
+use super::client::Clients;
+use super::styles::encode;
+
+pub(super) const REQUEST_TIME: Duration = Duration::from_secs(10);
+const REPLY_BYTES: usize = 1 << 20;
+
+/// The errors of RFC 6749. No other word of a provider is passed on, since it may quote a secret.
+const OAUTH_ERRORS: [&str; 6] = [
+    "invalid_request",
+    "invalid_client",
+    "unauthorized_client",
+    "unsupported_grant_type",
+    "invalid_scope",
+    "invalid_target",
+];
+
+pub(super) enum Grant {
+    OAuth(Box<OAuth>),
+    Login(Box<Login>),
+}
+
+pub(super) struct OAuth {
+    flow: Flow,
+    token_url: Url,
+    client_id: Secret,
+    client_secret: Option<Secret>,
+    secret_in_body: bool,
+    /// The scope, and whatever else the provider wants to be told.
+    parameters: Vec<(String, String)>,
+}
+
+enum Flow {
+    ClientCredentials,
+    /// The first refresh token.
+    Refresh(Secret),
+    /// The page at which a user signs in.
+    AuthorizationCode(Url),
+}
+
+pub(super) struct Login {
+    url: Url,
+    is_form: bool,
+    fields: Vec<(String, Result<Value, String>)>,
+    token: JsonPath,
+    lifetime: Option<Duration>,
+}
+
+pub(super) struct Issued {
+    pub(super) access: String,
+    pub(super) lifetime: Option<Duration>,
+    pub(super) refresh: Option<String>,
+}
+
+pub(super) enum Refusal {
+    Unreachable(String),
+    /// The refresh token or the code is no longer good.
+    Revoked,
+    Other(String),
+}
+
+impl Grant {
+    pub(super) fn read_oauth(fields: &Fields<'_>, receptor: &Receptor<'_>, secrets: &mut Vec<Secret>) -> Option<Self> {
+        let mut secret = |setting: Setting<'_>| receptor.secret(setting).inspect(|secret| secrets.push(secret.clone()));
+        let kind = fields
+            .require("grant")?
+            .choice(&["client_credentials", "refresh_token", "authorization_code"].map(|kind| (kind, kind)));
+        let flow = kind.and_then(|kind| match kind {
+            "refresh_token" => secret(fields.require("refresh_token")?).map(Flow::Refresh),
+            "authorization_code" => fields.require("authorize_url")?.private_url().map(Flow::AuthorizationCode),
+            _ => Some(Flow::ClientCredentials),
+        });
+        let token_url = fields.require("token_url").and_then(|url| url.private_url());
+        let client_id = fields
+            .require("client_id")
+            .and_then(|id| if id.is_map() { receptor.secret(id) } else { Some(Ok(id.text()?.into())) });
+        let client_secret = fields.get("client_secret").and_then(&mut secret);
+        let secret_in_body =
+            fields.get("client_auth").and_then(|way| way.choice(&[("basic", false), ("body", true)])).unwrap_or(false);
+        let scopes: Vec<&str> = fields.list("scopes").iter().filter_map(Setting::text).collect();
+        let extra = fields
+            .entries("parameters")
+            .into_iter()
+            .filter_map(|entry| Some((entry.name().to_owned(), entry.text()?.to_owned())));
+        let parameters =
+            (!scopes.is_empty()).then(|| ("scope".to_owned(), scopes.join(" "))).into_iter().chain(extra).collect();
+        Some(Self::OAuth(Box::new(OAuth {
+            flow: flow?,
+            token_url: token_url?,
+            client_id: client_id?,
+            client_secret,
+            secret_in_body,
+            parameters,
+        })))
+    }
+
+    pub(super) fn read_login(fields: &Fields<'_>, receptor: &Receptor<'_>, secrets: &mut Vec<Secret>) -> Option<Self> {
+        let url = fields.require("url").and_then(|url| url.url());
+        let (json, form) = (fields.get("json"), fields.get("form"));
+        let mut field = |entry: Setting<'_>| {
+            let secret =
+                entry.is_map().then(|| receptor.secret(entry)).flatten().inspect(|secret| secrets.push(secret.clone()));
+            (
+                entry.name().to_owned(),
+                secret.map_or_else(|| Ok(entry.value()), |secret| secret.map(|secret| secret.expose_secret().into())),
+            )
+        };
+        let sent = json.xor(form).or_else(|| fields.owner().error("a login needs exactly one of `json` and `form`"));
+        let token = fields.require("token").and_then(|path| path.json_path());
+        let lifetime = fields.get("lifetime").and_then(|lifetime| lifetime.duration());
+        Some(Self::Login(Box::new(Login {
+            url: url?,
+            is_form: form.is_some(),
+            fields: sent?.entries().into_iter().map(&mut field).collect(),
+            token: token?,
+            lifetime,
+        })))
+    }
+
+    /// All that a token depends on; or which secret is missing.
+    pub(super) fn identity(&self) -> Result<Value, String> {
+        match self {
+            Self::Login(login) => Ok(json!([login.url.as_str(), login.body()?])),
+            Self::OAuth(oauth) => {
+                oauth.client_secret.as_ref().map(exposed).transpose()?;
+                let flow = match &oauth.flow {
+                    Flow::ClientCredentials => "",
+                    Flow::Refresh(first) => exposed(first)?,
+                    Flow::AuthorizationCode(url) => url.as_str(),
+                };
+                Ok(json!([oauth.token_url.as_str(), exposed(&oauth.client_id)?, oauth.parameters, flow]))
+            }
+        }
+    }
+
+    /// Where a user signs in, if each user has a token of their own.
+    pub(super) fn authorize_url(&self) -> Option<Url> {
+        let Self::OAuth(oauth) = self else { return None };
+        let Flow::AuthorizationCode(url) = &oauth.flow else { return None };
+        let mut url = url.clone();
+        url.query_pairs_mut()
+            .append_pair("response_type", "code")
+            .append_pair("client_id", exposed(&oauth.client_id).unwrap_or_default())
+            .extend_pairs(&oauth.parameters);
+        Some(url)
+    }
+
+    /// Asks for a token, with the latest `refresh` token if the flow uses one.
+    pub(super) async fn obtain(&self, clients: &Clients, refresh: Option<&str>) -> Result<Issued, Refusal> {
+        let oauth = match self {
+            Self::Login(login) => return login.obtain(clients).await,
+            Self::OAuth(oauth) => oauth,
+        };
+        let refresh = match &oauth.flow {
+            Flow::ClientCredentials => {
+                let parameters = oauth.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+                return oauth
+                    .ask(clients, [("grant_type", "client_credentials")].into_iter().chain(parameters).collect())
+                    .await;
+            }
+            Flow::Refresh(first) => refresh.map_or_else(|| exposed(first), Ok).map_err(Refusal::Other)?,
+            Flow::AuthorizationCode(_) => refresh.ok_or(Refusal::Revoked)?,
+        };
+        oauth.ask(clients, vec![("grant_type", "refresh_token"), ("refresh_token", refresh)]).await
+    }
+
+    pub(super) async fn redeem(
+        &self,
+        clients: &Clients,
+        code: &str,
+        verifier: &str,
+        callback: &str,
+    ) -> Result<Issued, Refusal> {
+        let Self::OAuth(oauth) = self else { return Err(Refusal::Revoked) };
+        oauth
+            .ask(
+                clients,
+                vec![
+                    ("grant_type", "authorization_code"),
+                    ("code", code),
+                    ("code_verifier", verifier),
+                    ("redirect_uri", callback),
+                ],
+            )
+            .await
+    }
+}
+
+impl OAuth {
+    async fn ask<'a>(&'a self, clients: &Clients, mut form: Vec<(&'a str, &'a str)>) -> Result<Issued, Refusal> {
+        let (id, secret) = (
+            exposed(&self.client_id).map_err(Refusal::Other)?,
+            self.client_secret.as_ref().map(exposed).transpose().map_err(Refusal::Other)?,
+        );
+        let mut request = post(clients, &self.token_url)?;
+        match secret {
+            Some(secret) if !self.secret_in_body => request = request.basic_auth(encode(id), Some(encode(secret))),
+            _ => form.extend([("client_id", id)].into_iter().chain(secret.map(|secret| ("client_secret", secret)))),
+        }
+        let reply = exchange(with_form(request, form)).await?;
+        let lifetime = plain(&reply["expires_in"]).parse().ok().map(Duration::from_secs);
+        Ok(Issued {
+            access: token_in(reply.get("access_token"))?,
+            lifetime,
+            refresh: token_in(reply.get("refresh_token")).ok(),
+        })
+    }
+}
+
+impl Login {
+    fn body(&self) -> Result<Value, String> {
+        self.fields.iter().map(|(name, value)| Ok((name.clone(), value.clone()?))).collect()
+    }
+
+    async fn obtain(&self, clients: &Clients) -> Result<Issued, Refusal> {
+        let (request, body) = (post(clients, &self.url)?, self.body().map_err(Refusal::Other)?);
+        let texts: Vec<(&str, String)> =
+            body.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), plain(value))).collect();
+        let request = if self.is_form {
+            with_form(request, texts.iter().map(|(name, text)| (*name, text.as_str())).collect())
+        } else {
+            request.json(&body)
+        };
+        Ok(Issued {
+            access: token_in(self.token.query(&exchange(request).await?).first())?,
+            lifetime: self.lifetime,
+            refresh: None,
+        })
+    }
+}
+
+fn exposed(secret: &Secret) -> Result<&str, String> {
+    secret.as_ref().map(ExposeSecret::expose_secret).map_err(String::clone)
+}
+
+fn post(clients: &Clients, url: &Url) -> Result<RequestBuilder, Refusal> {
+    let client = clients.get(url, REQUEST_TIME).map_err(|error| Refusal::Unreachable(cause(error)))?;
+    Ok(client.post(url.clone()).timeout(REQUEST_TIME).header(ACCEPT, "application/json"))
+}
+
+fn with_form(request: RequestBuilder, form: Vec<(&str, &str)>) -> RequestBuilder {
+    request
+        .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
+        .body(form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish())
+}
+
+async fn exchange(request: RequestBuilder) -> Result<Value, Refusal> {
+    let unreachable = |error| Refusal::Unreachable(cause(error));
+    let response = request.send().await.map_err(unreachable)?;
+    let status = response.status();
+    let reply: Value =
+        serde_json::from_slice(&read_body(response, REPLY_BYTES).await.map_err(unreachable)?).unwrap_or_default();
+    let error = OAUTH_ERRORS
+        .iter()
+        .find(|error| reply["error"] == **error)
+        .map(|error| format!(" ({error})"))
+        .unwrap_or_default();
+    match status {
+        _ if reply["error"] == "invalid_grant" => Err(Refusal::Revoked),
+        _ if status.is_success() => Ok(reply),
+        _ if status.is_server_error() || status.as_u16() == 429 => {
+            Err(Refusal::Unreachable(format!("the provider answered {status}")))
+        }
+        _ => Err(Refusal::Other(format!("the provider answered {status}{error}"))),
+    }
+}
+
+fn token_in(value: Option<&Value>) -> Result<String, Refusal> {
+    let token = value.and_then(Value::as_str).filter(|token| !token.is_empty() && HeaderValue::from_str(token).is_ok());
+    token.map(str::to_owned).ok_or_else(|| Refusal::Other("the provider's reply holds no token".to_owned()))
+}

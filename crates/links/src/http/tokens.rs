@@ -1,0 +1,256 @@
+//! Tokens that the gateway obtains for itself or for a user, and keeps in the store.
+//!
+//! Providers often accept a refresh token only once. So one task in one process refreshes while
+//! the others wait for its token, and a new refresh token is stored before anything uses it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
+use reach_core::text::unguessable;
+use reach_core::{Change, Code, FactKind, Failure, Principal, Services, StoreError, Ticket, json, later};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::client::Clients;
+use super::grants::{Grant, Issued, REQUEST_TIME, Refusal};
+
+/// How long others leave a refresh to the process that began it.
+const REFRESH_LEASE: Duration = REQUEST_TIME.saturating_add(Duration::from_secs(5));
+
+const POLL: Duration = Duration::from_millis(50);
+const TICKET_LIFE: Duration = Duration::from_secs(600);
+const STORE_ATTEMPTS: usize = 3;
+
+/// Where one credential's tokens come from.
+pub(super) struct TokenSource {
+    receptor: String,
+    grant: Grant,
+    clients: Arc<Clients>,
+    /// One lock for each token that some task is refreshing.
+    turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Stored {
+    access: Option<String>,
+    good_until: Option<Timestamp>,
+    refresh: Option<String>,
+    refreshing_until: Option<Timestamp>,
+}
+
+impl TokenSource {
+    pub(super) fn new(receptor: &str, grant: Grant, clients: Arc<Clients>) -> Self {
+        Self { receptor: receptor.to_owned(), grant, clients, turns: Mutex::default() }
+    }
+
+    /// Whether a token can be had, without asking for one.
+    pub(super) async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
+        let name = self.name(principal)?;
+        if self.grant.authorize_url().is_some() && read(&name, services).await?.1 == 0 {
+            return Err(self.invite(name, principal, services).await);
+        }
+        Ok(())
+    }
+
+    /// An access token that is not the `refused` one.
+    pub(super) async fn token(
+        &self,
+        principal: &Principal,
+        refused: Option<&str>,
+        services: &Services,
+    ) -> Result<String, Failure> {
+        let name = self.name(principal)?;
+        let usable = |stored: &Stored| {
+            let is_fresh = stored.good_until.is_none_or(|end| services.clock.now() < end);
+            stored.access.clone().filter(|access| is_fresh && Some(access.as_str()) != refused)
+        };
+        if let Some(access) = usable(&read(&name, services).await?.0) {
+            return Ok(access);
+        }
+        let turn = self.turn(&name);
+        // Whoever waited a whole lease for a provider that hangs would only wait as long again.
+        let _turn = tokio::time::timeout(REFRESH_LEASE, turn.lock())
+            .await
+            .map_err(|_| self.failure(&Refusal::Unreachable("it does not answer".to_owned())))?;
+        loop {
+            let (stored, version) = read(&name, services).await?;
+            if let Some(access) = usable(&stored) {
+                return Ok(access);
+            }
+            if self.grant.authorize_url().is_some() && stored.refresh.is_none() {
+                services
+                    .store
+                    .change(Change::remove(FactKind::Token, &name).at_version(version))
+                    .await
+                    .map_err(unstored)?;
+                return Err(self.invite(name, principal, services).await);
+            }
+            let claimed =
+                Stored { refreshing_until: Some(later(services.clock.now(), REFRESH_LEASE)), ..stored.clone() };
+            let is_free = stored.refreshing_until.is_none_or(|end| end <= services.clock.now());
+            if !is_free
+                || !services
+                    .store
+                    .change(Change::set(FactKind::Token, &name, &claimed).at_version(version))
+                    .await
+                    .map_err(unstored)?
+            {
+                tokio::time::sleep(POLL).await;
+            } else if let Some(access) = self.refresh(&name, claimed, services).await? {
+                return Ok(access);
+            }
+        }
+    }
+
+    /// Redeems the code that a user brought back.
+    pub(super) async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
+        if self.name(&ticket.principal)? != ticket.token {
+            return Err(Failure::new(
+                Code::Expired,
+                "The gateway's settings have changed since this link was made.",
+                "Ask for a new link.",
+            ));
+        }
+        let issued = self
+            .grant
+            .redeem(&self.clients, code, &ticket.verifier, &callback(services))
+            .await
+            .map_err(|refusal| self.failure(&refusal))?;
+        let what = format!(
+            "account at {} connected for {}",
+            self.receptor,
+            ticket.principal.user.as_deref().unwrap_or_default()
+        );
+        keep(
+            Change::set(FactKind::Token, &ticket.token, &stored(issued, None, services))
+                .recorded(what, services.clock.now()),
+            services,
+        )
+        .await
+    }
+
+    /// The new access token; or nothing, if the user must connect again.
+    async fn refresh(&self, name: &str, claimed: Stored, services: &Services) -> Result<Option<String>, Failure> {
+        let (next, result) = match self.grant.obtain(&self.clients, claimed.refresh.as_deref()).await {
+            Ok(issued) => {
+                let next = stored(issued, claimed.refresh.clone(), services);
+                (next.clone(), Ok(next.access))
+            }
+            Err(Refusal::Revoked) if self.grant.authorize_url().is_some() => (Stored::default(), Ok(None)),
+            Err(refusal) => (Stored { refreshing_until: None, ..claimed.clone() }, Err(self.failure(&refusal))),
+        };
+        // A failure must not erase a token that the user has connected meanwhile.
+        let (present, version) = read(name, services).await.unwrap_or((claimed.clone(), -1));
+        match &result {
+            Ok(Some(_)) => keep(Change::set(FactKind::Token, name, &next), services).await?,
+            _ if present.refreshing_until == claimed.refreshing_until => {
+                keep(Change::set(FactKind::Token, name, &next).at_version(version), services).await?
+            }
+            _ => {}
+        }
+        result
+    }
+
+    /// The failure that hands the user a link, with which they connect their account.
+    async fn invite(&self, token: String, principal: &Principal, services: &Services) -> Failure {
+        let (state, verifier, expires_at) = (unguessable(), unguessable(), later(services.clock.now(), TICKET_LIFE));
+        let Some(mut url) = self.grant.authorize_url() else { return super::unbuildable() };
+        let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier));
+        url.query_pairs_mut()
+            .extend_pairs([("state", &state), ("redirect_uri", &callback(services)), ("code_challenge", &challenge)])
+            .append_pair("code_challenge_method", "S256");
+        let ticket = Ticket { principal: principal.clone(), authorize_url: url.into(), verifier, token, expires_at };
+        if let Err(error) = services
+            .store
+            .change(Change { expires_at: Some(expires_at), ..Change::set(FactKind::Ticket, &state, &ticket) })
+            .await
+        {
+            return unstored(error);
+        }
+        let message = format!("The user has not connected their account at {}, so nothing was sent.", self.receptor);
+        let failure = Failure::new(
+            Code::AccountNotConnected,
+            message,
+            "Give the user `url`, and call again once they have signed in there.",
+        );
+        Failure { url: Some(format!("{}/connect/{state}", services.url)), ..failure }
+    }
+
+    /// The name of the stored token. It changes with the settings that the token was issued under.
+    fn name(&self, principal: &Principal) -> Result<String, Failure> {
+        let settings = self.grant.identity().map_err(|why| super::auth::missing(&self.receptor, &why))?;
+        let user = principal.user.as_ref().filter(|_| self.grant.authorize_url().is_some());
+        if user.is_none() && self.grant.authorize_url().is_some() {
+            return Err(Failure::new(
+                Code::Forbidden,
+                "This tool acts in the user's own account, and the call has no `context.user`.",
+                "The calling application must say who the user is.",
+            ));
+        }
+        Ok(format!("{}/{}", self.receptor, json::digest(json!([settings, user]))))
+    }
+
+    fn turn(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(name).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(name.to_owned(), Arc::downgrade(&turn));
+        turn
+    }
+
+    fn failure(&self, refusal: &Refusal) -> Failure {
+        let told = |why: &str| format!("No token for {} could be had, so nothing was sent: {why}.", self.receptor);
+        match refusal {
+            Refusal::Unreachable(why) => {
+                Failure::new(Code::Unreachable, told(why), "Try again in a little while.").retryable()
+            }
+            Refusal::Revoked => Failure::new(
+                Code::UpstreamAuth,
+                told("the provider answered invalid_grant"),
+                "Tell the gateway's operator.",
+            ),
+            Refusal::Other(why) => Failure::new(Code::UpstreamAuth, told(why), "Tell the gateway's operator."),
+        }
+    }
+}
+
+fn callback(services: &Services) -> String {
+    format!("{}/connect/callback", services.url)
+}
+
+/// A reply without a refresh token leaves the `earlier` one good.
+fn stored(issued: Issued, earlier: Option<String>, services: &Services) -> Stored {
+    // A token is given up a little early, so that it does not expire on its way.
+    let good_until =
+        issued.lifetime.map(|life| later(services.clock.now(), life - (life / 10).min(Duration::from_secs(30))));
+    Stored { access: Some(issued.access), good_until, refresh: issued.refresh.or(earlier), refreshing_until: None }
+}
+
+/// The stored token and its version, which is 0 if there is none.
+async fn read(name: &str, services: &Services) -> Result<(Stored, i64), Failure> {
+    let fact = services.store.fact(FactKind::Token, name).await.map_err(unstored)?;
+    fact.map_or(Ok((Stored::default(), 0)), |fact| Ok((fact.read().map_err(unstored)?, fact.version)))
+}
+
+/// The provider has already retired the old refresh token, so one busy moment of the store must not lose the new one.
+async fn keep(change: Change, services: &Services) -> Result<(), Failure> {
+    for _ in 1..STORE_ATTEMPTS {
+        if services.store.change(change.clone()).await.is_ok() {
+            return Ok(());
+        }
+    }
+    services.store.change(change).await.map(drop).map_err(unstored)
+}
+
+fn unstored(error: StoreError) -> Failure {
+    Failure::new(
+        Code::StoreUnavailable,
+        format!("The store of tokens failed, so nothing was sent: {error}."),
+        "Try again in a little while.",
+    )
+    .retryable()
+}

@@ -1,0 +1,158 @@
+//! Tells approvers that a call waits, by webhooks that are signed as Standard Webhooks describes.
+//!
+//! A notice is stored before its call is, and sent until it is taken or the call no longer waits.
+//! So none is lost in a crash, though one may arrive twice, under the same id.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use reach_catalog::{Settings, Webhook};
+use reach_core::{Call, Change, Clock, Fact, FactKind, Progress, Store, StoreError, later, names};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::Sha256;
+use tokio::task::JoinSet;
+
+const SEND_TIME: Duration = Duration::from_secs(10);
+
+/// How long a notice is left to the process that sends it, or that is about to store its call.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const AT_ONCE: usize = 32;
+
+/// The outbox of notices.
+#[derive(Clone)]
+pub struct Notifier {
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Notice {
+    call_id: String,
+    revision: u32,
+    url: String,
+    body: String,
+    made_at: Timestamp,
+    due_at: Timestamp,
+    attempts: u32,
+}
+
+impl Notifier {
+    /// An outbox in `store`.
+    pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
+        Self { store, clock }
+    }
+
+    /// Stores a notice for each webhook that `call` is about to wait for `waiting_for`.
+    pub async fn announce(&self, settings: &Settings, call: &Call, waiting_for: Value) -> Result<(), StoreError> {
+        let (Some(hold), now) = (&call.hold, self.clock.now()) else { return Ok(()) };
+        let data = json!({
+            "call_id": call.id,
+            "trace_id": call.trace_id,
+            "tool": call.tool,
+            "caller": call.caller,
+            "user": call.context.user,
+            "summary": hold.summary,
+            "waiting_for": waiting_for,
+            "url": format!("{}/v1/calls/{}", settings.url(), call.id),
+            "expires_at": hold.expires_at,
+        });
+        let body = json!({ "type": "approval.requested", "timestamp": now, "data": data }).to_string();
+        for url in settings.webhooks.iter().map(|webhook| webhook.url.to_string()) {
+            let id = format!("msg_{}_{}_{}", call.id, call.revision, names::tag(&url));
+            let notice = Notice {
+                call_id: call.id.clone(),
+                revision: call.revision,
+                url,
+                body: body.clone(),
+                made_at: now,
+                due_at: now,
+                attempts: 0,
+            };
+            self.store
+                .change(Change { expires_at: Some(hold.expires_at), ..Change::set(FactKind::Notice, id, &notice) })
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Sends some of the notices that are due.
+    pub async fn deliver(&self, settings: &Settings) -> Result<(), StoreError> {
+        let mut sending = JoinSet::new();
+        for fact in if settings.webhooks.is_empty() { Vec::new() } else { self.store.facts(FactKind::Notice).await? } {
+            let notice: Notice = fact.read()?;
+            // A process with other settings, or without the secret, leaves the notice to one that can send it.
+            let webhook = settings.webhooks.iter().find(|webhook| webhook.url.as_str() == notice.url);
+            if let Some(webhook) = webhook.filter(|_| notice.due_at <= self.clock.now() && sending.len() < AT_ONCE) {
+                let client = settings.network.client(&webhook.url).timeout(SEND_TIME);
+                sending.spawn(self.clone().attempt(fact, notice, webhook.clone(), client));
+            }
+        }
+        sending.join_all().await.into_iter().collect()
+    }
+
+    async fn attempt(
+        self,
+        fact: Fact,
+        mut notice: Notice,
+        webhook: Webhook,
+        client: reqwest::ClientBuilder,
+    ) -> Result<(), StoreError> {
+        let (now, forget) = (self.clock.now(), Change::remove(FactKind::Notice, &fact.name));
+        let expires_at = match self.store.call(&notice.call_id).await? {
+            Some(Call { progress: Progress::Held, revision, hold: Some(hold), .. }) if revision >= notice.revision => {
+                Some(hold.expires_at)
+            }
+            None | Some(Call { progress: Progress::Held, .. }) if now < later(notice.made_at, PATIENCE) => {
+                return Ok(());
+            }
+            _ => return self.store.change(forget).await.map(drop),
+        };
+        let postponed = |notice: &Notice| Change { expires_at, ..Change::set(FactKind::Notice, &fact.name, notice) };
+        (notice.due_at, notice.attempts) = (later(now, PATIENCE), notice.attempts + 1);
+        if !self.store.change(postponed(&notice).at_version(fact.version)).await? {
+            return Ok(());
+        }
+        let Err(why) = post(client, &webhook, &fact.name, now, notice.body.clone()).await else {
+            return self.store.change(forget).await.map(drop);
+        };
+        // The rest of a webhook's URL is often a secret.
+        tracing::warn!(
+            "the webhook at {} did not take the notice of call {}: {why}",
+            webhook.url.host_str().unwrap_or_default(),
+            notice.call_id
+        );
+        notice.due_at =
+            later(self.clock.now(), Duration::from_millis(250 << notice.attempts.min(20)).min(LONGEST_PAUSE));
+        self.store.change(postponed(&notice)).await.map(drop)
+    }
+}
+
+async fn post(
+    client: reqwest::ClientBuilder,
+    webhook: &Webhook,
+    id: &str,
+    now: Timestamp,
+    body: String,
+) -> Result<(), String> {
+    let signer = Hmac::<Sha256>::new_from_slice(webhook.key.expose_secret()).map_err(|error| error.to_string())?;
+    let signature =
+        BASE64_STANDARD.encode(signer.chain_update(format!("{id}.{}.{body}", now.as_second())).finalize().into_bytes());
+    let request = client
+        .build()
+        .map_err(reach_outbound::cause)?
+        .post(webhook.url.clone())
+        .header("content-type", "application/json");
+    let signed = request
+        .header("webhook-id", id)
+        .header("webhook-timestamp", now.as_second())
+        .header("webhook-signature", format!("v1,{signature}"));
+    let status = signed.body(body).send().await.map_err(reach_outbound::cause)?.status();
+    if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
+}

@@ -1,0 +1,53 @@
+//! The fields of a result that a caller's roles keep from it.
+
+use reach_catalog::{Caller, Patterns, Tool};
+use reach_core::{FieldNames, Outcome};
+use serde_json::Value;
+
+/// What one caller does not see of one tool's results. Like a `deny`, it holds if any role has it.
+#[derive(Debug, Default)]
+pub struct Veil {
+    hidden: FieldNames,
+    masked: FieldNames,
+}
+
+impl Veil {
+    /// Without a `tool`, which has since been removed, all that the caller's roles name is veiled.
+    pub fn of(caller: &Caller, tool: Option<&Tool>) -> Self {
+        let names = |entries: &mut dyn Iterator<Item = &(Patterns, FieldNames)>| {
+            FieldNames(
+                entries
+                    .filter(|(tools, _)| tool.is_none_or(|tool| tools.cover(tool)))
+                    .flat_map(|(_, names)| names.0.clone())
+                    .collect(),
+            )
+        };
+        Self {
+            hidden: names(&mut caller.roles.iter().flat_map(|role| &role.hide)),
+            masked: names(&mut caller.roles.iter().flat_map(|role| &role.mask)),
+        }
+    }
+
+    /// Takes the veiled fields out of `outcome`.
+    pub fn draw(&self, outcome: &mut Outcome) {
+        if self.hidden.is_empty() && self.masked.is_empty() {
+            return;
+        }
+        if outcome.data.is_string() {
+            (outcome.data, outcome.media_type) = (Value::Null, None);
+            outcome.note = Some("The call succeeded, but its reply is withheld: it is not JSON, so the fields that this caller may not see cannot be taken out.".to_owned());
+        }
+        self.hidden.hide(&mut outcome.data);
+        self.masked.mask(&mut outcome.data, "", &mut Vec::new());
+        let is_telling = |text: &str| self.hidden.occur_in(text) || self.masked.occur_in(text);
+        outcome.note.take_if(|note| is_telling(note));
+        if let Some(error) =
+            outcome.error.as_mut().filter(|error| error.code.quotes_upstream() && is_telling(&error.message))
+        {
+            error.message = format!(
+                "{}, with a message that is withheld from this caller.",
+                error.message.split(':').next().unwrap_or_default()
+            );
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Who is calling: the holder of a key, or of a JWT from one of the project's issuers.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{FromRequestParts, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{AlgorithmFamily, Header, Validation};
+use reach_catalog::{Caller, CallerKind, Catalog, Issuer};
+use reach_engine::Engine;
+use serde_json::{Value, json};
+
+use crate::http::Shared;
+use crate::key_sets::KeySets;
+use crate::problem::Problem;
+
+/// Where MCP clients find out how to sign in (RFC 9728).
+pub(crate) const METADATA: &str = "/.well-known/oauth-protected-resource";
+
+/// How far an issuer's clock may be ahead. A token gets no extra time at its end.
+const SKEW_SECONDS: u64 = 60;
+
+/// Turns credentials into callers.
+#[derive(Default)]
+pub struct Identities {
+    key_sets: KeySets,
+}
+
+/// Why a credential gave no caller. No message quotes it.
+#[derive(Debug, thiserror::Error)]
+pub enum Unidentified {
+    /// It is not good.
+    #[error("{0}")]
+    Refused(&'static str),
+    /// It cannot be checked now.
+    #[error("{0}")]
+    Unchecked(String),
+}
+
+impl Identities {
+    /// The holder of `credential`.
+    pub async fn identify(&self, engine: &Engine, credential: &str) -> Result<Arc<Caller>, Unidentified> {
+        let holder = engine.authenticate(credential).await;
+        if let Some(caller) = holder.map_err(|error| Unidentified::Unchecked(error.to_string()))? {
+            return Ok(caller);
+        }
+        let header = jsonwebtoken::decode_header(credential)
+            .map_err(|_| Unidentified::Refused("The key belongs to no agent or person."))?;
+        self.verify(&engine.catalog(), credential, &header).await.map(Arc::new)
+    }
+
+    async fn verify(&self, catalog: &Catalog, token: &str, header: &Header) -> Result<Caller, Unidentified> {
+        // Whoever can check such a signature can also make one.
+        if header.alg.family() == AlgorithmFamily::Hmac {
+            return Err(Unidentified::Refused("The token must be signed with one of its issuer's private keys."));
+        }
+        let issuer = claimed_issuer(catalog, token)?;
+        let mut validation = Validation::new(header.alg);
+        validation.set_issuer(&[&issuer.issuer]);
+        validation.set_audience(&[&issuer.audience]);
+        validation.set_required_spec_claims(&["iss", "aud", "exp"]);
+        validation.validate_nbf = true;
+        (validation.leeway, validation.reject_tokens_expiring_in_less_than) = (SKEW_SECONDS, SKEW_SECONDS);
+
+        let keys = self.key_sets.keys(issuer, header.kid.as_deref(), &catalog.settings.network).await;
+        let mut refusal = "The token is not signed with a key of its issuer.";
+        for key in keys.map_err(Unidentified::Unchecked)? {
+            refusal = match jsonwebtoken::decode::<Value>(token, &key, &validation).map_err(|error| error.into_kind()) {
+                Ok(token) => {
+                    return issuer.caller(&token.claims).ok_or(Unidentified::Refused("The token names no user."));
+                }
+                Err(ErrorKind::ExpiredSignature) => "The token has expired.",
+                Err(ErrorKind::ImmatureSignature) => "The token is not valid yet.",
+                Err(ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_)) => {
+                    "The token must have `iss`, `aud` and `exp`."
+                }
+                Err(_) => refusal,
+            };
+        }
+        Err(Unidentified::Refused(refusal))
+    }
+}
+
+/// The unverified claims only choose which of the project's issuers is asked for its keys.
+fn claimed_issuer<'a>(catalog: &'a Catalog, token: &str) -> Result<&'a Issuer, Unidentified> {
+    let claims: Value = jsonwebtoken::dangerous::insecure_decode_claims(token).unwrap_or_default();
+    let audiences = claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice);
+    let is_meant =
+        |issuer: &&Issuer| claims["iss"] == issuer.issuer && audiences.iter().any(|named| *named == issuer.audience);
+    let unknown = Unidentified::Refused("The token's issuer and audience are not among this gateway's `issuers`.");
+    catalog.issuers.iter().find(is_meant).ok_or(unknown)
+}
+
+/// The caller whose credential came with the request.
+pub(crate) struct Authenticated(pub(crate) Arc<Caller>);
+
+impl FromRequestParts<Arc<Engine>> for Authenticated {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, engine: &Arc<Engine>) -> Result<Self, Response> {
+        let sent = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let Some((_, credential)) = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            return Err(challenge(engine, "Send a key or a token as `Authorization: Bearer <key>`.", None));
+        };
+        let identities = parts.extensions.get::<Arc<Identities>>().cloned().unwrap_or_default();
+        identities.identify(engine, credential.trim()).await.map(Self).map_err(|why| match why {
+            Unidentified::Refused(detail) => challenge(engine, detail, Some("invalid_token")),
+            Unidentified::Unchecked(detail) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response(),
+        })
+    }
+}
+
+pub(crate) async fn metadata(State(engine): Shared) -> Result<Json<Value>, Problem> {
+    let catalog = engine.catalog();
+    let mut servers: Vec<&str> = agents_issuers(&catalog).map(|issuer| issuer.issuer.as_str()).collect();
+    servers.dedup();
+    if servers.is_empty() {
+        return Err(Problem::new(StatusCode::NOT_FOUND, "This gateway takes keys; it has no `issuers` for agents."));
+    }
+    let mut metadata = json!({
+        "resource": format!("{}/mcp", catalog.settings.url()),
+        "resource_name": "Agent-Reach",
+        "authorization_servers": servers,
+        "bearer_methods_supported": ["header"],
+    });
+    let scopes: Vec<&String> = agents_issuers(&catalog).flat_map(|issuer| &issuer.scopes).collect();
+    if !scopes.is_empty() {
+        metadata["scopes_supported"] = json!(scopes);
+    }
+    Ok(Json(metadata))
+}
+
+/// An MCP client is never sent to an issuer for people, whose tokens can approve calls.
+fn agents_issuers(catalog: &Catalog) -> impl Iterator<Item = &Issuer> {
+    catalog.issuers.iter().filter(|issuer| issuer.kind == CallerKind::Agent)
+}
+
+fn challenge(engine: &Engine, detail: &str, error: Option<&str>) -> Response {
+    let catalog = engine.catalog();
+    let metadata = agents_issuers(&catalog)
+        .next()
+        .map(|_| format!("resource_metadata=\"{}{METADATA}/mcp\"", catalog.settings.url()));
+    let parameters: Vec<String> = error.map(|error| format!("error=\"{error}\"")).into_iter().chain(metadata).collect();
+    let challenge = format!("Bearer {}", parameters.join(", ")).trim_end().to_owned();
+    ([(header::WWW_AUTHENTICATE, challenge)], Problem::new(StatusCode::UNAUTHORIZED, detail)).into_response()
+}

@@ -1,0 +1,129 @@
+//! The public keys of each issuer, fetched when they are first needed and again when they may have changed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jsonwebtoken::DecodingKey;
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use reach_catalog::Issuer;
+use reach_outbound::{Network, cause, is_loopback, read_body};
+use serde_json::Value;
+use tokio::time::Instant;
+use url::Url;
+
+/// After this long a set is fetched again, so that a key which was withdrawn stops working.
+const FRESH: Duration = Duration::from_secs(300);
+
+/// How long a set outlasts an issuer that is down.
+const USABLE: Duration = Duration::from_secs(3600);
+
+/// Anybody can send a token with a new `kid`, so it causes a fetch only this often.
+const REFETCH_PAUSE: Duration = Duration::from_secs(5);
+
+const FETCH_TIME: Duration = Duration::from_secs(5);
+const DOCUMENT_BYTES: usize = 1 << 20;
+
+/// An issuer and its `jwks_url`.
+type Source = (String, Option<Url>);
+
+#[derive(Default)]
+pub(crate) struct KeySets(Mutex<HashMap<Source, Arc<KeySet>>>);
+
+#[derive(Default)]
+struct KeySet {
+    fetched: Mutex<Option<Fetched>>,
+    /// Held during a fetch. It holds the time before which there is no other.
+    turn: tokio::sync::Mutex<Option<Instant>>,
+}
+
+#[derive(Clone)]
+struct Fetched {
+    at: Instant,
+    keys: Vec<(Option<String>, DecodingKey)>,
+}
+
+impl KeySets {
+    /// The keys of `issuer` that a token with this `kid` may be signed with.
+    pub(crate) async fn keys(
+        &self,
+        issuer: &Issuer,
+        kid: Option<&str>,
+        network: &Network,
+    ) -> Result<Vec<DecodingKey>, String> {
+        let set = locked(&self.0).entry((issuer.issuer.clone(), issuer.jwks_url.clone())).or_default().clone();
+        let known = |age| set.matching(kid, age).filter(|keys| !keys.is_empty());
+        if let Some(keys) = known(FRESH) {
+            return Ok(keys);
+        }
+        // Only the request that fetches waits for a slow issuer, unless the others have no key at all.
+        let mut pause = match (set.turn.try_lock(), known(USABLE)) {
+            (Ok(turn), _) => turn,
+            (Err(_), Some(keys)) => return Ok(keys),
+            (Err(_), None) => set.turn.lock().await,
+        };
+        if known(FRESH).is_none() && pause.is_none_or(|until| until <= Instant::now()) {
+            // Set first, so that a caller who hangs up cannot get round it.
+            *pause = Some(Instant::now() + REFETCH_PAUSE);
+            let fetched = fetch(issuer, network).await;
+            *pause = Some(Instant::now() + REFETCH_PAUSE);
+            match fetched {
+                // The first fetch is no refetch, and a rotation may follow it at once.
+                Ok(fetched) if locked(&set.fetched).replace(fetched.clone()).is_none() => *pause = None,
+                Ok(_) => {}
+                Err(why) => tracing::warn!("the keys of the issuer `{}` could not be fetched: {why}", issuer.name),
+            }
+        }
+        set.matching(kid, USABLE)
+            .ok_or_else(|| "The token cannot be checked: its issuer's keys could not be fetched.".to_owned())
+    }
+}
+
+impl KeySet {
+    fn matching(&self, kid: Option<&str>, age: Duration) -> Option<Vec<DecodingKey>> {
+        let fetched = locked(&self.fetched);
+        let keys = fetched.as_ref().filter(|fetched| fetched.at.elapsed() < age)?.keys.iter();
+        Some(keys.filter(|(id, _)| kid.is_none() || id.as_deref() == kid).map(|(_, key)| key.clone()).collect())
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn fetch(issuer: &Issuer, network: &Network) -> Result<Fetched, String> {
+    let url = match &issuer.jwks_url {
+        Some(url) => url.clone(),
+        None => discover(&issuer.issuer, network).await?,
+    };
+    let set = document(url, network).await?;
+    // A set may hold keys of kinds that are unknown here, beside those that sign tokens.
+    let signing = |listed: &Value| {
+        let key: Jwk = serde_json::from_value(listed.clone()).ok()?;
+        let signs = key.common.public_key_use.as_ref().is_none_or(|used| *used == PublicKeyUse::Signature);
+        Some((key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok().filter(|_| signs)?))
+    };
+    let listed = set["keys"].as_array().ok_or("the key set has no `keys`")?;
+    Ok(Fetched { at: Instant::now(), keys: listed.iter().filter_map(signing).collect() })
+}
+
+async fn discover(issuer: &str, network: &Network) -> Result<Url, String> {
+    let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+    let about = document(Url::parse(&url).map_err(|error| error.to_string())?, network).await?;
+    if about["issuer"] != issuer {
+        return Err(format!("{url} names another `issuer`"));
+    }
+    let keys = about["jwks_uri"].as_str().and_then(|url| Url::parse(url).ok());
+    keys.filter(|url| url.scheme() == "https" || is_loopback(url))
+        .ok_or_else(|| format!("{url} has no HTTPS `jwks_uri`"))
+}
+
+async fn document(url: Url, network: &Network) -> Result<Value, String> {
+    let client = network.client(&url).timeout(FETCH_TIME).build().map_err(cause)?;
+    let response = client.get(url.clone()).send().await.map_err(cause)?;
+    if !response.status().is_success() {
+        return Err(format!("{url} answered {}", response.status()));
+    }
+    let body = read_body(response, DOCUMENT_BYTES).await.map_err(cause)?;
+    serde_json::from_slice(&body).map_err(|_| format!("{url} is not JSON of at most 1 MiB"))
+}
