@@ -14,6 +14,7 @@ import httpx2
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp.types import ElicitResult
 
 REACH = os.environ["REACH_BIN"]
 RESULT = "io.agent-reach/result"
@@ -51,7 +52,7 @@ def extras(demo):
 
 
 @asynccontextmanager
-async def connect(demo, transport, mode):
+async def connect(demo, transport, mode, **options):
     key = demo["keys"]["support-bot"]
     async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, trust_env=False) as http:
         if transport == "http":
@@ -62,7 +63,7 @@ async def connect(demo, transport, mode):
             )
         else:
             server = StdioServerParameters(command=REACH, args=["mcp", "--url", demo["url"]], env={"REACH_KEY": key})
-        async with Client(server, mode=mode) as client:
+        async with Client(server, mode=mode, **options) as client:
             yield client
 
 
@@ -120,3 +121,15 @@ def test_images_and_results_that_stray_from_their_schema_arrive(demo, mode):
             assert strayed.structured_content == {"unchecked": {"count": "many"}}
 
     asyncio.run(converse())
+
+
+def test_a_missing_argument_is_asked_for_in_a_form(demo):
+    async def answer(_, asked):
+        assert asked.requested_schema["properties"]["order_id"]["type"] == "string"
+        return ElicitResult(action="accept", content={"order_id": "A1002"})
+
+    async def converse():
+        async with connect(demo, "http", "auto", elicitation_callback=answer) as client:
+            return await client.call_tool("shop__get_order", {})
+
+    assert asyncio.run(converse()).structured_content["item"] == "Desk lamp"

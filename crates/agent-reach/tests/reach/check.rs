@@ -118,7 +118,7 @@ fn files_as_people_save_them_give_the_same_tools() {
         json!({ "inputSchema": { "properties": { "text": { "enum": ["no", "on", "2024-01-05", "007"] } } } }),
     );
     let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    type Saving = &dyn Fn(&str) -> Vec<u8>;
+    type Saving<'a> = &'a dyn Fn(&str) -> Vec<u8>;
     let saves: [Saving; 4] = [
         &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         &|text| format!("---\n# A comment\n{}\n\n...\n", text.replace('\n', "  # another\n")).into(),

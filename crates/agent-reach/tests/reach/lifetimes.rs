@@ -1,67 +1,12 @@
 //! What happens as time passes. These run the engine in this process, on a clock that the test moves.
 
 use std::sync::mpsc::sync_channel;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use jiff::Timestamp;
-use reach_catalog::Catalog;
-use reach_core::{Clock, Store, SystemClock, Verdict, later};
-use reach_engine::{Engine, View, Viewer};
-use reach_store::Sqlite;
+use reach_core::Verdict;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-struct Hands(Mutex<Timestamp>);
-
-impl Clock for Hands {
-    fn now(&self) -> Timestamp {
-        *self.0.lock().unwrap()
-    }
-}
-
-struct World {
-    engine: Arc<Engine>,
-    store: Arc<Sqlite>,
-    clock: Arc<Hands>,
-}
-
-impl World {
-    fn of(project: &Project) -> Self {
-        let catalog =
-            Catalog::load(&project.path("reach.yaml"), reach_links::TYPES, &Default::default()).catalog.unwrap();
-        let (store, clock) = (
-            Arc::new(Sqlite::open(&project.path(".reach"), None).unwrap()),
-            Arc::new(Hands(Mutex::new(SystemClock.now()))),
-        );
-        Self { engine: Engine::start(catalog, store.clone(), clock.clone()), store, clock }
-    }
-
-    async fn pass(&self, seconds: u64) {
-        let then = later(self.clock.now(), Duration::from_secs(seconds));
-        *self.clock.0.lock().unwrap() = then;
-        self.store.prune(then, None).await.unwrap();
-    }
-
-    async fn call(&self, request: Value) -> Value {
-        json!(
-            self.engine
-                .call(self.engine.catalog().caller("agent").unwrap(), serde_json::from_value(request).unwrap())
-                .await
-        )
-    }
-
-    async fn get(&self, call: &Value) -> Value {
-        json!(
-            self.engine
-                .get(Viewer::Operator, call["call_id"].as_str().unwrap(), Duration::ZERO, &View::default())
-                .await
-                .ok()
-        )
-    }
-}
 
 #[tokio::test]
 async fn a_held_call_expires() {
@@ -127,4 +72,61 @@ fn a_write_whose_process_was_killed_is_in_doubt_once_its_lease_runs_out() {
         assert_has(&world.call(note).await, json!({ "status": "unknown", "replayed": true }));
     });
     project.upstream.take_one();
+}
+
+#[tokio::test]
+async fn a_chain_has_its_own_expiry() {
+    let project = Project::with_receptor(&format!("approve: quick\n{SHOP}"))
+        .with_settings("approval: { chains: { quick: { steps: [{ role: operations }], expiry: 5m } } }\n");
+    let world = World::of(&project);
+    let held = world.call(json!({ "tool": "api__refund", "arguments": { "amount": 1 } })).await;
+    world.pass(300).await;
+    assert_eq!(world.get(&held).await["error"]["code"], "EXPIRED");
+}
+
+#[tokio::test]
+async fn a_key_works_until_its_end_and_a_rotated_one_until_its_grace_is_over() {
+    let project = Project::new();
+    let make = |args: &[&str]| project.run(&[&["key"], args].concat()).ok().stdout.trim().to_owned();
+    let (old, new) = (make(&["create", "agent"]), make(&["rotate", "agent", "--grace", "1h", "--expires", "30d"]));
+    let world = World::of(&project);
+    for (seconds, expected) in [(3000, [true, true]), (600, [false, true]), (30 * 24 * 3600, [false, false])] {
+        world.pass(seconds).await;
+        let holders = [world.engine.authenticate(&old).await, world.engine.authenticate(&new).await];
+        assert_eq!(holders.map(|holder| holder.unwrap().is_some()), expected);
+    }
+}
+
+#[tokio::test]
+async fn retention_prunes_the_log_without_breaking_its_chain() {
+    let project = Project::with_receptor(SHOP).with_settings("retention: { audit: 90d }\n");
+    let (world, note) = (World::of(&project), json!({ "tool": "api__note" }));
+    world.call(note.clone()).await;
+    project.write("first.json", project.run(&["audit", "checkpoint"]).ok().stdout);
+    world.pass(60 * 24 * 3600).await;
+    world.call(note.clone()).await;
+    world.pass(31 * 24 * 3600).await;
+    let verify = || project.run(&["audit", "verify", "--json"]).ok().json();
+    assert_has(&verify(), json!({ "records": 2, "pruned_to": 2, "fault": null }));
+    project.run(&["audit", "verify", "--checkpoint", "first.json"]).ok();
+
+    world.pass(365 * 24 * 3600).await;
+    world.call(note).await;
+    assert_has(&verify(), json!({ "records": 2, "pruned_to": 4, "checkpoint": { "seq": 6 } }));
+    assert_says(project.run(&["audit", "verify", "--checkpoint", "first.json"]).failure(), "proves nothing");
+}
+
+#[tokio::test]
+async fn an_upstream_token_is_kept_until_shortly_before_it_expires() {
+    let provider = Upstream::start();
+    provider.answer(Answer::json(200, json!({ "access_token": "t", "expires_in": 600 })));
+    let auth =
+        format!("auth: {{ type: oauth2, grant: client_credentials, token_url: {}, client_id: c }}", provider.url);
+    let project = Project::with_receptor(&format!("{auth}{SHOP}"));
+    let world = World::of(&project);
+    for (seconds, requests) in [(0, 1), (560, 0), (20, 1)] {
+        world.pass(seconds).await;
+        assert_eq!(world.call(json!({ "tool": "api__note" })).await["status"], "success");
+        assert_eq!(provider.take().len(), requests);
+    }
 }

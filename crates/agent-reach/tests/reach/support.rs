@@ -1,13 +1,17 @@
 //! A scratch project, the gateway that serves it, and an upstream that records what it is sent.
 
 mod gateway;
+mod issuer;
 mod project;
 mod upstream;
+mod world;
 
-pub(crate) use gateway::Gateway;
+pub(crate) use gateway::{Gateway, PATIENCE};
+pub(crate) use issuer::Issuer;
 pub(crate) use project::{AGENT, APPLICATION, OUTSIDER, PERSON, Project};
 use serde_json::{Value, json};
 pub(crate) use upstream::{Answer, Seen, Upstream};
+pub(crate) use world::World;
 
 /// Asserts that `actual` has all that `expected` has. Objects may have more members; lists may not have more items.
 #[track_caller]

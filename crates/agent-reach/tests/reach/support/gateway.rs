@@ -1,5 +1,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
@@ -12,14 +14,27 @@ pub(crate) struct Gateway {
     process: Child,
     pub(crate) address: String,
     client: Client,
+    log: Arc<(Mutex<String>, Condvar)>,
 }
+
+/// Only a test that fails waits this long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 impl Gateway {
     pub(super) fn start(mut command: Command) -> Self {
-        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (log, stderr) = (Arc::new((Mutex::new(String::new()), Condvar::new())), process.stderr.take().unwrap());
+        let shared = log.clone();
+        std::thread::spawn(move || {
+            for line in BufReader::new(stderr).lines().map_while(Result::ok) {
+                eprintln!("{line}");
+                *shared.0.lock().unwrap() += &(line + "\n");
+                shared.1.notify_all();
+            }
+        });
         let ready = BufReader::new(process.stdout.take().unwrap()).lines().next().expect("reach serve ended at once");
         let address = serde_json::from_str::<Value>(&ready.unwrap()).unwrap()["listen"].as_str().unwrap().to_owned();
-        Self { process, address, client: Client::builder().no_proxy().tls_certs_only([]).build().unwrap() }
+        Self { process, address, log, client: Client::builder().no_proxy().tls_certs_only([]).build().unwrap() }
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -58,10 +73,32 @@ impl Gateway {
         format!("/v1/calls/{}{rest}", result["call_id"].as_str().unwrap())
     }
 
-    /// Stops it as a service manager would, and waits for it.
-    pub(crate) fn stop(mut self) {
+    /// Approves or rejects the call that gave `held`.
+    pub(crate) fn decide(&self, key: &str, held: &Value, verdict: &str) -> (u16, Value) {
+        self.post(key, &Self::path_of(held, &format!("/{verdict}")), &json!({}))
+    }
+
+    /// Waits until `phrase` is logged, and gives what has been logged since the last time.
+    #[track_caller]
+    pub(crate) fn await_log(&self, phrase: &str) -> String {
+        let (mut log, waited) =
+            self.log.1.wait_timeout_while(self.log.0.lock().unwrap(), PATIENCE, |log| !log.contains(phrase)).unwrap();
+        assert!(!waited.timed_out(), "{phrase:?} was not logged");
+        std::mem::take(&mut log)
+    }
+
+    pub(crate) fn terminate(&self) {
         Command::new("sh").args(["-c", &format!("kill {}", self.process.id())]).status().unwrap();
-        assert!(self.process.wait().unwrap().success());
+    }
+
+    pub(crate) fn exit_code(mut self) -> Option<i32> {
+        self.process.wait().unwrap().code()
+    }
+
+    /// Stops it as a service manager would, and waits for it.
+    pub(crate) fn stop(self) {
+        self.terminate();
+        assert_eq!(self.exit_code(), Some(0));
     }
 }
 

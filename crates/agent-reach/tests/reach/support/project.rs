@@ -116,6 +116,35 @@ impl Project {
         self
     }
 
+    /// Adds an entry at the top of a section of the settings, such as `roles`.
+    pub(crate) fn with_entry(self, section: &str, entry: &str) -> Self {
+        self.edit("reach.yaml", &format!("\n{section}:\n"), &format!("\n{section}:\n  {entry}\n"));
+        self
+    }
+
+    /// Adds an agent or a person, whose key is their name.
+    pub(crate) fn with_caller(self, section: &str, name: &str, keys: &str) -> Self {
+        self.with_entry(
+            section,
+            &format!("{name}: {{ key: {{ sha256: '{}' }}, {keys} }}", reach_catalog::key_digest(name)),
+        )
+    }
+
+    /// The bytes of every file in the project folder, as text.
+    pub(crate) fn all_files(&self) -> String {
+        fn gather(path: &std::path::Path) -> String {
+            match fs::read_dir(path) {
+                Ok(entries) => entries.map(|entry| gather(&entry.unwrap().path())).collect(),
+                Err(_) => String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned(),
+            }
+        }
+        gather(self.folder.path())
+    }
+
+    pub(crate) fn set_secret(&self, owner: &str, name: &str, value: &str) {
+        self.run_with_input(&["secret", "set", owner, name], value.into()).ok();
+    }
+
     pub(crate) fn with_env(mut self, name: &'static str, value: &str) -> Self {
         self.env.push((name, value.to_owned()));
         self
@@ -151,8 +180,18 @@ impl Project {
     }
 
     pub(crate) fn run_with_input(&self, args: &[&str], input: Vec<u8>) -> Ran {
-        let mut child =
-            self.command(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        self.run_with(args, &[], input)
+    }
+
+    pub(crate) fn run_with(&self, args: &[&str], env: &[(&str, &str)], input: Vec<u8>) -> Ran {
+        let mut child = self
+            .command(args)
+            .envs(env.iter().copied())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut stdin = child.stdin.take().unwrap();
         std::thread::spawn(move || stdin.write_all(&input));
         let output = child.wait_with_output().unwrap();

@@ -7,7 +7,9 @@ use std::thread;
 use serde_json::Value;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
-use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::server::danger::ClientCertVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
 /// One request as it arrived.
 #[derive(Debug, Clone)]
@@ -76,15 +78,30 @@ impl Upstream {
 
     /// An HTTPS upstream, and its self-signed certificate.
     pub(crate) fn start_tls() -> (Self, String) {
+        Self::start_verifying(WebPkiClientVerifier::no_client_auth())
+    }
+
+    fn start_verifying(verifier: Arc<dyn ClientCertVerifier>) -> (Self, String) {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
         let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let config = builder
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_no_client_auth()
+            .with_client_cert_verifier(verifier)
             .with_single_cert(vec![made.cert.der().clone()], key);
         (Self::listen(Some(Arc::new(config.unwrap()))), made.cert.pem())
+    }
+
+    /// An HTTPS upstream that serves only clients with the self-signed certificate `client`, and its own certificate.
+    pub(crate) fn start_mutual_tls(client: &rcgen::Certificate) -> (Self, String) {
+        let mut roots = RootCertStore::empty();
+        roots.add(client.der().clone()).unwrap();
+        Self::start_verifying(
+            WebPkiClientVerifier::builder_with_provider(roots.into(), aws_lc_rs::default_provider().into())
+                .build()
+                .unwrap(),
+        )
     }
 
     pub(crate) fn script(&self, script: impl Fn(&Seen) -> Answer + Send + Sync + 'static) {
