@@ -8,9 +8,9 @@ use reach_core::text::nearest;
 use reach_core::{Arguments, Context, Question, Repair, Schema, Unsendable, names};
 use serde_json::{Value, json};
 
+use crate::annotations::{adopt_formats, annotate, tell_original_name};
 use crate::convert::{has_outsized, only_reading};
 use crate::dates::Moment;
-use crate::formats::Format;
 use crate::path::{Path, Step};
 use crate::questions::Questions;
 use crate::repair::{Repairer, has_point};
@@ -92,6 +92,12 @@ impl Contract {
             let definitions = Arc::make_mut(&mut schema.definitions).values_mut();
             definitions.chain([&mut schema.root]).for_each(adopt_formats);
         }
+        let keywords = Keywords::default();
+        for (original, offered) in &renames {
+            let description = Shape::root(&schema, &keywords).property(offered).keyword("description").cloned();
+            let description = description.as_ref().and_then(Value::as_str);
+            tell_original_name(&mut schema.root["properties"][offered], original, description);
+        }
         let identifiers = identifiers(&schema, &renames);
         renames.extend(identifiers.iter().cloned());
         let mut contract = Self {
@@ -101,7 +107,7 @@ impl Contract {
             renames,
             rules: Rules::default(),
             validator: OnceLock::new(),
-            keywords: Keywords::default(),
+            keywords,
         };
         for (name, default) in contract.schema_defaults(origin) {
             contract.install(vec![name], Rule { default: Some(default), ..Rule::default() });
@@ -122,6 +128,21 @@ impl Contract {
         }
         self.install(names.clone(), rule.clone());
         self.check_rule(&names, &rule)
+    }
+
+    /// The members of `holder` that have the name of a fixed or bound argument, and are left to the model.
+    pub fn free_namesakes(&self, argument: &str, holder: &str) -> Vec<String> {
+        let is_supplied = |names: &[String]| self.is_supplied(&Path(names.iter().cloned().map(Step::Name).collect()));
+        let Some(names) = self.names_of(argument).ok().filter(|names| names.len() == 1 && is_supplied(names)) else {
+            return Vec::new();
+        };
+        let renamed = self.renames.iter().find(|(_, offered)| *offered == names[0]);
+        let is_namesake = |member: &&str| {
+            member.eq_ignore_ascii_case(&names[0]) || renamed.is_some_and(|(original, _)| original == member)
+        };
+        let members = members_of(self.shape_of(&[holder.to_owned()])).property_names().into_iter().filter(is_namesake);
+        let free = members.filter(|member| !is_supplied(&[holder.to_owned(), (*member).to_owned()]));
+        free.map(|member| format!("{holder}.{member}")).collect()
     }
 
     /// The schema that a model is shown.
@@ -169,11 +190,11 @@ impl Contract {
             }
             self.complete(&mut value, circumstances, &mut repairer, &mut questions)?;
             if !questions.outsized_numbers(&value, &Path::default(), &value) && !validator.accepts(&value) {
-                questions.explain(validator, &value);
+                questions.explain(validator, &value, &self.without_supplied(&value));
             }
         }
         if let Value::Object(arguments) = &value {
-            check(arguments).into_iter().for_each(|fault| questions.unsendable(fault, &value));
+            check(arguments).into_iter().for_each(|fault| questions.unsendable(fault, &self.without_supplied(&value)));
         }
         let questions = questions.finish(|path| self.is_supplied(path)).ok_or(ContractError::UnfitSupply)?;
         let arguments = if let Value::Object(arguments) = value { arguments } else { Arguments::new() };
@@ -209,7 +230,8 @@ impl Contract {
             let filling = supplied.or(rule.default.clone().filter(|_| !rule.ask));
             let (Some(filling), Some(name)) = (filling, names.last()) else { continue };
             let filling = self.quietly_repaired(filling, names, repairer.moment);
-            each_owner(value, names, &Path::default(), is_supplied, &mut |owner, path| match owner {
+            let creatable = if is_supplied { self.objects_below_last_list(names) } else { 0 };
+            each_owner(value, names, &Path::default(), creatable, &mut |owner, path| match owner {
                 Value::Object(members) if is_supplied => {
                     // Some upstreams ignore the case of a name, so `USER_ID` could override `user_id`.
                     for attempt in members.keys().filter(|key| key.to_lowercase() == name.to_lowercase()) {
@@ -235,6 +257,25 @@ impl Contract {
         let path = Path(names.iter().cloned().map(Step::Name).collect());
         repairer.repair(&mut value, &self.shape_of(names), &path);
         value
+    }
+
+    /// How many of the values that lead to the member at `names` come after the last list among them.
+    fn objects_below_last_list(&self, names: &[String]) -> usize {
+        let is_object = |depth: &usize| !self.shape_of(&names[..*depth]).property_names().is_empty();
+        (1..names.len()).rev().take_while(is_object).count()
+    }
+
+    /// The arguments as a question may quote them.
+    fn without_supplied(&self, value: &Value) -> Value {
+        let mut shown = value.clone();
+        for (names, _) in self.rules.0.iter().filter(|(_, rule)| rule.supplied.is_some()) {
+            each_owner(&mut shown, names, &Path::default(), 0, &mut |owner, _| {
+                if let Some((members, name)) = owner.as_object_mut().zip(names.last()) {
+                    members.shift_remove(name);
+                }
+            });
+        }
+        shown
     }
 
     fn is_supplied(&self, path: &Path) -> bool {
@@ -275,8 +316,9 @@ impl Contract {
     }
 
     fn install(&mut self, names: Vec<String>, rule: Rule) {
+        let shared = self.checked.definitions.clone();
         let annotate = |owner: &mut Value, name: &str| {
-            annotate(&mut owner["properties"][name], &rule);
+            annotate(&mut owner["properties"][name], &rule, &shared);
             if rule.ask {
                 set_required(owner, name, true);
             }
@@ -344,38 +386,4 @@ fn identifiers(schema: &Schema, renames: &[(String, String)]) -> Vec<(String, St
 /// The shape that has the members: a list's items, or the shape itself.
 fn members_of(shape: Shape<'_>) -> Shape<'_> {
     if shape.property_names().is_empty() { shape.item(0) } else { shape }
-}
-
-fn annotate(member: &mut Value, rule: &Rule) {
-    if !member.is_object() {
-        *member = json!({ "allOf": [member] });
-    }
-    let texts = [("title", &rule.title), ("description", &rule.description)]
-        .map(|(key, text)| (key, text.clone().map(Value::from)));
-    for (keyword, value) in texts.into_iter().chain([("default", rule.default.clone())]) {
-        if let Some(value) = value {
-            member[keyword] = value;
-        }
-    }
-    if let Some(format) = &rule.format {
-        set_format(if member["items"].is_object() { &mut member["items"] } else { member }, format);
-    }
-}
-
-fn adopt_formats(schema: &mut Value) {
-    if let Some(format) = schema.get("format").and_then(Value::as_str).and_then(Format::named) {
-        set_format(schema, &format);
-    }
-    Schema::children_mut(schema).into_iter().for_each(adopt_formats);
-}
-
-/// A model cannot know what our format names mean, so the description says it too.
-fn set_format(schema: &mut Value, format: &Format) {
-    let hint = format!("Must be {}.", wording::format(format, Language::English));
-    schema["format"] = format.keyword().into();
-    schema["description"] = match schema["description"].as_str() {
-        Some(description) if description.ends_with(&hint) => description.into(),
-        Some(description) => format!("{description} {hint}").into(),
-        None => hint.into(),
-    };
 }

@@ -1,5 +1,6 @@
 //! Reads a date as people write it, and writes it as the upstream wants it.
 
+mod clock;
 mod relative;
 mod spelled;
 

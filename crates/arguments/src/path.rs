@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Step {
     Name(String),
@@ -18,6 +20,14 @@ impl Path {
 
     pub(crate) fn with(&self, step: Step) -> Self {
         Self(self.0.iter().cloned().chain([step]).collect())
+    }
+
+    /// The value at this place, or null.
+    pub(crate) fn within<'a>(&self, root: &'a Value) -> &'a Value {
+        self.0.iter().fold(root, |value, step| match step {
+            Step::Name(name) => &value[name],
+            Step::Index(index) => &value[index],
+        })
     }
 
     /// The names alone, since a rule for a list holds for each of its items.

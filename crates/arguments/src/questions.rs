@@ -32,9 +32,9 @@ impl<'a> Questions<'a> {
         Self { schema, keywords, language, moment, asked: Vec::new() }
     }
 
-    /// Asks about everything that the validator finds in `root`.
-    pub(crate) fn explain(&mut self, validator: &Validator, root: &Value) {
-        for error in validator.errors(root).take(10 * MAX_QUESTIONS) {
+    /// Asks about everything that the validator finds in `checked`, of which only `root` may be quoted.
+    pub(crate) fn explain(&mut self, validator: &Validator, checked: &Value, root: &Value) {
+        for error in validator.errors(checked).take(10 * MAX_QUESTIONS) {
             self.explain_error(&error, root);
         }
         if self.asked.is_empty() {
@@ -124,15 +124,17 @@ impl<'a> Questions<'a> {
             Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
                 unexpected.iter().take(MAX_QUESTIONS).for_each(|name| self.unknown(&path, name, root));
             }
-            Kind::AnyOf { context } | Kind::OneOfNotValid { context } => match meant_branch(error, context) {
-                Some(errors) => errors.iter().for_each(|error| self.explain_error(error, root)),
-                None => self.wrong(&path, format!("`{path}` fits none of the forms that it may take."), root),
-            },
+            Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
+                match telling_errors(error, context).as_slice() {
+                    [] => self.wrong(&path, format!("`{path}` fits none of the forms that it may take."), root),
+                    errors => errors.iter().for_each(|error| self.explain_error(error, root)),
+                }
+            }
             Kind::OneOfMultipleValid { .. } => {
                 self.wrong(&path, format!("`{path}` fits more than one of its forms, and must fit exactly one."), root);
             }
             Kind::Type { .. } | Kind::Enum { .. } | Kind::Constant { .. } | Kind::Format { .. } => {
-                self.wrong(&path, format!("`{path}` cannot be {}.", quoted(error.instance())), root);
+                self.wrong(&path, format!("`{path}` cannot be {}.", quoted(path.within(root))), root);
             }
             _ => self.wrong(
                 &path,
@@ -143,10 +145,7 @@ impl<'a> Questions<'a> {
     }
 
     fn wrong(&mut self, path: &Path, problem: String, root: &Value) {
-        let value = path.0.iter().fold(root, |value, step| match step {
-            Step::Name(name) => &value[name],
-            Step::Index(index) => &value[index],
-        });
+        let value = path.within(root);
         let given = quoted(value);
         let shape = self.shape(path, root);
         let layout = shape.each().chain(shape.item(0).each()).find_map(|branch| dates::wanted(&branch));
@@ -213,11 +212,12 @@ fn locate(error: &ValidationError<'_>, root: &Value) -> Path {
     path
 }
 
-/// The errors of the one branch of a union that the value is evidently meant for.
-fn meant_branch<'e>(
+/// The errors of the one branch of a union that the value is evidently meant for. If that is not
+/// evident, those that every branch in question has, such as a missing or unknown tag.
+fn telling_errors<'e>(
     union: &ValidationError<'_>,
     branches: &'e [Vec<ValidationError<'static>>],
-) -> Option<&'e [ValidationError<'static>]> {
+) -> Vec<&'e ValidationError<'static>> {
     let depth = |error: &ValidationError<'_>| error.instance_path().as_str().matches('/').count();
     let rules_out = |error: &ValidationError<'_>| match (error.kind(), depth(error).saturating_sub(depth(union))) {
         (Kind::Type { .. } | Kind::Enum { .. } | Kind::Constant { .. } | Kind::FalseSchema, 0) => true,
@@ -226,6 +226,21 @@ fn meant_branch<'e>(
         (Kind::Enum { options }, 1) => options.as_array().is_some_and(|options| options.len() == 1),
         _ => false,
     };
-    let mut possible = branches.iter().filter(|errors| !errors.iter().any(rules_out));
-    possible.next().filter(|_| possible.next().is_none()).map(Vec::as_slice)
+    let is_same = |one: &ValidationError<'_>, other: &ValidationError<'_>| {
+        one.instance_path().as_str() == other.instance_path().as_str()
+            && match (one.kind(), other.kind()) {
+                (Kind::Required { property }, Kind::Required { property: other }) => property == other,
+                _ => depth(one) > depth(union) && rules_out(one) && rules_out(other),
+            }
+    };
+    let without = |excludes: &dyn Fn(&ValidationError<'_>) -> bool| -> Vec<_> {
+        branches.iter().filter(|errors| !errors.iter().any(excludes)).collect()
+    };
+    let possible = match without(&rules_out) {
+        none if none.is_empty() => without(&|error| depth(error) == depth(union) && rules_out(error)),
+        possible => possible,
+    };
+    let Some((first, others)) = possible.split_first() else { return Vec::new() };
+    let is_common = |error: &_| others.iter().all(|errors| errors.iter().any(|other| is_same(error, other)));
+    first.iter().filter(|error| is_common(*error)).collect()
 }

@@ -24,9 +24,20 @@ impl Repairer<'_> {
         if let Some(integer) = as_integer(value, shape) {
             self.replace(value, integer, path);
         }
-        let shape = shape.narrowed(value);
+        let (narrowed, earlier_repairs) = (shape.narrowed(value), self.repairs.len());
+        self.repair_within(value, &narrowed, path);
+        // A tag that has just been put right tells what the other members must be.
+        if value.is_object() && narrowed.branches.len() > 1 && self.repairs.len() > earlier_repairs {
+            let picked = shape.narrowed(value);
+            if picked.branches.len() < narrowed.branches.len() {
+                self.repair_within(value, &picked, path);
+            }
+        }
+    }
+
+    fn repair_within(&mut self, value: &mut Value, shape: &Shape<'_>, path: &Path) {
         match value {
-            Value::Object(members) => self.repair_members(members, &shape, path),
+            Value::Object(members) => self.repair_members(members, shape, path),
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
                     self.repair(item, &shape.item(index), &path.with(Step::Index(index)));
@@ -70,7 +81,10 @@ impl Repairer<'_> {
     }
 
     fn as_list(&self, value: &Value, shape: &Shape<'_>, rule: Option<&Rule>) -> Option<Reading> {
-        if value.is_null() || value.is_array() || !shape.allows("array") || shape.fits(value) {
+        // Where no type is named, wrapping a value would only slip it past a format or a pattern.
+        let wants_list =
+            |branch: Shape<'_>| branch.allows("array") && branch.keyword("type").or(branch.keyword("items")).is_some();
+        if value.is_null() || value.is_array() || shape.fits(value) || !shape.each().any(wants_list) {
             return None;
         }
         let item = shape.item(0);

@@ -8,7 +8,7 @@ use crate::formats::Format;
 use crate::path::{Path, Step};
 
 /// How many references and unions are looked through to find the member that a rule names.
-const MAX_HOPS: usize = 6;
+pub(crate) const MAX_HOPS: usize = 6;
 
 /// An operator's settings for one argument.
 #[derive(Debug, Clone, Default)]
@@ -54,7 +54,7 @@ pub enum Binding {
 impl Rule {
     /// The form in which two spellings of an alias are the same.
     pub fn spelling(text: &str) -> String {
-        reach_core::text::one_line(&narrow(text)).to_lowercase()
+        narrow(text).replace(char::is_whitespace, "").to_lowercase()
     }
 }
 
@@ -142,7 +142,7 @@ pub(crate) fn set_required(owner: &mut Value, name: &str, required: bool) {
     }
 }
 
-fn list_mut(keywords: &mut Map<String, Value>, keyword: &str, change: impl FnOnce(&mut Vec<Value>)) {
+pub(crate) fn list_mut(keywords: &mut Map<String, Value>, keyword: &str, change: impl FnOnce(&mut Vec<Value>)) {
     if let Value::Array(list) = keywords.entry(keyword).or_insert(json!([])) {
         change(list);
         if list.is_empty() {
@@ -151,26 +151,27 @@ fn list_mut(keywords: &mut Map<String, Value>, keyword: &str, change: impl FnOnc
     }
 }
 
-/// Calls `visit` on each value that should hold the member at `names`. With `create`, a missing one is made.
+/// Calls `visit` on each value that should hold the member at `names`. Of the values that lead to
+/// it, the last `creatable` are objects that are made if they are missing. A list never is.
 pub(crate) fn each_owner(
     value: &mut Value,
     names: &[String],
     path: &Path,
-    create: bool,
+    creatable: usize,
     visit: &mut impl FnMut(&mut Value, &Path),
 ) {
-    if create && value.is_null() {
-        *value = json!({});
-    }
     match (value, names) {
         (Value::Array(items), _) => {
             for (index, item) in items.iter_mut().enumerate() {
-                each_owner(item, names, &path.with(Step::Index(index)), create, visit);
+                each_owner(item, names, &path.with(Step::Index(index)), creatable, visit);
             }
         }
         (Value::Object(members), [name, rest @ ..]) if !rest.is_empty() => {
-            if create || members.contains_key(name) {
-                each_owner(members.entry(name).or_insert(Value::Null), rest, &path.child(name), create, visit);
+            if rest.len() <= creatable && members.get(name).is_none_or(Value::is_null) {
+                members.insert(name.clone(), json!({}));
+            }
+            if let Some(member) = members.get_mut(name).filter(|member| !member.is_null()) {
+                each_owner(member, rest, &path.child(name), creatable, visit);
             }
         }
         (owner, _) => visit(owner, path),

@@ -66,7 +66,10 @@ impl<'a> Shape<'a> {
         };
         let is_complete =
             |branch: &Self| branch.branches.iter().flat_map(Branch::required).all(|n| members.contains_key(n));
-        self.keeping(|branch| branch.fits(value)).keeping(tag_fits).keeping(is_complete)
+        let objects = self.keeping(|branch| branch.fits(value));
+        // A tag that fits no branch may be put right to mean any of them.
+        let is_tagged = objects.each().any(|branch| tag_fits(&branch));
+        if is_tagged { objects.keeping(tag_fits).keeping(is_complete) } else { objects }
     }
 
     /// Whether `value` itself could be right. What lies inside a list or an object is not looked at.

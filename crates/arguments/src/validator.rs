@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::convert::{has_outsized, whole_digits};
 use crate::formats::Format;
+use crate::rules::list_mut;
 
 /// Bounds the time that a pattern with look-around or back-references may take on one value.
 const BACKTRACK_LIMIT: usize = 100_000;
@@ -36,16 +37,17 @@ impl Validator {
                 whole_digits(&ToString::to_string(number)).is_none_or(&is_within)
             });
         }
-        let definitions = schema.get("$defs").and_then(Value::as_object).into_iter().flat_map(|defs| defs.values());
-        for format in definitions.chain([schema]).flat_map(formats_within) {
+        let (mut schema, mut formats) = (schema.clone(), Vec::new());
+        add_number_formats(&mut schema, &mut formats);
+        for format in formats {
             let for_numbers = format.clone();
             options = options
-                .with_number_format(format.keyword(), move |number: &_| {
+                .with_number_format(number_keyword(&format), move |number: &_| {
                     for_numbers.accepts(&ToString::to_string(number))
                 })
                 .with_format(format.keyword(), move |text: &str| format.accepts(text));
         }
-        options.build(schema).map(Self).map_err(|error| error.to_string())
+        options.build(&schema).map(Self).map_err(|error| error.to_string())
     }
 
     /// The first way in which `value` strays from the schema, without quoting the value.
@@ -68,9 +70,21 @@ impl Validator {
     }
 }
 
-fn formats_within(schema: &Value) -> Vec<Format> {
-    let own = schema.get("format").and_then(Value::as_str).and_then(Format::from_keyword);
-    own.into_iter().chain(Schema::children(schema).into_iter().flat_map(formats_within)).collect()
+/// The library checks either text or numbers under one name, so each strict format gets a twin for numbers.
+fn add_number_formats(schema: &mut Value, found: &mut Vec<Format>) {
+    let definitions = schema.get_mut("$defs").and_then(Value::as_object_mut).into_iter().flatten();
+    definitions.for_each(|(_, definition)| add_number_formats(definition, found));
+    Schema::children_mut(schema).into_iter().for_each(|child| add_number_formats(child, found));
+    if let Some(format) = schema["format"].as_str().and_then(Format::from_keyword)
+        && let Some(keywords) = schema.as_object_mut()
+    {
+        list_mut(keywords, "allOf", |parts| parts.push(json!({ "format": number_keyword(&format) })));
+        found.push(format);
+    }
+}
+
+fn number_keyword(format: &Format) -> String {
+    format!("number:{}", format.keyword())
 }
 
 /// A place where a schema breaks the rules of JSON Schema itself.

@@ -7,7 +7,8 @@ use jiff::{Span, ZonedDateTime};
 use regex::Regex;
 
 use super::Said;
-use super::spelled::{NUMERAL, day, month, number, split_time};
+use super::clock::split_time;
+use super::spelled::{NUMERAL, WEEKDAYS, day, month, number};
 use crate::formats::pattern;
 
 #[derive(Debug, Clone, Copy)]
@@ -43,8 +44,6 @@ const PHRASES: [(Unit, i32, &[&str]); 21] = [
     (Unit::Year, 0, &["this year", "今年"]),
     (Unit::Year, 1, &["next year", "明年"]),
 ];
-
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// What `text` may mean when said at `now`, or `None` if it is no phrase known here.
 pub(super) fn read(text: &str, now: &ZonedDateTime) -> Option<Vec<Said>> {

@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use jiff::civil::{Date, Time};
-use jiff::tz::Offset;
-use regex::{Captures, Regex};
+use jiff::civil::Date;
+use regex::Regex;
 
 use super::Said;
+use super::clock::split_time;
 use crate::formats::pattern;
 
 const MONTHS: [&str; 12] = [
@@ -23,6 +23,8 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
+
+pub(super) const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// In each, `y` is the year, `m` the month and `d` the day; `a` and `b` are those two in an unknown order.
 const SPELLINGS: [&str; 11] = [
@@ -44,6 +46,7 @@ pub(super) fn read(text: &str) -> Option<Vec<Said>> {
     static PATTERNS: LazyLock<Vec<Regex>> =
         LazyLock::new(|| SPELLINGS.iter().map(|s| pattern(&format!("^{}$", s.replace(r"\w", NUMERAL)))).collect());
     let (text, time) = split_time(text)?;
+    let (text, weekday) = split_weekday(text);
     let parts = PATTERNS.iter().find_map(|pattern| pattern.captures(text))?;
     let part = |name| parts.name(name).map(|part| part.as_str());
     let year = number(part("y")?)?;
@@ -54,6 +57,8 @@ pub(super) fn read(text: &str) -> Option<Vec<Said>> {
     let mut readings = Vec::new();
     for (month_text, day_text) in orders {
         let day = day(year, month(month_text)?, day_text.map_or(Some(1), number)?);
+        let day =
+            day.filter(|day| weekday.is_none_or(|named| named == i32::from(day.weekday().to_monday_one_offset())));
         readings.extend(day.map(|day| match (day_text, time) {
             (None, _) => Said::Month(day),
             (Some(_), None) => Said::Day(day),
@@ -61,6 +66,26 @@ pub(super) fn read(text: &str) -> Option<Vec<Said>> {
         }));
     }
     Some(readings)
+}
+
+/// Takes the name of a weekday off a date, and gives its number, with Monday as 1.
+fn split_weekday(text: &str) -> (&str, Option<i32>) {
+    static NAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [
+            pattern(r"^(?<name>[a-z]{3,9})\.?,? (?:the )?(?<date>.+)$"),
+            pattern(r"^(?:周|星期|礼拜)(?<name>[一二三四五六日天]),? ?(?<date>.+)$"),
+            pattern(r"^(?<date>.+?),? ?\(?(?:周|星期|礼拜)(?<name>[一二三四五六日天])\)?$"),
+        ]
+    });
+    let split = |spelling: &Regex| {
+        let parts = spelling.captures(text)?;
+        let weekday = match parts.name("name")?.as_str() {
+            name if name.is_ascii() => WEEKDAYS.iter().position(|weekday| weekday.starts_with(name))? as i32 + 1,
+            name => number(name).unwrap_or(7),
+        };
+        Some((parts.name("date")?.as_str(), Some(weekday)))
+    };
+    NAMED.iter().find_map(split).unwrap_or((text, None))
 }
 
 /// One digit, Arabic or Chinese.
@@ -88,44 +113,4 @@ pub(super) fn number(text: &str) -> Option<i32> {
         Some((tens, units)) => digits(tens)?.checked_mul(10)?.checked_add(digits(units)?),
         None => digits(text).filter(|_| !text.is_empty()),
     }
-}
-
-type TimeOfDay = (Time, Option<Offset>);
-
-/// Takes a time of day off the end of `text`. `None` means that it has one which no clock shows.
-pub(super) fn split_time(text: &str) -> Option<(&str, Option<TimeOfDay>)> {
-    static TIME: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
-            r"^(?<date>.*?(?:[日号天] ?|[0-9]t|,? (?:at )?))(?<half>上午|早上|下午|晚上)?(?<h>[0-9]{1,2})",
-            r"(?::(?<m>[0-9]{2})(?::(?<s>[0-9]{2})(?:\.(?<f>[0-9]{1,9}))?)? ?(?<half2>am|pm)?| ?(?<half3>am|pm)|[点时](?:(?<m2>[0-9]{1,2})分)?)",
-            r" ?(?:(?<utc>z|utc|gmt)|(?<sign>[+-])(?<oh>[01][0-9]):?(?<om>[0-5][0-9])?)?$",
-        ))
-    });
-    let Some(parts) = TIME.captures(text) else { return Some((text, None)) };
-    let date = parts.name("date")?.as_str().trim_end_matches(" at ").trim_end_matches([' ', ',', 't']);
-    Some((date, Some((time(&parts)?, offset(&parts)))))
-}
-
-fn time(parts: &Captures<'_>) -> Option<Time> {
-    let first = |names: &[&str]| names.iter().find_map(|name| parts.name(name)).map(|part| part.as_str());
-    let field = |names: &[&str]| first(names).map_or(Some(0), |text| text.parse::<i8>().ok());
-    let hour = match (first(&["half", "half2", "half3"]), field(&["h"])?) {
-        (None, hour) => hour,
-        (Some("am"), 12) => 0,
-        (Some("pm" | "下午"), 12) => 12,
-        (Some("am" | "上午" | "早上"), hour @ 1..=11) => hour,
-        (Some("pm" | "下午" | "晚上"), hour @ 1..=11) => hour + 12,
-        _ => return None,
-    };
-    let nanoseconds = format!("{:0<9}", first(&["f"]).unwrap_or("0")).parse().ok()?;
-    Time::new(hour, field(&["m", "m2"])?, field(&["s"])?, nanoseconds).ok()
-}
-
-fn offset(parts: &Captures<'_>) -> Option<Offset> {
-    if parts.name("utc").is_some() {
-        return Some(Offset::UTC);
-    }
-    let field = |name| parts.name(name).and_then(|part| number(part.as_str())).unwrap_or(0);
-    let sign = if parts.name("sign")?.as_str() == "-" { -1 } else { 1 };
-    Offset::from_seconds(sign * (field("oh") * 3600 + field("om") * 60)).ok()
 }
