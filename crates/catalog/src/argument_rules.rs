@@ -1,6 +1,6 @@
 //! An operation's `arguments`: what the operator says about single arguments.
 
-use reach_arguments::{Binding, Format, Rule, Supplied};
+use reach_arguments::{Binding, Contract, Format, Rule, Supplied};
 use serde_json::Value;
 
 use crate::Setting;
@@ -27,6 +27,22 @@ pub(crate) fn read_rule(entry: Setting<'_>) -> Option<Rule> {
         return entry.error("an argument that is fixed or bound takes no `default` and no `ask`");
     }
     Some(rule)
+}
+
+/// `bodies` names the arguments that may hold a whole body, whose members can contradict a parameter.
+pub(crate) fn apply_rules(contract: &mut Contract, rules: Vec<(Setting<'_>, Rule)>, bodies: &[&str]) {
+    let supplied: Vec<_> = rules.iter().filter(|(_, rule)| rule.supplied.is_some()).map(|(entry, _)| *entry).collect();
+    for (entry, rule) in rules {
+        contract.add_rule(entry.name(), rule).unwrap_or_else(|fault| _ = entry.error::<()>(fault));
+    }
+    for entry in supplied {
+        let name = entry.name();
+        for member in bodies.iter().flat_map(|body| contract.free_namesakes(name, body)) {
+            entry.warn(format!(
+                "the model can still set `{member}`, which may contradict `{name}`; if they mean the same, give it the same rule"
+            ));
+        }
+    }
 }
 
 fn read_binding(setting: Setting<'_>) -> Option<Binding> {

@@ -6,12 +6,14 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reach_arguments::{Contract, Origin, Validator};
+use reach_core::text::clip;
 use reach_core::{Link, Schema, names};
 use reach_outbound::Network;
 
-use crate::argument_rules::read_rule;
+use crate::argument_rules::{apply_rules, read_rule};
 use crate::chains::Chains;
 use crate::connections::read_network;
+use crate::problem::Place;
 use crate::secret::Secrets;
 use crate::{Fields, Level, Limits, Projection, Returns, Safeguards, Secret, Setting, Settings, Tool};
 
@@ -136,7 +138,9 @@ pub(crate) struct Compiler<'a> {
     network: Network,
     secrets: &'a Secrets<'a>,
     chains: &'a Chains,
-    receptors: HashSet<String>,
+    receptors: HashMap<String, Place>,
+    /// The operations of the file being read that inherit `publish_returns` and have nothing to publish.
+    without_returns: Vec<String>,
     names: HashSet<String>,
     tools: Vec<Tool>,
 }
@@ -156,7 +160,8 @@ impl<'a> Compiler<'a> {
             network,
             secrets,
             chains,
-            receptors: HashSet::new(),
+            receptors: HashMap::new(),
+            without_returns: Vec::new(),
             names: HashSet::new(),
             tools: Vec::new(),
         }
@@ -193,18 +198,22 @@ impl<'a> Compiler<'a> {
         let definitions = kind.define(&receptor);
         fields.finish();
         let unlisted = Fields::none(root);
-        let Some(operations) = &receptor.operations else {
+        if let Some(operations) = &receptor.operations {
+            let mut by_id: HashMap<String, Definition> =
+                definitions.into_iter().map(|found| (found.id.clone(), found)).collect();
+            for Operation { id, fields, enabled: own } in operations {
+                self.add_tool(receptor.id, id, fields, &policy, by_id.remove(*id), enabled && *own);
+                fields.finish();
+            }
+        } else {
             for definition in definitions {
                 let id = definition.id.clone();
                 self.add_tool(receptor.id, &id, &unlisted, &policy, Some(definition), enabled);
             }
-            return Some(());
-        };
-        let mut by_id: HashMap<String, Definition> =
-            definitions.into_iter().map(|found| (found.id.clone(), found)).collect();
-        for Operation { id, fields, enabled: own } in operations {
-            self.add_tool(receptor.id, id, fields, &policy, by_id.remove(*id), enabled && *own);
-            fields.finish();
+        }
+        let without_returns = std::mem::take(&mut self.without_returns);
+        if !without_returns.is_empty() {
+            fields.get("publish_returns")?.warn(nothing_to_publish(&without_returns.join("`, `")));
         }
         Some(())
     }
@@ -213,10 +222,13 @@ impl<'a> Compiler<'a> {
         match setting.text()? {
             id if !names::is_receptor(id) => setting.must_be(names::RECEPTOR_RULE),
             crate::GATEWAY => setting.error("the gateway keeps this id for its own secrets"),
-            id if !self.receptors.insert(id.to_owned()) => {
-                setting.error(format!("another file already has the id `{id}`"))
+            id if let Some(other) = self.receptors.get(id) => {
+                setting.error(format!("another file already has the id `{id}`: {other}"))
             }
-            id => Some(id),
+            id => {
+                self.receptors.insert(id.to_owned(), setting.place());
+                Some(id)
+            }
         }
     }
 
@@ -241,9 +253,9 @@ impl<'a> Compiler<'a> {
 
         let Definition { reads, schema, imported, renames, returns, link, .. } = definition?;
         let mut contract = Contract::new(schema, renames, if imported { Origin::Imported } else { Origin::Written });
-        for (entry, rule) in rules {
-            contract.add_rule(entry.name(), rule).unwrap_or_else(|fault| _ = entry.error::<()>(fault));
-        }
+        let whole_body = if imported { None } else { fields.get("body").map(|body| body.value()) };
+        let bodies = whole_body.iter().filter_map(|name| name.as_str()).chain(["body", "request_body"]);
+        apply_rules(&mut contract, rules, &bodies.collect::<Vec<_>>());
         if !imported && let Err(fault) = contract.compile() {
             return fields.owner().error(fault);
         }
@@ -254,7 +266,14 @@ impl<'a> Compiler<'a> {
             .0
             .extend(properties.filter(|(_, schema)| schema["format"] == "password").map(|(name, _)| name.clone()));
         let published = policy.publish_returns.unwrap_or(false);
-        let returns = written_returns.or(returns.filter(|_| published && projection.is_none())).and_then(|schema| {
+        let returns = written_returns.or(returns.filter(|_| published && projection.is_none()));
+        if published && enabled && returns.is_none() && fields.get("returns").is_none() {
+            match fields.get("publish_returns") {
+                Some(own) => own.warn(nothing_to_publish(id)),
+                None => self.without_returns.push(id.to_owned()),
+            }
+        }
+        let returns = returns.and_then(|schema| {
             let validator = Validator::new(&schema.full())
                 .map_err(|fault| fields.owner().error::<()>(format!("`returns` cannot be used: {fault}")));
             Some(Returns { validator: validator.ok()?, schema, published })
@@ -320,6 +339,10 @@ fn read_operations(list: Setting<'_>) -> Vec<Operation<'_>> {
         operations.extend(id.map(|id| Operation { id, enabled: fields.boolean("enabled").unwrap_or(true), fields }));
     }
     operations
+}
+
+fn nothing_to_publish(operations: &str) -> String {
+    format!("`publish_returns` has no effect without `returns`; add that to `{}`", clip(operations, 200))
 }
 
 fn read_timeout(setting: Setting<'_>) -> Option<Duration> {

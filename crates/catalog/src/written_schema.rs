@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reach_arguments::schema_faults;
+use reach_arguments::{SchemaFault, schema_faults};
 use reach_core::text::nearest;
 use reach_core::{Definitions, Schema, names};
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ impl Setting<'_> {
             return self.must_be("a JSON Schema");
         }
         let faults = schema_faults(&root);
-        faults.iter().for_each(|fault| _ = self.at(&fault.pointer).error::<()>(&fault.message));
+        faults.iter().for_each(|fault| self.report_fault(fault));
         let listed = root.as_object_mut().and_then(|keywords| keywords.shift_remove("$defs"));
         let definitions: Definitions = listed
             .iter()
@@ -66,6 +66,21 @@ impl Setting<'_> {
             None => Some(schema),
         }
     }
+
+    fn report_fault(&self, fault: &SchemaFault) {
+        let (place, (owner, _)) = (self.at(&fault.pointer), fault.pointer.rsplit_once('/').unwrap_or_default());
+        let message = match place.value() {
+            Value::Bool(_) if place.name() == "required" => format!(
+                "`required` must be a list of names; to require this value, write `required: [{}]` beside the `properties` that hold it",
+                if owner.is_empty() { "NAME" } else { self.at(owner).name() }
+            ),
+            _ if is_stray_property(place) && !fault.pointer.ends_with(&format!("properties/{}", place.name())) => {
+                point_to_properties(place.name())
+            }
+            _ => fault.message.clone(),
+        };
+        place.error::<()>(message);
+    }
 }
 
 fn check_keywords(schema: Setting<'_>, definitions: &Definitions, is_root: bool) -> bool {
@@ -73,6 +88,7 @@ fn check_keywords(schema: Setting<'_>, definitions: &Definitions, is_root: bool)
         schemas.into_iter().filter(|inner| !check_keywords(*inner, definitions, false)).count() == 0
     };
     let known = || PLAIN_KEYWORDS.split(' ').chain(Schema::SINGLE).chain(Schema::LISTS).chain(Schema::MAPS);
+    let is_near_keyword = |name: &str| Schema::SINGLE.iter().any(|keyword| keyword.eq_ignore_ascii_case(name));
     let check = |member: &Setting<'_>| match member.name() {
         name if Schema::SINGLE.contains(&name) => check_all(vec![*member]),
         name if Schema::LISTS.contains(&name) => check_all(member.list()),
@@ -83,10 +99,23 @@ fn check_keywords(schema: Setting<'_>, definitions: &Definitions, is_root: bool)
             member.must_be("`#/$defs/` and a name from this schema's `$defs`").unwrap_or(false)
         }
         name if name.starts_with("x-") || known().any(|keyword| keyword == name) => true,
+        name if is_stray_property(*member) && !is_near_keyword(name) => {
+            member.error(point_to_properties(name)).unwrap_or(false)
+        }
         name => {
             let nearest = nearest(name, known()).unwrap_or_default();
             member.error(format!("unknown key `{name}`; the nearest valid key is `{nearest}`")).unwrap_or(false)
         }
     };
     !schema.is_map() || schema.entries().iter().filter(|member| !check(member)).count() == 0
+}
+
+/// Whether a key that takes no schema has one, as a property would.
+fn is_stray_property(member: Setting<'_>) -> bool {
+    let is_keyword = |inner: &Setting<'_>| !inner.is_map() && PLAIN_KEYWORDS.split(' ').any(|key| key == inner.name());
+    member.is_map() && (member.entries().is_empty() || member.entries().iter().any(is_keyword))
+}
+
+fn point_to_properties(name: &str) -> String {
+    format!("`{name}` looks like a property; put it under `properties`, as in `properties: {{ {name}: ... }}`")
 }
