@@ -88,7 +88,13 @@ impl Link for HttpLink {
                 refused = token;
                 continue;
             }
-            return reply::interpret(answer, &self.upstream.receptor, &echoes, &self.template.accept);
+            return reply::interpret(
+                answer,
+                &self.upstream.receptor,
+                &echoes,
+                &self.template.accept,
+                bounds.reply_bytes,
+            );
         }
     }
 

@@ -187,7 +187,10 @@ impl<'a> Reader<'a> {
 
 fn find_operations(document: Document<'_>) -> (Vec<Found<'_>>, Vec<Skipped>) {
     let (mut found, mut skipped) = (Vec::new(), Vec::new());
-    for (path, written) in members(&document.root["paths"]).filter(|(path, _)| !path.starts_with("x-")) {
+    if let Err(reason) = document.resolve(&document.root["paths"]) {
+        skipped.push(Skipped { route: "paths".to_owned(), reason });
+    }
+    for (path, written) in document.section("/paths").filter(|(path, _)| !path.starts_with("x-")) {
         let path = if path.starts_with('/') { path.clone() } else { format!("/{path}") };
         let referred = document.resolve(written).unwrap_or_else(|reason| {
             skipped.push(Skipped { route: path.clone(), reason });

@@ -6,7 +6,9 @@ use reach_core::Definitions;
 use serde_json::{Map, Value, json};
 
 use crate::document::{Document, flag, items, members};
+use crate::files::{file_schema, is_bytes, with_files};
 use crate::flatten::{PlainObject, essence};
+use crate::heirs::convert_body;
 use crate::inputs::layout_of;
 use crate::keywords::{describe, has_type};
 use crate::schemas::Schemas;
@@ -23,20 +25,6 @@ pub(crate) struct Declared {
     pub(crate) fields: BTreeMap<String, Field>,
 }
 
-/// The schema of an argument that holds a file. Its content comes with the call, never from the gateway's disk.
-pub fn file_schema() -> Value {
-    let properties = json!({
-        "text": { "type": "string" },
-        "base64": { "type": "string" },
-        "filename": { "type": "string" },
-        "content_type": { "type": "string" },
-    });
-    json!({
-        "description": "A file: its bytes in base64, or an object with either `text` or `base64`.",
-        "anyOf": [{ "type": "string" }, { "type": "object", "properties": properties, "additionalProperties": false }],
-    })
-}
-
 /// The `requestBody` of an OpenAPI 3 operation.
 pub(crate) fn request_body<'a>(
     body: &'a Value,
@@ -44,42 +32,42 @@ pub(crate) fn request_body<'a>(
     schemas: &mut Schemas<'a>,
 ) -> Result<Option<Declared>, String> {
     let body = document.resolve(body)?;
-    let Some((media_type, content)) = members(&body["content"]).min_by_key(|(media_type, _)| preference(media_type))
-    else {
-        return Ok(None);
-    };
     let field = |(name, encoding): (&String, &Value)| {
         let has_layout = ["style", "explode", "allowReserved"].iter().any(|key| encoding.get(key).is_some());
         let media_type = encoding["contentType"].as_str().filter(|media_type| !media_type.contains(['*', ',']));
         let layout = has_layout.then(|| layout_of(encoding, Place::Query));
-        (name.clone(), Field { layout, media_type: media_type.map(str::to_owned), is_file: false })
+        (name.clone(), Field { layout, media_type: media_type.map(str::to_owned), ..Field::default() })
     };
-    let (schema, fields) = (schemas.convert(&content["schema"]), members(&content["encoding"]).map(field).collect());
-    Ok(Some(declare(media_type, schema, fields, body, &schemas.definitions)))
+    let offered: Vec<&str> = members(&body["content"]).map(|(media_type, _)| media_type.as_str()).collect();
+    Ok(choose(&offered, |media_type| {
+        let content = &body["content"][media_type];
+        let (schema, encodings) = (convert_body(&content["schema"], document, schemas), &content["encoding"]);
+        declare(media_type, schema, members(encodings).map(field).collect(), encodings, body, &schemas.definitions)
+    }))
 }
 
 /// The `body` or `formData` parameters of a Swagger 2 operation.
 pub(crate) fn swagger_body<'a>(
     parameters: &[&'a Value],
     consumes: &Value,
+    document: Document<'a>,
     schemas: &mut Schemas<'a>,
 ) -> Option<Declared> {
     let consumes: Vec<&str> = items(consumes).filter_map(Value::as_str).collect();
     if let Some(body) = parameters.iter().find(|parameter| parameter["in"] == "body") {
-        let media_type = consumes.iter().copied().min_by_key(|media_type| preference(media_type)).unwrap_or(JSON);
-        return Some(declare(
-            media_type,
-            schemas.convert(&body["schema"]),
-            BTreeMap::new(),
-            body,
-            &schemas.definitions,
-        ));
+        return choose(if consumes.is_empty() { &[JSON] } else { &consumes }, |media_type| {
+            let schema = convert_body(&body["schema"], document, schemas);
+            declare(media_type, schema, BTreeMap::new(), &Value::Null, body, &schemas.definitions)
+        });
     }
     let (mut properties, mut required, mut fields) = (Map::new(), Vec::new(), BTreeMap::new());
+    let takes = |encoding| consumes.iter().any(|media_type| Encoding::of(media_type) == encoding);
     let mut has_file = false;
     for parameter in parameters.iter().filter(|parameter| parameter["in"] == "formData") {
         let name = reach_core::json::plain(&parameter["name"]);
-        has_file |= parameter["type"] == "file" || parameter["items"]["type"] == "file";
+        has_file |= [*parameter, &parameter["items"]]
+            .iter()
+            .any(|value| value["type"] == "file" || (is_bytes(value) && takes(Encoding::Multipart)));
         required.extend((flag(&parameter["required"]) == Some(true)).then(|| name.clone()));
         fields.insert(
             name.clone(),
@@ -90,12 +78,19 @@ pub(crate) fn swagger_body<'a>(
     if properties.is_empty() {
         return None;
     }
-    let takes = |encoding| consumes.iter().any(|media_type| Encoding::of(media_type) == encoding);
     let is_multipart = has_file || (takes(Encoding::Multipart) && !takes(Encoding::Form));
     let media_type = if is_multipart { "multipart/form-data" } else { "application/x-www-form-urlencoded" };
     let about = json!({ "required": !required.is_empty() });
     let schema = json!({ "type": "object", "properties": properties, "required": required });
-    Some(declare(media_type, schema, fields, &about, &schemas.definitions))
+    Some(declare(media_type, schema, fields, &Value::Null, &about, &schemas.definitions))
+}
+
+/// The body in the best of the `offered` media types. A URL-encoded form cannot carry a file.
+fn choose(offered: &[&str], mut declare: impl FnMut(&str) -> Declared) -> Option<Declared> {
+    let best = declare(offered.iter().min_by_key(|media_type| preference(media_type))?);
+    let multipart = offered.iter().find(|media_type| Encoding::of(media_type) == Encoding::Multipart);
+    let instead = multipart.filter(|_| best.encoding == Encoding::Form).map(|media_type| declare(media_type));
+    Some(instead.filter(|multipart| multipart.fields.values().any(|field| field.is_file)).unwrap_or(best))
 }
 
 /// Lower is better: the types whose values a model can write as checked JSON come first.
@@ -115,6 +110,7 @@ fn declare(
     media_type: &str,
     schema: Value,
     mut fields: BTreeMap<String, Field>,
+    encodings: &Value,
     about: &Value,
     definitions: &Definitions,
 ) -> Declared {
@@ -136,8 +132,16 @@ fn declare(
         Encoding::Binary => file_schema(),
         Encoding::Form => json!({ "type": "object", "allOf": [schema] }),
         Encoding::Multipart => {
-            media_type = media_type.split(';').next().unwrap_or_default().trim().to_owned();
-            with_files(schema, &mut fields, definitions)
+            // The boundary is the gateway's to choose, and some servers stumble over a needless charset.
+            let is_charset = |parameter: &&str| {
+                parameter.to_lowercase().strip_prefix("charset=").is_some_and(|name| !name.contains("utf-8"))
+            };
+            let mut pieces = media_type.split(';').map(str::trim);
+            media_type = pieces.next().into_iter().chain(pieces.filter(is_charset)).collect::<Vec<_>>().join("; ");
+            let plain = PlainObject::of(&schema, definitions).map(PlainObject::into_schema);
+            let mut object = plain.unwrap_or_else(|| json!({ "type": "object", "allOf": [schema] }));
+            with_files(&mut object, encodings, &mut fields, definitions);
+            object
         }
     };
     if let Some(description) = describe(about).filter(|_| schema.get("description").is_none()) {
@@ -159,29 +163,4 @@ fn concrete(media_type: &str, is_bytes: bool) -> String {
         _ => JSON,
     }
     .to_owned()
-}
-
-fn with_files(schema: Value, fields: &mut BTreeMap<String, Field>, definitions: &Definitions) -> Value {
-    let Some(mut object) = PlainObject::of(&schema, definitions) else {
-        return json!({ "type": "object", "allOf": [schema] });
-    };
-    for (name, property) in &mut object.properties {
-        let core = essence(property, definitions);
-        let mut file = match essence(&core["items"], definitions) {
-            _ if is_bytes(core) => file_schema(),
-            item if is_bytes(item) => json!({ "type": "array", "items": file_schema() }),
-            _ => continue,
-        };
-        if let Some(description) = property["description"].as_str() {
-            file["description"] =
-                format!("{description} {}", file["description"].as_str().unwrap_or_default()).trim().into();
-        }
-        *property = file;
-        fields.entry(name.clone()).or_default().is_file = true;
-    }
-    object.into_schema()
-}
-
-fn is_bytes(schema: &Value) -> bool {
-    schema["format"] == "binary"
 }

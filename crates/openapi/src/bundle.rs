@@ -6,7 +6,9 @@ use reach_core::{json, names};
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::document::find;
+use crate::anchors::Anchors;
+use crate::discriminator::is_reference;
+use crate::document::{MAX_HOPS, detour, written_at};
 
 /// The key under which the parts of other documents are kept.
 const BUNDLED: &str = "x-reach-bundled";
@@ -24,6 +26,7 @@ pub fn bundle(
     let taken = root[BUNDLED].as_object().cloned().unwrap_or_default();
     let mut bundler = Bundler {
         origin,
+        anchors: Anchors::of(root),
         fetch,
         room: limit,
         documents: HashMap::new(),
@@ -45,9 +48,10 @@ pub fn bundle(
 
 struct Bundler<'a> {
     origin: &'a Url,
+    anchors: Anchors,
     fetch: &'a mut dyn FnMut(&Url) -> Result<Value, String>,
     room: usize,
-    documents: HashMap<Url, Result<Value, String>>,
+    documents: HashMap<Url, Result<(Anchors, Value), String>>,
     names: HashMap<Url, String>,
     parts: Map<String, Value>,
     waiting: Vec<(String, Value, Url)>,
@@ -62,6 +66,9 @@ impl Bundler<'_> {
                 for (key, member) in members {
                     match member {
                         Value::String(reference) if key == "$ref" => self.rewrite_reference(reference, base),
+                        _ if key == "discriminator" && member["propertyName"].is_string() => {
+                            self.rewrite_mapping(member, base)
+                        }
                         // Samples are of no use to a tool, and a `$ref` within one is only data.
                         _ if is_sample(key, member) => {}
                         _ => self.rewrite(member, base),
@@ -72,11 +79,21 @@ impl Bundler<'_> {
         }
     }
 
+    fn rewrite_mapping(&mut self, discriminator: &mut Value, base: &Url) {
+        for (_, target) in discriminator.get_mut("mapping").and_then(Value::as_object_mut).into_iter().flatten() {
+            if let Value::String(reference) = target
+                && is_reference(reference)
+            {
+                self.rewrite_reference(reference, base);
+            }
+        }
+    }
+
     fn rewrite_reference(&mut self, reference: &mut String, base: &Url) {
-        if base == self.origin && reference.starts_with('#') {
+        if base == self.origin && reference.starts_with("#/") {
             return;
         }
-        match base.join(reference).map_err(|error| error.to_string()).and_then(|target| self.place(&target)) {
+        match base.join(reference).map_err(|error| error.to_string()).and_then(|target| self.place(&target, 0)) {
             Ok(place) => *reference = place,
             Err(fault) => {
                 // Left as it is, it would point into the root document.
@@ -90,14 +107,23 @@ impl Bundler<'_> {
     }
 
     /// The reference by which `target` is found in the bundled document.
-    fn place(&mut self, target: &Url) -> Result<String, String> {
+    fn place(&mut self, target: &Url, hops: usize) -> Result<String, String> {
         let (mut document, fragment) = (target.clone(), target.fragment().unwrap_or_default());
         document.set_fragment(None);
         if document == *self.origin {
-            return Ok(format!("#{fragment}"));
+            return Ok(format!("#{}", self.anchors.pointer(fragment)));
         }
         if !self.names.contains_key(target) {
-            let part = self.copy(&document, fragment)?;
+            let (anchors, content) = self.read(&document)?;
+            let Some(part) = written_at(content, anchors.pointer(fragment)).cloned() else {
+                let onward = detour(content, fragment).filter(|_| hops < MAX_HOPS);
+                let onward = onward.and_then(|reference| document.join(&reference).ok());
+                return self.place(&onward.ok_or_else(|| format!("it has no `{fragment}`"))?, hops + 1);
+            };
+            self.room = self
+                .room
+                .checked_sub(json::size(&part))
+                .ok_or("the parts together are past the limit (`limits.document`)")?;
             let last_step =
                 if fragment.is_empty() { document.path() } else { fragment }.rsplit('/').next().unwrap_or_default();
             let wanted = names::clean(last_step.split('.').next().unwrap_or_default());
@@ -110,18 +136,12 @@ impl Bundler<'_> {
         Ok(format!("#/{BUNDLED}/{}", self.names[target]))
     }
 
-    fn copy(&mut self, document: &Url, fragment: &str) -> Result<Value, String> {
+    fn read(&mut self, document: &Url) -> Result<&(Anchors, Value), String> {
         if !self.documents.contains_key(document) && self.documents.len() >= MAX_DOCUMENTS {
             return Err(format!("the document is split over more than {MAX_DOCUMENTS} files"));
         }
-        let fetched = self.documents.entry(document.clone()).or_insert_with(|| (self.fetch)(document));
-        let part = find(fetched.as_ref().map_err(String::clone)?, fragment)
-            .ok_or_else(|| format!("it has no `{fragment}`"))?;
-        self.room = self
-            .room
-            .checked_sub(json::size(part))
-            .ok_or("the parts together are past the limit (`limits.document`)")?;
-        Ok(part.clone())
+        let fetch = || (self.fetch)(document).map(|content| (Anchors::of(&content), content));
+        self.documents.entry(document.clone()).or_insert_with(fetch).as_ref().map_err(String::clone)
     }
 }
 

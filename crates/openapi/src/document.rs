@@ -1,10 +1,15 @@
 //! A document's version, and the following of references within it.
 
+use std::borrow::Cow;
+
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 /// More references in a row than this can only be a loop.
-const MAX_HOPS: usize = 32;
+pub(crate) const MAX_HOPS: usize = 32;
+
+/// How many schemas that apply to one value together are looked at.
+const FAMILY_SIZE: usize = 64;
 
 /// The text is JSON or YAML, but no API description that we can read.
 #[derive(Debug, thiserror::Error)]
@@ -53,10 +58,48 @@ impl<'a> Document<'a> {
         }
         Err(format!("{} leads round in a circle", value["$ref"]))
     }
+
+    /// The entries of a section such as `/paths`, of which any part may be a reference.
+    pub(crate) fn section(&self, pointer: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
+        let written = find(self.root, pointer).unwrap_or(&Value::Null);
+        let referred = written.get("$ref").and_then(|_| self.resolve(written).ok()).unwrap_or(&Value::Null);
+        let inherited = members(referred).filter(|(name, _)| written.get(name).is_none());
+        inherited.chain(members(written)).filter(|(name, _)| *name != "$ref")
+    }
+
+    /// `schema` and those that it takes in through `$ref` and the lists under `keywords`, nearest first.
+    pub(crate) fn family(&self, schema: &'a Value, keywords: &[&str]) -> Vec<&'a Value> {
+        let mut family = vec![schema];
+        for next in 0..FAMILY_SIZE {
+            let Some(&member) = family.get(next) else { break };
+            family.extend(member["$ref"].as_str().and_then(|reference| self.target(reference).ok()));
+            family.extend(keywords.iter().flat_map(|keyword| items(&member[keyword])));
+        }
+        family
+    }
 }
 
-/// The part of `root` that a URL's fragment names.
+/// The part of `root` that a URL's fragment names, also if a step on the way is a reference within `root`.
 pub(crate) fn find<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
+    let mut fragment = Cow::Borrowed(fragment);
+    for _ in 0..MAX_HOPS {
+        match written_at(root, &fragment) {
+            Some(found) => return Some(found),
+            None => fragment = detour(root, &fragment)?.strip_prefix('#')?.to_owned().into(),
+        }
+    }
+    None
+}
+
+/// The reference that `fragment` comes to, if a step on its way is itself a reference.
+pub(crate) fn detour(root: &Value, fragment: &str) -> Option<String> {
+    fragment.rmatch_indices('/').find_map(|(at, _)| {
+        let reference = written_at(root, &fragment[..at])?["$ref"].as_str()?;
+        Some(format!("{reference}{}{}", if reference.contains('#') { "" } else { "#" }, &fragment[at..]))
+    })
+}
+
+pub(crate) fn written_at<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
     root.pointer(&percent_decode_str(fragment).decode_utf8_lossy()).or_else(|| root.pointer(fragment))
 }
 

@@ -54,6 +54,7 @@ impl Inputs {
             None => body::swagger_body(
                 &declared,
                 found.operation.get("consumes").unwrap_or(&document.root["consumes"]),
+                document,
                 schemas,
             ),
         };
@@ -265,16 +266,22 @@ pub(crate) fn layout_of(source: &Value, place: Place) -> Layout {
         _ => Layout::default_in(place).style,
     };
     let explode = flag(&source["explode"]).unwrap_or(style == Style::Form && source["style"] != "simple");
-    Layout { style, explode, allow_reserved: place == Place::Query && flag(&source["allowReserved"]) == Some(true) }
+    let allow_reserved = place == Place::Query && flag(&source["allowReserved"]) == Some(true);
+    Layout { style, explode, allow_reserved, ..Layout::default_in(place) }
 }
 
 pub(crate) fn swagger_layout(source: &Value, place: Place) -> Layout {
-    let default = Layout { explode: false, ..Layout::default_in(place) };
-    match source["collectionFormat"].as_str() {
-        Some("ssv") => Layout { style: Style::Delimited(' '), ..default },
-        Some("tsv") => Layout { style: Style::Delimited('\t'), ..default },
-        Some("pipes") => Layout { style: Style::Delimited('|'), ..default },
-        Some("multi") => Layout { explode: true, ..default },
-        _ => default,
+    let delimiter = |list: &Value| match list["collectionFormat"].as_str() {
+        Some("ssv") => Some(' '),
+        Some("tsv") => Some('\t'),
+        Some("pipes") => Some('|'),
+        _ => None,
+    };
+    let mut layout = Layout { explode: source["collectionFormat"] == "multi", ..Layout::default_in(place) };
+    layout.style = delimiter(source).map_or(layout.style, Style::Delimited);
+    let inner_lists = std::iter::successors(source.get("items"), |list| list.get("items"));
+    for (slot, list) in layout.inner_delimiters.iter_mut().zip(inner_lists.take_while(|list| list["type"] == "array")) {
+        *slot = Some(delimiter(list).unwrap_or(','));
     }
+    layout
 }

@@ -4,24 +4,30 @@
 //! The document is walked as plain JSON, so that one odd field never sinks the rest. This crate
 //! opens no file and no connection.
 
+mod anchors;
 mod api;
 mod body;
 mod bundle;
+mod choices;
 mod cycles;
+mod discriminator;
 mod document;
+mod files;
 mod flatten;
+mod heirs;
 mod identifiers;
 mod inputs;
 mod keywords;
+mod patterns;
 mod schemas;
 mod security;
 mod servers;
 mod template;
 
 pub use api::{Api, Operation, Options, Skipped};
-pub use body::file_schema;
 pub use bundle::bundle;
 pub use document::NotOpenApi;
+pub use files::{file_schema, with_files};
 pub use security::{Credential, Scheme};
 pub use template::{
     Body, Encoding, Field, Layout, Parameter, Place, Route, Source, Style, Template, is_reserved_header,

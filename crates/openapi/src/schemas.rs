@@ -9,12 +9,17 @@ use reach_core::text::clip;
 use reach_core::{Definitions, Schema, names};
 use serde_json::{Map, Value, json};
 
+use crate::choices::{admit_worded_choices, move_choices_to_items};
 use crate::cycles;
+use crate::discriminator::Discriminator;
 use crate::document::{Document, flag, items, members};
-use crate::keywords::{has_type, names_in, or_null, plain_keywords};
+use crate::keywords::{names_in, or_null, plain_keywords};
+use crate::patterns::without_slashes;
 
-/// How many schemas of an `allOf` family are searched for properties that cannot be sent.
-const FAMILY_SIZE: usize = 64;
+/// How many copies of one schema, each without other properties, are made at most.
+const MAX_VARIANTS: usize = 16;
+
+const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// Which way the values of a schema travel.
 #[derive(Debug, Clone, Copy)]
@@ -24,10 +29,12 @@ pub(crate) enum Direction {
 }
 
 /// A referenced schema. A parent that lists its children in `oneOf` is also needed without that list, for them to inherit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct Referenced<'a> {
     reference: &'a str,
     without_children: bool,
+    /// Its properties that a schema beside it marks as not sent.
+    absent: BTreeSet<&'a str>,
 }
 
 pub(crate) struct Schemas<'a> {
@@ -35,6 +42,7 @@ pub(crate) struct Schemas<'a> {
     /// Marks the properties that do not travel this way.
     absent_flag: &'static str,
     names: HashMap<Referenced<'a>, String>,
+    variants: HashMap<&'a str, usize>,
     waiting: Vec<Referenced<'a>>,
     /// The reference of the definition that is being converted.
     current: &'a str,
@@ -54,6 +62,7 @@ impl<'a> Schemas<'a> {
                 Direction::Reply => "writeOnly",
             },
             names: HashMap::new(),
+            variants: HashMap::new(),
             waiting: Vec::new(),
             current: "",
             patterns: HashMap::new(),
@@ -72,7 +81,8 @@ impl<'a> Schemas<'a> {
             self.current = referenced.reference;
             match self.document.target(referenced.reference) {
                 Ok(source) => {
-                    let definition = self.convert_within(source, &HashSet::new(), referenced.without_children);
+                    let absent = referenced.absent.into_iter().collect();
+                    let definition = self.convert_within(source, &absent, referenced.without_children);
                     self.definitions.insert(name, definition);
                 }
                 Err(fault) => {
@@ -100,7 +110,7 @@ impl<'a> Schemas<'a> {
         if let Some(reference) = source["$ref"].as_str() {
             // Before OpenAPI 3.1 these were ignored beside a reference, and they often contradict its target.
             schema.shift_remove("type");
-            schema.insert("$ref".to_owned(), self.refer(Referenced { reference, without_children: false }));
+            schema.insert("$ref".to_owned(), self.refer(reference, absent, false));
         }
         if let Some(pattern) = source["pattern"].as_str().and_then(|pattern| self.usable_pattern(pattern)) {
             schema.insert("pattern".to_owned(), pattern.into());
@@ -121,6 +131,7 @@ impl<'a> Schemas<'a> {
 
         let mut schema = Value::Object(schema);
         move_choices_to_items(&mut schema);
+        admit_worded_choices(&mut schema);
         let is_nullable = ["nullable", "x-nullable"].iter().any(|keyword| flag(&source[keyword]) == Some(true));
         if is_nullable { or_null(schema) } else { schema }
     }
@@ -167,20 +178,44 @@ impl<'a> Schemas<'a> {
     ) {
         let parts: Vec<_> = items(&source["allOf"])
             .map(|part| match part["$ref"].as_str().filter(|reference| self.lists_current(reference)) {
-                Some(reference) => json!({ "$ref": self.refer(Referenced { reference, without_children: true }) }),
+                Some(reference) => json!({ "$ref": self.refer(reference, absent, true) }),
                 None => self.convert_within(part, absent, false),
             })
             .collect();
         schema.extend((!parts.is_empty()).then(|| ("allOf".to_owned(), parts.into())));
         for keyword in ["anyOf", "oneOf"].into_iter().filter(|_| !without_children) {
-            let branches: Vec<_> =
-                items(&source[keyword]).map(|branch| self.convert_within(branch, absent, false)).collect();
+            let discriminator = source.get(keyword).and_then(|_| Discriminator::of(source, self.document));
+            let branches: Vec<_> = items(&source[keyword])
+                .flat_map(|branch| self.convert_branch(branch, absent, discriminator.as_ref()))
+                .collect();
             // A discriminator picks the branch, so the branches themselves need not exclude each other.
             let overlaps = source.get("discriminator").is_some() && !schema.contains_key("anyOf");
             schema.extend(
                 (!branches.is_empty()).then(|| (if overlaps { "anyOf" } else { keyword }.to_owned(), branches.into())),
             );
         }
+    }
+
+    /// A branch of a union, once for each value of the discriminator that picks it.
+    fn convert_branch(
+        &mut self,
+        source: &'a Value,
+        absent: &HashSet<&'a str>,
+        discriminator: Option<&Discriminator<'a>>,
+    ) -> Vec<Value> {
+        let branch = self.convert_within(source, absent, false);
+        let tagged =
+            discriminator.filter(|discriminator| !absent.contains(discriminator.tag)).and_then(|discriminator| {
+                let name = source["$ref"].as_str()?.rsplit('/').next()?;
+                let values = discriminator.values(name, self.document.resolve(source).ok()?);
+                let with_tag = |value: Value| {
+                    let mut tagged = branch.clone();
+                    tagged["properties"][discriminator.tag]["const"] = value;
+                    tagged
+                };
+                Some(values.into_iter().map(with_tag).collect::<Vec<_>>())
+            });
+        tagged.filter(|tagged| !tagged.is_empty()).unwrap_or_else(|| vec![branch])
     }
 
     /// Whether the schema at `reference` has the definition being converted among its branches.
@@ -193,24 +228,44 @@ impl<'a> Schemas<'a> {
 
     /// The properties of `source`, its inherited ones too, that do not travel this way.
     fn absent_properties(&self, source: &'a Value) -> HashSet<&'a str> {
-        let is_marked = |schema: &Value| flag(&schema[self.absent_flag]) == Some(true);
-        let is_absent =
-            |property: &'a Value| is_marked(property) || self.document.resolve(property).is_ok_and(is_marked);
-        let mut absent = HashSet::new();
-        let mut family = vec![source];
-        for _ in 0..FAMILY_SIZE {
-            let Some(member) = family.pop() else { break };
-            absent.extend(
-                members(&member["properties"])
-                    .filter(|(_, property)| is_absent(property))
-                    .map(|(name, _)| name.as_str()),
-            );
-            family.extend(items(&member["allOf"]).filter_map(|part| self.document.resolve(part).ok()));
+        // A bare reference leaves this to its definition.
+        if ["properties", "required"].iter().chain(&UNIONS).all(|keyword| source.get(keyword).is_none()) {
+            return HashSet::new();
         }
-        absent
+        let is_absent = |property: &'a Value| {
+            let choices = items(&property["anyOf"]).chain(items(&property["oneOf"]));
+            let is_wrapper = choices.filter(|choice| choice["type"] != "null").count() == 1;
+            let family = self.document.family(property, if is_wrapper { &UNIONS } else { &["allOf"] });
+            family.iter().any(|schema| flag(&schema[self.absent_flag]) == Some(true))
+        };
+        let family = self.document.family(source, &["allOf"]);
+        let properties = family.into_iter().flat_map(|member| members(&member["properties"]));
+        properties.filter(|(_, property)| is_absent(property)).map(|(name, _)| name.as_str()).collect()
     }
 
-    fn refer(&mut self, referenced: Referenced<'a>) -> Value {
+    /// Those of `absent` that the schema at `reference` would offer or demand by itself.
+    fn wrongly_kept(&self, reference: &str, absent: &HashSet<&'a str>) -> BTreeSet<&'a str> {
+        let target = (!absent.is_empty()).then(|| self.document.target(reference).ok()).flatten();
+        let Some(target) = target.map(|target| self.document.resolve(target).unwrap_or(target)) else {
+            return BTreeSet::new();
+        };
+        let family = self.document.family(target, &UNIONS);
+        let names = |member: &Value, name: &str| {
+            member["properties"].get(name).is_some() || items(&member["required"]).any(|required| required == name)
+        };
+        let own = self.absent_properties(target);
+        absent.difference(&own).copied().filter(|name| family.iter().any(|member| names(member, name))).collect()
+    }
+
+    fn refer(&mut self, reference: &'a str, absent: &HashSet<&'a str>, without_children: bool) -> Value {
+        let mut referenced = Referenced { reference, without_children, absent: self.wrongly_kept(reference, absent) };
+        if !referenced.absent.is_empty() && !self.names.contains_key(&referenced) {
+            let variants = self.variants.entry(reference).or_default();
+            *variants += 1;
+            if *variants > MAX_VARIANTS {
+                referenced.absent.clear();
+            }
+        }
         if !self.names.contains_key(&referenced) {
             let last_step = names::clean(referenced.reference.rsplit('/').next().unwrap_or_default());
             let is_taken = |name: &str| name.is_empty() || self.definitions.contains_key(name);
@@ -222,17 +277,14 @@ impl<'a> Schemas<'a> {
             };
             let name = names::unique(&wanted, names::MAX_LENGTH, is_taken);
             self.definitions.insert(name.clone(), json!({}));
-            self.names.insert(referenced, name);
-            self.waiting.push(referenced);
+            self.names.insert(referenced.clone(), name);
+            self.waiting.push(referenced.clone());
         }
         Schema::reference_to(&self.names[&referenced]).into()
     }
 
     fn usable_pattern(&mut self, pattern: &str) -> Option<String> {
-        // Written as a JavaScript literal, a pattern could match nothing: no text has a `/` before its start.
-        let literal =
-            pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).filter(|inner| inner.starts_with('^'));
-        let pattern = literal.unwrap_or(pattern);
+        let pattern = &*without_slashes(pattern);
         let compiles = || jsonschema::draft202012::new(&json!({ "pattern": pattern })).is_ok();
         if *self.patterns.entry(pattern.to_owned()).or_insert_with(compiles) {
             return Some(pattern.to_owned());
@@ -242,16 +294,5 @@ impl<'a> Schemas<'a> {
             clip(pattern, 60)
         ));
         None
-    }
-}
-
-/// Choices that are no lists, on a list, can only be meant for its items.
-fn move_choices_to_items(schema: &mut Value) {
-    if has_type(schema, "array")
-        && items(&schema["enum"]).next().is_some_and(|choice| !choice.is_array() && !choice.is_null())
-        && let Some(choices) = schema.as_object_mut().and_then(|keywords| keywords.shift_remove("enum"))
-        && schema["items"].get("enum").is_none()
-    {
-        schema["items"]["enum"] = choices;
     }
 }

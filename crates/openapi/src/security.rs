@@ -28,8 +28,7 @@ pub enum Credential {
 
 /// Every scheme of the document that can be sent.
 pub(crate) fn schemes(document: Document<'_>) -> Vec<Scheme> {
-    let declared =
-        members(&document.root["components"]["securitySchemes"]).chain(members(&document.root["securityDefinitions"]));
+    let declared = document.section("/components/securitySchemes").chain(document.section("/securityDefinitions"));
     declared
         .filter_map(|(name, scheme)| {
             Some(Scheme { name: name.clone(), credential: credential(document.resolve(scheme).ok()?)? })

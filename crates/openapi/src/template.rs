@@ -125,13 +125,20 @@ pub struct Layout {
     pub explode: bool,
     /// OpenAPI's `allowReserved`.
     pub allow_reserved: bool,
+    /// Swagger's delimiters for lists within a list, from the outside in.
+    pub inner_delimiters: [Option<char>; 3],
 }
 
 impl Layout {
     /// The layout that OpenAPI assumes in `place`.
     pub fn default_in(place: Place) -> Self {
         let is_form = matches!(place, Place::Query | Place::Cookie);
-        Self { style: if is_form { Style::Form } else { Style::Simple }, explode: is_form, allow_reserved: false }
+        Self {
+            style: if is_form { Style::Form } else { Style::Simple },
+            explode: is_form,
+            allow_reserved: false,
+            inner_delimiters: [None; 3],
+        }
     }
 }
 
@@ -224,6 +231,8 @@ pub struct Field {
     pub media_type: Option<String>,
     /// Whether it holds a file, or a list of files.
     pub is_file: bool,
+    /// Whether it takes plain text as well, so that only an object is a file.
+    pub takes_text: bool,
 }
 
 /// Whether the gateway or HTTP itself decides this header, so that no argument may.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use reach_catalog::{Catalog, Level, key_digest};
+use reach_core::text::clip;
 use reach_engine::keys::generate;
 use reach_links::openapi::{Filters, Import, Summary};
 use reach_policy::Access;
@@ -173,6 +174,11 @@ fn report(summary: &Summary) -> Result<()> {
             .into_iter()
             .try_for_each(show)?;
         listed("Changed:", summary.changed.iter().cloned()).into_iter().try_for_each(show)?;
+        let outdated =
+            summary.outdated.iter().map(|(change, ids)| format!("{change}, for {}", clip(&ids.join(", "), 100)));
+        listed("Check these settings, which do not follow the document by themselves:", outdated)
+            .into_iter()
+            .try_for_each(show)?;
         listed("Removed from the document; their entries stay, but give no tool:", summary.removed.iter().cloned())
             .into_iter()
             .try_for_each(show)?;
@@ -232,6 +238,7 @@ fn as_json(summary: &Summary, keys: Option<&Keys>) -> Value {
         "file": summary.file.display().to_string(),
         "added": summary.added.iter().map(|(id, _)| id).collect::<Vec<_>>(),
         "changed": summary.changed,
+        "outdated": summary.outdated.iter().map(|(change, ids)| json!({ "change": change, "operations": ids })).collect::<Vec<_>>(),
         "removed": summary.removed,
         "skipped": summary.skipped.iter().map(|skipped| json!({ "route": skipped.route, "reason": skipped.reason })).collect::<Vec<_>>(),
         "notes": summary.notes,

@@ -37,5 +37,6 @@ impl Clients {
 
 /// Connecting gives up before the attempt does, so that a request which was never sent is known as such.
 fn within(builder: ClientBuilder, timeout: Duration) -> ClientBuilder {
-    builder.connect_timeout(timeout.mul_f32(0.9))
+    // The client reads only one of the two forms that `deflate` comes in, so that is left to `reply`.
+    builder.connect_timeout(timeout.mul_f32(0.9)).no_deflate()
 }

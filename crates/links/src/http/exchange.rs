@@ -166,7 +166,7 @@ fn unsent(receptor: &str, error: reqwest::Error) -> LinkError {
     }
 }
 
-fn too_large(receptor: &str, limit: usize) -> LinkError {
+pub(super) fn too_large(receptor: &str, limit: usize) -> LinkError {
     let message = format!("The reply from {receptor} is larger than the limit of {} (`limits.reply`).", bytes(limit));
     may_have_run(Failure::new(Code::TooLarge, message, "Ask for less, with a filter or a smaller page."))
 }

@@ -1,5 +1,8 @@
 //! Turns an upstream's answer into data, or into a failure that a model can act on.
 
+mod decoding;
+mod page;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mime::Mime;
 use reach_core::text::{clip, one_line};
@@ -8,8 +11,11 @@ use reach_openapi::Encoding;
 use reqwest::header;
 use serde_json::Value;
 
+pub(super) use self::decoding::parse_media_type;
+use self::decoding::{decode, decompress, parse_json};
+use self::page::is_html;
 use super::echoes::Echoes;
-use super::exchange::{Answer, may_have_run};
+use super::exchange::{Answer, may_have_run, too_large};
 
 const MESSAGE_LENGTH: usize = 1000;
 
@@ -19,13 +25,28 @@ pub(super) fn interpret(
     receptor: &str,
     echoes: &Echoes,
     declared: &[String],
+    limit: usize,
 ) -> Result<Reply, LinkError> {
-    let media_type =
-        answer.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.parse::<Mime>().ok());
-    let text = decode(&answer.body, media_type.as_ref());
-    if !answer.status.is_success() {
-        let lossy = || String::from_utf8_lossy(&answer.body).into_owned();
-        return Err(refusal(&answer, &text.unwrap_or_else(lossy), receptor, echoes));
+    let status = answer.status;
+    let nonsense = |what: String| {
+        may_have_run(Failure::new(
+            Code::UpstreamError,
+            format!("{receptor} answered {status} with {what}."),
+            "Tell the gateway's operator: `base_url` may be wrong, or a proxy or a sign-in page is in the way.",
+        ))
+    };
+    let header = |name| answer.headers.get(name).and_then(|value| value.to_str().ok());
+    let media_type = header(header::CONTENT_TYPE).and_then(parse_media_type);
+    match header(header::CONTENT_ENCODING).and_then(|coding| decompress(&answer.body, coding, limit)) {
+        Some(body) if !status.is_success() => answer.body = body.unwrap_or_default(),
+        Some(Ok(body)) if body.len() > limit => return Err(too_large(receptor, limit)),
+        Some(Ok(body)) => answer.body = body,
+        Some(Err(error)) => return Err(nonsense(format!("compressed data that cannot be read ({error})"))),
+        None => {}
+    }
+    let (text, is_malformed) = decode(&answer.body, media_type.as_ref());
+    if !status.is_success() {
+        return Err(refusal(&answer, &text, receptor, echoes));
     }
     let essence = media_type.as_ref().map_or("", Mime::essence_str);
     let labelled = media_type.as_ref().map(|_| Encoding::of(essence));
@@ -33,31 +54,25 @@ pub(super) fn interpret(
     let is_textual = |text: &String| {
         labelled != Some(Encoding::Binary) || (essence.starts_with("application/") && is_structured(text))
     };
-    let Some(text) = text.filter(|text| text.is_empty() || (is_textual(text) && !text.contains('\0'))) else {
+    let is_declared = |wanted: &str| declared.iter().any(|media_type| media_type.starts_with(wanted));
+    // Many servers label JSON as text or HTML, unless they are told otherwise.
+    let may_be_json = labelled == Some(Encoding::Json)
+        || (is_structured(&text) && (essence.is_empty() || !is_declared(essence) || is_declared("application/json")));
+    let json = may_be_json.then(|| parse_json(&text));
+    let is_readable = !is_malformed || matches!(json, Some(Ok(_)));
+    if !text.is_empty() && (!is_readable || !is_textual(&text) || text.contains('\0')) {
         let media_type = if essence.is_empty() { "application/octet-stream" } else { essence };
         echoes.mask_bytes(&mut answer.body);
         return Ok(Reply {
             data: BASE64_STANDARD.encode(&answer.body).into(),
             media_type: Some(media_type.to_owned()),
         });
-    };
-    let nonsense = |what: String| {
-        let message = format!("{} answered {} with {what}.", receptor, answer.status);
-        may_have_run(Failure::new(
-            Code::UpstreamError,
-            message,
-            "Tell the gateway's operator: `base_url` may be wrong, or a proxy or a sign-in page is in the way.",
-        ))
-    };
-    let is_declared = |wanted: &str| declared.iter().any(|media_type| media_type.starts_with(wanted));
-    // Many servers label JSON as text or HTML, unless they are told otherwise.
-    let may_be_json = labelled == Some(Encoding::Json)
-        || (is_structured(&text) && (essence.is_empty() || !is_declared(essence) || is_declared("application/json")));
-    let mut data = match may_be_json.then(|| serde_json::from_str(&text)) {
+    }
+    let mut data = match json {
         _ if text.trim().is_empty() => Value::Null,
         Some(Ok(data)) => data,
         _ if is_html(&text, essence) && !is_declared("text/html") => {
-            return Err(nonsense(format!("an HTML page{} instead of data", title(&text, echoes))));
+            return Err(nonsense(format!("an HTML page{} instead of data", gist(&text, echoes))));
         }
         Some(Err(error)) if labelled == Some(Encoding::Json) && is_structured(&text) => {
             return Err(nonsense(format!("JSON that cannot be read ({error})")));
@@ -66,14 +81,6 @@ pub(super) fn interpret(
     };
     echoes.mask_data(&mut data);
     Ok(Reply { data, media_type: None })
-}
-
-/// The body as text in its declared charset, unless it is no such text.
-fn decode(body: &[u8], media_type: Option<&Mime>) -> Option<String> {
-    let charset = media_type.and_then(|media_type| media_type.get_param(mime::CHARSET));
-    let encoding = charset.and_then(|charset| encoding_rs::Encoding::for_label(charset.as_str().as_bytes()));
-    let (text, _, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(body);
-    (!is_malformed).then(|| text.into_owned())
 }
 
 fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> LinkError {
@@ -128,10 +135,10 @@ fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> Link
         503 => (Code::UpstreamError, Delivery::Refused, true, later.as_str()),
         _ => (Code::UpstreamError, Delivery::MayHaveRun, true, later.as_str()),
     };
-    let said = match serde_json::from_str::<Value>(body) {
+    let said = match parse_json(body) {
         Ok(json) => format!(": {}", quote(&json.to_string(), echoes)),
         Err(_) if body.trim().is_empty() => ".".to_owned(),
-        Err(_) if is_html(body, "") => format!(" with an HTML page{}.", title(body, echoes)),
+        Err(_) if is_html(body, "") => format!(" with an HTML page{}.", gist(body, echoes)),
         Err(_) => format!(": {}", quote(body, echoes)),
     };
     let failure = Failure {
@@ -141,16 +148,10 @@ fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> Link
     LinkError { failure, delivery: if answer.follows_write { Delivery::MayHaveRun } else { delivery } }
 }
 
-fn is_html(text: &str, essence: &str) -> bool {
-    let start = clip(text.trim_start(), 20).to_lowercase();
-    start.starts_with("<!doctype html")
-        || start.starts_with("<html")
-        || (essence == "text/html" && start.starts_with('<'))
-}
-
-fn title(page: &str, echoes: &Echoes) -> String {
-    let title = page.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>"));
-    title.map(|(title, _)| format!(" titled \"{}\"", clip(&quote(title, echoes), 100))).unwrap_or_default()
+fn gist(html: &str, echoes: &Echoes) -> String {
+    let titled = page::title(html).map(|title| format!(" titled \"{}\"", clip(&quote(&title, echoes), 100)));
+    let saying = || page::words(html).map(|words| format!(" that says \"{}\"", clip(&quote(&words, echoes), 300)));
+    titled.or_else(saying).unwrap_or_default()
 }
 
 /// An upstream's own words, without any secret that they echo, on one line and bounded.

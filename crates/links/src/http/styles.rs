@@ -3,6 +3,8 @@
 //! A delimiter within a value is escaped. Where the style leaves no way to tell the two apart, the
 //! value is refused, since it would arrive as several.
 
+use std::borrow::Cow;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reach_core::json::plain;
 use reach_openapi::{Layout, Style};
@@ -72,6 +74,7 @@ pub(super) fn pairs(
     layout: Layout,
     escape: Escape,
 ) -> Result<Vec<(String, String)>, Unwritable> {
+    let value = &*with_inner_lists_joined(value, &layout.inner_delimiters)?;
     let whole = |value: &Value| escaped(&text_of(value), layout, escape);
     match value {
         _ if layout.style == Style::DeepObject => {
@@ -93,6 +96,7 @@ pub(super) fn pairs(
 
 /// `value` as one text, with the style's delimiter between its items.
 pub(super) fn joined(value: &Value, layout: Layout, escape: Escape) -> Result<String, Unwritable> {
+    let value = &*with_inner_lists_joined(value, &layout.inner_delimiters)?;
     let delimiter = match layout.style {
         Style::Json => return Ok(escaped(&value.to_string(), layout, escape)),
         _ if is_scalar(value) => return Ok(escaped(&text_of(value), layout, escape)),
@@ -102,10 +106,7 @@ pub(super) fn joined(value: &Value, layout: Layout, escape: Escape) -> Result<St
     // Only a comma has an escaped form that differs from the delimiter's own.
     let is_distinct = delimiter == ',' && escape == Escape::Percent;
     let item = |text: &str| match text.contains(delimiter) && !is_distinct {
-        true => Err(Unwritable::new(
-            format!("an item holds {delimiter:?}, which separates the items"),
-            format!("items without {delimiter:?}"),
-        )),
+        true => Err(holds_delimiter(delimiter)),
         false => Ok(escaped(text, Layout { allow_reserved: false, ..layout }, escape)),
     };
     let text = join(value, delimiter, layout.explode, &item)?;
@@ -114,6 +115,27 @@ pub(super) fn joined(value: &Value, layout: Layout, escape: Escape) -> Result<St
     } else {
         text.replace(delimiter, &encode(&delimiter.to_string()))
     })
+}
+
+/// `value` with each list within it as one text, as far as there are `delimiters` for them.
+fn with_inner_lists_joined<'a>(value: &'a Value, delimiters: &[Option<char>]) -> Result<Cow<'a, Value>, Unwritable> {
+    let (Value::Array(lists), [Some(delimiter), deeper @ ..]) = (value, delimiters) else {
+        return Ok(Cow::Borrowed(value));
+    };
+    let item =
+        |text: &str| if text.contains(*delimiter) { Err(holds_delimiter(*delimiter)) } else { Ok(text.to_owned()) };
+    let as_text = |list: &Value| match list {
+        Value::Array(_) => join(&*with_inner_lists_joined(list, deeper)?, *delimiter, false, &item).map(Value::from),
+        other => Ok(other.clone()),
+    };
+    lists.iter().map(as_text).collect::<Result<_, _>>().map(Cow::Owned)
+}
+
+fn holds_delimiter(delimiter: char) -> Unwritable {
+    Unwritable::new(
+        format!("an item holds {delimiter:?}, which separates the items"),
+        format!("items without {delimiter:?}"),
+    )
 }
 
 fn join(

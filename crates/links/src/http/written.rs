@@ -7,7 +7,7 @@ use reach_catalog::{Definition, Fields, Receptor, ReceptorType, Setting};
 use reach_core::text::nearest;
 use reach_core::{Schema, names};
 use reach_openapi::{
-    Body, Encoding, Field, Layout, Parameter, Place, Route, Source, Template, file_schema, is_reserved_header,
+    Body, Encoding, Layout, Parameter, Place, Route, Source, Template, file_schema, is_reserved_header, with_files,
 };
 use reqwest::Method;
 use reqwest::header::HeaderName;
@@ -144,9 +144,14 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
     let mut files = BTreeMap::new();
     for name in &in_body {
         let property = &mut schema.root["properties"][offered(name)];
-        if encoding == Encoding::Binary || (encoding == Encoding::Multipart && property["format"] == "binary") {
+        if encoding == Encoding::Binary {
             *property = file_schema();
-            files.insert((*name).clone(), Field { is_file: true, ..Field::default() });
+        } else if encoding == Encoding::Multipart && whole_body_name.is_some() {
+            with_files(property, &Value::Null, &mut files, &schema.definitions);
+        } else if encoding == Encoding::Multipart {
+            let mut alone = json!({ "properties": { *name: property } });
+            with_files(&mut alone, &Value::Null, &mut files, &schema.definitions);
+            *property = alone["properties"][name].take();
         }
     }
     let body = (!in_body.is_empty() || takes_others).then_some(Body {

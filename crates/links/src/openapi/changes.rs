@@ -1,14 +1,16 @@
 //! Tells which operations differ between two versions of a document.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use reach_core::{Definitions, Schema};
-use reach_openapi::{Api, Operation};
+use reach_openapi::{Api, Credential, Operation, Scheme};
 
 /// Two versions of one document.
 pub(super) struct Versions<'a> {
     old: HashMap<String, &'a Operation>,
     changed_definitions: HashSet<&'a str>,
+    /// The document's server in the old version and in the new one.
+    servers: [Option<&'a str>; 2],
 }
 
 impl<'a> Versions<'a> {
@@ -25,6 +27,7 @@ impl<'a> Versions<'a> {
                 .zip(definitions(new))
                 .map(|(old, new)| changed(old, new))
                 .unwrap_or_default(),
+            servers: [old.and_then(|old| old.server.as_deref()), new.server.as_deref()],
         }
     }
 
@@ -36,11 +39,40 @@ impl<'a> Versions<'a> {
     pub(super) fn differs(&self, old_route: &str, new: &Operation) -> bool {
         self.old.get(old_route).is_some_and(|old| {
             old.description != new.description
+                || !self.outdated_settings(old_route, new).is_empty()
                 || old.template != new.template
                 || old.schema.root != new.schema.root
                 || Schema::references(&new.schema.root).iter().any(|name| self.changed_definitions.contains(name))
         })
     }
+
+    /// Each change to where `new` is found or to the credentials that it asks for. The receptor file follows neither by itself.
+    pub(super) fn outdated_settings(&self, old_route: &str, new: &Operation) -> Vec<String> {
+        let Some(old) = self.old.get(old_route) else { return Vec::new() };
+        let server = |operation: &Operation, shared: Option<&str>| {
+            operation.server.as_deref().or(shared).map_or("none", |server| server.trim_end_matches('/')).to_owned()
+        };
+        let settings = [
+            ("base_url", "server", server(old, self.servers[0]), server(new, self.servers[1])),
+            ("auth", "security", in_words(&old.security), in_words(&new.security)),
+        ];
+        let changed = settings.into_iter().filter(|(_, _, before, after)| before != after);
+        changed
+            .map(|(key, what, before, after)| format!("`{key}`: the {what} changed from {before} to {after}"))
+            .collect()
+    }
+}
+
+/// The same for any order of the alternatives.
+fn in_words(security: &[Vec<Scheme>]) -> String {
+    let scheme = |Scheme { name, credential }: &Scheme| match credential {
+        Credential::Bearer => format!("{name} (bearer)"),
+        Credential::Basic => format!("{name} (basic)"),
+        Credential::ApiKey(place, key) => format!("{name} ({} {key})", place.as_str()),
+    };
+    let sorted = |words: BTreeSet<String>, between| Vec::from_iter(words).join(between);
+    let alternatives = security.iter().map(|together| sorted(together.iter().map(scheme).collect(), " and "));
+    if security.is_empty() { "none".to_owned() } else { sorted(alternatives.collect(), " or ") }
 }
 
 /// The definitions that differ, or that lead to one that does.

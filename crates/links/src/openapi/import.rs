@@ -1,6 +1,6 @@
 //! `reach init --source openapi`: keeps a document in the project, and lists its operations in a receptor file.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -59,8 +59,10 @@ pub struct Summary {
     pub is_first: bool,
     /// The ids of the operations that were added, with their levels.
     pub added: Vec<(String, Level)>,
-    /// The ids of those whose route, arguments or description changed.
+    /// The ids of those whose route, arguments, description, server or security changed.
     pub changed: Vec<String>,
+    /// Each change of a server or of security, with the ids that it concerns. `base_url` and `auth` stay as they are.
+    pub outdated: BTreeMap<String, Vec<String>>,
     /// The ids of those that the document no longer has.
     pub removed: Vec<String>,
     /// The operations that cannot work.
@@ -116,6 +118,7 @@ impl Import {
             file: path.clone(),
             added: Vec::new(),
             changed: Vec::new(),
+            outdated: BTreeMap::new(),
             removed: Vec::new(),
             skipped: Vec::new(),
             notes: fetched.faults.into_iter().chain(api.notes.iter().cloned()).collect(),
@@ -307,6 +310,9 @@ fn follow_listed(
                     file.move_operation(index, &route);
                 }
                 summary.changed.extend(versions.differs(&old_route, by_route[&route]).then(|| id.to_owned()));
+                for change in versions.outdated_settings(&old_route, by_route[&route]) {
+                    summary.outdated.entry(change).or_default().push(id.to_owned());
+                }
                 routes.insert(route);
             }
             None => summary.removed.extend(versions.had(&old_route).then(|| id.to_owned())),
