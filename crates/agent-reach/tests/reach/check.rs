@@ -92,6 +92,15 @@ fn settings_that_contradict_each_other_are_errors() {
         ("receptors/api.yaml", "id: refund", "id: refund, result: { from: '$[' }", "no JSONPath"),
         ("receptors/api.yaml", "required: [amount]", "required: [amont]", "`amont` is required, but"),
         ("receptors/api.yaml", "text: {}", "text: { $ref: 'http://127.0.0.1/s.json' }", "`$ref` must be"),
+        (
+            "receptors/api.yaml",
+            "text: {}",
+            "text: { required: true }",
+            "write `required: [text]` beside the `properties`",
+        ),
+        ("receptors/api.yaml", "properties: { text: {} }", "id: { type: string }", "put it under `properties`"),
+        ("receptors/api.yaml", "properties: { text: {} }", "title: { type: string }", "put it under `properties`"),
+        ("receptors/api.yaml", "properties: { text", "propertes: { text", "the nearest valid key is `properties`"),
         ("receptors/api.yaml", "text: {}", "text: { pattern: '(' }", "("),
         (
             "receptors/api.yaml",
@@ -104,6 +113,25 @@ fn settings_that_contradict_each_other_are_errors() {
         let project = Project::with_receptor(SHOP);
         project.edit(file, from, to);
         assert_says(project.run(&["check"]).failure(), cause);
+    }
+}
+
+#[test]
+fn a_duplicate_receptor_id_names_the_other_file() {
+    let project = Project::with_receptor(SHOP);
+    project.write("receptors/copy.yml", project.read("receptors/api.yaml"));
+    assert_says(project.run(&["check"]).failure(), "already has the id `api`: receptors/api.yaml:1");
+}
+
+#[test]
+fn publishing_returns_that_do_not_exist_is_a_warning() {
+    let shop = SHOP.replace("id: get,", "id: get, returns: { type: object },");
+    for (keys, named) in [
+        (shop.replace("id: note,", "id: note, publish_returns: true,"), "`note`\n"),
+        (format!("publish_returns: true{shop}"), "`note`, `refund`\n"),
+    ] {
+        let report = Project::with_receptor(&keys).run(&["check"]).ok().stdout;
+        assert_says(report, &format!("`publish_returns` has no effect without `returns`; add that to {named}"));
     }
 }
 

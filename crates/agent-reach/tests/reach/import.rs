@@ -2,12 +2,12 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn reference(name: &str) -> Value {
+pub(crate) fn reference(name: &str) -> Value {
     json!({ "$ref": format!("#/components/schemas/{name}") })
 }
 
 /// A document whose one operation, `save`, has the argument `v`.
-fn taking(schema: Value, schemas: Value) -> Value {
+pub(crate) fn taking(schema: Value, schemas: Value) -> Value {
     let save = json!({ "operationId": "save", "requestBody": json_body(json!({ "properties": { "v": schema } })) });
     document(
         json!({ "/a": { "post": save }, "/b": { "get": { "operationId": "other" } } }),
@@ -47,6 +47,12 @@ fn schemas_accept_and_refuse_what_their_authors_meant() {
         (json!({ "type": "array", "enum": ["a", "b"] }), json!(["a", "b"]), json!(["c"])),
         (json!({ "properties": { "n": { "type": "integer", "required": true } } }), json!({ "n": 1 }), json!({})),
         (json!({ "type": "string", "pattern": "/^[a-z]+$/" }), json!("abc"), json!("ABC1")),
+        (json!({ "type": "string", "pattern": "/^[a-z]+$/i" }), json!("aBc"), json!("ABC1")),
+        (json!({ "type": "string", "pattern": "/[0-9]{3}/g" }), json!("123"), json!("12")),
+        (json!({ "type": "string", "pattern": "/users/.+/" }), json!("/users/7/"), json!("users/7")),
+        (json!({ "type": "integer", "enum": ["1", 2, "auto"] }), json!("auto"), json!(3)),
+        (json!({ "type": "integer", "enum": ["low", "high"] }), json!("low"), json!("middle")),
+        (json!({ "type": "integer", "enum": ["0 = Off", "1 = On"] }), json!(1), json!(1.5)),
         (json!({ "type": "string", "pattern": "^(?!x)" }), json!("abc"), json!("xyz")),
         (json!({ "type": "string", "pattern": "([", "maxLength": 3 }), json!("abc"), json!("abcd")),
         (json!({ "type": "string", "format": "uuid" }), json!("123e4567-e89b-12d3-a456-426614174000"), json!("123")),

@@ -117,6 +117,26 @@ fn importing_again_keeps_edits_and_reports_what_changed() {
 }
 
 #[test]
+fn importing_again_reports_changed_servers_and_security() {
+    let (project, mut next) = (Project::new(), pets());
+    project.import(&next, &[]).ok();
+    let file = project.read("receptors/api.yaml");
+    next["components"]["securitySchemes"] = json!({ "key": { "type": "apiKey", "in": "header", "name": "X-Key" } });
+    next["paths"]["/stores"]["get"]["security"] = json!([{ "key": [] }]);
+    let change = "`auth`: the security changed from none to key (header X-Key)";
+    assert_has(
+        &project.import(&next, &["--json"]).json(),
+        json!({ "changed": ["stores"], "outdated": [{ "change": change, "operations": ["stores"] }] }),
+    );
+    next["servers"][0]["url"] = json!("https://pets.example.com/v2");
+    assert_says(
+        project.import(&next, &[]).ok().stdout,
+        "`base_url`: the server changed from https://pets.example.com/v1 to https://pets.example.com/v2, for list, add",
+    );
+    assert_eq!(project.read("receptors/api.yaml"), file);
+}
+
+#[test]
 fn a_receptor_without_a_list_offers_everything_until_an_import_adds_to_it() {
     let project = Project::new();
     project.write("pets.json", pets().to_string());

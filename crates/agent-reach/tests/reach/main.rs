@@ -4,11 +4,16 @@
 
 mod approvals;
 mod architecture;
+mod argument_rules;
 mod arguments;
 mod audit;
+mod bodies;
 mod chains;
 mod check;
+mod check;
 mod credentials;
+mod credentials;
+mod discriminators;
 mod doors;
 mod elicitation;
 mod formats;
@@ -20,6 +25,7 @@ mod mcp;
 mod network;
 mod pauses;
 mod properties;
+mod references;
 mod reload;
 mod rest;
 mod results;

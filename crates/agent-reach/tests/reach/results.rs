@@ -1,6 +1,7 @@
-use std::io::Write;
+use std::io::Read;
 
-use flate2::write::GzEncoder;
+use flate2::Compression;
+use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -13,8 +14,6 @@ fn read(gateway: &Gateway) -> Value {
 fn replies_of_every_kind_become_data() {
     let project = Project::with_receptor(SHOP);
     let gateway = project.serve();
-    let mut zipped = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    zipped.write_all(b"[1]").unwrap();
     let cases = [
         (Answer::typed(200, "text/plain; charset=GBK", *b"\xb6\xa9\xb5\xa5"), json!({ "data": "订单" })),
         (Answer::typed(200, "application/json;charset=\"ISO-8859-1\"", *b"[\"caf\xe9\"]"), json!({ "data": ["café"] })),
@@ -27,9 +26,15 @@ fn replies_of_every_kind_become_data() {
         (Answer::typed(200, "text/html", "OK"), json!({ "data": "OK" })),
         (Answer::typed(200, "text/plain", "007"), json!({ "data": "007" })),
         (Answer::typed(200, "application/xml", "<a/>"), json!({ "data": "<a/>" })),
+        (Answer::typed(200, "text/plain ; charset=gbk;", *b"\xb6\xa9\xb5\xa5"), json!({ "data": "订单" })),
         (
-            Answer::typed(200, "application/json", zipped.finish().unwrap()).with("content-encoding", "gzip"),
-            json!({ "data": [1] }),
+            Answer::typed(200, "application/xml", *b"<?xml version='1.0' encoding='GBK'?><a>\xb6\xa9</a>"),
+            json!({ "data": "<?xml version='1.0' encoding='GBK'?><a>订</a>" }),
+        ),
+        (Answer::typed(200, "application/json", *b"[\"a\xff\"]"), json!({ "data": ["a\u{fffd}"] })),
+        (
+            Answer::typed(200, "application/json", r#"["\ud83d", "\ud83d\ude00\uDE00", "\\ud83d"]"#),
+            json!({ "data": ["\u{fffd}", "😀\u{fffd}", "\\ud83d"] }),
         ),
         (Answer::typed(200, "application/pdf", "%PDF"), json!({ "data": "JVBERg==", "media_type": "application/pdf" })),
         (Answer::typed(200, "text/plain", [0xff]), json!({ "data": "/w==", "media_type": "text/plain" })),
@@ -50,6 +55,38 @@ fn replies_of_every_kind_become_data() {
         &gateway.post(AGENT, "/mcp", &call).1["result"]["content"],
         json!([{ "type": "resource", "resource": { "blob": "JVBERg==", "mimeType": "application/pdf" } }]),
     );
+}
+
+#[test]
+fn a_compressed_reply_is_read_within_the_limit() {
+    let project = Project::with_receptor(SHOP).with_settings("limits: { reply: 1 KiB }\n");
+    let gateway = project.serve();
+    let long = json!(["a".repeat(2000)]).to_string();
+    for (text, expected) in [("[1]", json!({ "data": [1] })), (&long, json!({ "error": { "code": "TOO_LARGE" } }))] {
+        let (text, level) = (text.as_bytes(), Compression::fast());
+        let encoders: [(_, &mut dyn Read); 4] = [
+            ("gzip", &mut GzEncoder::new(text, level)),
+            ("x-gzip", &mut GzEncoder::new(text, level)),
+            ("deflate", &mut ZlibEncoder::new(text, level)),
+            ("deflate", &mut DeflateEncoder::new(text, level)),
+        ];
+        for (coding, encoder) in encoders {
+            let mut bytes = Vec::new();
+            encoder.read_to_end(&mut bytes).unwrap();
+            project.upstream.answer(Answer::typed(200, "application/json", bytes).with("content-encoding", coding));
+            assert_has(&read(&gateway), expected.clone());
+        }
+    }
+    project.upstream.answer(Answer::json(200, json!([1])).with("content-encoding", "x-gzip"));
+    assert_eq!(read(&gateway)["error"]["code"], "UPSTREAM_ERROR");
+}
+
+#[test]
+fn an_error_page_without_a_title_keeps_its_words() {
+    let project = Project::with_receptor(SHOP);
+    let page = "<html><style>p {}</style><script>if (a < b) go()</script><h1>Refused</h1><p>Stock &lt; 1</p></html>";
+    project.upstream.answer(Answer::typed(400, "text/html", page));
+    assert_says(read(&project.serve())["error"]["message"].as_str().unwrap(), "that says \"Refused Stock < 1\"");
 }
 
 #[test]

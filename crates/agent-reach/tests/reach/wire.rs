@@ -11,7 +11,7 @@ fn pairs(text: &str) -> Value {
 }
 
 /// Each part's header lines and content.
-fn parts(seen: &Seen) -> Vec<(String, Vec<u8>)> {
+pub(crate) fn parts(seen: &Seen) -> Vec<(String, Vec<u8>)> {
     let boundary = format!("--{}", seen.headers["content-type"].split_once("boundary=").unwrap().1);
     let body: String = seen.body.iter().copied().map(char::from).collect();
     let parts = body.split(&boundary).filter_map(|part| part.strip_suffix("\r\n")?.split_once("\r\n\r\n"));
