@@ -24,7 +24,8 @@ use crate::reload::Reloader;
 use crate::signals;
 use shop::Shop;
 
-const REFUND_POLICY: &str = r#"    lookups:
+const REFUND_POLICY: &str = r#"    identity: [order_id]
+    lookups:
       order: { tool: shop__get_order, arguments: { order_id: args.order_id } }
     summary: "Refund {args.amount} for order {args.order_id} ({lookups.order.item}, paid {lookups.order.total})."
     rules:

@@ -54,7 +54,7 @@ enum Command {
     Tools(tools::Args),
     /// Call one tool
     Call(Box<call::Args>),
-    /// List, show and decide the calls that wait for a person
+    /// List, show, decide and settle the calls that wait for a person
     Approvals(approvals::Args),
     /// Make, list, rotate and revoke callers' keys
     Key(key::Args),

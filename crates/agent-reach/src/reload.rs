@@ -76,7 +76,7 @@ impl<'a> Reloader<'a> {
         let mut catalog = sound(loaded, Warnings::Show)?;
         self.keep_listener(&mut catalog.settings, &engine.catalog().settings);
         let tools = catalog.tools().len();
-        engine.reload(catalog);
+        engine.reload(catalog).await;
         tracing::info!("reloaded the settings; tools: {tools}");
         Ok(())
     }

@@ -105,6 +105,16 @@ impl Patterns {
         Self(items.iter().filter_map(|item| Some(pattern(item.text()?, item, tool_names))).collect())
     }
 
+    /// The holders of tokens, whose names have a `/`, are not listed anywhere.
+    pub(crate) fn of_callers(items: &[Setting<'_>], callers: &[Arc<Caller>]) -> Self {
+        let read = |item: &Setting<'_>| {
+            let (text, pattern) = (item.text()?, WildMatch::new(item.text()?));
+            let is_known = text.contains(['/', '*']) || callers.iter().any(|caller| pattern.matches(&caller.name));
+            if is_known { Some(pattern) } else { item.error(format!("there is no agent or person `{text}`")) }
+        };
+        Self(items.iter().filter_map(read).collect())
+    }
+
     pub(crate) fn add(&mut self, other: &Self) {
         self.0.extend_from_slice(&other.0);
     }
@@ -161,7 +171,7 @@ fn read_role(entry: Setting<'_>, tool_names: &[String]) -> Role {
     let Some(fields) = entry.fields() else { return Role { name, ..Role::default() } };
     let [allow, deny, approve] = ["allow", "deny", "approve"].map(|key| Patterns::read(&fields.list(key), tool_names));
     let of_tools = |entry: &Setting<'_>| {
-        let names = entry.list().iter().filter_map(Setting::text).map(str::to_owned).collect();
+        let names = entry.list().iter().filter_map(Setting::field_name).collect();
         (Patterns(vec![pattern(entry.name(), entry, tool_names)]), FieldNames(names))
     };
     let [hide, mask] = ["hide", "mask"].map(|key| fields.entries(key).iter().map(of_tools).collect());

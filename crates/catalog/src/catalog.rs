@@ -7,17 +7,19 @@ use std::{fs, io};
 
 use reach_core::FieldNames;
 
-use crate::callers::{Roles, read_callers, read_roles};
+use crate::callers::{read_callers, read_roles};
 use crate::chains::Chains;
+use crate::cross_check::cross_check;
 use crate::issuers::read_issuers;
 use crate::node::Node;
 use crate::problem::Report;
+use crate::quotas::read_quotas;
 use crate::receptor::Compiler;
 use crate::scenes::read_scenes;
 use crate::secret::Secrets;
 use crate::{
-    Caller, Case, Fields, Issuer, Limits, Patterns, Problem, ReceptorType, Setting, Settings, Severity, StoredSecrets,
-    Tool, document, safeguards,
+    Budget, Caller, Case, Fields, Issuer, Limits, Patterns, Problem, RateLimit, ReceptorType, Setting, Settings,
+    Severity, StoredSecrets, Tool, document, safeguards,
 };
 
 const RECEPTORS: &str = "receptors";
@@ -31,7 +33,10 @@ pub struct Catalog {
     pub issuers: Vec<Issuer>,
     /// The fields that any tool marks as sensitive, for calls of a tool that does not exist.
     pub sensitive: FieldNames,
-    roles: Roles,
+    /// How fast calls may come.
+    pub rate_limits: Vec<RateLimit>,
+    /// What they may cost.
+    pub budgets: Vec<Budget>,
     scenes: BTreeMap<String, Patterns>,
     callers: Vec<Arc<Caller>>,
     callers_by_key: HashMap<String, Arc<Caller>>,
@@ -70,10 +75,11 @@ impl Catalog {
         let roles = read_roles(&root, &names);
         let (callers, issuers, scenes) =
             (read_callers(&root, &roles, &secrets), read_issuers(&root, &roles), read_scenes(&root, &names));
+        let (rate_limits, budgets) = read_quotas(&root, &names, &callers);
         safeguards::add_project_rules(&root, &chains, &names, &mut tools);
         root.finish();
         problems.splice(..0, report.take());
-        problems.extend(safeguards::cross_check(&tools, &roles.values().cloned().collect::<Vec<_>>()));
+        problems.extend(cross_check(&tools, &roles, &callers, &issuers));
 
         let sound = problems.iter().all(|problem| problem.severity == Severity::Warning);
         let sensitive: std::collections::BTreeSet<&String> =
@@ -83,7 +89,8 @@ impl Catalog {
             settings,
             issuers,
             sensitive,
-            roles,
+            rate_limits,
+            budgets,
             scenes,
             callers_by_key: callers
                 .iter()
@@ -163,8 +170,8 @@ impl Catalog {
     /// its holder has what is left of the `roles` that it gave.
     pub fn recall(&self, name: &str, roles: &[String]) -> Option<Arc<Caller>> {
         let Some((issuer, _)) = name.split_once('/') else { return self.caller(name).cloned() };
-        let kind = self.issuers.iter().find(|known| known.name == issuer)?.kind;
-        let roles = roles.iter().filter_map(|role| self.roles.get(role).cloned()).collect();
+        let issuer = self.issuers.iter().find(|known| known.name == issuer)?;
+        let (kind, roles) = (issuer.kind, roles.iter().filter_map(|role| issuer.role(role)).collect());
         Some(Arc::new(Caller { roles, may_name_users: true, ..Caller::without_rights(name.to_owned(), kind) }))
     }
 }

@@ -68,12 +68,21 @@ pub(crate) fn read_tls(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str)
 
 pub(crate) fn read_webhook(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str) -> Option<Webhook> {
     let fields = setting.fields()?;
-    let (url, source) = (fields.require("url").and_then(|url| url.url()), fields.require("secret"));
+    let (url, source) = (fields.require("url"), fields.require("secret"));
     fields.finish();
-    let secret = secrets
-        .optional(source?, owner)?
-        .inspect_err(|why| setting.warn(format!("this webhook is not sent: {why}")))
-        .ok()?;
+    let named = |source| {
+        secrets
+            .optional(source, owner)?
+            .inspect_err(|why| setting.warn(format!("this webhook is not sent: {why}")))
+            .ok()
+    };
+    let url = url.and_then(|url| match url.is_map() {
+        true => {
+            Url::parse(named(url)?.expose_secret()).ok().or_else(|| url.error("the secret that `url` names is no URL"))
+        }
+        false => url.url(),
+    });
+    let secret = named(source?)?;
     let key = match secret.expose_secret().strip_prefix("whsec_") {
         Some(encoded) => BASE64_STANDARD
             .decode(encoded)

@@ -10,8 +10,24 @@ use reach_core::text::{clip, nearest, one_line};
 use serde_json::Value;
 
 use crate::Setting;
+use crate::mentions::Mentions;
 
 const VARIABLES: [&str; 6] = ["args", "caller", "user", "tool", "time", "lookups"];
+
+/// The variables whose members are always the same.
+const MEMBERS: [(&str, &[&str]); 4] = [
+    ("caller", &["name", "roles"]),
+    ("user", &["id", "attributes"]),
+    ("time", &["date", "weekday", "hour", "minute"]),
+    ("call", &["id"]),
+];
+
+static LIBRARY: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut library = Env::stdlib();
+    // It could only fail by clashing with the standard library.
+    _ = library.add_extension(cel::extensions::strings);
+    Arc::new(library)
+});
 
 /// Keeps a model's text from pushing the rest of a sentence out of sight.
 const INSERTED_LENGTH: usize = 200;
@@ -21,6 +37,7 @@ const INSERTED_LENGTH: usize = 200;
 pub struct Expression {
     source: String,
     program: Program,
+    mentions: Mentions,
 }
 
 /// The values of the variables.
@@ -33,7 +50,6 @@ pub struct Sentence(Vec<(String, Option<Expression>)>);
 impl Scope {
     /// A scope with each member of the object `variables`.
     pub fn new(variables: &Value) -> Self {
-        static LIBRARY: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
         let mut context = Context::with_env(LIBRARY.clone());
         variables
             .as_object()
@@ -46,7 +62,12 @@ impl Scope {
 
 impl Expression {
     pub(crate) fn read(setting: Setting<'_>) -> Option<Self> {
-        Self::compile(setting.text()?, setting)
+        Self::read_with(setting, &[])
+    }
+
+    /// An expression that may also use the variables `more`.
+    pub(crate) fn read_with(setting: Setting<'_>, more: &[&str]) -> Option<Self> {
+        Self::compile(setting.text()?, setting, more)
     }
 
     /// The value. An error is not passed on in detail, since it may quote what the caller must not see.
@@ -65,21 +86,23 @@ impl Expression {
 
     /// Each `name` that is written as `variable.name`.
     pub fn members_of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a str> {
-        let is_part = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.';
-        let outside_quotes = self.source.split(['\'', '"']).step_by(2);
-        let paths = outside_quotes.flat_map(move |code| code.split_inclusive(move |c| !is_part(c)));
-        let members = paths
-            .filter_map(move |path| path.strip_prefix(variable)?.strip_prefix('.'))
-            .filter(|rest| rest.contains('.') || !rest.ends_with('('));
-        members.filter_map(move |rest| rest.split(move |c| c == '.' || !is_part(c)).next())
+        self.mentions
+            .members
+            .iter()
+            .filter(move |member| member.variable == variable)
+            .map(|member| member.name.as_str())
     }
 
-    /// Whether it tests with `has` that `variable.name` exists.
+    /// Whether it tests that `variable.name` exists.
     pub(crate) fn asks_for(&self, variable: &str, name: &str) -> bool {
-        self.source.split_whitespace().collect::<String>().contains(&format!("has({variable}.{name})"))
+        self.mentions.members.iter().any(|member| member.is_test && member.variable == variable && member.name == name)
     }
 
-    fn compile(source: &str, place: Setting<'_>) -> Option<Self> {
+    pub(crate) fn roles_named(&self) -> impl Iterator<Item = &str> {
+        self.mentions.roles.iter().map(String::as_str)
+    }
+
+    fn compile(source: &str, place: Setting<'_>, more: &[&str]) -> Option<Self> {
         let program = match catch_unwind(|| Program::compile(source)) {
             Ok(Ok(program)) => program,
             Ok(Err(faults)) => {
@@ -90,18 +113,23 @@ impl Expression {
             }
             Err(_) => return place.error(format!("`{source}` is no CEL expression")),
         };
-        let bare: String = source.split_whitespace().collect();
-        let is_known = |name: &&str| {
-            VARIABLES.contains(name) || name.starts_with('@') || bare.contains(&format!("({name},")) || is_type(name)
-        };
-        let unknown = program.references().variables().into_iter().find(|name| !is_known(name)).map(str::to_owned);
-        match unknown {
-            Some(name) => place.error(format!(
+        let mentions = Mentions::of(program.expression());
+        let variables = || VARIABLES.iter().chain(more).copied();
+        if let Some(name) =
+            mentions.variables.iter().find(|name| !is_type(name) && variables().all(|known| known != *name))
+        {
+            return place.error(format!(
                 "there is no variable `{name}`; the nearest is `{}`",
-                nearest(&name, VARIABLES).unwrap_or_default()
-            )),
-            None => Some(Self { source: source.to_owned(), program }),
+                nearest(name, variables()).unwrap_or_default()
+            ));
         }
+        let expression = Self { source: source.to_owned(), program, mentions };
+        for (variable, known) in MEMBERS {
+            if let Some(name) = expression.members_of(variable).find(|name| !known.contains(name)) {
+                return place.error(format!("there is no `{variable}.{name}`; `{variable}` has {}", known.join(", ")));
+            }
+        }
+        Some(expression)
     }
 }
 
@@ -112,7 +140,7 @@ impl Sentence {
             let (source, after) = after
                 .split_once('}')
                 .or_else(|| setting.error(format!("a `{{` in `{}` is never closed", setting.name())))?;
-            pieces.push((literal.to_owned(), Some(Expression::compile(source, setting)?)));
+            pieces.push((literal.to_owned(), Some(Expression::compile(source, setting, &[])?)));
             rest = after;
         }
         pieces.push((rest.to_owned(), None));

@@ -34,6 +34,12 @@ pub struct Issuer {
 }
 
 impl Issuer {
+    /// The role called `name`, if one of this issuer's tokens can still give it.
+    pub(crate) fn role(&self, name: &str) -> Option<Arc<Role>> {
+        let claimable = self.grants.iter().filter(|_| self.roles_claim.is_some()).map(|(_, role)| role);
+        self.roles.iter().chain(claimable).find(|role| role.name == name).cloned()
+    }
+
     /// The caller that verified `claims` stand for, unless they name no user.
     pub fn caller(&self, claims: &Value) -> Option<Caller> {
         let text = |name: &str| {

@@ -1,5 +1,6 @@
 //! An operation's `result`: which parts of a reply are kept, and under which names.
 
+use reach_core::FieldNames;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
@@ -17,6 +18,8 @@ struct Pick {
     path: JsonPath,
     /// Whether the path can match several values, and so always gives a list.
     plural: bool,
+    /// The names along the path.
+    names: Vec<String>,
 }
 
 impl Projection {
@@ -43,6 +46,15 @@ impl Projection {
         }
     }
 
+    /// `names`, and what those fields of a reply are called in the result.
+    pub fn follow(&self, names: FieldNames) -> FieldNames {
+        let from = self.from.as_ref().map_or(&[][..], |from| &from.names);
+        let mut moves: Vec<_> =
+            self.fields.iter().map(|(name, pick)| ([from, &pick.names].concat().join("."), name.clone())).collect();
+        moves.extend(self.fields.is_empty().then(|| (from.join("."), String::new())));
+        names.moved(&moves)
+    }
+
     fn fields_of(&self, item: &Value) -> Option<Value> {
         let found = self.fields.iter().filter_map(|(name, pick)| Some((name.clone(), pick.find(item)?)));
         Some(found.collect::<serde_json::Map<_, _>>()).filter(|found| !found.is_empty()).map(Value::Object)
@@ -53,7 +65,17 @@ impl Pick {
     fn read(setting: Setting<'_>) -> Option<Self> {
         let (path, text) = (setting.json_path()?, setting.text()?);
         let outside_quotes: String = text.split(['\'', '"']).step_by(2).collect();
-        Some(Self { path, plural: outside_quotes.contains(['*', '?', ':', ',']) || outside_quotes.contains("..") })
+        let named = text.replace("['", ".").replace("']", "");
+        let names = named
+            .split('[')
+            .map(|piece| piece.rsplit(']').next().unwrap_or_default())
+            .flat_map(|piece| piece.split('.'));
+        let names = names.filter(|name| !["", "$", "*"].contains(name)).map(str::to_owned).collect();
+        Some(Self {
+            path,
+            names,
+            plural: outside_quotes.contains(['*', '?', ':', ',']) || outside_quotes.contains(".."),
+        })
     }
 
     fn find(&self, value: &Value) -> Option<Value> {

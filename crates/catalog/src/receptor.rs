@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use reach_arguments::{Contract, Origin, Validator};
 use reach_core::text::clip;
@@ -14,13 +13,12 @@ use crate::argument_rules::{apply_rules, read_rule};
 use crate::chains::Chains;
 use crate::connections::read_network;
 use crate::problem::Place;
+use crate::quotas::{COST_UNIT, read_cost};
 use crate::secret::Secrets;
-use crate::{Fields, Level, Limits, Projection, Returns, Safeguards, Secret, Setting, Settings, Tool};
-
-const TIMEOUTS: [(&str, Duration); 3] =
-    [("fast", Duration::from_secs(3)), ("medium", DEFAULT_TIMEOUT), ("slow", Duration::from_secs(60))];
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
+use crate::{
+    Fields, Level, Limits, Lookup, Projection, Repeats, Resilience, Returns, Safeguards, Secret, Setting, Settings,
+    Tool,
+};
 
 /// One value of a receptor's `type`.
 pub trait ReceptorType {
@@ -111,7 +109,9 @@ struct Policy {
     level: Option<Level>,
     write: Option<bool>,
     idempotent: Option<bool>,
-    timeout: Option<Duration>,
+    deduplicate: Option<bool>,
+    cost: Option<i64>,
+    resilience: Resilience,
     publish_returns: Option<bool>,
 }
 
@@ -125,7 +125,9 @@ impl Policy {
                 .and_then(|effect| effect.choice(&[("read", false), ("write", true)]))
                 .or(self.write),
             idempotent: fields.boolean("idempotent").or(self.idempotent),
-            timeout: fields.get("timeout").and_then(read_timeout).or(self.timeout),
+            deduplicate: fields.boolean("deduplicate").or(self.deduplicate),
+            cost: fields.get("cost").and_then(read_cost).or(self.cost),
+            resilience: self.resilience.overridden_by(fields),
             publish_returns: fields.boolean("publish_returns").or(self.publish_returns),
         }
     }
@@ -250,6 +252,9 @@ impl<'a> Compiler<'a> {
             fields.entries("arguments").into_iter().filter_map(|entry| Some((entry, read_rule(entry)?))).collect();
         let projection = fields.section("result", Projection::read);
         let written_returns = fields.get("returns").and_then(|returns| returns.schema());
+        let properties = definition.as_ref().map(|found| &found.schema.root["properties"]);
+        let repeats = Repeats::read(fields, policy.deduplicate.unwrap_or(true), properties);
+        let fallback = fields.get("fallback").and_then(Lookup::read);
 
         let Definition { reads, schema, imported, renames, returns, link, .. } = definition?;
         let mut contract = Contract::new(schema, renames, if imported { Origin::Imported } else { Origin::Written });
@@ -265,6 +270,9 @@ impl<'a> Compiler<'a> {
             .sensitive
             .0
             .extend(properties.filter(|(_, schema)| schema["format"] == "password").map(|(name, _)| name.clone()));
+        if let Some(projection) = &projection {
+            policy.safeguards.sensitive = projection.follow(std::mem::take(&mut policy.safeguards.sensitive));
+        }
         let published = policy.publish_returns.unwrap_or(false);
         let returns = written_returns.or(returns.filter(|_| published && projection.is_none()));
         if published && enabled && returns.is_none() && fields.get("returns").is_none() {
@@ -280,13 +288,7 @@ impl<'a> Compiler<'a> {
         });
         let level = policy.level.unwrap_or(if reads { Level::Read } else { Level::RequireConfirm });
         let write = policy.write.unwrap_or(level != Level::Read);
-        for key in ["approve", "confirm_by"]
-            .into_iter()
-            .filter_map(|key| fields.get(key))
-            .filter(|_| level != Level::RequireConfirm)
-        {
-            key.error::<()>(format!("`{}` has an effect only at level `require-confirm`", key.name()));
-        }
+        refuse_idle_keys(fields, level, write);
         let tool = Tool {
             safeguards: policy.safeguards,
             name: name?,
@@ -296,7 +298,10 @@ impl<'a> Compiler<'a> {
             level,
             write,
             idempotent: policy.idempotent.unwrap_or(!write),
-            timeout: policy.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            cost: policy.cost.unwrap_or(COST_UNIT),
+            repeats,
+            resilience: policy.resilience,
+            fallback,
             contract,
             projection,
             returns,
@@ -328,6 +333,20 @@ impl<'a> Compiler<'a> {
     }
 }
 
+/// Reports the keys that would have no effect on an operation of this kind.
+fn refuse_idle_keys(fields: &Fields<'_>, level: Level, write: bool) {
+    let groups: [(&[&'static str], bool, &str); 3] = [
+        (&["approve", "confirm_by"], level == Level::RequireConfirm, "at level `require-confirm`"),
+        (&["deduplicate", "identity", "resource", "verify"], write, "on a write"),
+        (&["fallback"], level == Level::Read && !write, "on a read"),
+    ];
+    for (keys, _, place) in groups.into_iter().filter(|(_, applies, _)| !applies) {
+        for key in keys.iter().filter_map(|key| fields.get(key)) {
+            key.error::<()>(format!("`{}` has an effect only {place}", key.name()));
+        }
+    }
+}
+
 fn read_operations(list: Setting<'_>) -> Vec<Operation<'_>> {
     let mut operations = Vec::new();
     for item in list.list() {
@@ -343,14 +362,6 @@ fn read_operations(list: Setting<'_>) -> Vec<Operation<'_>> {
 
 fn nothing_to_publish(operations: &str) -> String {
     format!("`publish_returns` has no effect without `returns`; add that to `{}`", clip(operations, 200))
-}
-
-fn read_timeout(setting: Setting<'_>) -> Option<Duration> {
-    match setting.value().as_str() {
-        Some(word) if word.starts_with(char::is_alphabetic) => setting.choice(&TIMEOUTS),
-        _ if setting.duration()? > MAX_TIMEOUT => setting.must_be("an hour at most"),
-        _ => setting.duration(),
-    }
 }
 
 /// When to use a tool comes first, since clients cut long descriptions at the end.

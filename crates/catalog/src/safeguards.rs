@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use reach_core::FieldNames;
-use reach_core::text::nearest;
+use reach_core::{Arguments, FieldNames};
 
 use crate::chains::Chains;
 use crate::problem::Place;
-use crate::{Chain, Expression, Fields, Level, Patterns, Problem, Role, Sentence, Setting, Severity, Tool};
+use crate::{Chain, Expression, Fields, Patterns, Scope, Sentence, Setting, Tool};
 
 /// The policy of one tool, beyond its level.
 #[derive(Debug, Clone, Default)]
@@ -25,7 +24,7 @@ pub struct Safeguards {
     /// The fields that are masked in the audit log.
     pub sensitive: FieldNames,
     /// Where the operation is described.
-    place: Option<Place>,
+    pub(crate) place: Option<Place>,
 }
 
 /// A condition on a call, and what follows from it.
@@ -37,7 +36,7 @@ pub struct Rule {
     pub when: Expression,
     /// What follows.
     pub effect: Effect,
-    place: Place,
+    pub(crate) place: Place,
 }
 
 /// What follows from a rule.
@@ -60,7 +59,7 @@ pub struct Lookup {
     pub tool: String,
     /// Its arguments.
     pub arguments: Vec<(String, Expression)>,
-    place: Place,
+    pub(crate) place: Place,
 }
 
 impl Safeguards {
@@ -68,8 +67,11 @@ impl Safeguards {
     pub(crate) fn extended_by(&self, fields: &Fields<'_>, chains: &Chains) -> Self {
         let rules = fields.list("rules").into_iter().filter_map(|item| Rule::read(&item.fields()?, chains));
         let lookups = fields.entries("lookups").into_iter().filter_map(Lookup::read).map(Arc::new);
-        let sensitive = fields.list("sensitive").into_iter().filter_map(|name| name.text().map(str::to_owned));
+        let sensitive = fields.list("sensitive").into_iter().filter_map(|name| name.field_name());
         let confirmer = fields.get("confirm_by").and_then(|by| by.choice(&[("approver", false), ("user", true)]));
+        if let (Some(true), Some(chain)) = (confirmer, fields.get("approve")) {
+            chain.error::<()>("a user cannot confirm in place of a chain; choose `approve` or `confirm_by: user`");
+        }
         Self {
             rules: rules.chain(self.rules.iter().cloned()).collect(),
             lookups: lookups.chain(self.lookups.iter().cloned()).collect(),
@@ -116,13 +118,39 @@ impl Rule {
 }
 
 impl Lookup {
-    fn read(entry: Setting<'_>) -> Option<Self> {
+    /// A map with `tool` and `arguments`; or just a tool's name.
+    pub(crate) fn read(entry: Setting<'_>) -> Option<Self> {
+        if !entry.is_map() {
+            return Some(Self {
+                name: entry.name().to_owned(),
+                tool: entry.text()?.to_owned(),
+                arguments: Vec::new(),
+                place: entry.place(),
+            });
+        }
         let fields = entry.fields()?;
-        let argument = |argument: Setting<'_>| Some((argument.name().to_owned(), Expression::read(argument)?));
+        let lookup = Self::of(&fields, &[]);
+        fields.finish();
+        lookup
+    }
+
+    /// The values of its arguments.
+    pub fn arguments_in(&self, scope: &Scope) -> Result<Arguments, String> {
+        self.arguments.iter().map(|(name, value)| Ok((name.clone(), value.evaluate(scope)?))).collect()
+    }
+
+    /// Its arguments may also use the variables `more`.
+    pub(crate) fn of(fields: &Fields<'_>, more: &[&str]) -> Option<Self> {
+        let argument =
+            |argument: Setting<'_>| Some((argument.name().to_owned(), Expression::read_with(argument, more)?));
         let (tool, arguments) =
             (fields.require("tool"), fields.entries("arguments").into_iter().filter_map(argument).collect());
-        fields.finish();
-        Some(Self { name: entry.name().to_owned(), tool: tool?.text()?.to_owned(), arguments, place: entry.place() })
+        Some(Self {
+            name: fields.owner().name().to_owned(),
+            tool: tool?.text()?.to_owned(),
+            arguments,
+            place: fields.owner().place(),
+        })
     }
 }
 
@@ -134,62 +162,5 @@ pub(crate) fn add_project_rules(root: &Fields<'_>, chains: &Chains, tool_names: 
         for tool in tools.iter_mut().filter(|tool| patterns.as_ref().is_none_or(|patterns| patterns.cover(tool))) {
             tool.safeguards.rules.extend(rule.clone());
         }
-    }
-}
-
-/// The faults that show only once every tool and role is known.
-pub(crate) fn cross_check(tools: &[Tool], roles: &[Arc<Role>]) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    for tool in tools {
-        let Safeguards { rules, lookups, summary, chain, place: Some(place), .. } = &tool.safeguards else { continue };
-        for lookup in lookups {
-            if !tools.iter().any(|read| read.name == lookup.tool && read.level == Level::Read && !read.write) {
-                problems.push(lookup.place.problem(
-                    Severity::Error,
-                    format!("a lookup needs an enabled tool at level `read`, and `{}` is none", lookup.tool),
-                ));
-            }
-        }
-        let in_rules = rules.iter().flat_map(|rule| rule.expressions().map(|expression| (expression, &rule.place)));
-        let in_summary = summary.iter().flat_map(|summary| summary.expressions()).map(|expression| (expression, place));
-        in_rules.chain(in_summary).for_each(|(expression, place)| check_names(expression, place, tool, &mut problems));
-
-        let demanded = rules.iter().filter_map(|rule| {
-            if let Effect::Approve(chain) = &rule.effect { Some((chain, &rule.place)) } else { None }
-        });
-        for (chain, place) in
-            demanded.chain(chain.iter().filter(|_| tool.level == Level::RequireConfirm).map(|chain| (chain, place)))
-        {
-            let unable = roles.iter().filter(|role| {
-                chain.steps.iter().any(|step| step.role.as_ref() == Some(&role.name)) && !role.approve.cover(tool)
-            });
-            problems.extend(unable.map(|role| {
-                place.problem(
-                    Severity::Warning,
-                    format!("the role `{}` must agree to {}, but has no `approve` for it", role.name, tool.name),
-                )
-            }));
-        }
-    }
-    problems.sort();
-    problems.dedup();
-    problems
-}
-
-fn check_names(expression: &Expression, place: &Place, tool: &Tool, problems: &mut Vec<Problem>) {
-    for name in expression.members_of("lookups").filter(|name| tool.safeguards.lookup(name).is_none()) {
-        problems.push(place.problem(Severity::Error, format!("{} has no lookup `{name}`", tool.name)));
-    }
-    let schema = &tool.contract.checked().root;
-    let known = || schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-    // A rule for many tools asks with `has` which of them have the argument.
-    let is_absent = |name: &&str| {
-        schema["additionalProperties"] == false
-            && known().all(|known| known != *name)
-            && !expression.asks_for("args", name)
-    };
-    for name in expression.members_of("args").filter(is_absent) {
-        let hint = nearest(name, known()).map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
-        problems.push(place.problem(Severity::Error, format!("{} has no argument `{name}`{hint}", tool.name)));
     }
 }

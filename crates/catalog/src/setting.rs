@@ -145,6 +145,12 @@ impl<'a> Setting<'a> {
         JsonPath::parse(&text).map_err(|fault| self.error::<()>(format!("`{text}` is no JSONPath: {fault}"))).ok()
     }
 
+    /// The name of a field of arguments or results, in dotted form.
+    pub(crate) fn field_name(&self) -> Option<String> {
+        reach_core::FieldNames::dotted(self.text()?)
+            .or_else(|| self.must_be("the names of fields, such as phone or customer.phone"))
+    }
+
     /// The items of a list. A single value stands for a list of one.
     pub fn list(&self) -> Vec<Self> {
         match self.node {
@@ -221,6 +227,26 @@ impl<'a> Fields<'a> {
     /// An optional member, as `true` or `false`.
     pub fn boolean(&self, key: &'static str) -> Option<bool> {
         self.get(key)?.boolean()
+    }
+
+    /// An optional member, as a whole number of at least `least`.
+    pub fn count(&self, key: &'static str, least: u32) -> Option<u32> {
+        const MOST: u32 = 100_000_000;
+        let setting = self.get(key)?;
+        let count = setting.value().as_u64().and_then(|count| u32::try_from(count).ok());
+        count
+            .filter(|count| (least..=MOST).contains(count))
+            .or_else(|| setting.must_be(format!("a whole number from {least} to {MOST}")))
+    }
+
+    /// An optional member such as `70%`, as a fraction.
+    pub fn share(&self, key: &'static str) -> Option<f64> {
+        let setting = self.get(key)?;
+        let percent = setting.value().as_str().and_then(|text| text.strip_suffix('%')?.trim().parse::<f64>().ok());
+        percent
+            .filter(|percent| *percent > 0.0 && *percent <= 100.0)
+            .map(|percent| percent / 100.0)
+            .or_else(|| setting.must_be("a share such as 50%"))
     }
 
     /// The items of an optional list.

@@ -9,8 +9,9 @@ use reach_outbound::Network;
 use url::{Origin, Url};
 
 use crate::connections::{read_network, read_tls, read_webhook};
+use crate::resilience::read_period;
 use crate::secret::Secrets;
-use crate::{Fields, GATEWAY, Setting, Tls, Webhook};
+use crate::{Concurrency, Fields, GATEWAY, Setting, Tls, Webhook};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -32,6 +33,12 @@ pub struct Settings {
     pub allowed_origins: Vec<Origin>,
     /// What is refused for its size.
     pub limits: Limits,
+    /// How many calls are sent at once.
+    pub concurrency: Concurrency,
+    /// When an agent is told to stop repeating a call, unless never.
+    pub loop_guard: Option<LoopGuard>,
+    /// How long running calls are given to end when the gateway stops.
+    pub stop_timeout: Duration,
     /// How long a held call waits.
     pub approval_expiry: Duration,
     /// Where approvers are told that one does.
@@ -50,6 +57,15 @@ pub struct Settings {
     pub language: Language,
     /// The time zone of dates, unless a call names one.
     pub zone: Option<TimeZone>,
+}
+
+/// When an agent is told to stop repeating a call that does not work.
+#[derive(Debug, Clone, Copy)]
+pub struct LoopGuard {
+    /// After this many in a row.
+    pub repeats: u32,
+    /// Each within this time of the one before.
+    pub window: Duration,
 }
 
 /// What is refused for its size. Sizes are in bytes.
@@ -96,6 +112,9 @@ impl Settings {
             public_url: root.get("public_url").and_then(read_public_url),
             allowed_origins: root.list("allowed_origins").iter().filter_map(|url| Some(url.url()?.origin())).collect(),
             limits: root.section("limits", Limits::read).unwrap_or_default(),
+            concurrency: Concurrency::read(root),
+            loop_guard: LoopGuard::read(root),
+            stop_timeout: root.get("stop_timeout").and_then(read_period).unwrap_or(Duration::from_secs(25)),
             approval_expiry: expiry.unwrap_or(24 * HOUR),
             webhooks: webhooks.into_iter().filter_map(|webhook| read_webhook(webhook, secrets, GATEWAY)).collect(),
             keep_audit,
@@ -119,6 +138,17 @@ impl Settings {
             }
             None => format!("{scheme}://{}", self.listen),
         }
+    }
+}
+
+impl LoopGuard {
+    fn read(root: &Fields<'_>) -> Option<Self> {
+        if root.get("loop_guard").is_some_and(|setting| setting.value() == false) {
+            return None;
+        }
+        let read = |own: &Fields<'_>| (own.count("repeats", 1), own.get("window").and_then(read_period));
+        let (repeats, window) = root.section("loop_guard", read).unwrap_or_default();
+        Some(Self { repeats: repeats.unwrap_or(5), window: window.unwrap_or(Duration::from_secs(30)) })
     }
 }
 

@@ -1,13 +1,12 @@
 //! An operation as agents see it, with all that the pipeline needs to run it.
 
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use reach_arguments::{Contract, Validator};
-use reach_core::{Link, Schema, json};
-use serde_json::json;
+use reach_core::{Link, Schema, json, names};
+use serde_json::{Value, json};
 
-use crate::{Projection, Safeguards};
+use crate::{Lookup, Projection, Repeats, Resilience, Safeguards};
 
 /// One enabled operation.
 pub struct Tool {
@@ -25,8 +24,14 @@ pub struct Tool {
     pub write: bool,
     /// Whether a call is safe to send again.
     pub idempotent: bool,
-    /// How long one attempt may take.
-    pub timeout: Duration,
+    /// What a call takes from a budget, in thousandths.
+    pub cost: i64,
+    /// How its repeats are told from new writes.
+    pub repeats: Repeats,
+    /// The bounds on its calls.
+    pub resilience: Resilience,
+    /// The read that answers when it cannot. Without `arguments`, that is given the model's.
+    pub fallback: Option<Lookup>,
     /// The rest of its policy.
     pub safeguards: Safeguards,
     /// What it accepts.
@@ -81,6 +86,22 @@ pub struct Returns {
 }
 
 impl Tool {
+    /// The schema that a model is shown.
+    pub fn input_schema(&self) -> Value {
+        let mut schema = self.contract.offered().published();
+        if self.takes_repeat_of() {
+            let description =
+                "Leave out, unless the user wants the same thing done once more: then the earlier call's call_id.";
+            schema["properties"][names::REPEAT_OF] = json!({ "type": "string", "description": description });
+        }
+        schema
+    }
+
+    /// Whether a call can say that it is a repeat which is meant. An upstream's own argument of that name comes first.
+    pub fn takes_repeat_of(&self) -> bool {
+        self.write && self.contract.checked().root["properties"].get(names::REPEAT_OF).is_none()
+    }
+
     /// A digest of what an approval relies on: the schema, the level and the destination.
     pub fn version(&self) -> &str {
         self.version.get_or_init(|| {

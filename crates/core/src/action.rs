@@ -127,13 +127,19 @@ pub struct ActionResult {
     /// Set while the call waits for a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
+    /// The final arguments of a call in doubt, for those who may settle it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
     /// What was changed in the arguments.
     pub repairs: Vec<Repair>,
     /// What is needed before the call can be sent.
     pub questions: Vec<Question>,
     /// This is the result of an earlier request, and nothing was sent for this one.
     pub replayed: bool,
-    /// The result is less than what was asked for.
+    /// When that earlier request was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_called_at: Option<Timestamp>,
+    /// The result comes from a fallback tool.
     pub degraded: bool,
 }
 

@@ -19,9 +19,11 @@ pub enum AuditEvent {
     Outcome,
     /// The request repeated an earlier write and got that one's result.
     Replayed,
+    /// Somebody tried to decide the call, and may not.
+    Refused,
     /// Records were lost while the store was stuck.
     Gap,
-    /// A key, a secret, a pause or a connected account changed.
+    /// The settings, a key, a secret, a pause or a connected account changed.
     Change,
 }
 
@@ -52,6 +54,10 @@ pub struct AuditRecord {
     pub tool_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lookup_for: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_for: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeat_of: Option<String>,
     pub arguments: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_arguments: Option<Value>,
@@ -74,6 +80,12 @@ pub struct AuditRecord {
     pub result_size: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_by: Option<String>,
     /// How many records a gap stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost: Option<u64>,
@@ -106,6 +118,8 @@ impl AuditRecord {
             tool: Some(call.tool.clone()),
             tool_version: call.tool_version.clone(),
             lookup_for: call.lookup_for.clone(),
+            fallback_for: call.fallback_for.clone(),
+            repeat_of: call.repeat_of.clone(),
             arguments: call.arguments.clone(),
             requested_arguments: call.requested_arguments.clone(),
             repairs: call.repairs.clone(),
@@ -118,9 +132,12 @@ impl AuditRecord {
             result: succeeded.map(|outcome| &outcome.data).filter(is_recordable).cloned(),
             result_size,
             cost_ms: call.outcome().map(|outcome| outcome.cost_ms),
+            queued_ms: Some(call.effort.queued_ms).filter(|waited| *waited > 0),
+            attempts: Some(call.effort.attempts).filter(|attempts| *attempts > 0),
+            served_by: succeeded.and_then(|outcome| outcome.served_by.clone()),
             ..Self::default()
         };
-        redaction::redact(&mut record, &call.sensitive);
+        redaction::redact(&mut record, &call.sensitive, call.sensitive_values.clone());
         record
     }
 

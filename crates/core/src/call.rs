@@ -25,12 +25,26 @@ pub struct Call {
     pub lookup_for: Option<String>,
     /// The fields that are masked in the audit log.
     pub sensitive: FieldNames,
+    /// What its lookups found in such fields, which a message may quote.
+    pub sensitive_values: Vec<Value>,
     /// The context, with the user as verified.
     pub context: Context,
     /// Whether the call may change something.
     pub write: bool,
-    /// What makes two writes the same, private to the caller and the user.
-    pub key: Option<String>,
+    /// What keeps a write from being sent again.
+    pub claim: Claim,
+    /// The earlier call that this one is meant to repeat.
+    pub repeat_of: Option<String>,
+    /// That call may have taken effect, so a person must agree to this one whatever its level.
+    pub is_risky_repeat: bool,
+    /// The read that failed, if this one stands in for it.
+    pub fallback_for: Option<String>,
+    /// What it takes from budgets.
+    pub charges: Vec<Charge>,
+    /// What sending it has taken.
+    pub effort: Effort,
+    /// When the gateway last lost sight of it.
+    pub doubted_at: Option<Timestamp>,
     /// When the request arrived.
     pub received_at: Timestamp,
     /// The final arguments; those that were sent, if they never became final.
@@ -45,10 +59,51 @@ pub struct Call {
     pub rule: Option<String>,
     /// The answers that people gave, in order.
     pub decisions: Vec<Decision>,
-    /// Counts the changes to a held call, so that of two racing ones only the first is stored.
+    /// Counts the changes to a stored call, so that of two racing ones only the first is stored.
     pub revision: u32,
     /// How far the call has come.
     pub progress: Progress,
+}
+
+/// The digests by which a write is known again. All but `resource` are private to its caller and user.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Claim {
+    /// Of the caller's idempotency key, or of the call that it repeats.
+    pub key: Option<String>,
+    /// Of the tool and the arguments.
+    pub derived: String,
+    /// Whether a later write without a key finds this one by `derived`.
+    pub holds_derived: bool,
+    /// Whether it is meant to run beside an earlier call that is found so.
+    pub shares_derived: bool,
+    /// Of what it changes.
+    pub resource: Option<String>,
+}
+
+/// What a call takes from one budget, in thousandths of a unit of cost.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Charge {
+    /// The budget's name.
+    pub budget: String,
+    /// A digest of who shares this part of it, and for which period.
+    pub account: String,
+    /// The call's cost.
+    pub amount: i64,
+    /// The most that the account may come to.
+    pub limit: i64,
+    /// When the account may be forgotten.
+    pub ends_at: Timestamp,
+}
+
+/// What sending a call has taken.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Effort {
+    /// Time spent waiting for a free place.
+    pub queued_ms: u64,
+    /// How often it was tried.
+    pub attempts: u32,
+    /// Whether any attempt may have arrived.
+    pub has_left: bool,
 }
 
 /// How far a call has come.
@@ -75,6 +130,8 @@ pub struct Outcome {
     pub media_type: Option<String>,
     /// Something that a reader of `data` should know.
     pub note: Option<String>,
+    /// The fallback tool that gave `data`, if one did.
+    pub served_by: Option<String>,
     /// Why it did not succeed.
     pub error: Option<Failure>,
     /// What was needed.
@@ -116,10 +173,10 @@ impl Step {
     pub const ANY_APPROVER: Self = Self { role: None, quorum: 1 };
 }
 
-/// A person's answer to a held call.
+/// A person's word on a call that is held or in doubt.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Decision {
-    /// Yes or no.
+    /// What they say.
     pub verdict: Verdict,
     /// The person's name.
     pub by: String,
@@ -134,7 +191,7 @@ pub struct Decision {
     pub reason: Option<String>,
 }
 
-/// Yes or no.
+/// What can be said of a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -142,6 +199,19 @@ pub enum Verdict {
     Approved,
     /// It may not.
     Rejected,
+    /// It is withdrawn.
+    Cancelled,
+    /// It was in doubt, and did take effect.
+    TookEffect,
+    /// It was in doubt, and did not.
+    NoEffect,
+}
+
+impl Charge {
+    /// The charge that undoes this one.
+    pub fn refund(&self) -> Self {
+        Self { amount: -self.amount, ..self.clone() }
+    }
 }
 
 impl Call {

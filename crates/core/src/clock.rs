@@ -31,3 +31,8 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     let span = jiff::fmt::friendly::SpanParser::new().parse_span(text).ok()?;
     span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
+
+/// A length of time in whole milliseconds.
+pub fn millis(time: Duration) -> u64 {
+    u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
+}

@@ -1,5 +1,7 @@
 //! The one closed failure type that reaches callers.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Status;
@@ -15,6 +17,9 @@ pub struct Failure {
     pub suggestion: String,
     /// Whether sending the same call again is safe and may help.
     pub retryable: bool,
+    /// How long to wait before that, if it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after_ms: Option<u64>,
     /// A page that the user must open first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -23,12 +28,32 @@ pub struct Failure {
 impl Failure {
     /// A failure that repeating the call will not cure.
     pub fn new(code: Code, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
-        Self { code, message: message.into(), suggestion: suggestion.into(), retryable: false, url: None }
+        Self {
+            code,
+            message: message.into(),
+            suggestion: suggestion.into(),
+            retryable: false,
+            retry_after_ms: None,
+            url: None,
+        }
     }
 
     /// Marks the failure as one that may pass.
     pub fn retryable(self) -> Self {
         Self { retryable: true, ..self }
+    }
+
+    /// A refusal that will pass after `wait`.
+    pub fn for_now(code: Code, message: impl Into<String>, wait: Duration) -> Self {
+        let suggestion =
+            format!("Nothing was sent. Try again in {} s, and not before.", wait.as_millis().div_ceil(1000).max(1));
+        Self { retry_after_ms: Some(crate::millis(wait).max(1)), ..Self::new(code, message, suggestion).retryable() }
+    }
+}
+
+impl From<Failure> for Box<crate::Outcome> {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.into())
     }
 }
 
@@ -52,6 +77,18 @@ pub enum Code {
     Expired,
     /// The idempotency key belongs to a different write.
     IdempotencyConflict,
+    /// The caller is past a rate limit.
+    RateLimited,
+    /// The call costs more than a budget has left.
+    BudgetExceeded,
+    /// The agent keeps making a call that does not work.
+    LoopDetected,
+    /// The tool has failed so often that it is being given a rest.
+    CircuitOpen,
+    /// Too many calls are running, or the gateway is stopping.
+    Overloaded,
+    /// The call was withdrawn while it was held.
+    Cancelled,
     /// The upstream did not answer in time.
     Timeout,
     /// No connection to the upstream could be made.
@@ -90,6 +127,9 @@ impl Code {
             | Self::Forbidden
             | Self::Rejected
             | Self::Expired
+            | Self::RateLimited
+            | Self::BudgetExceeded
+            | Self::LoopDetected
             | Self::IdempotencyConflict => Status::Denied,
             Self::Timeout
             | Self::Unreachable
@@ -98,6 +138,9 @@ impl Code {
             | Self::UpstreamError
             | Self::StoreUnavailable
             | Self::TooLarge
+            | Self::CircuitOpen
+            | Self::Overloaded
+            | Self::Cancelled
             | Self::Internal => Status::Failed,
             Self::OutcomeUnknown => Status::Unknown,
         }

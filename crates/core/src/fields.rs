@@ -6,12 +6,39 @@ use serde_json::Value;
 /// What stands in for a value that is not shown.
 pub const MASK: &str = "***";
 
+/// The name that covers every field.
+const EVERY: &str = "*";
+
 /// Names such as `phone` or `customer.phone`. Each matches at any depth, through lists, and in any
 /// letter case, so that a reply which changes its shape does not uncover a field.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FieldNames(pub Vec<String>);
 
 impl FieldNames {
+    /// The dotted form of a name that may be written as a JSONPath, unless it picks by anything but names.
+    pub fn dotted(written: &str) -> Option<String> {
+        let plain = written.replace("[*]", "").replace("[]", "").replace("['", ".").replace("']", "");
+        let plain = plain.strip_prefix("$.").unwrap_or(&plain).trim_start_matches('.').trim_end_matches(".*");
+        Some(plain.to_owned()).filter(|name| !name.is_empty() && !name.contains(['*', '[']) && !name.contains(".."))
+    }
+
+    /// These, and the names that they have once each of `moves` has taken a dotted path to a new one.
+    pub fn moved(mut self, moves: &[(String, String)]) -> Self {
+        let mut added = Vec::new();
+        for (from, to) in moves {
+            let steps: Vec<&str> = from.split('.').collect();
+            if (1..=steps.len()).any(|end| self.cover(&steps[..end].join("."))) {
+                added.push(if to.is_empty() { EVERY.to_owned() } else { to.clone() });
+            }
+            for lead in (0..steps.len()).map(|start| steps[start..].join(".").to_lowercase() + ".") {
+                let rests = self.0.iter().filter_map(|name| Some(name.to_lowercase().strip_prefix(&lead)?.to_owned()));
+                added.extend(rests.map(|rest| if to.is_empty() { rest } else { format!("{to}.{rest}") }));
+            }
+        }
+        self.0.extend(added);
+        self
+    }
+
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -21,7 +48,8 @@ impl FieldNames {
     pub fn cover(&self, path: &str) -> bool {
         let path = path.to_lowercase();
         self.0.iter().any(|name| {
-            path.strip_suffix(&name.to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+            name == EVERY
+                || path.strip_suffix(&name.to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         })
     }
 
@@ -37,6 +65,18 @@ impl FieldNames {
             taken.push(std::mem::replace(field, MASK.into()));
             true
         });
+    }
+
+    /// Adds `others`, and each member of `derived` that holds a value which they cover in `original`.
+    pub fn inherit(&mut self, others: &Self, original: &Value, derived: &Value) {
+        let mut taken = Vec::new();
+        others.mask(&mut original.clone(), "", &mut taken);
+        let traced = crate::redaction::traceable(&taken);
+        let holds_one = |member: &Value| {
+            taken.contains(member) || traced.iter().any(|value| crate::json::plain(member).contains(value))
+        };
+        let telling = derived.as_object().into_iter().flatten().filter(|(_, member)| holds_one(member));
+        self.0.extend(telling.map(|(name, _)| name).chain(&others.0).cloned());
     }
 
     /// Removes these fields from `value`.
@@ -58,13 +98,19 @@ impl FieldNames {
                 true
             }),
             // Models and upstreams both wrap JSON in text.
-            Value::String(text) if text.trim_start().starts_with(['{', '[']) && self.occur_in(text) => {
-                match serde_json::from_str(text) {
-                    Ok(mut inner) => {
+            Value::String(text)
+                if text.trim_start().starts_with(['{', '[']) && (text.contains("\\u") || self.occur_in(text)) =>
+            {
+                match serde_json::from_str::<Value>(text) {
+                    Ok(whole) => {
+                        let mut inner = whole.clone();
                         self.visit(&mut inner, path, treat);
-                        *text = Value::to_string(&inner);
+                        if inner != whole {
+                            *text = inner.to_string();
+                        }
                     }
-                    Err(_) => MASK.clone_into(text),
+                    Err(_) if self.occur_in(text) => MASK.clone_into(text),
+                    Err(_) => {}
                 }
             }
             _ => {}

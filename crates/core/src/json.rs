@@ -54,3 +54,27 @@ pub fn plain(value: &Value) -> String {
 pub fn pointer_step(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
+
+/// `value` with each number in one spelling, so that `5`, `5.0` and `0.5e1` have one digest.
+pub fn respelled(value: &Value) -> Value {
+    match value {
+        Value::Number(number) => one_spelling(number.as_str()).map_or_else(|| value.clone(), Value::Number),
+        Value::Array(items) => items.iter().map(respelled).collect(),
+        Value::Object(members) => members.iter().map(|(name, member)| (name.clone(), respelled(member))).collect(),
+        _ => value.clone(),
+    }
+}
+
+fn one_spelling(number: &str) -> Option<serde_json::Number> {
+    let (sign, unsigned) = number.split_at(usize::from(number.starts_with('-')));
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = format!("{whole}{fraction}");
+    let significant = digits.trim_end_matches('0');
+    let exponent = i64::from(exponent.parse::<i32>().ok()?) + significant.len().abs_diff(digits.len()) as i64
+        - fraction.len() as i64;
+    match significant.trim_start_matches('0') {
+        "" => Some(0.into()),
+        significant => format!("{sign}{significant}e{exponent}").parse().ok(),
+    }
+}

@@ -21,8 +21,8 @@ pub use action::{
     ActionRequest, ActionResult, Approval, Context, Omission, Particulars, Question, Repair, Routing, Status, Trimmed,
 };
 pub use audit::{AuditEvent, AuditQuery, AuditRecord, Checkpoint, Verification};
-pub use call::{Call, Decision, Hold, Outcome, Progress, Step, Verdict};
-pub use clock::{Clock, SystemClock, later, parse_duration};
+pub use call::{Call, Charge, Claim, Decision, Effort, Hold, Outcome, Progress, Step, Verdict};
+pub use clock::{Clock, SystemClock, later, millis, parse_duration};
 pub use fact::{Change, Fact, FactKind};
 pub use failure::{Code, Failure};
 pub use fields::{FieldNames, MASK};

@@ -27,6 +27,9 @@ pub trait Link: Send + Sync {
     /// Exactly what [`Link::send`] would send, with credentials masked.
     fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value;
 
+    /// What the call changes, if the protocol says.
+    fn resource(&self, arguments: &Arguments) -> Option<String>;
+
     /// Sends the call, once.
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError>;
 
@@ -41,7 +44,7 @@ pub struct Principal {
     pub tool: String,
     /// The caller's name.
     pub caller: String,
-    /// The roles in which it calls.
+    /// All its roles.
     pub roles: Vec<String>,
     /// The verified user.
     pub user: Option<String>,
@@ -106,8 +109,10 @@ impl Permit {
 /// What one attempt may cost.
 #[derive(Debug, Clone, Copy)]
 pub struct Bounds {
-    /// From the start of connecting to the reply's last byte.
+    /// The operation's time-out, from the start of connecting to the reply's last byte.
     pub timeout: Duration,
+    /// The time that this attempt has, which is less if the call's deadline is near.
+    pub allowed: Duration,
     /// The reply's size after decompression.
     pub reply_bytes: usize,
 }
@@ -141,6 +146,13 @@ pub struct LinkError {
     pub delivery: Delivery,
 }
 
+impl LinkError {
+    /// A failure before any byte left.
+    pub fn never_sent(failure: Failure) -> Self {
+        Self { failure, delivery: Delivery::NeverSent }
+    }
+}
+
 /// How far a failed request got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Delivery {
@@ -148,6 +160,8 @@ pub enum Delivery {
     NeverSent,
     /// The upstream said that it did not act.
     Refused,
+    /// It said so because the thing that was named does not exist.
+    Absent,
     /// It may have taken effect.
     MayHaveRun,
 }

@@ -8,6 +8,9 @@ pub const MAX_LENGTH: usize = 64;
 /// The longest receptor id, which leaves its operations room in a tool's name.
 pub const MAX_RECEPTOR_LENGTH: usize = 40;
 
+/// The argument by which a model says that it means to repeat a write.
+pub const REPEAT_OF: &str = "_repeat_of";
+
 /// The tool that every MCP caller is offered beside the catalog's.
 pub const GET_CALL: &str = "get_call";
 
@@ -91,4 +94,9 @@ pub fn identifier(name: &str) -> String {
 
 fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// How the names of the stored tokens begin that `user` has at `receptor`.
+pub fn tokens_of(receptor: &str, user: &str) -> String {
+    format!("{receptor}/{}/", crate::json::digest(user.into()))
 }

@@ -10,11 +10,10 @@ const SHORTEST_TRACED: usize = 4;
 /// Tracing takes time in proportion to the number of values, which a caller or an upstream chooses.
 const MAX_TRACED: usize = 200;
 
-pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames) {
-    if sensitive.is_empty() {
+pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken: Vec<Value>) {
+    if sensitive.is_empty() && taken.is_empty() {
         return;
     }
-    let mut taken = Vec::new();
     for value in
         [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_mut()].into_iter().flatten()
     {
@@ -32,10 +31,7 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames) {
         }
     }
 
-    let mut traced = Vec::new();
-    taken.iter().for_each(|value| gather(value, &mut traced));
-    // The longest first, or masking a part of one would leave the rest of it.
-    traced.sort_by_key(|text| std::cmp::Reverse(text.len()));
+    let traced = traceable(&taken);
     let repairs = record.repairs.iter_mut().flat_map(|repair| [&mut repair.from, &mut repair.to]);
     let values = [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_mut()];
     values.into_iter().flatten().chain(repairs).for_each(|value| scrub(value, &traced));
@@ -46,9 +42,21 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames) {
             _ => scrubbed(&error.message, &traced),
         };
     }
+    record.routing.iter_mut().flat_map(|routing| &mut routing.candidates).for_each(|candidate| {
+        sensitive.mask(candidate, "", &mut Vec::new());
+        scrub(candidate, &traced);
+    });
     let reasons = record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut());
     let words = record.routing.as_mut().and_then(|routing| routing.words.as_mut());
     reasons.chain(words).for_each(|text| *text = scrubbed(text, &traced));
+}
+
+/// The texts in `values` that can be looked for elsewhere. The longest come first, or masking a part of one would leave the rest of it.
+pub(crate) fn traceable(values: &[Value]) -> Vec<String> {
+    let mut traced = Vec::new();
+    values.iter().for_each(|value| gather(value, &mut traced));
+    traced.sort_by_key(|text| std::cmp::Reverse(text.len()));
+    traced
 }
 
 fn gather(value: &Value, traced: &mut Vec<String>) {

@@ -6,26 +6,31 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::{AuditQuery, AuditRecord, Call, Change, Checkpoint, Fact, FactKind, Status, Verification};
+use crate::{AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Fact, FactKind, Status, Verification};
 
 /// Keeps calls and the audit log. A method that changes something returns once the change is on disk.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Stores a new call, unless another call has its key.
+    /// Stores a new call, with its claim and its charges, unless another call has that claim or a budget is short.
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError>;
 
-    /// Replaces a call if it is in one of the states `from`, and says whether it was.
-    /// A held call is replaced only by its next revision.
-    async fn advance(&self, from: &'static [State], entry: Entry) -> Result<bool, StoreError>;
+    /// Replaces a call with its next revision, unless somebody else has, and says whether it did.
+    async fn advance(&self, entry: Entry) -> Result<bool, StoreError>;
+
+    /// The call that is known by `digest`, as a key or as a derived key. Of several, one in doubt, or else the first.
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError>;
+
+    /// Makes all of the charges; or none, and gives the one that does not fit.
+    async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError>;
 
     /// Stores calls that have ended without having been stored before, and records that stand alone.
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError>;
 
-    /// Extends the leases of those of these calls that are still running.
-    async fn renew(&self, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError>;
+    /// Moves the due time of those of these calls that are still in `state`.
+    async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError>;
 
-    /// Held calls that have expired, and running calls whose lease has.
-    async fn overdue(&self, now: Timestamp) -> Result<Vec<Call>, StoreError>;
+    /// Calls in `state` that are due. A running call is also due if its process is known to be gone.
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError>;
 
     /// Forgets the results and facts that have been kept long enough, and the audit records from before `audit_from`.
     async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError>;
@@ -62,7 +67,7 @@ pub enum State {
     Held,
     /// Due when its process's lease runs out.
     Running,
-    /// Never due: it is kept for as long as its outcome is unknown.
+    /// Due when its `verify` read is. It is kept for as long as its outcome is unknown.
     InDoubt,
     /// Due when its result may be forgotten.
     Ended,
@@ -79,8 +84,16 @@ pub struct Entry {
     pub revision: u32,
     /// Its status.
     pub status: Status,
-    /// The key that it holds against repeats. A call that changed nothing gives its key up.
-    pub key: Option<String>,
+    /// When this step was taken.
+    pub at: Timestamp,
+    /// What it holds against repeats.
+    pub claim: Claim,
+    /// Until when. A call that changed nothing gives its claim up.
+    pub claimed_until: Option<Timestamp>,
+    /// Whether this step ends the derived claims of earlier writes to the same resource.
+    pub retires_earlier: bool,
+    /// What this step takes from budgets, or gives back.
+    pub charges: Vec<Charge>,
     /// See [`State`].
     pub due_at: Timestamp,
     /// The [`Call`] as JSON.
@@ -90,16 +103,18 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The entry for a call and the record of its latest step.
+    /// The entry for a call and the record of its latest step. It claims and charges nothing yet.
     pub fn new(call: &Call, record: &AuditRecord, due_at: Timestamp) -> Self {
-        let status = call.status();
-        let may_have_effect = matches!(status, Status::Success | Status::Pending | Status::Unknown);
         Self {
             call_id: call.id.clone(),
             state: call.state(),
             revision: call.revision,
-            status,
-            key: call.key.clone().filter(|_| may_have_effect),
+            status: call.status(),
+            at: record.at,
+            claim: call.claim.clone(),
+            claimed_until: None,
+            retires_earlier: false,
+            charges: Vec::new(),
             due_at,
             call: crate::json::compact(call),
             record: crate::json::compact(record),
@@ -112,8 +127,10 @@ impl Entry {
 pub enum Opened {
     /// The call is stored.
     New,
-    /// Nothing was stored, because this call has the key.
+    /// Nothing was stored, because this call has the claim.
     Taken(Box<Call>),
+    /// Nothing was stored, because this charge does not fit its budget.
+    OverBudget(Charge),
 }
 
 /// A page of calls.

@@ -1,25 +1,30 @@
-//! An answer to a held call, and the running of one that has all its approvals.
+//! A word on a stored call: approving, rejecting or withdrawing one that is held, and settling one in doubt.
 
 use std::sync::Arc;
 
 use reach_catalog::{Caller, Catalog, Tool};
 use reach_core::text::clip;
-use reach_core::{ActionResult, Call, Code, Context, Decision, Failure, Permit, Progress, State, Verdict};
+use reach_core::{
+    ActionResult, AuditEvent, AuditRecord, Call, Code, Context, Decision, Failure, Permit, Progress, State, Verdict,
+};
 use reach_policy::{Access, Demand, Standing, Tally, may_decide, may_relay, standing, vouched};
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::doubt::settle;
 use crate::judgement::{Judge, Judgement};
 use crate::result::Audience;
+use crate::sending::Admission;
+use crate::traffic::Lane;
 use crate::upkeep::expired;
 use crate::{Engine, EngineError};
 
 const REASON_LENGTH: usize = 2000;
 
-/// A yes or a no to a held call.
+/// A word on a call that is held or in doubt.
 #[derive(Debug, Clone)]
 pub struct Answer {
-    /// Which.
+    /// What is said.
     pub verdict: Verdict,
     /// Why.
     pub reason: Option<String>,
@@ -29,17 +34,19 @@ pub struct Answer {
     pub context: Context,
 }
 
-/// Where an answer takes a held call.
+/// Where an answer takes a call.
 enum Next<'a> {
     Stay,
     /// It waits on, for more people.
     Wait,
-    Run(&'a Tool, Permit),
+    Run(&'a Tool, Box<(Permit, Admission)>),
     End(Failure),
+    /// Its doubt ends: it took effect, or did not.
+    Settle(bool),
 }
 
 impl Engine {
-    /// Approves or rejects a held call. An answer that comes after the call has ended gets its result.
+    /// Applies an answer to a call. One that comes too late gets the call's result.
     pub async fn decide(
         self: &Arc<Self>,
         caller: &Arc<Caller>,
@@ -67,32 +74,62 @@ impl Engine {
     ) -> Result<Option<ActionResult>, EngineError> {
         let (started, catalog) = (Instant::now(), self.catalog());
         let mut call = self.ledger.find(id).await?.ok_or(EngineError::NotFound)?;
-        let (decision, standing) = self.admit(&catalog, caller, &call, answer)?;
+        let (decision, standing) = match self.hear(&catalog, caller, &call, answer) {
+            Ok(heard) => heard,
+            Err(error) => return Err(self.refuse(caller, &call, answer.verdict, error).await),
+        };
         let audience = Audience { catalog: &catalog, caller: Some(caller), standing };
-        let next = if matches!(call.progress, Progress::Held) {
-            self.weigh(&catalog, caller, &mut call, decision).await?
-        } else {
-            Next::Stay
+        let next = match (call.state(), decision.verdict) {
+            (State::Held, Verdict::Approved | Verdict::Rejected) => {
+                self.weigh(&catalog, caller, &mut call, decision, started).await?
+            }
+            (State::Held, Verdict::Cancelled) => ended(&mut call, cancelled(&decision), decision),
+            (State::InDoubt, verdict @ (Verdict::TookEffect | Verdict::NoEffect)) => {
+                call.decisions.push(decision);
+                Next::Settle(verdict == Verdict::TookEffect)
+            }
+            _ => Next::Stay,
         };
-        call.progress = match &next {
+        match &next {
             Next::Stay => return Ok(Some(audience.present(call))),
-            Next::Wait => Progress::Held,
-            Next::Run(..) => Progress::Running,
-            Next::End(failure) => Progress::Ended(Box::new(failure.clone().into())),
-        };
+            Next::Wait => {}
+            Next::Run(..) => call.progress = Progress::Running,
+            Next::End(failure) => call.progress = Progress::Ended(Box::new(failure.clone().into())),
+            Next::Settle(took_effect) => settle(&mut call, *took_effect, &caller.name),
+        }
         let _lease = self.ledger.lease(&call);
-        if !self.ledger.advance(&[State::Held], &call).await? {
+        if !self.ledger.advance(&mut call).await? {
             return Ok(None);
         }
-        if let Next::Run(tool, permit) = next {
-            let outcome = self.send(&catalog, tool, &permit).await;
-            self.ledger.record_outcome(&mut call, outcome, started).await;
+        if let Next::Run(tool, granted) = next {
+            let (permit, admission) = *granted;
+            self.finish(&catalog, tool, &permit, admission, &mut call, started).await;
         }
         Ok(Some(audience.present(call)))
     }
 
+    /// An attempt to decide a call without the right to is worth knowing of.
+    async fn refuse(&self, caller: &Caller, call: &Call, verdict: Verdict, error: EngineError) -> EngineError {
+        if let EngineError::Forbidden(why) = &error {
+            let at = self.clock.now();
+            let attempt = Decision {
+                verdict,
+                by: caller.name.clone(),
+                roles: caller.role_names(),
+                relayed_by: None,
+                at,
+                reason: None,
+            };
+            let (error, decisions) = (Some(Failure::new(Code::Forbidden, why, "")), vec![attempt]);
+            self.ledger
+                .record(AuditRecord { event: AuditEvent::Refused, error, decisions, ..AuditRecord::of(call, at, 0) })
+                .await;
+        }
+        error
+    }
+
     /// The answer as it is recorded, if `caller` may give one.
-    fn admit(
+    fn hear(
         &self,
         catalog: &Catalog,
         caller: &Caller,
@@ -111,7 +148,9 @@ impl Engine {
             at: self.clock.now(),
             reason,
         };
-        if let Some(token) = &answer.confirm_token {
+        if let Some(token) =
+            answer.confirm_token.as_ref().filter(|_| matches!(verdict, Verdict::Approved | Verdict::Rejected))
+        {
             if !may_relay(caller, user, call, token) || !matches!(call.progress, Progress::Held) {
                 return Err(EngineError::Forbidden(
                     "This is not the `confirm_token` of a waiting call that this caller made, or it has been used."
@@ -124,11 +163,20 @@ impl Engine {
                 Standing::Owner,
             ));
         }
-        may_decide(caller, call, tool, verdict).map_err(EngineError::Forbidden)?;
-        match standing(caller, user, call, tool) {
-            Standing::Stranger => Err(EngineError::NotFound),
-            _ if call.hold.is_none() => Err(EngineError::Invalid("This call was never held for approval.".to_owned())),
-            standing => Ok((decision, standing)),
+        // Whoever may see a call may withdraw it.
+        if verdict != Verdict::Cancelled {
+            may_decide(caller, call, tool, verdict).map_err(EngineError::Forbidden)?;
+        }
+        let invalid = |why: &str| Err(EngineError::Invalid(why.to_owned()));
+        match (standing(caller, user, call, tool), verdict) {
+            (Standing::Stranger, _) => Err(EngineError::NotFound),
+            (_, Verdict::Approved | Verdict::Rejected) if call.hold.is_none() => {
+                invalid("This call was never held for approval.")
+            }
+            (_, Verdict::TookEffect | Verdict::NoEffect) if call.doubted_at.is_none() => {
+                invalid("This call has never been in doubt.")
+            }
+            (standing, _) => Ok((decision, standing)),
         }
     }
 
@@ -139,9 +187,9 @@ impl Engine {
         person: &Caller,
         call: &mut Call,
         decision: Decision,
+        started: Instant,
     ) -> Result<Next<'a>, EngineError> {
         let (hold, context) = (call.hold.clone().ok_or(EngineError::NotFound)?, call.context.clone());
-        call.revision += 1;
         if decision.at >= hold.expires_at {
             return Ok(Next::End(expired()));
         }
@@ -180,7 +228,7 @@ impl Engine {
             ));
         }
 
-        let (mut judge, mut open_before) = (Judge::live(self, catalog, access, tool), None);
+        let (mut judge, mut open_before) = (Judge::live(self, catalog, access, tool, Lane::Reserved), None);
         if let Judgement::Hold(demand) = judge.judge(call).await {
             let tally = Tally::of(catalog, &demand.steps, call, Some(tool));
             match decision.relayed_by {
@@ -193,7 +241,10 @@ impl Engine {
         }
         call.decisions.push(decision);
         match judge.judge(call).await {
-            Judgement::Run(permit) => Ok(Next::Run(tool, permit)),
+            Judgement::Run(permit) => {
+                let admission = self.admit(catalog, tool, call, Lane::Reserved, started).await.map_err(still_held)?;
+                Ok(Next::Run(tool, Box::new((permit, admission))))
+            }
             Judgement::Deny(failure) => Ok(Next::End(failure)),
             Judgement::Undecided(failure) => Err(still_held(failure)),
             Judgement::Hold(demand) => self.wait_on(catalog, call, demand, open_before).await,
@@ -213,7 +264,8 @@ impl Engine {
             (hold.summary, hold.steps, hold.confirm_token) = (demand.summary, demand.steps.clone(), None);
         }
         if open_before != Some(open.len()) {
-            self.ledger.notifier.announce(&catalog.settings, call, json!(open.first())).await?;
+            let next = Call { revision: call.revision + 1, ..call.clone() };
+            self.ledger.notifier.announce(&catalog.settings, &next, json!(open.first())).await?;
         }
         Ok(Next::Wait)
     }
@@ -234,5 +286,13 @@ fn rejected(decision: &Decision) -> Failure {
         Code::Rejected,
         format!("{} rejected this call{reason}", decision.by),
         "Nothing was sent. Tell the user, and do not try again.",
+    )
+}
+
+fn cancelled(decision: &Decision) -> Failure {
+    Failure::new(
+        Code::Cancelled,
+        format!("{} withdrew this call.", decision.by),
+        "Nothing was sent. Make the call again if it is still wanted.",
     )
 }

@@ -3,13 +3,14 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use reach_catalog::{Caller, Catalog, key_digest};
-use reach_core::{Clock, Services, Store, StoreError};
+use reach_core::{AuditRecord, Clock, Services, Store, StoreError};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::keys::Keys;
 use crate::ledger::Ledger;
 use crate::pauses::Pauses;
+use crate::traffic::Traffic;
 
 /// Runs calls against one store, under the catalog that is in force when each arrives.
 pub struct Engine {
@@ -17,6 +18,9 @@ pub struct Engine {
     pub(crate) ledger: Ledger,
     /// Calls run in tasks of their own, so that a caller who hangs up never abandons one halfway.
     pub(crate) calls: TaskTracker,
+    pub(crate) traffic: Traffic,
+    /// Breaks off the calls that are still being sent when the time to stop is up.
+    pub(crate) cut_off: CancellationToken,
     controls: Mutex<Option<Arc<Controls>>>,
     stopped: CancellationToken,
 }
@@ -59,11 +63,13 @@ impl Engine {
             clock,
             ledger,
             calls: TaskTracker::new(),
+            traffic: Traffic::default(),
+            cut_off: CancellationToken::new(),
             controls: Mutex::default(),
             stopped: CancellationToken::new(),
         });
         let running = engine.clone();
-        tokio::spawn(async move { running.stopped.run_until_cancelled(running.ledger.keep_up()).await });
+        tokio::spawn(async move { running.stopped.run_until_cancelled(running.keep_up()).await });
         engine
     }
 
@@ -73,8 +79,10 @@ impl Engine {
     }
 
     /// Puts another catalog in force. Calls that have begun go on under theirs.
-    pub fn reload(&self, catalog: Catalog) {
+    pub async fn reload(&self, catalog: Catalog) {
         *self.ledger.catalog.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(catalog);
+        self.traffic.loops.clear();
+        self.ledger.record(AuditRecord::change("settings reloaded".to_owned(), self.clock.now())).await;
     }
 
     /// The store, the clock and the gateway's own URL.
@@ -89,12 +97,26 @@ impl Engine {
 
     /// Whether calls can be recorded, as far as is known.
     pub async fn is_ready(&self) -> bool {
-        !self.ledger.recorder.is_losing() && self.ledger.store.revision().await.is_ok()
+        !self.ledger.winding_down.is_cancelled()
+            && !self.ledger.recorder.is_losing()
+            && self.ledger.store.revision().await.is_ok()
     }
 
-    /// Answers all who are only waiting for a call to end, so that they do not hold up a shutdown.
+    /// Admits no more calls, answers all who only wait, and gives those that are being sent `stop_timeout` to end.
     pub fn wind_down(&self) {
         self.ledger.winding_down.cancel();
+        let (cut_off, time) = (self.cut_off.clone(), self.catalog().settings.stop_timeout);
+        tokio::spawn(async move {
+            tokio::time::sleep(time).await;
+            cut_off.cancel();
+        });
+    }
+
+    /// Completes when that time is up, and the calls that it broke off have been recorded.
+    pub async fn overdue_to_stop(&self) {
+        self.cut_off.cancelled().await;
+        self.calls.close();
+        self.calls.wait().await;
     }
 
     /// Waits for the calls that are running, and writes what is left of the record.
@@ -102,7 +124,7 @@ impl Engine {
         self.wind_down();
         self.calls.close();
         self.calls.wait().await;
-        let flushed = self.ledger.recorder.flush().await;
+        let flushed = self.ledger.catch_up().await.and(self.ledger.recorder.flush().await);
         self.stopped.cancel();
         flushed
     }

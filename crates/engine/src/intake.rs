@@ -6,14 +6,14 @@ use reach_arguments::{Circumstances, ContractError, Language};
 use reach_catalog::{Caller, Catalog, Settings, Tool};
 use reach_core::text::{clip, nearest, unguessable};
 use reach_core::{
-    ActionRequest, Arguments, Call, Code, Context, Failure, FieldNames, Hold, Outcome, Principal, Progress, Question,
-    json, later,
+    ActionRequest, Arguments, Call, Claim, Code, Context, Failure, Hold, Outcome, Principal, Progress, Question, json,
+    later,
 };
 use reach_policy::{Access, Demand, vouched};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::pipeline::Exit;
+use crate::repeats::take_repeat_of;
 
 /// Longer than any tool's name, and short enough to be quoted and stored.
 const NAME_LENGTH: usize = 200;
@@ -24,15 +24,21 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
     let context = vouched(caller, request.context.unwrap_or_default());
     let key = request.idempotency_key.filter(|key| !key.is_empty());
     // Whatever becomes of the call, and even if the caller may not use the tool, its record is masked.
-    let sensitive = catalog.tool(&request.tool).map_or(&catalog.sensitive, |tool| &tool.safeguards.sensitive);
+    let tool = catalog.tool(&request.tool);
+    let mut sensitive = tool.map_or(&catalog.sensitive, |tool| &tool.safeguards.sensitive).clone();
+    // A sensitive value may have come under a misspelt name.
+    if let Some((tool, given)) = tool.zip(request.arguments.as_object()).filter(|_| !sensitive.is_empty()) {
+        let is_unknown = |name: &&String| tool.contract.checked().root["properties"].get(name).is_none();
+        sensitive.0.extend(given.keys().filter(is_unknown).take(LISTED_QUESTIONS * 10).cloned());
+    }
     Call {
         id: Uuid::now_v7().to_string(),
         trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::new_v4().simple().to_string()),
         tool: clip(&request.tool, NAME_LENGTH),
         caller: caller.name.clone(),
         roles: caller.role_names(),
-        sensitive: sensitive.clone(),
-        key: key.map(|key| json::digest(json!([caller.name, context.user, key]))),
+        sensitive,
+        claim: Claim { key: key.map(|key| json::digest(json!([caller.name, context.user, key]))), ..Claim::default() },
         context,
         received_at: now,
         arguments: request.arguments,
@@ -42,6 +48,8 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
 
 /// The read of `tool` that the gateway makes in order to judge `call`.
 pub(crate) fn lookup(call: &Call, tool: &Tool, arguments: Arguments, now: Timestamp) -> Call {
+    let (mut sensitive, arguments) = (tool.safeguards.sensitive.clone(), arguments.into());
+    sensitive.inherit(&call.sensitive, &call.arguments, &arguments);
     Call {
         id: Uuid::now_v7().to_string(),
         trace_id: call.trace_id.clone(),
@@ -49,12 +57,10 @@ pub(crate) fn lookup(call: &Call, tool: &Tool, arguments: Arguments, now: Timest
         tool_version: Some(tool.version().to_owned()),
         caller: call.caller.clone(),
         lookup_for: Some(call.id.clone()),
-        sensitive: FieldNames(
-            [&call.sensitive, &tool.safeguards.sensitive].iter().flat_map(|names| names.0.clone()).collect(),
-        ),
+        sensitive,
         context: Context { decision: None, ..call.context.clone() },
         received_at: now,
-        arguments: arguments.into(),
+        arguments,
         ..Call::default()
     }
 }
@@ -96,7 +102,10 @@ pub(crate) fn not_available(name: &str, nearest: Option<&str>) -> Failure {
 }
 
 /// Binds, repairs and validates the arguments. From here on, every stage sees the final ones.
-pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Result<(), Exit> {
+pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Result<(), Box<Outcome>> {
+    if tool.takes_repeat_of() {
+        call.repeat_of = take_repeat_of(&mut call.arguments);
+    }
     let circumstances = Circumstances {
         caller: &call.caller,
         context: &call.context,
@@ -110,15 +119,8 @@ pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Resu
         .map_err(unusable)?;
     call.repairs = prepared.repairs;
     if !prepared.questions.is_empty() {
-        // A sensitive value may have come under a misspelt name.
-        if !call.sensitive.is_empty() {
-            let is_unknown = |field: &&String| tool.contract.checked().root["properties"].get(field).is_none();
-            call.sensitive
-                .0
-                .extend(prepared.questions.iter().map(|question| &question.field).filter(is_unknown).cloned());
-        }
         let error = Some(invalid(&prepared.questions));
-        return Err(Exit::Unstored(Box::new(Outcome { error, questions: prepared.questions, ..Outcome::default() })));
+        return Err(Box::new(Outcome { error, questions: prepared.questions, ..Outcome::default() }));
     }
     let requested = std::mem::replace(&mut call.arguments, prepared.arguments.into());
     call.requested_arguments = Some(requested).filter(|requested| !requested.is_null() && *requested != call.arguments);

@@ -1,14 +1,14 @@
 //! Gets a call its ruling, making the lookups that its rules ask for.
 
 use jiff::Timestamp;
-use reach_catalog::{Catalog, Tool};
-use reach_core::{Arguments, Call, Code, Failure, Outcome, Permit};
+use reach_catalog::{Catalog, Lookup, Tool, Verify};
+use reach_core::{Arguments, Call, Code, Delivery, Failure, LinkError, Outcome, Permit, Reply};
 use reach_policy::{Access, Demand, Facts, Ruling};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use crate::pipeline::Exit;
-use crate::{Engine, intake};
+use crate::traffic::Lane;
+use crate::{Engine, intake, shape};
 
 /// A ruling that needs nothing more.
 pub(crate) enum Judgement {
@@ -19,6 +19,12 @@ pub(crate) enum Judgement {
     Undecided(Failure),
 }
 
+/// A ruling that lets a call go on.
+pub(crate) enum Cleared {
+    Run(Permit),
+    Hold(Demand),
+}
+
 /// Rules on calls of one tool by one caller, and remembers its lookups in between.
 pub(crate) struct Judge<'a> {
     catalog: &'a Catalog,
@@ -26,12 +32,18 @@ pub(crate) struct Judge<'a> {
     tool: &'a Tool,
     facts: Facts,
     /// Without an engine, only the lookups that were given are known.
-    engine: Option<&'a Engine>,
+    engine: Option<(&'a Engine, Lane)>,
 }
 
 impl<'a> Judge<'a> {
-    pub(crate) fn live(engine: &'a Engine, catalog: &'a Catalog, access: Access<'a>, tool: &'a Tool) -> Self {
-        Self { engine: Some(engine), ..Self::offline(catalog, access, tool, engine.clock.now(), Map::new()) }
+    pub(crate) fn live(
+        engine: &'a Engine,
+        catalog: &'a Catalog,
+        access: Access<'a>,
+        tool: &'a Tool,
+        lane: Lane,
+    ) -> Self {
+        Self { engine: Some((engine, lane)), ..Self::offline(catalog, access, tool, engine.clock.now(), Map::new()) }
     }
 
     pub(crate) fn offline(
@@ -42,6 +54,18 @@ impl<'a> Judge<'a> {
         lookups: Map<String, Value>,
     ) -> Self {
         Self { catalog, access, tool, facts: Facts { now, lookups }, engine: None }
+    }
+
+    pub(crate) async fn clear(&mut self, call: &mut Call) -> Result<Cleared, Failure> {
+        match self.judge(call).await {
+            Judgement::Run(permit) => Ok(Cleared::Run(permit)),
+            // An approver would be asked about a call that nobody made.
+            Judgement::Hold(_) if call.fallback_for.is_some() => {
+                Err(Failure::new(Code::Forbidden, "A fallback cannot wait for approval.", "Tell the user."))
+            }
+            Judgement::Hold(demand) => Ok(Cleared::Hold(demand)),
+            Judgement::Deny(failure) | Judgement::Undecided(failure) => Err(failure),
+        }
     }
 
     /// Also notes in `call` the rule that decided.
@@ -55,33 +79,72 @@ impl<'a> Judge<'a> {
                 Ruling::Deny(failure) => return Judgement::Deny(failure),
                 Ruling::Needs(name, arguments) => (name, arguments),
             };
-            match self.look_up(&name, arguments, call).await {
-                Ok(data) => _ = self.facts.lookups.insert(name, data),
-                Err(cause) => return Judgement::Undecided(undecided(&name, cause)),
+            let lookup = self.tool.safeguards.lookup(&name);
+            match self.look_up(lookup, arguments, call).await {
+                Ok(data) => {
+                    let read = lookup
+                        .and_then(|lookup| self.catalog.tool(&lookup.tool))
+                        .map(|read| &read.safeguards.sensitive);
+                    for names in
+                        read.into_iter().chain([&self.tool.safeguards.sensitive]).filter(|names| !names.is_empty())
+                    {
+                        names.mask(&mut data.clone(), "", &mut call.sensitive_values);
+                    }
+                    self.facts.lookups.insert(name, data);
+                }
+                Err(error) => return Judgement::Undecided(undecided(&name, error.failure)),
             }
         }
     }
 
-    /// A lookup is a call of its own in the audit log.
-    async fn look_up(&self, name: &str, arguments: Arguments, call: &Call) -> Result<Value, Failure> {
-        let tool = self.tool.safeguards.lookup(name).and_then(|lookup| self.catalog.tool(&lookup.tool));
-        let (engine, tool) = self.engine.zip(tool).ok_or_else(|| Failure::new(Code::Internal, "", ""))?;
-        let (started, mut read) = (Instant::now(), intake::lookup(call, tool, arguments, self.facts.now));
-        let outcome = match self.permit(engine, tool, &mut read).await {
-            Ok(permit) => engine.send(self.catalog, tool, &permit).await,
-            Err(exit) => exit.into_outcome(),
+    /// What the `verify` read says of `call`. That the thing is not there is an answer too: the result is null.
+    pub(crate) async fn took_effect(&self, verify: &Verify, call: &Call) -> Result<bool, String> {
+        let scope = |result: &Value| self.access.scope(self.tool, call, &self.facts, result);
+        let arguments = verify.read.arguments_in(&scope(&Value::Null))?;
+        let result = match self.look_up(Some(&verify.read), arguments, call).await {
+            Ok(data) => data,
+            Err(LinkError { delivery: Delivery::Absent, .. }) => Value::Null,
+            Err(error) => return Err(format!("its read ended in {}", error.failure.code)),
         };
-        engine.ledger.record_alone(&mut read, outcome, started).await;
+        verify
+            .took_effect
+            .evaluate(&scope(&result))?
+            .as_bool()
+            .ok_or_else(|| "`took_effect` is neither true nor false".to_owned())
+    }
+
+    /// A lookup is a call of its own in the audit log.
+    async fn look_up(&self, lookup: Option<&Lookup>, arguments: Arguments, call: &Call) -> Result<Value, LinkError> {
+        let tool = lookup.and_then(|lookup| self.catalog.tool(&lookup.tool));
+        let ((engine, lane), tool) =
+            self.engine.zip(tool).ok_or_else(|| LinkError::never_sent(Failure::new(Code::Internal, "", "")))?;
+        let (started, mut read) = (Instant::now(), intake::lookup(call, tool, arguments, self.facts.now));
+        let sent = self.send(engine, lane, tool, &mut read, started).await;
+        let delivery = sent.as_ref().err().map_or(Delivery::Refused, |error| error.delivery);
+        engine.ledger.record_alone(&mut read, shape::outcome(tool, sent), started).await;
         match read.outcome().cloned().unwrap_or_default() {
-            Outcome { error: Some(failure), .. } => Err(failure),
+            Outcome { error: Some(failure), .. } => Err(LinkError { failure, delivery }),
             Outcome { data, .. } => Ok(data),
         }
     }
 
-    async fn permit(&self, engine: &Engine, tool: &Tool, read: &mut Call) -> Result<Permit, Exit> {
-        engine.check_pauses(tool, read).await?;
-        intake::prepare(&self.catalog.settings, tool, read)?;
-        Ok(self.access.authorize_lookup(tool, read).ok_or_else(|| intake::not_available(&tool.name, None))?)
+    async fn send(
+        &self,
+        engine: &Engine,
+        lane: Lane,
+        tool: &Tool,
+        read: &mut Call,
+        started: Instant,
+    ) -> Result<Reply, LinkError> {
+        let unsendable =
+            |outcome: Box<Outcome>| outcome.error.unwrap_or_else(|| intake::not_available(&tool.name, None));
+        intake::prepare(&self.catalog.settings, tool, read).map_err(unsendable).map_err(LinkError::never_sent)?;
+        let permit = self
+            .access
+            .authorize_lookup(tool, read)
+            .ok_or_else(|| LinkError::never_sent(intake::not_available(&tool.name, None)))?;
+        let admission = engine.admit(self.catalog, tool, read, lane, started).await.map_err(LinkError::never_sent)?;
+        engine.send(self.catalog, tool, &permit, admission, read).await
     }
 }
 
@@ -96,5 +159,9 @@ fn undecided(name: &str, cause: Failure) -> Failure {
     } else {
         "Nothing was sent. Check that what the arguments name exists."
     };
-    Failure { retryable: cause.retryable, ..Failure::new(Code::Forbidden, message, suggestion) }
+    Failure {
+        retryable: cause.retryable,
+        retry_after_ms: cause.retry_after_ms,
+        ..Failure::new(Code::Forbidden, message, suggestion)
+    }
 }

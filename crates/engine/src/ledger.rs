@@ -4,24 +4,28 @@
 //! touches another's call until that lease has run out.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use reach_catalog::Catalog;
 use reach_core::{
-    AuditEvent, AuditRecord, Call, Clock, Code, Entry, Failure, Opened, Outcome, Progress, State, Store, StoreError,
-    later,
+    AuditEvent, AuditRecord, Call, Charge, Clock, Code, Entry, Failure, Opened, Outcome, Progress, State, Status,
+    Store, StoreError, later, millis,
 };
 use reach_observe::{Notifier, Recorder};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+
+use crate::traffic::locked;
 
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
 
 /// Another process may be the one that moves a call on, so waiting for one is polling.
 const POLL: Duration = Duration::from_millis(50);
 
-const OUTCOME_ATTEMPTS: usize = 3;
+/// For this long, a write that a person has rejected is rejected again.
+const REJECTION: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Ledger {
     pub(crate) store: Arc<dyn Store>,
@@ -30,8 +34,21 @@ pub(crate) struct Ledger {
     pub(crate) notifier: Notifier,
     pub(crate) catalog: RwLock<Arc<Catalog>>,
     pub(crate) winding_down: CancellationToken,
-    /// How many tasks hold each lease: racing approvals each take one before they know who won.
-    leased: Mutex<HashMap<String, usize>>,
+    leases: Mutex<HashMap<String, Tenure>>,
+    /// Calls that have ended while the store was failing. No more are begun meanwhile, so they are few.
+    unrecorded: Mutex<Vec<Call>>,
+}
+
+/// The store failed while a call was being opened.
+pub(crate) struct Unopened {
+    pub(crate) error: StoreError,
+    pub(crate) may_be_stored: bool,
+}
+
+struct Tenure {
+    /// Racing approvals each take the lease before they know who won.
+    holders: usize,
+    until: Timestamp,
 }
 
 /// Keeps a call's lease renewed until it is dropped.
@@ -42,10 +59,10 @@ pub(crate) struct Lease<'a> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        let mut leased = self.ledger.leased();
-        match leased.get_mut(&self.call_id) {
-            Some(holders) if *holders > 1 => *holders -= 1,
-            _ => _ = leased.remove(&self.call_id),
+        let mut leases = locked(&self.ledger.leases);
+        match leases.get_mut(&self.call_id) {
+            Some(tenure) if tenure.holders > 1 => tenure.holders -= 1,
+            _ => _ = leases.remove(&self.call_id),
         }
     }
 }
@@ -59,7 +76,8 @@ impl Ledger {
             clock,
             catalog: RwLock::new(Arc::new(catalog)),
             winding_down: CancellationToken::new(),
-            leased: Mutex::default(),
+            leases: Mutex::default(),
+            unrecorded: Mutex::default(),
         }
     }
 
@@ -68,39 +86,78 @@ impl Ledger {
     }
 
     pub(crate) fn lease(&self, call: &Call) -> Lease<'_> {
-        *self.leased().entry(call.id.clone()).or_default() += 1;
+        let mut leases = locked(&self.leases);
+        let tenure =
+            leases.entry(call.id.clone()).or_insert(Tenure { holders: 0, until: later(self.clock.now(), LEASE) });
+        tenure.holders += 1;
         Lease { ledger: self, call_id: call.id.clone() }
     }
 
-    pub(crate) fn leased(&self) -> MutexGuard<'_, HashMap<String, usize>> {
-        self.leased.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn is_leased(&self, call: &Call) -> bool {
+        locked(&self.leases).contains_key(&call.id)
     }
 
-    pub(crate) async fn open(&self, call: &Call) -> Result<Opened, StoreError> {
-        self.store.open(self.entry(call)).await
+    /// Whether this process has a lease on `call` that it could not renew in time.
+    pub(crate) fn has_lapsed(&self, call: &Call) -> bool {
+        locked(&self.leases).get(&call.id).is_some_and(|tenure| tenure.until <= self.clock.now())
     }
 
-    /// Stores the call's new state if it is still in one of the states `from`, and says whether it was.
-    pub(crate) async fn advance(&self, from: &'static [State], call: &Call) -> Result<bool, StoreError> {
-        self.store.advance(from, self.entry(call)).await
+    pub(crate) async fn renew(&self) -> Result<(), StoreError> {
+        let (call_ids, until): (Vec<String>, _) =
+            (locked(&self.leases).keys().cloned().collect(), later(self.clock.now(), LEASE));
+        if !call_ids.is_empty() {
+            self.store.postpone(State::Running, call_ids, until).await?;
+        }
+        let now = self.clock.now();
+        locked(&self.leases)
+            .values_mut()
+            .filter(|tenure| tenure.until > now)
+            .for_each(|tenure| tenure.until = tenure.until.max(until));
+        Ok(())
+    }
+
+    /// A commit can be made and its answer lost, so after an error the store is asked what it has.
+    pub(crate) async fn open(&self, call: &Call) -> Result<Opened, Unopened> {
+        let error = match self.store.open(Entry { charges: call.charges.clone(), ..self.entry(call) }).await {
+            Ok(opened) => return Ok(opened),
+            Err(error) => error,
+        };
+        match self.store.call(&call.id).await {
+            Ok(Some(_)) => Ok(Opened::New),
+            found => Err(Unopened { error, may_be_stored: found.is_err() }),
+        }
+    }
+
+    /// Stores the call's new state unless somebody else has changed it, and says whether it did.
+    pub(crate) async fn advance(&self, call: &mut Call) -> Result<bool, StoreError> {
+        self.store_next(call, false).await
     }
 
     /// Ends a call that is stored as running. The caller is told the truth even if the store fails.
     pub(crate) async fn record_outcome(&self, call: &mut Call, outcome: Outcome, started: Instant) {
         end(call, outcome, started);
-        for _ in 0..OUTCOME_ATTEMPTS {
-            // If this process was too slow to renew its lease, what it now knows ends the doubt.
-            match self.advance(&[State::Running, State::InDoubt], call).await {
-                Ok(_) => return,
-                Err(error) => tracing::warn!("the outcome of call {} could not be stored: {error}", call.id),
-            }
+        if call.state() == State::InDoubt {
+            call.doubted_at = Some(self.clock.now());
         }
-        self.recorder.count_lost();
+        if let Err(error) = self.store_outcome(call).await {
+            tracing::warn!("the outcome of call {} could not be stored yet: {error}", call.id);
+            locked(&self.unrecorded).push(call.clone());
+        }
+    }
+
+    /// Stores the outcomes that could not be stored when they were learnt.
+    pub(crate) async fn catch_up(&self) -> Result<(), StoreError> {
+        let next = || locked(&self.unrecorded).last().cloned();
+        while let Some(mut call) = next() {
+            self.store_outcome(&mut call).await?;
+            locked(&self.unrecorded).retain(|waiting| waiting.id != call.id);
+        }
+        Ok(())
     }
 
     /// Ends a call that has not been stored: a read or a refusal.
     pub(crate) async fn record_alone(&self, call: &mut Call, outcome: Outcome, started: Instant) {
-        call.key = None;
+        call.claim = reach_core::Claim { derived: std::mem::take(&mut call.claim.derived), ..Default::default() };
         end(call, outcome, started);
         if self.catalog().settings.strict_audit {
             match self.store.append(vec![self.entry(call)], Vec::new()).await {
@@ -111,6 +168,13 @@ impl Ledger {
         self.recorder.note(self.entry(call));
     }
 
+    /// Records something that is no step of a call.
+    pub(crate) async fn record(&self, record: AuditRecord) {
+        if self.store.append(Vec::new(), vec![record]).await.is_err() {
+            self.recorder.count_lost();
+        }
+    }
+
     pub(crate) async fn record_replay(&self, first: &Call, repeat: &Call) {
         let (trace_id, session) = (Some(repeat.trace_id.clone()), repeat.context.session.clone());
         let record = AuditRecord {
@@ -119,9 +183,7 @@ impl Ledger {
             session,
             ..AuditRecord::of(first, self.clock.now(), 0)
         };
-        if self.store.append(Vec::new(), vec![record]).await.is_err() {
-            self.recorder.count_lost();
-        }
+        self.record(record).await;
     }
 
     /// One call, which may be so recent that it still waits in a batch.
@@ -143,15 +205,58 @@ impl Ledger {
         call
     }
 
-    fn entry(&self, call: &Call) -> Entry {
-        let (now, settings) = (self.clock.now(), &self.catalog().settings);
-        let due_at = match (&call.progress, &call.hold) {
-            (Progress::Held, Some(hold)) => hold.expires_at,
-            (Progress::Held | Progress::Running, _) => later(now, LEASE),
-            (Progress::Ended(_), hold) if call.write || hold.is_some() => later(now, settings.keep_writes),
-            (Progress::Ended(_), _) => later(now, settings.keep_reads),
+    /// If this process was taken for dead meanwhile, what it knows ends the doubt, unless somebody has acted on that doubt.
+    async fn store_outcome(&self, call: &mut Call) -> Result<(), StoreError> {
+        while !self.store_next(call, true).await? {
+            let Some(stored) = self.store.call(&call.id).await? else { return Ok(()) };
+            let (is_next, succeeded) = (stored.revision == call.revision + 1, call.status() == Status::Success);
+            if stored.state() == State::InDoubt && call.state() != State::InDoubt && (is_next || succeeded) {
+                call.revision = stored.revision;
+                continue;
+            }
+            if !succeeded {
+                *call = stored;
+            } else if stored.status() != Status::Success {
+                self.record(AuditRecord::of(call, self.clock.now(), self.catalog().settings.audit_result)).await;
+            }
+            break;
+        }
+        Ok(())
+    }
+
+    /// `was_sent` says that the call has only now been sent, and so is the latest write to its resource.
+    pub(crate) async fn store_next(&self, call: &mut Call, was_sent: bool) -> Result<bool, StoreError> {
+        let is_free = call.state() == State::Ended && call.error().is_some() && !call.effort.has_left;
+        call.revision += 1;
+        let entry = Entry {
+            charges: call.charges.iter().filter(|_| is_free).map(Charge::refund).collect(),
+            retires_earlier: was_sent && matches!(call.status(), Status::Success | Status::Unknown),
+            ..self.entry(call)
         };
-        Entry::new(call, &AuditRecord::of(call, now, settings.audit_result), due_at)
+        let stored = self.store.advance(entry).await;
+        call.revision -= u32::from(!matches!(stored, Ok(true)));
+        stored
+    }
+
+    fn entry(&self, call: &Call) -> Entry {
+        let (now, catalog) = (self.clock.now(), self.catalog());
+        let (settings, is_rejected) =
+            (&catalog.settings, call.error().is_some_and(|error| error.code == Code::Rejected));
+        let verify_at = || Some(later(now, catalog.tool(&call.tool)?.repeats.verify.as_ref()?.delay));
+        let (due_at, claimed_until) = match (call.state(), &call.hold) {
+            (State::Held, Some(hold)) => (hold.expires_at, Some(Timestamp::MAX)),
+            (State::Held | State::Running, _) => (later(now, LEASE), Some(Timestamp::MAX)),
+            (State::InDoubt, _) => (verify_at().unwrap_or(Timestamp::MAX), Some(Timestamp::MAX)),
+            (State::Ended, None) if !call.write => (later(now, settings.keep_reads), None),
+            (State::Ended, _) if is_rejected => {
+                (later(now, settings.keep_writes.max(REJECTION)), Some(later(now, REJECTION)))
+            }
+            (State::Ended, _) => {
+                (later(now, settings.keep_writes), call.error().is_none().then(|| later(now, settings.keep_writes)))
+            }
+        };
+        let record = AuditRecord::of(call, now, settings.audit_result);
+        Entry { claimed_until: claimed_until.filter(|_| call.write), ..Entry::new(call, &record, due_at) }
     }
 }
 
@@ -161,6 +266,5 @@ pub(crate) fn unrecorded(error: &StoreError) -> Failure {
 }
 
 fn end(call: &mut Call, outcome: Outcome, started: Instant) {
-    let cost_ms = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
-    call.progress = Progress::Ended(Box::new(Outcome { cost_ms, ..outcome }));
+    call.progress = Progress::Ended(Box::new(Outcome { cost_ms: millis(started.elapsed()), ..outcome }));
 }

@@ -4,7 +4,9 @@
 
 mod accounts;
 mod decision;
+mod doubt;
 mod engine;
+mod fallback;
 mod intake;
 mod judgement;
 pub mod keys;
@@ -12,8 +14,11 @@ mod ledger;
 pub mod pauses;
 mod pipeline;
 mod rehearsal;
+mod repeats;
 mod result;
+mod sending;
 mod shape;
+mod traffic;
 mod trim;
 mod upkeep;
 mod viewing;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use reach_catalog::Tool;
-use reach_core::{Change, Code, FactKind, Failure, Store, StoreError};
+use reach_core::{Call, Change, Code, FactKind, Failure, Store, StoreError};
 use serde::{Deserialize, Serialize};
 
 /// What can be paused.
@@ -13,7 +13,7 @@ pub enum Subject {
     Tool,
     /// All tools of one receptor.
     Receptor,
-    /// All calls of one caller.
+    /// All calls of one caller, or of `<issuer>/<user>` through whichever client.
     Agent,
 }
 
@@ -65,11 +65,14 @@ impl Pauses {
         store.facts(FactKind::Pause).await?.iter().map(|fact| fact.read()).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(crate) fn check(&self, tool: &Tool, caller: &str) -> Result<(), Failure> {
+    pub(crate) fn check(&self, tool: &Tool, call: &Call) -> Result<(), Failure> {
+        let token_user = call.caller.split_once('/').map(|(issuer, _)| issuer).zip(call.context.user.as_deref());
         let applies = |pause: &&Pause| match pause.subject {
             Subject::Tool => pause.name == tool.canonical_name,
             Subject::Receptor => pause.name == tool.receptor,
-            Subject::Agent => pause.name == caller,
+            Subject::Agent => {
+                pause.name == call.caller || pause.name.split_once('/').is_some_and(|named| Some(named) == token_user)
+            }
         };
         let Some(Pause { subject, reason, .. }) = self.0.iter().find(applies) else { return Ok(()) };
         let reason = reason.as_ref().map_or_else(|| ".".to_owned(), |reason| format!(": {reason}"));

@@ -2,25 +2,27 @@
 
 use std::sync::Arc;
 
-use reach_catalog::{Caller, Catalog, Tool};
-use reach_core::{
-    ActionRequest, ActionResult, Bounds, Call, Code, Failure, Opened, Outcome, Permit, Principal, Progress, json,
-};
-use reach_policy::{Access, Demand};
+use reach_catalog::{Caller, CallerKind, Catalog, Tool};
+use reach_core::{ActionRequest, ActionResult, Call, Failure, Opened, Outcome, Permit, Progress};
+use reach_policy::{Access, Demand, quotas};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::judgement::{Judge, Judgement};
+use crate::judgement::{Cleared, Judge};
 use crate::ledger::unrecorded;
 use crate::result::Audience;
-use crate::{Engine, intake, shape};
+use crate::sending::Admission;
+use crate::traffic::Lane;
+use crate::{Engine, intake, repeats, shape};
 
 /// How a call left the pipeline before its end.
 pub(crate) enum Exit {
     /// It ended without having been stored: it was refused, or it was a read.
     Unstored(Box<Outcome>),
-    /// It has the idempotency key of this earlier one.
+    /// It ran into the claim of this earlier one.
     Repeats(Box<Call>),
+    /// The store could not say whether it has the call, which a person could then approve.
+    MayBeHeld,
 }
 
 impl From<Failure> for Exit {
@@ -29,18 +31,9 @@ impl From<Failure> for Exit {
     }
 }
 
-impl Exit {
-    pub(crate) fn into_outcome(self) -> Outcome {
-        match self {
-            Self::Unstored(outcome) => *outcome,
-            Self::Repeats(first) => {
-                let message = format!(
-                    "This idempotency key belongs to call {}, which has another tool or other arguments.",
-                    first.id
-                );
-                Failure::new(Code::IdempotencyConflict, message, "Use a new key for a new write.").into()
-            }
-        }
+impl From<Box<Outcome>> for Exit {
+    fn from(outcome: Box<Outcome>) -> Self {
+        Self::Unstored(outcome)
     }
 }
 
@@ -54,7 +47,7 @@ impl Engine {
         task.await.unwrap_or_else(|_| Audience::owner(&self.catalog(), caller).present(stand_in))
     }
 
-    async fn pipeline(
+    pub(crate) async fn pipeline(
         &self,
         catalog: &Catalog,
         caller: &Caller,
@@ -65,87 +58,143 @@ impl Engine {
         let access = Access::new(catalog, caller, &context)?;
         let tool = intake::resolve(catalog, access, call)?;
         self.check_pauses(tool, call).await?;
+        self.traffic.rates.take(catalog, tool, call)?;
         intake::prepare(&catalog.settings, tool, call)?;
-        let permit = match Judge::live(self, catalog, access, tool).judge(call).await {
-            Judgement::Run(permit) => permit,
-            Judgement::Hold(demand) => return self.hold(catalog, tool, &access.principal(tool), demand, call).await,
-            Judgement::Deny(failure) | Judgement::Undecided(failure) => return Err(failure.into()),
+        let mut judge = Judge::live(self, catalog, access, tool, Lane::Callers);
+        let cleared = judge.clear(call).await?;
+        self.deduplicate(catalog, tool, call).await?;
+        let permit = match if call.is_risky_repeat { judge.clear(call).await? } else { cleared } {
+            Cleared::Run(permit) => permit,
+            Cleared::Hold(demand) => return self.hold(catalog, access, tool, demand, call).await,
         };
-        if !call.write {
-            return Err(Exit::Unstored(Box::new(self.send(catalog, tool, &permit).await)));
+        let admission = self.admit(catalog, tool, call, Lane::Callers, started).await?;
+        if !admission.pass.is_probe {
+            self.traffic.loops.check(&catalog.settings, call)?;
         }
-        let _lease = self.ledger.lease(call);
-        tool.link.ready(permit.principal(), &self.services()).await?;
-        self.record_intent(call).await?;
-        let outcome = self.send(catalog, tool, &permit).await;
-        self.ledger.record_outcome(call, outcome, started).await;
-        Ok(())
+        call.charges = quotas::charges(catalog, tool, call);
+        match call.write {
+            true => self.write(catalog, tool, &permit, admission, call, started).await,
+            false => Err(Exit::Unstored(Box::new(self.read(catalog, tool, &permit, admission, call).await?))),
+        }
     }
 
     async fn answer(&self, catalog: &Catalog, caller: &Caller, mut call: Call) -> ActionResult {
         let (started, audience) = (Instant::now(), Audience::owner(catalog, caller));
-        match self.pipeline(catalog, caller, &mut call, started).await {
-            Ok(()) => {}
-            Err(Exit::Repeats(first)) if is_same_write(&first, &call) => {
-                let first = self.join(catalog, *first, &call).await;
-                return ActionResult { replayed: true, repairs: call.repairs, ..audience.present(first) };
-            }
-            Err(exit) => self.ledger.record_alone(&mut call, exit.into_outcome(), started).await,
+        let unstored = match self.pipeline(catalog, caller, &mut call, started).await {
+            Ok(()) => None,
+            Err(Exit::MayBeHeld) => return audience.present(intake::stand_in(&call)),
+            Err(Exit::Unstored(outcome)) => Some(self.or_fallback(catalog, caller, &mut call, *outcome).await),
+            Err(Exit::Repeats(first)) => match repeats::conflict(&first, &call) {
+                Some(conflict) => Some(conflict.into()),
+                None => {
+                    let (first, replayed) = self.join(catalog, *first, &call, started).await;
+                    let first_called_at = replayed.then_some(first.received_at);
+                    return ActionResult {
+                        replayed,
+                        first_called_at,
+                        repairs: call.repairs,
+                        ..audience.present(first)
+                    };
+                }
+            },
+        };
+        let error = unstored.as_ref().map_or(call.error(), |outcome| outcome.error.as_ref());
+        let stop = (caller.kind == CallerKind::Agent)
+            .then(|| self.traffic.loops.note(&catalog.settings, &call, error))
+            .flatten();
+        if let Some(outcome) = unstored {
+            self.ledger.record_alone(&mut call, stop.map_or(outcome, Outcome::from), started).await;
         }
         audience.present(call)
     }
 
     pub(crate) async fn check_pauses(&self, tool: &Tool, call: &Call) -> Result<(), Failure> {
-        self.controls().await.map_err(|error| unrecorded(&error))?.pauses.check(tool, &call.caller)
+        self.controls().await.map_err(|error| unrecorded(&error))?.pauses.check(tool, call)
     }
 
-    pub(crate) async fn send(&self, catalog: &Catalog, tool: &Tool, permit: &Permit) -> Outcome {
-        let bounds = Bounds { timeout: tool.timeout, reply_bytes: catalog.settings.limits.reply };
-        shape::outcome(tool, tool.link.send(permit, bounds, &self.services()).await)
+    async fn write(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        permit: &Permit,
+        admission: Admission,
+        call: &mut Call,
+        started: Instant,
+    ) -> Result<(), Exit> {
+        tool.link.ready(permit.principal(), &self.services()).await?;
+        let _lease = self.ledger.lease(call);
+        self.record_intent(catalog, call).await?;
+        self.finish(catalog, tool, permit, admission, call, started).await;
+        Ok(())
     }
 
-    /// Stores the call and claims its key, in one commit that is on disk before anything is sent.
-    async fn record_intent(&self, call: &Call) -> Result<(), Exit> {
-        match self.ledger.open(call).await.map_err(|error| unrecorded(&error))? {
-            Opened::New => Ok(()),
-            Opened::Taken(first) => Err(Exit::Repeats(first)),
+    /// Sends a call whose intent is on disk, and records how it ended.
+    pub(crate) async fn finish(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        permit: &Permit,
+        admission: Admission,
+        call: &mut Call,
+        started: Instant,
+    ) {
+        let sent = self.send(catalog, tool, permit, admission, call).await;
+        self.ledger.record_outcome(call, shape::outcome(tool, sent), started).await;
+        self.await_verdict(catalog, tool, call, started).await;
+    }
+
+    /// A read touches the store before it is sent only if a budget covers it.
+    async fn read(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        permit: &Permit,
+        admission: Admission,
+        call: &mut Call,
+    ) -> Result<Outcome, Exit> {
+        if !call.charges.is_empty()
+            && let Some(unfit) = self.ledger.store.charge(call.charges.clone()).await?
+        {
+            return Err(quotas::over_budget(catalog, &unfit).into());
+        }
+        let sent = self.send(catalog, tool, permit, admission, call).await;
+        if !call.charges.is_empty() && !call.effort.has_left {
+            _ = self.ledger.store.charge(call.charges.iter().map(reach_core::Charge::refund).collect()).await;
+        }
+        Ok(shape::outcome(tool, sent))
+    }
+
+    /// Stores the call, claims its key and charges its budgets, in one commit that is on disk before anything is sent.
+    async fn record_intent(&self, catalog: &Catalog, call: &Call) -> Result<(), Exit> {
+        match self.ledger.open(call).await {
+            Ok(Opened::New) => Ok(()),
+            Ok(Opened::Taken(first)) => Err(Exit::Repeats(first)),
+            Ok(Opened::OverBudget(unfit)) => Err(quotas::over_budget(catalog, &unfit).into()),
+            Err(unopened) if unopened.may_be_stored && call.hold.is_some() => Err(Exit::MayBeHeld),
+            Err(unopened) => Err(unopened.error.into()),
         }
     }
 
     async fn hold(
         &self,
         catalog: &Catalog,
+        access: Access<'_>,
         tool: &Tool,
-        principal: &Principal,
         demand: Demand,
         call: &mut Call,
     ) -> Result<(), Exit> {
-        tool.link.ready(principal, &self.services()).await?;
+        let principal = access.principal(tool);
+        tool.link.ready(&principal, &self.services()).await?;
         let waiting_for = if demand.by_user { json!("user") } else { json!(demand.steps.first()) };
         let held = Call {
-            hold: Some(intake::hold(&catalog.settings, tool, principal, demand, call)),
+            hold: Some(intake::hold(&catalog.settings, tool, &principal, demand, call)),
+            charges: quotas::charges(catalog, tool, call),
             progress: Progress::Held,
             ..call.clone()
         };
-        self.ledger
-            .notifier
-            .announce(&catalog.settings, &held, waiting_for)
-            .await
-            .map_err(|error| unrecorded(&error))?;
-        self.record_intent(&held).await?;
+        self.ledger.notifier.announce(&catalog.settings, &held, waiting_for).await?;
+        self.record_intent(catalog, &held).await?;
         *call = held;
         Ok(())
     }
-
-    /// A repeat gets the first call's result, and waits for it if that call is being sent.
-    async fn join(&self, catalog: &Catalog, first: Call, repeat: &Call) -> Call {
-        let patience = catalog.tool(&first.tool).map(|tool| tool.timeout).unwrap_or_default();
-        let first = self.ledger.wait(first, patience, |call| !matches!(call.progress, Progress::Running)).await;
-        self.ledger.record_replay(&first, repeat).await;
-        first
-    }
-}
-
-fn is_same_write(first: &Call, repeat: &Call) -> bool {
-    first.tool == repeat.tool && json::digest(first.arguments.clone()) == json::digest(repeat.arguments.clone())
 }

@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 use reach_catalog::{Caller, Case, Catalog};
-use reach_core::{ActionRequest, Call, Code, Failure, Question, Repair, Step};
+use reach_core::{ActionRequest, Call, Code, Failure, Outcome, Question, Repair, Step};
 use reach_policy::Access;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::judgement::{Judge, Judgement};
-use crate::pipeline::Exit;
+use crate::traffic::Lane;
 use crate::{Engine, intake};
 
 /// The result of a dry run.
@@ -79,8 +79,7 @@ async fn rehearse(
     lookups: Lookups<'_>,
 ) -> Rehearsal {
     let (mut call, mut rehearsal) = (intake::open(catalog, caller, request, now), Rehearsal::default());
-    if let Err(exit) = stages(catalog, caller, &mut call, lookups, &mut rehearsal).await {
-        let outcome = exit.into_outcome();
+    if let Err(outcome) = stages(catalog, caller, &mut call, lookups, &mut rehearsal).await {
         let lacks_input = outcome.error.as_ref().is_some_and(|error| error.code == Code::InvalidArguments);
         rehearsal.decision = if lacks_input { "needs_input" } else { "deny" };
         (rehearsal.error, rehearsal.questions) =
@@ -95,13 +94,13 @@ async fn stages(
     call: &mut Call,
     lookups: Lookups<'_>,
     rehearsal: &mut Rehearsal,
-) -> Result<(), Exit> {
+) -> Result<(), Box<Outcome>> {
     let context = call.context.clone();
     let access = Access::new(catalog, caller, &context)?;
     let tool = intake::resolve(catalog, access, call)?;
     let mut judge = match lookups {
         Lookups::Live(engine) => {
-            engine.check_pauses(tool, call).await.map(|()| Judge::live(engine, catalog, access, tool))?
+            engine.check_pauses(tool, call).await.map(|()| Judge::live(engine, catalog, access, tool, Lane::Callers))?
         }
         Lookups::Given(results) => Judge::offline(catalog, access, tool, call.received_at, results),
     };

@@ -60,8 +60,12 @@ impl<'a> Audience<'a> {
             Progress::Ended(outcome) => *outcome,
             Progress::Held | Progress::Running => Outcome::default(),
         };
-        self.caller.inspect(|caller| Veil::of(caller, self.catalog.tool(&call.tool)).draw(&mut outcome));
-        let Outcome { cost_ms, data, media_type, note, mut error, questions } = outcome;
+        for (caller, tool) in
+            self.caller.into_iter().cycle().zip([call.tool.clone()].into_iter().chain(outcome.served_by.clone()))
+        {
+            Veil::of(caller, self.catalog.tool(&tool)).draw(&mut outcome);
+        }
+        let Outcome { cost_ms, data, media_type, note, served_by, mut error, questions } = outcome;
         // Whoever has the link can connect an account for the user.
         error
             .iter_mut()
@@ -79,10 +83,12 @@ impl<'a> Audience<'a> {
             trimmed: None,
             error,
             approval,
+            arguments: (status == Status::Unknown && self.standing == Standing::Overseer).then_some(call.arguments),
             repairs: call.repairs,
             questions,
             replayed: false,
-            degraded: false,
+            first_called_at: None,
+            degraded: served_by.is_some(),
         }
     }
 

@@ -19,10 +19,10 @@ pub(crate) fn outcome(tool: &Tool, sent: Result<Reply, LinkError>) -> Outcome {
 
 pub(crate) fn in_doubt(message: String, is_idempotent: bool) -> Failure {
     let suggestion = match is_idempotent {
-        true => "It may have taken effect. This tool is safe to repeat, under a new idempotency key if one was given.",
-        false => "It may have taken effect. Check with a tool that reads, or ask the user to, before trying again.",
+        true => "It may have taken effect. This tool is safe to repeat: make the very same call again.",
+        false => "It may have taken effect. Do not try again: check with a tool that reads, or tell the user.",
     };
-    Failure::new(Code::OutcomeUnknown, message, suggestion)
+    Failure { retryable: is_idempotent, ..Failure::new(Code::OutcomeUnknown, message, suggestion) }
 }
 
 fn shaped(tool: &Tool, reply: Value) -> Outcome {

@@ -1,10 +1,12 @@
-//! The work that no request asks for: renewing leases, ending overdue calls, forgetting old results, sending webhooks.
+//! The work that no request asks for: renewing leases, ending overdue calls, verifying, forgetting, sending webhooks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use reach_core::{Call, Code, Failure, Progress, State, StoreError, later};
+use reach_core::{Call, Code, Failure, Progress, State, StoreError};
 
-use crate::ledger::{LEASE, Ledger};
+use crate::Engine;
+use crate::ledger::Ledger;
 use crate::shape::in_doubt;
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
@@ -12,43 +14,49 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const NOTIFY_EVERY: Duration = Duration::from_millis(250);
 const PRUNE_EVERY: Duration = Duration::from_secs(30);
 
-impl Ledger {
+impl Engine {
     /// Runs for as long as it is polled.
-    pub(crate) async fn keep_up(&self) {
+    pub(crate) async fn keep_up(self: &Arc<Self>) {
+        let ledger = &self.ledger;
         tokio::join!(
-            self.recorder.run(),
-            every(RENEW_EVERY, "renewing leases", || self.renew()),
-            every(SWEEP_EVERY, "ending overdue calls", || self.sweep()),
+            ledger.recorder.run(),
+            every(RENEW_EVERY, "renewing leases", || ledger.renew()),
+            every(SWEEP_EVERY, "storing outcomes", || ledger.catch_up()),
+            every(SWEEP_EVERY, "ending overdue calls", || ledger.sweep()),
+            every(SWEEP_EVERY, "verifying calls in doubt", || self.verify_overdue()),
             every(PRUNE_EVERY, "forgetting old results", || self.prune()),
-            every(NOTIFY_EVERY, "sending webhooks", || async { self.notifier.deliver(&self.catalog().settings).await }),
+            every(NOTIFY_EVERY, "sending webhooks", || async {
+                ledger.notifier.deliver(&self.catalog().settings).await
+            }),
         );
     }
 
+    async fn prune(&self) -> Result<(), StoreError> {
+        self.traffic.tidy();
+        let now = self.clock.now();
+        self.ledger
+            .store
+            .prune(now, self.catalog().settings.keep_audit.and_then(|keep| now.checked_sub(keep).ok()))
+            .await
+    }
+}
+
+impl Ledger {
     /// Ends the held calls that have expired, and the running ones whose process is gone.
     pub(crate) async fn sweep(&self) -> Result<(), StoreError> {
-        for call in self.store.overdue(self.clock.now()).await? {
-            let (from, failure): (&[State], _) = match call.progress {
-                Progress::Held => (&[State::Held], expired()),
-                _ if self.leased().contains_key(&call.id) => continue,
-                _ => (&[State::Running], abandoned(&call)),
-            };
-            self.advance(
-                from,
-                &Call { revision: call.revision + 1, progress: Progress::Ended(Box::new(failure.into())), ..call },
-            )
-            .await?;
+        let now = self.clock.now();
+        for mut call in self.store.overdue(State::Held, now).await? {
+            call.progress = Progress::Ended(Box::new(expired().into()));
+            self.advance(&mut call).await?;
+        }
+        for mut call in self.store.overdue(State::Running, now).await?.into_iter().filter(|call| !self.is_leased(call))
+        {
+            let is_idempotent = self.catalog().tool(&call.tool).is_some_and(|tool| tool.idempotent);
+            call.progress = Progress::Ended(Box::new(abandoned(&call, is_idempotent).into()));
+            (call.doubted_at, call.effort.has_left) = (call.write.then_some(now), true);
+            self.store_next(&mut call, true).await?;
         }
         Ok(())
-    }
-
-    async fn prune(&self) -> Result<(), StoreError> {
-        let now = self.clock.now();
-        self.store.prune(now, self.catalog().settings.keep_audit.and_then(|keep| now.checked_sub(keep).ok())).await
-    }
-
-    async fn renew(&self) -> Result<(), StoreError> {
-        let call_ids: Vec<String> = self.leased().keys().cloned().collect();
-        if call_ids.is_empty() { Ok(()) } else { self.store.renew(call_ids, later(self.clock.now(), LEASE)).await }
     }
 }
 
@@ -69,10 +77,10 @@ pub(crate) fn expired() -> Failure {
     )
 }
 
-fn abandoned(call: &Call) -> Failure {
+fn abandoned(call: &Call, is_idempotent: bool) -> Failure {
     let message = "The gateway stopped while it was sending this call.".to_owned();
     if call.write {
-        in_doubt(message, false)
+        in_doubt(message, is_idempotent)
     } else {
         Failure::new(Code::Internal, message, "Make the call again.").retryable()
     }

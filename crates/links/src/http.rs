@@ -18,11 +18,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reach_core::{
-    Arguments, Bounds, Code, Delivery, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket, Unsendable,
+    Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket, Unsendable,
 };
 use reach_openapi::Template;
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use echoes::Echoes;
 use request::Outgoing;
@@ -68,17 +69,23 @@ impl Link for HttpLink {
             .unwrap_or_default()
     }
 
+    fn resource(&self, arguments: &Arguments) -> Option<String> {
+        let replaces = matches!(self.template.route.method, Method::PUT | Method::PATCH | Method::DELETE);
+        replaces.then(|| Outgoing::build(self, arguments).ok())?.map(|request| request.plain_path())
+    }
+
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
-        let never_sent = |failure| LinkError { failure, delivery: Delivery::NeverSent };
+        let never_sent = LinkError::never_sent;
         let (signing, mut refused) = (self.upstream.signing(permit.principal()), None);
         let mut echoes = Echoes::of(self.upstream.all_additions());
+        let end = Instant::now() + bounds.allowed;
         loop {
             let (additions, token) =
-                signing.completed(permit.principal(), refused.as_deref(), services).await.map_err(never_sent)?;
+                signing.completed(permit.principal(), refused.clone(), services, end).await.map_err(never_sent)?;
             echoes.add(additions.iter().filter(|_| token.is_some()));
             let outgoing = Outgoing::build(self, permit.arguments()).map_err(|_| never_sent(unbuildable()))?;
             let request = outgoing.finish(&self.upstream, &additions, permit.call_id()).map_err(never_sent)?;
-            let answer = exchange::exchange(&self.upstream, request, &echoes, bounds).await?;
+            let answer = exchange::exchange(&self.upstream, request, &echoes, bounds, end).await?;
             // A 401 says that the upstream did not act, so even a write can go again with a new token.
             if answer.status == StatusCode::UNAUTHORIZED
                 && !answer.follows_write

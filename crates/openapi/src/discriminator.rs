@@ -1,5 +1,7 @@
 //! Which value of a discriminator's property stands for which schema.
 
+use std::collections::HashMap;
+
 use reach_core::json::plain;
 use serde_json::Value;
 
@@ -19,6 +21,25 @@ pub(crate) struct Discriminator<'a> {
     mapping: Vec<(&'a str, &'a Value)>,
 }
 
+/// The named schemas that inherit from each schema, by its place in the document.
+pub(crate) struct Lineage<'a>(HashMap<*const Value, Vec<(&'a str, &'a Value)>>);
+
+impl<'a> Lineage<'a> {
+    pub(crate) fn of(document: Document<'a>) -> Self {
+        let mut heirs = HashMap::<_, Vec<_>>::new();
+        for (name, schema) in SECTIONS.iter().flat_map(|section| document.section(section)) {
+            let Some(schema) = document.resolve(schema).ok().filter(|schema| items(&schema["allOf"]).next().is_some())
+            else {
+                continue;
+            };
+            for ancestor in document.family(schema, &["allOf"]) {
+                heirs.entry(std::ptr::from_ref(ancestor)).or_default().push((name.as_str(), schema));
+            }
+        }
+        Self(heirs)
+    }
+}
+
 impl<'a> Discriminator<'a> {
     pub(crate) fn of(schema: &'a Value, document: Document<'a>) -> Option<Self> {
         let written = schema.get("discriminator")?;
@@ -34,7 +55,11 @@ impl<'a> Discriminator<'a> {
 
     /// The values that pick the schema called `name`. There are none if the document leaves that open.
     pub(crate) fn values(&self, name: &str, schema: &'a Value) -> Vec<Value> {
-        let mapped = self.mapping.iter().filter(|(_, target)| *target == schema).map(|(value, _)| (*value).to_owned());
+        let mapped = self
+            .mapping
+            .iter()
+            .filter(|(_, target)| std::ptr::eq(*target, schema))
+            .map(|(value, _)| (*value).to_owned());
         let mut values: Vec<String> = mapped.collect();
         if values.is_empty() {
             let own = OWN_VALUE.iter().find_map(|keyword| schema.get(keyword)).map(plain);
@@ -58,18 +83,16 @@ impl<'a> Discriminator<'a> {
     }
 
     /// The schemas that inherit from `parent`, each with the values that pick it.
-    pub(crate) fn children(&self, parent: &'a Value) -> Vec<(Vec<Value>, &'a Value)> {
-        let named = SECTIONS.iter().flat_map(|section| self.document.section(section));
-        let named = named.filter_map(|(name, schema)| Some((name.as_str(), self.document.resolve(schema).ok()?)));
-        let inherits = |schema: &'a Value| {
-            items(&schema["allOf"]).next().is_some() && self.document.family(schema, &["allOf"]).contains(&parent)
-        };
+    pub(crate) fn children(&self, parent: &'a Value, lineage: &Lineage<'a>) -> Vec<(Vec<Value>, &'a Value)> {
+        let heirs = lineage.0.get(&std::ptr::from_ref(parent)).map_or(&[][..], Vec::as_slice);
         // A mapping beside the parent's own properties may name schemas that do not refer back to it.
         let is_own = parent.get("discriminator").is_some();
+        let inherits =
+            |schema| self.document.family(schema, &["allOf"]).into_iter().any(|member| std::ptr::eq(member, parent));
         let mapped = self.mapping.iter().copied().filter(|(_, schema)| is_own || inherits(schema));
         let mut children: Vec<(Vec<Value>, &Value)> = Vec::new();
-        for (name, schema) in mapped.chain(named.filter(|(_, schema)| inherits(schema))) {
-            if schema != parent && children.iter().all(|(_, known)| *known != schema) {
+        for (name, schema) in mapped.chain(heirs.iter().copied()) {
+            if !std::ptr::eq(schema, parent) && children.iter().all(|(_, known)| !std::ptr::eq(*known, schema)) {
                 children.push((self.values(name, schema), schema));
             }
         }

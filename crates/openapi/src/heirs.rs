@@ -5,7 +5,7 @@ use reach_core::json::plain;
 use reach_core::text::clip;
 use serde_json::{Map, Value, json};
 
-use crate::discriminator::Discriminator;
+use crate::discriminator::{Discriminator, Lineage};
 use crate::document::{Document, items};
 use crate::flatten::{PlainObject, essence};
 use crate::schemas::Schemas;
@@ -35,7 +35,8 @@ pub(crate) fn convert_body<'a>(source: &'a Value, document: Document<'a>, schema
     let Some((parent, own)) = parent.zip(PlainObject::of(&schema, &schemas.definitions)) else { return schema };
 
     let (mut added, mut is_open) = (IndexMap::<String, Added>::new(), false);
-    for (values, child) in discriminator.children(parent) {
+    for (values, child) in discriminator.children(parent, schemas.lineage.get_or_insert_with(|| Lineage::of(document)))
+    {
         let Some(child) = PlainObject::of(&schemas.convert(child), &schemas.definitions) else {
             is_open = true;
             continue;

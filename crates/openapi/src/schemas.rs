@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::choices::{admit_worded_choices, move_choices_to_items};
 use crate::cycles;
-use crate::discriminator::Discriminator;
+use crate::discriminator::{Discriminator, Lineage};
 use crate::document::{Document, flag, items, members};
 use crate::keywords::{names_in, or_null, plain_keywords};
 use crate::patterns::without_slashes;
@@ -47,6 +47,8 @@ pub(crate) struct Schemas<'a> {
     /// The reference of the definition that is being converted.
     current: &'a str,
     patterns: HashMap<String, bool>,
+    /// Found when the first parent needs it.
+    pub(crate) lineage: Option<Lineage<'a>>,
     pub(crate) definitions: Definitions,
     /// The definitions that cannot be used, and why.
     pub(crate) broken: HashMap<String, String>,
@@ -66,6 +68,7 @@ impl<'a> Schemas<'a> {
             waiting: Vec::new(),
             current: "",
             patterns: HashMap::new(),
+            lineage: None,
             definitions: Definitions::new(),
             broken: HashMap::new(),
             notes: BTreeSet::new(),

@@ -60,9 +60,9 @@ impl<'a> Access<'a> {
             && self.scene.is_none_or(|scene| scene.cover(tool))
     }
 
-    /// On whose behalf a call of `tool` is sent.
+    /// On whose behalf a call of `tool` is sent. Setting a role aside never gains another credential.
     pub fn principal(&self, tool: &Tool) -> Principal {
-        let roles = self.active_roles().map(|role| role.name.clone()).collect();
+        let roles = self.caller.role_names();
         Principal { tool: tool.name.clone(), caller: self.caller.name.clone(), roles, user: self.context.user.clone() }
     }
 

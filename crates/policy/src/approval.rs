@@ -67,7 +67,7 @@ impl<'a> Tally<'a> {
 
 /// `user` is the person for whom `caller` asks, and `tool` is the call's, if it still exists.
 pub fn standing(caller: &Caller, user: Option<&str>, call: &Call, tool: Option<&Tool>) -> Standing {
-    if caller.is_admin() || (call.hold.is_some() && is_approver(caller, call, tool)) {
+    if caller.is_admin() || ((call.hold.is_some() || call.doubted_at.is_some()) && is_approver(caller, call, tool)) {
         Standing::Overseer
     } else if is_owner(caller, user, call) {
         Standing::Owner
@@ -109,6 +109,7 @@ pub fn may_relay(caller: &Caller, user: Option<&str>, call: &Call, token: &str) 
 fn is_owner(caller: &Caller, user: Option<&str>, call: &Call) -> bool {
     caller.name == call.caller
         && call.lookup_for.is_none()
+        && call.fallback_for.is_none()
         && user.is_none_or(|user| call.context.user.as_deref() == Some(user))
 }
 

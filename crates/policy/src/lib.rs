@@ -4,6 +4,7 @@
 
 mod access;
 mod approval;
+pub mod quotas;
 mod ruling;
 mod veil;
 

@@ -62,8 +62,8 @@ impl Access<'_> {
     /// Rules on a call, when it arrives and again at each approval.
     pub fn authorize(&self, tool: &Tool, call: &Call, facts: &Facts) -> Ruled {
         let safeguards = &tool.safeguards;
-        let scope =
-            (!safeguards.rules.is_empty() || safeguards.summary.is_some()).then(|| self.scope(tool, call, facts));
+        let scope = (!safeguards.rules.is_empty() || safeguards.summary.is_some())
+            .then(|| self.scope(tool, call, facts, &Value::Null));
         match self.weigh(tool, call, facts, scope.as_ref()) {
             Ok(ruled) => ruled,
             Err(ruled) => *ruled,
@@ -87,29 +87,36 @@ impl Access<'_> {
             .collect();
         let needs_confirming = tool.level == Level::RequireConfirm && allowance.is_none();
         let rule = demands.first().map(|(rule, _)| *rule).or(allowance).map(|rule| rule.name.clone());
-        if demands.is_empty() && !needs_confirming {
+        let rule = call.hold.as_ref().and(call.rule.clone()).filter(|_| demands.is_empty()).or(rule);
+        if demands.is_empty() && !needs_confirming && !call.is_risky_repeat && call.hold.is_none() {
             return Ok(Ruled { ruling: Ruling::Run(self.permit(tool, call)), rule });
         }
 
-        let mut chains: Vec<&Chain> = Vec::new();
-        for chain in
-            tool.safeguards.chain.iter().filter(|_| needs_confirming).chain(demands.iter().map(|(_, chain)| *chain))
-        {
-            chains.extend(chains.iter().all(|earlier| earlier.steps != chain.steps).then_some(chain));
-        }
-        // Whoever fills a named step is an approver too, so "any approver" adds nothing to it.
-        let named: Vec<Step> =
-            chains.iter().flat_map(|chain| &chain.steps).filter(|step| step.role.is_some()).cloned().collect();
-        let steps = if named.is_empty() { vec![Step::ANY_APPROVER] } else { named };
-        let by_user = chains.is_empty() && tool.safeguards.user_confirms && self.caller.may_relay_confirmation;
+        let chains: Vec<&Chain> = tool
+            .safeguards
+            .chain
+            .iter()
+            .filter(|_| needs_confirming)
+            .chain(demands.iter().map(|(_, chain)| *chain))
+            .collect();
+        // What was demanded when the call was held stays demanded, or waiting for a rule to stop matching would get round it.
+        let steps =
+            merged(call.hold.iter().map(|hold| &hold.steps).chain(chains.iter().map(|chain| &chain.steps)).collect());
+        let by_user = chains.is_empty()
+            && !call.is_risky_repeat
+            && call.hold.as_ref().is_none_or(|hold| hold.confirm_token.is_some())
+            && tool.safeguards.user_confirms
+            && self.caller.may_relay_confirmation;
         if Tally::of(self.catalog, &steps, call, Some(tool)).is_complete(by_user) {
             return Ok(Ruled { ruling: Ruling::Run(self.permit(tool, call)), rule });
         }
         let expiry = chains.iter().filter_map(|chain| chain.expiry).min();
-        Ok(Ruled {
-            ruling: Ruling::Hold(Demand { summary: summary(tool, call, facts, scope)?, steps, expiry, by_user }),
-            rule,
-        })
+        let warning = call
+            .repeat_of
+            .as_ref()
+            .map(|first| format!("This repeats call {first}, which may have taken effect already. "));
+        let summary = warning.unwrap_or_default() + &summary(tool, call, facts, scope)?;
+        Ok(Ruled { ruling: Ruling::Hold(Demand { summary, steps, expiry, by_user }), rule })
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is where a call is permitted")]
@@ -117,8 +124,9 @@ impl Access<'_> {
         Permit::grant(call.id.clone(), self.principal(tool), call.arguments.as_object().cloned().unwrap_or_default())
     }
 
+    /// The values of the variables for `call`, with the `result` of its `verify` read if there is one.
     /// The time is the project's own, since a caller could choose a zone in which it is office hours.
-    fn scope(&self, tool: &Tool, call: &Call, facts: &Facts) -> Scope {
+    pub fn scope(&self, tool: &Tool, call: &Call, facts: &Facts, result: &Value) -> Scope {
         let time = self.catalog.settings.zone.as_ref().unwrap_or(&TimeZone::UTC).to_datetime(facts.now);
         let mut user = json!({ "attributes": call.context.attributes.clone().unwrap_or_default() });
         call.context.user.iter().for_each(|id| user["id"] = json!(id));
@@ -129,6 +137,8 @@ impl Access<'_> {
             "tool": tool.name,
             "time": { "date": time.date().to_string(), "weekday": time.weekday().to_monday_one_offset(), "hour": time.hour(), "minute": time.minute() },
             "lookups": facts.lookups,
+            "call": { "id": call.id },
+            "result": result,
         }))
     }
 }
@@ -154,6 +164,23 @@ fn matching_rules<'a>(tool: &'a Tool, facts: &Facts, scope: &Scope) -> Result<Ve
     wanted.map_or(Ok(matched), |(name, rule)| Err(need(name, Some(rule), tool, scope)))
 }
 
+/// Steps that meet every chain: the longest one, and what the others ask beyond it. Whoever
+/// fills a named step is an approver too, so "any approver" adds nothing to one.
+fn merged(mut chains: Vec<&Vec<Step>>) -> Vec<Step> {
+    chains.sort_by_key(|steps| std::cmp::Reverse(steps.len()));
+    let mut merged: Vec<Step> = Vec::new();
+    for steps in chains {
+        let mut unmatched: Vec<usize> = (0..merged.len()).collect();
+        for step in steps.iter().filter(|step| step.role.is_some()) {
+            match unmatched.iter().position(|at| merged[*at].role == step.role).map(|found| unmatched.remove(found)) {
+                Some(at) => merged[at].quorum = merged[at].quorum.max(step.quorum),
+                None => merged.push(step.clone()),
+            }
+        }
+    }
+    if merged.is_empty() { vec![Step::ANY_APPROVER] } else { merged }
+}
+
 fn summary(tool: &Tool, call: &Call, facts: &Facts, scope: Option<&Scope>) -> Result<String, Box<Ruled>> {
     let Some((template, scope)) = tool.safeguards.summary.as_ref().zip(scope) else {
         let for_user = call.context.user.as_ref().map(|user| format!(" for {}", clip(user, 200))).unwrap_or_default();
@@ -168,9 +195,7 @@ fn missing_lookup<'a>(expressions: impl Iterator<Item = &'a Expression>, facts: 
 }
 
 fn need(name: &str, rule: Option<&Rule>, tool: &Tool, scope: &Scope) -> Box<Ruled> {
-    let written = tool.safeguards.lookup(name).into_iter().flat_map(|lookup| &lookup.arguments);
-    match written.map(|(argument, value)| Ok((argument.clone(), value.evaluate(scope)?))).collect::<Result<_, String>>()
-    {
+    match tool.safeguards.lookup(name).map_or(Ok(Arguments::new()), |lookup| lookup.arguments_in(scope)) {
         Ok(arguments) => Box::new(Ruled {
             ruling: Ruling::Needs(name.to_owned(), arguments),
             rule: rule.map(|rule| rule.name.clone()),

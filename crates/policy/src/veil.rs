@@ -15,12 +15,15 @@ impl Veil {
     /// Without a `tool`, which has since been removed, all that the caller's roles name is veiled.
     pub fn of(caller: &Caller, tool: Option<&Tool>) -> Self {
         let names = |entries: &mut dyn Iterator<Item = &(Patterns, FieldNames)>| {
-            FieldNames(
+            let names = FieldNames(
                 entries
                     .filter(|(tools, _)| tool.is_none_or(|tool| tools.cover(tool)))
                     .flat_map(|(_, names)| names.0.clone())
                     .collect(),
-            )
+            );
+            tool.iter()
+                .filter_map(|tool| tool.projection.as_ref())
+                .fold(names, |names, projection| projection.follow(names))
         };
         Self {
             hidden: names(&mut caller.roles.iter().flat_map(|role| &role.hide)),

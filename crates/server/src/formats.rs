@@ -61,7 +61,7 @@ impl Format {
     }
 
     pub(crate) fn describe(self, tool: &Tool) -> Value {
-        let (name, description, schema) = (&tool.name, &tool.description, tool.contract.offered().published());
+        let (name, description, schema) = (&tool.name, &tool.description, tool.input_schema());
         match self {
             Self::Mcp => {
                 let annotations = json!({ "readOnlyHint": !tool.write, "destructiveHint": tool.write, "idempotentHint": tool.idempotent, "openWorldHint": true });

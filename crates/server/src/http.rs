@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri};
@@ -17,6 +18,9 @@ use crate::tls::TlsListener;
 use crate::{Identities, connect, guard, identity, mcp, rest};
 
 pub(crate) type Shared = State<Arc<Engine>>;
+
+/// The time for the answers to calls that were broken off.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
 /// How every route begins.
 const ROOTS: [&str; 6] = ["/v1/", "/mcp", "/connect/", "/.well-known/", "/healthz", "/readyz"];
@@ -35,9 +39,22 @@ pub async fn serve(
         shutdown.await;
         stopping.wind_down();
     };
-    match engine.catalog().settings.tls.is_some() {
-        true => axum::serve(TlsListener::new(listener, engine), router).with_graceful_shutdown(shutdown).await,
-        false => axum::serve(listener, router).with_graceful_shutdown(shutdown).await,
+    let served = async {
+        match engine.catalog().settings.tls.is_some() {
+            true => {
+                axum::serve(TlsListener::new(listener, engine.clone()), router).with_graceful_shutdown(shutdown).await
+            }
+            false => axum::serve(listener, router).with_graceful_shutdown(shutdown).await,
+        }
+    };
+    // A client that never finishes its request must not keep the gateway from stopping.
+    let overdue = async {
+        engine.overdue_to_stop().await;
+        tokio::time::sleep(LAST_ANSWERS).await;
+    };
+    tokio::select! {
+        served = served => served,
+        () = overdue => Ok(()),
     }
 }
 
@@ -47,6 +64,8 @@ fn router(engine: Arc<Engine>) -> Router {
         .route("/v1/calls/{id}", get(rest::get))
         .route("/v1/calls/{id}/approve", post(rest::approve))
         .route("/v1/calls/{id}/reject", post(rest::reject))
+        .route("/v1/calls/{id}/cancel", post(rest::cancel))
+        .route("/v1/calls/{id}/settle", post(rest::settle))
         .route("/v1/tools", get(rest::tools))
         .route("/v1/dry-runs", post(rest::dry_run))
         .route("/v1/audit", get(rest::audit))
@@ -70,7 +89,7 @@ fn router(engine: Arc<Engine>) -> Router {
 }
 
 async fn ready(State(engine): Shared) -> Result<Json<Value>, Problem> {
-    let unready = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The store fails, so calls cannot be recorded.");
+    let unready = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The store fails, or the gateway is stopping.");
     engine.is_ready().await.then(|| Json(json!({ "status": "ok" }))).ok_or_else(unready)
 }
 

@@ -57,6 +57,7 @@ struct ToolsQuery {
 struct DecisionBody {
     reason: Option<String>,
     confirm_token: Option<String>,
+    took_effect: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -113,11 +114,19 @@ pub(crate) async fn approve(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    decide(engine, person, id, &headers, body, Verdict::Approved).await
+    decide(engine, person, id, &headers, body, Some(Verdict::Approved)).await
 }
 
 pub(crate) async fn reject(engine: Shared, person: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
-    decide(engine, person, id, &headers, body, Verdict::Rejected).await
+    decide(engine, person, id, &headers, body, Some(Verdict::Rejected)).await
+}
+
+pub(crate) async fn cancel(engine: Shared, caller: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
+    decide(engine, caller, id, &headers, body, Some(Verdict::Cancelled)).await
+}
+
+pub(crate) async fn settle(engine: Shared, person: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
+    decide(engine, person, id, &headers, body, None).await
 }
 
 pub(crate) async fn tools(
@@ -164,18 +173,23 @@ pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenti
     Ok(Json(json!({ "records": records, "next": next })))
 }
 
+/// Without a `verdict`, the body must say whether the call took effect.
 async fn decide(
     State(engine): Shared,
     Authenticated(person): Authenticated,
     id: CallId,
     headers: &HeaderMap,
     body: Body,
-    verdict: Verdict,
+    verdict: Option<Verdict>,
 ) -> Reply {
     let limits = engine.catalog().settings.limits;
     let body = input::body(body, limits).await?;
-    let DecisionBody { reason, confirm_token } =
+    let DecisionBody { reason, confirm_token, took_effect } =
         if body.trim_ascii().is_empty() { DecisionBody::default() } else { shaped(input::json(&body, limits)?)? };
+    let verdict =
+        verdict.xor(took_effect.map(|did| if did { Verdict::TookEffect } else { Verdict::NoEffect })).ok_or_else(
+            || Problem::bad_request("`took_effect`, true or false, must be given to /settle, and only there."),
+        )?;
     let answer = Answer { verdict, reason, confirm_token, context: Envelope::read(headers)?.context };
     Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }

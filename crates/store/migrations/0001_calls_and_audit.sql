@@ -1,16 +1,23 @@
--- A call's present state. `due_at` (milliseconds since 1970) is when a held call expires, when a
--- running call's lease runs out, and when an ended call's result may be forgotten.
+-- A call's present state. Times are milliseconds since 1970. `due_at` is when a held call expires,
+-- a running call's lease runs out, a call in doubt is verified, or an ended call may be forgotten.
+-- A write is known again by `key` or `derived` until `claimed_until`. `process` wrote the row.
 CREATE TABLE calls (
-    id       TEXT PRIMARY KEY,
-    state    TEXT NOT NULL CHECK (state IN ('held', 'running', 'in_doubt', 'ended')),
-    revision INTEGER NOT NULL,
-    status   TEXT NOT NULL,
-    key      TEXT,
-    due_at   INTEGER NOT NULL,
-    sealed   BLOB NOT NULL
+    id            TEXT PRIMARY KEY,
+    state         TEXT NOT NULL CHECK (state IN ('held', 'running', 'in_doubt', 'ended')),
+    revision      INTEGER NOT NULL,
+    status        TEXT NOT NULL,
+    key           TEXT,
+    derived       TEXT,
+    resource      TEXT,
+    claimed_until INTEGER,
+    due_at        INTEGER NOT NULL,
+    process       TEXT NOT NULL,
+    sealed        BLOB NOT NULL
 ) STRICT;
 
-CREATE UNIQUE INDEX calls_by_key ON calls (key) WHERE key IS NOT NULL;
+CREATE INDEX calls_by_key ON calls (key) WHERE key IS NOT NULL;
+CREATE INDEX calls_by_derived ON calls (derived) WHERE derived IS NOT NULL;
+CREATE INDEX calls_by_resource ON calls (resource) WHERE resource IS NOT NULL AND derived IS NOT NULL;
 CREATE INDEX calls_by_due ON calls (state, due_at);
 CREATE INDEX calls_by_status ON calls (status, id);
 
@@ -22,6 +29,13 @@ CREATE TABLE audit (
 ) STRICT;
 
 CREATE INDEX audit_by_call ON audit (record ->> 'call_id');
+
+-- What has been spent of each budget, in thousandths.
+CREATE TABLE spending (
+    account TEXT PRIMARY KEY,
+    spent   INTEGER NOT NULL,
+    ends_at INTEGER NOT NULL
+) STRICT;
 
 CREATE TABLE facts (
     kind       TEXT NOT NULL,

@@ -1,57 +1,62 @@
 //! The table of calls. A call is stored encrypted, since it holds arguments and results unmasked.
 
+use jiff::Timestamp;
 use reach_core::{Call, Entry, Opened, State};
 use rusqlite::{Connection, Params, Row, params};
 
 use crate::keys::Keys;
+use crate::spending;
 
-pub(crate) fn open(connection: &Connection, keys: &Keys, entry: &Entry) -> rusqlite::Result<Opened> {
-    match select(connection, keys, "key = ?1", [&entry.key])?.pop() {
-        Some(first) => Ok(Opened::Taken(Box::new(first))),
-        None => insert(connection, keys, std::slice::from_ref(entry)).map(|()| Opened::New),
+const INSERT: &str =
+    "INSERT INTO calls (id, state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
+
+const UPDATE: &str =
+    "UPDATE calls SET (state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed)
+    = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) WHERE id = ?1 AND revision = ?3 - 1";
+
+/// A call in doubt keeps its claim: nobody knows which of the two writes came last.
+const RETIRE: &str = "UPDATE calls SET derived = NULL
+    WHERE resource = ?1 AND derived IS NOT NULL AND id != ?2 AND status = 'success'";
+
+/// The transaction holds the write lock, so nobody can claim between the looking and the storing.
+pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<Opened> {
+    let derived = Some(&entry.claim.derived).filter(|_| entry.claim.holds_derived && !entry.claim.shares_derived);
+    for digest in entry.claim.key.iter().chain(derived) {
+        if let Some(first) = claimant(connection, keys, digest, entry.at)? {
+            return Ok(Opened::Taken(Box::new(first)));
+        }
+    }
+    match spending::charge(connection, &entry.charges)? {
+        Some(unfit) => Ok(Opened::OverBudget(unfit)),
+        None => insert(connection, keys, process, std::slice::from_ref(entry)).map(|()| Opened::New),
     }
 }
 
-pub(crate) fn insert(connection: &Connection, keys: &Keys, entries: &[Entry]) -> rusqlite::Result<()> {
-    let mut insert = connection.prepare_cached(
-        "INSERT INTO calls (id, state, revision, status, key, due_at, sealed) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-    )?;
-    for entry @ Entry { call_id, state, revision, status, key, due_at, .. } in entries {
-        insert.execute(params![
-            call_id,
-            name(*state),
-            revision,
-            status.as_str(),
-            key,
-            due_at.as_millisecond(),
-            seal(keys, entry)?
-        ])?;
-    }
+pub(crate) fn insert(connection: &Connection, keys: &Keys, process: &str, entries: &[Entry]) -> rusqlite::Result<()> {
+    entries.iter().try_for_each(|entry| write(connection, keys, process, INSERT, entry).map(drop))?;
     keys.chain.append(connection, entries.iter().map(|entry| entry.record.as_str()))
 }
 
-pub(crate) fn advance(connection: &Connection, keys: &Keys, from: &[State], entry: &Entry) -> rusqlite::Result<bool> {
-    let mut update = connection.prepare_cached(
-        "UPDATE calls SET state = ?2, revision = ?3, status = ?4, key = ?5, due_at = ?6, sealed = ?7
-         WHERE id = ?1 AND state = ?8 AND (state != 'held' OR revision = ?3 - 1)",
-    )?;
-    let (Entry { call_id, state, revision, status, key, due_at, record, .. }, sealed) = (entry, seal(keys, entry)?);
-    for from in from {
-        if update.execute(params![
-            call_id,
-            name(*state),
-            revision,
-            status.as_str(),
-            key,
-            due_at.as_millisecond(),
-            sealed,
-            name(*from)
-        ])? > 0
-        {
-            return keys.chain.append(connection, [record.as_str()]).map(|()| true);
-        }
+pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<bool> {
+    if !write(connection, keys, process, UPDATE, entry)? {
+        return Ok(false);
     }
-    Ok(false)
+    if let Some(resource) = entry.claim.resource.as_ref().filter(|_| entry.retires_earlier) {
+        connection.prepare_cached(RETIRE)?.execute([resource, &entry.call_id])?;
+    }
+    spending::charge(connection, &entry.charges)?;
+    keys.chain.append(connection, [entry.record.as_str()]).map(|()| true)
+}
+
+pub(crate) fn claimant(
+    connection: &Connection,
+    keys: &Keys,
+    digest: &str,
+    now: Timestamp,
+) -> rusqlite::Result<Option<Call>> {
+    let condition = "(key = ?1 OR derived = ?1) AND claimed_until > ?2 ORDER BY state != 'in_doubt', id LIMIT 1";
+    Ok(select(connection, keys, condition, params![digest, now.as_millisecond()])?.pop())
 }
 
 pub(crate) fn select(
@@ -67,15 +72,29 @@ pub(crate) fn select(
         .collect()
 }
 
-fn seal(keys: &Keys, entry: &Entry) -> rusqlite::Result<Vec<u8>> {
-    keys.cipher.seal(&label(&entry.call_id), entry.call.as_bytes())
+fn write(connection: &Connection, keys: &Keys, process: &str, sql: &str, entry: &Entry) -> rusqlite::Result<bool> {
+    let claim = entry.claimed_until.map(|_| &entry.claim);
+    let written = connection.prepare_cached(sql)?.execute(params![
+        entry.call_id,
+        name(entry.state),
+        entry.revision,
+        entry.status.as_str(),
+        claim.and_then(|claim| claim.key.as_ref()),
+        claim.filter(|claim| claim.holds_derived).map(|claim| &claim.derived),
+        entry.claim.resource,
+        entry.claimed_until.map(|until| until.as_millisecond()),
+        entry.due_at.as_millisecond(),
+        process,
+        keys.cipher.seal(&label(&entry.call_id), entry.call.as_bytes())?,
+    ])?;
+    Ok(written > 0)
 }
 
 fn label(call_id: &str) -> String {
     format!("call {call_id}")
 }
 
-fn name(state: State) -> &'static str {
+pub(crate) fn name(state: State) -> &'static str {
     match state {
         State::Held => "held",
         State::Running => "running",

@@ -8,6 +8,8 @@ mod cipher;
 mod facts;
 mod keys;
 mod migrations;
+mod presence;
+mod spending;
 mod sqlite;
 mod worker;
 

@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use reach_core::text::unguessable;
 use reach_core::{
-    AuditQuery, AuditRecord, Call, CallQuery, Change, Checkpoint, Entry, Fact, FactKind, Opened, State, Status, Store,
-    StoreError, Verification, json,
+    AuditQuery, AuditRecord, Call, CallQuery, Change, Charge, Checkpoint, Entry, Fact, FactKind, Opened, State, Status,
+    Store, StoreError, Verification, json,
 };
 use rusqlite::{Connection, params};
 
 use crate::keys::Keys;
-use crate::worker::{Worker, failed};
-use crate::{calls, chain, facts, migrations};
+use crate::presence::Presence;
+use crate::worker::{Worker, commit_together, failed, read_each};
+use crate::{calls, chain, facts, migrations, spending};
 
 const FILE: &str = "reach.db";
 
@@ -30,8 +32,10 @@ pub struct Sqlite {
     reader: Worker,
     searcher: Worker,
     /// Used without a thread: reading one row of a WAL database takes microseconds, and waits for no writer.
-    watcher: Mutex<Connection>,
-    file: (PathBuf, u64),
+    watcher: Arc<Mutex<Connection>>,
+    /// Absent in memory, as is `presence`.
+    file: Option<(PathBuf, u64)>,
+    presence: Option<Arc<Presence>>,
 }
 
 impl Sqlite {
@@ -47,18 +51,34 @@ impl Sqlite {
             let another = || connect(folder).map_err(failed);
             Ok(Self {
                 keys: Arc::new(keys),
-                writer: Worker::writer(writer)?,
-                reader: Worker::reader(another()?)?,
-                searcher: Worker::reader(another()?)?,
-                watcher: Mutex::new(another()?),
-                file: (folder.join(FILE), identity(&folder.join(FILE)).map_err(failed)?),
+                writer: Worker::spawn(writer, commit_together)?,
+                reader: Worker::spawn(another()?, read_each)?,
+                searcher: Worker::spawn(another()?, read_each)?,
+                watcher: Arc::new(Mutex::new(another()?)),
+                file: Some((folder.join(FILE), identity(&folder.join(FILE)).map_err(failed)?)),
+                presence: Some(Arc::new(Presence::announce(folder).map_err(failed)?)),
             })
         })
+    }
+
+    /// A store without files or threads, which does the same on every run of a simulation.
+    pub fn in_memory() -> Result<Self, StoreError> {
+        let mut connection = Connection::open_in_memory().map_err(failed)?;
+        migrations::apply(&mut connection)?;
+        let keys = Arc::new(Keys::unlock(&connection, Path::new(""), Some(&unguessable()))?);
+        let watcher = Arc::new(Mutex::new(connection));
+        let [writer, reader, searcher] =
+            [commit_together, read_each, read_each].map(|run| Worker::Inline(watcher.clone(), run));
+        Ok(Self { keys, writer, reader, searcher, watcher, file: None, presence: None })
     }
 
     /// Replaces the master key with `next`, or else with a new one in the folder. Running processes go on.
     pub fn rotate_master_key(folder: &Path, master_key: Option<&str>, next: Option<&str>) -> Result<(), StoreError> {
         unlocked(folder, master_key, |connection, keys| keys.rotate(&connection, folder, next))
+    }
+
+    fn process(&self) -> String {
+        self.presence.as_ref().map(|presence| presence.name.clone()).unwrap_or_default()
     }
 
     async fn on<T: Send + 'static>(
@@ -74,43 +94,67 @@ impl Sqlite {
 #[async_trait]
 impl Store for Sqlite {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
-        self.on(&self.writer, move |connection, keys| calls::open(connection, keys, &entry)).await
+        let process = self.process();
+        self.on(&self.writer, move |connection, keys| calls::open(connection, keys, &process, &entry)).await
     }
 
-    async fn advance(&self, from: &'static [State], entry: Entry) -> Result<bool, StoreError> {
-        self.on(&self.writer, move |connection, keys| calls::advance(connection, keys, from, &entry)).await
+    async fn advance(&self, entry: Entry) -> Result<bool, StoreError> {
+        let process = self.process();
+        self.on(&self.writer, move |connection, keys| calls::advance(connection, keys, &process, &entry)).await
+    }
+
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
+        let digest = digest.to_owned();
+        self.on(&self.reader, move |connection, keys| calls::claimant(connection, keys, &digest, now)).await
+    }
+
+    async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
+        self.writer.run(move |connection| spending::charge(connection, &charges)).await
     }
 
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
-        let records: Vec<String> = records.iter().map(json::compact).collect();
+        let (records, process): (Vec<String>, _) = (records.iter().map(json::compact).collect(), self.process());
         let work = move |connection: &Connection, keys: &Keys| {
-            calls::insert(connection, keys, &entries)?;
+            calls::insert(connection, keys, &process, &entries)?;
             keys.chain.append(connection, records.iter().map(String::as_str))
         };
         self.on(&self.writer, work).await
     }
 
-    async fn renew(&self, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
+    async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
         let work = move |connection: &Connection| {
-            let mut renew =
-                connection.prepare_cached("UPDATE calls SET due_at = ?2 WHERE id = ?1 AND state = 'running'")?;
-            call_ids.iter().try_for_each(|id| renew.execute(params![id, until.as_millisecond()]).map(drop))
+            let mut update = connection.prepare_cached("UPDATE calls SET due_at = ?2 WHERE id = ?1 AND state = ?3")?;
+            call_ids
+                .iter()
+                .try_for_each(|id| update.execute(params![id, until.as_millisecond(), calls::name(state)]).map(drop))
         };
         self.writer.run(work).await
     }
 
-    async fn overdue(&self, now: Timestamp) -> Result<Vec<Call>, StoreError> {
-        let condition = "state IN ('held', 'running') AND due_at <= ?1";
-        self.on(&self.reader, move |connection, keys| {
-            calls::select(connection, keys, condition, [now.as_millisecond()])
-        })
-        .await
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+        let presence = self.presence.clone().filter(|_| state == State::Running);
+        let work = move |connection: &Connection, keys: &Keys| {
+            let due = params![calls::name(state), now.as_millisecond()];
+            let mut found =
+                calls::select(connection, keys, "state = ?1 AND due_at <= ?2 ORDER BY due_at LIMIT 1000", due)?;
+            let Some(presence) = presence else { return Ok(found) };
+            let mut busy = connection.prepare_cached("SELECT DISTINCT process FROM calls WHERE state = 'running'")?;
+            for process in busy.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()? {
+                if presence.is_gone(&process) {
+                    let orphaned = "state = 'running' AND process = ?1 AND due_at > ?2";
+                    found.extend(calls::select(connection, keys, orphaned, params![process, now.as_millisecond()])?);
+                }
+            }
+            Ok(found)
+        };
+        self.on(&self.reader, work).await
     }
 
     async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
         // In portions, so that a long backlog never keeps the write lock from a call.
         let portion = move |connection: &Connection, keys: &Keys| {
             let calls = "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 1000)";
+            connection.execute("DELETE FROM spending WHERE ends_at <= ?1", [now.as_millisecond()])?;
             connection.execute("DELETE FROM facts WHERE expires_at <= ?1", [now.as_millisecond()])?;
             Ok(connection.execute(calls, [now.as_millisecond()])?
                 + audit_from.map_or(Ok(0), |from| keys.chain.prune(connection, from))?)
@@ -158,7 +202,7 @@ impl Store for Sqlite {
 
     async fn revision(&self) -> Result<i64, StoreError> {
         // SQLite would go on committing to a file that has been deleted, and the records would be lost with it.
-        if identity(&self.file.0).ok() != Some(self.file.1) {
+        if self.file.as_ref().is_some_and(|(path, opened)| identity(path).ok() != Some(*opened)) {
             return Err(failed("its file has been removed or replaced; restart the gateway"));
         }
         let watcher = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
@@ -210,6 +254,7 @@ fn make_private_folder(folder: &Path) -> std::io::Result<()> {
 
 fn connect(folder: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(folder.join(FILE))?;
+    connection.set_prepared_statement_cache_capacity(64);
     connection.busy_timeout(LOCK_WAIT)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     // An intent must outlive a power cut, not only a crash. On macOS that takes `fullfsync` too.

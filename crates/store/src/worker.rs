@@ -1,5 +1,7 @@
 //! A thread that owns one SQLite connection, since SQLite blocks.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use reach_core::StoreError;
 use rusqlite::Connection;
 use tokio::sync::{mpsc, oneshot};
@@ -7,40 +9,30 @@ use tokio::sync::{mpsc, oneshot};
 const QUEUE: usize = 1024;
 
 /// Does its work, and returns the means to answer once the commit's fate is known.
-type Job = Box<dyn FnOnce(Result<&Connection, StoreError>) -> Done + Send>;
+pub(crate) type Job = Box<dyn FnOnce(Result<&Connection, StoreError>) -> Done + Send>;
 
-struct Done {
+pub(crate) struct Done {
     succeeded: bool,
     answer: Box<dyn FnOnce(Result<(), StoreError>)>,
 }
 
-pub(crate) struct Worker(mpsc::Sender<Job>);
+pub(crate) enum Worker {
+    Thread(mpsc::Sender<Job>),
+    /// For a database in memory, which never blocks.
+    Inline(Arc<Mutex<Connection>>, fn(&Connection, Vec<Job>)),
+}
 
 impl Worker {
-    /// Runs each job by itself, outside a transaction.
-    pub(crate) fn reader(connection: Connection) -> Result<Self, StoreError> {
-        Self::spawn("store-reader", move |jobs| {
-            for job in jobs {
-                (job(Ok(&connection)).answer)(Ok(()));
-            }
-        })
-    }
-
-    /// Commits the jobs that are waiting as one group, so that they share a flush to disk.
-    pub(crate) fn writer(connection: Connection) -> Result<Self, StoreError> {
-        Self::spawn("store-writer", move |jobs| commit_together(&connection, jobs))
-    }
-
-    fn spawn(name: &str, run: impl Fn(Vec<Job>) + Send + 'static) -> Result<Self, StoreError> {
+    pub(crate) fn spawn(connection: Connection, run: fn(&Connection, Vec<Job>)) -> Result<Self, StoreError> {
         let (sender, mut receiver) = mpsc::channel(QUEUE);
         let serve = move || {
             let mut jobs = Vec::new();
             while receiver.blocking_recv_many(&mut jobs, QUEUE) > 0 {
-                run(std::mem::take(&mut jobs));
+                run(&connection, std::mem::take(&mut jobs));
             }
         };
-        std::thread::Builder::new().name(name.to_owned()).spawn(serve).map_err(failed)?;
-        Ok(Self(sender))
+        std::thread::Builder::new().name("store".to_owned()).spawn(serve).map_err(failed)?;
+        Ok(Self::Thread(sender))
     }
 
     pub(crate) async fn run<T: Send + 'static>(
@@ -55,12 +47,21 @@ impl Worker {
                 answer: Box::new(move |committed| drop(reply.send(result.and_then(|value| committed.map(|()| value))))),
             }
         });
-        self.0.send(job).await.map_err(|_| stopped())?;
+        match self {
+            Self::Thread(jobs) => jobs.send(job).await.map_err(|_| stopped())?,
+            Self::Inline(connection, run) => run(&connection.lock().unwrap_or_else(PoisonError::into_inner), vec![job]),
+        }
         answer.await.map_err(|_| stopped())?
     }
 }
 
-fn commit_together(connection: &Connection, jobs: Vec<Job>) {
+/// Runs each job by itself, outside a transaction.
+pub(crate) fn read_each(connection: &Connection, jobs: Vec<Job>) {
+    jobs.into_iter().for_each(|job| (job(Ok(connection)).answer)(Ok(())));
+}
+
+/// Commits the jobs that are waiting as one group, so that they share a flush to disk.
+pub(crate) fn commit_together(connection: &Connection, jobs: Vec<Job>) {
     let execute = |sql: &str| connection.prepare_cached(sql).and_then(|mut s| s.execute([])).map(drop).map_err(failed);
     let mut group = execute("BEGIN IMMEDIATE");
     let mut answers = Vec::with_capacity(jobs.len());

@@ -23,7 +23,7 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List the calls that wait (the default)
+    /// List the calls that are held or in doubt (the default)
     List,
     /// Show exactly what a call will send
     Show {
@@ -34,6 +34,14 @@ enum Action {
     Approve(Decided),
     /// Refuse a held call; REACH_KEY must hold a person's key or token
     Reject(Decided),
+    /// Say what became of a call in doubt; REACH_KEY must hold a person's key or token
+    Settle {
+        #[command(flatten)]
+        decided: Decided,
+        /// Whether it took effect. If not, the same call can be made again
+        #[arg(long, required = true, action = clap::ArgAction::Set, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+        took_effect: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -58,6 +66,13 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
             show_result(&result, project.json)
                 .map(|code| if result.approval.is_some() { ExitCode::SUCCESS } else { code })
         }
+        Action::Settle { decided, took_effect } => {
+            let result =
+                decide(engine, decided, if took_effect { Verdict::TookEffect } else { Verdict::NoEffect }).await?;
+            show_result(&result, project.json)?;
+            let is_as_said = result.status == if took_effect { Status::Success } else { Status::Failed };
+            is_as_said.then_some(ExitCode::SUCCESS).context("the call was no longer in doubt")
+        }
         Action::Reject(decided) => {
             let result = decide(engine, decided, Verdict::Rejected).await?;
             show_result(&result, project.json)?;
@@ -76,15 +91,27 @@ async fn decide(engine: &Arc<Engine>, decided: Decided, verdict: Verdict) -> Res
     Ok(engine.decide(&person, &decided.call_id, answer).await?)
 }
 
-async fn list(engine: &Engine, as_json: bool) -> Result<()> {
-    let (mut held, mut after) = (Vec::new(), Some(String::new()));
+async fn all(engine: &Engine, status: Status) -> Result<Vec<ActionResult>> {
+    let (mut calls, mut after) = (Vec::new(), Some(String::new()));
     while let Some(cursor) = after {
-        let page = engine.list(Viewer::Operator, Some(Status::Pending), cursor).await?;
-        held.extend(page.calls.into_iter().filter(|call| call.approval.is_some()));
+        let page = engine.list(Viewer::Operator, Some(status), cursor).await?;
+        calls.extend(page.calls);
         after = page.next;
     }
+    Ok(calls)
+}
+
+async fn list(engine: &Engine, as_json: bool) -> Result<()> {
+    let (mut held, in_doubt) = (all(engine, Status::Pending).await?, all(engine, Status::Unknown).await?);
+    held.retain(|call| call.approval.is_some());
     if as_json {
-        return show_json(&json!({ "calls": held }));
+        return show_json(&json!({ "calls": held, "in_doubt": in_doubt }));
+    }
+    if !in_doubt.is_empty() {
+        let row =
+            |call: ActionResult| [call.call_id, call.tool, clip(&call.arguments.unwrap_or_default().to_string(), 80)];
+        show_table(["IN DOUBT", "TOOL", "ARGUMENTS"], in_doubt.into_iter().map(row))?;
+        show("\nLook in the upstream, and then run `reach approvals settle CALL --took-effect yes` or `no`.\n")?;
     }
     if held.is_empty() {
         return show("No call is waiting.");

@@ -60,6 +60,11 @@ pub(crate) async fn pause(args: PauseArgs, project: &Project) -> Result<()> {
                 (subject, name)
             }
         };
+        if name.contains('/') {
+            tell(
+                "The holders of tokens are not listed, so this name could not be checked; `reach audit list` shows them.",
+            );
+        }
         pauses::pause(&*project.store()?, &Pause { subject, name, reason: args.reason, since: SystemClock.now() })
             .await?;
     }

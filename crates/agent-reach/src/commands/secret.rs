@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reach_catalog::{document, secret_variable, stored_name};
-use reach_core::{Change, Clock, FactKind, SystemClock};
+use reach_core::{AuditRecord, Change, Clock, FactKind, SystemClock, names};
 use reach_store::Sqlite;
 use serde_json::json;
 
@@ -29,6 +29,13 @@ enum Action {
     List,
     /// Remove a secret
     Remove(Named),
+    /// Forget the account that a user has connected at a receptor
+    Disconnect {
+        /// The receptor's id
+        receptor: String,
+        /// The user, as calls name them
+        user: String,
+    },
     /// Replace the master key with REACH_NEW_MASTER_KEY, or else with a new one in .reach/
     RotateMaster,
 }
@@ -69,11 +76,19 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
                 false => show_table(["OWNER", "NAME"], names.map(|(owner, name)| [owner.to_owned(), name.to_owned()])),
             };
         }
+        Action::Disconnect { receptor, user } => {
+            let (mut tokens, prefix) = (store.facts(FactKind::Token).await?, names::tokens_of(&receptor, &user));
+            tokens.retain(|token| token.name.starts_with(&prefix));
+            ensure!(!tokens.is_empty(), "`{user}` has no account connected at `{receptor}`");
+            for token in tokens {
+                let what = format!("account at {receptor} disconnected for {user}");
+                store.change(Change::remove(FactKind::Token, token.name).recorded(what, now)).await?;
+            }
+            format!("Disconnected {user} at {receptor}.")
+        }
         Action::RotateMaster => {
             let done = rotate_master_key(project)?;
-            store
-                .append(Vec::new(), vec![reach_core::AuditRecord::change("master key replaced".to_owned(), now)])
-                .await?;
+            store.append(Vec::new(), vec![AuditRecord::change("master key replaced".to_owned(), now)]).await?;
             done
         }
     };

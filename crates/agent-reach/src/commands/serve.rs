@@ -14,7 +14,13 @@ use crate::project::Project;
 use crate::reload::Reloader;
 use crate::signals;
 
+const OPEN_FILES: u64 = 1 << 16;
+
 pub(crate) async fn run(project: &Project) -> Result<()> {
+    // A call takes two sockets, and with the usual 1,024 one hanging upstream would use them all up.
+    if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
+        tracing::warn!("the limit on open files could not be raised: {error}");
+    }
     let (reloader, mut catalog) = Reloader::start(project).await?;
     let (listener, stop) = (listen(&mut catalog).await?, signals::catch()?);
     let (address, url, tools) = (catalog.settings.listen, catalog.settings.url(), catalog.tools().len());

@@ -51,8 +51,8 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
     tour.call("shop__create_refund", json!({ "order_id": "A1003", "amount": 2680, "reason": "damaged" })).await?;
 
     tour.say("\n5. The right refund waits for a person, who sees exactly what will be sent.")?;
-    let held =
-        tour.call("shop__create_refund", json!({ "order_id": "A1003", "amount": 268, "reason": "damaged" })).await?;
+    let refund = |reason| json!({ "order_id": "A1003", "amount": 268, "reason": reason });
+    let held = tour.call("shop__create_refund", refund("damaged")).await?;
     let call_url = plain(&held["approval"]["url"]);
     let seen: Value = tour.client.get(&call_url).bearer_auth(&keys.person).send().await?.json().await?;
     let request = &seen["approval"]["request"];
@@ -66,6 +66,11 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
     tour.post(&format!("{call_url}/approve"), &keys.person, json!({})).await?;
     tour.say(format!("   Refunds paid now: {}.", shop.refunds_paid()))?;
 
+    tour.say("\n6. The agent asks for the refund again, and then once more with another reason.")?;
+    tour.call("shop__create_refund", refund("damaged")).await?;
+    tour.call("shop__create_refund", refund("late")).await?;
+    tour.say(format!("   Refunds paid after three requests: {}.", shop.refunds_paid()))?;
+
     let log: Log =
         tour.client.get(format!("{}/v1/audit", tour.url)).bearer_auth(&keys.person).send().await?.json().await?;
     let mut records = log.records;
@@ -73,7 +78,7 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
     if project.json {
         return show_json(&json!({ "records": records }));
     }
-    tour.say("\n6. Every call is in the audit log, the refused ones too.")?;
+    tour.say("\n7. Every call is in the audit log, the refused ones too.")?;
     let rows = records.iter().map(|record| {
         [format!("   {}", record.tool.clone().unwrap_or_default()), record.event.to_string(), gist(record)]
     });
@@ -97,7 +102,8 @@ impl Tour<'_> {
         let gist = [&result["data"], &result["approval"]["summary"], &result["error"]["message"]]
             .into_iter()
             .find(|part| !part.is_null());
-        show(format!("   < {}: {}", plain(&result["status"]), gist.map(plain).unwrap_or_default()))?;
+        let replayed = if result["replayed"] == true { ", replayed" } else { "" };
+        show(format!("   < {}{replayed}: {}", plain(&result["status"]), gist.map(plain).unwrap_or_default()))?;
         each("repairs").try_for_each(|repair| {
             show(format!("     repaired {}: {} -> {}", plain(&repair["field"]), repair["from"], repair["to"]))
         })?;

@@ -19,7 +19,8 @@ fn id(held: &Value) -> &str {
 #[test]
 fn a_held_call_survives_a_kill_shows_what_will_be_sent_and_runs_once() {
     let project = Project::with_receptor(&format!("auth: {{ type: bearer, token: {{ env: TOKEN }} }}{SHOP}"))
-        .with_env("TOKEN", "upstream-token");
+        .with_env("TOKEN", "upstream-token")
+        .sending_every_call();
     let (held, neighbour) = (hold(&project.serve()), hold(&project.serve()));
     assert_has(
         &held["approval"],

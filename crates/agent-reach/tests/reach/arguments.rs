@@ -47,7 +47,7 @@ fn number(text: &str) -> Value {
 
 #[test]
 fn a_value_with_one_meaning_is_repaired_and_the_repair_is_listed() {
-    let project = Project::with_receptor(OPERATION);
+    let project = Project::with_receptor(OPERATION).sending_every_call();
     let gateway = project.serve();
     let cases = [
         ("count", json!("12"), json!(12)),

@@ -102,7 +102,7 @@ fn a_strict_audit_refuses_reads_that_it_cannot_record() {
 
 #[test]
 fn processes_that_start_together_share_one_new_store() {
-    let project = Project::with_receptor(SHOP);
+    let project = Project::with_receptor(SHOP).sending_every_call();
     std::thread::scope(|scope| {
         (0..6).for_each(|_| _ = scope.spawn(|| project.run(&["call", "api__note", "--as", "agent"]).ok()))
     });

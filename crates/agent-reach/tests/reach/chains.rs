@@ -61,7 +61,7 @@ fn steps_go_in_order_a_person_counts_once_and_approvals_survive_a_crash() {
 
 #[test]
 fn racing_answers_in_two_processes_lead_to_one_send_at_most_and_all_agree() {
-    let project = chained("");
+    let project = chained("").sending_every_call();
     let gateways = [project.serve(), project.serve()];
     for round in 0..8 {
         let held = hold(&gateways[0]);
@@ -119,4 +119,30 @@ fn a_webhook_is_retried_under_one_id_and_tells_each_step() {
     );
     gateway.decide(PERSON, &held, "approve");
     assert_has(&next().json()["data"], json!({ "waiting_for": { "role": "finance", "quorum": 2 } }));
+}
+
+#[test]
+fn rules_add_only_what_their_chains_lack_and_what_was_demanded_stays_demanded() {
+    let project = chained("");
+    let rules =
+        "rules: [{ when: args.amount > 5, approve: finance }, { name: tier, when: args.amount > 50, approve: large }]";
+    project.edit("receptors/api.yaml", "approve: large\n", "");
+    project.edit("receptors/api.yaml", "id: refund,", &format!("id: refund, level: execute, {rules},"));
+    let gateway = project.serve();
+    let held = hold(&gateway);
+    project.edit("receptors/api.yaml", rules, "rules: []");
+    gateway.await_log("reloaded");
+    assert_eq!(gateway.decide("f1", &held, "approve").0, 403);
+    assert_eq!(
+        [PERSON, "f1", "f2"].map(|person| gateway.decide(person, &held, "approve").1["status"].take()),
+        ["pending", "pending", "success"]
+    );
+    assert!(project.audit().last().unwrap()["rule"].is_string());
+
+    project.edit("reach.yaml", "quorum: 2", "quorum: 9");
+    project.edit("receptors/api.yaml", "rules: []", rules);
+    assert_says(
+        project.run(&["check"]).ok().stdout,
+        "9 of `finance` must agree, but the people with that role number 4",
+    );
 }

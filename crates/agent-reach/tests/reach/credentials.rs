@@ -29,7 +29,7 @@ fn each_kind_of_credential_is_sent_and_never_comes_back() {
         ("headers: { X-Sign: { env: TOKEN } }", "x-sign", SECRET),
     ];
     for (keys, header, expected) in cases {
-        let project = project(keys);
+        let project = project(keys).sending_every_call();
         let gateway = project.serve();
         let mut shown = String::new();
         for status in [200, 400] {

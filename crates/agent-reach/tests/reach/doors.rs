@@ -91,7 +91,8 @@ fn nothing_hidden_is_listed_hinted_at_or_run() {
             "scenes: {{ basic: {{ tools: [api__open] }}, more: {{ tools: [api__classified], borrow: [basic] }} }}
 issuers: {{ sso: {{ issuer: '{}', audience: agents, claims: {{ roles: groups }} }} }}\n",
             issuer.server.url
-        ));
+        ))
+        .sending_every_call();
     let revoked = project.run(&["key", "create", "agent", "--json"]).ok().json();
     project.run(&["key", "revoke", revoked["id"].as_str().unwrap()]).ok();
     let site = Site { gateway: project.serve(), project };
@@ -141,7 +142,8 @@ fn each_route_admits_only_those_who_have_business_there() {
             "issuers:
   bots: {{ issuer: '{url}', audience: agents, roles: [worker, operations] }}
   staff: {{ issuer: '{url}', audience: people, kind: person, roles: [operations] }}\n"
-        ));
+        ))
+        .sending_every_call();
     let gateway = project.serve();
     let dry_run = json!({ "as": "agent", "tool": "api__note" });
     // The statuses of: seeing the agent's held call, the audit log, a dry run, and approving that call.

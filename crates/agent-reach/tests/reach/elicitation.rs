@@ -57,7 +57,12 @@ fn a_confirm_token_works_once_for_its_own_call_and_its_own_agent() {
     assert_eq!(confirm("chat", &first).1["status"], "success");
     assert_eq!(confirm("chat", &first).0, 403);
     assert_eq!(project.upstream.take_one().json(), json!({ "amount": 1 }));
-    assert_has(project.audit().last().unwrap(), json!({ "decisions": [{ "by": "u1", "relayed_by": "chat" }] }));
+    assert!(
+        project
+            .audit()
+            .iter()
+            .any(|record| record["decisions"][0]["by"] == "u1" && record["decisions"][0]["relayed_by"] == "chat")
+    );
     assert!(!project.all_files().contains(token));
 }
 
@@ -81,7 +86,7 @@ fn a_user_never_satisfies_an_approval_that_a_rule_demands() {
 
 #[test]
 fn a_form_confirms_only_on_a_yes_and_the_model_never_sees_its_token() {
-    let project = project();
+    let project = project().sending_every_call();
     let gateway = project.serve();
     let (forms, call) = (json!({ "elicitation": {} }), json!({ "arguments": { "amount": 7 } }));
     let answers = [

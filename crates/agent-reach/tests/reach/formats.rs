@@ -48,6 +48,7 @@ fn each_vendor_gets_its_own_form_and_validation_stays_whole() {
         "X_Zone": { "type": "integer", "nullable": true, "description": "(enum: [1,2,null])" },
         "list": { "type": "array", "items": { "type": "string" } },
         "tree": { "type": "object", "required": [], "properties": { "name": { "type": "string", "enum": ["oak"] }, "child": child } },
+        "_repeat_of": { "type": "string", "description": schema["properties"]["_repeat_of"]["description"] },
     });
     assert_eq!(gemini[1]["parameters"], json!({ "type": "object", "required": ["X_Zone"], "properties": properties }));
 

@@ -150,3 +150,26 @@ fn links_and_metadata_follow_the_public_url_and_routes_work_with_or_without_its_
     assert_eq!(held["approval"]["url"], format!("https://example.com/reach{}", Gateway::path_of(&held, "")));
     assert_eq!(Project::new().serve().get("", "/.well-known/oauth-protected-resource").0, 404);
 }
+
+#[test]
+fn a_tokens_user_can_be_paused_and_a_held_call_does_not_outlive_its_issuers_grant() {
+    let issuer = Issuer::start();
+    let project = trusting(&issuer, "roles: [worker]");
+    let gateway = project.serve();
+    let refund = |user| {
+        gateway.submit(
+            &issuer.token(json!({ "sub": user, "azp": "desk" })),
+            json!({ "tool": "api__refund", "arguments": { "amount": 1 } }),
+        )
+    };
+    project.run(&["pause", "sso/u1"]).ok();
+    assert_eq!(refund("u1")["error"]["code"], "DISABLED");
+    let held = refund("u2");
+    assert_eq!(gateway.decide(AGENT, &held, "approve").0, 403);
+    assert!(
+        project.audit().iter().any(|record| record["event"] == "refused" && record["decisions"][0]["by"] == "agent")
+    );
+    project.edit("reach.yaml", "audience: agents, roles: [worker]", "audience: agents");
+    gateway.await_log("reloaded");
+    assert_eq!(gateway.decide(PERSON, &held, "approve").1["error"]["code"], "FORBIDDEN");
+}

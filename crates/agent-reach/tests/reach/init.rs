@@ -187,11 +187,18 @@ fn the_demo_does_the_main_job() {
     let steps = project.run(&["demo", "--json"]).ok().json_lines();
     assert_eq!(
         steps.iter().filter_map(|step| step["status"].as_str()).collect::<Vec<_>>(),
-        ["success", "needs_input", "denied", "denied", "pending", "success"]
+        ["success", "needs_input", "denied", "denied", "pending", "success", "success", "denied"]
     );
     let shown = project.run(&["demo"]).ok().stdout;
-    ["Refunds paid so far: 0", "Refunds paid now: 1", "denied TOOL_NOT_AVAILABLE", "cost 268, so 2680 cannot"]
-        .iter()
-        .for_each(|phrase| assert_says(&shown, phrase));
+    [
+        "Refunds paid so far: 0",
+        "Refunds paid now: 1",
+        "success, replayed",
+        "Refunds paid after three requests: 1",
+        "denied TOOL_NOT_AVAILABLE",
+        "cost 268, so 2680 cannot",
+    ]
+    .iter()
+    .for_each(|phrase| assert_says(&shown, phrase));
     assert!(shown.lines().count() < 60 && !project.path(".reach").exists());
 }

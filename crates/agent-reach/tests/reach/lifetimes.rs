@@ -12,7 +12,8 @@ use crate::support::*;
 async fn a_held_call_expires() {
     let project = Project::with_receptor(SHOP).with_settings("approval: { expiry: 10m }\n");
     let (world, refund) = (World::of(&project), json!({ "tool": "api__refund", "arguments": { "amount": 1 } }));
-    let (first, second) = (world.call(refund.clone()).await, world.call(refund).await);
+    let (first, second) =
+        (world.call(refund).await, world.call(json!({ "tool": "api__refund", "arguments": { "amount": 2 } })).await);
     world.pass(599).await;
     assert_eq!(world.get(&first).await["status"], "pending");
     world.pass(1).await;
@@ -47,7 +48,7 @@ async fn results_and_keys_are_kept_for_their_time_and_records_for_good() {
 }
 
 #[test]
-fn a_write_whose_process_was_killed_is_in_doubt_once_its_lease_runs_out() {
+fn a_write_whose_process_was_killed_is_in_doubt_at_once_and_for_good() {
     let project = Project::with_receptor(SHOP);
     let (arrived, arrival) = sync_channel(1);
     project.upstream.script(move |seen| {
@@ -62,8 +63,6 @@ fn a_write_whose_process_was_killed_is_in_doubt_once_its_lease_runs_out() {
 
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let world = World::of(&project);
-        assert_eq!(world.get(&call).await["status"], "pending");
-        world.pass(11).await;
         assert_has(
             &world.get(&call).await,
             json!({ "status": "unknown", "error": { "code": "OUTCOME_UNKNOWN", "retryable": false } }),
@@ -99,7 +98,7 @@ async fn a_key_works_until_its_end_and_a_rotated_one_until_its_grace_is_over() {
 
 #[tokio::test]
 async fn retention_prunes_the_log_without_breaking_its_chain() {
-    let project = Project::with_receptor(SHOP).with_settings("retention: { audit: 90d }\n");
+    let project = Project::with_receptor(SHOP).with_settings("retention: { audit: 90d }\n").sending_every_call();
     let (world, note) = (World::of(&project), json!({ "tool": "api__note" }));
     world.call(note.clone()).await;
     project.write("first.json", project.run(&["audit", "checkpoint"]).ok().stdout);
@@ -122,11 +121,22 @@ async fn an_upstream_token_is_kept_until_shortly_before_it_expires() {
     provider.answer(Answer::json(200, json!({ "access_token": "t", "expires_in": 600 })));
     let auth =
         format!("auth: {{ type: oauth2, grant: client_credentials, token_url: {}, client_id: c }}", provider.url);
-    let project = Project::with_receptor(&format!("{auth}{SHOP}"));
+    let project = Project::with_receptor(&format!("{auth}{SHOP}")).sending_every_call();
     let world = World::of(&project);
     for (seconds, requests) in [(0, 1), (560, 0), (20, 1)] {
         world.pass(seconds).await;
         assert_eq!(world.call(json!({ "tool": "api__note" })).await["status"], "success");
         assert_eq!(provider.take().len(), requests);
     }
+}
+
+#[tokio::test]
+async fn a_rejection_stands_for_an_hour() {
+    let project = Project::with_receptor(SHOP).with_settings("retention: { writes: 1m }\n");
+    let (world, refund) = (World::of(&project), json!({ "tool": "api__refund", "arguments": { "amount": 1 } }));
+    project.run(&["approvals", "reject", world.call(refund.clone()).await["call_id"].as_str().unwrap()]).ok();
+    world.pass(3500).await;
+    assert_has(&world.call(refund.clone()).await, json!({ "error": { "code": "REJECTED" }, "replayed": true }));
+    world.pass(200).await;
+    assert_has(&world.call(refund).await, json!({ "status": "pending", "replayed": false }));
 }

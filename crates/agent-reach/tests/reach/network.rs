@@ -58,7 +58,10 @@ fn an_upstream_may_have_a_private_authority_and_demand_a_certificate() {
     {
         project.write(
             "receptors/api.yaml",
-            format!("id: api\ntype: http\nbase_url: {}\nnetwork: {{ {network} }}{SHOP}", upstream.url),
+            format!(
+                "id: api\ntype: http\nbase_url: {}\ndeduplicate: false\nnetwork: {{ {network} }}{SHOP}",
+                upstream.url
+            ),
         );
         assert_eq!((status(&project) == "success", upstream.take().len()), (sends == 1, sends), "{network}");
     }
@@ -71,7 +74,8 @@ fn a_proxy_is_used_unless_a_receptor_says_none() {
     let proxy = Upstream::start();
     let project = Project::with_receptor(SHOP)
         .with_settings("network: { proxy: { env: PROXY } }\n")
-        .with_env("PROXY", &proxy.url.replace("://", "://u:p@"));
+        .with_env("PROXY", &proxy.url.replace("://", "://u:p@"))
+        .sending_every_call();
     assert_eq!(status(&project), "success");
     let seen = proxy.take_one();
     assert_eq!(

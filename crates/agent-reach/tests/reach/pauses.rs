@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_pause_acts_at_once_on_new_and_on_held_calls() {
-    let project = Project::with_receptor(SHOP);
+    let project = Project::with_receptor(SHOP).sending_every_call();
     let gateway = project.serve();
     let refund = json!({ "tool": "api__refund", "arguments": { "amount": 1 } });
     for (name, agent_reads, others_refund) in

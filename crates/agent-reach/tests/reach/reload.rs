@@ -1,6 +1,5 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
-use std::sync::{Arc, Barrier};
 
 use serde_json::json;
 
@@ -9,13 +8,7 @@ use crate::support::*;
 #[test]
 fn an_edit_comes_into_force_without_dropping_a_call() {
     let project = Project::with_receptor(SHOP);
-    let meeting = Arc::new(Barrier::new(2));
-    let other_side = meeting.clone();
-    project.upstream.script(move |_| {
-        other_side.wait();
-        other_side.wait();
-        Answer::json(200, json!({}))
-    });
+    let meeting = project.upstream.meet();
     let gateway = project.serve();
     std::thread::scope(|scope| {
         let running = scope.spawn(|| gateway.call("note", json!({})));

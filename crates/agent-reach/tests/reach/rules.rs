@@ -150,6 +150,10 @@ fn a_slip_in_a_rule_is_found_before_any_call() {
     let slips = [
         ("args.amount <= 50", "args.amuont <= 50", "no argument `amuont`; the nearest is `amount`"),
         ("args.amount <= 50", "arg.amount <= 50", "no variable `arg`"),
+        ("args.amount <= 50", "has(args.ammount) && args.ammount < 5", "no argument `ammount`"),
+        ("args.amount <= 50", "('wroker' in caller.roles)", "no role `wroker`; the nearest is `worker`"),
+        ("args.amount <= 50", "time.hours > 9", "no `time.hours`"),
+        ("args.amount <= 50", "user.region == 'x'", "`user` has id, attributes"),
         ("args.amount <= 50", "args.amount <=", "no CEL expression"),
         ("> lookups.order.total", "> lookups.sale.total", "no lookup `sale`"),
         ("tool: api__order", "tool: api__refund", "at level `read`"),
@@ -185,4 +189,67 @@ fn a_role_keeps_fields_of_a_result_from_its_holders_wherever_they_look() {
         let result = gateway.submit("desk", get.clone());
         assert!(!json!([result["data"], result["error"]]).to_string().contains("4711"), "{result}");
     }
+}
+
+#[test]
+fn a_lookup_is_found_however_it_is_written() {
+    let project = orders();
+    let rule = r#"|\n          args.id.lowerAscii() != "it's" && [1].all(n, args.amount > n * lookups['order'].total)"#
+        .replace("\\n", "\n");
+    project.edit(
+        "receptors/api.yaml",
+        "      - { name: price, when: args.amount > lookups.order.total, deny: 'It cost only {lookups.order.total}.' }",
+        &format!("      - deny: Too much.\n        when: {rule}"),
+    );
+    let gateway = project.serve();
+    assert_eq!(gateway.call("refund", json!({ "id": "1", "amount": 5 }))["status"], "success");
+    assert_eq!(gateway.call("refund", json!({ "id": "1", "amount": 900 }))["error"]["message"], "Too much.");
+}
+
+#[test]
+fn a_hidden_field_stays_hidden_however_it_is_named_moved_or_wrapped() {
+    let cases = [
+        ("$.customer.phone", ""),
+        ("customer.*", ""),
+        ("$..phone", ""),
+        ("customer.phone", "result: { from: customer },"),
+        ("customer", "result: { from: customer },"),
+        ("customer.phone", "result: { fields: { tel: customer.phone } },"),
+        ("customer.phone", "result: { fields: { buyer: customer } },"),
+        ("lines[*].成本", "result: { fields: { all: 'lines[*]' } },"),
+    ];
+    for (name, result) in cases {
+        let project =
+            Project::with_receptor(&SHOP.replace("id: get,", &format!("id: get, sensitive: ['{name}'], {result}")));
+        project.edit("reach.yaml", "allow: ['*']", &format!("allow: ['*'], hide: {{ '*': ['{name}'] }}"));
+        let reply = if name.starts_with("lines") {
+            json!({ "lines": [r#"{"\u6210\u672c": "s3cr3t"}"#] })
+        } else {
+            json!({ "customer": { "phone": "s3cr3t" } })
+        };
+        project.upstream.answer(Answer::json(200, reply));
+        let shown = project.run(&["call", "api__get", "--as", "agent", "--args", r#"{"id":"1"}"#]).ok().stdout;
+        assert!(!(shown + &project.all_files()).contains("s3cr3t"), "{name} with {result}");
+    }
+    assert_says(
+        Project::with_receptor(&format!("sensitive: ['lines[0].cost']{SHOP}")).run(&["check"]).failure(),
+        "the names of fields",
+    );
+}
+
+#[test]
+fn a_sensitive_value_is_masked_in_a_lookups_record_and_in_a_rules_message() {
+    let receptor = ORDERS
+        .replace("{ id: order,", "{ id: order, sensitive: [total],")
+        .replace("arguments: { id: args.id } } }", "arguments: { id: args.region } } }\n    sensitive: [region]");
+    let project = Project::with_receptor(&receptor.replace("has(args.region)", "false"));
+    project.upstream.answer(Answer::json(200, json!({ "total": 47114711 })));
+    let arguments = json!({ "id": "1", "amount": 99999999, "region": "s3cr3t" }).to_string();
+    let context = json!({ "decision": { "candidates": ["for s3cr3t"] } }).to_string();
+    assert_says(
+        project.run(&["call", "api__refund", "--as", "agent", "--args", &arguments, "--context", &context]).stdout,
+        "only 47114711",
+    );
+    let files = project.all_files();
+    assert!(!files.contains("s3cr3t") && !files.contains("47114711"));
 }

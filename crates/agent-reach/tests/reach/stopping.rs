@@ -1,28 +1,15 @@
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Barrier};
 
 use reqwest::Method;
 use serde_json::json;
 
 use crate::support::*;
 
-/// The upstream meets the test once when a request has arrived, and again before it answers.
-fn slow(project: &Project) -> Arc<Barrier> {
-    let meeting = Arc::new(Barrier::new(2));
-    let other_side = meeting.clone();
-    project.upstream.script(move |_| {
-        other_side.wait();
-        other_side.wait();
-        Answer::json(200, json!({}))
-    });
-    meeting
-}
-
 #[test]
 fn a_signal_lets_a_write_end_and_a_second_one_does_not() {
     for (signals, code) in [(1, 0), (2, 130)] {
         let project = Project::with_receptor(SHOP);
-        let (meeting, gateway) = (slow(&project), project.serve());
+        let (meeting, gateway) = (project.upstream.meet(), project.serve());
         let request =
             gateway.request(Method::POST, "/v1/calls").bearer_auth(AGENT).json(&json!({ "tool": "api__note" }));
         let call = std::thread::spawn(|| request.send().is_ok());
@@ -41,7 +28,7 @@ fn a_signal_lets_a_write_end_and_a_second_one_does_not() {
 #[test]
 fn a_command_that_is_interrupted_still_records_how_its_write_ended() {
     let project = Project::with_receptor(SHOP);
-    let meeting = slow(&project);
+    let meeting = project.upstream.meet();
     let mut call = project.command(&["call", "api__note", "--as", "agent"]).stdout(Stdio::null()).spawn().unwrap();
     meeting.wait();
     Command::new("sh").args(["-c", &format!("kill {}", call.id())]).status().unwrap();

@@ -3,12 +3,14 @@
 mod gateway;
 mod issuer;
 mod project;
+mod scripted;
 mod upstream;
 mod world;
 
 pub(crate) use gateway::{Gateway, PATIENCE};
 pub(crate) use issuer::Issuer;
 pub(crate) use project::{AGENT, APPLICATION, OUTSIDER, PERSON, Project};
+pub(crate) use scripted::{Node, Sent, broken, script};
 use serde_json::{Value, json};
 pub(crate) use upstream::{Answer, Seen, Upstream};
 pub(crate) use world::World;
@@ -51,3 +53,12 @@ operations:
   - { id: note, method: POST, path: /notes, level: execute, parameters: { properties: { text: {} } } }
   - { id: refund, method: POST, path: /refunds, parameters: { required: [amount], properties: { amount: { type: integer } } } }
 ";
+
+/// A result's code, or its status if it has no error.
+pub(crate) fn gist(result: &Value) -> String {
+    result["error"]["code"]
+        .as_str()
+        .or(result["status"].as_str())
+        .unwrap_or_else(|| panic!("no result: {result}"))
+        .to_owned()
+}

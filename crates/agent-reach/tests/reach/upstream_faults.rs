@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn each_fault_has_its_code_and_a_write_that_may_have_run_is_in_doubt() {
-    let project = Project::with_receptor(SHOP).with_settings("limits: { reply: 1 MiB }\n");
+    let project = Project::with_receptor(SHOP).with_settings("limits: { reply: 1 MiB }\n").sending_every_call();
     let gateway = project.serve();
     let mut bomb = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     bomb.write_all(&vec![b' '; 4 << 20]).unwrap();
@@ -100,7 +100,7 @@ fn tls_certificates_are_verified() {
 
 #[test]
 fn a_write_is_never_sent_on_to_where_it_is_redirected() {
-    let project = Project::with_receptor(SHOP);
+    let project = Project::with_receptor(SHOP).sending_every_call();
     let gateway = project.serve();
     for (status, outcome, methods) in [
         (301, "failed", "POST"),

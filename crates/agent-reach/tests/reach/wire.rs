@@ -176,7 +176,7 @@ fn bodies_of_every_kind_are_sent_as_their_bytes() {
         "/upload": body("upload", "multipart/form-data", json!({ "schema": upload, "encoding": { "scan": { "contentType": "image/png" } } })),
         "/gone": { "delete": { "operationId": "gone", "requestBody": json_body(json!({ "properties": { "ids[]": { "type": "array" } } })) } },
     });
-    let project = Project::importing(&document(paths, json!({})));
+    let project = Project::importing(&document(paths, json!({}))).sending_every_call();
     let gateway = project.serve();
     let cases: [(_, _, _, &[u8]); 6] = [
         ("bytes", json!({ "body": "AP8=" }), "image/png", &[0, 255]),

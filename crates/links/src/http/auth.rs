@@ -70,7 +70,7 @@ impl Addition {
         let mut echoes = Vec::new();
         let value = secret.and_then(|secret| {
             let (bare, sent) = (secret.expose_secret(), wrap(secret.expose_secret()));
-            echoes = [vec![sent.rsplit(' ').next().unwrap_or_default().to_owned()], forms_of(bare)].concat();
+            echoes = [vec![sent.trim_end().rsplit(' ').next().unwrap_or_default().to_owned()], forms_of(bare)].concat();
             let fits = place == Place::Query || HeaderValue::from_str(&sent).is_ok();
             if fits { Ok(sent.into()) } else { Err("the secret holds a character that a header cannot".to_owned()) }
         });
@@ -164,13 +164,10 @@ fn read_basic(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> 
     };
     let password = name.as_ref().map_err(String::clone).and(receptor.secret(password)?);
     let name = name.as_ref().map(ExposeSecret::expose_secret).unwrap_or_default();
-    Some(Addition::secret(
-        Place::Header,
-        AUTHORIZATION,
-        password,
-        |password| basic(format!("{name}:{password}")),
-        place,
-    ))
+    let mut credential =
+        Addition::secret(Place::Header, AUTHORIZATION, password, |password| basic(format!("{name}:{password}")), place);
+    credential.echoes.extend(forms_of(name).into_iter().filter(|_| username.is_map()));
+    Some(credential)
 }
 
 fn read_api_key(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> {
@@ -210,7 +207,12 @@ fn read_place<'a>(fields: &Fields<'a>, name: Setting<'a>) -> Option<(Place, &'a 
     Some((place, name.text()?))
 }
 
+/// A server trims a header before it echoes it.
 fn forms_of(secret: &str) -> Vec<String> {
+    [secret, secret.trim()].into_iter().flat_map(spellings).collect()
+}
+
+fn spellings(secret: &str) -> Vec<String> {
     let (escaped, in_json) = (styles::encode(secret), serde_json::Value::from(secret).to_string());
     let in_json = &in_json[1..in_json.len() - 1];
     vec![

@@ -34,11 +34,12 @@ pub(super) async fn exchange(
     request: Request,
     echoes: &Echoes,
     bounds: Bounds,
+    end: tokio::time::Instant,
 ) -> Result<Answer, LinkError> {
     let receptor = &upstream.receptor;
-    tokio::time::timeout(bounds.timeout, follow(upstream, request, echoes, bounds)).await.unwrap_or_else(|_| {
+    tokio::time::timeout_at(end, follow(upstream, request, echoes, bounds)).await.unwrap_or_else(|_| {
         let message =
-            format!("{receptor} did not answer within {}, after the request was sent.", duration(bounds.timeout));
+            format!("{receptor} did not answer within {}, after the request was sent.", duration(bounds.allowed));
         Err(may_have_run(Failure::new(Code::Timeout, message, TRY_LATER).retryable()))
     })
 }

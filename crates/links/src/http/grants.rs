@@ -110,21 +110,14 @@ impl Grant {
     pub(super) fn read_login(fields: &Fields<'_>, receptor: &Receptor<'_>, secrets: &mut Vec<Secret>) -> Option<Self> {
         let url = fields.require("url").and_then(|url| url.url());
         let (json, form) = (fields.get("json"), fields.get("form"));
-        let mut field = |entry: Setting<'_>| {
-            let secret =
-                entry.is_map().then(|| receptor.secret(entry)).flatten().inspect(|secret| secrets.push(secret.clone()));
-            (
-                entry.name().to_owned(),
-                secret.map_or_else(|| Ok(entry.value()), |secret| secret.map(|secret| secret.expose_secret().into())),
-            )
-        };
+        let field = |entry: Setting<'_>| (entry.name().to_owned(), login_value(entry, receptor, secrets));
         let sent = json.xor(form).or_else(|| fields.owner().error("a login needs exactly one of `json` and `form`"));
         let token = fields.require("token").and_then(|path| path.json_path());
         let lifetime = fields.get("lifetime").and_then(|lifetime| lifetime.duration());
         Some(Self::Login(Box::new(Login {
             url: url?,
             is_form: form.is_some(),
-            fields: sent?.entries().into_iter().map(&mut field).collect(),
+            fields: sent?.entries().into_iter().map(field).collect(),
             token: token?,
             lifetime,
         })))
@@ -239,6 +232,31 @@ impl Login {
             lifetime: self.lifetime,
             refresh: None,
         })
+    }
+}
+
+/// A value of a login's body, with the secrets in it that it names at any depth.
+fn login_value(entry: Setting<'_>, receptor: &Receptor<'_>, secrets: &mut Vec<Secret>) -> Result<Value, String> {
+    if !entry.is_map() {
+        if ["password", "secret"].iter().any(|word| entry.name().to_lowercase().ends_with(word)) {
+            entry.warn(format!(
+                "`{}` is written out, so it is not masked; name it, as in `{{ secret: NAME }}`",
+                entry.name()
+            ));
+        }
+        return Ok(entry.value());
+    }
+    match &entry.entries()[..] {
+        [only] if ["env", "file", "secret"].contains(&only.name()) && !only.is_map() => {
+            let secret = receptor.secret(entry).unwrap_or_else(|| Err(String::new()));
+            secrets.push(secret.clone());
+            exposed(&secret).map(Value::from)
+        }
+        members => {
+            let read: Vec<_> =
+                members.iter().map(|member| Ok((member.name(), login_value(*member, receptor, secrets)?))).collect();
+            read.into_iter().collect()
+        }
     }
 }
 

@@ -3,10 +3,13 @@
 mod decoding;
 mod page;
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::fmt::rfc2822::DateTimeParser;
 use mime::Mime;
 use reach_core::text::{clip, one_line};
-use reach_core::{Code, Delivery, Failure, LinkError, Reply};
+use reach_core::{Clock, Code, Delivery, Failure, LinkError, Reply, SystemClock, millis};
 use reach_openapi::Encoding;
 use reqwest::header;
 use serde_json::Value;
@@ -84,9 +87,11 @@ pub(super) fn interpret(
 }
 
 fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> LinkError {
-    let wait = answer.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-    let later =
-        wait.map_or_else(|| "Try again in a little while.".to_owned(), |seconds| format!("Try again in {seconds} s."));
+    let wait = retry_after(answer);
+    let later = wait.map_or_else(
+        || "Try again in a little while.".to_owned(),
+        |wait| format!("Try again in {} s.", wait.as_secs()),
+    );
     let (code, delivery, retryable, suggestion) = match answer.status.as_u16() {
         302 | 303 => (
             Code::UpstreamError,
@@ -114,7 +119,7 @@ fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> Link
         ),
         404 | 410 => (
             Code::UpstreamRejected,
-            Delivery::Refused,
+            Delivery::Absent,
             false,
             "Check the id with the user, or look it up with another tool.",
         ),
@@ -143,6 +148,7 @@ fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> Link
     };
     let failure = Failure {
         retryable,
+        retry_after_ms: wait.filter(|_| retryable).map(millis),
         ..Failure::new(code, format!("{} answered {}{said}", receptor, answer.status), suggestion)
     };
     LinkError { failure, delivery: if answer.follows_write { Delivery::MayHaveRun } else { delivery } }
@@ -157,4 +163,17 @@ fn gist(html: &str, echoes: &Echoes) -> String {
 /// An upstream's own words, without any secret that they echo, on one line and bounded.
 fn quote(text: &str, echoes: &Echoes) -> String {
     clip(&one_line(&echoes.mask_message(text)), MESSAGE_LENGTH)
+}
+
+/// A date is taken against the reply's own `Date`, so that the two clocks need not agree.
+fn retry_after(answer: &Answer) -> Option<Duration> {
+    let text = |name| answer.headers.get(name)?.to_str().ok().map(str::trim);
+    let moment = |name| DateTimeParser::new().parse_timestamp(text(name)?).ok();
+    let by_date = || {
+        moment(header::RETRY_AFTER)?
+            .duration_since(moment(header::DATE).unwrap_or_else(|| SystemClock.now()))
+            .try_into()
+            .ok()
+    };
+    text(header::RETRY_AFTER)?.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into())).or_else(by_date)
 }

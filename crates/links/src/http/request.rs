@@ -77,6 +77,10 @@ impl Outgoing {
         if faults.is_empty() { Ok(request) } else { Err(faults) }
     }
 
+    pub(super) fn plain_path(&self) -> String {
+        percent_decode_str(&self.path).decode_utf8_lossy().into_owned()
+    }
+
     /// What a person approves: the request with its secrets masked.
     pub(super) fn preview(mut self, upstream: &Upstream, signing: &Signing) -> Value {
         for addition in &signing.additions {

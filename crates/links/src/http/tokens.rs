@@ -10,7 +10,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use reach_core::text::unguessable;
-use reach_core::{Change, Code, FactKind, Failure, Principal, Services, StoreError, Ticket, json, later};
+use reach_core::{Change, Code, FactKind, Failure, Principal, Services, StoreError, Ticket, json, later, names};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -191,7 +191,9 @@ impl TokenSource {
                 "The calling application must say who the user is.",
             ));
         }
-        Ok(format!("{}/{}", self.receptor, json::digest(json!([settings, user]))))
+        // Two issuers may well have a user of the same name.
+        let issuer = user.and(principal.caller.split_once('/')).map(|(issuer, _)| issuer);
+        Ok(names::tokens_of(&self.receptor, user.map_or("", String::as_str)) + &json::digest(json!([settings, issuer])))
     }
 
     fn turn(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use reach_catalog::{Fields, Receptor};
-use reach_core::{Failure, Principal, Services};
+use reach_core::{Code, Failure, Principal, Services};
 use reach_openapi::Place;
+use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::auth::{self, Addition};
@@ -116,11 +117,27 @@ impl Signing {
     pub(super) async fn completed(
         &self,
         principal: &Principal,
-        refused: Option<&str>,
+        refused: Option<String>,
         services: &Services,
+        end: Instant,
     ) -> Result<(Additions, Option<String>), Failure> {
-        let Some(source) = self.source() else { return Ok((self.additions.clone(), None)) };
-        let token = source.token(principal, refused, services).await?;
+        let Some(needy) = self.additions.iter().find(|addition| addition.source.is_some()).cloned() else {
+            return Ok((self.additions.clone(), None));
+        };
+        // A refresh goes on after the call has given up on it, or a rotated token would be lost.
+        let (principal, services) = (principal.clone(), services.clone());
+        let asking = tokio::spawn(async move {
+            needy.source.as_ref().ok_or_else(super::unbuildable)?.token(&principal, refused.as_deref(), &services).await
+        });
+        let late = || {
+            Failure::new(
+                Code::Unreachable,
+                "No token could be had in time, so nothing was sent.",
+                "Try again in a little while.",
+            )
+            .retryable()
+        };
+        let token = timeout_at(end, asking).await.ok().and_then(Result::ok).ok_or_else(late)??;
         let complete = |addition: &Arc<Addition>| {
             if addition.source.is_some() { Arc::new(addition.with_token(&token)) } else { addition.clone() }
         };

@@ -16,6 +16,7 @@ pub(super) fn of(mut result: ActionResult, returns: Option<&Returns>) -> Value {
         .approval
         .iter_mut()
         .for_each(|approval| (approval.confirm_token, approval.arguments, approval.particulars) = (None, None, None));
+    result.arguments = None;
     let data = result.data.take();
     let mut about = json!(result);
     about.as_object_mut().map(|members| members.shift_remove("data"));
@@ -25,7 +26,7 @@ pub(super) fn of(mut result: ActionResult, returns: Option<&Returns>) -> Value {
         told.extend(next_step(&result).map(|step| ("suggestion".to_owned(), step.into())));
         answer["content"] = json!([text(Value::Object(told).to_string())]);
     } else {
-        let remarks = pick(&about, &["note", "trimmed", "repairs", "replayed"]);
+        let remarks = pick(&about, &["note", "trimmed", "repairs", "replayed", "first_called_at", "degraded"]);
         let remark = (!remarks.is_empty())
             .then(|| text(Value::Object(pick(&about, &["call_id"]).into_iter().chain(remarks).collect()).to_string()));
         answer["content"] = [content(&data, &result)].into_iter().chain(remark).collect();
@@ -58,7 +59,7 @@ fn structured(data: Value, result: &ActionResult, returns: Option<&Returns>) -> 
         }
         Some(_) if result.media_type.is_some() => Some(json!({})),
         Some(_) => Some(Value::from_iter([("unchecked", data)])),
-        None if !is_whole_json || result.note.is_some() || data.is_string() => None,
+        None if !is_whole_json || result.note.is_some() || result.replayed || data.is_string() => None,
         None if data.is_object() => Some(data),
         None => Some(Value::from_iter([("result", data)])),
     }

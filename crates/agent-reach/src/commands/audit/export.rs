@@ -13,7 +13,7 @@ const PAGE: u32 = 1000;
 const PROGRESS_EVERY: usize = 100_000;
 
 /// The fields of a record.
-const COLUMNS: [&str; 25] = [
+const COLUMNS: [&str; 30] = [
     "seq",
     "at",
     "event",
@@ -26,6 +26,8 @@ const COLUMNS: [&str; 25] = [
     "tool",
     "tool_version",
     "lookup_for",
+    "fallback_for",
+    "repeat_of",
     "arguments",
     "requested_arguments",
     "repairs",
@@ -37,6 +39,9 @@ const COLUMNS: [&str; 25] = [
     "result",
     "result_size",
     "cost_ms",
+    "queued_ms",
+    "attempts",
+    "served_by",
     "lost",
     "change",
 ];

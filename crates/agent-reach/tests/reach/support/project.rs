@@ -145,6 +145,15 @@ impl Project {
         self.run_with_input(&["secret", "set", owner, name], value.into()).ok();
     }
 
+    /// For a test that is about what is sent, and makes one call many times: each goes out, once.
+    pub(crate) fn sending_every_call(self) -> Self {
+        self.write(
+            "receptors/api.yaml",
+            self.read("receptors/api.yaml") + "\ndeduplicate: false\nretry: false\nbreaker: false\n",
+        );
+        self.with_settings("loop_guard: false\n")
+    }
+
     pub(crate) fn with_env(mut self, name: &'static str, value: &str) -> Self {
         self.env.push((name, value.to_owned()));
         self
@@ -210,6 +219,14 @@ impl Project {
 
     pub(crate) fn audit(&self) -> Vec<Value> {
         self.run(&["audit", "export"]).ok().json_lines()
+    }
+
+    /// Serves from a shell that has run `commands`.
+    pub(crate) fn serve_after(&self, commands: &str) -> Gateway {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!("{commands}; exec \"$0\" serve --json"), env!("CARGO_BIN_EXE_reach")]);
+        shell.current_dir(self.folder.path()).env_clear().envs(self.env.iter().cloned());
+        Gateway::start(shell)
     }
 
     pub(crate) fn serve(&self) -> Gateway {

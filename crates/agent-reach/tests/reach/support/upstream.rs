@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 
 use serde_json::Value;
@@ -110,6 +110,18 @@ impl Upstream {
 
     pub(crate) fn answer(&self, answer: Answer) {
         self.script(move |_| answer.clone());
+    }
+
+    /// From now on the upstream meets the test once when a request has arrived, and again before it answers.
+    pub(crate) fn meet(&self) -> Arc<Barrier> {
+        let meeting = Arc::new(Barrier::new(2));
+        let other_side = meeting.clone();
+        self.script(move |_| {
+            other_side.wait();
+            other_side.wait();
+            Answer::json(200, serde_json::json!({}))
+        });
+        meeting
     }
 
     /// The requests since the last time.

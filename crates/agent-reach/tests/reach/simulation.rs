@@ -1,0 +1,220 @@
+//! Two nodes with the real engine and the real store's code, on a paused clock, under seeded faults.
+//!
+//! `REACH_SEED=17 cargo test simulation -- --nocapture` runs one schedule again, and prints it.
+
+mod faulty_store;
+mod shop;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use faulty_store::{FaultyStore, Life};
+use reach_core::{AuditQuery, Store, Verdict};
+use reach_store::Sqlite;
+use serde_json::{Value, json};
+use shop::Shop;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::support::*;
+
+const SCHEDULES: u64 = 1000;
+
+const BUDGET: usize = 5;
+
+const OPERATIONS: &str = "timeout: 2s
+operations:
+  - { id: pay, level: execute }
+  - { id: refund }
+  - { id: put, level: execute, idempotent: true, cost: 0 }
+  - { id: checked, level: execute, verify: { tool: api__get, arguments: { ref: call.id }, took_effect: result, delay: 5s } }
+  - { id: get, cost: 0 }";
+
+/// Longer than any call of a node that is alive.
+const GIVE_UP: Duration = Duration::from_secs(40);
+
+struct Simulation {
+    config: PathBuf,
+    origin: Instant,
+    store: Arc<Sqlite>,
+    shop: Arc<Shop>,
+    nodes: Mutex<Vec<(Node, Arc<Life>)>>,
+    /// The final statuses that anybody has been told.
+    told: Mutex<Vec<Value>>,
+}
+
+/// Up to `most` milliseconds.
+async fn linger(most: u64) {
+    sleep(Duration::from_millis(fastrand::u64(..=most))).await;
+}
+
+fn one_in(count: u32) -> bool {
+    fastrand::u32(..count) == 0
+}
+
+impl Simulation {
+    fn start_node(&self, life: Life) -> (Node, Arc<Life>) {
+        let (life, shop) = (Arc::new(life), self.shop.clone());
+        let store = Arc::new(FaultyStore { inner: self.store.clone(), life: life.clone() });
+        let own = life.clone();
+        let act = script(move |sent| shop.clone().receive(sent, own.clone()));
+        (Node::start(&self.config, store, act, self.origin), life)
+    }
+
+    /// Either node, started anew if it has crashed.
+    fn node(&self) -> Node {
+        let mut nodes = self.nodes.lock().unwrap();
+        let (node, life) = &mut nodes[fastrand::usize(..2)];
+        if life.is_over() {
+            (*node, *life) = self.start_node(Life::hard());
+        }
+        node.clone()
+    }
+
+    /// What a caller is told must be true when it is told.
+    fn hear(&self, result: Value) -> Value {
+        let id = result["call_id"].as_str().unwrap();
+        self.shop.note(format!("told {} of {}", gist(&result), result["tool"]));
+        match result["status"].as_str().unwrap() {
+            "success" => self.shop.insist(self.shop.has_applied(id), "a false success"),
+            "failed" | "denied" => self.shop.insist(!self.shop.will_apply(id), "a false failure"),
+            _ => return result,
+        }
+        self.told.lock().unwrap().push(result.clone());
+        result
+    }
+
+    async fn agent(self: Arc<Self>, request: Value) {
+        for _ in 0..3 {
+            linger(if one_in(2) { 30 } else { 15_000 }).await;
+            let Ok(result) = timeout(GIVE_UP, self.node().submit("agent", request.clone())).await else { continue };
+            let result = self.hear(result);
+            let words: &[_] = match result["status"].as_str() {
+                Some("pending") => &[
+                    ("lead", Verdict::Approved),
+                    ("lead", Verdict::Approved),
+                    ("lead", Verdict::Rejected),
+                    ("agent", Verdict::Cancelled),
+                ],
+                Some("unknown") if one_in(3) => &[("lead", Verdict::TookEffect)],
+                _ => &[],
+            };
+            for (who, verdict) in words.iter().filter(|(_, verdict)| *verdict == Verdict::Approved || one_in(2)) {
+                tokio::spawn(self.clone().speak(who, *verdict, result.clone()));
+            }
+        }
+    }
+
+    async fn speak(self: Arc<Self>, who: &str, mut verdict: Verdict, call: Value) {
+        linger(40).await;
+        if verdict == Verdict::TookEffect {
+            // A person looks once all has come to rest, and tells the truth. Nobody can about a write that may be resent.
+            sleep(Duration::from_secs(20)).await;
+            if !self.shop.has_applied(call["call_id"].as_str().unwrap()) {
+                verdict = Verdict::NoEffect;
+                if call["tool"] == "api__put" {
+                    return;
+                }
+            }
+        }
+        if let Ok(Ok(result)) = timeout(GIVE_UP, self.node().say(who, verdict, &call)).await {
+            self.hear(result);
+        }
+    }
+
+    async fn check_the_end(&self) {
+        self.nodes.lock().unwrap().iter().for_each(|(_, life)| life.end());
+        let (node, _) = self.start_node(Life::calm());
+        sleep(Duration::from_secs(15)).await;
+        let records = self.store.audit(AuditQuery { limit: u32::MAX, ..AuditQuery::default() }).await.unwrap();
+        for record in records.iter().filter(|record| record.event == reach_core::AuditEvent::Intent) {
+            let stored = self.hear(node.get(&json!(record)).await);
+            assert_ne!(stored["status"], "pending", "a call that never ends");
+        }
+        for told in
+            self.told.lock().unwrap().iter().filter(|told| told["status"] != "success" && told["tool"] != "api__put")
+        {
+            self.shop.insist(!self.shop.will_apply(told["call_id"].as_str().unwrap()), "it took effect after all");
+        }
+        self.shop.insist(self.shop.payments() <= BUDGET, "the budget is overspent");
+        assert_eq!(self.store.verify(None, |_| {}).await.unwrap().fault, None);
+    }
+}
+
+async fn simulate(config: PathBuf) -> Vec<String> {
+    let store = Arc::new(Sqlite::in_memory().unwrap());
+    let shop = Arc::new(Shop::new(store.clone()));
+    let simulation = Arc::new(Simulation {
+        config,
+        origin: Instant::now(),
+        store,
+        shop,
+        nodes: Mutex::default(),
+        told: Mutex::default(),
+    });
+    *simulation.nodes.lock().unwrap() = vec![simulation.start_node(Life::hard()), simulation.start_node(Life::hard())];
+    let mut agents = JoinSet::new();
+    for reference in 0..6 {
+        let (tool, key) = (
+            ["api__pay", "api__refund", "api__put", "api__checked"][fastrand::usize(..4)],
+            one_in(3).then(|| format!("k{reference}")),
+        );
+        let request = json!({ "tool": tool, "arguments": { "ref": reference }, "idempotency_key": key });
+        (0..2).for_each(|_| _ = agents.spawn(simulation.clone().agent(request.clone())));
+    }
+    agents.join_all().await;
+    sleep(Duration::from_secs(25)).await;
+    simulation.check_the_end().await;
+    simulation.shop.finish()
+}
+
+/// What happened, step by step.
+fn run(seed: u64, folder: &tempfile::TempDir) -> Vec<String> {
+    fastrand::seed(seed);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let simulated = std::panic::AssertUnwindSafe(|| runtime.block_on(simulate(folder.path().join("reach.yaml"))));
+    let log =
+        std::panic::catch_unwind(simulated).unwrap_or_else(|_| panic!("the schedule with REACH_SEED={seed} failed"));
+    // A task's panic does not reach `block_on`, so faults are also looked for in what happened.
+    assert!(
+        log.iter().all(|line| !line.contains("FAULT")),
+        "the schedule with REACH_SEED={seed} failed:\n{}",
+        log.join("\n")
+    );
+    log
+}
+
+fn folder() -> tempfile::TempDir {
+    Node::folder(&format!("budgets: {{ all: {{ period: day, limit: {BUDGET} }} }}"), &[("api", OPERATIONS)])
+}
+
+#[test]
+fn nothing_is_sent_twice_or_without_a_record_and_no_status_lies() {
+    let folder = folder();
+    if let Ok(seed) = std::env::var("REACH_SEED") {
+        return eprintln!("{}", run(seed.parse().unwrap(), &folder).join("\n"));
+    }
+    let half = |first: u64| (first..SCHEDULES).step_by(2).flat_map(|seed| run(seed, &folder)).collect::<Vec<_>>();
+    let log = std::thread::scope(|scope| {
+        [scope.spawn(|| half(0)), scope.spawn(|| half(1))].map(|half| half.join().unwrap()).concat()
+    });
+    for met in [
+        "success",
+        "OUTCOME_UNKNOWN",
+        "STORE_UNAVAILABLE",
+        "CANCELLED",
+        "REJECTED",
+        "BUDGET_EXCEEDED",
+        "UPSTREAM_ERROR",
+        "UNREACHABLE",
+    ] {
+        assert!(log.iter().filter(|line| line.contains(met)).count() > 20, "the schedules seldom lead to {met}");
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_schedule_every_time() {
+    let folder = folder();
+    (0..10).for_each(|seed| assert_eq!(run(seed, &folder), run(seed, &folder)));
+}

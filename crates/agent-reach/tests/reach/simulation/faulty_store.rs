@@ -1,0 +1,145 @@
+//! What can befall a node at each step: a delay, a store error, or its end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use reach_core::*;
+use reach_store::Sqlite;
+
+use super::{linger, one_in};
+
+/// A node that has crashed never gets past its next step, so it has no more effect on anything.
+pub(super) struct Life {
+    is_calm: bool,
+    is_over: AtomicBool,
+}
+
+pub(super) struct FaultyStore {
+    pub(super) inner: Arc<Sqlite>,
+    pub(super) life: Arc<Life>,
+}
+
+impl Life {
+    pub(super) fn hard() -> Self {
+        Self { is_calm: false, is_over: false.into() }
+    }
+
+    pub(super) fn calm() -> Self {
+        Self { is_calm: true, ..Self::hard() }
+    }
+
+    pub(super) fn is_calm(&self) -> bool {
+        self.is_calm
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.is_over.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn end(&self) {
+        self.is_over.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) async fn step(&self) {
+        if self.strikes(80) {
+            self.end();
+        }
+        self.freeze_if_over().await;
+    }
+
+    async fn freeze_if_over(&self) {
+        if self.is_over() {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    fn strikes(&self, odds: u32) -> bool {
+        !self.is_calm && one_in(odds)
+    }
+}
+
+impl FaultyStore {
+    /// A step of a call. The node may crash on either side of it, and an error may hide a commit that was made.
+    async fn risk<T>(&self, work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+        linger(if self.life.strikes(60) { 14_000 } else { 10 }).await;
+        self.life.step().await;
+        let done = self.chore(work).await;
+        linger(if self.life.strikes(60) { 14_000 } else { 10 }).await;
+        self.life.step().await;
+        if self.life.strikes(50) { Err(StoreError("the answer was lost".to_owned())) } else { done }
+    }
+
+    async fn chore<T>(&self, work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+        self.life.freeze_if_over().await;
+        if self.life.strikes(20) { Err(StoreError("it failed".to_owned())) } else { work.await }
+    }
+}
+
+#[async_trait]
+impl Store for FaultyStore {
+    async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
+        self.risk(self.inner.open(entry)).await
+    }
+
+    async fn advance(&self, entry: Entry) -> Result<bool, StoreError> {
+        self.risk(self.inner.advance(entry)).await
+    }
+
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
+        self.risk(self.inner.claimant(digest, now)).await
+    }
+
+    async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
+        self.risk(self.inner.charge(charges)).await
+    }
+
+    async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
+        self.risk(self.inner.append(entries, records)).await
+    }
+
+    async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
+        self.chore(self.inner.postpone(state, call_ids, until)).await
+    }
+
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+        self.chore(self.inner.overdue(state, now)).await
+    }
+
+    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
+        self.chore(self.inner.prune(now, audit_from)).await
+    }
+
+    async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        self.chore(self.inner.call(id)).await
+    }
+
+    async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
+        self.chore(self.inner.calls(query)).await
+    }
+
+    async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
+        self.chore(self.inner.audit(query)).await
+    }
+
+    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
+        self.chore(self.inner.verify(checkpoint, progress)).await
+    }
+
+    async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
+        self.chore(self.inner.fact(kind, name)).await
+    }
+
+    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError> {
+        self.chore(self.inner.facts(kind)).await
+    }
+
+    async fn change(&self, change: Change) -> Result<bool, StoreError> {
+        self.chore(self.inner.change(change)).await
+    }
+
+    async fn revision(&self) -> Result<i64, StoreError> {
+        self.chore(self.inner.revision()).await
+    }
+}

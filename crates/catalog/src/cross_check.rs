@@ -1,0 +1,112 @@
+//! The faults of policy that show only once every tool, role and caller is known.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use reach_core::text::nearest;
+
+use crate::callers::Roles;
+use crate::problem::Place;
+use crate::{Caller, CallerKind, Effect, Expression, Issuer, Level, Lookup, Problem, Severity, Tool};
+
+pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>], issuers: &[Issuer]) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    // A rule for many tools asks with `has` which of them have an argument. It is a slip only if none has.
+    let mut asked_for = BTreeMap::<(String, &str), Option<Problem>>::new();
+    for tool in tools {
+        let is_read = |lookup: &&Lookup| {
+            tools.iter().any(|read| read.name == lookup.tool && read.level == Level::Read && !read.write)
+        };
+        problems.extend(reads(tool).filter(|lookup| !is_read(lookup)).map(|lookup| {
+            error(
+                &lookup.place,
+                format!("`{}` needs an enabled tool at level `read`, and `{}` is none", lookup.name, lookup.tool),
+            )
+        }));
+        for (expression, place) in expressions(tool) {
+            let lookups = expression.members_of("lookups").filter(|name| tool.safeguards.lookup(name).is_none());
+            problems.extend(lookups.map(|name| error(place, format!("{} has no lookup `{name}`", tool.name))));
+            let named = expression.roles_named().filter(|name| !roles.contains_key(*name));
+            problems.extend(
+                named.map(|name| error(place, format!("there is no role `{name}`{}", hint(name, roles.keys())))),
+            );
+            for name in expression.members_of("args") {
+                let absence = absence(tool, name).map(|message| error(place, message));
+                if expression.asks_for("args", name) {
+                    asked_for
+                        .entry((place.to_string(), name))
+                        .or_insert(absence.clone())
+                        .take_if(|_| absence.is_none());
+                } else {
+                    problems.extend(absence);
+                }
+            }
+        }
+        problems.extend(unmeetable_steps(tool, roles, callers, issuers));
+    }
+    problems.extend(asked_for.into_values().flatten());
+    problems.sort();
+    problems.dedup();
+    problems
+}
+
+fn reads(tool: &Tool) -> impl Iterator<Item = &Lookup> {
+    let verify = tool.repeats.verify.iter().map(|verify| &verify.read);
+    tool.safeguards.lookups.iter().map(AsRef::as_ref).chain(verify).chain(&tool.fallback)
+}
+
+/// A receptor's lookup may use arguments that only some of its operations have, so those are left out.
+fn expressions(tool: &Tool) -> impl Iterator<Item = (&Expression, &Place)> {
+    let (safeguards, verify) = (&tool.safeguards, tool.repeats.verify.as_ref());
+    let in_rules =
+        safeguards.rules.iter().flat_map(|rule| rule.expressions().map(|expression| (expression, &rule.place)));
+    let in_summary =
+        safeguards.summary.iter().flat_map(|summary| summary.expressions()).zip(safeguards.place.iter().cycle());
+    let in_reads = reads(tool)
+        .skip(safeguards.lookups.len())
+        .flat_map(|read| read.arguments.iter().map(|(_, value)| (value, &read.place)));
+    in_rules.chain(in_summary).chain(in_reads).chain(verify.map(|verify| (&verify.took_effect, &verify.read.place)))
+}
+
+fn absence(tool: &Tool, argument: &str) -> Option<String> {
+    let schema = &tool.contract.checked().root;
+    let known = schema["properties"]
+        .as_object()
+        .filter(|known| schema["additionalProperties"] == false && !known.contains_key(argument))?;
+    Some(format!("{} has no argument `{argument}`{}", tool.name, hint(argument, known.keys())))
+}
+
+fn unmeetable_steps(tool: &Tool, roles: &Roles, callers: &[Arc<Caller>], issuers: &[Issuer]) -> Vec<Problem> {
+    let safeguards = &tool.safeguards;
+    let of_rules = safeguards
+        .rules
+        .iter()
+        .filter_map(|rule| if let Effect::Approve(chain) = &rule.effect { Some((chain, &rule.place)) } else { None });
+    let of_level = safeguards.chain.iter().zip(&safeguards.place).filter(|_| tool.level == Level::RequireConfirm);
+    let fault = |name: &str, quorum: usize| {
+        let is_holder = |caller: &&Arc<Caller>| {
+            caller.kind == CallerKind::Person && caller.roles.iter().any(|role| role.name == name)
+        };
+        let (holders, is_issued) = (
+            callers.iter().filter(is_holder).count(),
+            issuers.iter().any(|issuer| issuer.kind == CallerKind::Person && issuer.role(name).is_some()),
+        );
+        if !roles.get(name)?.approve.cover(tool) {
+            return Some(format!("the role `{name}` must agree to {}, but has no `approve` for it", tool.name));
+        }
+        (holders < quorum && !is_issued)
+            .then(|| format!("{quorum} of `{name}` must agree, but the people with that role number {holders}"))
+    };
+    let steps = of_rules.chain(of_level).flat_map(|(chain, place)| chain.steps.iter().map(move |step| (step, place)));
+    steps
+        .filter_map(|(step, place)| Some(place.problem(Severity::Warning, fault(step.role.as_ref()?, step.quorum)?)))
+        .collect()
+}
+
+fn error(place: &Place, message: String) -> Problem {
+    place.problem(Severity::Error, message)
+}
+
+fn hint<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> String {
+    nearest(name, known.map(String::as_str)).map(|near| format!("; the nearest is `{near}`")).unwrap_or_default()
+}

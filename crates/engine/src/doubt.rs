@@ -1,0 +1,136 @@
+//! The three ways in which a doubt ends: the operation's `verify` read, a safe resend, and a person's word.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reach_catalog::{Catalog, Tool};
+use reach_core::{Call, Code, Failure, Outcome, Progress, State, StoreError, later};
+use reach_policy::Access;
+use tokio::time::Instant;
+
+use crate::judgement::{Judge, Judgement};
+use crate::traffic::Lane;
+use crate::{Engine, shape};
+
+/// A `verify` that gave no answer is tried again after as long as the doubt has lasted, within these bounds.
+const VERIFY_AGAIN: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(6 * 3600));
+
+impl Engine {
+    /// Lets the caller of a write that has just come into doubt wait for its `verify`, if the deadline allows.
+    pub(crate) async fn await_verdict(&self, catalog: &Catalog, tool: &Tool, call: &mut Call, started: Instant) {
+        let delay = tool.repeats.verify.as_ref().map(|verify| verify.delay).filter(|_| call.state() == State::InDoubt);
+        if let Some(delay) = delay.filter(|delay| started.elapsed() + *delay < tool.resilience.deadline())
+            && self.ledger.winding_down.run_until_cancelled(tokio::time::sleep(delay)).await.is_some()
+        {
+            self.verify_now(catalog, tool, call).await;
+        }
+    }
+
+    /// Makes the `verify` read of a call in doubt if its delay is over, and says whether the call has changed.
+    pub(crate) async fn verify(&self, catalog: &Catalog, call: &mut Call) -> bool {
+        let is_due = |tool: &&Tool| {
+            let due =
+                tool.repeats.verify.as_ref().zip(call.doubted_at).map(|(verify, since)| later(since, verify.delay));
+            call.state() == State::InDoubt && due.is_some_and(|due| due <= self.clock.now())
+        };
+        match catalog.tool(&call.tool).filter(is_due) {
+            Some(tool) => self.verify_now(catalog, tool, call).await,
+            None => false,
+        }
+    }
+
+    /// Starts the `verify` reads that no caller is waiting for, as after a crash.
+    pub(crate) async fn verify_overdue(self: &Arc<Self>) -> Result<(), StoreError> {
+        let now = self.clock.now();
+        for mut call in self
+            .ledger
+            .store
+            .overdue(State::InDoubt, now)
+            .await?
+            .into_iter()
+            .filter(|call| !self.ledger.is_leased(call))
+        {
+            let age =
+                call.doubted_at.and_then(|since| now.duration_since(since).try_into().ok()).unwrap_or(Duration::ZERO);
+            let again = later(now, age.clamp(VERIFY_AGAIN.0, VERIFY_AGAIN.1));
+            self.ledger.store.postpone(State::InDoubt, vec![call.id.clone()], again).await?;
+            let engine = self.clone();
+            self.calls.spawn(async move { engine.verify(&engine.catalog(), &mut call).await });
+        }
+        Ok(())
+    }
+
+    /// Sends an idempotent write that is in doubt once more, under its own id, if policy still lets it run.
+    pub(crate) async fn resend(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        mut call: Call,
+        started: Instant,
+    ) -> Option<Call> {
+        let (caller, context, doubt) =
+            (catalog.recall(&call.caller, &call.roles)?, call.context.clone(), call.error()?.clone());
+        let access = Access::new(catalog, &caller, &context)
+            .ok()
+            .filter(|_| call.tool_version.as_deref() == Some(tool.version()))?;
+        let Judgement::Run(permit) = Judge::live(self, catalog, access, tool, Lane::Callers).judge(&mut call).await
+        else {
+            return None;
+        };
+        let admission = self.admit(catalog, tool, &mut call, Lane::Callers, started).await.ok()?;
+        let _lease = self.ledger.lease(&call);
+        call.progress = Progress::Running;
+        self.ledger.advance(&mut call).await.ok()?.then_some(())?;
+        // A refusal now says nothing of the earlier attempt.
+        let outcome = match self.send(catalog, tool, &permit, admission, &mut call).await {
+            Err(_) => doubt.into(),
+            sent => shape::outcome(tool, sent),
+        };
+        self.ledger.record_outcome(&mut call, outcome, started).await;
+        Some(call)
+    }
+
+    async fn verify_now(&self, catalog: &Catalog, tool: &Tool, call: &mut Call) -> bool {
+        let Some(took_effect) = self.ask_upstream(catalog, tool, call).await else { return false };
+        let mut settled = call.clone();
+        settle(&mut settled, took_effect, "A check");
+        match self.ledger.advance(&mut settled).await {
+            Ok(true) => *call = settled,
+            Ok(false) => *call = self.ledger.store.call(&call.id).await.ok().flatten().unwrap_or_else(|| call.clone()),
+            Err(_) => return false,
+        }
+        true
+    }
+
+    /// A tool that has changed may lead to another system, which never saw the write.
+    async fn ask_upstream(&self, catalog: &Catalog, tool: &Tool, call: &Call) -> Option<bool> {
+        let caller = catalog
+            .recall(&call.caller, &call.roles)
+            .filter(|_| call.tool_version.as_deref() == Some(tool.version()))?;
+        let access = Access::new(catalog, &caller, &call.context).ok()?;
+        let found = Judge::live(self, catalog, access, tool, Lane::Callers)
+            .took_effect(tool.repeats.verify.as_ref()?, call)
+            .await;
+        found.inspect_err(|why| tracing::warn!("call {} could not be verified: {why}", call.id)).ok()
+    }
+}
+
+/// Ends a doubt on the word of `witness`. The reply itself is lost for good.
+pub(crate) fn settle(call: &mut Call, took_effect: bool, witness: &str) {
+    let outcome = if took_effect {
+        Outcome {
+            note: Some(format!("{witness} found that this call took effect, though its reply was lost.")),
+            ..Outcome::default()
+        }
+    } else {
+        Failure::new(
+            Code::UpstreamError,
+            format!("{witness} found that this call did not take effect."),
+            "It is safe to make it again.",
+        )
+        .retryable()
+        .into()
+    };
+    let cost_ms = call.outcome().map_or(0, |outcome| outcome.cost_ms);
+    call.progress = Progress::Ended(Box::new(Outcome { cost_ms, ..outcome }));
+}

@@ -1,0 +1,132 @@
+//! Admits a permitted call, and makes its attempts.
+
+use std::time::Duration;
+
+use reach_catalog::{Catalog, Tool};
+use reach_core::{Bounds, Call, Code, Delivery, Failure, LinkError, Permit, Reply, millis};
+use tokio::time::Instant;
+
+use crate::Engine;
+use crate::traffic::{Health, Lane, Pass, Places};
+
+/// The right to send one call, which holds its places until it is dropped.
+pub(crate) struct Admission {
+    pub(crate) pass: Pass,
+    deadline: Instant,
+    _places: Places,
+}
+
+impl Engine {
+    /// Waits for a place, unless the tool is resting. The call's deadline counts from `started`.
+    pub(crate) async fn admit(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        call: &mut Call,
+        lane: Lane,
+        started: Instant,
+    ) -> Result<Admission, Failure> {
+        let (pass, arrived, time) = (self.traffic.breakers.pass(tool)?, Instant::now(), tool.resilience.deadline());
+        let lane = if pass.is_probe { Lane::Reserved } else { lane };
+        // A write that began with no time left would end in a needless doubt.
+        let last_start = started + time - tool.resilience.timeout.min(time / 2);
+        if arrived > last_start && lane == Lane::Callers {
+            return Err(Failure::new(
+                Code::Timeout,
+                "The call's deadline came before it could be sent.",
+                "Nothing was sent. Try again.",
+            )
+            .retryable());
+        }
+        let entering = self.traffic.gates.enter(catalog.settings.concurrency, tool, lane, last_start);
+        let entered = self.ledger.winding_down.run_until_cancelled(entering).await;
+        call.effort.queued_ms += millis(arrived.elapsed());
+        let _places = entered.unwrap_or_else(|| {
+            Err(Failure::for_now(Code::Overloaded, "The gateway is stopping.", Duration::from_secs(1)))
+        })?;
+        // Either may have changed while the call waited.
+        self.check_pauses(tool, call).await?;
+        let pass = if pass.is_current() { pass } else { self.traffic.breakers.pass(tool)? };
+        Ok(Admission { pass, deadline: if lane == Lane::Callers { started } else { arrived } + time, _places })
+    }
+
+    /// Sends the call, and again as far as that is safe. If any attempt may have run, so may the call.
+    pub(crate) async fn send(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        permit: &Permit,
+        mut admission: Admission,
+        call: &mut Call,
+    ) -> Result<Reply, LinkError> {
+        let (mut doubt, mut retries) = (None, 0);
+        self.traffic.retries.earn(tool);
+        loop {
+            let attempt = self.attempt(catalog, tool, permit, admission.deadline, call).await;
+            admission.pass.health = health(&attempt);
+            let error = match attempt {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            let time = admission.deadline.saturating_duration_since(Instant::now());
+            let pause = self.traffic.retries.pause(tool, &error, retries, time).filter(|_| !admission.pass.is_probe);
+            let has_paused = match pause {
+                Some(pause) => self.ledger.winding_down.run_until_cancelled(tokio::time::sleep(pause)).await.is_some(),
+                None => false,
+            };
+            if !has_paused || !admission.pass.is_current() || self.check_pauses(tool, call).await.is_err() {
+                return Err(doubt.filter(|_| tool.write).unwrap_or(error));
+            }
+            (doubt, retries) =
+                (doubt.or(Some(error).filter(|error| error.delivery == Delivery::MayHaveRun)), retries + 1);
+        }
+    }
+
+    async fn attempt(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        permit: &Permit,
+        deadline: Instant,
+        call: &mut Call,
+    ) -> Result<Reply, LinkError> {
+        // Another process may by now have declared the call lost, and let a repeat of it run.
+        if self.ledger.has_lapsed(call) {
+            let failure = Failure::new(
+                Code::StoreUnavailable,
+                "The store was too slow, so nothing was sent.",
+                "Try again in a little while.",
+            );
+            return Err(LinkError { failure: failure.retryable(), delivery: Delivery::NeverSent });
+        }
+        let timeout = tool.resilience.timeout;
+        let allowed = timeout.min(deadline.saturating_duration_since(Instant::now()));
+        let (bounds, services) =
+            (Bounds { timeout, allowed, reply_bytes: catalog.settings.limits.reply }, self.services());
+        let sent =
+            self.cut_off.run_until_cancelled(tool.link.send(permit, bounds, &services)).await.unwrap_or_else(|| {
+                let failure = Failure::new(
+                    Code::Timeout,
+                    format!("The gateway stopped before {} had answered.", tool.receptor),
+                    "Try again.",
+                );
+                Err(LinkError { failure: failure.retryable(), delivery: Delivery::MayHaveRun })
+            });
+        call.effort.attempts += 1;
+        call.effort.has_left |= !sent.as_ref().is_err_and(|error| error.delivery == Delivery::NeverSent);
+        sent
+    }
+}
+
+/// Whether a call that ended with `code` shows that the upstream cannot serve now, whoever asks.
+pub(crate) fn is_sickness(code: Code) -> bool {
+    matches!(code, Code::Timeout | Code::Unreachable | Code::UpstreamError)
+}
+
+fn health(attempt: &Result<Reply, LinkError>) -> Health {
+    match attempt {
+        Ok(_) => Health::Well,
+        Err(error) if is_sickness(error.failure.code) => Health::Sick,
+        Err(_) => Health::Unknown,
+    }
+}
