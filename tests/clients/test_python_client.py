@@ -22,7 +22,7 @@ PHOTO = b"\x89PNG\r\n\x1a\n\x00\xff"
 VERSIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def demo():
     command = [REACH, "--json", "demo", "--serve", "--listen", "127.0.0.1:0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
@@ -32,7 +32,7 @@ def demo():
             process.terminate()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def extras(demo):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

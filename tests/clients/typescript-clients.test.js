@@ -7,7 +7,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
-import { after, before, test } from "node:test";
+import { afterEach, beforeEach, test } from "node:test";
 
 import * as current from "@modelcontextprotocol/client";
 import * as currentStdio from "@modelcontextprotocol/client/stdio";
@@ -26,7 +26,7 @@ const CLIENTS = {
 
 let demo, gateway, extras;
 
-before(async () => {
+beforeEach(async () => {
   gateway = spawn(REACH, ["--json", "demo", "--serve", "--listen", "127.0.0.1:0"], { stdio: ["ignore", "pipe", "inherit"] });
   for await (const line of createInterface(gateway.stdout)) {
     demo = JSON.parse(line);
@@ -42,7 +42,7 @@ before(async () => {
   writeFileSync(join(dirname(demo.config), "receptors", "extras.yaml"), receptor.replaceAll("UPSTREAM", upstream));
 });
 
-after(() => {
+afterEach(() => {
   gateway.kill();
   extras.close();
 });
