@@ -18,9 +18,12 @@ const SLICES: u32 = 10;
 
 const WHILE_PROBING: Duration = Duration::from_secs(1);
 
-/// Each tool's circuit, and the version of the tool that it has watched.
+/// Each tool's circuit.
 #[derive(Default)]
-pub(crate) struct Breakers(Mutex<HashMap<String, (String, Arc<Mutex<Circuit>>)>>);
+pub(crate) struct Breakers(Mutex<HashMap<String, Watch>>);
+
+/// The version of the tool that a circuit has watched, and that circuit.
+type Watch = (String, Arc<Mutex<Circuit>>);
 
 /// What a call showed of its upstream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
