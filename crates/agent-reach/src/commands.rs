@@ -1,13 +1,16 @@
 //! One module per command.
 
 pub(crate) mod approvals;
+pub(crate) mod ask;
 pub(crate) mod audit;
 pub(crate) mod call;
 pub(crate) mod check;
+pub(crate) mod eval;
 pub(crate) mod init;
 pub(crate) mod key;
 pub(crate) mod mcp;
 pub(crate) mod pause;
+pub(crate) mod search;
 pub(crate) mod secret;
 pub(crate) mod serve;
 pub(crate) mod tools;

@@ -7,6 +7,7 @@ mod output;
 mod project;
 mod reload;
 mod signals;
+mod viewpoint;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::commands::{approvals, audit, call, check, init, key, mcp, pause, secret, serve, tools};
+use crate::commands::{approvals, ask, audit, call, check, eval, init, key, mcp, pause, search, secret, serve, tools};
 use crate::project::Project;
 
 /// Compiling a schema recurses along its references, and large APIs have long chains of them. Unused stack costs nothing.
@@ -52,6 +53,12 @@ enum Command {
     Mcp(mcp::Args),
     /// List the tools
     Tools(tools::Args),
+    /// Find the tools that suit a request
+    Search(search::Args),
+    /// Turn a request into a call, asking back and confirming, and show each step
+    Ask(Box<ask::Args>),
+    /// Score the search on your own labelled requests
+    Eval(eval::Args),
     /// Call one tool
     Call(Box<call::Args>),
     /// List, show, decide and settle the calls that wait for a person
@@ -105,6 +112,9 @@ async fn run(command: Command, project: Project) -> Result<ExitCode> {
         Command::Serve => serve::run(&project).await?,
         Command::Mcp(args) => mcp::run(args, &project).await?,
         Command::Tools(args) => tools::run(&args, &project).await?,
+        Command::Search(args) => search::run(&args, &project).await?,
+        Command::Ask(args) => return ask::run(*args, &project).await,
+        Command::Eval(args) => eval::run(&args, &project).await?,
         Command::Call(args) => return call::run(*args, &project).await,
         Command::Approvals(args) => return approvals::run(args, &project).await,
         Command::Key(args) => key::run(args, &project).await?,

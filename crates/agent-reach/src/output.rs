@@ -10,7 +10,7 @@ use reach_core::json;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
-pub(crate) use calls::{show_rehearsal, show_result};
+pub(crate) use calls::{exit_code, show_rehearsal, show_result};
 
 /// A result, on stdout.
 pub(crate) fn show(text: impl Display) -> Result<()> {
@@ -48,6 +48,6 @@ pub(crate) fn harmless(text: &str) -> String {
 }
 
 /// A line break in a value could pass for a line of the gateway's own.
-fn on_one_line(text: &str) -> String {
+pub(crate) fn on_one_line(text: &str) -> String {
     harmless(text).replace('\n', "\\n")
 }

@@ -8,11 +8,10 @@ use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, Stored
 use reach_core::text::nearest;
 use reach_core::{FactKind, Store, SystemClock};
 use reach_engine::Engine;
+use reach_search::Finder;
 use reach_store::Sqlite;
 
 use crate::output;
-
-const STATE_FOLDER: &str = ".reach";
 
 pub(crate) const KEY_VARIABLE: &str = "REACH_KEY";
 pub(crate) const MASTER_KEY_VARIABLE: &str = "REACH_MASTER_KEY";
@@ -85,7 +84,7 @@ impl Project {
     }
 
     pub(crate) fn state_folder(&self) -> PathBuf {
-        Catalog::folder_of(&self.config).join(STATE_FOLDER)
+        Catalog::state_of(&self.config)
     }
 
     /// Runs `work` with an engine, and then lets its calls end and its record be written, whatever came of the work.
@@ -98,6 +97,17 @@ impl Project {
         let done = work(&engine).await;
         engine.stop().await.context("the last calls could not be recorded")?;
         done
+    }
+
+    /// What searches `catalog`, once its embedding model is ready or has failed.
+    pub(crate) async fn finder(&self, catalog: Arc<Catalog>) -> Result<Finder> {
+        // The store makes the state folder private, and the model's files go there.
+        if catalog.search.embeddings.is_some() {
+            self.store()?;
+        }
+        let finder = Finder::new(catalog, None);
+        finder.until_warm().await;
+        Ok(finder)
     }
 
     pub(crate) fn must_exist(&self) -> Result<()> {

@@ -45,6 +45,12 @@ impl Caller {
         }
     }
 
+    /// Whoever can read the project folder, when they look at the tools as no caller in particular.
+    pub fn owner() -> Self {
+        let role = Role { allow: Patterns(vec![WildMatch::new("*")]), ..Role::default() };
+        Self { roles: vec![Arc::new(role)], ..Self::without_rights(String::new(), CallerKind::Person) }
+    }
+
     /// The names of its roles.
     pub fn role_names(&self) -> Vec<String> {
         self.roles.iter().map(|role| role.name.clone()).collect()
@@ -87,7 +93,7 @@ pub struct Role {
 }
 
 /// Tool names, in which `*` stands for any text.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Patterns(Vec<WildMatch>);
 
 impl Patterns {
@@ -103,6 +109,11 @@ impl Patterns {
 
     pub(crate) fn read(items: &[Setting<'_>], tool_names: &[String]) -> Self {
         Self(items.iter().filter_map(|item| Some(pattern(item.text()?, item, tool_names))).collect())
+    }
+
+    /// The pattern that is the key of `entry`.
+    pub(crate) fn of_key(entry: &Setting<'_>, tool_names: &[String]) -> Self {
+        Self(vec![pattern(entry.name(), entry, tool_names)])
     }
 
     /// The holders of tokens, whose names have a `/`, are not listed anywhere.
@@ -172,7 +183,7 @@ fn read_role(entry: Setting<'_>, tool_names: &[String]) -> Role {
     let [allow, deny, approve] = ["allow", "deny", "approve"].map(|key| Patterns::read(&fields.list(key), tool_names));
     let of_tools = |entry: &Setting<'_>| {
         let names = entry.list().iter().filter_map(Setting::field_name).collect();
-        (Patterns(vec![pattern(entry.name(), entry, tool_names)]), FieldNames(names))
+        (Patterns::of_key(entry, tool_names), FieldNames(names))
     };
     let [hide, mask] = ["hide", "mask"].map(|key| fields.entries(key).iter().map(of_tools).collect());
     let admin = fields.boolean("admin").unwrap_or(false);

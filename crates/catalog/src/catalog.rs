@@ -10,6 +10,7 @@ use reach_core::FieldNames;
 use crate::callers::{read_callers, read_roles};
 use crate::chains::Chains;
 use crate::cross_check::cross_check;
+use crate::groups::Groups;
 use crate::issuers::read_issuers;
 use crate::node::Node;
 use crate::problem::Report;
@@ -18,12 +19,13 @@ use crate::receptor::Compiler;
 use crate::scenes::read_scenes;
 use crate::secret::Secrets;
 use crate::{
-    Budget, Caller, Case, Fields, Issuer, Limits, Patterns, Problem, RateLimit, ReceptorType, Setting, Settings,
-    Severity, StoredSecrets, Tool, document, safeguards,
+    Budget, Caller, Case, Fields, Group, Issuer, Limits, Problem, RateLimit, ReceptorType, Router, Scene, Search,
+    Setting, Settings, Severity, StoredSecrets, Tool, document, safeguards,
 };
 
 const RECEPTORS: &str = "receptors";
 const CASES: &str = "cases";
+const STATE: &str = ".reach";
 
 /// The settings, callers and tools of one project.
 pub struct Catalog {
@@ -37,7 +39,14 @@ pub struct Catalog {
     pub rate_limits: Vec<RateLimit>,
     /// What they may cost.
     pub budgets: Vec<Budget>,
-    scenes: BTreeMap<String, Patterns>,
+    /// How tools are ranked and listed.
+    pub search: Search,
+    /// How free text becomes a call.
+    pub router: Router,
+    /// Where state is kept that the project's processes share.
+    pub state_folder: PathBuf,
+    groups: Groups,
+    scenes: BTreeMap<String, Scene>,
     callers: Vec<Arc<Caller>>,
     callers_by_key: HashMap<String, Arc<Caller>>,
     tools: BTreeMap<String, Arc<Tool>>,
@@ -76,6 +85,9 @@ impl Catalog {
         let (callers, issuers, scenes) =
             (read_callers(&root, &roles, &secrets), read_issuers(&root, &roles), read_scenes(&root, &names));
         let (rate_limits, budgets) = read_quotas(&root, &names, &callers);
+        let groups = Groups::read(&root, &names, &tools, &roles);
+        let offered_names: Vec<String> = names.iter().chain(groups.by_name.keys()).cloned().collect();
+        let (search, router) = (Search::read(&root, &names, &offered_names, &secrets), Router::read(&root, &secrets));
         safeguards::add_project_rules(&root, &chains, &names, &mut tools);
         root.finish();
         problems.splice(..0, report.take());
@@ -91,6 +103,10 @@ impl Catalog {
             sensitive,
             rate_limits,
             budgets,
+            search,
+            router,
+            state_folder: Self::state_of(config),
+            groups,
             scenes,
             callers_by_key: callers
                 .iter()
@@ -136,6 +152,11 @@ impl Catalog {
         Self::folder_of(config).join(RECEPTORS)
     }
 
+    /// The folder of the store, and of all other state, that belongs to the settings file `config`.
+    pub fn state_of(config: &Path) -> PathBuf {
+        Self::folder_of(config).join(STATE)
+    }
+
     /// The tool that is offered as `name`.
     pub fn tool(&self, name: &str) -> Option<&Tool> {
         self.tools.get(name).map(AsRef::as_ref)
@@ -146,8 +167,23 @@ impl Catalog {
         self.tools.values()
     }
 
-    /// The tools of the scene called `name`.
-    pub fn scene(&self, name: &str) -> Option<&Patterns> {
+    /// The group called `name`.
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.by_name.get(name)
+    }
+
+    /// Every group, in the order of their names.
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.by_name.values()
+    }
+
+    /// The group that `tool` is folded into.
+    pub fn group_of(&self, tool: &Tool) -> Option<&Group> {
+        self.group(self.groups.of_tool.get(&tool.name)?)
+    }
+
+    /// The scene called `name`.
+    pub fn scene(&self, name: &str) -> Option<&Scene> {
         self.scenes.get(name)
     }
 

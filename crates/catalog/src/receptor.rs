@@ -17,7 +17,7 @@ use crate::quotas::{COST_UNIT, read_cost};
 use crate::secret::Secrets;
 use crate::{
     Fields, Level, Limits, Lookup, Projection, Repeats, Resilience, Returns, Safeguards, Secret, Setting, Settings,
-    Tool,
+    Tool, Wording,
 };
 
 /// One value of a receptor's `type`.
@@ -247,7 +247,7 @@ impl<'a> Compiler<'a> {
         let mut policy = policy.overridden_by(fields, self.chains);
         let canonical_name = names::tool(receptor, id);
         let name = self.claim_name(&canonical_name, fields);
-        let description = describe(fields, definition.as_ref().map_or("", |found| &found.description));
+        let wording = Wording::read(fields, definition.as_ref().map_or("", |found| &found.description));
         let rules: Vec<_> =
             fields.entries("arguments").into_iter().filter_map(|entry| Some((entry, read_rule(entry)?))).collect();
         let projection = fields.section("result", Projection::read);
@@ -294,7 +294,7 @@ impl<'a> Compiler<'a> {
             name: name?,
             canonical_name,
             receptor: receptor.to_owned(),
-            description,
+            wording,
             level,
             write,
             idempotent: policy.idempotent.unwrap_or(!write),
@@ -318,19 +318,23 @@ impl<'a> Compiler<'a> {
             Some(chosen) => (chosen.text()?, chosen),
             None => (canonical, fields.owner()),
         };
-        if !names::is_tool(name) {
-            return place.error(format!(
-                "the tool name `{name}` must be a letter, then letters, digits, `_` and `-`, 64 at most"
-            ));
-        }
-        if names::RESERVED_TOOLS.contains(&name) {
-            return place.error(format!("the gateway keeps the name `{name}` for a tool of its own"));
-        }
+        check_tool_name(name, place)?;
         if !self.names.insert(name.to_owned()) || (name != canonical && !self.names.insert(canonical.to_owned())) {
             return place.error(format!("another operation is already called `{name}`"));
         }
         Some(name.to_owned())
     }
+}
+
+pub(crate) fn check_tool_name(name: &str, place: Setting<'_>) -> Option<()> {
+    if !names::is_tool(name) {
+        return place
+            .error(format!("the tool name `{name}` must be a letter, then letters, digits, `_` and `-`, 64 at most"));
+    }
+    if names::RESERVED_TOOLS.contains(&name) {
+        return place.error(format!("the gateway keeps the name `{name}` for a tool of its own"));
+    }
+    Some(())
 }
 
 /// Reports the keys that would have no effect on an operation of this kind.
@@ -362,16 +366,4 @@ fn read_operations(list: Setting<'_>) -> Vec<Operation<'_>> {
 
 fn nothing_to_publish(operations: &str) -> String {
     format!("`publish_returns` has no effect without `returns`; add that to `{}`", clip(operations, 200))
-}
-
-/// When to use a tool comes first, since clients cut long descriptions at the end.
-fn describe(fields: &Fields<'_>, default: &str) -> String {
-    let examples: Vec<_> = fields.list("examples").iter().filter_map(Setting::text).collect();
-    let lines = [
-        fields.text("use_when").map(|text| format!("Use when: {}", text.trim())),
-        fields.text("not_for").map(|text| format!("Not for: {}", text.trim())),
-        Some(fields.text("description").unwrap_or(default).trim().to_owned()),
-        (!examples.is_empty()).then(|| format!("Example requests: {}", examples.join(" | "))),
-    ];
-    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }

@@ -4,8 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Fields, Patterns, Setting};
 
-/// The tools of each scene, with those of the scenes that it borrows.
-pub(crate) fn read_scenes(root: &Fields<'_>, tool_names: &[String]) -> BTreeMap<String, Patterns> {
+/// The tools of one scene.
+#[derive(Debug, Default)]
+pub struct Scene {
+    /// Those that it names itself.
+    pub own: Patterns,
+    /// Those, and the tools of the scenes that it borrows.
+    pub tools: Patterns,
+}
+
+pub(crate) fn read_scenes(root: &Fields<'_>, tool_names: &[String]) -> BTreeMap<String, Scene> {
     let entries = root.entries("scenes");
     let names: Vec<(&str, &str)> = entries.iter().map(|entry| (entry.name(), entry.name())).collect();
     let read = |entry: &Setting<'_>| {
@@ -28,5 +36,7 @@ pub(crate) fn read_scenes(root: &Fields<'_>, tool_names: &[String]) -> BTreeMap<
         }
         patterns
     };
-    own.keys().map(|name| (name.clone(), with_borrowed(name))).collect()
+    own.iter()
+        .map(|(name, (tools, _))| (name.clone(), Scene { own: tools.clone(), tools: with_borrowed(name) }))
+        .collect()
 }

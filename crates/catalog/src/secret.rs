@@ -33,7 +33,7 @@ pub fn secret_variable(receptor: &str, name: &str) -> String {
 /// Reads the secrets of one project, and the small files that its settings name.
 #[derive(Debug)]
 pub(crate) struct Secrets<'a> {
-    folder: &'a Path,
+    pub(crate) folder: &'a Path,
     stored: &'a StoredSecrets,
     /// Who uses each variable: `a` with `b_c` and `a_b` with `c` would otherwise share one.
     owners: RefCell<HashMap<String, String>>,

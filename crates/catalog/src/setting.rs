@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use reach_core::text::{clip, nearest};
@@ -98,6 +99,12 @@ impl<'a> Setting<'a> {
         let words = || choices.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", ");
         let chosen = choices.iter().find(|(word, _)| value == *word);
         chosen.map(|(_, meant)| *meant).or_else(|| self.must_be(format!("one of {}", words())))
+    }
+
+    /// A number within `range`.
+    pub(crate) fn number(&self, range: RangeInclusive<f32>) -> Option<f32> {
+        let number = self.value().as_f64().map(|number| number as f32).filter(|number| range.contains(number));
+        number.or_else(|| self.must_be(format!("a number from {} to {}", range.start(), range.end())))
     }
 
     /// A length of time, such as `800ms` or `24h`.

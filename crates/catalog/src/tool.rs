@@ -6,7 +6,7 @@ use reach_arguments::{Contract, Validator};
 use reach_core::{Link, Schema, json, names};
 use serde_json::{Value, json};
 
-use crate::{Lookup, Projection, Repeats, Resilience, Safeguards};
+use crate::{Lookup, Projection, Repeats, Resilience, Safeguards, Wording};
 
 /// One enabled operation.
 pub struct Tool {
@@ -17,7 +17,7 @@ pub struct Tool {
     /// The system that it belongs to.
     pub receptor: String,
     /// What a model reads in order to choose it.
-    pub description: String,
+    pub wording: Wording,
     /// Whether a person must agree first.
     pub level: Level,
     /// Whether a call may change something.

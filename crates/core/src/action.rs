@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::{Decision, Failure, Step};
 
 /// A caller's wish to run one tool.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `tool` and `arguments`")]
 pub struct ActionRequest {
     /// The tool's name.
@@ -16,6 +16,7 @@ pub struct ActionRequest {
     #[serde(default)]
     pub arguments: Value,
     /// Writes that share this key are the same write.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
     /// What the calling application knows and the model must not choose.
     pub context: Option<Context>,
@@ -54,14 +55,17 @@ pub struct Context {
     pub trace_id: Option<String>,
 }
 
-/// How a model came to choose a tool. It is shown and recorded, and decides nothing.
+/// How a model came to choose a tool. It is shown and recorded, and can never widen what a call may do.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "an object with `words`, `candidates` and `confidence`")]
+#[serde(default, deny_unknown_fields, expecting = "an object with `words`, `candidates`, `reasons` and `confidence`")]
 pub struct Routing {
     /// What the user said.
     pub words: Option<String>,
     /// The tools that were considered.
     pub candidates: Vec<Value>,
+    /// Why one was chosen, and others were not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<String>,
     /// How sure the model was.
     pub confidence: Option<serde_json::Number>,
 }

@@ -53,6 +53,8 @@ pub struct AuditRecord {
     pub tool: Option<String>,
     pub tool_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub lookup_for: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_for: Option<String>,
@@ -117,6 +119,7 @@ impl AuditRecord {
             scene: call.context.scene.clone(),
             tool: Some(call.tool.clone()),
             tool_version: call.tool_version.clone(),
+            group: call.group.clone(),
             lookup_for: call.lookup_for.clone(),
             fallback_for: call.fallback_for.clone(),
             repeat_of: call.repeat_of.clone(),

@@ -17,6 +17,8 @@ pub struct Call {
     pub tool: String,
     /// A digest of the tool's contract and destination, once the tool is found.
     pub tool_version: Option<String>,
+    /// The group through which the tool was chosen, if any.
+    pub group: Option<String>,
     /// The authenticated caller's name.
     pub caller: String,
     /// The names of all its roles.

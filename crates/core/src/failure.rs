@@ -71,6 +71,8 @@ pub enum Code {
     ToolNotAvailable,
     /// A rule denies the call, or the caller claimed something that it may not.
     Forbidden,
+    /// The tool has too little to do with what the user said.
+    IrrelevantChoice,
     /// A person said no.
     Rejected,
     /// Nobody decided in time, or the tool changed while the call was held.
@@ -125,6 +127,7 @@ impl Code {
             Self::ToolNotAvailable
             | Self::Disabled
             | Self::Forbidden
+            | Self::IrrelevantChoice
             | Self::Rejected
             | Self::Expired
             | Self::RateLimited

@@ -14,8 +14,14 @@ pub const REPEAT_OF: &str = "_repeat_of";
 /// The tool that every MCP caller is offered beside the catalog's.
 pub const GET_CALL: &str = "get_call";
 
+/// The tool that finds others, for an MCP caller who has too many to be listed.
+pub const SEARCH_TOOLS: &str = "search_tools";
+
+/// The tool that calls what was found.
+pub const CALL_TOOL: &str = "call_tool";
+
 /// Names that the gateway keeps for tools of its own.
-pub const RESERVED_TOOLS: [&str; 3] = [GET_CALL, "search_tools", "call_tool"];
+pub const RESERVED_TOOLS: [&str; 3] = [GET_CALL, SEARCH_TOOLS, CALL_TOOL];
 
 /// The name under which an operation is offered, unless the operator chooses another.
 pub fn tool(receptor: &str, operation: &str) -> String {

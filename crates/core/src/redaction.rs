@@ -47,7 +47,7 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken
         scrub(candidate, &traced);
     });
     let reasons = record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut());
-    let words = record.routing.as_mut().and_then(|routing| routing.words.as_mut());
+    let words = record.routing.iter_mut().flat_map(|routing| routing.words.iter_mut().chain(&mut routing.reasons));
     reasons.chain(words).for_each(|text| *text = scrubbed(text, &traced));
 }
 

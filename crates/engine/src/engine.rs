@@ -1,9 +1,11 @@
 //! The running gateway: what it holds, and how it starts and stops.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use reach_catalog::{Caller, Catalog, key_digest};
 use reach_core::{AuditRecord, Clock, Services, Store, StoreError};
+use reach_search::{Finder, SearchError};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -21,6 +23,9 @@ pub struct Engine {
     pub(crate) traffic: Traffic,
     /// Breaks off the calls that are still being sent when the time to stop is up.
     pub(crate) cut_off: CancellationToken,
+    finder: RwLock<Arc<Finder>>,
+    /// Whether the tools' vectors are still to be made for the first time. After a reload nothing waits for them.
+    is_cold: AtomicBool,
     controls: Mutex<Option<Arc<Controls>>>,
     stopped: CancellationToken,
 }
@@ -55,11 +60,22 @@ impl From<StoreError> for EngineError {
     }
 }
 
+impl From<SearchError> for EngineError {
+    fn from(error: SearchError) -> Self {
+        match error {
+            SearchError::Invalid(why) => Self::Invalid(why),
+            SearchError::Forbidden(failure) => Self::Forbidden(failure.message),
+        }
+    }
+}
+
 impl Engine {
     /// Starts the engine and its upkeep on the current runtime.
     pub fn start(catalog: Catalog, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Arc<Self> {
         let ledger = Ledger::new(store, clock.clone(), catalog);
         let engine = Arc::new(Self {
+            finder: RwLock::new(Arc::new(Finder::new(ledger.catalog(), None))),
+            is_cold: AtomicBool::new(true),
             clock,
             ledger,
             calls: TaskTracker::new(),
@@ -78,9 +94,19 @@ impl Engine {
         self.ledger.catalog()
     }
 
+    /// What searches that catalog.
+    pub fn finder(&self) -> Arc<Finder> {
+        self.finder.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Puts another catalog in force. Calls that have begun go on under theirs.
     pub async fn reload(&self, catalog: Catalog) {
-        *self.ledger.catalog.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(catalog);
+        let (catalog, earlier) = (Arc::new(catalog), self.finder());
+        let finder = Arc::new(Finder::new(catalog.clone(), Some(&earlier)));
+        self.is_cold.fetch_and(!earlier.is_warm(), Ordering::Relaxed);
+        finder.warm_up();
+        *self.finder.write().unwrap_or_else(PoisonError::into_inner) = finder;
+        *self.ledger.catalog.write().unwrap_or_else(PoisonError::into_inner) = catalog;
         self.traffic.loops.clear();
         self.ledger.record(AuditRecord::change("settings reloaded".to_owned(), self.clock.now())).await;
     }
@@ -100,6 +126,12 @@ impl Engine {
         !self.ledger.winding_down.is_cancelled()
             && !self.ledger.recorder.is_losing()
             && self.ledger.store.revision().await.is_ok()
+    }
+
+    /// Whether searches are as good as they will get, or have been since the start.
+    pub fn is_warm(&self) -> bool {
+        let is_warm = self.finder().is_warm();
+        !self.is_cold.fetch_and(!is_warm, Ordering::Relaxed) || is_warm
     }
 
     /// Admits no more calls, answers all who only wait, and gives those that are being sent `stop_timeout` to end.

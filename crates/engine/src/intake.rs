@@ -2,17 +2,18 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reach_arguments::{Circumstances, ContractError, Language};
-use reach_catalog::{Caller, Catalog, Settings, Tool};
+use reach_arguments::{Circumstances, Contract, ContractError, Language, Prepared};
+use reach_catalog::{Caller, Catalog, Offer, Settings, Tool};
 use reach_core::text::{clip, nearest, unguessable};
 use reach_core::{
-    ActionRequest, Arguments, Call, Claim, Code, Context, Failure, Hold, Outcome, Principal, Progress, Question, json,
-    later,
+    ActionRequest, Arguments, Call, Claim, Code, Context, Failure, FieldNames, Hold, Outcome, Principal, Progress,
+    Question, Unsendable, json, later,
 };
 use reach_policy::{Access, Demand, vouched};
-use serde_json::json;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
+use crate::groups;
 use crate::repeats::take_repeat_of;
 
 /// Longer than any tool's name, and short enough to be quoted and stored.
@@ -24,13 +25,7 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
     let context = vouched(caller, request.context.unwrap_or_default());
     let key = request.idempotency_key.filter(|key| !key.is_empty());
     // Whatever becomes of the call, and even if the caller may not use the tool, its record is masked.
-    let tool = catalog.tool(&request.tool);
-    let mut sensitive = tool.map_or(&catalog.sensitive, |tool| &tool.safeguards.sensitive).clone();
-    // A sensitive value may have come under a misspelt name.
-    if let Some((tool, given)) = tool.zip(request.arguments.as_object()).filter(|_| !sensitive.is_empty()) {
-        let is_unknown = |name: &&String| tool.contract.checked().root["properties"].get(name).is_none();
-        sensitive.0.extend(given.keys().filter(is_unknown).take(LISTED_QUESTIONS * 10).cloned());
-    }
+    let sensitive = sensitive_fields(catalog, catalog.tool(&request.tool), &request.arguments);
     Call {
         id: Uuid::now_v7().to_string(),
         trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::new_v4().simple().to_string()),
@@ -44,6 +39,16 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
         arguments: request.arguments,
         ..Call::default()
     }
+}
+
+pub(crate) fn sensitive_fields(catalog: &Catalog, tool: Option<&Tool>, arguments: &Value) -> FieldNames {
+    let mut sensitive = tool.map_or(&catalog.sensitive, |tool| &tool.safeguards.sensitive).clone();
+    // A sensitive value may have come under a misspelt name.
+    if let Some((tool, given)) = tool.zip(arguments.as_object()).filter(|_| !sensitive.is_empty()) {
+        let is_unknown = |name: &&String| tool.contract.checked().root["properties"].get(name).is_none();
+        sensitive.0.extend(given.keys().filter(is_unknown).take(LISTED_QUESTIONS * 10).cloned());
+    }
+    sensitive
 }
 
 /// The read of `tool` that the gateway makes in order to judge `call`.
@@ -82,10 +87,16 @@ pub(crate) fn stand_in(call: &Call) -> Call {
 }
 
 /// A hidden tool gets the very answer that an unknown one does.
-pub(crate) fn resolve<'a>(catalog: &'a Catalog, access: Access<'_>, call: &mut Call) -> Result<&'a Tool, Failure> {
-    let Some(tool) = catalog.tool(&call.tool).filter(|tool| access.may_call(tool)) else {
-        let offered = catalog.tools().filter(|tool| access.may_call(tool)).map(|tool| tool.name.as_str());
-        return Err(not_available(&call.tool, nearest(&call.tool, offered)));
+pub(crate) fn resolve<'a>(catalog: &'a Catalog, access: Access<'a>, call: &mut Call) -> Result<&'a Tool, Box<Outcome>> {
+    let group =
+        catalog.group(&call.tool).map(|group| (group, access.choices(group))).filter(|(_, open)| !open.is_empty());
+    let tool = match (group, catalog.tool(&call.tool).filter(|tool| access.may_call(tool))) {
+        (Some((group, choices)), _) => groups::unfold(catalog, group, &choices, call)?,
+        (None, Some(tool)) => tool,
+        (None, None) => {
+            let near = nearest(&call.tool, access.offers().iter().map(Offer::name));
+            return Err(not_available(&call.tool, near).into());
+        }
     };
     call.write = tool.write;
     call.tool_version = Some(tool.version().to_owned());
@@ -106,6 +117,22 @@ pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Resu
     if tool.takes_repeat_of() {
         call.repeat_of = take_repeat_of(&mut call.arguments);
     }
+    let prepared =
+        prepared(settings, &tool.contract, call, call.arguments.clone(), |arguments| tool.link.check(arguments))?;
+    let arguments = accept(prepared, call)?;
+    let requested = std::mem::replace(&mut call.arguments, arguments);
+    call.requested_arguments = Some(requested).filter(|requested| !requested.is_null() && *requested != call.arguments);
+    Ok(())
+}
+
+/// What `contract` makes of `arguments`, in the circumstances of `call`. `check` is the link's own test.
+pub(crate) fn prepared(
+    settings: &Settings,
+    contract: &Contract,
+    call: &Call,
+    arguments: Value,
+    check: impl FnOnce(&Arguments) -> Vec<Unsendable>,
+) -> Result<Prepared, Failure> {
     let circumstances = Circumstances {
         caller: &call.caller,
         context: &call.context,
@@ -113,18 +140,17 @@ pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Resu
         zone: call.context.timezone.as_deref().map(zone).transpose()?.or_else(|| settings.zone.clone()),
         now: call.received_at,
     };
-    let prepared = tool
-        .contract
-        .prepare(call.arguments.clone(), &circumstances, |arguments| tool.link.check(arguments))
-        .map_err(unusable)?;
-    call.repairs = prepared.repairs;
-    if !prepared.questions.is_empty() {
-        let error = Some(invalid(&prepared.questions));
-        return Err(Box::new(Outcome { error, questions: prepared.questions, ..Outcome::default() }));
+    contract.prepare(arguments, &circumstances, check).map_err(unusable)
+}
+
+/// The prepared arguments, unless they leave questions. Their repairs are noted in `call` either way.
+pub(crate) fn accept(prepared: Prepared, call: &mut Call) -> Result<Value, Box<Outcome>> {
+    call.repairs.extend(prepared.repairs);
+    if prepared.questions.is_empty() {
+        return Ok(prepared.arguments.into());
     }
-    let requested = std::mem::replace(&mut call.arguments, prepared.arguments.into());
-    call.requested_arguments = Some(requested).filter(|requested| !requested.is_null() && *requested != call.arguments);
-    Ok(())
+    let error = Some(invalid(&prepared.questions));
+    Err(Box::new(Outcome { error, questions: prepared.questions, ..Outcome::default() }))
 }
 
 pub(crate) fn hold(settings: &Settings, tool: &Tool, principal: &Principal, demand: Demand, call: &Call) -> Hold {

@@ -7,6 +7,8 @@ mod decision;
 mod doubt;
 mod engine;
 mod fallback;
+mod finding;
+mod groups;
 mod intake;
 mod judgement;
 pub mod keys;

@@ -59,6 +59,7 @@ impl Engine {
         let tool = intake::resolve(catalog, access, call)?;
         self.check_pauses(tool, call).await?;
         self.traffic.rates.take(catalog, tool, call)?;
+        self.check_relevance(catalog, caller, call).await?;
         intake::prepare(&catalog.settings, tool, call)?;
         let mut judge = Judge::live(self, catalog, access, tool, Lane::Callers);
         let cleared = judge.clear(call).await?;
@@ -104,6 +105,9 @@ impl Engine {
             .flatten();
         if let Some(outcome) = unstored {
             self.ledger.record_alone(&mut call, stop.map_or(outcome, Outcome::from), started).await;
+        }
+        if call.context.session.is_some() && call.error().is_none() {
+            self.finder().note_use(caller, &call.context, &call.tool);
         }
         audience.present(call)
     }

@@ -54,7 +54,9 @@ pub async fn rehearse_case(catalog: &Catalog, case: Case, now: Timestamp) -> Res
     let caller =
         catalog.caller(&case.caller).ok_or_else(|| format!("there is no agent or person `{}`", case.caller))?;
     // A case that expects a denial would otherwise pass by a slip in the name.
-    catalog.tool(&case.request.tool).ok_or_else(|| format!("there is no tool `{}`", case.request.tool))?;
+    if catalog.tool(&case.request.tool).is_none() && catalog.group(&case.request.tool).is_none() {
+        return Err(format!("there is no tool `{}`", case.request.tool));
+    }
     let found = rehearse(catalog, caller, case.request, case.time.unwrap_or(now), Lookups::Given(case.lookups)).await;
     let by_rule = |rule: &Option<String>| rule.as_ref().map(|rule| format!(" by the rule {rule}")).unwrap_or_default();
     let why = found.error.map(|error| format!(": {}", error.message)).unwrap_or_default();
@@ -100,7 +102,9 @@ async fn stages(
     let tool = intake::resolve(catalog, access, call)?;
     let mut judge = match lookups {
         Lookups::Live(engine) => {
-            engine.check_pauses(tool, call).await.map(|()| Judge::live(engine, catalog, access, tool, Lane::Callers))?
+            engine.check_pauses(tool, call).await?;
+            engine.check_relevance(catalog, caller, call).await?;
+            Judge::live(engine, catalog, access, tool, Lane::Callers)
         }
         Lookups::Given(results) => Judge::offline(catalog, access, tool, call.received_at, results),
     };

@@ -1,6 +1,6 @@
 //! Which tools one caller may use in one request.
 
-use reach_catalog::{Caller, Catalog, Patterns, Role, Tool};
+use reach_catalog::{Caller, Catalog, Group, Offer, Role, Scene, Tool};
 use reach_core::text::clip;
 use reach_core::{Code, Context, Failure, Principal};
 
@@ -10,7 +10,7 @@ pub struct Access<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) caller: &'a Caller,
     context: &'a Context,
-    scene: Option<&'a Patterns>,
+    scene: Option<&'a Scene>,
 }
 
 /// `context` with what the caller's token says of the user, where the request itself says nothing.
@@ -57,7 +57,39 @@ impl<'a> Access<'a> {
     pub fn may_call(&self, tool: &Tool) -> bool {
         self.active_roles().any(|role| role.allow.cover(tool))
             && !self.caller.roles.iter().any(|role| role.deny.cover(tool))
-            && self.scene.is_none_or(|scene| scene.cover(tool))
+            && self.scene.is_none_or(|scene| scene.tools.cover(tool))
+    }
+
+    /// All that is listed, in the order of names, with the members of groups folded into them.
+    pub fn offers(&self) -> Vec<Offer<'a>> {
+        let tools = self.catalog.tools().filter(|tool| self.may_call(tool) && self.catalog.group_of(tool).is_none());
+        let groups = self.catalog.groups().filter_map(|group| self.offer_of(group));
+        let mut offers: Vec<Offer<'a>> = tools.map(|tool| Offer::Tool(tool)).chain(groups).collect();
+        offers.sort_by_key(Offer::name);
+        offers
+    }
+
+    /// As much of `group` as can be called, unless that is nothing.
+    pub fn offer_of(&self, group: &'a Group) -> Option<Offer<'a>> {
+        Some(self.choices(group)).filter(|choices| !choices.is_empty()).map(|choices| Offer::Group(group, choices))
+    }
+
+    /// The choices of `group` that can be called.
+    pub fn choices(&self, group: &'a Group) -> Vec<(&'a str, &'a Tool)> {
+        let open = |(value, name): &'a (String, String)| {
+            Some((value.as_str(), self.catalog.tool(name).filter(|tool| self.may_call(tool))?))
+        };
+        group.choices.iter().filter_map(open).collect()
+    }
+
+    /// The scene that the request is in.
+    pub fn scene(&self) -> Option<&'a Scene> {
+        self.scene
+    }
+
+    /// Whether the request has not set one of the caller's roles aside.
+    pub fn is_active(&self, role: &Role) -> bool {
+        self.context.roles.as_ref().is_none_or(|only| only.contains(&role.name))
     }
 
     /// On whose behalf a call of `tool` is sent. Setting a role aside never gains another credential.
@@ -67,10 +99,6 @@ impl<'a> Access<'a> {
     }
 
     fn active_roles(&self) -> impl Iterator<Item = &Role> {
-        self.caller
-            .roles
-            .iter()
-            .map(AsRef::as_ref)
-            .filter(|role| self.context.roles.as_ref().is_none_or(|only| only.contains(&role.name)))
+        self.caller.roles.iter().map(AsRef::as_ref).filter(|role| self.is_active(role))
     }
 }

@@ -3,9 +3,8 @@
 mod gemini;
 
 use std::str::FromStr;
-use std::sync::Arc;
 
-use reach_catalog::Tool;
+use reach_catalog::Offer;
 use reach_core::text::clip;
 use serde_json::{Value, json};
 
@@ -41,8 +40,8 @@ impl FromStr for Format {
 
 impl Format {
     /// `{tools: [...]}`, with a `warning` if the vendor takes fewer in one request. None is left out in silence.
-    pub fn list<'a>(self, tools: impl Iterator<Item = &'a Arc<Tool>>) -> Value {
-        let tools: Vec<Value> = tools.map(|tool| self.describe(tool)).collect();
+    pub fn list(self, offers: &[Offer<'_>]) -> Value {
+        let tools: Vec<Value> = offers.iter().map(|offer| self.describe(offer)).collect();
         let most = match self {
             Self::OpenAi => 128,
             Self::Gemini => 512,
@@ -50,7 +49,7 @@ impl Format {
         };
         let warning = (tools.len() > most).then(|| {
             format!(
-                "This vendor takes {most} tools in a request, and here are {}. Narrow them with roles.",
+                "This vendor takes {most} tools in a request, and here are {}. Narrow them with roles, or search.",
                 tools.len()
             )
         });
@@ -60,13 +59,17 @@ impl Format {
             .collect()
     }
 
-    pub(crate) fn describe(self, tool: &Tool) -> Value {
-        let (name, description, schema) = (&tool.name, &tool.description, tool.input_schema());
+    /// One tool or group.
+    pub fn describe(self, offer: &Offer<'_>) -> Value {
+        let (name, description, schema, tools) =
+            (offer.name(), &offer.description(), offer.input_schema(), offer.tools());
         match self {
             Self::Mcp => {
-                let annotations = json!({ "readOnlyHint": !tool.write, "destructiveHint": tool.write, "idempotentHint": tool.idempotent, "openWorldHint": true });
+                let (writes, is_idempotent) =
+                    (tools.iter().any(|tool| tool.write), tools.iter().all(|tool| tool.idempotent));
+                let annotations = json!({ "readOnlyHint": !writes, "destructiveHint": writes, "idempotentHint": is_idempotent, "openWorldHint": true });
                 let mut described = json!({ "name": name, "description": description, "inputSchema": schema, "annotations": annotations });
-                output_schema(tool).into_iter().for_each(|schema| described["outputSchema"] = schema);
+                output_schema(offer).into_iter().for_each(|schema| described["outputSchema"] = schema);
                 described
             }
             Self::OpenAi => {
@@ -75,7 +78,7 @@ impl Format {
             Self::Anthropic => json!({ "name": name, "description": description, "input_schema": schema }),
             Self::Gemini => {
                 let mut described = json!({ "name": name, "description": description });
-                gemini::parameters(&schema, &tool.contract)
+                gemini::parameters(&schema, &tools)
                     .into_iter()
                     .for_each(|parameters| described["parameters"] = parameters);
                 described
@@ -85,7 +88,8 @@ impl Format {
 }
 
 /// Clients throw away a result that strays from `outputSchema`, so such a one has a member of its own.
-fn output_schema(tool: &Tool) -> Option<Value> {
+fn output_schema(offer: &Offer<'_>) -> Option<Value> {
+    let Offer::Tool(tool) = offer else { return None };
     let mut result = tool.returns.as_ref().filter(|returns| returns.published)?.schema.published();
     let definitions = result.as_object_mut()?.shift_remove("$defs");
     let unchecked =

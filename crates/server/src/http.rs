@@ -31,6 +31,7 @@ pub async fn serve(
     engine: Arc<Engine>,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
+    engine.finder().warm_up();
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     let unprefixed = middleware::map_request_with_state(engine.clone(), strip_prefix);
     let router = Router::new().fallback_service(router(engine.clone())).layer(unprefixed);
@@ -67,6 +68,8 @@ fn router(engine: Arc<Engine>) -> Router {
         .route("/v1/calls/{id}/cancel", post(rest::cancel))
         .route("/v1/calls/{id}/settle", post(rest::settle))
         .route("/v1/tools", get(rest::tools))
+        .route("/v1/search", post(rest::search))
+        .route("/v1/route", post(rest::route))
         .route("/v1/dry-runs", post(rest::dry_run))
         .route("/v1/audit", get(rest::audit))
         .route("/mcp", post(mcp::http::post))
@@ -89,6 +92,12 @@ fn router(engine: Arc<Engine>) -> Router {
 }
 
 async fn ready(State(engine): Shared) -> Result<Json<Value>, Problem> {
+    if !engine.is_warm() {
+        return Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The tools' vectors are still being made. Calls work meanwhile.",
+        ));
+    }
     let unready = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The store fails, or the gateway is stopping.");
     engine.is_ready().await.then(|| Json(json!({ "status": "ok" }))).ok_or_else(unready)
 }

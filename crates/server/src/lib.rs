@@ -11,9 +11,11 @@ mod key_sets;
 pub mod mcp;
 mod problem;
 mod rest;
+mod search;
 mod tls;
 
 pub use formats::Format;
 pub use http::serve;
 pub use identity::{Identities, Unidentified};
+pub use search::{DEFAULT_HITS, found};
 pub use tls::check_tls;

@@ -3,6 +3,7 @@
 mod elicitation;
 pub(crate) mod http;
 mod message;
+mod own_tools;
 mod results;
 mod stdio;
 
@@ -13,7 +14,7 @@ use reach_catalog::Caller;
 use reach_core::{ActionRequest, ActionResult, Code, Context, names};
 use reach_engine::{Answer, Engine, EngineError, View, Viewer};
 use reach_policy::Access;
-use serde::Deserialize;
+
 use serde_json::{Value, json};
 
 use elicitation::Confirmation;
@@ -21,7 +22,6 @@ pub use http::routing_headers;
 use message::{Fault, HANDSHAKE_VERSIONS, Request, versions};
 pub use stdio::{relay_stdio, serve_stdio};
 
-use crate::Format;
 use crate::context::Envelope;
 
 const INSTRUCTIONS: &str = "A result that is an error says what to do next. A call that is pending has not run: \
@@ -30,23 +30,11 @@ const INSTRUCTIONS: &str = "A result that is an error says what to do next. A ca
 /// How long a client may keep a list, and so may take to see a reload.
 const LIST_TTL_MS: u64 = 60_000;
 
-/// Below the 60 s after which common clients give up.
-const MAX_WAIT_SECONDS: u64 = 50;
-
 /// One request's circumstances.
 struct Conversation<'a> {
     engine: &'a Arc<Engine>,
     caller: &'a Arc<Caller>,
     envelope: Envelope,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct GetCall {
-    call_id: String,
-    wait_seconds: Option<u64>,
-    path: Option<String>,
-    offset: Option<usize>,
 }
 
 impl Conversation<'_> {
@@ -84,8 +72,7 @@ impl Conversation<'_> {
         let (catalog, context) = (self.engine.catalog(), self.envelope.over(request.context()?));
         let access =
             Access::new(&catalog, self.caller, &context).map_err(|failure| Fault::invalid_params(failure.message))?;
-        let tools = catalog.tools().filter(|tool| access.may_call(tool)).map(|tool| Format::Mcp.describe(tool));
-        Ok(Value::from_iter([("tools", tools.chain([get_call_tool()]).collect::<Value>())]))
+        Ok(Value::from_iter([("tools", own_tools::list(&catalog.search, access.offers()))]))
     }
 
     async fn call(&self, request: &Request) -> Result<Value, Fault> {
@@ -93,9 +80,28 @@ impl Conversation<'_> {
             .as_str()
             .ok_or_else(|| Fault::invalid_params("`name` must be the name of a tool."))?;
         let (arguments, context) = (request.params["arguments"].clone(), request.context()?);
-        if name == names::GET_CALL {
-            return Ok(self.get_call(arguments, &self.envelope.over(context)).await.unwrap_or_else(results::refusal));
+        let is_relayed = name == names::CALL_TOOL;
+        let (name, arguments) =
+            match if is_relayed { own_tools::unwrap_call(arguments) } else { Ok((name.to_owned(), arguments)) } {
+                Ok(named) => named,
+                Err(why) => return Ok(results::refusal(why)),
+            };
+        match name.as_str() {
+            names::GET_CALL => {
+                return Ok(self
+                    .get_call(arguments, &self.envelope.over(context))
+                    .await
+                    .unwrap_or_else(results::refusal));
+            }
+            names::SEARCH_TOOLS => {
+                return Ok(self
+                    .search_tools(arguments, &self.envelope.over(context))
+                    .await
+                    .unwrap_or_else(results::refusal));
+            }
+            _ => {}
         }
+        let takes_answers = elicitation::takes_answers(&arguments);
         let result = match Confirmation::in_retry(request) {
             Some(confirmation) => match self.confirm(confirmation, self.envelope.over(context)).await {
                 Ok(result) => result,
@@ -104,21 +110,22 @@ impl Conversation<'_> {
             None => {
                 let (arguments, idempotency_key) =
                     (elicitation::with_answers(arguments, request), request.idempotency_key()?);
-                let action =
-                    ActionRequest { tool: name.to_owned(), arguments, idempotency_key, context: Some(context) };
+                let action = ActionRequest { tool: name.clone(), arguments, idempotency_key, context: Some(context) };
                 self.engine.call(self.caller, self.envelope.around(action)).await
             }
         };
-        if let Some(error) = result.error.as_ref().filter(|error| error.code == Code::ToolNotAvailable) {
+        // Clients keep a protocol error from the model, which must learn that it gave `call_tool` a wrong name.
+        if let Some(error) = result.error.as_ref().filter(|error| error.code == Code::ToolNotAvailable && !is_relayed) {
             return Err(Fault {
                 data: Some(json!({ "code": error.code, "call_id": result.call_id })),
                 ..Fault::invalid_params(format!("{} {}", error.message, error.suggestion))
             });
         }
         let catalog = self.engine.catalog();
-        let tool = catalog.tool(name);
-        let form = tool.and_then(|tool| elicitation::form_for(&result, tool, request));
-        Ok(form.unwrap_or_else(|| results::of(result, tool.and_then(|tool| tool.returns.as_ref()))))
+        let form =
+            catalog.tool(&result.tool).and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers));
+        let returns = catalog.tool(&name).filter(|_| !is_relayed).and_then(|tool| tool.returns.as_ref());
+        Ok(form.unwrap_or_else(|| results::of(result, returns)))
     }
 
     /// Passes on the user's answer. A client that lost the result and sends the answer again gets that result.
@@ -133,28 +140,4 @@ impl Conversation<'_> {
             None => Ok(as_it_stands),
         }
     }
-
-    async fn get_call(&self, arguments: Value, context: &Context) -> Result<Value, String> {
-        let asked: GetCall =
-            serde_json::from_value(arguments).map_err(|error| format!("The arguments do not fit: {error}."))?;
-        let wait = Duration::from_secs(asked.wait_seconds.unwrap_or(0).min(MAX_WAIT_SECONDS));
-        let view = View { path: asked.path.unwrap_or_default(), offset: asked.offset.unwrap_or(0), whole: false };
-        let result = self.engine.get(Viewer::Caller(self.caller, context), &asked.call_id, wait, &view).await;
-        Ok(results::of(result.map_err(|error| error.to_string())?, None))
-    }
-}
-
-fn get_call_tool() -> Value {
-    let properties = json!({
-        "call_id": { "type": "string", "description": "The id that the earlier result gave." },
-        "wait_seconds": { "type": "integer", "minimum": 0, "maximum": MAX_WAIT_SECONDS, "description": "How long to wait for a pending call to end." },
-        "path": { "type": "string", "description": "A `path` from a trimmed result's `omitted`." },
-        "offset": { "type": "integer", "minimum": 0, "description": "The `offset` that goes with that path." },
-    });
-    json!({
-        "name": names::GET_CALL,
-        "description": "Use when: an earlier call is pending, or its result was trimmed.\nGives that call's result, and never runs it again.",
-        "inputSchema": { "type": "object", "properties": properties, "required": ["call_id"], "additionalProperties": false },
-        "annotations": { "readOnlyHint": true, "destructiveHint": false, "idempotentHint": true, "openWorldHint": false },
-    })
 }

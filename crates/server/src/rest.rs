@@ -8,8 +8,9 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use reach_core::{ActionRequest, ActionResult, AuditQuery, Context, Status, Verdict, parse_duration};
-use reach_engine::{Answer, EngineError, Rehearsal, View, Viewer};
+use reach_engine::{Answer, Engine, EngineError, Rehearsal, View, Viewer};
 use reach_policy::Access;
+use reach_search::{Route, RouteRequest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -18,10 +19,11 @@ use crate::context::Envelope;
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
-use crate::{Format, input};
+use crate::{Format, input, search};
 
 const AUDIT_PAGE: u32 = 100;
 const MAX_AUDIT_PAGE: u32 = 1000;
+const MAX_HITS: usize = 100;
 
 type Reply<T = ActionResult> = Result<Json<T>, Problem>;
 type CallId = Result<Path<String>, PathRejection>;
@@ -48,8 +50,17 @@ struct ListQuery {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ToolsQuery {
+struct FormatQuery {
     format: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `query`")]
+struct SearchBody {
+    query: String,
+    limit: Option<i64>,
+    format: Option<String>,
+    context: Option<Context>,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,8 +88,7 @@ pub(crate) async fn call(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    let limits = engine.catalog().settings.limits;
-    let request: ActionRequest = shaped(input::json(&input::body(body, limits).await?, limits)?)?;
+    let request: ActionRequest = read(&engine, body).await?;
     Ok(Json(engine.call(&caller, Envelope::read(&headers)?.around(request)).await))
 }
 
@@ -135,12 +145,37 @@ pub(crate) async fn tools(
     uri: Uri,
     headers: HeaderMap,
 ) -> Reply<Value> {
-    let format =
-        asked::<ToolsQuery>(&uri)?.format.map_or(Ok(Format::Mcp), |name| name.parse()).map_err(Problem::bad_request)?;
+    let format = format(asked::<FormatQuery>(&uri)?.format)?;
     let (catalog, context) = (engine.catalog(), Envelope::read(&headers)?.context);
     let access = Access::new(&catalog, &caller, &context)
         .map_err(|failure| Problem::new(StatusCode::FORBIDDEN, failure.message))?;
-    Ok(Json(format.list(catalog.tools().filter(|tool| access.may_call(tool)))))
+    Ok(Json(format.list(&access.offers())))
+}
+
+pub(crate) async fn search(
+    State(engine): Shared,
+    Authenticated(caller): Authenticated,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Value> {
+    let asked_for: SearchBody = read(&engine, body).await?;
+    let format = format(asked::<FormatQuery>(&uri)?.format.or(asked_for.format))?;
+    let (finder, context) = (engine.finder(), Envelope::read(&headers)?.over(asked_for.context.unwrap_or_default()));
+    let limit = search::limit(asked_for.limit, MAX_HITS).map_err(EngineError::from)?;
+    let ranking = finder.rank(&caller, &context, &asked_for.query).await.map_err(EngineError::from)?;
+    Ok(Json(search::found(&ranking, limit, format)))
+}
+
+pub(crate) async fn route(
+    State(engine): Shared,
+    Authenticated(caller): Authenticated,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Route> {
+    let request: RouteRequest = read(&engine, body).await?;
+    let context = Some(Envelope::read(&headers)?.over(request.context.unwrap_or_default()));
+    Ok(Json(engine.route(&caller, RouteRequest { context, ..request }).await?))
 }
 
 /// A dry run shows rules and hidden arguments, and speaks for another caller, so it is for admins.
@@ -153,8 +188,7 @@ pub(crate) async fn dry_run(
         return Err(Problem::new(StatusCode::FORBIDDEN, "Only an admin may ask for a dry run."));
     }
     let catalog = engine.catalog();
-    let limits = catalog.settings.limits;
-    let DryRun { caller, tool, arguments, context } = shaped(input::json(&input::body(body, limits).await?, limits)?)?;
+    let DryRun { caller, tool, arguments, context } = read(&engine, body).await?;
     let caller = catalog
         .caller(&caller)
         .ok_or_else(|| Problem::bad_request(format!("There is no agent or person `{caller}`.")))?;
@@ -192,6 +226,15 @@ async fn decide(
         )?;
     let answer = Answer { verdict, reason, confirm_token, context: Envelope::read(headers)?.context };
     Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
+}
+
+async fn read<T: DeserializeOwned>(engine: &Engine, body: Body) -> Result<T, Problem> {
+    let limits = engine.catalog().settings.limits;
+    shaped(input::json(&input::body(body, limits).await?, limits)?)
+}
+
+fn format(name: Option<String>) -> Result<Format, Problem> {
+    name.map_or(Ok(Format::Mcp), |name| name.parse()).map_err(Problem::bad_request)
 }
 
 fn shaped<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {

@@ -40,10 +40,18 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
     if json::depth(&arguments) > depth {
         bail!("--args is nested deeper than the limit of {depth} (`limits.depth`)");
     }
-    let (request, _stop) = (ActionRequest { tool, arguments, idempotency_key, context }, signals::catch()?);
-    let work = async |engine: &Arc<Engine>| match dry_run {
-        true => show_rehearsal(&engine.rehearse(&caller, request).await, project.json),
-        false => show_result(&engine.call(&caller, request).await, project.json),
+    let is_ranked =
+        catalog.router.refuse_below.is_some() && context.as_ref().is_some_and(|context| context.decision.is_some());
+    let request = ActionRequest { tool, arguments, idempotency_key, context };
+    let work = async |engine: &Arc<Engine>| {
+        if is_ranked {
+            engine.finder().until_warm().await;
+        }
+        let _stop = signals::catch()?;
+        match dry_run {
+            true => show_rehearsal(&engine.rehearse(&caller, request).await, project.json),
+            false => show_result(&engine.call(&caller, request).await, project.json),
+        }
     };
     project.with_engine(catalog, work).await
 }

@@ -15,6 +15,7 @@ pub(crate) async fn run(project: &Project) -> Result<ExitCode> {
     let Loaded { catalog, mut problems, .. } = project.load().await?;
     let (cases, unreadable) = Catalog::cases_of(&project.config);
     problems.extend(unreadable);
+    problems.extend(catalog.iter().flat_map(reach_search::review));
     let mut passed = 0;
     for (catalog, case) in std::iter::repeat(&catalog).map_while(Option::as_ref).zip(cases) {
         let place = case.place.clone();

@@ -45,6 +45,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     Access::new(&catalog, &agent, &context).map_err(|failure| anyhow!(failure.message))?;
     let stop = signals::catch()?;
     let serve = async |engine: &Arc<Engine>| {
+        engine.finder().warm_up();
         tokio::select! {
             served = reloader.during(engine, serve_stdio(engine.clone(), agent.name.clone(), args.scene)) => Ok(served?),
             () = stop => Ok(()),

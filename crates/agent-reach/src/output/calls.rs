@@ -37,7 +37,7 @@ pub(crate) fn show_rehearsal(found: &Rehearsal, as_json: bool) -> Result<ExitCod
     Ok(exit_code(found.decision == "run"))
 }
 
-fn exit_code(succeeded: bool) -> ExitCode {
+pub(crate) fn exit_code(succeeded: bool) -> ExitCode {
     if succeeded { ExitCode::SUCCESS } else { ExitCode::from(NO_SUCCESS) }
 }
 

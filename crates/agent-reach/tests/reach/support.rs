@@ -1,5 +1,6 @@
 //! A scratch project, the gateway that serves it, and an upstream that records what it is sent.
 
+mod desk;
 mod gateway;
 mod issuer;
 mod project;
@@ -7,6 +8,7 @@ mod scripted;
 mod upstream;
 mod world;
 
+pub(crate) use desk::{DESK, Model, calling, names, saying};
 pub(crate) use gateway::{Gateway, PATIENCE};
 pub(crate) use issuer::Issuer;
 pub(crate) use project::{AGENT, APPLICATION, OUTSIDER, PERSON, Project};

@@ -1,6 +1,6 @@
 //! Gemini takes a subset of OpenAPI 3.0's schemas, without references. What it lacks is said in words.
 
-use reach_arguments::Contract;
+use reach_catalog::Tool;
 use reach_core::Schema;
 use serde_json::{Map, Value, json};
 
@@ -14,14 +14,16 @@ const MAX_SCHEMAS: usize = 600;
 const MAX_DEPTH: usize = 8;
 
 /// Gemini refuses an object without properties, so a tool without arguments has no parameters.
-pub(super) fn parameters(published: &Value, contract: &Contract) -> Option<Value> {
+pub(super) fn parameters(published: &Value, tools: &[&Tool]) -> Option<Value> {
+    let identifier = |name: &str| {
+        tools.iter().map(|tool| tool.contract.identifier(name)).find(|other| *other != name).unwrap_or(name).to_owned()
+    };
     let mut writer = Writer { definitions: &published["$defs"], within: Vec::new(), written: 0 };
     let mut root = writer.write(published, 0);
     let properties = std::mem::take(root.get_mut("properties")?.as_object_mut()?);
-    root["properties"] =
-        properties.into_iter().map(|(name, schema)| (contract.identifier(&name).to_owned(), schema)).collect();
+    root["properties"] = properties.into_iter().map(|(name, schema)| (identifier(&name), schema)).collect();
     for name in root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
-        *name = contract.identifier(name.as_str()?).into();
+        *name = identifier(name.as_str()?).into();
     }
     Some(root)
 }

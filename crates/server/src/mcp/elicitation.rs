@@ -45,7 +45,7 @@ pub(super) fn with_answers(mut arguments: Value, request: &Request) -> Value {
 }
 
 /// The form that `result` calls for, if the client can show one. Nobody is asked the same thing twice in a row.
-pub(super) fn form_for(result: &ActionResult, tool: &Tool, request: &Request) -> Option<Value> {
+pub(super) fn form_for(result: &ActionResult, tool: &Tool, request: &Request, takes_answers: bool) -> Option<Value> {
     if !request.takes_forms() || Confirmation::in_retry(request).is_some() {
         return None;
     }
@@ -55,7 +55,7 @@ pub(super) fn form_for(result: &ActionResult, tool: &Tool, request: &Request) ->
         let fields = Map::from_iter([(CONFIRM.to_owned(), json!({ "type": "boolean", "title": approval.summary }))]);
         return Some(form(CONFIRM, &state, &message, &fields));
     }
-    let is_first_round = request.params["requestState"].is_null() && takes_answers(&request.params["arguments"]);
+    let is_first_round = request.params["requestState"].is_null() && takes_answers;
     let fields: Map<_, _> = result
         .questions
         .iter()
@@ -65,7 +65,7 @@ pub(super) fn form_for(result: &ActionResult, tool: &Tool, request: &Request) ->
     (is_first_round && !fields.is_empty()).then(|| form(ARGUMENTS, ARGUMENTS, &message, &fields))
 }
 
-fn takes_answers(arguments: &Value) -> bool {
+pub(super) fn takes_answers(arguments: &Value) -> bool {
     arguments.is_object() || arguments.is_null()
 }
 

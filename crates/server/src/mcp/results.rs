@@ -36,6 +36,10 @@ pub(super) fn of(mut result: ActionResult, returns: Option<&Returns>) -> Value {
     answer
 }
 
+pub(super) fn information(answer: &Value) -> Value {
+    json!({ "content": [text(answer.to_string())], "isError": false })
+}
+
 pub(super) fn refusal(message: String) -> Value {
     json!({ "content": [text(message)], "isError": true })
 }

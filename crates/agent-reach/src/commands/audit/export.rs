@@ -13,7 +13,7 @@ const PAGE: u32 = 1000;
 const PROGRESS_EVERY: usize = 100_000;
 
 /// The fields of a record.
-const COLUMNS: [&str; 30] = [
+const COLUMNS: [&str; 31] = [
     "seq",
     "at",
     "event",
@@ -25,6 +25,7 @@ const COLUMNS: [&str; 30] = [
     "scene",
     "tool",
     "tool_version",
+    "group",
     "lookup_for",
     "fallback_for",
     "repeat_of",

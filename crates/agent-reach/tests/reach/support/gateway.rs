@@ -68,6 +68,24 @@ impl Gateway {
         self.submit(AGENT, json!({ "tool": format!("api__{operation}"), "arguments": arguments }))
     }
 
+    /// Searches as the agent.
+    #[track_caller]
+    pub(crate) fn search(&self, query: &str) -> Value {
+        self.search_with(AGENT, json!({ "query": query }))
+    }
+
+    #[track_caller]
+    pub(crate) fn search_with(&self, key: &str, request: Value) -> Value {
+        let (status, found) = self.post(key, "/v1/search", &request);
+        assert_eq!(status, 200, "{found}");
+        found
+    }
+
+    /// The response to one MCP request by the agent.
+    pub(crate) fn mcp(&self, method: &str, params: Value) -> Value {
+        self.post(AGENT, "/mcp", &json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })).1
+    }
+
     /// The path of the call that gave `result`, with `rest` after it.
     pub(crate) fn path_of(result: &Value, rest: &str) -> String {
         format!("/v1/calls/{}{rest}", result["call_id"].as_str().unwrap())

@@ -1,0 +1,108 @@
+//! Reads a file of labelled requests.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reach_catalog::{Offer, document};
+use reach_core::text::{clip, nearest};
+use serde_json::Value;
+
+const LISTED_FAULTS: usize = 20;
+
+pub(super) struct Request {
+    /// Where it stands in the file.
+    pub(super) place: String,
+    pub(super) query: String,
+    /// The names under which its tools are offered. Empty if none should fit.
+    pub(super) expected: Vec<String>,
+}
+
+pub(super) fn read(file: &Path, limit: usize, offers: &[Offer<'_>]) -> Result<Vec<Request>> {
+    let text = document::read(file, limit)?;
+    let rows = match file.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        "jsonl" | "ndjson" => json_lines(&text)?,
+        "csv" => table(&text)?,
+        "yaml" | "yml" | "json" => list(&text)?,
+        _ => bail!("its name must end in .jsonl, .csv, .yaml or .json"),
+    };
+    let mut offered_as = BTreeMap::new();
+    for offer in offers {
+        let of_tools = offer.tools().into_iter().flat_map(|tool| [tool.name.as_str(), &tool.canonical_name]);
+        offered_as.extend(of_tools.chain([offer.name()]).map(|name| (name, offer.name())));
+    }
+    let (mut requests, mut faults) = (Vec::new(), Vec::new());
+    for (place, row) in rows {
+        match request(&row, &offered_as) {
+            Ok((query, expected)) => requests.push(Request { place, query, expected }),
+            Err(fault) => faults.push(format!("\n  {place}: {fault}")),
+        }
+        ensure!(faults.len() < LISTED_FAULTS, "{}\n  and perhaps more", faults.concat());
+    }
+    ensure!(faults.is_empty(), "{}", faults.concat());
+    ensure!(requests.iter().any(|request| !request.expected.is_empty()), "it has no request that expects a tool");
+    Ok(requests)
+}
+
+fn request(row: &Value, offered_as: &BTreeMap<&str, &str>) -> Result<(String, Vec<String>)> {
+    let query = row["query"].as_str().filter(|query| !query.trim().is_empty()).context("`query` must be some text")?;
+    let names: Option<Vec<&str>> =
+        match row.get("expected").context("`expected` is missing; leave it empty if no tool should fit")? {
+            Value::Null => Some(Vec::new()),
+            Value::String(names) => Some(
+                names.split(|c: char| c.is_whitespace() || ",;|".contains(c)).filter(|name| !name.is_empty()).collect(),
+            ),
+            Value::Array(names) => names.iter().map(|name| name.as_str().map(str::trim)).collect(),
+            _ => None,
+        };
+    let offered = |name: &str| {
+        offered_as.get(name).map(|offer| (*offer).to_owned()).ok_or_else(|| {
+            let hint = nearest(name, offered_as.keys().copied()).map(|near| format!("; the nearest is `{near}`"));
+            anyhow!("no tool `{}` is on offer{}", clip(name, 100), hint.unwrap_or_default())
+        })
+    };
+    let mut expected =
+        names.context("`expected` must be the names of tools")?.into_iter().map(offered).collect::<Result<Vec<_>>>()?;
+    expected.sort();
+    expected.dedup();
+    Ok((query.to_owned(), expected))
+}
+
+fn json_lines(text: &str) -> Result<Vec<(String, Value)>> {
+    let row = |(number, line): (usize, &str)| {
+        let place = format!("line {number}");
+        serde_json::from_str(line).with_context(|| format!("{place} is not JSON")).map(|row| (place, row))
+    };
+    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).map(row).collect()
+}
+
+fn list(text: &str) -> Result<Vec<(String, Value)>> {
+    let parsed = document::parse(text).map_err(|fault| match fault.line {
+        Some(line) => anyhow!("line {line}: {fault}"),
+        None => fault.into(),
+    });
+    let Value::Array(rows) = parsed? else { bail!("it must be a list of requests") };
+    Ok((1..).zip(rows).map(|(number, row)| (format!("request {number}"), row)).collect())
+}
+
+fn table(text: &str) -> Result<Vec<(String, Value)>> {
+    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text.as_bytes());
+    let heading = reader.headers()?.clone();
+    let column = |name: &str| {
+        let places: Vec<usize> =
+            (0..heading.len()).filter(|place| heading[*place].eq_ignore_ascii_case(name)).collect();
+        let [place] = places[..] else {
+            bail!("its first row must have one column `{name}`, with commas between the columns")
+        };
+        Ok(place)
+    };
+    let (query, expected, mut rows) = (column("query")?, column("expected")?, Vec::new());
+    for record in reader.records() {
+        let record = record?;
+        if record.iter().any(|cell| !cell.is_empty()) {
+            let place = format!("row {}", record.position().map_or(0, csv::Position::record) + 1);
+            rows.push((place, Value::from_iter([("query", &record[query]), ("expected", &record[expected])])));
+        }
+    }
+    Ok(rows)
+}

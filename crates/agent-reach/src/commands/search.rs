@@ -1,0 +1,45 @@
+//! `reach search`
+
+use anyhow::Result;
+use reach_server::{DEFAULT_HITS, Format, found};
+
+use super::tools::gist;
+use crate::output::{show_json, show_table, tell};
+use crate::project::{Project, Warnings};
+use crate::viewpoint::{self, Viewpoint};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What is to be done
+    #[arg(required = true)]
+    query: Vec<String>,
+    /// The most tools to show
+    #[arg(long, default_value_t = DEFAULT_HITS as u16, value_parser = clap::value_parser!(u16).range(1..=100))]
+    limit: u16,
+    /// Print JSON, with the tools in the form of mcp, openai, anthropic or gemini
+    #[arg(long)]
+    format: Option<Format>,
+    #[command(flatten)]
+    viewpoint: viewpoint::Flags,
+}
+
+pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
+    let catalog = project.catalog(Warnings::Hide).await?;
+    let Viewpoint { caller, context } = Viewpoint::new(&args.viewpoint, &catalog)?;
+    let finder = project.finder(catalog.into()).await?;
+    let ranking = finder.rank(&caller, &context, &args.query.join(" ")).await?;
+    if let Some(format) = args.format.or(project.json.then_some(Format::Mcp)) {
+        return show_json(&found(&ranking, args.limit.into(), format));
+    }
+    let offers = ranking.offers(args.limit.into());
+    let rows = offers
+        .iter()
+        .map(|(offer, hit)| [hit.name.to_owned(), format!("{:.2}", hit.score), hit.why.matched.join(" "), gist(offer)]);
+    if !offers.is_empty() {
+        show_table(["TOOL", "SCORE", "MATCHED", "DESCRIPTION"], rows)?;
+    }
+    if !ranking.fits() {
+        tell("No tool fits.");
+    }
+    Ok(())
+}

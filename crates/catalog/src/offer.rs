@@ -1,0 +1,138 @@
+//! What one caller is shown under one name: a tool, or as much of a group as it may use.
+
+use reach_core::text::{clip, one_line};
+use reach_core::{Schema, names};
+use serde_json::{Map, Value, json};
+
+use crate::{Group, Tool};
+
+/// How much of a member's wording goes into the description of the choosing argument.
+const CHOICE_LENGTH: usize = 400;
+
+/// One item of a list of tools.
+#[derive(Clone)]
+pub enum Offer<'a> {
+    /// A tool that is in no group.
+    Tool(&'a Tool),
+    /// A group, and each choice that is open with its tool.
+    Group(&'a Group, Vec<(&'a str, &'a Tool)>),
+}
+
+impl<'a> Offer<'a> {
+    /// The name by which it is called.
+    pub fn name(&self) -> &'a str {
+        match self {
+            Self::Tool(tool) => &tool.name,
+            Self::Group(group, _) => &group.name,
+        }
+    }
+
+    /// What a model reads in order to choose it.
+    pub fn description(&self) -> String {
+        match self {
+            Self::Tool(tool) => tool.wording.text(),
+            Self::Group(group, choices) => {
+                let values: Vec<&str> = choices.iter().map(|(value, _)| *value).collect();
+                let text =
+                    format!("{}\n`{}` chooses among: {}.", group.wording.text(), group.argument, values.join(", "));
+                text.trim_start().to_owned()
+            }
+        }
+    }
+
+    /// The tools that a call may come to.
+    pub fn tools(&self) -> Vec<&'a Tool> {
+        match self {
+            Self::Tool(tool) => vec![tool],
+            Self::Group(_, choices) => choices.iter().map(|(_, tool)| *tool).collect(),
+        }
+    }
+
+    /// The schema that a model is shown. That of a group admits all that its members do; the chosen one's is what is checked.
+    pub fn input_schema(&self) -> Value {
+        match self {
+            Self::Tool(tool) => tool.input_schema(),
+            Self::Group(group, choices) => folded(&group.argument, choices),
+        }
+    }
+}
+
+fn folded(argument: &str, choices: &[(&str, &Tool)]) -> Value {
+    let mut definitions = Map::new();
+    let members: Vec<Value> = choices
+        .iter()
+        .enumerate()
+        .map(|(place, (_, tool))| sharing(tool.input_schema(), place, &mut definitions))
+        .collect();
+    let values: Vec<&str> = choices.iter().map(|(value, _)| *value).collect();
+    let lines: Vec<String> =
+        choices.iter().zip(&members).map(|((value, tool), schema)| explained(value, tool, schema)).collect();
+    let mut properties = Map::new();
+    properties
+        .insert(argument.to_owned(), json!({ "type": "string", "enum": values, "description": lines.join("\n") }));
+    for name in members.iter().flat_map(property_names) {
+        properties
+            .entry(name)
+            .or_insert_with(|| any_of(members.iter().filter_map(|member| member["properties"].get(name))));
+    }
+    let required: Vec<&String> = properties
+        .keys()
+        .filter(|name| *name == argument || members.iter().all(|member| requires(member, name)))
+        .collect();
+    let is_closed = members.iter().all(|member| member["additionalProperties"] == false);
+    let mut schema =
+        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": !is_closed });
+    if !definitions.is_empty() {
+        schema["$defs"] = definitions.into();
+    }
+    schema
+}
+
+/// Moves a member's definitions to `shared`, under new names if another member means something else by one of them.
+fn sharing(mut schema: Value, place: usize, shared: &mut Map<String, Value>) -> Value {
+    fn redirect(schema: &mut Value, renamed: &impl Fn(&str) -> String) {
+        if let Some(name) = Schema::reference(schema) {
+            schema["$ref"] = Schema::reference_to(&renamed(name)).into();
+        }
+        Schema::children_mut(schema).into_iter().for_each(|child| redirect(child, renamed));
+    }
+    let Some(Value::Object(own)) = schema.as_object_mut().and_then(|keywords| keywords.shift_remove("$defs")) else {
+        return schema;
+    };
+    let clashes = own.iter().any(|(name, definition)| shared.get(name).is_some_and(|other| other != definition));
+    let renamed = |name: &str| if clashes { format!("{name}.{place}") } else { name.to_owned() };
+    for (name, mut definition) in own {
+        redirect(&mut definition, &renamed);
+        shared.insert(renamed(&name), definition);
+    }
+    redirect(&mut schema, &renamed);
+    schema
+}
+
+fn explained(value: &str, tool: &Tool, schema: &Value) -> String {
+    let (needed, optional): (Vec<&str>, Vec<&str>) =
+        property_names(schema).filter(|name| *name != names::REPEAT_OF).partition(|name| requires(schema, name));
+    let listed = |lead: &str, names: Vec<&str>| {
+        if names.is_empty() { String::new() } else { format!(" {lead} {}.", names.join(", ")) }
+    };
+    let wording = clip(&one_line(&tool.wording.text()), CHOICE_LENGTH);
+    format!("{value}: {wording}{}{}", listed("Needs", needed), listed("Takes", optional))
+}
+
+fn any_of<'a>(schemas: impl Iterator<Item = &'a Value>) -> Value {
+    let mut distinct = Vec::new();
+    for schema in schemas {
+        if !distinct.contains(&schema) {
+            distinct.push(schema);
+        }
+    }
+    if let [only] = distinct[..] { only.clone() } else { json!({ "anyOf": distinct }) }
+}
+
+fn property_names(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+}
+
+fn requires(schema: &Value, name: &str) -> bool {
+    schema["required"].as_array().is_some_and(|required| required.iter().any(|needed| needed == name))
+}

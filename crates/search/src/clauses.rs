@@ -1,0 +1,135 @@
+//! A request with several steps needs several tools, and one step's words must not drown another's.
+//!
+//! So a request is scored whole and clause by clause, and the best tool for any clause comes near the top.
+
+use std::ops::Range;
+
+use crate::terms::{Kind, each_term, runs};
+
+const STEP_WORDS: [&str; 4] = ["then", "然后", "接着", "另外"];
+
+/// How many words a part of a sentence needs in order to stand alone after a comma or an "and".
+const CLAUSE_WORDS: f32 = 4.0;
+
+/// With fewer, a sentence's end belongs to the clause before it.
+const TAIL_WORDS: f32 = 2.0;
+
+/// Each clause takes a pass over the catalog, and a model's time.
+const MAX_CLAUSES: usize = 16;
+
+/// Near 0, every clause's best tool is as good as any other's; at 1, a clause counts as much as it matches.
+const CLAUSE_STRENGTH: f32 = 0.15;
+
+/// One term of a request.
+pub(crate) struct Term<'a> {
+    pub(crate) text: String,
+    pub(crate) kind: Kind,
+    /// What the user wrote.
+    pub(crate) source: &'a str,
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) terms: Vec<Term<'a>>,
+    /// Empty if there is just one.
+    pub(crate) clauses: Vec<Clause>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Clause {
+    pub(crate) text: Range<usize>,
+    pub(crate) terms: Range<usize>,
+    words: f32,
+}
+
+impl<'a> Request<'a> {
+    /// `text` must be normalized.
+    pub(crate) fn read(text: &'a str) -> Self {
+        let mut request = Self { text, terms: Vec::new(), clauses: Vec::new() };
+        let (mut start, mut is_mid_sentence) = (0, false);
+        let mut clause = Clause { text: 0..0, terms: 0..0, words: 0.0 };
+        for (end, ends_sentence) in breaks(text).chain([(text.len(), true)]) {
+            clause.words += request.add_terms(&text[std::mem::replace(&mut start, end)..end]);
+            (clause.text.end, clause.terms.end) = (end, request.terms.len());
+            if !ends_sentence && clause.words < CLAUSE_WORDS {
+                continue;
+            }
+            let next = Clause { text: end..end, terms: clause.terms.end..clause.terms.end, words: 0.0 };
+            let ended = std::mem::replace(&mut clause, next);
+            match request.clauses.last_mut() {
+                Some(last) if is_mid_sentence && ended.words < TAIL_WORDS => last.extend_to(&ended),
+                _ if ended.words > 0.0 => request.clauses.push(ended),
+                _ => {}
+            }
+            is_mid_sentence = !ends_sentence;
+        }
+        let joined = |part: &[Clause]| part.iter().cloned().reduce(|mut first, next| (first.extend_to(&next), first).1);
+        request.clauses = match request.clauses.len() {
+            0 | 1 => Vec::new(),
+            count => request.clauses.chunks(count.div_ceil(MAX_CLAUSES)).filter_map(joined).collect(),
+        };
+        request
+    }
+
+    /// Gives how many words of substance `part` has.
+    fn add_terms(&mut self, part: &'a str) -> f32 {
+        let first = self.terms.len();
+        for run in runs(part) {
+            each_term(run, |text, kind, source| self.terms.push(Term { text: text.to_owned(), kind, source }));
+        }
+        let words = |term: &Term<'_>| match term.kind {
+            Kind::Word => 1.0,
+            Kind::Character => 0.35,
+            _ => 0.0,
+        };
+        self.terms[first..].iter().map(words).sum()
+    }
+}
+
+impl Clause {
+    fn extend_to(&mut self, later: &Self) {
+        (self.text.end, self.terms.end) = (later.text.end, later.terms.end);
+    }
+}
+
+/// The places where a clause may end, and whether a sentence does.
+fn breaks(text: &str) -> impl Iterator<Item = (usize, bool)> {
+    text.char_indices().filter_map(|(place, c)| {
+        let (before, from, end) = (&text[..place], &text[place..], place + c.len_utf8());
+        // A full stop or a comma within a number or a URL ends nothing.
+        let ends_word = || !text[end..].starts_with(|next: char| next.is_ascii_graphic());
+        let starts_with = |word: &str| {
+            from.strip_prefix(word)
+                .is_some_and(|rest| !word.is_ascii() || (before.ends_with(' ') && rest.starts_with([' ', ','])))
+        };
+        match c {
+            '\n' | '。' => Some((end, true)),
+            '.' | '?' | '!' | ';' if ends_word() => Some((end, true)),
+            ',' if ends_word() => Some((end, false)),
+            _ if STEP_WORDS.iter().any(|word| starts_with(word)) => Some((place, true)),
+            _ if starts_with("and") || c == '并' => Some((place, false)),
+            _ => None,
+        }
+    })
+}
+
+/// The scores of a request, from those of its whole text and of its clauses. A clause whose best is below `noise` asks for no tool.
+pub(crate) fn blend(mut whole: Vec<f32>, clauses: impl Iterator<Item = Vec<f32>>, noise: f32) -> Vec<f32> {
+    let mut best = Vec::new();
+    for scores in clauses {
+        let top = top(&scores);
+        if top >= noise {
+            best.resize(whole.len(), 0.0_f32);
+            let scale = top.powf(CLAUSE_STRENGTH - 1.0);
+            best.iter_mut().zip(scores).for_each(|(best, score)| *best = best.max(score * scale));
+        }
+    }
+    let scale = top(&whole) / top(&best);
+    whole.iter_mut().zip(best).for_each(|(whole, best)| *whole = (*whole + best * scale) / 2.0);
+    whole
+}
+
+/// No score is negative, so their bits are ordered as they are, and those the processor compares several at a time.
+pub(crate) fn top(scores: &[f32]) -> f32 {
+    f32::from_bits(scores.iter().fold(0, |top, score| top.max(score.to_bits().cast_signed())).cast_unsigned())
+}

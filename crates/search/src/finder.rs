@@ -1,0 +1,158 @@
+//! All that is kept in order to search one catalog.
+
+use std::sync::Arc;
+
+use reach_catalog::{Caller, Catalog, Tool};
+use reach_core::text::bytes;
+use reach_core::{Context, Failure};
+use reach_models::{Chat, Embedder};
+use reach_policy::Access;
+use tokio::sync::OnceCell;
+
+use crate::Ranking;
+use crate::clauses::{Request, top};
+use crate::index::Index;
+use crate::keywords::Keywords;
+use crate::meaning::{Likeness, Meaning};
+use crate::ranking::place_of;
+use crate::sessions::Sessions;
+use crate::terms::normalized;
+use crate::view::Views;
+
+/// The longest request, in bytes.
+pub const MAX_QUERY: usize = 16 << 10;
+
+/// With a model, keywords give up this much of their weight to meaning, so that one threshold serves with and without.
+const KEYWORDS_GIVEN_UP: f32 = 2.0 / 3.0;
+const MEANING_WEIGHT: f32 = 3.0;
+
+/// Searches one catalog.
+pub struct Finder {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) chat: Option<Chat>,
+    tools: Vec<Arc<Tool>>,
+    /// Built at the first search, since many gateways never see one.
+    index: OnceCell<Index>,
+    meaning: Option<Meaning>,
+    views: Views,
+    sessions: Arc<Sessions>,
+}
+
+/// Why a request cannot be searched or routed.
+#[derive(Debug, thiserror::Error)]
+pub enum SearchError {
+    /// The request makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+    /// Its context claims something that the caller may not.
+    #[error("{}", .0.message)]
+    Forbidden(Failure),
+}
+
+impl Finder {
+    /// Does no work yet. It takes over the sessions and the local model of `earlier`, the finder from before a reload.
+    pub fn new(catalog: Arc<Catalog>, earlier: Option<&Self>) -> Self {
+        let (network, earlier_meaning) =
+            (&catalog.settings.network, earlier.and_then(|earlier| earlier.meaning.as_ref()));
+        let meaning = catalog.search.embeddings.as_ref().map(|settings| {
+            let earlier = earlier_meaning.map(|meaning| &*meaning.embedder);
+            Meaning::new(Embedder::new(settings, &catalog.state_folder, network, earlier), catalog.clone())
+        });
+        Self {
+            chat: catalog.router.model.as_ref().map(|(api, endpoint)| Chat::new(*api, endpoint, network)),
+            tools: catalog.tools().cloned().collect(),
+            index: OnceCell::new(),
+            meaning,
+            views: Views::default(),
+            sessions: earlier.map(|earlier| earlier.sessions.clone()).unwrap_or_default(),
+            catalog,
+        }
+    }
+
+    /// Starts making the tools' vectors in the background, if the settings name a model.
+    pub fn warm_up(&self) {
+        self.meaning.iter().for_each(Meaning::begin);
+    }
+
+    /// Whether there are no vectors to wait for: they are made, cannot be, or are not wanted.
+    pub fn is_warm(&self) -> bool {
+        self.meaning.as_ref().is_none_or(Meaning::has_settled)
+    }
+
+    /// Waits until that is so, however long it takes.
+    pub async fn until_warm(&self) {
+        if let Some(meaning) = &self.meaning {
+            meaning.settle().await;
+        }
+    }
+
+    /// Notes that the session in `context`, if it has one, has used `tool`.
+    pub fn note_use(&self, caller: &Caller, context: &Context, tool: &str) {
+        self.sessions.note(caller, context, tool);
+    }
+
+    /// Scores the tools that `caller` may use in `context`.
+    pub async fn rank<'a>(
+        &'a self,
+        caller: &'a Caller,
+        context: &'a Context,
+        query: &str,
+    ) -> Result<Ranking<'a>, SearchError> {
+        check_query(query)?;
+        let access = Access::new(&self.catalog, caller, context).map_err(SearchError::Forbidden)?;
+        let (view, text) = (self.views.of(&self.catalog, access, caller, context), normalized(query.trim()));
+        let request = Request::read(&text);
+        let terms = Keywords::look_up(self.index().await, &view, &request);
+        let mut relevance = terms.scores(&view, &request);
+
+        let likeness = match self.meaning.as_ref().filter(|_| view.count > 0) {
+            Some(meaning) => Some(meaning.likeness(&request, &view).await),
+            None => None,
+        };
+        let (meaning, warning) = match likeness.transpose() {
+            Ok(likeness) => (likeness.map(|likeness| fuse(&mut relevance, likeness)).unwrap_or_default(), None),
+            Err(warning) => (Vec::new(), Some(warning)),
+        };
+        if let Some(named) = place_of(&self.tools, &text).filter(|place| view.has(*place)) {
+            relevance[named] = top(&relevance) + 1.0;
+        }
+        let used_last = self.sessions.last_tool(caller, context).and_then(|name| place_of(&self.tools, &name));
+        Ok(Ranking {
+            warning,
+            catalog: &self.catalog,
+            access,
+            tools: &self.tools,
+            view,
+            terms,
+            relevance,
+            meaning,
+            used_last,
+        })
+    }
+
+    async fn index(&self) -> &Index {
+        let build = || async {
+            let catalog = self.catalog.clone();
+            let built = tokio::task::spawn_blocking(move || Index::build(&catalog)).await;
+            built.unwrap_or_else(|_| Index::build(&self.catalog))
+        };
+        self.index.get_or_init(build).await
+    }
+}
+
+pub(crate) fn check_query(query: &str) -> Result<(), SearchError> {
+    match query.len() {
+        _ if query.trim().is_empty() => Err(SearchError::Invalid("`query` is empty.".to_owned())),
+        ..=MAX_QUERY => Ok(()),
+        _ => Err(SearchError::Invalid(format!("`query` is longer than the limit of {}.", bytes(MAX_QUERY)))),
+    }
+}
+
+/// Turns the scores of `keywords` into those of keywords and meaning together, and gives the part that is meaning.
+fn fuse(keywords: &mut [f32], Likeness { mut scores, legibility }: Likeness) -> Vec<f32> {
+    for (keywords, meaning) in keywords.iter_mut().zip(&mut scores) {
+        *meaning *= MEANING_WEIGHT * legibility;
+        *keywords = *keywords * (1.0 - KEYWORDS_GIVEN_UP * legibility) + *meaning;
+    }
+    scores
+}

@@ -1,0 +1,110 @@
+//! The part of a score that comes from shared words.
+//!
+//! Its unit is about one word that only one tool has, whatever the size of the catalog.
+
+use std::collections::HashMap;
+
+use crate::clauses::{Request, blend};
+use crate::index::{Index, Posting};
+use crate::terms::Kind;
+use crate::view::View;
+
+/// What a tool gains if a request has every word of its name.
+const NAME_BONUS: f32 = 0.4;
+
+/// A clause that matches no better than this is talk, such as a greeting.
+const NOISE: f32 = 0.5;
+
+/// A request that is one common word can match only weakly, and is scaled up; but no more than this.
+const MAX_SCALE: f32 = 3.0;
+
+const MATCHED_WORDS: usize = 8;
+
+/// A request's terms, looked up.
+pub(crate) struct Keywords<'a> {
+    distinct: Vec<Keyword<'a>>,
+    /// For each of the request's terms, its place in `distinct`, if it counts.
+    places: Vec<Option<usize>>,
+}
+
+struct Keyword<'a> {
+    postings: &'a [Posting],
+    weight: f32,
+    /// The user's word, if it is worth showing.
+    word: Option<String>,
+}
+
+impl<'a> Keywords<'a> {
+    pub(crate) fn look_up(index: &'a Index, view: &View, request: &Request<'_>) -> Self {
+        let has_substance = request.terms.iter().any(|term| term.kind != Kind::Stop);
+        let (mut distinct, mut known) = (Vec::new(), HashMap::with_capacity(request.terms.len()));
+        let mut places = Vec::with_capacity(request.terms.len());
+        for term in &request.terms {
+            let add = || {
+                let postings = index.postings(&term.text);
+                let is_shown = !postings.is_empty() && !matches!(term.kind, Kind::Filler | Kind::Character);
+                let weight = term.kind.weight() * rarity(postings, view);
+                distinct.push(Keyword { postings, weight, word: is_shown.then(|| term.source.to_lowercase()) });
+                distinct.len() - 1
+            };
+            places.push(
+                (term.kind != Kind::Stop || !has_substance).then(|| *known.entry(&term.text).or_insert_with(add)),
+            );
+        }
+        Self { distinct, places }
+    }
+
+    /// One for each tool; 0 for those out of view.
+    pub(crate) fn scores(&self, view: &View, request: &Request<'_>) -> Vec<f32> {
+        let of_clauses = request.clauses.iter().map(|clause| {
+            let mut places: Vec<usize> = self.places[clause.terms.clone()].iter().flatten().copied().collect();
+            places.sort_unstable();
+            places.dedup();
+            score(places.into_iter().map(|place| &self.distinct[place]), view, 1.0)
+        });
+        let attainable: f32 = self.distinct.iter().map(|keyword| keyword.weight).sum();
+        blend(score(self.distinct.iter(), view, attainable.recip().clamp(1.0, MAX_SCALE)), of_clauses, NOISE)
+    }
+
+    /// The request's words that count most for the tool at `place`.
+    pub(crate) fn matched(&self, place: usize) -> Vec<String> {
+        let worth = |keyword: &Keyword<'_>| {
+            let found = keyword.postings.binary_search_by_key(&place, |posting| posting.tool as usize).ok()?;
+            Some(keyword.weight * keyword.postings[found].strength)
+        };
+        let mut found: Vec<(&String, f32)> =
+            self.distinct.iter().filter_map(|keyword| Some((keyword.word.as_ref()?, worth(keyword)?))).collect();
+        found.sort_by(|one, other| other.1.total_cmp(&one.1));
+        let mut words = Vec::new();
+        for (word, _) in found {
+            if words.len() < MATCHED_WORDS && !words.contains(word) {
+                words.push(word.clone());
+            }
+        }
+        words
+    }
+}
+
+/// BM25's inverse document frequency among the tools in view: 1 for a term that at most one has.
+fn rarity(postings: &[Posting], view: &View) -> f32 {
+    let holders = match view.count == view.boosts.len() {
+        true => postings.len(),
+        false => postings.iter().filter(|posting| view.has(posting.tool as usize)).count(),
+    };
+    let frequency = |holders: usize| ((view.count.max(1) as f32 + 1.0) / (holders as f32 + 0.5)).ln();
+    frequency(holders.max(1)) / frequency(1)
+}
+
+fn score<'k>(keywords: impl Iterator<Item = &'k Keyword<'k>>, view: &View, scale: f32) -> Vec<f32> {
+    let (mut scores, mut name_shares) = (vec![0.0; view.boosts.len()], vec![0.0; view.boosts.len()]);
+    for keyword in keywords {
+        for posting in keyword.postings {
+            scores[posting.tool as usize] += keyword.weight * posting.strength;
+            name_shares[posting.tool as usize] += posting.name_share;
+        }
+    }
+    for ((score, share), boost) in scores.iter_mut().zip(name_shares).zip(&view.boosts) {
+        *score *= (1.0 + NAME_BONUS * share * share) * if *boost > 0.0 { scale } else { 0.0 };
+    }
+    scores
+}

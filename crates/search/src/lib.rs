@@ -1,0 +1,21 @@
+//! Finds the tools that suit a request, and turns free text into a checked call.
+//!
+//! Only what a caller may use is ranked, and no other tool's words bear on a score. This crate sends no
+//! call, and knows nothing of the store.
+
+mod clauses;
+mod finder;
+mod index;
+mod keywords;
+mod meaning;
+mod ranking;
+mod review;
+mod routing;
+mod sessions;
+mod terms;
+mod view;
+
+pub use finder::{Finder, MAX_QUERY, SearchError};
+pub use ranking::{Hit, Ranking, Why};
+pub use review::review;
+pub use routing::{Check, Chooser, Route, RouteRequest, RouteStatus, is_yes};

@@ -1,0 +1,189 @@
+//! The part of a score that comes from an embedding model.
+//!
+//! The tools' vectors are made in the background. Until they are there, and whenever the model
+//! fails, a search goes by keywords and says so.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use ndarray::{Array2, ArrayView1};
+use reach_catalog::{Catalog, Tool};
+use reach_models::{Embedder, Embedding, ModelError};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::clauses::{Request, blend};
+use crate::terms::{runs, words};
+use crate::view::View;
+
+/// Models differ in how alike they find texts that have nothing in common. These show it.
+const UNRELATED: [&str; 5] = [
+    "Book a table for four on Friday evening",
+    "Restart the database server",
+    "How tall can an oak grow?",
+    "Translate this letter into Spanish",
+    "List the unpaid invoices",
+];
+
+/// Vectors that are on disk are loaded within this time, so a search waits for it.
+const LOAD_PATIENCE: Duration = Duration::from_secs(3);
+
+/// How long a model that has failed is left alone.
+const REST: Duration = Duration::from_secs(30);
+
+/// A clause that no tool resembles more than this asks for none.
+const NOISE: f32 = 0.15;
+
+const ARGUMENT_NAMES: usize = 8;
+
+pub(crate) struct Meaning {
+    pub(crate) embedder: Arc<Embedder>,
+    catalog: Arc<Catalog>,
+    state: watch::Sender<State>,
+    loading: Mutex<Option<AbortOnDropHandle<()>>>,
+}
+
+#[derive(Clone)]
+enum State {
+    Idle,
+    Loading(Instant),
+    Ready(Arc<Vectors>),
+    Failed(Instant),
+}
+
+struct Vectors {
+    /// One row for each tool.
+    tools: Array2<f32>,
+    /// The cosine of unrelated texts.
+    baseline: f32,
+}
+
+/// How much each tool resembles a request.
+pub(crate) struct Likeness {
+    /// From 0, as for unrelated texts and the tools out of view, to 1.
+    pub(crate) scores: Vec<f32>,
+    /// How far they can be trusted, from 0 to 1.
+    pub(crate) legibility: f32,
+}
+
+impl Meaning {
+    pub(crate) fn new(embedder: Embedder, catalog: Arc<Catalog>) -> Self {
+        Self {
+            embedder: Arc::new(embedder),
+            catalog,
+            state: watch::Sender::new(State::Idle),
+            loading: Mutex::default(),
+        }
+    }
+
+    /// Starts making the vectors, unless that is done, under way, or has just failed.
+    pub(crate) fn begin(&self) {
+        let is_due =
+            |state: &State| matches!(state, State::Idle) || matches!(state, State::Failed(at) if at.elapsed() >= REST);
+        if !self
+            .state
+            .send_if_modified(|state| is_due(state).then(|| *state = State::Loading(Instant::now())).is_some())
+        {
+            return;
+        }
+        let (embedder, catalog, state) = (self.embedder.clone(), self.catalog.clone(), self.state.clone());
+        let task = tokio::spawn(async move {
+            let made = Vectors::make(&embedder, &catalog).await.inspect_err(warn);
+            state.send_replace(
+                made.map_or_else(|_| State::Failed(Instant::now()), |vectors| State::Ready(Arc::new(vectors))),
+            );
+        });
+        *self.loading.lock().unwrap_or_else(PoisonError::into_inner) = Some(AbortOnDropHandle::new(task));
+    }
+
+    /// Waits until the vectors are made, or cannot be.
+    pub(crate) async fn settle(&self) {
+        self.begin();
+        _ = self.state.subscribe().wait_for(|state| !matches!(state, State::Loading(_))).await;
+    }
+
+    pub(crate) fn has_settled(&self) -> bool {
+        matches!(*self.state.borrow(), State::Ready(_) | State::Failed(_))
+    }
+
+    /// The error is for callers, who have no business with the model's own words.
+    pub(crate) async fn likeness(&self, request: &Request<'_>, view: &View) -> Result<Likeness, &'static str> {
+        const FAILED: &str = "The embedding model failed, so only keywords were matched.";
+        self.begin();
+        let state = self.state.borrow().clone();
+        if let State::Loading(since) = state {
+            _ = timeout_at(since + LOAD_PATIENCE, self.settle()).await;
+        }
+        let vectors = match self.state.borrow().clone() {
+            State::Ready(vectors) => vectors,
+            State::Failed(_) => return Err(FAILED),
+            State::Idle | State::Loading(_) => {
+                return Err("The embedding model is not ready yet, so only keywords were matched.");
+            }
+        };
+        let clauses = request.clauses.iter().map(|clause| request.text[clause.text.clone()].trim());
+        let texts: Vec<String> = [request.text].into_iter().chain(clauses).map(str::to_owned).collect();
+        let likeness = self.embedder.embed(&texts).await.and_then(|embeddings| vectors.compare(&embeddings, view));
+        // Every further search would wait as long.
+        if let Err(ModelError::Slow(_)) = likeness {
+            self.state.send_replace(State::Failed(Instant::now()));
+        }
+        likeness.inspect_err(warn).map_err(|_| FAILED)
+    }
+}
+
+impl Vectors {
+    async fn make(embedder: &Embedder, catalog: &Catalog) -> Result<Self, ModelError> {
+        embedder.load().await?;
+        let unrelated = embedder.embed(&UNRELATED.map(str::to_owned)).await?;
+        let baseline = mean_cosine(&unrelated).clamp(0.0, 0.99);
+        let width = unrelated.first().map_or(0, |embedding| embedding.vector.len());
+        let texts: Vec<String> = catalog.tools().map(|tool| text_of(catalog, tool)).collect();
+        let tools = Array2::from_shape_vec((texts.len(), width), embedder.embed_all(&texts, width).await?);
+        Ok(Self { tools: tools.map_err(|error| error.to_string())?, baseline })
+    }
+
+    /// `embeddings` are those of the whole request, and then of its clauses.
+    fn compare(&self, embeddings: &[Embedding], view: &View) -> Result<Likeness, ModelError> {
+        let is_even = embeddings.iter().all(|embedding| embedding.vector.len() == self.tools.ncols());
+        let (whole, clauses) = embeddings
+            .split_first()
+            .filter(|_| is_even)
+            .ok_or_else(|| "its vectors have changed their length".to_owned())?;
+        let scores = |embedding: &Embedding| -> Vec<f32> {
+            let above_baseline = |cosine: &f32| ((cosine - self.baseline) / (1.0 - self.baseline)).max(0.0);
+            let cosines = self.tools.dot(&ArrayView1::from(&embedding.vector));
+            cosines
+                .iter()
+                .enumerate()
+                .map(|(place, cosine)| if view.has(place) { above_baseline(cosine) } else { 0.0 })
+                .collect()
+        };
+        Ok(Likeness { scores: blend(scores(whole), clauses.iter().map(scores), NOISE), legibility: whole.legibility })
+    }
+}
+
+fn mean_cosine(embeddings: &[Embedding]) -> f32 {
+    let vectors: Vec<ArrayView1<'_, f32>> =
+        embeddings.iter().map(|embedding| ArrayView1::from(&embedding.vector)).collect();
+    let pairs =
+        vectors.iter().enumerate().flat_map(|(place, one)| vectors[..place].iter().map(move |other| (one, other)));
+    let cosines: Vec<f32> =
+        pairs.filter(|(one, other)| one.len() == other.len()).map(|(one, other)| one.dot(other)).collect();
+    cosines.iter().sum::<f32>() / cosines.len().max(1) as f32
+}
+
+fn text_of(catalog: &Catalog, tool: &Tool) -> String {
+    let spoken = |name: &str| runs(name).flat_map(words).collect::<Vec<_>>().join(" ").to_lowercase();
+    let wordings = || [&tool.wording].into_iter().chain(catalog.group_of(tool).map(|group| &group.wording));
+    let examples = wordings().flat_map(|wording| &wording.examples).map(String::as_str);
+    let prose: Vec<&str> = wordings().flat_map(|wording| wording.claims()).chain(examples).collect();
+    let arguments = tool.contract.offered().root["properties"].as_object().into_iter().flatten().take(ARGUMENT_NAMES);
+    let arguments: Vec<String> = arguments.map(|(name, _)| spoken(name)).collect();
+    format!("{}: {} {}", spoken(&tool.name), prose.join(" "), arguments.join(", "))
+}
+
+fn warn(error: &ModelError) {
+    tracing::warn!("search goes by keywords alone, because the embedding model failed: {error}");
+}

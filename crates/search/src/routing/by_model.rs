@@ -1,0 +1,150 @@
+//! Lets a model choose a tool and fill in its arguments, and holds what it says to the rules.
+
+use reach_core::Question;
+use reach_core::text::clip;
+use reach_models::{Chat, Choice, Function, ModelError, Prompt, Said};
+use serde_json::Value;
+
+use super::{CANDIDATES, Chooser, Pick, Router, by_ranking::pointer_to};
+
+const INSTRUCTIONS: &str = "Call the one tool that does what the user asks. Take every argument from the user's own \
+    words, and leave out any that they did not give, even a required one: they will be asked. Never invent a value. \
+    Copy dates as they wrote them. If no tool does what they ask, answer with the single word NONE.";
+
+/// What the rules make of one answer.
+enum Verdict<'a> {
+    /// It stands; without a pick, no tool fits.
+    Final(Option<Pick<'a>>),
+    /// The model is told this. A pick is one whose tool cannot take the arguments.
+    Refused(String, Option<Pick<'a>>),
+}
+
+impl<'a> Router<'a> {
+    /// A refused choice goes back to the model once. A model that fails is done without.
+    pub(super) async fn ask_model(&mut self, chat: &Chat) -> Option<Pick<'a>> {
+        let describe = |tool: &reach_catalog::Tool| Function {
+            name: tool.name.clone(),
+            description: tool.wording.text(),
+            parameters: tool.contract.offered().published(),
+        };
+        let functions: Vec<Function> = self.preselected.iter().map(|hit| describe(hit.tool)).collect();
+        let (mut turns, mut misfit) = (self.thread.turns.clone(), None);
+        for _ in 0..2 {
+            let said = match chat.ask(&Prompt { system: INSTRUCTIONS, turns: &turns, functions: &functions }).await {
+                Ok(said) => said,
+                Err(error) => {
+                    self.note_failure(&error);
+                    break;
+                }
+            };
+            match self.judge(said) {
+                Verdict::Final(pick) => return pick,
+                Verdict::Refused(reason, pick) => {
+                    // Some chat templates refuse two turns of the user in a row.
+                    turns.last_mut()?.push_str(&format!("\n\n(Your last answer was refused. {reason} Answer again.)"));
+                    misfit = pick.or(misfit);
+                }
+            }
+        }
+        if let Some(misfit) = misfit {
+            return Some(self.next_candidate(&misfit).unwrap_or(misfit));
+        }
+        self.warning = Some(
+            "The model made no usable choice, so the ranking chose, and no argument was read from the request."
+                .to_owned(),
+        );
+        self.follow_ranking()
+    }
+
+    fn judge(&mut self, said: Said) -> Verdict<'a> {
+        let further = said.choices.len().saturating_sub(1);
+        let Some(Choice { name, arguments }) = said.choices.into_iter().next() else {
+            if said.text.trim_matches(|c: char| !c.is_alphanumeric()).eq_ignore_ascii_case("none") {
+                self.note("The model found that no tool fits.".to_owned());
+                return Verdict::Final(None);
+            }
+            return self.refuse(
+                "The model called no tool.".to_owned(),
+                "Call a tool, even with arguments missing, or say NONE.",
+            );
+        };
+        let Some(tool) = self.preselected(&name) else {
+            return self.refuse(
+                format!("The model chose `{}`, which was not offered.", clip(&name, 64)),
+                "Choose one of the tools given.",
+            );
+        };
+        if !self.is_relevant(tool) {
+            let better: Vec<&str> =
+                self.preselected.iter().filter(|hit| self.is_relevant(hit.tool)).map(|hit| hit.name).collect();
+            let advice = if better.is_empty() {
+                "Say NONE.".to_owned()
+            } else {
+                format!("Choose among {}, or say NONE.", better.join(", "))
+            };
+            return self
+                .refuse(format!("The model chose {name}, which has too little to do with the request."), &advice);
+        }
+        let Some(arguments) = arguments else {
+            return self.refuse(
+                format!("The model chose {name}, with arguments that are no JSON object."),
+                "Write them as one.",
+            );
+        };
+        let Some(pick) = self.checked(tool, arguments, Chooser::Model) else { return Verdict::Final(None) };
+        let faults: Vec<&Question> =
+            pick.prepared.questions.iter().filter(|question| is_the_models_fault(question, &pick.arguments)).collect();
+        if faults.is_empty() {
+            self.note(format!("The model chose {name}."));
+            if further > 0 {
+                self.warning = Some(format!(
+                    "The request may have several steps: the model wanted {further} more calls, and only the first is given."
+                ));
+            }
+            return Verdict::Final(Some(pick));
+        }
+        let fields: Vec<String> = faults.iter().map(|fault| format!("`{}`", fault.field)).collect();
+        self.note(format!("The model chose {name}, which cannot take its {}.", clip(&fields.join(", "), 200)));
+        let problems: String =
+            faults.iter().map(|fault| format!("{} It takes {}. ", fault.problem, fault.accepts)).collect();
+        let advice = "Correct a value only if the user's words settle it; otherwise keep it, and they will be asked.";
+        Verdict::Refused(
+            format!("You called {name} with {}. {}{advice}", pick.arguments, clip(&problems, 2000)),
+            Some(pick),
+        )
+    }
+
+    /// Another of the best tools that takes the very same arguments. A write is never run because it happens to fit.
+    fn next_candidate(&mut self, misfit: &Pick<'a>) -> Option<Pick<'a>> {
+        let given = misfit.arguments.as_object()?;
+        let others = self.preselected.iter().take(CANDIDATES).map(|hit| hit.tool).filter(|tool| {
+            let is_declared = |name: &String| tool.contract.offered().root["properties"].get(name).is_some();
+            !tool.write && tool.name != misfit.tool.name && self.is_relevant(tool) && given.keys().all(is_declared)
+        });
+        let (tool, prepared) = others
+            .filter_map(|tool| Some((tool, (self.check)(tool, misfit.arguments.clone()).ok()?)))
+            .find(|(_, prepared)| prepared.questions.is_empty())?;
+        self.note(format!("The next candidate, {}, takes those arguments.", tool.name));
+        Some(Pick { tool, arguments: misfit.arguments.clone(), prepared, ..*misfit })
+    }
+
+    fn refuse(&mut self, reason: String, advice: &str) -> Verdict<'a> {
+        let told = format!("{} {advice}", reason.replacen("The model", "You", 1));
+        self.note(reason);
+        Verdict::Refused(told, None)
+    }
+
+    fn note_failure(&mut self, error: &ModelError) {
+        tracing::warn!("the routing model failed: {error}");
+        self.note(match error {
+            ModelError::Slow(_) => format!("The model failed: {error}."),
+            ModelError::Failed(_) => "The model failed; the gateway's log says why.".to_owned(),
+        });
+    }
+}
+
+/// What is missing only the user can supply, and a reading such as that of "yesterday" only they can confirm.
+fn is_the_models_fault(question: &Question, arguments: &Value) -> bool {
+    let given = arguments.get(&question.field).or_else(|| arguments.pointer(&pointer_to(&question.field)));
+    given.is_some_and(|value| !value.is_null() && value != "") && question.default.is_none()
+}

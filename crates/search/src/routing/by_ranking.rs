@@ -1,0 +1,115 @@
+//! Routing without a model: the best tool is taken, and the user is asked for its arguments one by one.
+
+use reach_arguments::Language;
+use reach_core::Question;
+use reach_core::text::{clip, one_line};
+use serde_json::{Value, json};
+
+use super::thread::Draft;
+use super::{Chooser, Pick, Router};
+
+/// The field of the question whether a write is meant.
+const CONFIRM: &str = "_confirm";
+
+const YES: [&str; 12] = ["y", "yes", "ok", "true", "是", "是的", "对", "好", "好的", "确认", "确定", "可以"];
+const NO: [&str; 7] = ["n", "no", "false", "否", "不", "不是", "不要"];
+
+/// Whether `answer` is a plain yes, in English or Chinese.
+pub fn is_yes(answer: &str) -> bool {
+    is_among(answer, &YES)
+}
+
+impl<'a> Router<'a> {
+    pub(super) fn awaits_confirmation(&self) -> bool {
+        self.thread.draft.as_ref().is_some_and(|draft| draft.field == CONFIRM)
+    }
+
+    pub(super) fn follow_ranking(&mut self) -> Option<Pick<'a>> {
+        let mut pick = match self.thread.draft.clone() {
+            Some(draft) => self.take_answer(draft)?,
+            None => {
+                let best = self.preselected.iter().map(|hit| hit.tool).find(|tool| self.is_relevant(tool));
+                self.note(best.map_or("No tool is relevant enough to the request.".to_owned(), |tool| {
+                    format!("{} ranks first.", tool.name)
+                }));
+                self.checked(best?, json!({}), Chooser::Ranking)?
+            }
+        };
+        // Shared words cannot tell "delete them" from "do not delete them".
+        if pick.tool.write && pick.prepared.questions.is_empty() && !pick.is_confirmed {
+            pick.prepared.questions.push(confirmation(&pick, self.language));
+        }
+        Some(pick)
+    }
+
+    fn take_answer(&mut self, Draft { tool, mut arguments, field }: Draft) -> Option<Pick<'a>> {
+        let Some(tool) = self.preselected(&tool) else {
+            self.note("The tool that was asked about is no longer on offer.".to_owned());
+            return None;
+        };
+        let (mut before, answer) = (self.checked(tool, arguments.clone(), Chooser::Ranking)?, self.thread.answer());
+        if field == CONFIRM {
+            before.is_confirmed = is_yes(answer);
+            self.note(if before.is_confirmed { "The user agreed." } else { "The user did not agree." }.to_owned());
+            return before.is_confirmed.then_some(before);
+        }
+        if let Some(question) = before.prepared.questions.iter().find(|question| question.field == field) {
+            put(&mut arguments, &field, value_of(answer, question));
+        }
+        self.checked(tool, arguments, Chooser::Ranking)
+    }
+}
+
+fn confirmation(pick: &Pick<'_>, language: Language) -> Question {
+    let (name, arguments) = (&pick.tool.name, &pick.arguments);
+    let what = clip(&one_line(pick.tool.wording.description.lines().next().unwrap_or_default()), 200);
+    Question {
+        field: CONFIRM.to_owned(),
+        problem: format!("{name} changes something, and no model has read the request."),
+        accepts: "yes or no".to_owned(),
+        question: match language {
+            Language::English => format!("{what} Shall I run {name} with {arguments}? (yes or no)"),
+            Language::Chinese => format!("{what} 要用 {arguments} 执行 {name} 吗？（是或否）"),
+        }
+        .trim_start()
+        .to_owned(),
+        choices: vec!["yes".into(), "no".into()],
+        default: None,
+    }
+}
+
+/// The pipeline's repair makes numbers, lists and dates of text.
+fn value_of(answer: &str, question: &Question) -> Value {
+    let is_flag = question.choices.contains(&true.into());
+    match &question.default {
+        _ if is_flag && (is_yes(answer) || is_among(answer, &NO)) => is_yes(answer).into(),
+        Some(default) if is_yes(answer) && !question.choices.contains(&answer.into()) => default.clone(),
+        _ => answer.into(),
+    }
+}
+
+fn put(arguments: &mut Value, field: &str, value: Value) {
+    let pointer = pointer_to(field);
+    let place = pointer.rsplit_once('/').filter(|(owner, _)| arguments.pointer(owner).is_some());
+    // A field that leads nowhere is an argument with a dot in its name.
+    let (owner, name) = place.unwrap_or(("", field));
+    match arguments.pointer_mut(owner) {
+        Some(Value::Object(members)) => _ = members.insert(name.to_owned(), value),
+        Some(Value::Array(items)) => name
+            .parse()
+            .ok()
+            .and_then(|index: usize| items.get_mut(index))
+            .into_iter()
+            .for_each(|item| *item = value.clone()),
+        _ => {}
+    }
+}
+
+/// The JSON Pointer of a field such as `items[0].quantity`.
+pub(super) fn pointer_to(field: &str) -> String {
+    format!("/{}", field.replace(['.', '['], "/").replace(']', ""))
+}
+
+fn is_among(answer: &str, words: &[&str]) -> bool {
+    words.contains(&answer.trim().trim_end_matches(['.', '!', '。', '！']).to_lowercase().as_str())
+}

@@ -1,0 +1,68 @@
+//! What a request has come to so far. The caller keeps it, so any process can take the answer to a question.
+//!
+//! It needs no signature: it holds only what the caller could send as a call, and all of it is checked again.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use reach_catalog::Tool;
+use reach_core::{Question, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::SearchError;
+use crate::finder::check_query;
+
+const MAX_QUESTIONS: usize = 20;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Thread {
+    /// The request, and then each question and its answer.
+    pub(super) turns: Vec<String>,
+    /// The call that the last question was about.
+    pub(super) draft: Option<Draft>,
+    pub(super) reasons: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Draft {
+    pub(super) tool: String,
+    pub(super) arguments: Value,
+    /// The first field that was asked about.
+    pub(super) field: String,
+}
+
+impl Thread {
+    pub(super) fn resume(continuation: Option<&str>, words: String) -> Result<Self, SearchError> {
+        let read = |text: &str| {
+            let thread: Self = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
+            let is_sound = thread.turns.len().is_multiple_of(2) && !thread.turns.is_empty() && thread.draft.is_some();
+            (is_sound && thread.turns.iter().step_by(2).all(|turn| check_query(turn).is_ok())).then_some(thread)
+        };
+        let thread = continuation.filter(|text| !text.is_empty()).map_or_else(|| Some(Self::default()), read);
+        let mut thread = thread
+            .ok_or_else(|| SearchError::Invalid("`continuation` is not one that a question came with.".to_owned()))?;
+        if thread.turns.len() > 2 * MAX_QUESTIONS {
+            return Err(SearchError::Invalid(format!(
+                "The request is past the limit of {MAX_QUESTIONS} questions; begin again."
+            )));
+        }
+        thread.turns.push(words);
+        Ok(thread)
+    }
+
+    pub(super) fn suspend(mut self, tool: &Tool, arguments: Value, questions: &[Question]) -> String {
+        self.turns.push(questions.iter().map(|question| question.question.as_str()).collect::<Vec<_>>().join("\n"));
+        self.draft =
+            questions.first().map(|first| Draft { tool: tool.name.clone(), arguments, field: first.field.clone() });
+        BASE64_URL_SAFE_NO_PAD.encode(json::compact(&self))
+    }
+
+    /// What the user said first.
+    pub(super) fn request(&self) -> &str {
+        self.turns.first().map_or("", String::as_str)
+    }
+
+    /// What they said last.
+    pub(super) fn answer(&self) -> &str {
+        self.turns.last().map_or("", |words| words.trim())
+    }
+}

@@ -1,0 +1,147 @@
+//! The tools that the gateway itself offers, and the list that they are part of.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use reach_catalog::{Offer, Search};
+use reach_core::text::clip;
+use reach_core::{Context, names};
+use reach_engine::{View, Viewer};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Conversation, results};
+use crate::{Format, search};
+
+/// Below the 60 s after which common clients give up.
+const MAX_WAIT_SECONDS: u64 = 50;
+
+/// Every hit goes into the model's context with its whole schema.
+const MAX_HITS: usize = 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GetCall {
+    call_id: String,
+    wait_seconds: Option<u64>,
+    path: Option<String>,
+    offset: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `query`")]
+struct SearchTools {
+    query: String,
+    #[serde(default)]
+    limit: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `name` and `arguments`")]
+struct CallTool {
+    name: String,
+    #[serde(default)]
+    arguments: Value,
+}
+
+/// All of `offers` if they are few, and otherwise the pinned ones and the means to find the rest.
+pub(super) fn list(settings: &Search, mut offers: Vec<Offer<'_>>) -> Value {
+    let mut own = Vec::new();
+    if offers.len() > settings.list_up_to {
+        own.extend([search_tools(&offers), call_tool(&offers)]);
+        offers.retain(|offer| {
+            settings.pinned.cover_name(offer.name()) || offer.tools().iter().any(|tool| settings.pinned.cover(tool))
+        });
+    }
+    offers.iter().map(|offer| Format::Mcp.describe(offer)).chain(own).chain([get_call()]).collect()
+}
+
+/// The name and the arguments that `call_tool` was given.
+pub(super) fn unwrap_call(arguments: Value) -> Result<(String, Value), String> {
+    shaped(&arguments).map(|CallTool { name, arguments }| (name, arguments))
+}
+
+impl Conversation<'_> {
+    pub(super) async fn get_call(&self, arguments: Value, context: &Context) -> Result<Value, String> {
+        let asked: GetCall = shaped(&arguments)?;
+        let wait = Duration::from_secs(asked.wait_seconds.unwrap_or(0).min(MAX_WAIT_SECONDS));
+        let view = View { path: asked.path.unwrap_or_default(), offset: asked.offset.unwrap_or(0), whole: false };
+        let result = self.engine.get(Viewer::Caller(self.caller, context), &asked.call_id, wait, &view).await;
+        Ok(results::of(result.map_err(|error| error.to_string())?, None))
+    }
+
+    pub(super) async fn search_tools(&self, arguments: Value, context: &Context) -> Result<Value, String> {
+        let (SearchTools { query, limit }, finder) = (shaped(&arguments)?, self.engine.finder());
+        // Models send numbers as text.
+        let limit = (!limit.is_null()).then(|| reach_core::json::plain(&limit).parse().unwrap_or(0));
+        let limit = search::limit(limit, MAX_HITS).map_err(|error| error.to_string())?;
+        let ranking = finder.rank(self.caller, context, &query).await.map_err(|error| error.to_string())?;
+        let mut found = search::found(&ranking, limit, Format::Mcp);
+        if !ranking.fits() {
+            found["suggestion"] = json!(
+                "No tool suits this well. Search once more in other words, or tell the user that it cannot be done."
+            );
+        }
+        Ok(results::information(&found))
+    }
+}
+
+/// Through text, since going straight from a value would respell some numbers.
+fn shaped<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {
+    serde_json::from_str(&arguments.to_string()).map_err(|error| {
+        let cause = error.to_string();
+        format!(
+            "The arguments do not fit: {}.",
+            clip(cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause), 300)
+        )
+    })
+}
+
+fn search_tools(offers: &[Offer<'_>]) -> Value {
+    let systems: BTreeSet<&str> = offers.iter().flat_map(Offer::tools).map(|tool| tool.receptor.as_str()).collect();
+    let description = format!(
+        "Use when: you need a tool that is not in this list.\nFinds the best among {} tools for {}, each with its input schema. Run one with {}.",
+        offers.len(),
+        clip(&Vec::from_iter(systems).join(", "), 600),
+        names::CALL_TOOL
+    );
+    let properties = json!({
+        "query": { "type": "string", "description": "What is to be done, in a few words or in the user's own." },
+        "limit": { "type": "integer", "minimum": 1, "maximum": MAX_HITS, "default": search::DEFAULT_HITS },
+    });
+    own_tool(names::SEARCH_TOOLS, &description, properties, "query")
+}
+
+fn call_tool(offers: &[Offer<'_>]) -> Value {
+    let properties = json!({
+        "name": { "type": "string", "description": "The tool's name, as the search gave it." },
+        "arguments": { "type": "object", "additionalProperties": true, "description": "What that tool's inputSchema asks for." },
+    });
+    let description = format!("Use when: {} has found the tool that you need.\nRuns that tool.", names::SEARCH_TOOLS);
+    let mut tool = own_tool(names::CALL_TOOL, &description, properties, "name");
+    let writes = offers.iter().flat_map(Offer::tools).any(|tool| tool.write);
+    tool["annotations"] =
+        json!({ "readOnlyHint": !writes, "destructiveHint": writes, "idempotentHint": !writes, "openWorldHint": true });
+    tool
+}
+
+fn get_call() -> Value {
+    let properties = json!({
+        "call_id": { "type": "string", "description": "The id that the earlier result gave." },
+        "wait_seconds": { "type": "integer", "minimum": 0, "maximum": MAX_WAIT_SECONDS, "description": "How long to wait for a pending call to end." },
+        "path": { "type": "string", "description": "A `path` from a trimmed result's `omitted`." },
+        "offset": { "type": "integer", "minimum": 0, "description": "The `offset` that goes with that path." },
+    });
+    let description = "Use when: an earlier call is pending, or its result was trimmed.\nGives that call's result, and never runs it again.";
+    own_tool(names::GET_CALL, description, properties, "call_id")
+}
+
+fn own_tool(name: &str, description: &str, properties: Value, required: &str) -> Value {
+    json!({
+        "name": name,
+        "description": description,
+        "inputSchema": { "type": "object", "properties": properties, "required": [required], "additionalProperties": false },
+        "annotations": { "readOnlyHint": true, "destructiveHint": false, "idempotentHint": true, "openWorldHint": false },
+    })
+}
