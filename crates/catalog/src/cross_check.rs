@@ -42,6 +42,7 @@ pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>]
                 }
             }
         }
+        problems.extend(reads(tool).filter_map(|lookup| unfit_read(tool, lookup, tools)));
         problems.extend(unmeetable_steps(tool, roles, callers, issuers));
     }
     problems.extend(asked_for.into_values().flatten());
@@ -53,6 +54,26 @@ pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>]
 fn reads(tool: &Tool) -> impl Iterator<Item = &Lookup> {
     let verify = tool.repeats.verify.iter().map(|verify| &verify.read);
     tool.safeguards.lookups.iter().map(AsRef::as_ref).chain(verify).chain(&tool.fallback)
+}
+
+/// A read that cannot work would otherwise show only on the day that it is needed.
+fn unfit_read(tool: &Tool, lookup: &Lookup, tools: &[Tool]) -> Option<Problem> {
+    let read = tools.iter().find(|read| read.name == lookup.tool)?;
+    let is_fallback = tool.fallback.as_ref().is_some_and(|fallback| std::ptr::eq(fallback, lookup));
+    let passes_on = is_fallback && lookup.arguments.is_empty();
+    let is_given = |name: &&str| match passes_on {
+        true => absence(tool, name).is_none(),
+        false => {
+            lookup.arguments.iter().any(|(given, _)| read.contract.identifier(given) == read.contract.identifier(name))
+        }
+    };
+    let required = read.contract.offered().root["required"].as_array().into_iter().flatten();
+    let lacking = || required.filter_map(|name| name.as_str()).find(|name| !is_given(name));
+    let fault = (passes_on && read.name == tool.name)
+        .then(|| "a tool is no fallback for itself".to_owned())
+        .or_else(|| lookup.arguments.iter().find_map(|(name, _)| absence(read, name)))
+        .or_else(|| lacking().map(|name| format!("{} needs the argument `{name}`", read.name)))?;
+    Some(lookup.place.problem(Severity::Warning, fault))
 }
 
 /// A receptor's lookup may use arguments that only some of its operations have, so those are left out.

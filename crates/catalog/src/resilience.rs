@@ -149,7 +149,11 @@ impl Breaker {
 impl Concurrency {
     pub(crate) fn read(root: &Fields<'_>) -> Self {
         let read = |own: &Fields<'_>| {
-            (own.count("total", 1), own.share("agents"), own.count("receptor", 1), own.count("queue", 0))
+            let share = own.share("agents");
+            if let Some(agents) = own.get("agents").filter(|_| share >= Some(1.0)) {
+                agents.warn("with all places open to callers, none is kept for approvals and probes");
+            }
+            (own.count("total", 1), share, own.count("receptor", 1), own.count("queue", 0))
         };
         let (total, share, receptor, queue) = root.section("concurrency", read).unwrap_or_default();
         let total = total.unwrap_or(1000);

@@ -17,8 +17,12 @@ pub trait Store: Send + Sync {
     /// Replaces a call with its next revision, unless somebody else has, and says whether it did.
     async fn advance(&self, entry: Entry) -> Result<bool, StoreError>;
 
-    /// The call that is known by `digest`, as a key or as a derived key. Of several, one in doubt, or else the first.
+    /// The call that is known by `digest`, as a key or as a derived key. Of several, one in doubt, or else
+    /// the first that was not rejected.
     async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError>;
+
+    /// A write to `resource` that is being sent.
+    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError>;
 
     /// Makes all of the charges; or none, and gives the one that does not fit.
     async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError>;

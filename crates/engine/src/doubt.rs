@@ -8,7 +8,8 @@ use reach_core::{Call, Code, Failure, Outcome, Progress, State, StoreError, late
 use reach_policy::Access;
 use tokio::time::Instant;
 
-use crate::judgement::{Judge, Judgement};
+use crate::judgement::{Cleared, Judge};
+use crate::ledger::unrecorded;
 use crate::traffic::Lane;
 use crate::{Engine, shape};
 
@@ -22,19 +23,19 @@ impl Engine {
         if let Some(delay) = delay.filter(|delay| started.elapsed() + *delay < tool.resilience.deadline())
             && self.ledger.winding_down.run_until_cancelled(tokio::time::sleep(delay)).await.is_some()
         {
-            self.verify_now(catalog, tool, call).await;
+            self.verify_now(catalog, tool, call, Some(started + tool.resilience.deadline())).await;
         }
     }
 
     /// Makes the `verify` read of a call in doubt if its delay is over, and says whether the call has changed.
-    pub(crate) async fn verify(&self, catalog: &Catalog, call: &mut Call) -> bool {
+    pub(crate) async fn verify(&self, catalog: &Catalog, call: &mut Call, deadline: Option<Instant>) -> bool {
         let is_due = |tool: &&Tool| {
             let due =
                 tool.repeats.verify.as_ref().zip(call.doubted_at).map(|(verify, since)| later(since, verify.delay));
             call.state() == State::InDoubt && due.is_some_and(|due| due <= self.clock.now())
         };
         match catalog.tool(&call.tool).filter(is_due) {
-            Some(tool) => self.verify_now(catalog, tool, call).await,
+            Some(tool) => self.verify_now(catalog, tool, call, deadline).await,
             None => false,
         }
     }
@@ -55,43 +56,43 @@ impl Engine {
             let again = later(now, age.clamp(VERIFY_AGAIN.0, VERIFY_AGAIN.1));
             self.ledger.store.postpone(State::InDoubt, vec![call.id.clone()], again).await?;
             let engine = self.clone();
-            self.calls.spawn(async move { engine.verify(&engine.catalog(), &mut call).await });
+            self.calls.spawn(async move { engine.verify(&engine.catalog(), &mut call, None).await });
         }
         Ok(())
     }
 
-    /// Sends an idempotent write that is in doubt once more, under its own id, if policy still lets it run.
+    /// Sends an idempotent write that is in doubt once more, under its own id, unless somebody else is first.
     pub(crate) async fn resend(
         &self,
         catalog: &Catalog,
         tool: &Tool,
         mut call: Call,
         started: Instant,
-    ) -> Option<Call> {
-        let (caller, context, doubt) =
-            (catalog.recall(&call.caller, &call.roles)?, call.context.clone(), call.error()?.clone());
-        let access = Access::new(catalog, &caller, &context)
-            .ok()
-            .filter(|_| call.tool_version.as_deref() == Some(tool.version()))?;
-        let Judgement::Run(permit) = Judge::live(self, catalog, access, tool, Lane::Callers).judge(&mut call).await
-        else {
-            return None;
-        };
-        let admission = self.admit(catalog, tool, &mut call, Lane::Callers, started).await.ok()?;
+    ) -> Result<Option<Call>, Failure> {
+        let Some(doubt) = call.error().cloned() else { return Ok(None) };
+        let changed = || Failure::new(Code::Forbidden, "The tool or the caller's rights have changed.", "");
+        let (caller, context) = (catalog.recall(&call.caller, &call.roles), call.context.clone());
+        let caller = caller.filter(|_| call.tool_version.as_deref() == Some(tool.version())).ok_or_else(changed)?;
+        let mut judge = Judge::live(self, catalog, Access::new(catalog, &caller, &context)?, tool, Lane::Callers)
+            .until(Some(started + tool.resilience.deadline()));
+        let Cleared::Run(permit) = judge.clear(&mut call).await? else { return Err(changed()) };
+        let admission = self.admit(catalog, tool, &mut call, Lane::Callers, started).await?;
         let _lease = self.ledger.lease(&call);
         call.progress = Progress::Running;
-        self.ledger.advance(&mut call).await.ok()?.then_some(())?;
+        if !self.ledger.advance(&mut call).await.map_err(|error| unrecorded(&error))? {
+            return Ok(None);
+        }
         // A refusal now says nothing of the earlier attempt.
         let outcome = match self.send(catalog, tool, &permit, admission, &mut call).await {
-            Err(_) => doubt.into(),
+            Err(error) => shape::still_in_doubt(&doubt, &error.failure).into(),
             sent => shape::outcome(tool, sent),
         };
         self.ledger.record_outcome(&mut call, outcome, started).await;
-        Some(call)
+        Ok(Some(call))
     }
 
-    async fn verify_now(&self, catalog: &Catalog, tool: &Tool, call: &mut Call) -> bool {
-        let Some(took_effect) = self.ask_upstream(catalog, tool, call).await else { return false };
+    async fn verify_now(&self, catalog: &Catalog, tool: &Tool, call: &mut Call, deadline: Option<Instant>) -> bool {
+        let Some(took_effect) = self.ask_upstream(catalog, tool, call, deadline).await else { return false };
         let mut settled = call.clone();
         settle(&mut settled, took_effect, "A check");
         match self.ledger.advance(&mut settled).await {
@@ -103,12 +104,19 @@ impl Engine {
     }
 
     /// A tool that has changed may lead to another system, which never saw the write.
-    async fn ask_upstream(&self, catalog: &Catalog, tool: &Tool, call: &Call) -> Option<bool> {
+    async fn ask_upstream(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        call: &Call,
+        deadline: Option<Instant>,
+    ) -> Option<bool> {
         let caller = catalog
             .recall(&call.caller, &call.roles)
             .filter(|_| call.tool_version.as_deref() == Some(tool.version()))?;
         let access = Access::new(catalog, &caller, &call.context).ok()?;
         let found = Judge::live(self, catalog, access, tool, Lane::Callers)
+            .until(deadline)
             .took_effect(tool.repeats.verify.as_ref()?, call)
             .await;
         found.inspect_err(|why| tracing::warn!("call {} could not be verified: {why}", call.id)).ok()

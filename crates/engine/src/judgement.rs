@@ -5,7 +5,7 @@ use reach_catalog::{Catalog, Lookup, Tool, Verify};
 use reach_core::{Arguments, Call, Code, Delivery, Failure, LinkError, Outcome, Permit, Reply};
 use reach_policy::{Access, Demand, Facts, Ruling};
 use serde_json::{Map, Value};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::traffic::Lane;
 use crate::{Engine, intake, shape};
@@ -33,6 +33,7 @@ pub(crate) struct Judge<'a> {
     facts: Facts,
     /// Without an engine, only the lookups that were given are known.
     engine: Option<(&'a Engine, Lane)>,
+    deadline: Option<Instant>,
 }
 
 impl<'a> Judge<'a> {
@@ -53,7 +54,12 @@ impl<'a> Judge<'a> {
         now: Timestamp,
         lookups: Map<String, Value>,
     ) -> Self {
-        Self { catalog, access, tool, facts: Facts { now, lookups }, engine: None }
+        Self { catalog, access, tool, facts: Facts { now, lookups }, engine: None, deadline: None }
+    }
+
+    /// Breaks off a lookup at the deadline of the call that waits for it.
+    pub(crate) fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
     }
 
     pub(crate) async fn clear(&mut self, call: &mut Call) -> Result<Cleared, Failure> {
@@ -102,6 +108,8 @@ impl<'a> Judge<'a> {
         let scope = |result: &Value| self.access.scope(self.tool, call, &self.facts, result);
         let arguments = verify.read.arguments_in(&scope(&Value::Null))?;
         let result = match self.look_up(Some(&verify.read), arguments, call).await {
+            // An empty reply, or one that lacks the fields that the tool picks, does not say that the thing is not there.
+            Ok(Value::Null) => return Err("its read gave no data".to_owned()),
             Ok(data) => data,
             Err(LinkError { delivery: Delivery::Absent, .. }) => Value::Null,
             Err(error) => return Err(format!("its read ended in {}", error.failure.code)),
@@ -119,7 +127,11 @@ impl<'a> Judge<'a> {
         let ((engine, lane), tool) =
             self.engine.zip(tool).ok_or_else(|| LinkError::never_sent(Failure::new(Code::Internal, "", "")))?;
         let (started, mut read) = (Instant::now(), intake::lookup(call, tool, arguments, self.facts.now));
-        let sent = self.send(engine, lane, tool, &mut read, started).await;
+        let sending = self.send(engine, lane, tool, &mut read, started);
+        let sent = match self.deadline {
+            Some(deadline) => timeout_at(deadline, sending).await.unwrap_or_else(|_| Err(overdue())),
+            None => sending.await,
+        };
         let delivery = sent.as_ref().err().map_or(Delivery::Refused, |error| error.delivery);
         engine.ledger.record_alone(&mut read, shape::outcome(tool, sent), started).await;
         match read.outcome().cloned().unwrap_or_default() {
@@ -146,6 +158,11 @@ impl<'a> Judge<'a> {
         let admission = engine.admit(self.catalog, tool, read, lane, started).await.map_err(LinkError::never_sent)?;
         engine.send(self.catalog, tool, &permit, admission, read).await
     }
+}
+
+fn overdue() -> LinkError {
+    let failure = Failure::new(Code::Timeout, "The call that needed this read has reached its deadline.", "");
+    LinkError { failure: failure.retryable(), delivery: Delivery::MayHaveRun }
 }
 
 /// The lookup's own message is not passed on, since the caller may have no right to that tool.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reach_catalog::{Caller, CallerKind, Catalog, Tool};
-use reach_core::{ActionRequest, ActionResult, Call, Failure, Opened, Outcome, Permit, Progress};
+use reach_core::{ActionRequest, ActionResult, Call, Code, Failure, Opened, Outcome, Permit, Progress};
 use reach_policy::{Access, Demand, quotas};
 use serde_json::json;
 use tokio::time::Instant;
@@ -61,9 +61,10 @@ impl Engine {
         self.traffic.rates.take(catalog, tool, call)?;
         self.check_relevance(catalog, caller, call).await?;
         intake::prepare(&catalog.settings, tool, call)?;
-        let mut judge = Judge::live(self, catalog, access, tool, Lane::Callers);
+        let deadline = started + tool.resilience.deadline();
+        let mut judge = Judge::live(self, catalog, access, tool, Lane::Callers).until(Some(deadline));
         let cleared = judge.clear(call).await?;
-        self.deduplicate(catalog, tool, call).await?;
+        self.deduplicate(catalog, tool, call, deadline).await?;
         let permit = match if call.is_risky_repeat { judge.clear(call).await? } else { cleared } {
             Cleared::Run(permit) => permit,
             Cleared::Hold(demand) => return self.hold(catalog, access, tool, demand, call).await,
@@ -81,12 +82,25 @@ impl Engine {
 
     async fn answer(&self, catalog: &Catalog, caller: &Caller, mut call: Call) -> ActionResult {
         let (started, audience) = (Instant::now(), Audience::owner(catalog, caller));
+        let watch = |call: &Call, error: Option<&Failure>| {
+            (caller.kind == CallerKind::Agent)
+                .then(|| self.traffic.loops.note(&catalog.settings, call, error))
+                .flatten()
+        };
         let unstored = match self.pipeline(catalog, caller, &mut call, started).await {
             Ok(()) => None,
             Err(Exit::MayBeHeld) => return audience.present(intake::stand_in(&call)),
-            Err(Exit::Unstored(outcome)) => Some(self.or_fallback(catalog, caller, &mut call, *outcome).await),
-            Err(Exit::Repeats(first)) => match repeats::conflict(&first, &call) {
-                Some(conflict) => Some(conflict.into()),
+            Err(Exit::Unstored(mut outcome)) => {
+                if let Some(denial) = outcome.error.as_mut().filter(|_| call.write) {
+                    self.recall_first(catalog, &call, denial).await;
+                }
+                Some(self.or_fallback(catalog, caller, &mut call, *outcome).await)
+            }
+            Err(Exit::Repeats(first)) => match repeats::conflict(&first, &call).or_else(|| {
+                let rejection = first.error().filter(|error| error.code == Code::Rejected)?;
+                watch(&call, Some(rejection))
+            }) {
+                Some(refusal) => Some(refusal.into()),
                 None => {
                     let (first, replayed) = self.join(catalog, *first, &call, started).await;
                     let first_called_at = replayed.then_some(first.received_at);
@@ -100,9 +114,7 @@ impl Engine {
             },
         };
         let error = unstored.as_ref().map_or(call.error(), |outcome| outcome.error.as_ref());
-        let stop = (caller.kind == CallerKind::Agent)
-            .then(|| self.traffic.loops.note(&catalog.settings, &call, error))
-            .flatten();
+        let stop = watch(&call, error);
         if let Some(outcome) = unstored {
             self.ledger.record_alone(&mut call, stop.map_or(outcome, Outcome::from), started).await;
         }
@@ -159,7 +171,7 @@ impl Engine {
         if !call.charges.is_empty()
             && let Some(unfit) = self.ledger.store.charge(call.charges.clone()).await?
         {
-            return Err(quotas::over_budget(catalog, &unfit).into());
+            return Err(quotas::over_budget(catalog, &unfit, self.clock.now()).into());
         }
         let sent = self.send(catalog, tool, permit, admission, call).await;
         if !call.charges.is_empty() && !call.effort.has_left {
@@ -173,7 +185,7 @@ impl Engine {
         match self.ledger.open(call).await {
             Ok(Opened::New) => Ok(()),
             Ok(Opened::Taken(first)) => Err(Exit::Repeats(first)),
-            Ok(Opened::OverBudget(unfit)) => Err(quotas::over_budget(catalog, &unfit).into()),
+            Ok(Opened::OverBudget(unfit)) => Err(quotas::over_budget(catalog, &unfit, self.clock.now()).into()),
             Err(unopened) if unopened.may_be_stored && call.hold.is_some() => Err(Exit::MayBeHeld),
             Err(unopened) => Err(unopened.error.into()),
         }

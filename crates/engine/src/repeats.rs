@@ -1,26 +1,32 @@
 //! Tells a repeated write from a new one, and gives a repeat the first call's result.
 
 use reach_catalog::{Catalog, Tool};
-use reach_core::{Arguments, Call, Code, Failure, Outcome, Progress, Question, State, Status, StoreError, json, names};
+use reach_core::{
+    Arguments, Call, Claim, Code, Failure, Outcome, Progress, Question, State, Status, StoreError, json, names,
+};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::Engine;
 use crate::ledger::unrecorded;
 use crate::pipeline::Exit;
+use crate::{Engine, intake, shape};
 
 impl Engine {
     /// Gives a write its claim, and leaves the pipeline if an earlier call has it. The store
     /// checks that again when the intent is recorded; looking now spares a repeat the queue.
-    pub(crate) async fn deduplicate(&self, catalog: &Catalog, tool: &Tool, call: &mut Call) -> Result<(), Exit> {
+    pub(crate) async fn deduplicate(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        call: &mut Call,
+        deadline: Instant,
+    ) -> Result<(), Exit> {
         let Some(arguments) = call.arguments.as_object().filter(|_| call.write) else { return Ok(()) };
         let (repeats, has_identity) = (&tool.repeats, tool.repeats.identity.is_some());
         let resource = repeats.resource(arguments).or_else(|| tool.link.resource(arguments));
         call.claim.resource = resource.map(|resource| json::digest(json!([tool.receptor, resource])));
-        call.claim.derived =
-            json::digest(json!([call.caller, call.context.user, tool.canonical_name, identity(tool, arguments)]));
-        call.claim.holds_derived =
-            repeats.deduplicate && (call.claim.key.is_none() || call.repeat_of.is_some() || has_identity);
+        call.claim.derived = derived_key(tool, call, arguments);
+        call.claim.holds_derived = repeats.deduplicate;
 
         if let Some(id) = call.repeat_of.clone() {
             let first = self
@@ -35,39 +41,86 @@ impl Engine {
                 .get_or_insert_with(|| json::digest(json!([call.caller, call.context.user, { "repeat_of": id }])));
         }
         if let Some(key) = &call.claim.key
-            && let Some(first) = self.claimant(catalog, key).await?
+            && let Some(first) = self.claimant(catalog, key, deadline).await?
         {
             return Err(Exit::Repeats(Box::new(first)));
         }
-        match self.claimant(catalog, &call.claim.derived).await?.filter(|_| repeats.deduplicate) {
-            Some(first) if call.claim.key.is_none() => return Err(Exit::Repeats(Box::new(first))),
-            Some(first) if has_identity || first.status() == Status::Unknown => {
-                (call.is_risky_repeat, call.repeat_of) = (true, Some(first.id))
-            }
-            Some(_) => {}
-            None => return Ok(()),
+        if !repeats.deduplicate {
+            return Ok(());
         }
-        call.claim.shares_derived = true;
+        let first = self.claimant(catalog, &call.claim.derived, deadline).await?;
+        if call.claim.key.is_none() {
+            let first = self.unless_overtaken(catalog, first, deadline).await?;
+            return first.map_or(Ok(()), |first| Err(Exit::Repeats(Box::new(first))));
+        }
+        // A key of its own says that the write is meant. With an identity, two that race must still meet.
+        call.claim.shares_derived = first.is_some() || !has_identity;
+        if let Some(first) = first.filter(|first| has_identity || first.status() == Status::Unknown) {
+            (call.is_risky_repeat, call.repeat_of) = (true, Some(first.id));
+        }
         Ok(())
+    }
+
+    /// Adds to the denial of a write what became of an earlier call that it repeats, or the user would be told that nothing was done.
+    pub(crate) async fn recall_first(&self, catalog: &Catalog, call: &Call, denial: &mut Failure) -> Option<()> {
+        let (tool, mut call) = (catalog.tool(&call.tool)?, call.clone());
+        match denial.code {
+            Code::Disabled | Code::RateLimited | Code::IrrelevantChoice => {
+                intake::prepare(&catalog.settings, tool, &mut call).ok()?
+            }
+            Code::Forbidden => {}
+            _ => return None,
+        }
+        let derived = derived_key(tool, &call, call.arguments.as_object()?);
+        let first =
+            self.ledger.store.claimant(call.claim.key.as_ref().unwrap_or(&derived), self.clock.now()).await.ok()??;
+        let told = format!(
+            "The same write was made before, as call {}, whose status is {}. ",
+            first.id,
+            first.status().as_str()
+        );
+        (first.claim.derived == derived).then(|| denial.suggestion.insert_str(0, &told))
     }
 
     /// The first call as a repeat finds it, and whether that is a replay. If it is being sent, it is waited for.
     pub(crate) async fn join(&self, catalog: &Catalog, first: Call, repeat: &Call, started: Instant) -> (Call, bool) {
         let tool = catalog.tool(&repeat.tool);
-        if let Some(tool) = tool.filter(|tool| tool.idempotent && first.state() == State::InDoubt)
-            && let Some(resent) = self.resend(catalog, tool, first.clone(), started).await
-        {
-            return (resent, false);
+        let mut hindrance = None;
+        if let Some(tool) = tool.filter(|tool| tool.idempotent && first.state() == State::InDoubt) {
+            match self.resend(catalog, tool, first.clone(), started).await {
+                Ok(Some(resent)) => return (resent, false),
+                Ok(None) => {}
+                Err(cause) => hindrance = Some(cause),
+            }
         }
         let patience =
             tool.map(|tool| tool.resilience.deadline().saturating_sub(started.elapsed())).unwrap_or_default();
-        let first = self.ledger.wait(first, patience, |call| !matches!(call.progress, Progress::Running)).await;
+        let mut first = self.ledger.wait(first, patience, is_at_rest).await;
+        if let Some((doubt, cause)) = first.error().zip(hindrance) {
+            first.progress = Progress::Ended(shape::still_in_doubt(doubt, &cause).into());
+        }
         self.ledger.record_replay(&first, repeat).await;
         (first, true)
     }
 
+    /// A success is not replayed while another write to its resource is being sent, since that may undo it.
+    async fn unless_overtaken(
+        &self,
+        catalog: &Catalog,
+        first: Option<Call>,
+        deadline: Instant,
+    ) -> Result<Option<Call>, StoreError> {
+        let success = first.as_ref().filter(|first| first.status() == Status::Success);
+        let Some(Claim { resource: Some(resource), derived, .. }) = success.map(|first| &first.claim) else {
+            return Ok(first);
+        };
+        let Some(writing) = self.ledger.store.writing_to(resource).await? else { return Ok(first) };
+        self.ledger.wait(writing, deadline.saturating_duration_since(Instant::now()), is_at_rest).await;
+        self.claimant(catalog, derived, deadline).await
+    }
+
     /// The call that holds `digest`, once all that can be learnt about it has been.
-    async fn claimant(&self, catalog: &Catalog, digest: &str) -> Result<Option<Call>, StoreError> {
+    async fn claimant(&self, catalog: &Catalog, digest: &str, deadline: Instant) -> Result<Option<Call>, StoreError> {
         let look = || self.ledger.store.claimant(digest, self.clock.now());
         let Some(mut first) = look().await? else { return Ok(None) };
         if first.state() == State::Running && !self.ledger.is_leased(&first) {
@@ -75,7 +128,7 @@ impl Engine {
             let Some(swept) = look().await? else { return Ok(None) };
             first = swept;
         }
-        if self.verify(catalog, &mut first).await { look().await } else { Ok(Some(first)) }
+        if self.verify(catalog, &mut first, Some(deadline)).await { look().await } else { Ok(Some(first)) }
     }
 }
 
@@ -131,13 +184,18 @@ pub(crate) fn conflict(first: &Call, repeat: &Call) -> Option<Failure> {
     Some(Failure::new(Code::IdempotencyConflict, message, suggestion))
 }
 
-fn identity(tool: &Tool, arguments: &Arguments) -> Value {
+fn derived_key(tool: &Tool, call: &Call, arguments: &Arguments) -> String {
     let counts = |name: &String| tool.repeats.identity.as_ref().is_none_or(|names| names.contains(name));
-    arguments
+    let identity: Value = arguments
         .iter()
         .filter(|(name, _)| counts(name))
         .map(|(name, value)| (name.clone(), json::respelled(value)))
-        .collect()
+        .collect();
+    json::digest(json!([call.caller, call.context.user, tool.canonical_name, identity]))
+}
+
+fn is_at_rest(call: &Call) -> bool {
+    !matches!(call.progress, Progress::Running)
 }
 
 /// Another caller's call gets the very answer that an unknown one does.

@@ -28,8 +28,7 @@ impl Engine {
     ) -> Result<Admission, Failure> {
         let (pass, arrived, time) = (self.traffic.breakers.pass(tool)?, Instant::now(), tool.resilience.deadline());
         let lane = if pass.is_probe { Lane::Reserved } else { lane };
-        // A write that began with no time left would end in a needless doubt.
-        let last_start = started + time - tool.resilience.timeout.min(time / 2);
+        let last_start = started + time - least_time(tool);
         if arrived > last_start && lane == Lane::Callers {
             return Err(Failure::new(
                 Code::Timeout,
@@ -59,6 +58,9 @@ impl Engine {
         mut admission: Admission,
         call: &mut Call,
     ) -> Result<Reply, LinkError> {
+        if tool.write && admission.deadline.saturating_duration_since(Instant::now()) < least_time(tool) / 2 {
+            return Err(store_too_slow());
+        }
         let (mut doubt, mut retries) = (None, 0);
         self.traffic.retries.earn(tool);
         loop {
@@ -92,12 +94,7 @@ impl Engine {
     ) -> Result<Reply, LinkError> {
         // Another process may by now have declared the call lost, and let a repeat of it run.
         if self.ledger.has_lapsed(call) {
-            let failure = Failure::new(
-                Code::StoreUnavailable,
-                "The store was too slow, so nothing was sent.",
-                "Try again in a little while.",
-            );
-            return Err(LinkError { failure: failure.retryable(), delivery: Delivery::NeverSent });
+            return Err(store_too_slow());
         }
         let timeout = tool.resilience.timeout;
         let allowed = timeout.min(deadline.saturating_duration_since(Instant::now()));
@@ -116,6 +113,17 @@ impl Engine {
         call.effort.has_left |= !sent.as_ref().is_err_and(|error| error.delivery == Delivery::NeverSent);
         sent
     }
+}
+
+/// The time that must be left when a call is admitted. A write that began with none would end in a needless doubt.
+fn least_time(tool: &Tool) -> Duration {
+    tool.resilience.timeout.min(tool.resilience.deadline() / 2)
+}
+
+fn store_too_slow() -> LinkError {
+    let message = "The store was too slow, so nothing was sent.";
+    let failure = Failure::new(Code::StoreUnavailable, message, "Try again in a little while.");
+    LinkError { failure: failure.retryable(), delivery: Delivery::NeverSent }
 }
 
 /// Whether a call that ended with `code` shows that the upstream cannot serve now, whoever asks.

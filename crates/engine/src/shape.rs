@@ -25,6 +25,13 @@ pub(crate) fn in_doubt(message: String, is_idempotent: bool) -> Failure {
     Failure { retryable: is_idempotent, ..Failure::new(Code::OutcomeUnknown, message, suggestion) }
 }
 
+/// The `doubt` of an idempotent write, after `cause` has kept a resend from ending it.
+pub(crate) fn still_in_doubt(doubt: &Failure, cause: &Failure) -> Failure {
+    let doubt = in_doubt(doubt.message.clone(), cause.retryable);
+    let suggestion = format!("Sending it again ended in {}. {}", cause.code, doubt.suggestion);
+    Failure { suggestion, retry_after_ms: cause.retry_after_ms, ..doubt }
+}
+
 fn shaped(tool: &Tool, reply: Value) -> Outcome {
     let (data, note) =
         match tool.projection.as_ref().filter(|_| !is_empty(&reply)).map(|projection| projection.apply(&reply)) {

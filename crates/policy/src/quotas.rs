@@ -36,14 +36,17 @@ pub fn charges(catalog: &Catalog, tool: &Tool, call: &Call) -> Vec<Charge> {
 }
 
 /// The denial of a call for which `charge` did not fit.
-pub fn over_budget(catalog: &Catalog, charge: &Charge) -> Failure {
+pub fn over_budget(catalog: &Catalog, charge: &Charge, now: Timestamp) -> Failure {
     let budget = catalog.budgets.iter().find(|budget| budget.coverage.name == charge.budget);
-    let until = match budget.map(|budget| budget.period) {
-        Some(Period::Day | Period::Month) => format!("until {:.0}", charge.ends_at),
-        Some(Period::Session) | None => "in this session".to_owned(),
-    };
+    let is_renewed = budget.is_some_and(|budget| matches!(budget.period, Period::Day | Period::Month));
+    let until = if is_renewed { format!("until {:.0}", charge.ends_at) } else { "in this session".to_owned() };
     let message = format!("The budget `{}` has too little left for this call {until}.", charge.budget);
-    Failure::new(Code::BudgetExceeded, message, "Nothing was sent. Tell the user, and do not try again.")
+    if !is_renewed || charge.amount > charge.limit {
+        return Failure::new(Code::BudgetExceeded, message, "Nothing was sent. Tell the user, and do not try again.");
+    }
+    let wait = charge.ends_at.duration_since(now).try_into().unwrap_or_default();
+    let suggestion = "Nothing was sent. Tell the user, and do not try again before then.".to_owned();
+    Failure { suggestion, ..Failure::for_now(Code::BudgetExceeded, message, wait) }
 }
 
 /// The name of the period in which `call` falls, and its end. An agent's calls without a session count as one a day.

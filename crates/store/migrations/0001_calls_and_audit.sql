@@ -1,6 +1,7 @@
 -- A call's present state. Times are milliseconds since 1970. `due_at` is when a held call expires,
 -- a running call's lease runs out, a call in doubt is verified, or an ended call may be forgotten.
 -- A write is known again by `key` or `derived` until `claimed_until`. `process` wrote the row.
+-- `overtaken` marks a call in doubt whose resource has been written to since.
 CREATE TABLE calls (
     id            TEXT PRIMARY KEY,
     state         TEXT NOT NULL CHECK (state IN ('held', 'running', 'in_doubt', 'ended')),
@@ -9,6 +10,7 @@ CREATE TABLE calls (
     key           TEXT,
     derived       TEXT,
     resource      TEXT,
+    overtaken     INTEGER NOT NULL DEFAULT 0,
     claimed_until INTEGER,
     due_at        INTEGER NOT NULL,
     process       TEXT NOT NULL,
@@ -16,7 +18,7 @@ CREATE TABLE calls (
 ) STRICT;
 
 CREATE INDEX calls_by_key ON calls (key) WHERE key IS NOT NULL;
-CREATE INDEX calls_by_derived ON calls (derived) WHERE derived IS NOT NULL;
+CREATE INDEX calls_by_derived ON calls (derived, state != 'in_doubt', status = 'denied', id) WHERE derived IS NOT NULL;
 CREATE INDEX calls_by_resource ON calls (resource) WHERE resource IS NOT NULL AND derived IS NOT NULL;
 CREATE INDEX calls_by_due ON calls (state, due_at);
 CREATE INDEX calls_by_status ON calls (status, id);

@@ -11,13 +11,14 @@ const INSERT: &str =
     "INSERT INTO calls (id, state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed)
     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
 
-const UPDATE: &str =
-    "UPDATE calls SET (state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed)
-    = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) WHERE id = ?1 AND revision = ?3 - 1";
+const UPDATE: &str = "UPDATE calls
+    SET (state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed, overtaken)
+    = (?2, ?3, ?4, ?5, iif(overtaken AND ?2 = 'ended', NULL, ?6), ?7, ?8, ?9, ?10, ?11, overtaken AND ?2 != 'running')
+    WHERE id = ?1 AND revision = ?3 - 1";
 
-/// A call in doubt keeps its claim: nobody knows which of the two writes came last.
-const RETIRE: &str = "UPDATE calls SET derived = NULL
-    WHERE resource = ?1 AND derived IS NOT NULL AND id != ?2 AND status = 'success'";
+/// A call in doubt keeps its claim until the doubt ends.
+const RETIRE: &str = "UPDATE calls SET derived = iif(state = 'in_doubt', derived, NULL), overtaken = 1
+    WHERE resource = ?1 AND derived IS NOT NULL AND id != ?2 AND status IN ('success', 'unknown')";
 
 /// The transaction holds the write lock, so nobody can claim between the looking and the storing.
 pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<Opened> {
@@ -55,8 +56,15 @@ pub(crate) fn claimant(
     digest: &str,
     now: Timestamp,
 ) -> rusqlite::Result<Option<Call>> {
-    let condition = "(key = ?1 OR derived = ?1) AND claimed_until > ?2 ORDER BY state != 'in_doubt', id LIMIT 1";
-    Ok(select(connection, keys, condition, params![digest, now.as_millisecond()])?.pop())
+    let find = |condition| select(connection, keys, condition, params![digest, now.as_millisecond()]);
+    match find("key = ?1 AND claimed_until > ?2 LIMIT 1")?.pop() {
+        Some(keyed) => Ok(Some(keyed)),
+        // The order is that of the index, since any number of calls with keys of their own may share a digest.
+        None => {
+            Ok(find("derived = ?1 AND claimed_until > ?2 ORDER BY state != 'in_doubt', status = 'denied', id LIMIT 1")?
+                .pop())
+        }
+    }
 }
 
 pub(crate) fn select(

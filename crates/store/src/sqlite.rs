@@ -108,6 +108,12 @@ impl Store for Sqlite {
         self.on(&self.reader, move |connection, keys| calls::claimant(connection, keys, &digest, now)).await
     }
 
+    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
+        let (resource, condition) = (resource.to_owned(), "state = 'running' AND resource = ?1 LIMIT 1");
+        self.on(&self.reader, move |connection, keys| Ok(calls::select(connection, keys, condition, [resource])?.pop()))
+            .await
+    }
+
     async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
         self.writer.run(move |connection| spending::charge(connection, &charges)).await
     }

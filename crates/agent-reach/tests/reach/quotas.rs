@@ -138,3 +138,27 @@ async fn an_agent_that_repeats_a_failing_or_denied_call_is_told_to_stop() {
         assert_eq!(gist(&node.call("api__get", 1).await), "success");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn asking_again_for_what_was_rejected_is_a_loop_too() {
+    let node = node("");
+    node.say("lead", Verdict::Rejected, &node.call("api__held", 1).await).await.unwrap();
+    for expected in ["REJECTED"; 5].into_iter().chain(["LOOP_DETECTED"]) {
+        assert_eq!(gist(&node.call("api__held", 1).await), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_budget_that_will_be_renewed_says_when_to_come_back() {
+    let cases = [
+        ("day, limit: 1", json!([true, 12 * 3600 * 1000])),
+        ("day, limit: 0.5", json!([false, null])),
+        ("session, limit: 1", json!([false, null])),
+    ];
+    for (budget, expected) in cases {
+        let node = node(&format!("budgets: {{ all: {{ period: {budget} }} }}"));
+        node.call("api__add", 1).await;
+        let error = node.call("api__add", 2).await["error"].take();
+        assert_eq!(json!([error["retryable"], error["retry_after_ms"]]), expected, "{budget}");
+    }
+}

@@ -131,7 +131,7 @@ fn an_idempotent_write_in_doubt_is_resent_under_its_id_and_a_refusal_leaves_the_
         let result = gateway.call("safe", json!({}));
         assert_eq!(
             (result["status"].as_str(), result["error"]["retryable"] == true),
-            (Some(expected), expected == "unknown")
+            (Some(expected), expected == "unknown" && status != 409)
         );
     }
     let ids: Vec<String> =
@@ -201,6 +201,60 @@ fn repeat_of_works_once_per_call_and_only_for_the_callers_own_same_write() {
 }
 
 #[test]
+fn a_write_with_a_key_is_also_known_by_its_arguments() {
+    let (project, gateway) = served();
+    let keyed = |key, amount| {
+        gateway
+            .submit(AGENT, json!({ "tool": "api__create", "arguments": { "amount": amount }, "idempotency_key": key }))
+    };
+    let [first, second] = ["a", "b"].map(|key| keyed(key, 1));
+    assert_ne!(first["data"], second["data"]);
+    assert_has(
+        &gateway.call("create", json!({ "amount": 1 })),
+        json!({ "replayed": true, "call_id": first["call_id"] }),
+    );
+    project.upstream.answer(Answer::Raw(""));
+    let after_a_doubt = [keyed("c", 2), keyed("d", 2), gateway.call("create", json!({ "amount": 2 }))];
+    assert_eq!(after_a_doubt.each_ref().map(gist), ["OUTCOME_UNKNOWN", "pending", "OUTCOME_UNKNOWN"]);
+    assert_eq!(sends(&project), 3);
+}
+
+#[test]
+fn a_later_success_outranks_a_rejection() {
+    let (_project, gateway) = served();
+    gateway.decide(PERSON, &gateway.call("held", json!({})), "reject");
+    let second = gateway.submit(AGENT, json!({ "tool": "api__held", "idempotency_key": "k" }));
+    gateway.decide(PERSON, &second, "approve");
+    assert_has(&gateway.call("held", json!({})), json!({ "status": "success", "call_id": second["call_id"] }));
+}
+
+#[test]
+fn a_doubt_that_is_settled_after_a_later_write_to_its_resource_is_not_replayed() {
+    let (project, gateway) = served();
+    let set = |reason| gateway.call("set", json!({ "id": "1", "reason": reason }));
+    project.upstream.answer(Answer::Raw(""));
+    let doubted = set("resolved");
+    project.upstream.answer(Answer::json(200, json!({})));
+    assert_eq!([gist(&set("open")), gist(&set("resolved"))], ["success", "OUTCOME_UNKNOWN"]);
+    settle(&gateway, PERSON, &doubted, json!({ "took_effect": true }));
+    assert_has(&set("resolved"), json!({ "status": "success", "replayed": false }));
+}
+
+#[test]
+fn the_denial_of_a_repeat_names_the_first_call() {
+    let (project, gateway) = served();
+    let first = gateway.call("create", json!({ "amount": 1 }));
+    project.run(&["pause", "api__create"]).ok();
+    let [repeat, other] = ["1", "2"].map(|amount| gateway.call("create", json!({ "amount": amount })));
+    assert_eq!([gist(&repeat), gist(&other)], ["DISABLED"; 2]);
+    assert_says(
+        &repeat["error"]["suggestion"],
+        &format!("{}, whose status is success", first["call_id"].as_str().unwrap()),
+    );
+    assert!(!other.to_string().contains("made before"));
+}
+
+#[test]
 fn verify_settles_a_doubt_only_if_its_read_gives_an_answer() {
     let (project, gateway) = served();
     let reading = |answer: Answer| {
@@ -212,6 +266,7 @@ fn verify_settles_a_doubt_only_if_its_read_gives_an_answer() {
         (Answer::json(200, json!({ "amount": 99 })), "failed", 2),
         (Answer::json(200, json!({ "sum": 3 })), "unknown", 1),
         (Answer::json(403, json!({})), "unknown", 1),
+        (Answer::json(200, Value::Null), "unknown", 1),
     ];
     for (amount, (answer, status, sent)) in cases.into_iter().enumerate() {
         reading(answer);
@@ -282,5 +337,17 @@ fn a_key_that_could_have_no_effect_is_an_error() {
     ];
     for (right, wrong, told) in slips {
         assert_says(Project::with_receptor(&RECEPTOR.replacen(right, wrong, 1)).run(&["check"]).failure(), told);
+    }
+}
+
+#[test]
+fn a_read_that_could_not_be_made_is_a_warning() {
+    let slips = [
+        ("arguments: { id: call.id }", "arguments: { id: call.id, amont: args.amount }", "no argument `amont`"),
+        ("arguments: { id: call.id }", "arguments: { amount: args.amount }", "needs the argument `id`"),
+        ("level: read,", "level: read, fallback: api__find,", "no fallback for itself"),
+    ];
+    for (right, wrong, told) in slips {
+        assert_says(Project::with_receptor(&RECEPTOR.replacen(right, wrong, 1)).run(&["check"]).ok().stdout, told);
     }
 }

@@ -283,3 +283,58 @@ async fn verify_waits_for_a_slow_upstream_with_the_caller_or_without() {
         assert_eq!(node.get(&first).await["status"], "success");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_a_call_waits_for_ends_at_that_calls_deadline() {
+    let act = script(async |sent: Sent| {
+        sleep(Duration::from_secs(if sent.operation == "get" { 50 } else { 0 })).await;
+        Err(server_error())
+    });
+    let operations = "operations:
+  - { id: get, timeout: slow }
+  - { id: add, level: execute, deadline: 4s, verify: { tool: api__get, took_effect: result, delay: 1s } }
+  - { id: put, level: execute, deadline: 4s, lookups: { it: { tool: api__get } }, rules: [{ when: lookups.it, deny: No. }] }";
+    let node = Node::with("", &[("api", operations)], act);
+    for (tool, expected) in
+        [("api__add", "OUTCOME_UNKNOWN"), ("api__add", "OUTCOME_UNKNOWN"), ("api__put", "FORBIDDEN")]
+    {
+        let started = Instant::now();
+        assert_eq!((gist(&node.call(tool, 1).await), started.elapsed().as_secs()), (expected.to_owned(), 4));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn approved_calls_keep_to_their_tools_concurrency() {
+    let patient = Patient::default();
+    let node = patient.node("", "concurrency: 1\nqueue: 0");
+    let held = [node.call("api__held", 1000).await, node.call("api__held", 1001).await];
+    let approve = async |call| gist(&node.say("lead", Verdict::Approved, call).await.unwrap());
+    assert_eq!(<[_; 2]>::from(tokio::join!(approve(&held[0]), approve(&held[1]))), ["success"; 2]);
+    let attempts = patient.attempts();
+    assert_eq!((attempts[1] - attempts[0]).as_secs(), 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_success_is_not_replayed_while_a_write_that_undoes_it_is_being_sent() {
+    let operations = "level: execute\noperations: [{ id: lock, resource: door }, { id: unlock, resource: door }]";
+    let act = script(async |_| {
+        sleep(Duration::from_secs(5)).await;
+        Ok(json!({}))
+    });
+    let node = Node::with("", &[("api", operations)], act);
+    node.call("api__lock", 1).await;
+    node.begin("api__unlock", 1);
+    sleep(Duration::from_secs(1)).await;
+    assert_has(&node.call("api__lock", 1).await, json!({ "status": "success", "replayed": false }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resend_that_cannot_be_made_says_why_and_when_to_come_back() {
+    let patient = Patient::default();
+    let node = patient.node("", "breaker: { failures: 1 }");
+    patient.suffer(server_error());
+    node.call("api__put", 1).await;
+    let error = node.call("api__put", 1).await["error"].take();
+    assert_has(&error, json!({ "code": "OUTCOME_UNKNOWN", "retryable": true, "retry_after_ms": 30_000 }));
+    assert_says(&error["suggestion"], "CIRCUIT_OPEN");
+}

@@ -23,7 +23,7 @@ pub(crate) struct Gates(Mutex<HashMap<(Scope, String), Arc<Gate>>>);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
     Callers,
-    /// For approvals and probes, which need only a place in the total. Callers can never fill that.
+    /// For approvals and probes, which go past the callers' queues. Callers can never fill the total.
     Reserved,
 }
 
@@ -35,6 +35,8 @@ enum Scope {
     Tool,
     Receptor,
     Callers,
+    /// The tool's limit again, for both lanes. Callers reach it only with a place at `Tool`, so few wait here.
+    Sending,
     Total,
 }
 
@@ -56,11 +58,13 @@ impl Gates {
             (Scope::Tool, tool.canonical_name.as_str(), (tool.resilience.concurrency, tool.resilience.queue)),
             (Scope::Receptor, &tool.receptor, (limits.receptor, limits.queue)),
             (Scope::Callers, "", (limits.agents, limits.queue)),
+            (Scope::Sending, &tool.canonical_name, (tool.resilience.concurrency, Semaphore::MAX_PERMITS)),
             (Scope::Total, "", (limits.total, limits.queue)),
         ];
         let mut places = Vec::with_capacity(gates.len());
-        for (scope, name, sizes) in
-            gates.into_iter().filter(|(scope, ..)| lane == Lane::Callers || *scope == Scope::Total)
+        for (scope, name, sizes) in gates
+            .into_iter()
+            .filter(|(scope, ..)| lane == Lane::Callers || matches!(scope, Scope::Sending | Scope::Total))
         {
             places.push(self.gate(scope, name, sizes).enter(until).await.ok_or_else(|| overloaded(scope, tool))?);
         }
@@ -92,7 +96,7 @@ impl Gate {
 
 fn overloaded(scope: Scope, tool: &Tool) -> Failure {
     let message = match scope {
-        Scope::Tool => format!("Too many calls of {} are running (its `concurrency`).", tool.name),
+        Scope::Tool | Scope::Sending => format!("Too many calls of {} are running (its `concurrency`).", tool.name),
         Scope::Receptor => format!("Too many calls to {} are running (`concurrency.receptor`).", tool.receptor),
         Scope::Callers | Scope::Total => "Too many calls are running (`concurrency.total`).".to_owned(),
     };

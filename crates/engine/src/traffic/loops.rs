@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use reach_catalog::{LoopGuard, Settings};
 use reach_core::{Call, Code, Failure, Status, json};
@@ -58,7 +59,10 @@ impl Loops {
         let count =
             streaks.get(&name).filter(|streak| streak.until > now).map_or(1, |streak| streak.count.saturating_add(1));
         if count > 1 || streaks.len() < MAX_WATCHED {
-            streaks.insert(name, Streak { count, code: error.code, until: now + guard.window });
+            // Nor is an agent that waits for as long as it was told to.
+            let memory =
+                error.retry_after_ms.map_or(guard.window, |wait| guard.window.min(Duration::from_millis(wait)));
+            streaks.insert(name, Streak { count, code: error.code, until: now + memory });
         }
         (count > guard.repeats && error.code.status() == Status::Denied)
             .then(|| stop(error.code, guard, &format!(" {}", error.message)))

@@ -91,6 +91,10 @@ impl Store for FaultyStore {
         self.risk(self.inner.claimant(digest, now)).await
     }
 
+    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
+        self.risk(self.inner.writing_to(resource)).await
+    }
+
     async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
         self.risk(self.inner.charge(charges)).await
     }
