@@ -123,6 +123,23 @@ def test_images_and_results_that_stray_from_their_schema_arrive(demo, mode):
     asyncio.run(converse())
 
 
+@pytest.mark.parametrize("mode", VERSIONS)
+def test_a_long_list_gives_way_to_a_search(demo, mode):
+    with Path(demo["config"]).open("a") as settings:
+        settings.write("search: { list_up_to: 2 }\n")
+
+    async def converse():
+        async with connect(demo, "stdio", mode) as client:
+            listed = [tool.name for tool in (await client.list_tools()).tools]
+            assert listed == ["search_tools", "call_tool", "get_call"]
+            found = await client.call_tool("search_tools", {"query": "fetch the order with this number"})
+            best = found.structured_content["tools"][0]
+            assert best["tool"]["inputSchema"]["required"] == ["order_id"]
+            return await client.call_tool("call_tool", {"name": best["name"], "arguments": {"order_id": "A1001"}})
+
+    assert asyncio.run(converse()).structured_content["item"] == "Kettle"
+
+
 def test_a_missing_argument_is_asked_for_in_a_form(demo):
     async def answer(_, asked):
         assert asked.requested_schema["properties"]["order_id"]["type"] == "string"

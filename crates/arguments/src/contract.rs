@@ -100,10 +100,19 @@ impl Contract {
         }
         let identifiers = identifiers(&schema, &renames);
         renames.extend(identifiers.iter().cloned());
+        let offered = Schema::UNIONS.iter().any(|union| schema.root.get(union).is_some()).then(|| {
+            let mut offered = schema.clone();
+            offered
+                .root
+                .as_object_mut()
+                .into_iter()
+                .for_each(|root| root.retain(|keyword, _| !Schema::UNIONS.contains(&keyword.as_str())));
+            offered
+        });
         let mut contract = Self {
             identifiers,
             checked: schema,
-            offered: None,
+            offered,
             renames,
             rules: Rules::default(),
             validator: OnceLock::new(),

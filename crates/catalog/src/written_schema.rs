@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use reach_arguments::{SchemaFault, schema_faults};
-use reach_core::text::nearest;
+use reach_core::text::{is_misspelling, nearest};
 use reach_core::{Definitions, Schema, names};
 use serde_json::{Value, json};
 
 use crate::Setting;
 
-/// The keywords that hold no schema. JSON Schema ignores any other, but here it is a slip of the pen.
-const PLAIN_KEYWORDS: &str = "$ref $schema $comment type enum const format pattern required dependentRequired \
+/// The keywords that hold no schema, and restrict a value.
+const CONSTRAINTS: &str = "$ref type enum const format pattern required dependentRequired \
     minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems \
-    minContains maxContains minProperties maxProperties title description default examples deprecated readOnly \
-    writeOnly contentEncoding contentMediaType";
+    minContains maxContains minProperties maxProperties";
+
+const ANNOTATIONS: &str = "$schema $comment title description default examples deprecated readOnly writeOnly contentEncoding contentMediaType";
 
 impl Setting<'_> {
     /// The value as a JSON Schema 2020-12.
@@ -45,26 +46,24 @@ impl Setting<'_> {
     pub fn parameters(&self) -> Option<Schema> {
         let mut schema = self.schema()?;
         let keywords = schema.root.as_object_mut()?;
-        if let Some(keyword) =
-            ["oneOf", "anyOf", "allOf", "$ref"].into_iter().find(|keyword| keywords.contains_key(*keyword))
-        {
-            return self.error(format!(
-                "model vendors refuse `{keyword}` at the root of `{}`; move it into a property",
-                self.name()
-            ));
+        if keywords.contains_key("$ref") {
+            return self.error(format!("`{}` must list its `properties` itself, and not by `$ref`", self.name()));
         }
         if keywords.entry("type").or_insert(json!("object")) != "object" {
             return self.at("/type").must_be("object");
         }
         keywords.entry("properties").or_insert(json!({}));
         keywords.entry("additionalProperties").or_insert(json!(false));
-        let required = keywords.get("required").and_then(Value::as_array).into_iter().flatten();
-        match required.filter_map(Value::as_str).find(|name| keywords["properties"].get(name).is_none()) {
-            Some(name) => {
-                self.at("/required").error(format!("`{name}` is required, but is not among the `properties`"))
+        schema.hoist_branch_properties();
+        let required = schema.root["required"].as_array().cloned().unwrap_or_default();
+        for name in required.iter().filter_map(Value::as_str) {
+            if schema.root["properties"].get(name).is_none() {
+                self.at("/required")
+                    .warn(format!("`{name}` is required, but is not among the `properties`, so it takes any value"));
+                schema.root["properties"][name] = json!({});
             }
-            None => Some(schema),
         }
+        Some(schema)
     }
 
     fn report_fault(&self, fault: &SchemaFault) {
@@ -87,8 +86,9 @@ fn check_keywords(schema: Setting<'_>, definitions: &Definitions, is_root: bool)
     let check_all = |schemas: Vec<Setting<'_>>| {
         schemas.into_iter().filter(|inner| !check_keywords(*inner, definitions, false)).count() == 0
     };
-    let known = || PLAIN_KEYWORDS.split(' ').chain(Schema::SINGLE).chain(Schema::LISTS).chain(Schema::MAPS);
-    let is_near_keyword = |name: &str| Schema::SINGLE.iter().any(|keyword| keyword.eq_ignore_ascii_case(name));
+    let binding = || CONSTRAINTS.split(' ').chain(Schema::SINGLE).chain(Schema::LISTS).chain(Schema::MAPS);
+    let known = || binding().chain(ANNOTATIONS.split(' '));
+    let has_properties = || schema.entries().iter().any(|member| member.name() == "properties");
     let check = |member: &Setting<'_>| match member.name() {
         name if Schema::SINGLE.contains(&name) => check_all(vec![*member]),
         name if Schema::LISTS.contains(&name) => check_all(member.list()),
@@ -99,20 +99,35 @@ fn check_keywords(schema: Setting<'_>, definitions: &Definitions, is_root: bool)
             member.must_be("`#/$defs/` and a name from this schema's `$defs`").unwrap_or(false)
         }
         name if name.starts_with("x-") || known().any(|keyword| keyword == name) => true,
-        name if is_stray_property(*member) && !is_near_keyword(name) => {
-            member.error(point_to_properties(name)).unwrap_or(false)
-        }
-        name => {
-            let nearest = nearest(name, known()).unwrap_or_default();
-            member.error(format!("unknown key `{name}`; the nearest valid key is `{nearest}`")).unwrap_or(false)
-        }
+        // JSON Schema ignores an unknown keyword, but a limit that is misspelt must not pass for one that holds.
+        name => match binding().find(|keyword| is_misspelling(name, keyword)) {
+            Some(meant) => {
+                member.error(format!("unknown key `{name}`; the nearest valid key is `{meant}`")).unwrap_or(false)
+            }
+            None if is_stray_property(*member) && is_root && !has_properties() => {
+                member.error(point_to_properties(name)).unwrap_or(false)
+            }
+            None if is_stray_property(*member) => {
+                member.warn(point_to_properties(name));
+                true
+            }
+            None => {
+                let nearest = nearest(name, known()).unwrap_or_default();
+                member.warn(format!(
+                    "`{name}` is no keyword of JSON Schema, so it checks nothing; the nearest is `{nearest}`"
+                ));
+                true
+            }
+        },
     };
     !schema.is_map() || schema.entries().iter().filter(|member| !check(member)).count() == 0
 }
 
 /// Whether a key that takes no schema has one, as a property would.
 fn is_stray_property(member: Setting<'_>) -> bool {
-    let is_keyword = |inner: &Setting<'_>| !inner.is_map() && PLAIN_KEYWORDS.split(' ').any(|key| key == inner.name());
+    let is_keyword = |inner: &Setting<'_>| {
+        !inner.is_map() && CONSTRAINTS.split(' ').chain(ANNOTATIONS.split(' ')).any(|key| key == inner.name())
+    };
     member.is_map() && (member.entries().is_empty() || member.entries().iter().any(is_keyword))
 }
 

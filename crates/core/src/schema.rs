@@ -44,6 +44,8 @@ impl Schema {
     ];
     /// The keywords that hold a list of schemas.
     pub const LISTS: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
+    /// Those of them that model vendors refuse at the root of a tool's schema.
+    pub const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
     /// The keywords that hold schemas by name.
     pub const MAPS: [&str; 3] = ["properties", "patternProperties", "dependentSchemas"];
 
@@ -95,6 +97,23 @@ impl Schema {
     /// The definition that `schema` refers to.
     pub fn target(&self, schema: &Value) -> Option<&Value> {
         self.definitions.get(Self::reference(schema)?)
+    }
+
+    /// Lists among the root's properties those that only its branches have, since a model is not shown the branches.
+    pub fn hoist_branch_properties(&mut self) {
+        let mut hoisted = Map::new();
+        for branch in Self::UNIONS.iter().filter_map(|keyword| self.root[keyword].as_array()).flatten() {
+            let properties = self.target(branch).unwrap_or(branch)["properties"].as_object().into_iter().flatten();
+            for (name, property) in properties.filter(|(name, _)| self.root["properties"].get(name).is_none()) {
+                let either = |earlier: &mut Value| {
+                    if earlier != property {
+                        *earlier = json!({ "anyOf": [earlier.take(), property] });
+                    }
+                };
+                hoisted.entry(name).and_modify(either).or_insert_with(|| property.clone());
+            }
+        }
+        self.root["properties"].as_object_mut().into_iter().for_each(|properties| properties.append(&mut hoisted));
     }
 
     /// The whole schema, self-contained, as validation needs it.

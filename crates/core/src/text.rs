@@ -14,6 +14,12 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, candidate)| candidate)
 }
 
+/// Whether `word` is `meant` but for its case, its separators, and one slip if it is long enough to tell.
+pub fn is_misspelling(word: &str, meant: &str) -> bool {
+    let word = clip(word, 100).to_lowercase().replace(['_', '-'], "");
+    strsim::osa_distance(&word, &meant.to_lowercase()) <= usize::from(meant.len() > 3)
+}
+
 /// `text`, cut to `limit` characters with an ellipsis to show it.
 pub fn clip(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {

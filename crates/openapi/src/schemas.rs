@@ -19,7 +19,7 @@ use crate::patterns::without_slashes;
 /// How many copies of one schema, each without other properties, are made at most.
 const MAX_VARIANTS: usize = 16;
 
-const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+const UNIONS: [&str; 3] = Schema::UNIONS;
 
 /// Which way the values of a schema travel.
 #[derive(Debug, Clone, Copy)]

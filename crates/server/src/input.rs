@@ -7,7 +7,8 @@ use axum::http::StatusCode;
 use http_body_util::BodyExt;
 use reach_catalog::{Limits, document};
 use reach_core::json;
-use reach_core::text::{bytes, duration};
+use reach_core::text::{bytes, clip, duration};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -41,6 +42,14 @@ pub(crate) async fn body(mut body: Body, limits: Limits) -> Result<Vec<u8>, Prob
     }
     tokio::spawn(timeout(DRAIN_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
     Err(too_large(limits))
+}
+
+/// `value` as a `T`, or why it is none. It goes through text, since going straight would respell some numbers.
+pub(crate) fn shaped<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    serde_json::from_str(&value.to_string()).map_err(|error| {
+        let cause = error.to_string();
+        clip(cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause), 300)
+    })
 }
 
 pub(crate) fn too_large(limits: Limits) -> Problem {

@@ -241,14 +241,7 @@ fn shaped<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {
     if !value.is_object() {
         return Err(Problem::bad_request("The request must be a JSON object."));
     }
-    // Through text, since going straight from a value would respell some numbers.
-    serde_json::from_str(&value.to_string()).map_err(|error| {
-        let cause = error.to_string();
-        Problem::bad_request(format!(
-            "The request has the wrong shape: {}.",
-            cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause)
-        ))
-    })
+    input::shaped(&value).map_err(|cause| Problem::bad_request(format!("The request has the wrong shape: {cause}.")))
 }
 
 /// A parameter without a value counts as absent, since forms and templates send those.

@@ -71,6 +71,9 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
     tour.call("shop__create_refund", refund("late")).await?;
     tour.say(format!("   Refunds paid after three requests: {}.", shop.refunds_paid()))?;
 
+    tour.say("\n7. An agent with too many tools to read searches for the right one.")?;
+    tour.search("where is my parcel?").await?;
+
     let log: Log =
         tour.client.get(format!("{}/v1/audit", tour.url)).bearer_auth(&keys.person).send().await?.json().await?;
     let mut records = log.records;
@@ -78,7 +81,7 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
     if project.json {
         return show_json(&json!({ "records": records }));
     }
-    tour.say("\n7. Every call is in the audit log, the refused ones too.")?;
+    tour.say("\n8. Every call is in the audit log, the refused ones too.")?;
     let rows = records.iter().map(|record| {
         [format!("   {}", record.tool.clone().unwrap_or_default()), record.event.to_string(), gist(record)]
     });
@@ -90,6 +93,16 @@ impl Tour<'_> {
         self.say(format!("   > {tool} {arguments}"))?;
         self.post(&format!("{}/v1/calls", self.url), &self.keys.agent, json!({ "tool": tool, "arguments": arguments }))
             .await
+    }
+
+    async fn search(&self, query: &str) -> Result<()> {
+        let request = self.client.post(format!("{}/v1/search", self.url)).bearer_auth(&self.keys.agent);
+        let found: Value = request.json(&json!({ "query": query })).send().await?.json().await?;
+        if self.as_json {
+            return show_json(&found);
+        }
+        let best = &found["tools"][0];
+        show(format!("   > {query}\n   < {}, which matched {}", plain(&best["name"]), best["why"]["matched"]))
     }
 
     async fn post(&self, url: &str, key: &str, body: Value) -> Result<Value> {

@@ -90,7 +90,7 @@ fn settings_that_contradict_each_other_are_errors() {
         ),
         ("receptors/api.yaml", "id: refund", "id: refund, arguments: { amount: { default: many } }", "does not fit"),
         ("receptors/api.yaml", "id: refund", "id: refund, result: { from: '$[' }", "no JSONPath"),
-        ("receptors/api.yaml", "required: [amount]", "required: [amont]", "`amont` is required, but"),
+        ("receptors/api.yaml", "text: {}", "text: { max_length: 3 }", "the nearest valid key is `maxLength`"),
         ("receptors/api.yaml", "text: {}", "text: { $ref: 'http://127.0.0.1/s.json' }", "`$ref` must be"),
         (
             "receptors/api.yaml",
@@ -114,6 +114,32 @@ fn settings_that_contradict_each_other_are_errors() {
         project.edit(file, from, to);
         assert_says(project.run(&["check"]).failure(), cause);
     }
+}
+
+#[test]
+fn a_valid_schema_from_elsewhere_is_taken_as_it_is() {
+    let project = Project::with_receptor(
+        "operations:
+  - id: find
+    method: GET
+    path: /things
+    parameters:
+      required: [zone]
+      properties: { id: { type: string, example: A1, unit: none } }
+      oneOf: [{ required: [id] }, { required: [count], properties: { count: { type: integer } } }]",
+    );
+    let report = project.run(&["check"]).ok().stdout;
+    ["`zone` is required, but", "`unit` is no keyword"].iter().for_each(|told| assert_says(&report, told));
+    assert_has(
+        &project.tools()[0]["inputSchema"],
+        json!({ "oneOf": null, "properties": { "count": { "type": "integer" } } }),
+    );
+    let gateway = project.serve();
+    let calls = [json!({ "zone": 1, "count": "2" }), json!({ "zone": 1 }), json!({ "zone": 1, "id": "a", "count": 2 })];
+    assert_eq!(
+        calls.map(|arguments| gateway.call("find", arguments)["status"].take()),
+        ["success", "needs_input", "needs_input"]
+    );
 }
 
 #[test]

@@ -194,11 +194,12 @@ fn the_demo_does_the_main_job() {
         "Refunds paid so far: 0",
         "Refunds paid now: 1",
         "success, replayed",
+        "< shop__track_parcel, which matched",
         "Refunds paid after three requests: 1",
         "denied TOOL_NOT_AVAILABLE",
         "cost 268, so 2680 cannot",
     ]
     .iter()
     .for_each(|phrase| assert_says(&shown, phrase));
-    assert!(shown.lines().count() < 60 && !project.path(".reach").exists());
+    assert!(shown.lines().count() < 70 && !project.path(".reach").exists());
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Conversation, results};
-use crate::{Format, search};
+use crate::{Format, input, search};
 
 /// Below the 60 s after which common clients give up.
 const MAX_WAIT_SECONDS: u64 = 50;
@@ -87,15 +87,8 @@ impl Conversation<'_> {
     }
 }
 
-/// Through text, since going straight from a value would respell some numbers.
 fn shaped<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {
-    serde_json::from_str(&arguments.to_string()).map_err(|error| {
-        let cause = error.to_string();
-        format!(
-            "The arguments do not fit: {}.",
-            clip(cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause), 300)
-        )
-    })
+    input::shaped(arguments).map_err(|cause| format!("The arguments do not fit: {cause}."))
 }
 
 fn search_tools(offers: &[Offer<'_>]) -> Value {
