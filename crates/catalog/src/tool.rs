@@ -86,6 +86,11 @@ pub struct Returns {
 }
 
 impl Tool {
+    /// Its name without its receptor's.
+    pub fn own_name(&self) -> &str {
+        self.name.strip_prefix(&self.receptor).and_then(|rest| rest.strip_prefix("__")).unwrap_or(&self.name)
+    }
+
     /// The schema that a model is shown.
     pub fn input_schema(&self) -> Value {
         let mut schema = self.contract.offered().published();

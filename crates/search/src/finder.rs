@@ -24,7 +24,7 @@ pub const MAX_QUERY: usize = 16 << 10;
 
 /// With a model, keywords give up this much of their weight to meaning, so that one threshold serves with and without.
 const KEYWORDS_GIVEN_UP: f32 = 2.0 / 3.0;
-const MEANING_WEIGHT: f32 = 3.0;
+const MEANING_WEIGHT: f32 = 3.5;
 
 /// Searches one catalog.
 pub struct Finder {

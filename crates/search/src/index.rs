@@ -95,7 +95,7 @@ impl Index {
 impl Builder {
     fn read(&mut self, catalog: &Catalog, tool: &Tool) -> Document {
         let (mut document, group) = (Document::default(), catalog.group_of(tool));
-        let own_name = tool.name.strip_prefix(&format!("{}__", tool.receptor)).unwrap_or(&tool.name);
+        let own_name = tool.own_name();
         for run in runs(own_name) {
             let words = self.terms_of(run).iter().filter(|(_, kind)| *kind == Kind::Word);
             document.name_words.extend(words.map(|(term, _)| *term));

@@ -181,7 +181,7 @@ fn text_of(catalog: &Catalog, tool: &Tool) -> String {
     let prose: Vec<&str> = wordings().flat_map(|wording| wording.claims()).chain(examples).collect();
     let arguments = tool.contract.offered().root["properties"].as_object().into_iter().flatten().take(ARGUMENT_NAMES);
     let arguments: Vec<String> = arguments.map(|(name, _)| spoken(name)).collect();
-    format!("{}: {} {}", spoken(&tool.name), prose.join(" "), arguments.join(", "))
+    format!("{}: {} {}", spoken(tool.own_name()), prose.join(" "), arguments.join(", "))
 }
 
 fn warn(error: &ModelError) {

@@ -1,6 +1,6 @@
 //! Search with an embedding model: a real one from the hub, and scripted ones for the faults.
 
-use std::sync::{Arc, Barrier};
+use std::sync::{Mutex, mpsc};
 
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ fn with_endpoint(keys: &str) -> (Project, Upstream) {
 
 fn tools_embedded(endpoint: &Upstream) -> Vec<String> {
     let texts = endpoint.take().into_iter().flat_map(|seen| seen.json()["input"].as_array().unwrap().clone());
-    texts.map(|text| text.as_str().unwrap().to_owned()).filter(|text| text.starts_with("api ")).collect()
+    texts.map(|text| text.as_str().unwrap().to_owned()).filter(|text| text.contains(": ")).collect()
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_model_from_the_hub_finds_by_meaning_and_serves_from_its_folder_too() {
     assert_has(&found, json!({ "warning": null }));
     assert_eq!(names(&found)[0], "api__track_parcel");
     // What the model's ONNX export gives for the same texts on ONNX Runtime.
-    assert!((found["tools"][0]["why"]["meaning"].as_f64().unwrap() - 0.735).abs() < 0.003, "{found}");
+    assert!((found["tools"][0]["why"]["meaning"].as_f64().unwrap() - 0.823).abs() < 0.003, "{found}");
 
     project.edit("reach.yaml", MODEL, &format!("{{ folder: .reach/models/{MODEL} }}"));
     let again = project.run(&["search", "has my package arrived", "--json"]).ok();
@@ -99,7 +99,7 @@ fn an_endpoint_is_asked_once_for_each_text_and_never_told_what_a_tool_is_not_for
     let (project, endpoint) = with_endpoint("");
     let search = || project.run(&["search", "my box", "--json"]).ok().json();
     let found = search();
-    assert_has(&found["tools"][0], json!({ "name": "api__track_parcel", "why": { "keywords": 0.0, "meaning": 3.0 } }));
+    assert_has(&found["tools"][0], json!({ "name": "api__track_parcel", "why": { "keywords": 0.0, "meaning": 3.5 } }));
     let texts = tools_embedded(&endpoint);
     assert!(texts.len() == 7 && !texts.concat().contains("warranty"), "{texts:?}");
     assert_eq!(project.run(&["search", "my box", "--json", "--as", "outsider"]).ok().json()["tools"], json!([]));
@@ -147,23 +147,23 @@ fn an_endpoint_that_fails_leaves_keywords_and_a_warning_without_its_key() {
 #[test]
 fn calls_are_served_while_vectors_are_made_and_readiness_waits_for_them() {
     let (project, endpoint) = with_endpoint("timeout: 60s");
-    let meeting = Arc::new(Barrier::new(2));
-    let other_side = meeting.clone();
+    let ((arrive, arrived), (release, released)) = (mpsc::sync_channel(1), mpsc::sync_channel(1));
+    let released = Mutex::new(released);
     endpoint.script(move |seen| {
-        if seen.text().contains("api get order") {
-            other_side.wait();
-            other_side.wait();
+        if seen.text().contains("get order") {
+            arrive.send(()).unwrap();
+            released.lock().unwrap().recv().unwrap()
         }
         embed(seen)
     });
     let gateway = project.serve();
-    meeting.wait();
+    arrived.recv_timeout(PATIENCE).unwrap();
     assert_eq!(
         (gateway.get("", "/readyz").0, gist(&gateway.call("list_orders", json!({})))),
         (503, "success".to_owned())
     );
     assert_says(&gateway.search("parcel")["warning"], "not ready yet");
-    meeting.wait();
+    release.send(()).unwrap();
     while gateway.get("", "/readyz").0 != 200 {}
     assert_has(&gateway.search("box"), json!({ "fits": true, "warning": null }));
 }
