@@ -27,6 +27,13 @@ pub(crate) fn unfold<'a>(
     }
     let tool = member(&call.arguments).ok_or_else(|| intake::not_available(&group.name, None))?;
     call.arguments.as_object_mut().map(|arguments| arguments.shift_remove(&group.argument));
+    let takes = |tool: &Tool, name: &str| tool.contract.offered().root["properties"].get(name).is_some();
+    call.arguments.as_object_mut().into_iter().for_each(|arguments| {
+        // Models fill in the arguments of the other choices with null.
+        arguments.retain(|name, value| {
+            !value.is_null() || takes(tool, name) || !choices.iter().any(|(_, other)| takes(other, name))
+        });
+    });
     call.sensitive = intake::sensitive_fields(catalog, Some(tool), &call.arguments);
     call.group = Some(std::mem::replace(&mut call.tool, tool.name.clone()));
     Ok(tool)

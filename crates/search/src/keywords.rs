@@ -30,6 +30,8 @@ pub(crate) struct Keywords<'a> {
 struct Keyword<'a> {
     postings: &'a [Posting],
     weight: f32,
+    /// Whether it is a value, such as an order's number, which no tool can be expected to have.
+    is_value: bool,
     /// The user's word, if it is worth showing.
     word: Option<String>,
 }
@@ -44,7 +46,13 @@ impl<'a> Keywords<'a> {
                 let postings = index.postings(&term.text);
                 let is_shown = !postings.is_empty() && !matches!(term.kind, Kind::Filler | Kind::Character);
                 let weight = term.kind.weight() * rarity(postings, view);
-                distinct.push(Keyword { postings, weight, word: is_shown.then(|| term.source.to_lowercase()) });
+                let is_value = matches!(term.kind, Kind::Number | Kind::Compound) || term.source.len() == 1;
+                distinct.push(Keyword {
+                    postings,
+                    weight,
+                    is_value: is_value && postings.is_empty(),
+                    word: is_shown.then(|| term.source.to_lowercase()),
+                });
                 distinct.len() - 1
             };
             places.push(
@@ -62,7 +70,8 @@ impl<'a> Keywords<'a> {
             places.dedup();
             score(places.into_iter().map(|place| &self.distinct[place]), view, 1.0)
         });
-        let attainable: f32 = self.distinct.iter().map(|keyword| keyword.weight).sum();
+        let attainable: f32 =
+            self.distinct.iter().filter(|keyword| !keyword.is_value).map(|keyword| keyword.weight).sum();
         blend(score(self.distinct.iter(), view, attainable.recip().clamp(1.0, MAX_SCALE)), of_clauses, NOISE)
     }
 

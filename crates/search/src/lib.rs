@@ -18,4 +18,4 @@ mod view;
 pub use finder::{Finder, MAX_QUERY, SearchError};
 pub use ranking::{Hit, Ranking, Why};
 pub use review::review;
-pub use routing::{Check, Chooser, Route, RouteRequest, RouteStatus, is_yes};
+pub use routing::{Check, Chooser, Route, RouteRequest, RouteStatus, yes_or_no};

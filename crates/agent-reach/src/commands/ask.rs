@@ -8,7 +8,7 @@ use reach_catalog::{Caller, CallerKind, Catalog};
 use reach_core::json::plain;
 use reach_core::{ActionRequest, ActionResult, Context, Status, Verdict};
 use reach_engine::{Answer, Engine};
-use reach_search::{Chooser, Route, RouteRequest, RouteStatus, is_yes};
+use reach_search::{Chooser, Route, RouteRequest, RouteStatus, yes_or_no};
 use serde_json::json;
 
 use crate::output::{exit_code, on_one_line, show, show_json, show_result, tell};
@@ -112,7 +112,7 @@ impl Dialogue<'_> {
         else {
             return Ok(result);
         };
-        let verdict = if is_yes(&answer) { Verdict::Approved } else { Verdict::Rejected };
+        let verdict = if yes_or_no(&answer).unwrap_or(false) { Verdict::Approved } else { Verdict::Rejected };
         let answer = Answer {
             verdict,
             reason: None,
@@ -149,5 +149,10 @@ async fn ask(question: &str) -> Result<Option<String>> {
 }
 
 async fn confirm(question: &str) -> Result<bool> {
-    Ok(ask(question).await?.is_some_and(|answer| is_yes(&answer)))
+    while let Some(answer) = ask(question).await? {
+        if let Some(agrees) = yes_or_no(&answer) {
+            return Ok(agrees);
+        }
+    }
+    Ok(false)
 }

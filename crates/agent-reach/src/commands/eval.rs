@@ -40,10 +40,16 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
         if ranking.warning.is_some() {
             bail!("the embedding model failed, so the figures would be those of keywords alone");
         }
-        let found: Vec<Offer<'_>> = ranking.offers(DEFAULT_HITS).into_iter().map(|(offer, _)| offer).collect();
+        let (found, hits): (Vec<Offer<'_>>, Vec<_>) = ranking.offers(DEFAULT_HITS).into_iter().unzip();
+        // A group counts by its best member, unless the request expects the group as such.
         trials.push(Trial {
             expected: &request.expected,
-            found: found.iter().map(Offer::name).collect(),
+            found: hits
+                .iter()
+                .map(|hit| {
+                    if request.expected.iter().any(|name| name == hit.name) { hit.name } else { hit.tool.name.as_str() }
+                })
+                .collect(),
             relevance: ranking.best_relevance(),
             tokens: tokens(&found),
         });

@@ -31,5 +31,9 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
 }
 
 pub(crate) fn gist(offer: &Offer<'_>) -> String {
-    clip(offer.description().lines().next().unwrap_or_default(), 70)
+    let wording = match offer {
+        Offer::Tool(tool) => &tool.wording,
+        Offer::Group(group, _) => &group.wording,
+    };
+    clip(wording.claims().flat_map(str::lines).next().unwrap_or_default(), 70)
 }

@@ -65,7 +65,7 @@ fn requests_give_the_same_figures_however_they_were_saved() {
         ("a.jsonl", JSON_LINES.replace(r#""expected": []"#, r#""tool": []"#), "line 6: `expected` is missing"),
         ("a.jsonl", "{".to_owned(), "line 1 is not JSON"),
         ("a.jsonl", String::new(), "no request that expects a tool"),
-        ("a.csv", TABLE.replace(',', ";"), "with commas"),
+        ("a.csv", TABLE.replace(',', "|"), "one column `query`"),
         ("a.csv", TABLE.replace("old orders", ""), "row 5: `query`"),
         ("a.txt", String::new(), "must end in"),
     ];
@@ -129,4 +129,13 @@ fn check_warns_of_wording_that_cannot_lead_to_a_tool() {
         .is_empty()
     );
     assert_says(&warnings(&[""; 30], "")[20], "10 more tools");
+}
+
+#[test]
+fn a_group_is_right_only_with_the_member_that_is_expected() {
+    let project = Project::with_receptor(DESK)
+        .with_settings("groups: { orders: { tools: { get: api__get_order, cancel: api__cancel_order } } }\n");
+    project.write("a.csv", "query;expected\ncancel order;api__get_order\ncancel order;orders\n");
+    let confused = json!([{ "expected": "api__get_order", "found": "api__cancel_order" }]);
+    assert_has(&project.run(&["eval", "a.csv", "--json"]).ok().json(), json!({ "top_1": 0.5, "confused": confused }));
 }

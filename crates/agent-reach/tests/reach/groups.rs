@@ -127,3 +127,10 @@ fn a_group_that_cannot_work_is_an_error() {
         assert_says(project.run(&["check"]).failure(), told);
     }
 }
+
+#[test]
+fn a_null_for_another_choices_argument_is_no_fault() {
+    let project = grouped();
+    let result = call(&project.serve(), AGENT, json!({ "action": "get", "order_id": "A1", "customer": null }));
+    assert_eq!(result["status"], "success");
+}

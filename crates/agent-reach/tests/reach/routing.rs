@@ -210,9 +210,32 @@ fn without_a_model_the_best_tool_is_asked_about_and_a_write_is_confirmed() {
         routed = reply(&gateway, &routed, answer);
         assert_has(&routed, json!({ "status": "question", "questions": [{ "field": field }] }));
     }
-    assert_eq!(reply(&gateway, &routed, "yes, but only half")["status"], "no_tool");
+    assert_eq!(
+        ["yes, but only half", "no"].map(|answer| reply(&gateway, &routed, answer)["status"].take()),
+        ["question", "no_tool"]
+    );
     let agreed = reply(&gateway, &routed, "是。");
     assert_eq!(agreed["call"]["arguments"], json!({ "order_id": "A7", "amount": "20" }));
     assert!(!format!("{routed}{agreed}").contains("house-card"));
     assert_has(&ask(&gateway, "list the newest orders"), json!({ "status": "call", "tool": "api__list_orders" }));
+}
+
+#[test]
+fn a_model_that_declines_is_not_overruled_and_a_user_may_ask_for_something_else() {
+    let (project, model) = Model::at_desk("");
+    let gateway = project.serve();
+    for words in ["None of these does that.", "<think>no</think>\nNONE", "I would rather not."] {
+        model.will([saying(words), saying(words)]);
+        assert_eq!(ask(&gateway, "do not cancel my order")["status"], "no_tool", "{words}");
+    }
+    model.will([
+        calling("api__cancel_order", json!({ "customer": null })),
+        saying("Okay!"),
+        saying("Okay!"),
+        tracking(),
+    ]);
+    let question = ask(&gateway, "cancel my order");
+    assert_has(&question["questions"], json!([{ "field": "order_id" }]));
+    assert_eq!(reply(&gateway, &question, "never mind")["status"], "no_tool");
+    assert_eq!(reply(&gateway, &question, "just tell me where the parcel P1 is")["call"]["tool"], "api__track_parcel");
 }

@@ -26,6 +26,7 @@ fn the_right_tool_comes_first_however_the_request_is_put() {
         ("I want my money back", "create_refund"),
         ("Hello! Could you please retrieve order number 12? Thanks a lot.", "get_order"),
         ("order cancellation", "cancel_order"),
+        ("order number A12", "get_order"),
         ("github", "openGitHubIssue"),
         ("api__list_orders", "list_orders"),
     ];
@@ -37,7 +38,7 @@ fn the_right_tool_comes_first_however_the_request_is_put() {
             "{query}: {found}"
         );
     }
-    assert_eq!(gateway.search("orders")["fits"], true);
+    assert_eq!(["orders", "where is my order A12"].map(|query| gateway.search(query)["fits"] == true), [true; 2]);
 }
 
 #[test]

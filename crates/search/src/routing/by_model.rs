@@ -1,5 +1,6 @@
 //! Lets a model choose a tool and fill in its arguments, and holds what it says to the rules.
 
+use reach_catalog::{Tool, Wording};
 use reach_core::Question;
 use reach_core::text::clip;
 use reach_models::{Chat, Choice, Function, ModelError, Prompt, Said};
@@ -22,13 +23,16 @@ enum Verdict<'a> {
 impl<'a> Router<'a> {
     /// A refused choice goes back to the model once. A model that fails is done without.
     pub(super) async fn ask_model(&mut self, chat: &Chat) -> Option<Pick<'a>> {
-        let describe = |tool: &reach_catalog::Tool| Function {
+        let catalog = self.ranking.catalog;
+        let wordings =
+            |tool: &'a Tool| [&tool.wording].into_iter().chain(catalog.group_of(tool).map(|group| &group.wording));
+        let describe = |tool: &'a Tool| Function {
             name: tool.name.clone(),
-            description: tool.wording.text(),
+            description: wordings(tool).map(Wording::text).collect::<Vec<_>>().join("\n"),
             parameters: tool.contract.offered().published(),
         };
         let functions: Vec<Function> = self.preselected.iter().map(|hit| describe(hit.tool)).collect();
-        let (mut turns, mut misfit) = (self.thread.turns.clone(), None);
+        let (mut turns, mut misfit, mut has_answered) = (self.thread.turns.clone(), None, false);
         for _ in 0..2 {
             let said = match chat.ask(&Prompt { system: INSTRUCTIONS, turns: &turns, functions: &functions }).await {
                 Ok(said) => said,
@@ -42,12 +46,18 @@ impl<'a> Router<'a> {
                 Verdict::Refused(reason, pick) => {
                     // Some chat templates refuse two turns of the user in a row.
                     turns.last_mut()?.push_str(&format!("\n\n(Your last answer was refused. {reason} Answer again.)"));
-                    misfit = pick.or(misfit);
+                    (misfit, has_answered) = (pick.or(misfit), true);
                 }
             }
         }
         if let Some(misfit) = misfit {
             return Some(self.next_candidate(&misfit).unwrap_or(misfit));
+        }
+        // A model that has read the words and made no call may have understood a no.
+        let is_risky = self.thread.draft.is_some()
+            || self.preselected.iter().find(|hit| self.is_relevant(hit.tool)).is_some_and(|hit| hit.tool.write);
+        if has_answered && is_risky {
+            return None;
         }
         self.warning = Some(
             "The model made no usable choice, so the ranking chose, and no argument was read from the request."
@@ -59,7 +69,8 @@ impl<'a> Router<'a> {
     fn judge(&mut self, said: Said) -> Verdict<'a> {
         let further = said.choices.len().saturating_sub(1);
         let Some(Choice { name, arguments }) = said.choices.into_iter().next() else {
-            if said.text.trim_matches(|c: char| !c.is_alphanumeric()).eq_ignore_ascii_case("none") {
+            let mut words = said.text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).peekable();
+            if words.peek().is_some_and(|first| first.eq_ignore_ascii_case("none")) || words.last() == Some("NONE") {
                 self.note("The model found that no tool fits.".to_owned());
                 return Verdict::Final(None);
             }
@@ -85,12 +96,17 @@ impl<'a> Router<'a> {
             return self
                 .refuse(format!("The model chose {name}, which has too little to do with the request."), &advice);
         }
-        let Some(arguments) = arguments else {
+        let Some(mut arguments) = arguments else {
             return self.refuse(
                 format!("The model chose {name}, with arguments that are no JSON object."),
                 "Write them as one.",
             );
         };
+        let is_declared = |name: &str| tool.contract.offered().root["properties"].get(name).is_some();
+        arguments
+            .as_object_mut()
+            .into_iter()
+            .for_each(|given| given.retain(|name, value| !value.is_null() || is_declared(name)));
         let Some(pick) = self.checked(tool, arguments, Chooser::Model) else { return Verdict::Final(None) };
         let faults: Vec<&Question> =
             pick.prepared.questions.iter().filter(|question| is_the_models_fault(question, &pick.arguments)).collect();

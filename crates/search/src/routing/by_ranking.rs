@@ -6,7 +6,7 @@ use reach_core::text::{clip, one_line};
 use serde_json::{Value, json};
 
 use super::thread::Draft;
-use super::{Chooser, Pick, Router};
+use super::{Chooser, NOTHING_RELEVANT, Pick, Router};
 
 /// The field of the question whether a write is meant.
 const CONFIRM: &str = "_confirm";
@@ -14,9 +14,11 @@ const CONFIRM: &str = "_confirm";
 const YES: [&str; 12] = ["y", "yes", "ok", "true", "是", "是的", "对", "好", "好的", "确认", "确定", "可以"];
 const NO: [&str; 7] = ["n", "no", "false", "否", "不", "不是", "不要"];
 
-/// Whether `answer` is a plain yes, in English or Chinese.
-pub fn is_yes(answer: &str) -> bool {
-    is_among(answer, &YES)
+/// Whether `answer` is a yes, if it is a plain yes or no in English or Chinese.
+pub fn yes_or_no(answer: &str) -> Option<bool> {
+    let word = answer.trim().trim_end_matches(['.', '!', '。', '！']).to_lowercase();
+    let is_yes = YES.contains(&word.as_str());
+    (is_yes || NO.contains(&word.as_str())).then_some(is_yes)
 }
 
 impl<'a> Router<'a> {
@@ -28,10 +30,12 @@ impl<'a> Router<'a> {
         let mut pick = match self.thread.draft.clone() {
             Some(draft) => self.take_answer(draft)?,
             None => {
-                let best = self.preselected.iter().map(|hit| hit.tool).find(|tool| self.is_relevant(tool));
-                self.note(best.map_or("No tool is relevant enough to the request.".to_owned(), |tool| {
-                    format!("{} ranks first.", tool.name)
-                }));
+                let best = self
+                    .preselected
+                    .iter()
+                    .map(|hit| hit.tool)
+                    .find(|tool| self.ranking.fits() && self.is_relevant(tool));
+                self.note(best.map_or(NOTHING_RELEVANT.to_owned(), |tool| format!("{} ranks first.", tool.name)));
                 self.checked(best?, json!({}), Chooser::Ranking)?
             }
         };
@@ -49,7 +53,8 @@ impl<'a> Router<'a> {
         };
         let (mut before, answer) = (self.checked(tool, arguments.clone(), Chooser::Ranking)?, self.thread.answer());
         if field == CONFIRM {
-            before.is_confirmed = is_yes(answer);
+            let Some(agrees) = yes_or_no(answer) else { return Some(before) };
+            before.is_confirmed = agrees;
             self.note(if before.is_confirmed { "The user agreed." } else { "The user did not agree." }.to_owned());
             return before.is_confirmed.then_some(before);
         }
@@ -81,9 +86,9 @@ fn confirmation(pick: &Pick<'_>, language: Language) -> Question {
 /// The pipeline's repair makes numbers, lists and dates of text.
 fn value_of(answer: &str, question: &Question) -> Value {
     let is_flag = question.choices.contains(&true.into());
-    match &question.default {
-        _ if is_flag && (is_yes(answer) || is_among(answer, &NO)) => is_yes(answer).into(),
-        Some(default) if is_yes(answer) && !question.choices.contains(&answer.into()) => default.clone(),
+    match (yes_or_no(answer), &question.default) {
+        (Some(is_yes), _) if is_flag => is_yes.into(),
+        (Some(true), Some(default)) if !question.choices.contains(&answer.into()) => default.clone(),
         _ => answer.into(),
     }
 }
@@ -108,8 +113,4 @@ fn put(arguments: &mut Value, field: &str, value: Value) {
 /// The JSON Pointer of a field such as `items[0].quantity`.
 pub(super) fn pointer_to(field: &str) -> String {
     format!("/{}", field.replace(['.', '['], "/").replace(']', ""))
-}
-
-fn is_among(answer: &str, words: &[&str]) -> bool {
-    words.contains(&answer.trim().trim_end_matches(['.', '!', '。', '！']).to_lowercase().as_str())
 }

@@ -61,6 +61,18 @@ impl Thread {
         self.turns.first().map_or("", String::as_str)
     }
 
+    /// All that they said.
+    pub(super) fn all_words(&self) -> String {
+        self.turns.iter().step_by(2).map(String::as_str).collect::<Vec<_>>().join("\n")
+    }
+
+    /// An answer that leads to another tool is a new request.
+    pub(super) fn turn_to(&mut self, tool: &Tool) {
+        if self.draft.as_ref().is_some_and(|draft| draft.tool != tool.name) {
+            self.turns = vec![self.all_words()];
+        }
+    }
+
     /// What they said last.
     pub(super) fn answer(&self) -> &str {
         self.turns.last().map_or("", |words| words.trim())

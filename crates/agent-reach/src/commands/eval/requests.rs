@@ -14,7 +14,7 @@ pub(super) struct Request {
     /// Where it stands in the file.
     pub(super) place: String,
     pub(super) query: String,
-    /// The names under which its tools are offered. Empty if none should fit.
+    /// The names of its tools or groups. Empty if none should fit.
     pub(super) expected: Vec<String>,
 }
 
@@ -28,8 +28,11 @@ pub(super) fn read(file: &Path, limit: usize, offers: &[Offer<'_>]) -> Result<Ve
     };
     let mut offered_as = BTreeMap::new();
     for offer in offers {
-        let of_tools = offer.tools().into_iter().flat_map(|tool| [tool.name.as_str(), &tool.canonical_name]);
-        offered_as.extend(of_tools.chain([offer.name()]).map(|name| (name, offer.name())));
+        let of_tools = offer
+            .tools()
+            .into_iter()
+            .flat_map(|tool| [&tool.name, &tool.canonical_name].map(|name| (name.as_str(), tool.name.as_str())));
+        offered_as.extend(of_tools.chain([(offer.name(), offer.name())]));
     }
     let (mut requests, mut faults) = (Vec::new(), Vec::new());
     for (place, row) in rows {
@@ -86,14 +89,17 @@ fn list(text: &str) -> Result<Vec<(String, Value)>> {
 }
 
 fn table(text: &str) -> Result<Vec<(String, Value)>> {
-    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text.as_bytes());
+    let first_row = text.lines().next().unwrap_or_default();
+    let delimiter = [b',', b';', b'\t'].into_iter().find(|delimiter| first_row.as_bytes().contains(delimiter));
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter.unwrap_or(b','))
+        .trim(csv::Trim::All)
+        .from_reader(text.as_bytes());
     let heading = reader.headers()?.clone();
     let column = |name: &str| {
         let places: Vec<usize> =
             (0..heading.len()).filter(|place| heading[*place].eq_ignore_ascii_case(name)).collect();
-        let [place] = places[..] else {
-            bail!("its first row must have one column `{name}`, with commas between the columns")
-        };
+        let [place] = places[..] else { bail!("its first row must have one column `{name}`") };
         Ok(place)
     };
     let (query, expected, mut rows) = (column("query")?, column("expected")?, Vec::new());
