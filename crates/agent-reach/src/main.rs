@@ -43,7 +43,7 @@ struct Cli {
 enum Command {
     /// Show the gateway at work on a small shop API, without an account or a network
     Demo(demo::Args),
-    /// Turn an API's document into tools, and start a project if there is none
+    /// Turn an API, a database, a queue or a program into tools, and start a project if there is none
     Init(init::Args),
     /// Report every problem in the project's settings, and run its policy cases
     Check,
@@ -76,6 +76,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = reach_sandbox::take_over() {
+        return code;
+    }
     let Cli { config, json, command } = Cli::parse();
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     let own_crates = Targets::new().with_target("reach", LevelFilter::INFO);

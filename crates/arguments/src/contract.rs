@@ -93,7 +93,9 @@ impl Contract {
             definitions.chain([&mut schema.root]).for_each(adopt_formats);
         }
         let keywords = Keywords::default();
-        for (original, offered) in &renames {
+        // `orderId` says as much as `order_id`.
+        let letters = |name: &str| name.replace('_', "").to_lowercase();
+        for (original, offered) in renames.iter().filter(|(original, offered)| letters(original) != letters(offered)) {
             let description = Shape::root(&schema, &keywords).property(offered).keyword("description").cloned();
             let description = description.as_ref().and_then(Value::as_str);
             tell_original_name(&mut schema.root["properties"][offered], original, description);

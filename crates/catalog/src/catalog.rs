@@ -19,8 +19,8 @@ use crate::receptor::Compiler;
 use crate::scenes::read_scenes;
 use crate::secret::Secrets;
 use crate::{
-    Budget, Caller, Case, Fields, Group, Issuer, Limits, Problem, RateLimit, ReceptorType, Router, Scene, Search,
-    Setting, Settings, Severity, StoredSecrets, Tool, document, safeguards,
+    Budget, Caller, Case, Fields, Group, Issuer, Limits, Problem, RateLimit, Receptor, ReceptorType, Router, Scene,
+    Search, Setting, Settings, Severity, StoredSecrets, Tool, document, safeguards,
 };
 
 const RECEPTORS: &str = "receptors";
@@ -67,7 +67,7 @@ impl Catalog {
     pub fn load(config: &Path, types: &[&dyn ReceptorType], stored: &StoredSecrets) -> Loaded {
         let folder = Self::folder_of(config);
         let (report, secrets) =
-            (Report::new(config.strip_prefix(folder).unwrap_or(config)), Secrets::new(folder, stored));
+            (Report::new(config.strip_prefix(folder).unwrap_or(config)), Secrets::new(config, stored));
         let node = read_file(config, Limits::default().document, &report);
         // The receptors are checked even if the settings cannot be read at all.
         let root = node.as_ref().and_then(|node| Setting::root(node, &report).fields());
@@ -127,11 +127,30 @@ impl Catalog {
         let report = Report::new(config);
         let node = read_file(config, Limits::default().document, &report).unwrap_or(Node::EMPTY);
         let root = Setting::root(&node, &report);
-        Settings::read(
-            &root.fields().unwrap_or_else(|| Fields::none(root)),
-            &Secrets::new(Self::folder_of(config), stored),
-        )
-        .0
+        Settings::read(&root.fields().unwrap_or_else(|| Fields::none(root)), &Secrets::new(config, stored)).0
+    }
+
+    /// Lets `look` read the receptor `id` from a `text` that is not yet in the project, or gives the errors that it met.
+    pub fn probe<T>(
+        config: &Path,
+        id: &str,
+        text: &str,
+        stored: &StoredSecrets,
+        look: impl FnOnce(&Receptor<'_>) -> Option<T>,
+    ) -> Result<T, String> {
+        let (elsewhere, report, secrets) = (Report::new(config), Report::new(config), Secrets::new(config, stored));
+        let project = read_file(config, Limits::default().document, &elsewhere).unwrap_or(Node::EMPTY);
+        let root = Setting::root(&project, &elsewhere);
+        let root = root.fields().unwrap_or_else(|| Fields::none(root));
+        let (settings, chains) = Settings::read(&root, &secrets);
+        let (chains, folder) = (Chains::read(&chains, &root), Self::receptors_of(config));
+        let node = document::parse_yaml(text).map_err(|fault| fault.message)?;
+        let compiler = Compiler::new(&[], Some(&settings), &secrets, &chains);
+        let found =
+            Setting::root(&node, &report).fields().and_then(|fields| look(&compiler.open(id, &fields, &folder)));
+        let errors = report.take().into_iter().filter(|problem| problem.severity == Severity::Error);
+        let errors: Vec<String> = errors.map(|problem| problem.message).collect();
+        found.filter(|_| errors.is_empty()).ok_or_else(|| errors.join("; "))
     }
 
     /// The policy cases beside `config`, and what is wrong with their files.

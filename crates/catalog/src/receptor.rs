@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use reach_arguments::{Contract, Origin, Validator};
 use reach_core::text::clip;
@@ -88,6 +88,16 @@ impl Receptor<'_> {
     pub fn path(&self, name: &str) -> PathBuf {
         self.secrets.files.borrow_mut().push(self.folder.join(name));
         self.folder.join(name)
+    }
+
+    /// The project folder.
+    pub fn project(&self) -> &Path {
+        self.secrets.folder
+    }
+
+    /// The settings, the state and the files with secrets. More are added until the whole project has been read.
+    pub fn private_paths(&self) -> Arc<Mutex<Vec<PathBuf>>> {
+        self.secrets.private.clone()
     }
 
     /// Reports it if the key of `entry` is the name of no role.
@@ -183,20 +193,7 @@ impl<'a> Compiler<'a> {
         let kind = fields.require("type")?.choice(&types)?;
         let policy = Policy::default().overridden_by(&fields, self.chains);
         let enabled = fields.boolean("enabled").unwrap_or(true);
-        let operations = fields.get("operations").map(read_operations);
-        let id = id.unwrap_or("invalid");
-        let network = read_network(&fields, &self.network, self.secrets, id);
-        let receptor = Receptor {
-            id,
-            fields: &fields,
-            operations,
-            network,
-            folder,
-            limits: self.limits,
-            secrets: self.secrets,
-            roles: self.chains,
-        };
-
+        let receptor = self.open(id.unwrap_or("invalid"), &fields, folder);
         let definitions = kind.define(&receptor);
         fields.finish();
         let unlisted = Fields::none(root);
@@ -218,6 +215,24 @@ impl<'a> Compiler<'a> {
             fields.get("publish_returns")?.warn(nothing_to_publish(&without_returns.join("`, `")));
         }
         Some(())
+    }
+
+    pub(crate) fn open<'r>(&self, id: &'r str, fields: &'r Fields<'r>, folder: &'r Path) -> Receptor<'r>
+    where
+        'a: 'r,
+    {
+        let (operations, network) =
+            (fields.get("operations").map(read_operations), read_network(fields, &self.network, self.secrets, id));
+        Receptor {
+            id,
+            fields,
+            operations,
+            network,
+            folder,
+            limits: self.limits,
+            secrets: self.secrets,
+            roles: self.chains,
+        }
     }
 
     fn read_id<'s>(&mut self, setting: Setting<'s>) -> Option<&'s str> {
@@ -253,7 +268,8 @@ impl<'a> Compiler<'a> {
         let projection = fields.section("result", Projection::read);
         let written_returns = fields.get("returns").and_then(|returns| returns.schema());
         let properties = definition.as_ref().map(|found| &found.schema.root["properties"]);
-        let repeats = Repeats::read(fields, policy.deduplicate.unwrap_or(true), properties);
+        let consumes = definition.as_ref().is_some_and(|found| found.link.consumes());
+        let repeats = Repeats::read(fields, policy.deduplicate.unwrap_or(!consumes), properties);
         let fallback = fields.get("fallback").and_then(Lookup::read);
 
         let Definition { reads, schema, imported, renames, returns, link, .. } = definition?;
@@ -287,7 +303,10 @@ impl<'a> Compiler<'a> {
             Some(Returns { validator: validator.ok()?, schema, published })
         });
         let level = policy.level.unwrap_or(if reads { Level::Read } else { Level::RequireConfirm });
-        let write = policy.write.unwrap_or(level != Level::Read);
+        let write = policy.write.unwrap_or(consumes || level != Level::Read);
+        if consumes && !write {
+            return fields.owner().error("this operation takes what it reads, so it cannot have `effect: read`");
+        }
         refuse_idle_keys(fields, level, write);
         let tool = Tool {
             safeguards: policy.safeguards,

@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use secrecy::SecretString;
 
-use crate::{Fields, Setting, document};
+use crate::{Catalog, Fields, Setting, document};
 
 const FILE_LIMIT: usize = 1 << 20;
 
@@ -39,11 +40,20 @@ pub(crate) struct Secrets<'a> {
     owners: RefCell<HashMap<String, String>>,
     /// Every file that the settings have named, so that a change to one is noticed.
     pub(crate) files: RefCell<Vec<PathBuf>>,
+    /// What no sandboxed program may be granted.
+    pub(crate) private: Arc<Mutex<Vec<PathBuf>>>,
 }
 
 impl<'a> Secrets<'a> {
-    pub(crate) fn new(folder: &'a Path, stored: &'a StoredSecrets) -> Self {
-        Self { folder, stored, owners: RefCell::default(), files: RefCell::default() }
+    pub(crate) fn new(config: &'a Path, stored: &'a StoredSecrets) -> Self {
+        let private = Arc::new(Mutex::new(vec![config.to_owned(), Catalog::state_of(config)]));
+        Self {
+            folder: Catalog::folder_of(config),
+            stored,
+            owners: RefCell::default(),
+            files: RefCell::default(),
+            private,
+        }
     }
 
     /// The map in which a secret's source is named. What stands there instead is not quoted: it may be the secret.
@@ -77,7 +87,10 @@ impl<'a> Secrets<'a> {
     pub(crate) fn read(&self, source: &Fields<'_>, owner: &str) -> Option<Secret> {
         let found = match (source.get("env"), source.get("file"), source.get("secret")) {
             (Some(variable), None, None) => from_environment(variable.text()?),
-            (None, Some(file), None) => self.read_file(file.text()?),
+            (None, Some(file), None) => {
+                self.private.lock().unwrap_or_else(PoisonError::into_inner).push(self.folder.join(file.text()?));
+                self.read_file(file.text()?)
+            }
             (None, None, Some(name)) => return self.named(name, owner),
             _ => {
                 return source

@@ -120,6 +120,9 @@ pub struct ActionResult {
     /// Set when `data` is the base64 form of bytes of this type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub media_type: Option<String>,
+    /// MCP content blocks, if the reply had more than `data` can hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub content: Vec<Value>,
     /// Something that a reader of `data` should know.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
@@ -143,7 +146,7 @@ pub struct ActionResult {
     /// When that earlier request was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_called_at: Option<Timestamp>,
-    /// The result comes from a fallback tool.
+    /// The result is partial, or comes from a fallback tool.
     pub degraded: bool,
 }
 

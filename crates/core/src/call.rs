@@ -130,6 +130,10 @@ pub struct Outcome {
     pub data: Value,
     /// Set when `data` is the base64 form of bytes of this type.
     pub media_type: Option<String>,
+    /// MCP content blocks, if the reply had more than `data` can hold.
+    pub content: Vec<Value>,
+    /// A part of the work failed.
+    pub is_partial: bool,
     /// Something that a reader of `data` should know.
     pub note: Option<String>,
     /// The fallback tool that gave `data`, if one did.

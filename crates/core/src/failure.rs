@@ -89,7 +89,7 @@ pub enum Code {
     CircuitOpen,
     /// Too many calls are running, or the gateway is stopping.
     Overloaded,
-    /// The call was withdrawn while it was held.
+    /// The call was withdrawn while it was held, or its caller gave up on a read.
     Cancelled,
     /// The upstream did not answer in time.
     Timeout,

@@ -26,6 +26,9 @@ pub use clock::{Clock, SystemClock, later, millis, parse_duration};
 pub use fact::{Change, Fact, FactKind};
 pub use failure::{Code, Failure};
 pub use fields::{FieldNames, MASK};
-pub use link::{Arguments, Bounds, Delivery, Link, LinkError, Permit, Principal, Reply, Services, Ticket, Unsendable};
+pub use link::{
+    Arguments, Bounds, Delivery, Headway, Link, LinkError, Listener, Permit, Principal, Receipt, Reply, Services,
+    Ticket, Unsendable,
+};
 pub use schema::{Definitions, Schema};
 pub use store::{CallQuery, Entry, Opened, State, Store, StoreError};

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
-use crate::{Clock, Failure, Store};
+use crate::{Clock, Code, Failure, Store};
 
 /// A call's arguments, by name.
 pub type Arguments = Map<String, Value>;
@@ -22,20 +22,54 @@ pub trait Link: Send + Sync {
     async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure>;
 
     /// Finds values that fit the schema but that the protocol cannot carry safely.
-    fn check(&self, arguments: &Arguments) -> Vec<Unsendable>;
+    fn check(&self, _arguments: &Arguments) -> Vec<Unsendable> {
+        Vec::new()
+    }
 
     /// Exactly what [`Link::send`] would send, with credentials masked.
     fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value;
 
     /// What the call changes, if the protocol says.
-    fn resource(&self, arguments: &Arguments) -> Option<String>;
+    fn resource(&self, _arguments: &Arguments) -> Option<String> {
+        None
+    }
 
-    /// Sends the call, once.
+    /// Whether a call takes something away, as a pull from a queue does. It is then a write at any level, and no repeat of the last.
+    fn consumes(&self) -> bool {
+        false
+    }
+
+    /// Sends the call, once. If this is dropped, the upstream is told to stop, as far as the protocol can.
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError>;
 
     /// Connects a user's account, with the `code` that they brought back for a ticket which this link issued.
-    async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure>;
+    async fn connect(&self, _ticket: &Ticket, _code: &str, _services: &Services) -> Result<(), Failure> {
+        Err(Failure::new(Code::Internal, "This receptor no longer connects accounts.", "Tell the gateway's operator."))
+    }
 }
+
+/// What an upstream keeps until the gateway has recorded it. If this is dropped, the upstream gets it back.
+#[async_trait]
+pub trait Receipt: Send + Sync {
+    /// Tells the upstream that it need not keep it.
+    async fn acknowledge(self: Box<Self>);
+}
+
+/// How far an upstream says that it has come with a call.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Headway {
+    /// How much is done.
+    pub progress: Number,
+    /// Of how much.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<Number>,
+    /// In its own words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+/// Passes headway on to a caller. It never waits.
+pub type Listener = Arc<dyn Fn(Headway) + Send + Sync>;
 
 /// On whose behalf a call is sent, which decides the credential that goes with it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -50,15 +84,17 @@ pub struct Principal {
     pub user: Option<String>,
 }
 
-/// What a link needs in order to keep tokens.
+/// What the gateway lends a link.
 #[derive(Clone)]
 pub struct Services {
-    /// Where they are kept.
+    /// Where tokens are kept.
     pub store: Arc<dyn Store>,
     /// Tells when they have expired.
     pub clock: Arc<dyn Clock>,
     /// The gateway's own URL, to which a provider sends a user back.
     pub url: String,
+    /// Set if the caller wants to hear of headway.
+    pub listener: Option<Listener>,
 }
 
 /// An invitation to one user to connect their account. It is stored under an unguessable name.
@@ -115,15 +151,31 @@ pub struct Bounds {
     pub allowed: Duration,
     /// The reply's size after decompression.
     pub reply_bytes: usize,
+    /// The call counts as a read, so a link that can should have the upstream enforce that.
+    pub is_read: bool,
 }
 
 /// What an upstream answered.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct Reply {
     /// JSON, text, or bytes in base64.
     pub data: Value,
     /// The type of those bytes, if `data` holds bytes.
     pub media_type: Option<String>,
+    /// MCP content blocks, if the reply had more than `data` can hold.
+    pub content: Vec<Value>,
+    /// Something that a reader of `data` should know.
+    pub note: Option<String>,
+    /// A part of the work failed; `note` says how.
+    pub is_partial: bool,
+    /// Set if the upstream waits to hear that the reply has been recorded.
+    pub receipt: Option<Box<dyn Receipt>>,
+}
+
+impl From<Value> for Reply {
+    fn from(data: Value) -> Self {
+        Self { data, ..Self::default() }
+    }
 }
 
 /// A value that a link refuses to send.

@@ -83,11 +83,15 @@ impl Engine {
             return Ok(None);
         }
         // A refusal now says nothing of the earlier attempt.
-        let outcome = match self.send(catalog, tool, &permit, admission, &mut call).await {
-            Err(error) => shape::still_in_doubt(&doubt, &error.failure).into(),
-            sent => shape::outcome(tool, sent),
-        };
-        self.ledger.record_outcome(&mut call, outcome, started).await;
+        match self.send(catalog, tool, &permit, admission, &mut call).await {
+            Err(error) => {
+                _ = self
+                    .ledger
+                    .record_outcome(&mut call, shape::still_in_doubt(&doubt, &error.failure).into(), started)
+                    .await
+            }
+            sent => self.conclude(tool, &mut call, sent, started).await,
+        }
         Ok(Some(call))
     }
 

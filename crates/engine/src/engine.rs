@@ -113,7 +113,12 @@ impl Engine {
 
     /// The store, the clock and the gateway's own URL.
     pub fn services(&self) -> Services {
-        Services { store: self.ledger.store.clone(), clock: self.clock.clone(), url: self.catalog().settings.url() }
+        Services {
+            store: self.ledger.store.clone(),
+            clock: self.clock.clone(),
+            url: self.catalog().settings.url(),
+            listener: None,
+        }
     }
 
     /// The holder of `key`. Only digests are compared, so the time taken says nothing about any key.

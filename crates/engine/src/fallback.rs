@@ -30,7 +30,8 @@ impl Engine {
         let (started, mut stand_in) = (Instant::now(), intake::open(catalog, caller, request, self.clock.now()));
         (stand_in.fallback_for, stand_in.trace_id) = (Some(call.id.clone()), call.trace_id.clone());
         stand_in.sensitive.inherit(&call.sensitive, &call.arguments, &stand_in.arguments);
-        let Err(Exit::Unstored(outcome)) = Box::pin(self.pipeline(catalog, caller, &mut stand_in, started)).await
+        let Err(Exit::Unstored(outcome)) =
+            Box::pin(self.pipeline(catalog, caller, &mut stand_in, started, Default::default())).await
         else {
             return failed;
         };

@@ -133,16 +133,16 @@ impl Ledger {
         self.store_next(call, false).await
     }
 
-    /// Ends a call that is stored as running. The caller is told the truth even if the store fails.
-    pub(crate) async fn record_outcome(&self, call: &mut Call, outcome: Outcome, started: Instant) {
+    /// Ends a call that is stored as running, and says whether that is on disk. The caller is told the truth either way.
+    pub(crate) async fn record_outcome(&self, call: &mut Call, outcome: Outcome, started: Instant) -> bool {
         end(call, outcome, started);
         if call.state() == State::InDoubt {
             call.doubted_at = Some(self.clock.now());
         }
-        if let Err(error) = self.store_outcome(call).await {
-            tracing::warn!("the outcome of call {} could not be stored yet: {error}", call.id);
-            locked(&self.unrecorded).push(call.clone());
-        }
+        let Err(error) = self.store_outcome(call).await else { return true };
+        tracing::warn!("the outcome of call {} could not be stored yet: {error}", call.id);
+        locked(&self.unrecorded).push(call.clone());
+        false
     }
 
     /// Stores the outcomes that could not be stored when they were learnt.

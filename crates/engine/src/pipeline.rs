@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use reach_catalog::{Caller, CallerKind, Catalog, Tool};
-use reach_core::{ActionRequest, ActionResult, Call, Code, Failure, Opened, Outcome, Permit, Progress};
-use reach_policy::{Access, Demand, quotas};
+use reach_core::{
+    ActionRequest, ActionResult, Call, Code, Failure, LinkError, Listener, Opened, Outcome, Permit, Progress, Reply,
+};
+use reach_policy::{Access, Demand, Veil, quotas};
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::judgement::{Cleared, Judge};
 use crate::ledger::unrecorded;
 use crate::result::Audience;
-use crate::sending::Admission;
+use crate::sending::{Admission, Presence};
 use crate::traffic::Lane;
 use crate::{Engine, intake, repeats, shape};
 
@@ -40,10 +42,22 @@ impl From<Box<Outcome>> for Exit {
 impl Engine {
     /// Runs one call. Whatever becomes of it is in the result.
     pub async fn call(self: &Arc<Self>, caller: &Arc<Caller>, request: ActionRequest) -> ActionResult {
+        self.call_aloud(caller, request, None).await
+    }
+
+    /// The same, telling `listener` of the upstream's headway. If this is dropped, a read is cancelled; a write goes on.
+    pub async fn call_aloud(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        request: ActionRequest,
+        listener: Option<Listener>,
+    ) -> ActionResult {
+        let presence = Presence { listener, ..Presence::default() };
+        let _waiting = presence.gone.clone().drop_guard();
         let (engine, catalog, owner) = (self.clone(), self.catalog(), caller.clone());
         let call = intake::open(&catalog, caller, request, self.clock.now());
         let stand_in = intake::stand_in(&call);
-        let task = self.calls.spawn(async move { engine.answer(&catalog, &owner, call).await });
+        let task = self.calls.spawn(async move { engine.answer(&catalog, &owner, call, presence).await });
         task.await.unwrap_or_else(|_| Audience::owner(&self.catalog(), caller).present(stand_in))
     }
 
@@ -53,6 +67,7 @@ impl Engine {
         caller: &Caller,
         call: &mut Call,
         started: Instant,
+        presence: Presence,
     ) -> Result<(), Exit> {
         let context = call.context.clone();
         let access = Access::new(catalog, caller, &context)?;
@@ -69,7 +84,9 @@ impl Engine {
             Cleared::Run(permit) => permit,
             Cleared::Hold(demand) => return self.hold(catalog, access, tool, demand, call).await,
         };
-        let admission = self.admit(catalog, tool, call, Lane::Callers, started).await?;
+        let mut admission = self.admit(catalog, tool, call, Lane::Callers, started).await?;
+        admission.presence =
+            Presence { listener: presence.listener.filter(|_| Veil::of(caller, Some(tool)).is_empty()), ..presence };
         if !admission.pass.is_probe {
             self.traffic.loops.check(&catalog.settings, call)?;
         }
@@ -80,14 +97,14 @@ impl Engine {
         }
     }
 
-    async fn answer(&self, catalog: &Catalog, caller: &Caller, mut call: Call) -> ActionResult {
+    async fn answer(&self, catalog: &Catalog, caller: &Caller, mut call: Call, presence: Presence) -> ActionResult {
         let (started, audience) = (Instant::now(), Audience::owner(catalog, caller));
         let watch = |call: &Call, error: Option<&Failure>| {
             (caller.kind == CallerKind::Agent)
                 .then(|| self.traffic.loops.note(&catalog.settings, call, error))
                 .flatten()
         };
-        let unstored = match self.pipeline(catalog, caller, &mut call, started).await {
+        let unstored = match self.pipeline(catalog, caller, &mut call, started, presence).await {
             Ok(()) => None,
             Err(Exit::MayBeHeld) => return audience.present(intake::stand_in(&call)),
             Err(Exit::Unstored(mut outcome)) => {
@@ -155,8 +172,23 @@ impl Engine {
         started: Instant,
     ) {
         let sent = self.send(catalog, tool, permit, admission, call).await;
-        self.ledger.record_outcome(call, shape::outcome(tool, sent), started).await;
+        self.conclude(tool, call, sent, started).await;
         self.await_verdict(catalog, tool, call, started).await;
+    }
+
+    /// Records what came back, and only then lets the upstream forget it.
+    pub(crate) async fn conclude(
+        &self,
+        tool: &Tool,
+        call: &mut Call,
+        mut sent: Result<Reply, LinkError>,
+        started: Instant,
+    ) {
+        let receipt = sent.as_mut().ok().and_then(|reply| reply.receipt.take());
+        let is_recorded = self.ledger.record_outcome(call, shape::outcome(tool, sent), started).await;
+        if let Some(receipt) = receipt.filter(|_| is_recorded) {
+            _ = tokio::time::timeout(tool.resilience.timeout, receipt.acknowledge()).await;
+        }
     }
 
     /// A read touches the store before it is sent only if a budget covers it.

@@ -2,7 +2,7 @@
 
 use reach_catalog::{Caller, Catalog};
 use reach_core::text::bytes;
-use reach_core::{ActionResult, Approval, Call, Outcome, Particulars, Progress, Status, Trimmed, names};
+use reach_core::{ActionResult, Approval, Call, Outcome, Particulars, Progress, Status, Trimmed, json, names};
 use reach_policy::{Standing, Veil};
 
 use crate::EngineError;
@@ -32,6 +32,7 @@ impl<'a> Audience<'a> {
         let mut result = self.untrimmed(call);
         if result.status == Status::Success {
             result.data = view.select(result.data).map_err(EngineError::Invalid)?;
+            result.content.retain(|_| view.path.is_empty() && view.offset == 0);
             self.trim(&mut result, view);
         }
         Ok(result)
@@ -44,6 +45,9 @@ impl<'a> Audience<'a> {
             return;
         }
         let omitted = trim::fit(&mut result.data, limit, view);
+        // Their text is in `data`, where it can be paged.
+        let is_cut = !omitted.is_empty() || json::size(&result.content) > limit;
+        result.content.retain(|block| !is_cut || block["type"] != "text");
         let (id, tool) = (&result.call_id, names::GET_CALL);
         result.trimmed = (!omitted.is_empty()).then(|| Trimmed {
             omitted,
@@ -65,7 +69,7 @@ impl<'a> Audience<'a> {
         {
             Veil::of(caller, self.catalog.tool(&tool)).draw(&mut outcome);
         }
-        let Outcome { cost_ms, data, media_type, note, served_by, mut error, questions } = outcome;
+        let Outcome { cost_ms, data, media_type, content, is_partial, note, served_by, mut error, questions } = outcome;
         // Whoever has the link can connect an account for the user.
         error
             .iter_mut()
@@ -79,6 +83,7 @@ impl<'a> Audience<'a> {
             cost_ms,
             data,
             media_type,
+            content,
             note,
             trimmed: None,
             error,
@@ -88,7 +93,7 @@ impl<'a> Audience<'a> {
             questions,
             replayed: false,
             first_called_at: None,
-            degraded: served_by.is_some(),
+            degraded: is_partial || served_by.is_some(),
         }
     }
 

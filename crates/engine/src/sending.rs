@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Tool};
-use reach_core::{Bounds, Call, Code, Delivery, Failure, LinkError, Permit, Reply, millis};
+use reach_core::{Bounds, Call, Code, Delivery, Failure, LinkError, Listener, Permit, Reply, Services, millis};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::Engine;
 use crate::traffic::{Health, Lane, Pass, Places};
@@ -12,8 +13,16 @@ use crate::traffic::{Health, Lane, Pass, Places};
 /// The right to send one call, which holds its places until it is dropped.
 pub(crate) struct Admission {
     pub(crate) pass: Pass,
+    pub(crate) presence: Presence,
     deadline: Instant,
     _places: Places,
+}
+
+/// The caller, for as long as it waits for its call.
+#[derive(Clone, Default)]
+pub(crate) struct Presence {
+    pub(crate) listener: Option<Listener>,
+    pub(crate) gone: CancellationToken,
 }
 
 impl Engine {
@@ -46,7 +55,12 @@ impl Engine {
         // Either may have changed while the call waited.
         self.check_pauses(tool, call).await?;
         let pass = if pass.is_current() { pass } else { self.traffic.breakers.pass(tool)? };
-        Ok(Admission { pass, deadline: if lane == Lane::Callers { started } else { arrived } + time, _places })
+        Ok(Admission {
+            pass,
+            presence: Presence::default(),
+            deadline: if lane == Lane::Callers { started } else { arrived } + time,
+            _places,
+        })
     }
 
     /// Sends the call, and again as far as that is safe. If any attempt may have run, so may the call.
@@ -64,7 +78,7 @@ impl Engine {
         let (mut doubt, mut retries) = (None, 0);
         self.traffic.retries.earn(tool);
         loop {
-            let attempt = self.attempt(catalog, tool, permit, admission.deadline, call).await;
+            let attempt = self.attempt(catalog, tool, permit, &admission, call).await;
             admission.pass.health = health(&attempt);
             let error = match attempt {
                 Ok(reply) => return Ok(reply),
@@ -89,7 +103,7 @@ impl Engine {
         catalog: &Catalog,
         tool: &Tool,
         permit: &Permit,
-        deadline: Instant,
+        admission: &Admission,
         call: &mut Call,
     ) -> Result<Reply, LinkError> {
         // Another process may by now have declared the call lost, and let a repeat of it run.
@@ -97,18 +111,21 @@ impl Engine {
             return Err(store_too_slow());
         }
         let timeout = tool.resilience.timeout;
-        let allowed = timeout.min(deadline.saturating_duration_since(Instant::now()));
-        let (bounds, services) =
-            (Bounds { timeout, allowed, reply_bytes: catalog.settings.limits.reply }, self.services());
-        let sent =
-            self.cut_off.run_until_cancelled(tool.link.send(permit, bounds, &services)).await.unwrap_or_else(|| {
-                let failure = Failure::new(
-                    Code::Timeout,
-                    format!("The gateway stopped before {} had answered.", tool.receptor),
-                    "Try again.",
-                );
-                Err(LinkError { failure: failure.retryable(), delivery: Delivery::MayHaveRun })
-            });
+        let allowed = timeout.min(admission.deadline.saturating_duration_since(Instant::now()));
+        let bounds = Bounds { timeout, allowed, reply_bytes: catalog.settings.limits.reply, is_read: !tool.write };
+        let services = Services { listener: admission.presence.listener.clone(), ..self.services() };
+        let broken_off = |failure| Err(LinkError { failure, delivery: Delivery::MayHaveRun });
+        let sent = tokio::select! {
+            biased;
+            sent = tool.link.send(permit, bounds, &services) => sent,
+            () = self.cut_off.cancelled() => {
+                let message = format!("The gateway stopped before {} had answered.", tool.receptor);
+                broken_off(Failure::new(Code::Timeout, message, "Try again.").retryable())
+            }
+            () = admission.presence.gone.cancelled(), if !tool.write => {
+                broken_off(Failure::new(Code::Cancelled, "The caller gave up on this read.", "Make it again if it is still wanted."))
+            }
+        };
         call.effort.attempts += 1;
         call.effort.has_left |= !sent.as_ref().is_err_and(|error| error.delivery == Delivery::NeverSent);
         sent

@@ -1,11 +1,11 @@
-//! The HTTP link, which sends the calls of receptors of type `http` and `openapi`.
+//! The HTTP link, which sends the calls of receptors of type `http` and `openapi`, and carries the protocols on top of HTTP.
 
 mod auth;
 mod body;
 mod client;
-mod echoes;
 mod exchange;
 mod grants;
+mod post;
 mod reply;
 mod request;
 mod routes;
@@ -25,9 +25,11 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use echoes::Echoes;
+pub(crate) use post::Post;
+pub(crate) use reply::parse_json;
 use request::Outgoing;
 pub(crate) use routes::Routes;
+pub(crate) use styles::encode;
 pub(crate) use upstream::{Partial, Upstream};
 pub(crate) use written::Written;
 
@@ -51,12 +53,7 @@ impl Link for HttpLink {
     }
 
     async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
-        let signing = self.upstream.signing(principal);
-        signing.additions.iter().try_for_each(|addition| addition.value(&self.upstream.receptor).map(drop))?;
-        match signing.source() {
-            Some(source) => source.ready(principal, services).await,
-            None => Ok(()),
-        }
+        self.upstream.ready(principal, services).await
     }
 
     fn check(&self, arguments: &Arguments) -> Vec<Unsendable> {
@@ -77,14 +74,16 @@ impl Link for HttpLink {
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
         let never_sent = LinkError::never_sent;
         let (signing, mut refused) = (self.upstream.signing(permit.principal()), None);
-        let mut echoes = Echoes::of(self.upstream.all_additions());
+        let mut echoes = self.upstream.echoes();
         let end = Instant::now() + bounds.allowed;
         loop {
-            let (additions, token) =
-                signing.completed(permit.principal(), refused.clone(), services, end).await.map_err(never_sent)?;
-            echoes.add(additions.iter().filter(|_| token.is_some()));
+            let (additions, token) = signing
+                .completed(permit.principal(), refused.clone(), Some(services), end)
+                .await
+                .map_err(never_sent)?;
+            echoes.add(additions.iter().filter(|_| token.is_some()).flat_map(|addition| &addition.echoes));
             let outgoing = Outgoing::build(self, permit.arguments()).map_err(|_| never_sent(unbuildable()))?;
-            let request = outgoing.finish(&self.upstream, &additions, permit.call_id()).map_err(never_sent)?;
+            let request = outgoing.finish(&self.upstream, &additions, Some(permit.call_id())).map_err(never_sent)?;
             let answer = exchange::exchange(&self.upstream, request, &echoes, bounds, end).await?;
             // A 401 says that the upstream did not act, so even a write can go again with a new token.
             if answer.status == StatusCode::UNAUTHORIZED
@@ -106,7 +105,7 @@ impl Link for HttpLink {
     }
 
     async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
-        self.upstream.signing(&ticket.principal).source().ok_or_else(unbuildable)?.connect(ticket, code, services).await
+        self.upstream.connect(ticket, code, services).await
     }
 }
 

@@ -5,7 +5,6 @@
 mod auth_block;
 mod changes;
 mod import;
-mod receptor_file;
 mod source;
 
 use std::collections::HashMap;
@@ -16,7 +15,7 @@ use reach_core::text::nearest;
 use reach_openapi::{Api, Options};
 use url::Url;
 
-pub use import::{Filters, Import, ImportError, Summary};
+pub use import::{Filters, Import};
 
 use crate::http::{HttpLink, Partial, Routes};
 

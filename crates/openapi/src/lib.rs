@@ -4,6 +4,7 @@
 //! The document is walked as plain JSON, so that one odd field never sinks the rest. This crate
 //! opens no file and no connection.
 
+mod adopt;
 mod anchors;
 mod api;
 mod body;
@@ -24,6 +25,7 @@ mod security;
 mod servers;
 mod template;
 
+pub use adopt::{adopt, adopt_arguments};
 pub use api::{Api, Operation, Options, Skipped};
 pub use bundle::bundle;
 pub use document::NotOpenApi;

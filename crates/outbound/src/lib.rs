@@ -3,10 +3,19 @@
 //! They do nothing on their own: no retry and no redirect.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, ClientBuilder, Identity, NoProxy, Response, redirect, retry};
+use futures_util::{Stream, TryStreamExt};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use reqwest::{Body, Certificate, Client, ClientBuilder, Identity, NoProxy, Response, redirect, retry};
+use rustls_platform_verifier::Verifier;
 use secrecy::{ExposeSecret, SecretString};
+use sse_stream::SseStream;
+use tokio_rustls::rustls::ClientConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use url::{Host, Url};
 
 /// Below the five seconds after which common servers close an idle connection. A write that
@@ -18,7 +27,17 @@ const IDLE: Duration = Duration::from_secs(4);
 pub struct Network {
     authorities: Vec<Certificate>,
     identity: Option<Identity>,
+    pem: Pem,
     proxy: Proxy,
+}
+
+/// The same certificates, for the clients that do not speak HTTP.
+#[derive(Debug, Clone, Default)]
+pub struct Pem {
+    /// The further authorities.
+    pub authorities: String,
+    /// The client's certificate, and its key.
+    pub identity: Option<(String, SecretString)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -34,6 +53,7 @@ impl Network {
     pub fn trust(&mut self, pem: &str) -> Result<(), String> {
         let authorities = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
         self.authorities.extend(authorities.ok_or("it holds no certificate in PEM form")?);
+        self.pem.authorities.extend([pem, "\n"]);
         Ok(())
     }
 
@@ -41,6 +61,7 @@ impl Network {
     pub fn identify(&mut self, certificate: &str, key: &SecretString) -> Result<(), String> {
         let identity = Identity::from_pem(format!("{certificate}\n{}\n", key.expose_secret()).as_bytes());
         self.identity = Some(identity.map_err(|_| "it must be a certificate and its private key, in PEM form")?);
+        self.pem.identity = Some((certificate.to_owned(), key.clone()));
         Ok(())
     }
 
@@ -58,7 +79,26 @@ impl Network {
 
     /// The same, without a client certificate.
     pub fn anonymous(&self) -> Self {
-        Self { identity: None, ..self.clone() }
+        Self { identity: None, pem: Pem { identity: None, ..self.pem.clone() }, ..self.clone() }
+    }
+
+    /// The certificates, for a client that loads them itself.
+    pub fn pem(&self) -> &Pem {
+        &self.pem
+    }
+
+    /// The certificates and the machine's own authorities, for a client that takes rustls's settings.
+    pub fn tls(&self) -> Result<ClientConfig, Box<dyn Error + Send + Sync>> {
+        let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let verifier = Verifier::new_with_extra_roots(certificates(&self.pem.authorities)?, provider.clone())?;
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        let Some((certificate, key)) = &self.pem.identity else { return Ok(builder.with_no_client_auth()) };
+        Ok(builder.with_client_auth_cert(
+            certificates(certificate)?,
+            PrivateKeyDer::from_pem_slice(key.expose_secret().as_bytes())?,
+        )?)
     }
 
     /// The settings of a client for the origin of `url`.
@@ -84,7 +124,10 @@ impl Network {
 /// Whether `url` names this machine.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
+        // In a URL whose scheme is not the web's, an IPv4 address is read as a name.
+        Some(Host::Domain(name)) => {
+            name == "localhost" || name.parse().is_ok_and(|address: std::net::Ipv4Addr| address.is_loopback())
+        }
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
@@ -102,11 +145,21 @@ pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<
     Ok(body)
 }
 
+/// The data of each event in a stream of server-sent events, up to `limit` bytes in all. Past that, the error is `None`.
+pub fn events(response: Response, limit: usize) -> impl Stream<Item = Result<String, Option<String>>> + Send + Unpin {
+    let body = Limited::new(Body::from(response), limit).map_err(std::io::Error::other);
+    SseStream::new(body).try_filter_map(|event| std::future::ready(Ok(event.data))).map_err(|error| {
+        let inner = error.source().and_then(|source| source.downcast_ref::<std::io::Error>()?.get_ref());
+        (!inner.is_some_and(|inner| inner.is::<LengthLimitError>())).then(|| innermost(&error))
+    })
+}
+
 /// The innermost cause, which unlike the outer ones never quotes the URL and the key in it.
 pub fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
+    innermost(&error.without_url())
+}
+
+/// The last of an error's causes.
+pub fn innermost(error: &dyn Error) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }

@@ -31,11 +31,17 @@ impl Veil {
         }
     }
 
+    /// Whether the caller sees all.
+    pub fn is_empty(&self) -> bool {
+        self.hidden.is_empty() && self.masked.is_empty()
+    }
+
     /// Takes the veiled fields out of `outcome`.
     pub fn draw(&self, outcome: &mut Outcome) {
-        if self.hidden.is_empty() && self.masked.is_empty() {
+        if self.is_empty() {
             return;
         }
+        outcome.content.clear();
         if outcome.data.is_string() {
             (outcome.data, outcome.media_type) = (Value::Null, None);
             outcome.note = Some("The call succeeded, but its reply is withheld: it is not JSON, so the fields that this caller may not see cannot be taken out.".to_owned());

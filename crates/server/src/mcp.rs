@@ -11,11 +11,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reach_catalog::Caller;
-use reach_core::{ActionRequest, ActionResult, Code, Context, names};
+use reach_core::{ActionRequest, ActionResult, Code, Context, Listener, names};
 use reach_engine::{Answer, Engine, EngineError, View, Viewer};
 use reach_policy::Access;
 
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
 use elicitation::Confirmation;
 pub use http::routing_headers;
@@ -35,6 +36,8 @@ struct Conversation<'a> {
     engine: &'a Arc<Engine>,
     caller: &'a Arc<Caller>,
     envelope: Envelope,
+    /// Takes the notifications that come before the answer, if the transport can carry them.
+    notices: Option<mpsc::Sender<Value>>,
 }
 
 impl Conversation<'_> {
@@ -111,7 +114,7 @@ impl Conversation<'_> {
                 let (arguments, idempotency_key) =
                     (elicitation::with_answers(arguments, request), request.idempotency_key()?);
                 let action = ActionRequest { tool: name.clone(), arguments, idempotency_key, context: Some(context) };
-                self.engine.call(self.caller, self.envelope.around(action)).await
+                self.engine.call_aloud(self.caller, self.envelope.around(action), self.listener(request)).await
             }
         };
         // Clients keep a protocol error from the model, which must learn that it gave `call_tool` a wrong name.
@@ -126,6 +129,16 @@ impl Conversation<'_> {
             catalog.tool(&result.tool).and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers));
         let returns = catalog.tool(&name).filter(|_| !is_relayed).and_then(|tool| tool.returns.as_ref());
         Ok(form.unwrap_or_else(|| results::of(result, returns)))
+    }
+
+    /// A client that reads too slowly misses some of the headway.
+    fn listener(&self, request: &Request) -> Option<Listener> {
+        let (token, notices) = (request.progress_token()?.clone(), self.notices.clone()?);
+        Some(Arc::new(move |headway| {
+            let mut params = json!(headway);
+            params["progressToken"] = token.clone();
+            _ = notices.try_send(json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params }));
+        }))
     }
 
     /// Passes on the user's answer. A client that lost the result and sends the answer again gets that result.

@@ -1,38 +1,42 @@
 //! `reach init`
 
+mod report;
+
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use reach_catalog::{Catalog, Level, key_digest};
-use reach_core::text::clip;
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use reach_catalog::{Catalog, Level, StoredSecrets, key_digest};
+use reach_core::{Change, Clock, FactKind, Services, SystemClock};
 use reach_engine::keys::generate;
-use reach_links::openapi::{Filters, Import, Summary};
+use reach_links::import::{self, Summary};
+use reach_links::openapi::{Filters, Import};
 use reach_policy::Access;
-use serde_json::{Value, json};
+use secrecy::ExposeSecret;
+use serde_json::json;
 use tokio::runtime::Handle;
 use url::Url;
 
+use self::report::{as_json, report};
 use crate::output::{show, show_json, tell};
 use crate::project::Project;
 
 const AGENT: &str = "assistant";
 const PERSON: &str = "operator";
 
-/// How many of a list are printed for people; `--json` has all.
-const LISTED: usize = 20;
-
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The kind of document
+    /// The kind of system
     #[arg(long, value_enum)]
     source: Source,
-    /// The document: Swagger 2.0 or OpenAPI 3, as JSON or YAML
-    #[arg(long, value_name = "FILE_OR_URL")]
-    spec: String,
-    /// The receptor's id, with which each tool's name begins
-    #[arg(long)]
-    name: String,
+    /// Where it or its description is; see --source. Leave it out to ask the upstream of an existing receptor again
+    #[arg(long, value_name = "FILE_OR_URL", required_if_eq("source", "openapi"))]
+    spec: Option<String>,
+    /// The receptor's id, with which each tool's name begins. Leave it out to take every server of an mcpServers file
+    #[arg(long, required_if_eq("source", "openapi"))]
+    name: Option<String>,
     /// Where the API is, whatever the document says
     #[arg(long, value_name = "URL", value_parser = base_url)]
     base_url: Option<Url>,
@@ -51,14 +55,30 @@ pub(crate) struct Args {
     /// Fetch a `$ref` that points to another site
     #[arg(long)]
     allow_url_refs: bool,
+    /// Accept the change of the MCP tools with this id
+    #[arg(long, value_name = "PATTERN")]
+    accept: Vec<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Source {
+    /// A Swagger 2.0 or OpenAPI 3 document, as a file or a URL
     Openapi,
+    /// An MCP server's URL or command line, or a client's mcpServers file
+    Mcp,
+    /// A postgres:// or mysql:// URL, or a SQLite file
+    Sql,
+    /// A schema's file, or an endpoint to introspect
+    Graphql,
+    /// A .proto file or a folder of them, or the URL of a server with reflection
+    Grpc,
+    /// A nats:// or amqp:// URL
+    Queue,
+    /// The command line of a program that speaks JSON on stdin and stdout
+    Process,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Writes {
     RequireConfirm,
     Execute,
@@ -76,35 +96,119 @@ impl Keys {
     }
 }
 
-pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
-    let Args { source: Source::Openapi, spec, name, base_url, writes, tag, path, operation, allow_url_refs } = args;
-    tell(format!("Reading {spec}"));
-    let settings = project.settings().await;
-    let summary = import(Import {
-        spec,
-        name: name.clone(),
-        base_url,
-        writes: match writes {
+/// What came of importing each receptor.
+#[derive(Default)]
+struct Imported {
+    summaries: Vec<Summary>,
+    /// Those that belong in the store.
+    secrets: StoredSecrets,
+    failures: Vec<anyhow::Error>,
+}
+
+impl Args {
+    fn refuse_idle_flags(&self) -> Result<()> {
+        let is = |sources: &[Source]| sources.contains(&self.source);
+        let flags = [
+            ("--tag", !self.tag.is_empty(), is(&[Source::Openapi])),
+            ("--path", !self.path.is_empty(), is(&[Source::Openapi])),
+            ("--allow-url-refs", self.allow_url_refs, is(&[Source::Openapi])),
+            ("--accept", !self.accept.is_empty(), is(&[Source::Mcp])),
+            ("--base-url", self.base_url.is_some(), is(&[Source::Openapi, Source::Graphql, Source::Grpc])),
+        ];
+        flags
+            .iter()
+            .find(|(_, is_given, applies)| *is_given && !applies)
+            .map_or(Ok(()), |(flag, ..)| bail!("{flag} has no effect with this --source"))
+    }
+
+    fn writes(&self) -> Level {
+        match self.writes {
             Writes::RequireConfirm => Level::RequireConfirm,
             Writes::Execute => Level::Execute,
-        },
-        filters: Filters { tags: tag, paths: path, operations: operation },
-        allow_url_refs,
+        }
+    }
+}
+
+pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
+    args.refuse_idle_flags()?;
+    let is_named = args.name.is_some();
+    let Imported { summaries, secrets, mut failures } = match args.source {
+        Source::Openapi => Imported { summaries: vec![from_document(args, project).await?], ..Imported::default() },
+        _ => from_upstream(args, project).await?,
+    };
+    let last_failure = failures.pop_if(|_| summaries.is_empty());
+    failures.iter().for_each(|failure| tell(format!("error: {failure}")));
+    last_failure.map_or(Ok(()), Err)?;
+    ensure!(!summaries.is_empty(), "there is nothing to import: every server is disabled");
+
+    let keys = (!project.config.exists()).then(|| create_settings(&project.config, &summaries)).transpose()?;
+    for (name, value) in secrets {
+        let change = Change::set(FactKind::Secret, &name, &value.expose_secret());
+        project.store()?.change(change.recorded(format!("secret {name} set"), SystemClock.now())).await?;
+        tell(format!("Stored the secret {name}."));
+    }
+    if project.json {
+        let mut all: Vec<_> = summaries.iter().map(as_json).collect();
+        let mut told = all.pop_if(|_| is_named).unwrap_or_else(|| json!({ "receptors": all }));
+        told["keys"] = json!(keys.map(|keys| json!({ AGENT: keys.agent, PERSON: keys.person })));
+        show_json(&told)?;
+    } else {
+        summaries.iter().try_for_each(report)?;
+        match keys {
+            Some(keys) => welcome(&keys, &project.config)?,
+            None => point_to_roles(project, &summaries).await?,
+        }
+    }
+    ensure!(failures.is_empty(), "{} of the servers could not be imported", failures.len());
+    Ok(())
+}
+
+async fn from_document(args: Args, project: &Project) -> Result<Summary> {
+    let (writes, settings) = (args.writes(), project.settings().await);
+    let (spec, name) = args.spec.zip(args.name).context("--spec and --name are needed")?;
+    tell(format!("Reading {spec}"));
+    import(Import {
+        spec,
+        name,
+        base_url: args.base_url,
+        writes,
+        filters: Filters { tags: args.tag, paths: args.path, operations: args.operation },
+        allow_url_refs: args.allow_url_refs,
         folder: Catalog::receptors_of(&project.config),
         limit: settings.limits.document,
         network: settings.network,
     })
-    .await?;
-    let keys = (!project.config.exists()).then(|| create_settings(&project.config, &name)).transpose()?;
-    if project.json {
-        return show_json(&as_json(&summary, keys.as_ref()));
+    .await
+}
+
+async fn from_upstream(args: Args, project: &Project) -> Result<Imported> {
+    let (url, store) = (project.settings().await.url(), project.config.exists().then(|| project.store()).transpose()?);
+    let import = import::Import {
+        source: args.source.to_possible_value().map(|source| source.get_name().to_owned()).unwrap_or_default(),
+        writes: args.writes(),
+        spec: args.spec,
+        name: args.name,
+        base_url: args.base_url,
+        operations: args.operation,
+        accept: args.accept,
+        config: project.config.clone(),
+        stored: project.secrets().await?,
+        services: store.map(|store| Services { store, clock: Arc::new(SystemClock), url, listener: None }),
+    };
+    // A program is started in the project folder.
+    fs::create_dir_all(Catalog::folder_of(&project.config))?;
+    let mut imported = Imported::default();
+    for draft in import.drafts()? {
+        tell(format!("Looking at {}", draft.name));
+        match import.run(&draft).await {
+            Ok(summary) => {
+                imported.summaries.push(summary);
+                imported.secrets.extend(draft.secrets);
+            }
+            Err(error) => imported.failures.push(error.into()),
+        }
     }
-    report(&summary)?;
-    match keys {
-        Some(keys) => welcome(&keys, &project.config),
-        None if summary.is_first => point_to_roles(project, &name).await,
-        None => Ok(()),
-    }
+    Ok(imported)
 }
 
 pub(crate) async fn import(import: Import) -> Result<Summary> {
@@ -131,7 +235,8 @@ fn base_url(text: &str) -> Result<Url, &'static str> {
     }
 }
 
-fn create_settings(config: &Path, receptor: &str) -> Result<Keys> {
+fn create_settings(config: &Path, receptors: &[Summary]) -> Result<Keys> {
+    let allowed = receptors.iter().map(|receptor| format!("\"{}__*\"", receptor.name)).collect::<Vec<_>>().join(", ");
     let keys = Keys::new();
     let (agent_digest, person_digest) = (key_digest(&keys.agent), key_digest(&keys.person));
     let text = format!(
@@ -146,56 +251,12 @@ people:
     key: {{ sha256: "{person_digest}" }}
     roles: [operations]
 roles:
-  worker: {{ allow: ["{receptor}__*"] }}
+  worker: {{ allow: [{allowed}] }}
   operations: {{ approve: ["*"], admin: true }}
 "#
     );
     fs::write(config, text).with_context(|| format!("cannot write {}", config.display()))?;
     Ok(keys)
-}
-
-fn report(summary: &Summary) -> Result<()> {
-    let count = |wanted: Level| summary.added.iter().filter(|(_, level)| *level == wanted).count();
-    let file = summary.file.strip_prefix(".").unwrap_or(&summary.file).display();
-    if summary.is_first {
-        let levels = Level::NAMED
-            .iter()
-            .filter(|(_, level)| count(*level) > 0)
-            .map(|(name, level)| format!("{} {name}", count(*level)));
-        show(format!("Wrote {file}. Tools: {} ({}).", summary.added.len(), levels.collect::<Vec<_>>().join(", ")))?;
-    } else {
-        show(format!(
-            "Updated {file}: {} added, {} changed, {} removed.",
-            summary.added.len(),
-            summary.changed.len(),
-            summary.removed.len()
-        ))?;
-        listed("Added, and disabled until you enable them:", summary.added.iter().map(|(id, _)| id.clone()))
-            .into_iter()
-            .try_for_each(show)?;
-        listed("Changed:", summary.changed.iter().cloned()).into_iter().try_for_each(show)?;
-        let outdated =
-            summary.outdated.iter().map(|(change, ids)| format!("{change}, for {}", clip(&ids.join(", "), 100)));
-        listed("Check these settings, which do not follow the document by themselves:", outdated)
-            .into_iter()
-            .try_for_each(show)?;
-        listed("Removed from the document; their entries stay, but give no tool:", summary.removed.iter().cloned())
-            .into_iter()
-            .try_for_each(show)?;
-    }
-    listed("Skipped:", summary.skipped.iter().map(|skipped| format!("{}: {}", skipped.route, skipped.reason)))
-        .inspect(|list| tell(list));
-    listed("Notes:", summary.notes.iter().cloned()).inspect(|list| tell(list));
-    listed("The API asks for credentials. Set these before serving:", summary.secrets.iter().cloned())
-        .into_iter()
-        .try_for_each(show)
-}
-
-fn listed(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
-    let (count, lines) = (items.len(), items.take(LISTED).map(|item| format!("\n  {item}")).collect::<String>());
-    let more =
-        if count > LISTED { format!("\n  and {} more; --json lists all", count - LISTED) } else { String::new() };
-    (count > 0).then(|| format!("{heading}{lines}{more}"))
 }
 
 fn welcome(keys: &Keys, config: &Path) -> Result<()> {
@@ -213,8 +274,13 @@ fn welcome(keys: &Keys, config: &Path) -> Result<()> {
     show(format!("  {}", client_snippet("http://127.0.0.1:7800", &keys.agent)))
 }
 
-async fn point_to_roles(project: &Project, receptor: &str) -> Result<()> {
-    let is_unusable = project.load().await?.catalog.is_some_and(|catalog| {
+async fn point_to_roles(project: &Project, imported: &[Summary]) -> Result<()> {
+    let new: Vec<&str> =
+        imported.iter().filter(|summary| summary.is_first).map(|summary| summary.name.as_str()).collect();
+    if new.is_empty() {
+        return Ok(());
+    }
+    if let Some(catalog) = project.load().await?.catalog {
         let context = reach_core::Context::default();
         let is_allowed = |tool| {
             catalog
@@ -222,27 +288,15 @@ async fn point_to_roles(project: &Project, receptor: &str) -> Result<()> {
                 .iter()
                 .any(|caller| Access::new(&catalog, caller, &context).is_ok_and(|access| access.may_call(tool)))
         };
-        !catalog.tools().any(|tool| tool.receptor == receptor && is_allowed(tool))
-    });
-    if is_unusable {
-        show(format!(
-            "No caller may use these tools yet. Add \"{receptor}__*\" to a role's `allow` in {}.",
-            project.config.display()
-        ))?;
+        for receptor in new {
+            let tools: Vec<_> = catalog.tools().filter(|tool| tool.receptor == receptor).collect();
+            if !tools.is_empty() && !tools.into_iter().any(|tool| is_allowed(tool)) {
+                show(format!(
+                    "No caller may use these tools yet. Add \"{receptor}__*\" to a role's `allow` in {}.",
+                    project.config.display()
+                ))?;
+            }
+        }
     }
     show("Next: reach serve")
-}
-
-fn as_json(summary: &Summary, keys: Option<&Keys>) -> Value {
-    json!({
-        "file": summary.file.display().to_string(),
-        "added": summary.added.iter().map(|(id, _)| id).collect::<Vec<_>>(),
-        "changed": summary.changed,
-        "outdated": summary.outdated.iter().map(|(change, ids)| json!({ "change": change, "operations": ids })).collect::<Vec<_>>(),
-        "removed": summary.removed,
-        "skipped": summary.skipped.iter().map(|skipped| json!({ "route": skipped.route, "reason": skipped.reason })).collect::<Vec<_>>(),
-        "notes": summary.notes,
-        "secrets": summary.secrets,
-        "keys": keys.map(|keys| json!({ AGENT: keys.agent, PERSON: keys.person })),
-    })
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use futures_util::StreamExt;
 use reach_catalog::CallerKind;
 use reach_core::Context;
 use reach_engine::Engine;
@@ -11,6 +12,7 @@ use reach_policy::Access;
 use reach_server::mcp::{relay_stdio, routing_headers, serve_stdio};
 use reqwest::{Client, StatusCode};
 use serde_json::Value;
+use tokio::sync::mpsc;
 use url::Url;
 
 use crate::project::{self, Project, caller_named};
@@ -69,15 +71,15 @@ async fn forward(mut url: Url, scene: Option<String>) -> Result<()> {
     }
     let client = reach_outbound::Network::default().client(&url).connect_timeout(CONNECT_TIME).build()?;
     let gateway = Arc::new(Gateway { client, url, key: project::key("an agent's")?, scene, version: OnceLock::new() });
-    let relay = move |message| {
+    let relay = move |message, notices| {
         let gateway = gateway.clone();
-        async move { gateway.send(message).await }
+        async move { gateway.send(message, notices).await }
     };
     Ok(relay_stdio(relay).await?)
 }
 
 impl Gateway {
-    async fn send(&self, message: Value) -> Result<Option<Value>, String> {
+    async fn send(&self, message: Value, notices: mpsc::Sender<Value>) -> Result<Option<Value>, String> {
         let mut headers = routing_headers(&message);
         headers.extend(
             self.version.get().filter(|_| headers.is_empty()).map(|version| ("MCP-Protocol-Version", version.clone())),
@@ -89,16 +91,26 @@ impl Gateway {
             .bearer_auth(&self.key)
             .header("Accept", "application/json, text/event-stream");
         let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+        let lost =
+            || format!("The answer from the gateway at {} was lost or unreadable; a call may have run.", self.url);
         let broken = |error: reqwest::Error| match error.is_connect() {
             true => format!("The gateway at {} cannot be reached, so nothing was sent.", self.url),
-            false => {
-                format!("The answer from the gateway at {} was lost or unreadable; a call may have run.", self.url)
-            }
+            false => lost(),
         };
         let response = request.json(&message).send().await.map_err(broken)?;
         let status = response.status();
         if status == StatusCode::ACCEPTED {
             return Ok(None);
+        }
+        if response.headers().get("content-type").is_some_and(|kind| kind == "text/event-stream") {
+            let mut events = reach_outbound::events(response, usize::MAX);
+            while let Some(Ok(event)) = events.next().await {
+                match serde_json::from_str::<Value>(&event).map_err(|_| lost())? {
+                    answer if answer.get("id").is_some() => return Ok(Some(answer)),
+                    notice => _ = notices.try_send(notice),
+                }
+            }
+            return Err(lost());
         }
         let answer: Value = response.json().await.map_err(broken)?;
         if answer["jsonrpc"] != "2.0" {

@@ -50,6 +50,10 @@ fn describe(result: &ActionResult) -> Result<()> {
         result.note.clone().into_iter().chain(result.trimmed.as_ref().map(|trimmed| trimmed.suggestion.clone())),
     );
     let mut values = vec![("", &result.data)];
+    let blocks = result.content.iter().filter(|block| block["type"] != "text");
+    lines.extend(
+        blocks.map(|block| format!("The reply also has content of type {}, which --json shows.", block["type"])),
+    );
     values.extend(result.arguments.iter().map(|arguments| ("Arguments: ", arguments)));
     if let Some(approval) = &result.approval {
         lines.extend([approval.summary.clone(), format!("It waits for a person until {:.0}.", approval.expires_at)]);

@@ -48,10 +48,15 @@ impl Loops {
             locked(&self.0).remove(&name);
             return None;
         };
-        // These say when to come back, and whoever does so is in no loop.
+        // These are the caller's own choice, or say when to come back, and whoever does so is in no loop.
         if matches!(
             error.code,
-            Code::LoopDetected | Code::RateLimited | Code::Overloaded | Code::CircuitOpen | Code::StoreUnavailable
+            Code::Cancelled
+                | Code::LoopDetected
+                | Code::RateLimited
+                | Code::Overloaded
+                | Code::CircuitOpen
+                | Code::StoreUnavailable
         ) {
             return None;
         }

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reach_catalog::{Fields, Receptor, Secret, Setting};
-use reach_core::{Code, Failure};
+use reach_core::Failure;
 use reach_openapi::Place;
 use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::ExposeSecret;
 
 use super::client::Clients;
 use super::grants::Grant;
-use super::styles;
 use super::tokens::TokenSource;
+use crate::echoes::forms_of;
+use crate::fault::{missing, warn_if_missing};
 
 /// The headers that describe the message itself, and so cannot be set.
 const FRAMING: [&str; 5] = ["connection", "content-length", "content-type", "transfer-encoding", "upgrade"];
@@ -77,11 +78,6 @@ impl Addition {
         warn_if_missing(&value, setting);
         Self { place, name: name.to_owned(), value, echoes, is_secret: true, source: None }
     }
-}
-
-pub(super) fn missing(receptor: &str, why: &str) -> Failure {
-    let suggestion = "Tell the gateway's operator. Calling again will not help until they have set it.";
-    Failure::new(Code::UpstreamAuth, format!("The gateway has no credential for {receptor}: {why}."), suggestion)
 }
 
 /// `none`, one credential, or a list of those that are sent together.
@@ -205,28 +201,4 @@ fn read_place<'a>(fields: &Fields<'a>, name: Setting<'a>) -> Option<(Place, &'a 
         return name.must_be("the name of a header or a cookie");
     }
     Some((place, name.text()?))
-}
-
-/// A server trims a header before it echoes it.
-fn forms_of(secret: &str) -> Vec<String> {
-    [secret, secret.trim()].into_iter().flat_map(spellings).collect()
-}
-
-fn spellings(secret: &str) -> Vec<String> {
-    let (escaped, in_json) = (styles::encode(secret), serde_json::Value::from(secret).to_string());
-    let in_json = &in_json[1..in_json.len() - 1];
-    vec![
-        BASE64_STANDARD.encode(secret),
-        escaped.replace("%20", "+"),
-        escaped,
-        in_json.replace('/', "\\/"),
-        in_json.to_owned(),
-        secret.to_owned(),
-    ]
-}
-
-fn warn_if_missing(secret: &Secret, setting: Setting<'_>) {
-    if let Err(why) = secret {
-        setting.warn(format!("calls that need this secret will fail: {why}"));
-    }
 }

@@ -10,7 +10,7 @@ use url::{Origin, Url};
 
 pub(super) struct Clients {
     network: Network,
-    pools: Mutex<HashMap<(Origin, Duration), Client>>,
+    pools: Mutex<HashMap<(Origin, Duration, bool), Client>>,
 }
 
 impl Clients {
@@ -19,12 +19,17 @@ impl Clients {
     }
 
     pub(super) fn get(&self, url: &Url, timeout: Duration) -> reqwest::Result<Client> {
+        self.speaking(false, url, timeout)
+    }
+
+    pub(super) fn speaking(&self, only_http2: bool, url: &Url, timeout: Duration) -> reqwest::Result<Client> {
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (url.origin(), timeout);
+        let key = (url.origin(), timeout, only_http2);
         if let Some(client) = pools.get(&key) {
             return Ok(client.clone());
         }
-        let client = within(self.network.client(url), timeout).build()?;
+        let builder = within(self.network.client(url), timeout);
+        let client = if only_http2 { builder.http2_prior_knowledge() } else { builder }.build()?;
         pools.insert(key, client.clone());
         Ok(client)
     }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use reach_core::text::{bytes, duration};
+use reach_core::text::duration;
 use reach_core::{Bounds, Code, Delivery, Failure, LinkError};
 use reach_outbound::{cause, read_body};
 use reqwest::header::{self, HeaderMap};
@@ -11,20 +11,19 @@ use url::Url;
 
 use super::Upstream;
 use super::client::Clients;
-use super::echoes::Echoes;
+use crate::echoes::Echoes;
+use crate::fault::{TRY_LATER, too_large, unreachable};
 
 const MAX_REDIRECTS: usize = 5;
 
 /// Enough of an error's body to find its message in.
 const ERROR_BYTES: usize = 64 << 10;
 
-const TRY_LATER: &str = "Try again in a little while. If it goes on, tell the user that the system is unavailable.";
-
 /// A whole reply.
-pub(super) struct Answer {
-    pub(super) status: StatusCode,
+pub(crate) struct Answer {
+    pub(crate) status: StatusCode,
     pub(super) headers: HeaderMap,
-    pub(super) body: Vec<u8>,
+    pub(crate) body: Vec<u8>,
     /// The upstream has acted on a write, and this is the answer to the read that it pointed to.
     pub(super) follows_write: bool,
 }
@@ -48,7 +47,8 @@ async fn follow(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: 
     let receptor = &upstream.receptor;
     let (method, mut headers, home) = (request.method().clone(), request.headers().clone(), request.url().origin());
     let is_read = matches!(method, Method::GET | Method::HEAD);
-    let mut client = upstream.clients().get(request.url(), bounds.timeout).map_err(|error| unsent(receptor, error))?;
+    let mut client =
+        upstream.clients().get(request.url(), bounds.timeout).map_err(|error| unreachable(receptor, &cause(error)))?;
     let mut response = client.execute(request).await.map_err(|error| broken(receptor, error))?;
     let (from_inside, mut follows_write) = (response.remote_addr().is_some_and(|peer| !is_public(peer.ip())), false);
     headers.remove(header::CONTENT_TYPE);
@@ -83,15 +83,19 @@ async fn follow(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: 
         response = next.send().await.map_err(|error| may_have_run(broken(receptor, error).failure))?;
     }
 
+    Ok(Answer { follows_write, ..read_whole(response, receptor, bounds.reply_bytes).await? })
+}
+
+pub(super) async fn read_whole(response: Response, receptor: &str, limit: usize) -> Result<Answer, LinkError> {
     let (status, headers) = (response.status(), response.headers().clone());
-    let limit = if status.is_success() { bounds.reply_bytes } else { ERROR_BYTES };
+    let limit = if status.is_success() { limit } else { ERROR_BYTES };
     let body = match read_body(response, limit).await {
         Ok(body) if body.len() > limit && status.is_success() => return Err(too_large(receptor, limit)),
         Err(error) if status.is_success() => return Err(may_have_run(broken(receptor, error).failure)),
         // A refusal is clear from its status, whatever became of its body.
         body => body.unwrap_or_default(),
     };
-    Ok(Answer { status, headers, body, follows_write })
+    Ok(Answer { status, headers, body, follows_write: false })
 }
 
 fn redirect_target(response: &Response) -> Option<Url> {
@@ -151,25 +155,12 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-fn broken(receptor: &str, error: reqwest::Error) -> LinkError {
+pub(super) fn broken(receptor: &str, error: reqwest::Error) -> LinkError {
     if error.is_connect() || error.is_builder() {
-        return unsent(receptor, error);
+        return unreachable(receptor, &cause(error));
     }
     let message = format!("The reply from {receptor} broke off, after the request was sent: {}.", cause(error));
     may_have_run(Failure::new(Code::UpstreamError, message, TRY_LATER).retryable())
-}
-
-fn unsent(receptor: &str, error: reqwest::Error) -> LinkError {
-    let message = format!("No connection to {receptor} could be made, so nothing was sent: {}.", cause(error));
-    LinkError {
-        failure: Failure::new(Code::Unreachable, message, TRY_LATER).retryable(),
-        delivery: Delivery::NeverSent,
-    }
-}
-
-pub(super) fn too_large(receptor: &str, limit: usize) -> LinkError {
-    let message = format!("The reply from {receptor} is larger than the limit of {} (`limits.reply`).", bytes(limit));
-    may_have_run(Failure::new(Code::TooLarge, message, "Ask for less, with a filter or a smaller page."))
 }
 
 pub(super) fn may_have_run(failure: Failure) -> LinkError {

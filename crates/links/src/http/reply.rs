@@ -8,19 +8,19 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::fmt::rfc2822::DateTimeParser;
 use mime::Mime;
-use reach_core::text::{clip, one_line};
+use reach_core::text::clip;
 use reach_core::{Clock, Code, Delivery, Failure, LinkError, Reply, SystemClock, millis};
 use reach_openapi::Encoding;
 use reqwest::header;
 use serde_json::Value;
 
+pub(crate) use self::decoding::parse_json;
 pub(super) use self::decoding::parse_media_type;
-use self::decoding::{decode, decompress, parse_json};
+use self::decoding::{decode, decompress};
 use self::page::is_html;
-use super::echoes::Echoes;
-use super::exchange::{Answer, may_have_run, too_large};
-
-const MESSAGE_LENGTH: usize = 1000;
+use super::exchange::{Answer, may_have_run};
+use crate::echoes::Echoes;
+use crate::fault::{quote, too_large};
 
 /// `declared` holds the media types that the operation says it answers with.
 pub(super) fn interpret(
@@ -69,6 +69,7 @@ pub(super) fn interpret(
         return Ok(Reply {
             data: BASE64_STANDARD.encode(&answer.body).into(),
             media_type: Some(media_type.to_owned()),
+            ..Reply::default()
         });
     }
     let mut data = match json {
@@ -83,7 +84,7 @@ pub(super) fn interpret(
         _ => text.into(),
     };
     echoes.mask_data(&mut data);
-    Ok(Reply { data, media_type: None })
+    Ok(data.into())
 }
 
 fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> LinkError {
@@ -158,11 +159,6 @@ fn gist(html: &str, echoes: &Echoes) -> String {
     let titled = page::title(html).map(|title| format!(" titled \"{}\"", clip(&quote(&title, echoes), 100)));
     let saying = || page::words(html).map(|words| format!(" that says \"{}\"", clip(&quote(&words, echoes), 300)));
     titled.or_else(saying).unwrap_or_default()
-}
-
-/// An upstream's own words, without any secret that they echo, on one line and bounded.
-fn quote(text: &str, echoes: &Echoes) -> String {
-    clip(&one_line(&echoes.mask_message(text)), MESSAGE_LENGTH)
 }
 
 /// A date is taken against the reply's own `Date`, so that the two clocks need not agree.

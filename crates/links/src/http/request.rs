@@ -77,6 +77,18 @@ impl Outgoing {
         if faults.is_empty() { Ok(request) } else { Err(faults) }
     }
 
+    /// A POST whose body the caller adds.
+    pub(super) fn post(path: &str, headers: Vec<(String, String)>) -> Self {
+        Self {
+            method: Method::POST,
+            path: path.to_owned(),
+            query: Vec::new(),
+            headers,
+            cookies: Vec::new(),
+            body: None,
+        }
+    }
+
     pub(super) fn plain_path(&self) -> String {
         percent_decode_str(&self.path).decode_utf8_lossy().into_owned()
     }
@@ -103,9 +115,10 @@ impl Outgoing {
         mut self,
         upstream: &Upstream,
         additions: &[Arc<Addition>],
-        call_id: &str,
+        call_id: Option<&str>,
     ) -> Result<Request, Failure> {
-        self.headers.extend(["Idempotency-Key", "X-Request-Id"].map(|name| (name.to_owned(), call_id.to_owned())));
+        let marks = call_id.map(|id| ["Idempotency-Key", "X-Request-Id"].map(|name| (name.to_owned(), id.to_owned())));
+        self.headers.extend(marks.into_iter().flatten());
         for addition in additions {
             self.supply(addition.place, &addition.name, addition.value(&upstream.receptor)?);
         }

@@ -47,6 +47,10 @@ impl TokenSource {
         Self { receptor: receptor.to_owned(), grant, clients, turns: Mutex::default() }
     }
 
+    pub(super) fn is_per_user(&self) -> bool {
+        self.grant.authorize_url().is_some()
+    }
+
     /// Whether a token can be had, without asking for one.
     pub(super) async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
         let name = self.name(principal)?;
@@ -182,7 +186,7 @@ impl TokenSource {
 
     /// The name of the stored token. It changes with the settings that the token was issued under.
     fn name(&self, principal: &Principal) -> Result<String, Failure> {
-        let settings = self.grant.identity().map_err(|why| super::auth::missing(&self.receptor, &why))?;
+        let settings = self.grant.identity().map_err(|why| crate::fault::missing(&self.receptor, &why))?;
         let user = principal.user.as_ref().filter(|_| self.grant.authorize_url().is_some());
         if user.is_none() && self.grant.authorize_url().is_some() {
             return Err(Failure::new(

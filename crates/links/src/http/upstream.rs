@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reach_catalog::{Fields, Receptor};
-use reach_core::{Code, Failure, Principal, Services};
+use reach_core::{Code, Failure, Principal, Services, Ticket};
 use reach_openapi::Place;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
@@ -11,6 +11,7 @@ use url::Url;
 use super::auth::{self, Addition};
 use super::client::Clients;
 use super::tokens::TokenSource;
+use crate::echoes::Echoes;
 
 type Additions = Vec<Arc<Addition>>;
 
@@ -89,6 +90,32 @@ impl Partial {
 }
 
 impl Upstream {
+    pub(crate) async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
+        let signing = self.signing(principal);
+        signing.additions.iter().try_for_each(|addition| addition.value(&self.receptor).map(drop))?;
+        match signing.source() {
+            Some(source) => source.ready(principal, services).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
+        self.signing(&ticket.principal).source().ok_or_else(super::unbuildable)?.connect(ticket, code, services).await
+    }
+
+    /// The same for two principals only if the upstream sees the same credential for both.
+    pub(crate) fn account(&self, principal: &Principal) -> String {
+        let signing = self.signing(principal);
+        let user = signing.source().filter(|source| source.is_per_user()).map(|_| (&principal.caller, &principal.user));
+        reach_core::json::compact(&(&signing.role, user))
+    }
+
+    pub(crate) fn echoes(&self) -> Echoes {
+        let mut echoes = Echoes::default();
+        echoes.add(self.all_additions().flat_map(|addition| &addition.echoes));
+        echoes
+    }
+
     pub(super) fn clients(&self) -> &Clients {
         &self.settings.clients
     }
@@ -118,14 +145,14 @@ impl Signing {
         &self,
         principal: &Principal,
         refused: Option<String>,
-        services: &Services,
+        services: Option<&Services>,
         end: Instant,
     ) -> Result<(Additions, Option<String>), Failure> {
         let Some(needy) = self.additions.iter().find(|addition| addition.source.is_some()).cloned() else {
             return Ok((self.additions.clone(), None));
         };
         // A refresh goes on after the call has given up on it, or a rotated token would be lost.
-        let (principal, services) = (principal.clone(), services.clone());
+        let (principal, services) = (principal.clone(), services.ok_or_else(super::unbuildable)?.clone());
         let asking = tokio::spawn(async move {
             needy.source.as_ref().ok_or_else(super::unbuildable)?.token(&principal, refused.as_deref(), &services).await
         });

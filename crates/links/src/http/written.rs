@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use reach_catalog::{Definition, Fields, Receptor, ReceptorType, Setting};
-use reach_core::text::nearest;
-use reach_core::{Schema, names};
+use reach_core::Schema;
 use reach_openapi::{
     Body, Encoding, Layout, Parameter, Place, Route, Source, Template, file_schema, is_reserved_header, with_files,
 };
@@ -14,6 +13,7 @@ use reqwest::header::HeaderName;
 use serde_json::{Value, json};
 
 use super::{HttpLink, Partial, Routes, Upstream};
+use crate::parameters::{self, check_declared, rename_unsafe, require};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -65,12 +65,8 @@ impl ReceptorType for Written {
 }
 
 fn describe(fields: &Fields<'_>) -> Option<Described> {
-    let no_arguments = || Schema {
-        root: json!({ "type": "object", "properties": {}, "additionalProperties": false }),
-        definitions: Arc::default(),
-    };
     let (method, path) = (fields.require("method").and_then(read_method), fields.require("path"));
-    let schema = fields.get("parameters").map_or_else(|| Some(no_arguments()), |parameters| parameters.parameters());
+    let schema = parameters::read(fields);
     let placed: Vec<_> =
         fields.entries("in").into_iter().filter_map(|entry| Some((entry, entry.choice(&PLACES)?))).collect();
     let media_type = fields.get("content_type").and_then(read_media_type);
@@ -79,16 +75,6 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
 
     let (route, mut schema) = (Route { path: read_path(path?)?, method: method? }, schema?);
     let names: Vec<String> = schema.root["properties"].as_object()?.keys().cloned().collect();
-    let check_declared = |name: &str, setting: Setting<'_>| {
-        let hint = nearest(name, names.iter().map(String::as_str))
-            .map(|near| format!("; the nearest is `{near}`"))
-            .unwrap_or_default();
-        names
-            .iter()
-            .any(|known| known == name)
-            .then_some(())
-            .or_else(|| setting.error(format!("`{name}` is not among the `parameters`{hint}")))
-    };
     let placeholders = route.placeholders();
     let named = placeholders
         .iter()
@@ -96,7 +82,11 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
         .chain(placed.iter().map(|(entry, _)| (entry.name(), Some(*entry))));
     let whole_body_name = whole_body.and_then(|body| body.text());
     let named = named.chain(whole_body_name.map(|name| (name, whole_body)));
-    if named.filter(|(name, setting)| setting.and_then(|setting| check_declared(name, setting)).is_none()).count() > 0 {
+    if named
+        .filter(|(name, setting)| setting.and_then(|setting| check_declared(&schema, name, setting)).is_none())
+        .count()
+        > 0
+    {
         return None;
     }
 
@@ -119,7 +109,7 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
     }
     placeholders.iter().for_each(|name| require(&mut schema.root, name));
 
-    let renames = rename_unsafe(&mut schema.root, &names);
+    let renames = rename_unsafe(&mut schema.root);
     let offered =
         |name: &str| renames.iter().find(|(wire, _)| wire == name).map_or(name, |(_, offered)| offered).to_owned();
     let parameter = |name: &String| {
@@ -191,28 +181,4 @@ fn read_media_type(setting: Setting<'_>) -> Option<String> {
         .ok()
         .map(|_| text.to_owned())
         .or_else(|| setting.must_be("a media type such as application/json"))
-}
-
-fn require(root: &mut Value, name: &str) {
-    match &mut root["required"] {
-        Value::Array(required) if required.iter().any(|other| other == name) => {}
-        Value::Array(required) => required.push(name.into()),
-        absent => *absent = json!([name]),
-    }
-}
-
-/// Gives each argument whose name vendors refuse a safe one, and returns both.
-fn rename_unsafe(root: &mut Value, wire_names: &[String]) -> Vec<(String, String)> {
-    let mut renames = Vec::new();
-    for wire in wire_names.iter().filter(|name| !names::is_argument(name)) {
-        let offered = names::unique(&names::safe_argument(wire), names::MAX_LENGTH, |name| {
-            root["properties"].get(name).is_some()
-        });
-        let property = root["properties"].as_object_mut().and_then(|properties| properties.shift_remove(wire));
-        root["properties"][&offered] = property.unwrap_or_default();
-        let required = root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten();
-        required.filter(|name| *name == wire).for_each(|name| *name = offered.clone().into());
-        renames.push((wire.clone(), offered));
-    }
-    renames
 }

@@ -1,20 +1,19 @@
 //! `reach init --source openapi`: keeps a document in the project, and lists its operations in a receptor file.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use reach_catalog::{Level, document};
 use reach_core::names;
-use reach_openapi::{Api, Operation, Options, Scheme, Skipped};
+use reach_openapi::{Api, Operation, Options, Scheme};
 use serde_json::{Map, Value, json};
 use tokio::runtime::Handle;
 use url::Url;
 use wildmatch::WildMatch;
 
 use super::changes::Versions;
-use super::receptor_file::ReceptorFile;
 use super::{absolute, auth_block, source};
+use crate::import::{ImportError, ReceptorFile, Summary, replace_files};
 
 /// One import.
 #[derive(Debug)]
@@ -50,34 +49,6 @@ pub struct Filters {
     pub operations: Vec<String>,
 }
 
-/// What an import did.
-#[derive(Debug)]
-pub struct Summary {
-    /// The receptor file.
-    pub file: PathBuf,
-    /// Whether that file is new. If not, the added operations are disabled.
-    pub is_first: bool,
-    /// The ids of the operations that were added, with their levels.
-    pub added: Vec<(String, Level)>,
-    /// The ids of those whose route, arguments, description, server or security changed.
-    pub changed: Vec<String>,
-    /// Each change of a server or of security, with the ids that it concerns. `base_url` and `auth` stay as they are.
-    pub outdated: BTreeMap<String, Vec<String>>,
-    /// The ids of those that the document no longer has.
-    pub removed: Vec<String>,
-    /// The operations that cannot work.
-    pub skipped: Vec<Skipped>,
-    /// What was repaired or left out.
-    pub notes: Vec<String>,
-    /// The environment variables that hold the receptor's secrets.
-    pub secrets: BTreeSet<String>,
-}
-
-/// Why nothing was imported.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ImportError(String);
-
 impl Filters {
     fn is_empty(&self) -> bool {
         self.tags.is_empty() && self.paths.is_empty() && self.operations.is_empty()
@@ -100,30 +71,13 @@ impl Filters {
 impl Import {
     /// Imports the document. No file is changed unless all is well. This blocks, so it must not run on a thread of `runtime`.
     pub fn run(&self, runtime: &Handle) -> Result<Summary, ImportError> {
-        if !names::is_receptor(&self.name) {
-            return Err(ImportError(format!("the name `{}` must be {}", self.name, names::RECEPTOR_RULE)));
-        }
+        let mut summary = Summary::begin(&self.folder, &self.name)?;
         let unreadable = |fault: String| ImportError(format!("cannot import {}: {fault}", self.spec));
         let fetched =
             source::fetch(&self.spec, self.limit, self.allow_url_refs, &self.network, runtime).map_err(unreadable)?;
         let api = Api::read(&fetched.document, self.options()).map_err(|fault| unreadable(fault.to_string()))?;
-        let path = ["yaml", "yml"]
-            .map(|ending| self.folder.join(format!("{}.{ending}", self.name)))
-            .into_iter()
-            .rev()
-            .reduce(|other, usual| if other.exists() { other } else { usual })
-            .unwrap_or_default();
-        let mut summary = Summary {
-            is_first: !path.exists(),
-            file: path.clone(),
-            added: Vec::new(),
-            changed: Vec::new(),
-            outdated: BTreeMap::new(),
-            removed: Vec::new(),
-            skipped: Vec::new(),
-            notes: fetched.faults.into_iter().chain(api.notes.iter().cloned()).collect(),
-            secrets: BTreeSet::new(),
-        };
+        summary.notes = fetched.faults.into_iter().chain(api.notes.iter().cloned()).collect();
+        let path = summary.file.clone();
         let unusable = |fault: String| ImportError(format!("cannot update {}: {fault}", path.display()));
         let file = match summary.is_first {
             true => self.first_file(&api, &fetched.origin, &mut summary).map_err(unreadable)?,
@@ -135,7 +89,7 @@ impl Import {
         let stored = Some(format!("{:#}\n", fetched.document))
             .filter(|pretty| pretty.len() <= self.limit)
             .unwrap_or_else(|| fetched.document.to_string());
-        replace_files([(&path, &text), (&self.folder.join(self.stored_spec()), &stored)])
+        replace_files(&[(path.clone(), text.into()), (self.folder.join(self.stored_spec()), stored.into())])
             .map_err(|error| unusable(error.to_string()))?;
         Ok(summary)
     }
@@ -319,14 +273,4 @@ fn follow_listed(
         }
     }
     (ids, routes)
-}
-
-/// Writes every file beside its place first, so that a full disk leaves the old ones whole.
-fn replace_files(files: [(&Path, &str); 2]) -> std::io::Result<()> {
-    let staged = |path: &Path| path.with_added_extension("new");
-    for (path, text) in files {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        fs::write(staged(path), text)?;
-    }
-    files.iter().try_for_each(|(path, _)| fs::rename(staged(path), path))
 }

@@ -1,12 +1,15 @@
-//! MCP over Streamable HTTP. Every answer is plain JSON.
+//! MCP over Streamable HTTP. An answer is plain JSON, unless progress comes before it.
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::stream::{self, PollNext, StreamExt};
 use serde_json::Value;
+use tokio::sync::mpsc;
 
 use super::Conversation;
 use super::message::{Fault, Request, VERSION_KEY, id_of, response};
@@ -20,6 +23,8 @@ const VERSION: &str = "MCP-Protocol-Version";
 const METHOD: &str = "Mcp-Method";
 const NAME: &str = "Mcp-Name";
 
+const NOTICES: usize = 64;
+
 pub(crate) async fn post(
     State(engine): Shared,
     Authenticated(caller): Authenticated,
@@ -27,16 +32,36 @@ pub(crate) async fn post(
     body: Body,
 ) -> Result<Response, Problem> {
     let limits = engine.catalog().settings.limits;
-    let conversation = Conversation { engine: &engine, caller: &caller, envelope: Envelope::read(&headers)? };
+    let envelope = Envelope::read(&headers)?;
     let message = input::json(&input::body(body, limits).await?, limits).map_err(Fault::unreadable);
     let id = message.as_ref().map(id_of).unwrap_or_default();
-    let answer = match message.and_then(|message| read(message, &headers)) {
-        Ok(Some(request)) => conversation.answer(&request).await,
+    let request = match message.and_then(|message| read(message, &headers)) {
+        Ok(Some(request)) => request,
         Ok(None) => return Ok(StatusCode::ACCEPTED.into_response()),
-        Err(fault) => Err(fault),
+        Err(fault) => return Ok(whole(id, Err(fault))),
     };
+    let takes_events = || header(&headers, "accept").is_some_and(|accepted| accepted.contains("text/event-stream"));
+    let (notices, heard) =
+        (request.progress_token().is_some() && takes_events()).then(|| mpsc::channel(NOTICES)).unzip();
+    let answer =
+        async move { Conversation { engine: &engine, caller: &caller, envelope, notices }.answer(&request).await };
+    let Some(mut heard) = heard else { return Ok(whole(id, answer.await)) };
+
+    let mut answer = Box::pin(answer);
+    let first = tokio::select! {
+        biased;
+        Some(notice) = heard.recv() => notice,
+        answer = &mut answer => return Ok(whole(id, answer)),
+    };
+    let notices = stream::iter([first]).chain(stream::poll_fn(move |context| heard.poll_recv(context)));
+    let last = stream::once(async move { response(id, answer.await) });
+    let messages = stream::select_with_strategy(notices, last, |(): &mut ()| PollNext::Left);
+    Ok(Sse::new(messages.map(|message| Event::default().json_data(message))).into_response())
+}
+
+fn whole(id: Value, answer: Result<Value, Fault>) -> Response {
     let status = answer.as_ref().map_or_else(|fault| fault.status, |_| StatusCode::OK);
-    Ok((status, Json(response(id, answer))).into_response())
+    (status, Json(response(id, answer))).into_response()
 }
 
 /// The headers that must go with `message` in revision 2026-07-28.

@@ -72,6 +72,10 @@ impl Request {
         self.is_current && modes.is_some_and(|modes| modes.is_empty() || modes.contains_key("form"))
     }
 
+    pub(super) fn progress_token(&self) -> Option<&Value> {
+        self.params["_meta"].get("progressToken").filter(|token| token.is_string() || token.is_number())
+    }
+
     pub(super) fn context(&self) -> Result<Context, Fault> {
         let meta = &self.params["_meta"];
         let context: Option<Context> = serde_json::from_value(meta[CONTEXT_KEY].clone())

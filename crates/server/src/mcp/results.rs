@@ -17,7 +17,7 @@ pub(super) fn of(mut result: ActionResult, returns: Option<&Returns>) -> Value {
         .iter_mut()
         .for_each(|approval| (approval.confirm_token, approval.arguments, approval.particulars) = (None, None, None));
     result.arguments = None;
-    let data = result.data.take();
+    let (data, blocks) = (result.data.take(), std::mem::take(&mut result.content));
     let mut about = json!(result);
     about.as_object_mut().map(|members| members.shift_remove("data"));
     let mut answer = json!({ "content": [], "isError": result.status != Status::Success });
@@ -29,8 +29,16 @@ pub(super) fn of(mut result: ActionResult, returns: Option<&Returns>) -> Value {
         let remarks = pick(&about, &["note", "trimmed", "repairs", "replayed", "first_called_at", "degraded"]);
         let remark = (!remarks.is_empty())
             .then(|| text(Value::Object(pick(&about, &["call_id"]).into_iter().chain(remarks).collect()).to_string()));
-        answer["content"] = [content(&data, &result)].into_iter().chain(remark).collect();
-        structured(data, &result, returns).into_iter().for_each(|structured| answer["structuredContent"] = structured);
+        let is_told = blocks.iter().any(|block| block["type"] == "text") || (data.is_null() && !blocks.is_empty());
+        let is_structured =
+            blocks.iter().all(|block| block["type"] == "text") && (blocks.is_empty() || !data.is_null());
+        let own = (!is_told).then(|| content(&data, &result));
+        answer["content"] = own.into_iter().chain(blocks).chain(remark).collect();
+        let is_wanted = is_structured || data.is_object() || returns.is_some_and(|returns| returns.published);
+        structured(data, &result, returns)
+            .filter(|_| is_wanted)
+            .into_iter()
+            .for_each(|structured| answer["structuredContent"] = structured);
     }
     answer["_meta"][RESULT_KEY] = about;
     answer

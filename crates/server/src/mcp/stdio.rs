@@ -37,14 +37,16 @@ struct Unread {
 /// Answers as the agent called `agent`, within `scene`, until stdin closes and the open requests are answered.
 pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<String>) -> io::Result<()> {
     let limits = || engine.catalog().settings.limits;
-    let answer = |message: Value| {
+    let answer = |message: Value, notices| {
         // A reload may have changed the agent's roles, or removed it.
         let caller = engine.catalog().caller(&agent).filter(|caller| caller.kind == CallerKind::Agent).cloned();
         let (engine, envelope, id) = (engine.clone(), Envelope::of_scene(scene.clone()), id_of(&message));
         async move {
             let answer = match (Request::read(message, None).transpose()?, caller) {
                 (Ok(request), Some(caller)) => {
-                    Conversation { engine: &engine, caller: &caller, envelope }.answer(&request).await
+                    Conversation { engine: &engine, caller: &caller, envelope, notices: Some(notices) }
+                        .answer(&request)
+                        .await
                 }
                 (Ok(_), None) => Err(Fault::internal("This agent is no longer in the project's settings.")),
                 (Err(fault), _) => Err(fault),
@@ -55,15 +57,15 @@ pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<Strin
     exchange_lines(limits, answer).await
 }
 
-/// Hands each message to `forward`, which gives the answer if there is one, or says why it could not.
-pub async fn relay_stdio<F>(forward: impl Fn(Value) -> F) -> io::Result<()>
+/// Hands each message to `forward`, which passes on notifications, and gives the answer if there is one, or says why it could not.
+pub async fn relay_stdio<F>(forward: impl Fn(Value, mpsc::Sender<Value>) -> F) -> io::Result<()>
 where
     F: Future<Output = Result<Option<Value>, String>> + Send + 'static,
 {
     // The gateway at the other end applies its own limits.
     let limits = || Limits { request: 256 << 20, depth: usize::MAX, ..Limits::default() };
-    let answer = |message: Value| {
-        let (id, forwarded) = (id_of(&message), forward(message));
+    let answer = |message: Value, notices| {
+        let (id, forwarded) = (id_of(&message), forward(message, notices));
         async move {
             match forwarded.await {
                 // A gateway that could not read the request does not know its id, but the client is waiting on it.
@@ -78,7 +80,10 @@ where
     exchange_lines(limits, answer).await
 }
 
-async fn exchange_lines<F>(limits: impl Fn() -> Limits, answer: impl Fn(Value) -> F) -> io::Result<()>
+async fn exchange_lines<F>(
+    limits: impl Fn() -> Limits,
+    answer: impl Fn(Value, mpsc::Sender<Value>) -> F,
+) -> io::Result<()>
 where
     F: Future<Output = Option<Value>> + Send + 'static,
 {
@@ -99,12 +104,13 @@ where
             polls.retain(|task| !task.is_finished());
             match message {
                 Ok(message) => {
-                    // Only the answer is dropped: a call that has begun still runs to its end and is recorded.
+                    // A read is cancelled. Of a write only the answer is dropped: it runs to its end and is recorded.
                     if message["method"] == "notifications/cancelled" {
                         open.remove(&message["params"]["requestId"].to_string()).inspect(|task| task.abort());
                     }
                     let is_poll = message["params"]["name"] == names::GET_CALL;
-                    let (id, answer, answers) = (id_of(&message).to_string(), answer(message), answers.clone());
+                    let (id, answer, answers) =
+                        (id_of(&message).to_string(), answer(message, answers.clone()), answers.clone());
                     let task = tasks.spawn(async move { answers.send(answer.await?).await.ok() });
                     polls.extend(is_poll.then(|| task.clone()));
                     open.insert(id, task);

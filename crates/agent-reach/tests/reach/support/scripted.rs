@@ -72,16 +72,8 @@ impl Link for Scripted {
         Ok(())
     }
 
-    fn check(&self, _: &Arguments) -> Vec<Unsendable> {
-        Vec::new()
-    }
-
     fn preview(&self, arguments: &Arguments, _: &Principal) -> Value {
         json!(arguments)
-    }
-
-    fn resource(&self, _: &Arguments) -> Option<String> {
-        None
     }
 
     async fn send(&self, permit: &Permit, bounds: Bounds, _: &Services) -> Result<Reply, LinkError> {
@@ -91,14 +83,7 @@ impl Link for Scripted {
             arguments: json!(permit.arguments()),
         };
         let answer = tokio::time::timeout(bounds.allowed, self.0(sent)).await;
-        Ok(Reply {
-            data: answer.unwrap_or_else(|_| Err(broken(Code::Timeout, Delivery::MayHaveRun)))?,
-            media_type: None,
-        })
-    }
-
-    async fn connect(&self, _: &Ticket, _: &str, _: &Services) -> Result<(), Failure> {
-        Ok(())
+        answer.unwrap_or_else(|_| Err(broken(Code::Timeout, Delivery::MayHaveRun))).map(Reply::from)
     }
 }
 

@@ -51,7 +51,7 @@ fn xml_encoding(body: &[u8]) -> Option<&'static Encoding> {
 }
 
 /// Half of a surrogate pair, which is left when a server cuts text short, becomes U+FFFD.
-pub(super) fn parse_json(text: &str) -> serde_json::Result<Value> {
+pub(crate) fn parse_json(text: &str) -> serde_json::Result<Value> {
     static ESCAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r"\\\\|\\u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|(?<lone>\\u(?i:d[89a-f][0-9a-f]{2}))").ok()
     });

@@ -1,40 +1,38 @@
 //! Takes the gateway's secrets out of what an upstream sends back.
 
-use std::sync::Arc;
-
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reach_core::MASK;
 use serde_json::Value;
 
-use super::auth::Addition;
+use crate::http::encode;
 
 /// A shorter secret is too likely to occur in ordinary data, which masking it would corrupt.
 const SHORTEST_IN_DATA: usize = 8;
 
 /// Each form in which a secret might come back, the longest first.
-pub(super) struct Echoes(Vec<String>);
+#[derive(Clone, Default)]
+pub(crate) struct Echoes(Vec<String>);
 
 impl Echoes {
-    pub(super) fn of<'a>(additions: impl Iterator<Item = &'a Arc<Addition>>) -> Self {
-        let mut echoes = Self(Vec::new());
-        echoes.add(additions);
-        echoes
+    pub(crate) fn add_secret(&mut self, secret: &str) {
+        self.add(&forms_of(secret));
     }
 
-    pub(super) fn add<'a>(&mut self, additions: impl Iterator<Item = &'a Arc<Addition>>) {
-        self.0.extend(additions.flat_map(|addition| &addition.echoes).filter(|echo| !echo.is_empty()).cloned());
+    pub(crate) fn add<'a>(&mut self, forms: impl IntoIterator<Item = &'a String>) {
+        self.0.extend(forms.into_iter().filter(|echo| !echo.is_empty()).cloned());
         self.0.sort_by(|one, other| other.len().cmp(&one.len()).then(one.cmp(other)));
         self.0.dedup();
     }
 
-    pub(super) fn is_one(&self, text: &str) -> bool {
+    pub(crate) fn is_one(&self, text: &str) -> bool {
         self.0.iter().any(|echo| echo == text)
     }
 
-    pub(super) fn mask_message(&self, text: &str) -> String {
+    pub(crate) fn mask_message(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, echo| text.replace(echo, MASK))
     }
 
-    pub(super) fn mask_data(&self, value: &mut Value) {
+    pub(crate) fn mask_data(&self, value: &mut Value) {
         match value {
             _ if self.in_data().next().is_none() => {}
             Value::String(text) => self.masked(text).into_iter().for_each(|masked| *text = masked),
@@ -54,7 +52,7 @@ impl Echoes {
     }
 
     /// The length stays, since offsets within a file may depend on it.
-    pub(super) fn mask_bytes(&self, bytes: &mut [u8]) {
+    pub(crate) fn mask_bytes(&self, bytes: &mut [u8]) {
         for echo in self.in_data() {
             for start in memchr::memmem::find_iter(bytes, echo).collect::<Vec<_>>() {
                 bytes[start..start + echo.len()].fill(b'*');
@@ -71,4 +69,22 @@ impl Echoes {
     fn in_data(&self) -> impl Iterator<Item = &String> {
         self.0.iter().take_while(|echo| echo.len() >= SHORTEST_IN_DATA)
     }
+}
+
+/// A server trims a header before it echoes it.
+pub(crate) fn forms_of(secret: &str) -> Vec<String> {
+    [secret, secret.trim()].into_iter().flat_map(spellings).collect()
+}
+
+fn spellings(secret: &str) -> Vec<String> {
+    let (escaped, in_json) = (encode(secret), serde_json::Value::from(secret).to_string());
+    let in_json = &in_json[1..in_json.len() - 1];
+    vec![
+        BASE64_STANDARD.encode(secret),
+        escaped.replace("%20", "+"),
+        escaped,
+        in_json.replace('/', "\\/"),
+        in_json.to_owned(),
+        secret.to_owned(),
+    ]
 }

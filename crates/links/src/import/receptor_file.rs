@@ -4,21 +4,20 @@ use reach_catalog::document;
 use serde_json::{Map, Value, json};
 
 /// A receptor file's text, beside the value that it should have.
-pub(super) struct ReceptorFile {
+pub(crate) struct ReceptorFile {
     lines: Vec<String>,
     line_end: &'static str,
     is_json: bool,
-    pub(super) value: Value,
+    pub(crate) value: Value,
 }
 
 impl ReceptorFile {
-    pub(super) fn new() -> Self {
-        let lines =
-            vec!["# Edit levels and wording here: importing again keeps them. Schemas come from `spec`.".to_owned()];
+    pub(crate) fn new() -> Self {
+        let lines = vec!["# Edit levels and wording here: importing again keeps them.".to_owned()];
         Self { lines, line_end: "\n", is_json: false, value: json!({}) }
     }
 
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         Ok(Self {
             value: document::parse(text).map_err(|fault| fault.to_string())?,
             is_json: serde_json::from_str::<Value>(text).is_ok(),
@@ -28,7 +27,7 @@ impl ReceptorFile {
     }
 
     /// Sets a key of the receptor itself, whose value fits on one line.
-    pub(super) fn set(&mut self, key: &str, value: Value) {
+    pub(crate) fn set(&mut self, key: &str, value: Value) {
         if self.value[key] == value {
             return;
         }
@@ -41,7 +40,7 @@ impl ReceptorFile {
     }
 
     /// Points the operation at `index` to the route that it has moved to.
-    pub(super) fn move_operation(&mut self, index: usize, route: &str) {
+    pub(crate) fn move_operation(&mut self, index: usize, route: &str) {
         let entry = &mut self.value["operations"][index]["route"];
         let is_its_line = |line: &&mut String| {
             line.split_once("route:").is_some_and(|(_, rest)| document::parse(rest).is_ok_and(|old| old == *entry))
@@ -53,7 +52,7 @@ impl ReceptorFile {
         *entry = route.into();
     }
 
-    pub(super) fn add_operations(&mut self, entries: Vec<Map<String, Value>>) {
+    pub(crate) fn add_operations(&mut self, entries: Vec<Map<String, Value>>) {
         if entries.is_empty() {
             return;
         }
@@ -87,7 +86,7 @@ impl ReceptorFile {
     }
 
     /// The text, if it really says what it should.
-    pub(super) fn finish(self) -> Result<String, String> {
+    pub(crate) fn finish(self) -> Result<String, String> {
         let text =
             if self.is_json { format!("{:#}\n", self.value) } else { self.lines.join(self.line_end) + self.line_end };
         match document::parse(&text).is_ok_and(|written| written == self.value) {
@@ -134,11 +133,12 @@ fn inline(value: &Value, in_braces: bool) -> String {
         Value::Array(items) => {
             format!("[{}]", items.iter().map(|item| inline(item, true)).collect::<Vec<_>>().join(", "))
         }
+        Value::Object(members) if members.is_empty() => "{}".to_owned(),
         Value::Object(members) => format!(
             "{{ {} }}",
             members
                 .iter()
-                .map(|(key, member)| format!("{key}: {}", inline(member, true)))
+                .map(|(key, member)| format!("{}: {}", inline(&key.as_str().into(), true), inline(member, true)))
                 .collect::<Vec<_>>()
                 .join(", ")
         ),

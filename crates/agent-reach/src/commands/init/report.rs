@@ -1,0 +1,73 @@
+//! What an import did, for people and for scripts.
+
+use anyhow::Result;
+use reach_catalog::Level;
+use reach_core::text::clip;
+use reach_links::import::Summary;
+use serde_json::{Value, json};
+
+use crate::output::{show, tell};
+
+/// How many of a list are printed for people; `--json` has all.
+const LISTED: usize = 20;
+
+pub(super) fn report(summary: &Summary) -> Result<()> {
+    let count = |wanted: Level| summary.added.iter().filter(|(_, level)| *level == wanted).count();
+    let file = summary.file.strip_prefix(".").unwrap_or(&summary.file).display();
+    if summary.is_first {
+        let levels = Level::NAMED
+            .iter()
+            .filter(|(_, level)| count(*level) > 0)
+            .map(|(name, level)| format!("{} {name}", count(*level)));
+        show(format!("Wrote {file}. Tools: {} ({}).", summary.added.len(), levels.collect::<Vec<_>>().join(", ")))?;
+    } else {
+        show(format!(
+            "Updated {file}: {} added, {} changed, {} removed.",
+            summary.added.len(),
+            summary.changed.len(),
+            summary.removed.len()
+        ))?;
+        listed("Added, and disabled until you enable them:", summary.added.iter().map(|(id, _)| id.clone()))
+            .into_iter()
+            .try_for_each(show)?;
+        listed("Changed:", summary.changed.iter().cloned()).into_iter().try_for_each(show)?;
+        listed("Changed, and held back until you import with --accept ID:", summary.held.iter().cloned())
+            .into_iter()
+            .try_for_each(show)?;
+        let outdated =
+            summary.outdated.iter().map(|(change, ids)| format!("{change}, for {}", clip(&ids.join(", "), 100)));
+        listed("Check these settings, which do not follow the document by themselves:", outdated)
+            .into_iter()
+            .try_for_each(show)?;
+        listed("Gone from the upstream; their entries stay, but cannot be called:", summary.removed.iter().cloned())
+            .into_iter()
+            .try_for_each(show)?;
+    }
+    listed("Skipped:", summary.skipped.iter().map(|skipped| format!("{}: {}", skipped.route, skipped.reason)))
+        .inspect(|list| tell(list));
+    listed("Notes:", summary.notes.iter().cloned()).inspect(|list| tell(list));
+    listed("The API asks for credentials. Set these before serving:", summary.secrets.iter().cloned())
+        .into_iter()
+        .try_for_each(show)
+}
+
+fn listed(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
+    let (count, lines) = (items.len(), items.take(LISTED).map(|item| format!("\n  {item}")).collect::<String>());
+    let more =
+        if count > LISTED { format!("\n  and {} more; --json lists all", count - LISTED) } else { String::new() };
+    (count > 0).then(|| format!("{heading}{lines}{more}"))
+}
+
+pub(super) fn as_json(summary: &Summary) -> Value {
+    json!({
+        "file": summary.file.display().to_string(),
+        "added": summary.added.iter().map(|(id, _)| id).collect::<Vec<_>>(),
+        "changed": summary.changed,
+    "held": summary.held,
+        "outdated": summary.outdated.iter().map(|(change, ids)| json!({ "change": change, "operations": ids })).collect::<Vec<_>>(),
+        "removed": summary.removed,
+        "skipped": summary.skipped.iter().map(|skipped| json!({ "route": skipped.route, "reason": skipped.reason })).collect::<Vec<_>>(),
+        "notes": summary.notes,
+        "secrets": summary.secrets,
+    })
+}

@@ -1,0 +1,127 @@
+//! The keys that say where a database or a broker is, and how to sign in there.
+
+use percent_encoding::percent_decode_str;
+use reach_catalog::{Receptor, Secret};
+use reach_core::Failure;
+use reach_outbound::Network;
+use secrecy::ExposeSecret;
+use serde_json::json;
+use url::Url;
+
+use crate::echoes::Echoes;
+use crate::fault::{missing, warn_if_missing};
+use crate::import::{Draft, Import};
+
+#[derive(Clone)]
+pub(crate) struct Address {
+    pub(crate) receptor: String,
+    pub(crate) network: Network,
+    pub(crate) echoes: Echoes,
+    /// The URL as it is written.
+    text: Secret,
+    password: Option<Secret>,
+}
+
+impl Address {
+    /// Reads `url`, which must have one of these schemes, and `password`.
+    pub(crate) fn read(receptor: &Receptor<'_>, schemes: &[&str]) -> Option<Self> {
+        let fields = receptor.fields;
+        let network = fields.get("network").filter(|network| network.is_map()).map(|network| network.entries());
+        if let Some(proxy) = network.iter().flatten().find(|key| key.name() == "proxy") {
+            proxy.error::<()>("`proxy` has an effect only on HTTP");
+        }
+        let password = fields
+            .get("password")
+            .and_then(|password| receptor.secret(password).inspect(|secret| warn_if_missing(secret, password)));
+        let url = fields.require("url")?;
+        let text = if url.is_map() { receptor.secret(url)? } else { Ok(url.text()?.into()) };
+        warn_if_missing(&text, url);
+        let mut address = Self {
+            receptor: receptor.id.to_owned(),
+            network: receptor.network.clone(),
+            echoes: Echoes::default(),
+            text,
+            password,
+        };
+        let within = address.url().ok().and_then(|url| password_in(&url));
+        if within.is_some() && !url.is_map() {
+            return url.error("`url` must not hold a password; name it in `password`, or make the whole URL a secret");
+        }
+        within
+            .iter()
+            .chain(&address.password().unwrap_or_default())
+            .for_each(|password| address.echoes.add_secret(password));
+        if address.text.is_ok() && (address.url().is_err() || !schemes.contains(&address.scheme())) {
+            return url.error(format!("`url` must be a URL that starts with one of {}:", schemes.join(":, ")));
+        }
+        Some(address)
+    }
+
+    /// Empty if the URL is a secret that is missing.
+    pub(crate) fn scheme(&self) -> &str {
+        self.text().ok().and_then(|text| text.split(':').next()).unwrap_or_default()
+    }
+
+    pub(crate) fn text(&self) -> Result<&str, Failure> {
+        self.text.as_ref().map(ExposeSecret::expose_secret).map_err(|why| missing(&self.receptor, why))
+    }
+
+    pub(crate) fn url(&self) -> Result<Url, Failure> {
+        Url::parse(self.text()?).map_err(|_| missing(&self.receptor, "its `url` is no URL"))
+    }
+
+    pub(crate) fn user(&self) -> Option<String> {
+        Some(decoded(self.url().ok()?.username())).filter(|user| !user.is_empty())
+    }
+
+    /// The password, or the failure of any secret that is missing.
+    pub(crate) fn password(&self) -> Result<Option<String>, Failure> {
+        let within = password_in(&self.url()?);
+        let own = self
+            .password
+            .as_ref()
+            .map(|secret| secret.as_ref().map_err(|why| missing(&self.receptor, why)))
+            .transpose()?;
+        Ok(own.map(|secret| secret.expose_secret().to_owned()).or(within))
+    }
+
+    /// Where calls go, with nothing that could be a secret.
+    pub(crate) fn shown(&self) -> String {
+        self.url().map(|url| without_password(&url)).unwrap_or_default()
+    }
+}
+
+/// The draft of a receptor at `spec`, whose password goes to the store.
+pub(crate) fn draft(spec: &str, import: &Import) -> Result<Draft, String> {
+    let (mut draft, url) = (import.blank()?, Url::parse(spec).map_err(|error| format!("--spec is no URL: {error}"))?);
+    draft.set("url", json!(without_password(&url)));
+    let password = password_in(&url).map(|password| draft.secret("password", &password));
+    password
+        .or_else(|| draft.supplied("password", import))
+        .into_iter()
+        .for_each(|password| draft.set("password", password));
+    Ok(draft)
+}
+
+/// `url` without its query parameter `name`.
+pub(crate) fn without_parameter(url: &Url, name: &str) -> Url {
+    let kept: Vec<&str> =
+        url.query().unwrap_or_default().split('&').filter(|pair| pair.split('=').next() != Some(name)).collect();
+    let mut url = url.clone();
+    url.set_query(Some(kept.join("&")).filter(|query| !query.is_empty()).as_deref());
+    url
+}
+
+fn without_password(url: &Url) -> String {
+    let mut url = without_parameter(url, "password");
+    _ = url.set_password(None);
+    url.into()
+}
+
+fn password_in(url: &Url) -> Option<String> {
+    url.password().map(decoded).or_else(|| Some(url.query_pairs().find(|(name, _)| name == "password")?.1.into_owned()))
+}
+
+pub(crate) fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}

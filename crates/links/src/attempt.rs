@@ -1,0 +1,149 @@
+//! One attempt at a call: its time, its secrets, and how far its request has come.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use reach_catalog::Receptor;
+use reach_core::text::duration;
+use reach_core::{Bounds, Delivery, LinkError, Permit, Principal, Reply, Services};
+use tokio::time::{Instant, timeout_at};
+
+use crate::echoes::Echoes;
+use crate::fault::Fault;
+
+/// Long enough for a package runner to download a server.
+pub(crate) const EXPLORING_TIME: Duration = Duration::from_secs(120);
+
+pub(crate) struct Attempt {
+    pub(crate) receptor: String,
+    /// Set unless the request is the gateway's own.
+    pub(crate) call_id: Option<String>,
+    pub(crate) principal: Principal,
+    /// A project that is only being started has none.
+    pub(crate) services: Option<Services>,
+    pub(crate) bounds: Bounds,
+    pub(crate) end: Instant,
+    pub(crate) stage: SharedStage,
+    echoes: Arc<Mutex<Echoes>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Stage {
+    #[default]
+    Unsent,
+    /// The upstream has the request, but keeps nothing of it unless it is told to.
+    Undoable,
+    Sent,
+    /// The attempt's outcome has been told, so nothing more may be done.
+    Over,
+}
+
+/// An attempt's stage, for work on another thread.
+#[derive(Clone, Default)]
+pub(crate) struct SharedStage(Arc<Mutex<Stage>>);
+
+impl SharedStage {
+    /// Moves on to `next` unless the attempt is over, and gives the stage before.
+    pub(crate) fn reach(&self, next: Stage) -> Stage {
+        let mut stage = lock(&self.0);
+        if *stage == Stage::Over { Stage::Over } else { std::mem::replace(&mut stage, next) }
+    }
+
+    pub(crate) fn is(&self, stage: Stage) -> bool {
+        *lock(&self.0) == stage
+    }
+}
+
+impl Attempt {
+    pub(crate) fn new(receptor: &str, echoes: Echoes, permit: &Permit, bounds: Bounds, services: &Services) -> Self {
+        let mut attempt = Self::own(receptor, Arc::new(Mutex::new(echoes)), bounds, Some(services.clone()));
+        (attempt.call_id, attempt.principal) = (Some(permit.call_id().to_owned()), permit.principal().clone());
+        attempt
+    }
+
+    /// An import's look at an upstream.
+    pub(crate) fn exploring(receptor: &Receptor<'_>, echoes: Echoes, services: Option<Services>) -> Self {
+        let bounds = Bounds {
+            timeout: EXPLORING_TIME,
+            allowed: EXPLORING_TIME,
+            reply_bytes: receptor.limits.document,
+            is_read: true,
+        };
+        Self::own(receptor.id, Arc::new(Mutex::new(echoes)), bounds, services)
+    }
+
+    /// A request of the gateway's own with the same credential, which does not count as sending the call.
+    pub(crate) fn aside(&self, allowed: Duration) -> Self {
+        let mut aside =
+            Self::own(&self.receptor, self.echoes.clone(), Bounds { allowed, ..self.bounds }, self.services.clone());
+        aside.principal = self.principal.clone();
+        aside
+    }
+
+    fn own(receptor: &str, echoes: Arc<Mutex<Echoes>>, bounds: Bounds, services: Option<Services>) -> Self {
+        let (end, principal, stage) = (Instant::now() + bounds.allowed, Principal::default(), SharedStage::default());
+        Self { receptor: receptor.to_owned(), call_id: None, principal, services, bounds, end, stage, echoes }
+    }
+
+    pub(crate) fn reach(&self, stage: Stage) {
+        self.stage.reach(stage);
+    }
+
+    pub(crate) fn echoes(&self) -> MutexGuard<'_, Echoes> {
+        lock(&self.echoes)
+    }
+
+    pub(crate) fn time_left(&self) -> Duration {
+        self.end.saturating_duration_since(Instant::now())
+    }
+
+    /// Gives `work` its time, and takes the secrets out of its reply.
+    pub(crate) async fn run(&self, work: impl Future<Output = Result<Reply, Fault>>) -> Result<Reply, LinkError> {
+        let mut reply = self.finish(work).await?;
+        let echoes = self.echoes();
+        reply.content.iter_mut().chain([&mut reply.data]).for_each(|value| echoes.mask_data(value));
+        reply.note = reply.note.map(|note| echoes.mask_message(&note));
+        Ok(reply)
+    }
+
+    /// Gives an import's `work` its time.
+    pub(crate) async fn explore<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, String> {
+        self.finish(work).await.map_err(|error| error.failure.message)
+    }
+
+    async fn finish<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, LinkError> {
+        let fault = match timeout_at(self.end, work).await {
+            Ok(Ok(done)) => return Ok(done),
+            Ok(Err(fault)) => fault,
+            Err(_) => Fault::Late,
+        };
+        let stage = self.stage.reach(Stage::Over);
+        let fault = match (fault, stage) {
+            (Fault::Late, Stage::Unsent) => {
+                Fault::Unreachable(format!("it was not ready within {}", duration(self.bounds.allowed)))
+            }
+            (Fault::Broken(cause), Stage::Unsent) => Fault::Unreachable(cause),
+            (fault, _) => fault,
+        };
+        let mut error = fault.told(&self.receptor, &self.echoes(), self.bounds);
+        match (stage, error.delivery) {
+            (Stage::Unsent, _) => error.delivery = Delivery::NeverSent,
+            (Stage::Undoable, Delivery::MayHaveRun) if !self.bounds.is_read => {
+                error.delivery = Delivery::Refused;
+                error.failure.message += " Nothing was changed.";
+            }
+            _ => {}
+        }
+        Err(error)
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.reach(Stage::Over);
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

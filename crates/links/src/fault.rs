@@ -1,0 +1,131 @@
+//! The ways in which an attempt can fail, whatever its protocol, and how each is told to a model.
+
+use reach_catalog::{Secret, Setting};
+use reach_core::text::{bytes, clip, duration, one_line};
+use reach_core::{Bounds, Code, Delivery, Failure, LinkError};
+
+use crate::echoes::Echoes;
+
+const MESSAGE_LENGTH: usize = 1000;
+
+pub(crate) const TRY_LATER: &str =
+    "Try again in a little while. If it goes on, tell the user that the system is unavailable.";
+const TELL_OPERATOR: &str = "Tell the gateway's operator; other arguments will not help.";
+const CORRECT: &str = "Correct the arguments as the message says. The same call would be refused again.";
+
+/// The text in a fault may be the upstream's own, with secrets in it.
+#[derive(Debug, Clone)]
+pub(crate) enum Fault {
+    /// No connection could be made.
+    Unreachable(String),
+    /// The upstream refused the gateway's credential.
+    Unauthorized(String),
+    /// It refused these arguments.
+    Rejected(String),
+    /// It refused, because the thing that was named does not exist.
+    Absent(String),
+    /// It would refuse any call, since the receptor does not fit it.
+    Misconfigured(String),
+    /// It refused for now.
+    Busy(String),
+    /// It answered with an error of the operation's own, and did not say how far it had come.
+    Declined(String),
+    /// It failed, or its reply made no sense.
+    Failed(String),
+    /// The connection ended before the reply did.
+    Broken(String),
+    Late,
+    TooLarge,
+    /// One that is already put into words.
+    Told(LinkError),
+}
+
+impl Fault {
+    /// The fault of an attempt whose request had left.
+    pub(crate) fn told(self, receptor: &str, echoes: &Echoes, bounds: Bounds) -> LinkError {
+        use Delivery::{Absent, MayHaveRun, Refused};
+        let saying = |code, verb: &str, words: String, suggestion: &str| {
+            Failure::new(code, format!("{receptor} {verb}: {}", quote(&words, echoes)), suggestion)
+        };
+        let (failure, delivery) = match self {
+            Self::Unreachable(cause) => return unreachable(receptor, &quote(&cause, echoes)),
+            Self::TooLarge => return too_large(receptor, bounds.reply_bytes),
+            Self::Told(error) => return error,
+            Self::Unauthorized(words) => {
+                (saying(Code::UpstreamAuth, "refused the gateway's credential", words, TELL_OPERATOR), Refused)
+            }
+            Self::Rejected(words) => (saying(Code::UpstreamRejected, "refused the call", words, CORRECT), Refused),
+            Self::Absent(words) => (
+                saying(
+                    Code::UpstreamRejected,
+                    "has no such thing",
+                    words,
+                    "Check the id with the user, or look it up with another tool.",
+                ),
+                Absent,
+            ),
+            Self::Misconfigured(words) => {
+                (saying(Code::UpstreamRejected, "cannot run this operation", words, TELL_OPERATOR), Refused)
+            }
+            Self::Busy(words) => {
+                (saying(Code::UpstreamError, "cannot take the call now", words, TRY_LATER).retryable(), Refused)
+            }
+            Self::Declined(words) => {
+                (saying(Code::UpstreamRejected, "answered with an error", words, CORRECT), MayHaveRun)
+            }
+            Self::Failed(words) => (saying(Code::UpstreamError, "failed", words, TRY_LATER).retryable(), MayHaveRun),
+            Self::Broken(cause) => (
+                saying(Code::UpstreamError, "broke off before it had answered", cause, TRY_LATER).retryable(),
+                MayHaveRun,
+            ),
+            Self::Late => {
+                let message = format!(
+                    "{receptor} did not answer within {}, after the request was sent.",
+                    duration(bounds.allowed)
+                );
+                (Failure::new(Code::Timeout, message, TRY_LATER).retryable(), MayHaveRun)
+            }
+        };
+        LinkError { failure, delivery }
+    }
+}
+
+impl From<LinkError> for Fault {
+    fn from(error: LinkError) -> Self {
+        Self::Told(error)
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        Self::Told(LinkError::never_sent(failure))
+    }
+}
+
+pub(crate) fn unreachable(receptor: &str, cause: &str) -> LinkError {
+    let message =
+        format!("No connection to {receptor} could be made, so nothing was sent: {}.", cause.trim_end_matches('.'));
+    LinkError::never_sent(Failure::new(Code::Unreachable, message, TRY_LATER).retryable())
+}
+
+pub(crate) fn too_large(receptor: &str, limit: usize) -> LinkError {
+    let message = format!("The reply from {receptor} is larger than the limit of {} (`limits.reply`).", bytes(limit));
+    let failure = Failure::new(Code::TooLarge, message, "Ask for less, with a filter or a smaller page.");
+    LinkError { failure, delivery: Delivery::MayHaveRun }
+}
+
+pub(crate) fn missing(receptor: &str, why: &str) -> Failure {
+    let suggestion = "Tell the gateway's operator. Calling again will not help until they have set it.";
+    Failure::new(Code::UpstreamAuth, format!("The gateway has no credential for {receptor}: {why}."), suggestion)
+}
+
+pub(crate) fn warn_if_missing(secret: &Secret, setting: Setting<'_>) {
+    if let Err(why) = secret {
+        setting.warn(format!("calls that need this secret will fail: {why}"));
+    }
+}
+
+/// An upstream's own words, without any secret that they echo, on one line and bounded.
+pub(crate) fn quote(text: &str, echoes: &Echoes) -> String {
+    clip(&one_line(&echoes.mask_message(text)), MESSAGE_LENGTH)
+}

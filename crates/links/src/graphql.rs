@@ -1,0 +1,188 @@
+//! Receptors of `type: graphql`: each root field of a schema is a tool, and its arguments travel as variables.
+
+mod arguments;
+mod import;
+mod introspection;
+mod query;
+
+use apollo_compiler::Schema;
+use apollo_compiler::validation::Valid;
+use async_trait::async_trait;
+use reach_catalog::{Definition, Fields, Receptor, ReceptorType, document};
+use reach_core::json::plain;
+use reach_core::text::clip;
+use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket};
+use serde_json::{Value, json};
+
+use self::query::{Root, Selection};
+use crate::attempt::Attempt;
+use crate::fault::Fault;
+use crate::http::{Partial, Post, Upstream};
+use crate::offers::chosen;
+use crate::parameters::Renames;
+
+const DEFAULT_DEPTH: u32 = 3;
+const NOTE_LENGTH: usize = 2000;
+
+pub(crate) struct GraphQl;
+
+struct GraphQlLink {
+    upstream: Upstream,
+    field: String,
+    query: String,
+    renames: Renames,
+    has_clean_errors: bool,
+}
+
+impl ReceptorType for GraphQl {
+    fn name(&self) -> &'static str {
+        "graphql"
+    }
+
+    fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
+        let (fields, shared) = (receptor.fields, Partial::of(receptor));
+        fields.require("base_url");
+        let (depth, clean_errors) = (fields.count("depth", 1).unwrap_or(DEFAULT_DEPTH), fields.boolean("clean_errors"));
+        let schema = fields.require("spec").and_then(|spec| {
+            let path = spec.text()?;
+            read_schema(&receptor.path(path), receptor.limits.document)
+                .map_err(|why| spec.error::<()>(format!("{path} cannot be read: {why}")))
+                .ok()
+        });
+        let schema = schema.unwrap_or_else(|| Valid::assume_valid(Schema::new()));
+        let (offers, definitions) = (query::roots(receptor.id, &schema), arguments::definitions(&schema));
+        let settings = |own: Option<&Fields<'_>>| {
+            let written = own.and_then(|own| own.text("selection")).map(str::to_owned);
+            let own_depth = own.and_then(|own| own.count("depth", 1));
+            if let Some(depth) = own.and_then(|own| own.get("depth")).filter(|_| written.is_some()) {
+                depth.error::<()>("`depth` has no effect beside `selection`");
+            }
+            let selection = written.map_or(Selection::Depth(own_depth.unwrap_or(depth)), Selection::Written);
+            let upstream = own.map_or_else(|| shared.clone(), |own| shared.overridden_by(own, receptor));
+            (selection, upstream, own.and_then(|own| own.boolean("clean_errors")).or(clean_errors).unwrap_or(false))
+        };
+        let define =
+            |(id, (selection, upstream, has_clean_errors), root): (&str, (Selection, Partial, bool), &Root<'_>)| {
+                let listed = receptor.operations.iter().flatten().find(|operation| operation.id == id);
+                let place = listed.map_or(fields.owner(), |operation| {
+                    operation.fields.get("selection").unwrap_or(operation.fields.owner())
+                });
+                let report = |why| match selection {
+                    Selection::Written(_) => _ = place.error::<()>(format!("`selection` cannot be used: {why}")),
+                    Selection::Depth(_) => place.warn(format!("`{id}` is not offered: {why}")),
+                };
+                let query = root.query(&schema, &selection).map_err(report).ok()?;
+                let mut arguments = arguments::of(root.field, &schema, &definitions);
+                let (renames, field) = (Renames::apply(&mut arguments), root.field.name.to_string());
+                Some(Definition {
+                    id: id.to_owned(),
+                    description: root.field.description.as_deref().map_or_else(|| root.to_string(), str::to_owned),
+                    reads: root.is_query,
+                    schema: arguments,
+                    imported: true,
+                    renames: renames.0.clone(),
+                    returns: None,
+                    link: Box::new(GraphQlLink {
+                        upstream: upstream.complete(receptor.id)?,
+                        field,
+                        query,
+                        renames,
+                        has_clean_errors,
+                    }),
+                })
+            };
+        chosen(receptor, "field", &offers, settings).into_iter().filter_map(define).collect()
+    }
+}
+
+#[async_trait]
+impl Link for GraphQlLink {
+    fn destination(&self) -> String {
+        format!("{} {}", self.upstream.base_url, self.query)
+    }
+
+    async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
+        self.upstream.ready(principal, services).await
+    }
+
+    fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {
+        self.upstream.preview("", self.body(arguments), principal)
+    }
+
+    async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services);
+        attempt.run(async { self.reply(post(&self.upstream, &self.body(permit.arguments()), &attempt).await?) }).await
+    }
+
+    async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
+        self.upstream.connect(ticket, code, services).await
+    }
+}
+
+impl GraphQlLink {
+    fn body(&self, arguments: &Arguments) -> Value {
+        json!({ "query": self.query, "variables": self.renames.restore(arguments) })
+    }
+
+    fn reply(&self, mut response: Value) -> Result<Reply, Fault> {
+        let data = response.get_mut("data").and_then(|data| data.get_mut(&self.field)).map(Value::take);
+        match (data, response["errors"].as_array().filter(|errors| !errors.is_empty())) {
+            (Some(data), None) => Ok(data.into()),
+            (None, None) => Err(Fault::Failed("its answer has neither data nor errors".to_owned())),
+            (None | Some(Value::Null), Some(errors)) => {
+                Err(fault(errors, response.get("data").is_some(), self.has_clean_errors))
+            }
+            (Some(data), Some(errors)) => {
+                let note = format!("A part of the result is missing: {}", clip(&in_words(errors), NOTE_LENGTH));
+                Ok(Reply { note: Some(note), is_partial: true, ..data.into() })
+            }
+        }
+    }
+}
+
+async fn post(upstream: &Upstream, body: &Value, attempt: &Attempt) -> Result<Value, Fault> {
+    let response =
+        upstream.post(&Post::json(body, "application/graphql-response+json, application/json"), attempt).await?;
+    Ok(upstream.interpret(upstream.read(response, attempt).await?, attempt)?.data)
+}
+
+/// A server leaves out `data` only if it has not `begun` to execute. An error below the root field comes after that has run.
+fn fault(errors: &[Value], begun: bool, has_clean_errors: bool) -> Fault {
+    let (words, depth) =
+        (in_words(errors), errors.iter().filter_map(|error| error["path"].as_array()).map(Vec::len).max().unwrap_or(0));
+    let code = errors
+        .first()
+        .filter(|_| errors.len() == 1 || depth == 0)
+        .and_then(|error| error["extensions"]["code"].as_str().or(error["type"].as_str()));
+    match code.unwrap_or_default() {
+        "INTERNAL_SERVER_ERROR" if depth == 0 => Fault::Failed(words),
+        _ if depth > 1 => Fault::Declined(words),
+        "UNAUTHENTICATED" | "FORBIDDEN" => Fault::Unauthorized(words),
+        "NOT_FOUND" => Fault::Absent(words),
+        "GRAPHQL_VALIDATION_FAILED" | "GRAPHQL_PARSE_FAILED" => Fault::Misconfigured(words),
+        "THROTTLED" | "RATE_LIMITED" => Fault::Busy(words),
+        code if code == "BAD_USER_INPUT" || has_clean_errors || (!begun && depth == 0) => Fault::Rejected(words),
+        _ => Fault::Declined(words),
+    }
+}
+
+fn in_words(errors: &[Value]) -> String {
+    let told = |error: &Value| {
+        let path = error["path"]
+            .as_array()
+            .map(|path| format!(" (at {})", path.iter().map(plain).collect::<Vec<_>>().join(".")));
+        format!("{}{}", plain(error.get("message").unwrap_or(error)), path.unwrap_or_default())
+    };
+    errors.iter().map(told).collect::<Vec<_>>().join("; ")
+}
+
+fn read_schema(path: &std::path::Path, limit: usize) -> Result<Valid<Schema>, String> {
+    parse_schema(&document::read(path, limit).map_err(|fault| fault.to_string())?)
+}
+
+/// The schema is not validated as a whole: real ones use directives that they do not declare.
+fn parse_schema(text: &str) -> Result<Valid<Schema>, String> {
+    let built =
+        Schema::builder().adopt_orphan_extensions().ignore_builtin_redefinitions().parse(text, "schema").build();
+    built.map(Valid::assume_valid).map_err(|failed| query::first_fault(&failed.errors))
+}

@@ -1,0 +1,181 @@
+//! The query that calls one root field.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use apollo_compiler::ast::{FieldDefinition, OperationType, Type};
+use apollo_compiler::schema::ExtendedType;
+use apollo_compiler::validation::{DiagnosticList, Valid};
+use apollo_compiler::{ExecutableDocument, Name, Schema};
+
+use crate::offers::{Offer, with_ids};
+
+/// A default selection with more fields than this is made a level shallower.
+const MAX_FIELDS: usize = 150;
+
+/// An interface or a union of more types than this gives only what they share.
+const MAX_FRAGMENTS: usize = 10;
+
+const MAX_DEPTH: u32 = 20;
+
+pub(super) struct Root<'a> {
+    pub(super) is_query: bool,
+    pub(super) field: &'a FieldDefinition,
+}
+
+pub(super) enum Selection {
+    /// The operator's own.
+    Written(String),
+    /// Every field that needs no argument, down to this level.
+    Depth(u32),
+}
+
+struct Selector<'a> {
+    schema: &'a Schema,
+    /// The types that lead here, which are not entered again.
+    path: Vec<&'a Name>,
+    count: usize,
+}
+
+pub(super) fn roots<'a>(receptor: &str, schema: &'a Schema) -> Vec<Offer<Root<'a>>> {
+    let mut offers: Vec<Offer<Root<'a>>> = Vec::new();
+    for kind in [OperationType::Query, OperationType::Mutation] {
+        for field in schema
+            .root_operation(kind)
+            .and_then(|name| schema.get_object(name))
+            .into_iter()
+            .flat_map(|object| object.fields.values())
+        {
+            let item = Root { is_query: kind.is_query(), field };
+            let suffix = if offers.iter().any(|offer| offer.id == field.name.as_str()) { "_mutation" } else { "" };
+            offers.push(Offer { id: format!("{}{suffix}", field.name), origin: item.to_string(), item });
+        }
+    }
+    with_ids(receptor, offers)
+}
+
+impl Root<'_> {
+    /// The query, or why the schema does not allow it.
+    pub(super) fn query(&self, schema: &Valid<Schema>, selection: &Selection) -> Result<String, String> {
+        let selection = match selection {
+            Selection::Written(text) if text.trim_start().starts_with('{') => text.trim().to_owned() + "\n",
+            Selection::Written(text) => format!("{{ {}\n}}", text.trim()),
+            Selection::Depth(depth) => default_selection(schema, self.field.ty.inner_named_type(), *depth),
+        };
+        let listed = |item: &dyn Fn(&Name, Type) -> String| {
+            // A variable that is left out lets the argument's own default apply.
+            let items = self.field.arguments.iter().map(|argument| {
+                item(
+                    &argument.name,
+                    if argument.is_required() {
+                        Type::clone(&argument.ty)
+                    } else {
+                        Type::clone(&argument.ty).nullable()
+                    },
+                )
+            });
+            if self.field.arguments.is_empty() {
+                String::new()
+            } else {
+                format!("({})", items.collect::<Vec<_>>().join(", "))
+            }
+        };
+        let (kind, name) = (if self.is_query { "query" } else { "mutation" }, &self.field.name);
+        let (variables, arguments) =
+            (listed(&|name, kind| format!("${name}: {kind}")), listed(&|name, _| format!("{name}: ${name}")));
+        let query = format!("{kind} {name}{variables} {{ {name}{arguments} {selection} }}");
+        ExecutableDocument::parse_and_validate(schema, &query, "query").map_err(|failed| {
+            failed.errors.iter().take(3).map(|fault| fault.error.to_string()).collect::<Vec<_>>().join("; ")
+        })?;
+        Ok(query)
+    }
+}
+
+impl fmt::Display for Root<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}.{}", if self.is_query { "query" } else { "mutation" }, self.field.name)
+    }
+}
+
+pub(super) fn first_fault(faults: &DiagnosticList) -> String {
+    let Some(fault) = faults.iter().next() else { return String::new() };
+    let line = fault.line_column_range().map(|range| format!("line {}: ", range.start.line));
+    format!("{}{}", line.unwrap_or_default(), fault.error)
+}
+
+fn default_selection(schema: &Schema, name: &Name, depth: u32) -> String {
+    if schema.types.get(name).is_none_or(ExtendedType::is_leaf) {
+        return String::new();
+    }
+    let within = |depth: u32| {
+        let mut selector =
+            Selector { schema, path: schema.root_operation(OperationType::Query).into_iter().collect(), count: 0 };
+        let selection = selector.select(name, depth);
+        selection.filter(|_| selector.count <= MAX_FIELDS || depth == 1)
+    };
+    (1..=depth.min(MAX_DEPTH)).rev().find_map(within).unwrap_or_else(|| "{ __typename }".to_owned())
+}
+
+impl<'a> Selector<'a> {
+    fn select(&mut self, name: &'a Name, depth: u32) -> Option<String> {
+        let (schema, mut taken) = (self.schema, HashMap::new());
+        self.path.push(name);
+        let mut parts = Vec::from_iter(schema.get_object(name).is_none().then(|| "__typename".to_owned()));
+        parts.extend(self.fields(name, depth, &mut taken));
+        let shared = taken.clone();
+        let is_member = |other: &&Name| {
+            schema.get_object(name).is_none() && schema.get_object(other).is_some() && schema.is_subtype(name, other)
+        };
+        let members: Vec<&Name> = if schema.get_object(name).is_some() {
+            Vec::new()
+        } else {
+            schema.types.keys().filter(is_member).collect()
+        };
+        for member in members.iter().filter(|_| members.len() <= MAX_FRAGMENTS) {
+            let is_own = |field: &String| {
+                !shared.keys().any(|known: &&Name| field.split([' ', ':']).next() == Some(known.as_str()))
+            };
+            let own: Vec<String> = self.fields(member, depth, &mut taken).into_iter().filter(is_own).collect();
+            parts.extend((!own.is_empty()).then(|| format!("... on {member} {{ {} }}", own.join(" "))));
+        }
+        self.path.pop();
+        (!parts.is_empty()).then(|| format!("{{ {} }}", parts.join(" ")))
+    }
+
+    /// `taken` has the type of each field beside these. Two of one name and different types cannot be merged, so the second gets an alias.
+    fn fields(&mut self, name: &'a Name, depth: u32, taken: &mut HashMap<&'a Name, &'a Type>) -> Vec<String> {
+        let fields = match self.schema.types.get(name) {
+            Some(ExtendedType::Object(object)) => &object.fields,
+            Some(ExtendedType::Interface(interface)) => &interface.fields,
+            _ => return Vec::new(),
+        };
+        let mut selected = Vec::new();
+        for field in fields.values().filter(|field| !field.directives.has("deprecated") && !needs_arguments(field)) {
+            let inner = field.ty.inner_named_type();
+            let below = match self.schema.types.get(inner) {
+                Some(kind) if kind.is_leaf() => Some(String::new()),
+                Some(_) if depth > 1 && self.count <= MAX_FIELDS && !self.path.contains(&inner) => {
+                    self.select(inner, depth - 1).map(|below| format!(" {below}"))
+                }
+                _ => None,
+            };
+            let Some(below) = below else { continue };
+            let alias = if *taken.entry(&field.name).or_insert(&field.ty) == &field.ty {
+                String::new()
+            } else {
+                format!("{name}_{}: ", field.name)
+            };
+            selected.push(format!("{alias}{}{below}", field.name));
+            self.count += 1;
+        }
+        selected
+    }
+}
+
+/// Servers refuse a connection that is given no page size, although their schema lets it be left out.
+fn needs_arguments(field: &FieldDefinition) -> bool {
+    field
+        .arguments
+        .iter()
+        .any(|argument| argument.is_required() || (argument.name == "first" && argument.default_value.is_none()))
+}

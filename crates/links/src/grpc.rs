@@ -1,0 +1,234 @@
+//! Receptors of `type: grpc`: unary calls and server streams, with messages in protobuf's JSON form.
+
+mod descriptors;
+mod import;
+mod schemas;
+mod wire;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use prost::Message;
+use prost_reflect::{DynamicMessage, MethodDescriptor, SerializeOptions};
+use reach_catalog::{Definition, Fields, Receptor, ReceptorType};
+use reach_core::text::bytes;
+use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket, Unsendable};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use self::schemas::Schemas;
+use self::wire::Call;
+use crate::attempt::Attempt;
+use crate::fault::Fault;
+use crate::http::{Partial, Upstream};
+use crate::offers::chosen;
+use crate::parameters::{Renames, whole};
+
+const DEFAULT_MESSAGES: u32 = 100;
+
+/// A stream is left this long before the attempt's end, so that what has come of it is not lost.
+const MARGIN: Duration = Duration::from_millis(50);
+
+pub(crate) struct Grpc;
+
+struct GrpcLink {
+    upstream: Upstream,
+    method: MethodDescriptor,
+    renames: Renames,
+    max_messages: usize,
+}
+
+impl ReceptorType for Grpc {
+    fn name(&self) -> &'static str {
+        "grpc"
+    }
+
+    fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
+        let (fields, shared) = (receptor.fields, Partial::of(receptor));
+        fields.require("base_url");
+        let max_messages = fields.count("max_messages", 1).unwrap_or(DEFAULT_MESSAGES);
+        let pool = fields.require("spec").and_then(|spec| {
+            let path = spec.text()?;
+            descriptors::read(&receptor.path(path), receptor.limits.document)
+                .map_err(|why| spec.error::<()>(format!("{path} cannot be read: {why}")))
+                .ok()
+        });
+        let pool = pool.unwrap_or_default();
+        let (offers, schemas) = (descriptors::methods(receptor.id, &pool, |_| {}), Schemas::new(&pool));
+        let settings = |own: Option<&Fields<'_>>| {
+            let upstream = own.map_or_else(|| shared.clone(), |own| shared.overridden_by(own, receptor));
+            (upstream, own.and_then(|own| own.count("max_messages", 1)).unwrap_or(max_messages) as usize)
+        };
+        let define = |(id, (upstream, max_messages), method): (&str, (Partial, usize), &MethodDescriptor)| {
+            let mut schema = schemas.arguments(&method.input());
+            let renames = Renames::apply(&mut schema);
+            // The JSON mapping also takes a field by its name in the `.proto` file.
+            let spellings = method
+                .input()
+                .fields()
+                .map(|field| (field.name().to_owned(), field.json_name().to_owned()))
+                .collect::<Vec<_>>();
+            let properties = &schema.root["properties"];
+            let aliases = spellings
+                .into_iter()
+                .filter(|(own, offered)| properties.get(own).is_none() && properties.get(offered).is_some());
+            let accepted = renames.0.iter().cloned().chain(aliases).collect();
+            Some(Definition {
+                id: id.to_owned(),
+                description: schemas.description(method),
+                reads: descriptors::reads(method),
+                schema,
+                imported: true,
+                renames: accepted,
+                returns: None,
+                link: Box::new(GrpcLink {
+                    upstream: upstream.complete(receptor.id)?,
+                    method: method.clone(),
+                    renames,
+                    max_messages,
+                }),
+            })
+        };
+        chosen(receptor, "method", &offers, settings).into_iter().filter_map(define).collect()
+    }
+}
+
+#[async_trait]
+impl Link for GrpcLink {
+    fn destination(&self) -> String {
+        format!("{} {}", self.upstream.base_url, self.path())
+    }
+
+    async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
+        self.upstream.ready(principal, services).await
+    }
+
+    fn check(&self, arguments: &Arguments) -> Vec<Unsendable> {
+        if self.encode(arguments).is_ok() {
+            return Vec::new();
+        }
+        // The first argument that spoils those before it is to blame, such as the second of a `oneof`.
+        let mut so_far = Arguments::new();
+        let blame = |(name, value): (&String, &Value)| {
+            so_far.insert(name.clone(), value.clone());
+            let problem = self.encode(&so_far).err()?;
+            Some(Unsendable {
+                argument: name.clone(),
+                problem,
+                accepts: "a value in protobuf's JSON form, and one member of each `oneof` at most".to_owned(),
+            })
+        };
+        arguments.iter().find_map(blame).into_iter().collect()
+    }
+
+    fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {
+        self.upstream.preview(&self.path(), self.message(arguments), principal)
+    }
+
+    async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services);
+        attempt.run(self.call(permit.arguments(), &attempt)).await
+    }
+
+    async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
+        self.upstream.connect(ticket, code, services).await
+    }
+}
+
+impl GrpcLink {
+    fn path(&self) -> String {
+        format!("/{}", descriptors::full_name(&self.method))
+    }
+
+    fn message(&self, arguments: &Arguments) -> Value {
+        let mut members = self.renames.restore(arguments);
+        if schemas::goes_whole(&self.method.input()) {
+            members.shift_remove(schemas::WHOLE).unwrap_or_default()
+        } else {
+            members.into()
+        }
+    }
+
+    fn encode(&self, arguments: &Arguments) -> Result<Vec<u8>, String> {
+        let message = DynamicMessage::deserialize(self.method.input(), with_machine_numbers(self.message(arguments)));
+        message.map(|message| message.encode_to_vec()).map_err(|error| error.to_string())
+    }
+
+    fn decode(&self, message: &[u8], attempt: &Attempt) -> Result<Value, Fault> {
+        let nonsense =
+            |error: &dyn std::error::Error| Fault::Failed(format!("its reply does not fit `spec` ({error})"));
+        // A secret in a field of bytes could not be found once that is base64.
+        let mut message = message.to_vec();
+        attempt.echoes().mask_bytes(&mut message);
+        let message =
+            DynamicMessage::decode(self.method.output(), message.as_slice()).map_err(|error| nonsense(&error))?;
+        // A model cannot know that a field which is left out means 0 or false.
+        let options = SerializeOptions::new().skip_default_fields(false);
+        message.serialize_with_options(serde_json::value::Serializer, &options).map_err(|error| nonsense(&error))
+    }
+
+    async fn call(&self, arguments: &Arguments, attempt: &Attempt) -> Result<Reply, Fault> {
+        let mut call =
+            Call::start(&self.upstream, &self.path(), &self.encode(arguments).map_err(Fault::Rejected)?, attempt)
+                .await?;
+        if self.method.is_server_streaming() {
+            return self.collect(call, attempt).await;
+        }
+        match (call.next().await?, call.next().await?) {
+            (Some(only), None) => Ok(self.decode(&only, attempt)?.into()),
+            _ => Err(Fault::Failed("it did not answer with exactly one message".to_owned())),
+        }
+    }
+
+    /// A read that is cut short gives what has come. A write does not, since leaving its stream cancels it halfway.
+    async fn collect(&self, mut call: Call, attempt: &Attempt) -> Result<Reply, Fault> {
+        let (mut messages, mut is_partial, is_read) = (Vec::new(), false, attempt.bounds.is_read);
+        let mut cut = None;
+        loop {
+            match timeout(attempt.time_left().saturating_sub(MARGIN), call.next()).await.unwrap_or(Err(Fault::Late)) {
+                Ok(None) => break,
+                Ok(Some(message)) if messages.len() < self.max_messages => {
+                    messages.push(self.decode(&message, attempt)?)
+                }
+                Ok(Some(_)) => {
+                    cut = Some(format!("The stream was cut at {} messages (`max_messages`).", self.max_messages))
+                }
+                Err(fault) if messages.is_empty() => return Err(fault),
+                Err(fault @ (Fault::Late | Fault::TooLarge)) if !is_read => return Err(fault),
+                Err(Fault::Late) => cut = Some("The stream was still open at the time-out.".to_owned()),
+                Err(Fault::TooLarge) => {
+                    cut = Some(format!("The stream was cut at {} (`limits.reply`).", bytes(attempt.bounds.reply_bytes)))
+                }
+                Err(fault) => {
+                    let message = fault.told(&attempt.receptor, &attempt.echoes(), attempt.bounds).failure.message;
+                    (cut, is_partial) = (Some(format!("The stream ended early. {message}")), true);
+                    if !is_read {
+                        return Err(Fault::Failed(format!("after {} messages: {message}", messages.len())));
+                    }
+                }
+            }
+            if cut.is_some() && is_read {
+                break;
+            }
+        }
+        let data = json!({ "messages": messages, "truncated": cut.is_some() });
+        Ok(Reply { note: cut, is_partial, ..data.into() })
+    }
+}
+
+/// The library reads a number only as a 64-bit integer or a float, whatever digits it was written with.
+fn with_machine_numbers(value: Value) -> Value {
+    match value {
+        Value::Number(number) => {
+            let exact = whole(&number).and_then(|whole| {
+                i64::try_from(whole).map(Value::from).or_else(|_| u64::try_from(whole).map(Value::from)).ok()
+            });
+            exact.or_else(|| number.as_f64().map(Value::from)).unwrap_or(Value::Number(number))
+        }
+        Value::Array(items) => items.into_iter().map(with_machine_numbers).collect(),
+        Value::Object(members) => {
+            members.into_iter().map(|(name, member)| (name, with_machine_numbers(member))).collect()
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,75 @@
+//! One signed POST, for the protocols that write the body and read the reply themselves. It follows no redirect.
+
+use bytes::Bytes;
+use reach_core::{LinkError, Principal, Reply};
+use reqwest::{Response, StatusCode, header};
+use serde_json::Value;
+
+use super::exchange::{Answer, broken, read_whole};
+use super::request::Outgoing;
+use super::{Upstream, reply};
+use crate::attempt::{Attempt, Stage};
+use crate::fault::Fault;
+
+pub(crate) struct Post {
+    /// What follows `base_url`.
+    pub(crate) path: String,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) body: Bytes,
+    pub(crate) is_grpc: bool,
+}
+
+impl Post {
+    pub(crate) fn json(body: &Value, accept: &str) -> Self {
+        let headers = [("content-type", "application/json"), ("accept", accept)];
+        let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        Self { path: String::new(), headers, body: body.to_string().into(), is_grpc: false }
+    }
+}
+
+impl Upstream {
+    pub(crate) async fn post(&self, post: &Post, attempt: &Attempt) -> Result<Response, Fault> {
+        let (signing, mut refused) = (self.signing(&attempt.principal), None);
+        loop {
+            let (additions, token) =
+                signing.completed(&attempt.principal, refused.clone(), attempt.services.as_ref(), attempt.end).await?;
+            attempt.echoes().add(additions.iter().flat_map(|addition| &addition.echoes));
+            let mut request =
+                self.outgoing(&post.path, post.headers.clone()).finish(self, &additions, attempt.call_id.as_deref())?;
+            request.headers_mut().remove(header::CONTENT_LENGTH);
+            *request.body_mut() = Some(post.body.clone().into());
+            let client = self.clients().speaking(post.is_grpc, request.url(), attempt.bounds.timeout);
+            let client = client.map_err(|error| broken(&self.receptor, error))?;
+            attempt.reach(Stage::Sent);
+            let response = client.execute(request).await.map_err(|error| broken(&self.receptor, error))?;
+            let is_unknown = response.status() == StatusCode::UNAUTHORIZED
+                || response.headers().get("grpc-status").is_some_and(|status| status == "16");
+            if !is_unknown || refused.is_some() || token.is_none() {
+                return Ok(response);
+            }
+            // The upstream did not act, so even a write can go again with a new token.
+            attempt.reach(Stage::Unsent);
+            refused = token;
+        }
+    }
+
+    /// What a person approves: a POST of `body`, with the secrets masked.
+    pub(crate) fn preview(&self, path: &str, body: Value, principal: &Principal) -> Value {
+        let mut preview = self.outgoing(path, Vec::new()).preview(self, &self.signing(principal));
+        preview["body"] = body;
+        preview
+    }
+
+    fn outgoing(&self, path: &str, headers: Vec<(String, String)>) -> Outgoing {
+        Outgoing::post(if path.is_empty() && self.base_url.path().ends_with('/') { "/" } else { path }, headers)
+    }
+
+    pub(crate) async fn read(&self, response: Response, attempt: &Attempt) -> Result<Answer, LinkError> {
+        read_whole(response, &self.receptor, attempt.bounds.reply_bytes).await
+    }
+
+    /// The data of a successful answer, or the failure that any other stands for.
+    pub(crate) fn interpret(&self, answer: Answer, attempt: &Attempt) -> Result<Reply, LinkError> {
+        reply::interpret(answer, &self.receptor, &attempt.echoes(), &[], attempt.bounds.reply_bytes)
+    }
+}

@@ -1,0 +1,316 @@
+//! `reach init` for an upstream that is asked what it offers.
+//!
+//! A receptor is drafted first. The upstream is then explored with that receptor's own settings, so an
+//! import signs in and trusts certificates exactly as calls will.
+
+mod receptor_file;
+mod summary;
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use futures_util::future::BoxFuture;
+use reach_catalog::{
+    Catalog, Level, Limits, Receptor, ReceptorType, StoredSecrets, document, secret_variable, stored_name,
+};
+use reach_core::{Services, names};
+use reach_openapi::Skipped;
+use serde_json::{Map, Value, json};
+use url::Url;
+use wildmatch::WildMatch;
+
+pub(crate) use receptor_file::ReceptorFile;
+pub use summary::{ImportError, Summary};
+
+use crate::offers::{Offer, id_length};
+use crate::{graphql, grpc, mcp, process, queue, sql};
+
+const SOURCES: [&dyn Source; 6] =
+    [&mcp::Mcp, &sql::Sql, &graphql::GraphQl, &grpc::Grpc, &queue::Queue, &process::Process];
+
+/// The keys that `--spec` and `--base-url` replace in a receptor that exists. Any other is a person's by then.
+const WHERE: [&str; 3] = ["base_url", "url", "command"];
+
+/// One run of `reach init`.
+pub struct Import {
+    /// The receptor's `type`.
+    pub source: String,
+    /// Where the upstream or its description is. Without it, the receptor must exist.
+    pub spec: Option<String>,
+    /// The receptor's id, unless `spec` names several.
+    pub name: Option<String>,
+    /// Where calls go.
+    pub base_url: Option<Url>,
+    /// The level of the operations that may change something.
+    pub writes: Level,
+    /// Patterns for the ids of the operations to take; none for all.
+    pub operations: Vec<String>,
+    /// Patterns for the ids of those whose change is accepted.
+    pub accept: Vec<String>,
+    /// The project's settings file, which need not exist yet.
+    pub config: PathBuf,
+    /// The secrets in its store.
+    pub stored: StoredSecrets,
+    /// Where tokens are kept, if the project exists.
+    pub services: Option<Services>,
+}
+
+/// A receptor before its upstream has been asked.
+#[derive(Default)]
+pub struct Draft {
+    /// Its id.
+    pub name: String,
+    /// The secrets that came with `spec`, which belong in the store.
+    pub secrets: StoredSecrets,
+    pub(crate) keys: Map<String, Value>,
+    pub(crate) notes: Vec<String>,
+    /// Why it cannot be imported, if that is known already.
+    pub(crate) fault: Option<String>,
+}
+
+/// A receptor type that can be imported.
+pub(crate) trait Source: ReceptorType + Sync {
+    /// The key of an operation that says which offer it is.
+    fn origin_key(&self) -> &'static str;
+
+    /// The receptors that `spec` describes.
+    fn draft(&self, spec: &str, import: &Import) -> Result<Vec<Draft>, String>;
+
+    /// Reads the receptor's keys, and gives the work that asks its upstream.
+    fn explore(&self, receptor: &Receptor<'_>, import: &Import) -> Option<Exploration>;
+}
+
+pub(crate) type Exploration = BoxFuture<'static, Result<Found, String>>;
+
+/// What an upstream offers.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub(crate) offers: Vec<Offer<Entry>>,
+    /// The shape of each offer at the last import, by its origin.
+    pub(crate) before: BTreeMap<String, Value>,
+    /// The file to keep beside the receptor as its `spec`: its name and its bytes.
+    pub(crate) pinned: Option<(&'static str, Vec<u8>)>,
+    /// The origins of the offers whose change was not accepted.
+    pub(crate) held: HashSet<String>,
+    pub(crate) skipped: Vec<Skipped>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// An offer, as far as a receptor file is concerned.
+#[derive(Default)]
+pub(crate) struct Entry {
+    pub(crate) reads: bool,
+    /// Its keys beside the id, the origin and the level.
+    pub(crate) keys: Value,
+    /// All that a change would show in.
+    pub(crate) shape: Value,
+}
+
+impl Draft {
+    pub(crate) fn set(&mut self, key: &str, value: Value) {
+        self.keys.insert(key.to_owned(), value);
+    }
+
+    /// The setting that names `value`, which goes to the store.
+    pub(crate) fn secret(&mut self, name: &str, value: &str) -> Value {
+        self.secrets.insert(stored_name(&self.name, name), value.into());
+        json!({ "secret": name })
+    }
+
+    /// The setting that names the secret `name`, if the operator has supplied one beforehand.
+    pub(crate) fn supplied(&self, name: &str, import: &Import) -> Option<Value> {
+        let is_set = std::env::var_os(secret_variable(&self.name, name)).is_some();
+        (is_set || import.stored.contains_key(&stored_name(&self.name, name))).then(|| json!({ "secret": name }))
+    }
+
+    /// Makes it a receptor that is reached over HTTP at `url`.
+    pub(crate) fn reach_at(&mut self, url: &str, import: &Import) {
+        self.set("base_url", json!(import.base_url.as_ref().map_or(url, Url::as_str)));
+        if let Some(token) = self.supplied("token", import) {
+            self.set("auth", json!({ "type": "bearer", "token": token }));
+        }
+    }
+}
+
+impl Found {
+    pub(crate) fn skip(&mut self, origin: &str, reason: impl Into<String>) {
+        self.skipped.push(Skipped { route: origin.to_owned(), reason: reason.into() });
+    }
+}
+
+impl Import {
+    /// The receptors to import.
+    pub fn drafts(&self) -> Result<Vec<Draft>, ImportError> {
+        let Some(spec) = &self.spec else {
+            let mut draft = self.blank().map_err(ImportError)?;
+            self.base_url.iter().for_each(|url| draft.set("base_url", json!(url.as_str())));
+            return Ok(vec![draft]);
+        };
+        self.kind()?.draft(spec, self).map_err(|why| ImportError(format!("cannot import: {why}")))
+    }
+
+    /// Imports one of them. No file is changed unless all is well.
+    pub async fn run(&self, draft: &Draft) -> Result<Summary, ImportError> {
+        let (source, folder) = (self.kind()?, Catalog::receptors_of(&self.config));
+        let mut summary = Summary::begin(&folder, &draft.name)?;
+        let failed = |why: String| ImportError(format!("cannot import {}: {why}", draft.name));
+        let mut file = self.file_of(draft, &summary).map_err(failed)?;
+        // A receptor that was written by hand for this import has no tools yet that new ones could slip in among.
+        summary.is_first |= file.value.get("operations").or(file.value.get("spec")).is_none();
+        let stored = self.stored.clone().into_iter().chain(draft.secrets.clone()).collect();
+        let exploration = Catalog::probe(&self.config, &draft.name, &file.value.to_string(), &stored, |receptor| {
+            source.explore(receptor, self)
+        });
+        let mut found = exploration.map_err(failed)?.await.map_err(failed)?;
+
+        let mut files = Vec::new();
+        if let Some((name, bytes)) = found.pinned.take() {
+            let spec = format!("{}/{name}", draft.name);
+            files.push((folder.join(&spec), bytes));
+            file.set("spec", json!(spec));
+        }
+        self.list(&mut file, &found, source.origin_key(), &mut summary);
+        if summary.is_first && summary.added.is_empty() {
+            return Err(failed(match found.skipped.first() {
+                _ if !found.offers.is_empty() => "no operation matches --operation".to_owned(),
+                Some(first) => format!("nothing that it offers can work; {}: {}", first.route, first.reason),
+                None => "it offers nothing that could be a tool".to_owned(),
+            }));
+        }
+        (summary.skipped, summary.notes) = (found.skipped, [draft.notes.clone(), found.notes].concat());
+        files.push((summary.file.clone(), file.finish().map_err(failed)?.into()));
+        replace_files(&files).map_err(|error| failed(error.to_string()))?;
+        Ok(summary)
+    }
+
+    /// A draft under `--name`.
+    pub(crate) fn blank(&self) -> Result<Draft, String> {
+        Ok(Draft { name: self.name.clone().ok_or("give the receptor an id with --name")?, ..Draft::default() })
+    }
+
+    /// The draft of an upstream over HTTP, whose `spec` is its URL or a file that describes it.
+    pub(crate) fn over_http(&self, spec: &str) -> Result<Vec<Draft>, String> {
+        let mut draft = self.blank()?;
+        match self.base_url.as_ref().map(Url::as_str).or(is_web(spec).then_some(spec)) {
+            Some(url) => draft.reach_at(url, self),
+            None if Summary::begin(&Catalog::receptors_of(&self.config), &draft.name)
+                .is_ok_and(|summary| summary.is_first) =>
+            {
+                return Err("say where the server is with --base-url".to_owned());
+            }
+            None => {}
+        }
+        Ok(vec![draft])
+    }
+
+    /// The file that `--spec` names, unless that is a URL.
+    pub(crate) fn spec_file(&self) -> Option<&Path> {
+        self.spec.as_deref().filter(|spec| !is_web(spec)).map(Path::new)
+    }
+
+    /// How a receptor names `path`: from the project folder if it lies there, and in full otherwise.
+    pub(crate) fn in_project(&self, path: &Path) -> String {
+        let whole = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let path = whole(path);
+        path.strip_prefix(whole(Catalog::folder_of(&self.config))).unwrap_or(&path).display().to_string()
+    }
+
+    fn kind(&self) -> Result<&'static dyn Source, ImportError> {
+        SOURCES
+            .into_iter()
+            .find(|source| source.name() == self.source)
+            .ok_or_else(|| ImportError(format!("`{}` cannot be imported", self.source)))
+    }
+
+    fn file_of(&self, draft: &Draft, summary: &Summary) -> Result<ReceptorFile, String> {
+        draft.fault.clone().map_or(Ok(()), Err)?;
+        let mut file = ReceptorFile::new();
+        if !summary.is_first {
+            file = ReceptorFile::parse(
+                &document::read(&summary.file, Limits::default().document).map_err(|fault| fault.to_string())?,
+            )?;
+            if file.value["type"] != *self.source || file.value["id"] != *draft.name {
+                return Err(format!(
+                    "{} is no receptor of type `{}` with that id; choose another --name",
+                    summary.file.display(),
+                    self.source
+                ));
+            }
+        } else if self.spec.is_none() {
+            return Err("there is no such receptor yet; say where its upstream is with --spec".to_owned());
+        }
+        file.set("id", json!(draft.name));
+        file.set("type", json!(self.source));
+        for (key, value) in &draft.keys {
+            if WHERE.contains(&key.as_str()) || file.value.get(key).is_none() {
+                file.set(key, value.clone());
+            }
+        }
+        Ok(file)
+    }
+
+    /// Adds the offers that `file` does not list yet, and notes what has become of those that it does.
+    fn list(&self, file: &mut ReceptorFile, found: &Found, key: &str, summary: &mut Summary) {
+        let has_list = file.value.get("operations").is_some();
+        let listed = file.value["operations"].as_array().cloned().unwrap_or_default();
+        let is_of = |entry: &Value, offer: &Offer<Entry>| {
+            entry.get(key).map_or(entry["id"] == *offer.id, |origin| *origin == *offer.origin)
+        };
+        let mut ids = HashSet::new();
+        for (entry, id) in listed.iter().filter_map(|entry| Some((entry, entry["id"].as_str()?.to_owned()))) {
+            ids.insert(id.clone());
+            match found.offers.iter().find(|offer| is_of(entry, offer)) {
+                Some(offer) if found.held.contains(&offer.origin) => summary.held.push(id),
+                Some(offer) => summary
+                    .changed
+                    .extend(found.before.get(&offer.origin).filter(|shape| **shape != offer.item.shape).map(|_| id)),
+                None => {
+                    summary.removed.extend(found.before.contains_key(entry[key].as_str().unwrap_or(&id)).then_some(id))
+                }
+            }
+        }
+        let mut entries = Vec::new();
+        for offer in found.offers.iter().filter(|offer| !listed.iter().any(|entry| is_of(entry, offer))) {
+            let was_known = found.before.contains_key(&offer.origin);
+            // Without a list, all that was known is in use. With one, what a person took out comes back only if they ask for it.
+            let is_in_use = was_known && !has_list;
+            let is_wanted =
+                if self.operations.is_empty() { !was_known } else { matches_any(&self.operations, &offer.id) };
+            if !is_wanted && !is_in_use {
+                continue;
+            }
+            let id = names::unique(&offer.id, id_length(&summary.name), |id| ids.contains(id));
+            ids.insert(id.clone());
+            let mut entry = Map::from_iter([("id".to_owned(), json!(id))]);
+            entry.entry(key).or_insert(json!(offer.origin));
+            if !is_in_use {
+                let level = if offer.item.reads { Level::Read } else { self.writes };
+                entry.insert("level".to_owned(), json!(level.as_str()));
+                entry.extend(offer.item.keys.as_object().cloned().unwrap_or_default());
+                entry.extend((!summary.is_first).then(|| ("enabled".to_owned(), json!(false))));
+                summary.added.push((id, level));
+            }
+            entries.push(entry);
+        }
+        file.add_operations(entries);
+    }
+}
+
+pub(crate) fn is_web(spec: &str) -> bool {
+    Url::parse(spec).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+pub(crate) fn matches_any(patterns: &[String], id: &str) -> bool {
+    patterns.iter().any(|pattern| WildMatch::new(pattern).matches(id))
+}
+
+/// Writes every file beside its place first, so that a full disk leaves the old ones whole.
+pub(crate) fn replace_files(files: &[(PathBuf, Vec<u8>)]) -> std::io::Result<()> {
+    let staged = |path: &Path| path.with_added_extension("new");
+    for (path, bytes) in files {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(staged(path), bytes)?;
+    }
+    files.iter().try_for_each(|(path, _)| fs::rename(staged(path), path))
+}

@@ -1,0 +1,172 @@
+//! Receptors of `type: mcp`: the tools of another MCP server, over stdio or Streamable HTTP.
+//!
+//! A model sees a tool only as it was pinned at import. Before a call is sent, the server's present
+//! definition is compared with that one.
+
+mod http;
+mod import;
+mod pinned;
+mod results;
+mod server;
+mod session;
+mod stdio;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reach_catalog::{Definition, Fields, Receptor, ReceptorType};
+use reach_core::{Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket};
+use serde_json::{Value, json};
+
+use self::pinned::Pinned;
+use self::server::{Place, Server};
+use self::session::{Request, Session};
+use crate::attempt::{Attempt, Stage};
+use crate::fault::Fault;
+use crate::offers::chosen;
+
+/// How often a server may send a call back with its state before it answers.
+const MAX_ROUNDS: usize = 5;
+
+pub(crate) struct Mcp;
+
+struct McpLink {
+    server: Arc<Server>,
+    tool: Arc<Pinned>,
+    has_clean_errors: bool,
+}
+
+impl ReceptorType for Mcp {
+    fn name(&self) -> &'static str {
+        "mcp"
+    }
+
+    fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
+        let (server, shared) = (Server::read(receptor).map(Arc::new), receptor.fields.boolean("clean_errors"));
+        let stored = match receptor.fields.get("spec") {
+            Some(spec) => {
+                spec.text().and_then(|path| pinned::read(receptor, path).map_err(|why| spec.error::<()>(why)).ok())
+            }
+            None => {
+                receptor.fields.owner().warn(format!(
+                    "there are no tools until `reach init --source mcp --name {}` has pinned them",
+                    receptor.id
+                ));
+                None
+            }
+        };
+        let offers = pinned::offers(receptor.id, &stored.unwrap_or_default(), |_, _| {});
+        let clean_errors =
+            |own: Option<&Fields<'_>>| own.and_then(|own| own.boolean("clean_errors")).or(shared).unwrap_or(false);
+        let define = |(id, has_clean_errors, tool): (&str, bool, &Arc<Pinned>)| {
+            Some(Definition {
+                id: id.to_owned(),
+                description: tool.description(),
+                // What a server says of its own tools is only advice.
+                reads: false,
+                schema: tool.schema.clone(),
+                imported: true,
+                renames: tool.renames.0.clone(),
+                returns: tool.returns(),
+                link: Box::new(McpLink { server: server.clone()?, tool: tool.clone(), has_clean_errors }),
+            })
+        };
+        chosen(receptor, "tool", &offers, clean_errors).into_iter().filter_map(define).collect()
+    }
+}
+
+#[async_trait]
+impl Link for McpLink {
+    fn destination(&self) -> String {
+        match &self.server.place {
+            Place::Http(upstream) => format!("{} {}", upstream.base_url, self.tool.name),
+            Place::Program(program) => format!("{} {}", json!(program.command), self.tool.name),
+        }
+    }
+
+    async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
+        match &self.server.place {
+            Place::Http(upstream) => upstream.ready(principal, services).await,
+            Place::Program(program) => program.ready(),
+        }
+    }
+
+    fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {
+        match &self.server.place {
+            Place::Http(upstream) => upstream.preview("", self.params(arguments), principal),
+            // The arguments of a command that was copied from a client's settings may hold a password.
+            Place::Program(program) => json!({ "program": program.command.first(), "body": self.params(arguments) }),
+        }
+    }
+
+    async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
+        let attempt = Attempt::new(&self.server.receptor, self.server.echoes(), permit, bounds, services);
+        attempt.run(self.call(permit.arguments(), &attempt)).await
+    }
+
+    async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
+        match &self.server.place {
+            Place::Http(upstream) => upstream.connect(ticket, code, services).await,
+            Place::Program(_) => {
+                Err(crate::fault::missing(&self.server.receptor, "a program has no accounts to connect"))
+            }
+        }
+    }
+}
+
+impl McpLink {
+    fn params(&self, arguments: &Arguments) -> Value {
+        json!({ "name": self.tool.name, "arguments": self.tool.renames.restore(arguments) })
+    }
+
+    async fn call(&self, arguments: &Arguments, attempt: &Attempt) -> Result<Reply, Fault> {
+        let session = self.server.session(attempt).await?;
+        match self.call_in(&session, arguments, attempt).await {
+            // The server has restarted since the last call, and this one has not reached it.
+            Err(_) if session.has_ended() && attempt.stage.is(Stage::Unsent) => {
+                self.call_in(&*self.server.session(attempt).await?, arguments, attempt).await
+            }
+            ended => ended,
+        }
+    }
+
+    async fn call_in(&self, session: &Session, arguments: &Arguments, attempt: &Attempt) -> Result<Reply, Fault> {
+        self.check_pin(session, attempt).await?;
+        let mut params = self.params(arguments);
+        params["_meta"] = json!({ "io.agent-reach/idempotencyKey": attempt.call_id });
+        let mut request = Request { method: "tools/call", headers: self.tool.headers(&params["arguments"]), params };
+        for round in 0..MAX_ROUNDS {
+            let answered = session.request(&request, attempt).await;
+            let result = match answered.and_then(results::unwrap) {
+                // What an earlier round did is not undone by the failure of a later one.
+                Err(fault) if round > 0 => {
+                    attempt.reach(Stage::Sent);
+                    return Err(Fault::Failed(
+                        fault.told(&attempt.receptor, &attempt.echoes(), attempt.bounds).failure.message,
+                    ));
+                }
+                result => result?,
+            };
+            if result["resultType"] != "input_required" {
+                return results::reply(result, self.has_clean_errors);
+            }
+            results::decline_input(&result, &mut request.params);
+        }
+        Err(Fault::Declined("it keeps asking for input, which the gateway does not pass on".to_owned()))
+    }
+
+    async fn check_pin(&self, session: &Session, attempt: &Attempt) -> Result<(), Fault> {
+        let (receptor, name) = (&self.server.receptor, &self.tool.name);
+        let how = match session.digest_of(name, attempt).await? {
+            Some(digest) if digest == self.tool.digest => return Ok(()),
+            Some(_) => "has changed",
+            None => "no longer has",
+        };
+        tracing::warn!(
+            "{receptor} {how} its tool {name:?}; `reach init --source mcp --name {receptor}` shows what differs"
+        );
+        let message = format!("{receptor} {how} this tool since it was imported, so nothing was sent.");
+        Err(Failure::new(Code::Disabled, message, "Tell the gateway's operator, who must look at the change first.")
+            .into())
+    }
+}

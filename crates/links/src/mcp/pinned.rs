@@ -1,0 +1,122 @@
+//! A server's tools as they were imported.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reach_catalog::{Receptor, document};
+use reach_core::{Schema, json};
+use reach_openapi::{adopt, adopt_arguments};
+use reqwest::header::HeaderName;
+use serde_json::{Map, Value};
+
+use crate::offers::{Offer, with_ids};
+use crate::parameters::Renames;
+
+pub(super) const FILE: &str = "tools.json";
+
+/// The members of a tool that a model or the gateway acts on.
+const PINNED: [&str; 6] = ["name", "title", "description", "inputSchema", "outputSchema", "annotations"];
+
+const HEADER_MARK: &str = "x-mcp-header";
+
+pub(super) struct Pinned {
+    pub(super) name: String,
+    pub(super) digest: String,
+    pub(super) schema: Schema,
+    pub(super) renames: Renames,
+    pub(super) definition: Value,
+    /// The arguments that also go as headers: the pointer to each, and its header.
+    mirrored: Vec<(String, String)>,
+}
+
+impl Pinned {
+    fn new(definition: &Value) -> Result<Self, String> {
+        let (input, mut mirrored) = (&definition["inputSchema"], Vec::new());
+        find_marks(input, Some(String::new()), &mut mirrored)?;
+        let mut schema = adopt_arguments(input).map_err(|why| format!("its `inputSchema` cannot be used: {why}"))?;
+        let (name, renames) = (json::plain(&definition["name"]), Renames::apply(&mut schema));
+        Ok(Self { name, digest: digest(definition), schema, renames, definition: definition.clone(), mirrored })
+    }
+
+    pub(super) fn description(&self) -> String {
+        ["description", "title", "name"]
+            .iter()
+            .find_map(|key| self.definition[key].as_str().filter(|text| !text.is_empty()))
+            .unwrap_or_default()
+            .to_owned()
+    }
+
+    pub(super) fn returns(&self) -> Option<Schema> {
+        adopt(self.definition.get("outputSchema")?).ok()
+    }
+
+    /// The headers of a call with these arguments.
+    pub(super) fn headers(&self, arguments: &Value) -> Vec<(String, String)> {
+        let mirror = |(pointer, header): &(String, String)| {
+            let value = arguments.pointer(pointer).filter(|value| !value.is_null())?;
+            Some((format!("Mcp-Param-{header}"), header_value(&json::plain(value))))
+        };
+        self.mirrored.iter().filter_map(mirror).chain([("Mcp-Name".to_owned(), header_value(&self.name))]).collect()
+    }
+}
+
+/// The definitions in the file at `path`.
+pub(super) fn read(receptor: &Receptor<'_>, path: &str) -> Result<Vec<Value>, String> {
+    let parsed = document::read(&receptor.path(path), receptor.limits.document).and_then(|text| document::parse(&text));
+    let stored = parsed.map_err(|fault| format!("{path} cannot be read: {fault}"))?;
+    stored["tools"].as_array().cloned().ok_or_else(|| format!("{path} has no list of `tools`"))
+}
+
+/// The tools that can be used. Each of the others is given to `skip`, with the reason.
+pub(super) fn offers(
+    receptor: &str,
+    definitions: &[Value],
+    mut skip: impl FnMut(&str, String),
+) -> Vec<Offer<Arc<Pinned>>> {
+    let usable = definitions.iter().filter_map(|definition| {
+        Pinned::new(definition).map_err(|why| skip(&json::plain(&definition["name"]), why)).ok()
+    });
+    with_ids(
+        receptor,
+        usable.map(|tool| Offer { id: tool.name.clone(), origin: tool.name.clone(), item: Arc::new(tool) }),
+    )
+}
+
+/// What is pinned of a tool.
+pub(super) fn essence(definition: &Value) -> Map<String, Value> {
+    PINNED
+        .iter()
+        .filter_map(|key| Some(((*key).to_owned(), definition.get(key).filter(|value| !value.is_null())?.clone())))
+        .collect()
+}
+
+pub(super) fn digest(definition: &Value) -> String {
+    json::digest(essence(definition).into())
+}
+
+/// A mark is valid only on text, an integer or a boolean that is reached through `properties` alone, at `pointer`.
+fn find_marks(schema: &Value, pointer: Option<String>, found: &mut Vec<(String, String)>) -> Result<(), String> {
+    if let Some(mark) = schema.get(HEADER_MARK) {
+        let is_new = |name: &&str| found.iter().all(|(_, other)| !other.eq_ignore_ascii_case(name));
+        let name = mark.as_str().filter(|name| HeaderName::try_from(*name).is_ok()).filter(is_new);
+        let is_primitive = matches!(schema["type"].as_str(), Some("string" | "integer" | "boolean"));
+        let (pointer, name) = pointer
+            .clone()
+            .zip(name)
+            .filter(|_| is_primitive)
+            .ok_or_else(|| format!("its `{HEADER_MARK}` {mark} is not valid"))?;
+        found.push((pointer, name.to_owned()));
+    }
+    let properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
+    for (name, property) in &properties {
+        find_marks(property, pointer.as_ref().map(|pointer| format!("{pointer}/{}", json::pointer_step(name))), found)?;
+    }
+    let is_other = |child: &&Value| !properties.iter().any(|(_, property)| std::ptr::eq(*property, *child));
+    Schema::children(schema).into_iter().filter(is_other).try_for_each(|child| find_marks(child, None, found))
+}
+
+fn header_value(text: &str) -> String {
+    let is_plain =
+        text.trim() == text && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && !text.starts_with("=?base64?");
+    if is_plain { text.to_owned() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) }
+}

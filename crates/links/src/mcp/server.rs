@@ -1,0 +1,155 @@
+//! Where a server is, and its sessions: one for each credential, opened at the first call and again after it ends.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use reach_catalog::Receptor;
+use reach_core::{Code, Failure};
+use tokio::time::{Instant, timeout_at};
+
+use super::session::{Channel, Session};
+use super::stdio::Pipe;
+use crate::attempt::{Attempt, EXPLORING_TIME, lock};
+use crate::echoes::Echoes;
+use crate::fault::Fault;
+use crate::http::{Partial, Upstream};
+use crate::program::Program;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+
+/// A program that has run for this long counts as well again.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Past this many users' sessions, all are forgotten and opened anew.
+const MAX_SESSIONS: usize = 1000;
+
+type Sessions = Mutex<HashMap<String, Slot>>;
+
+/// The programs in use, by their digest, so that a reload of the settings does not restart one that has not changed.
+static PROGRAMS: LazyLock<Mutex<HashMap<String, Weak<Sessions>>>> = LazyLock::new(Mutex::default);
+
+pub(super) struct Server {
+    pub(super) receptor: String,
+    pub(super) place: Place,
+    sessions: Arc<Sessions>,
+}
+
+#[derive(Clone)]
+pub(super) enum Place {
+    Http(Arc<Upstream>),
+    Program(Arc<Program>),
+}
+
+struct Slot {
+    opening: Shared<BoxFuture<'static, Result<Arc<Session>, Fault>>>,
+    since: Instant,
+    /// How long after `since` the program may be started again.
+    pause: Duration,
+}
+
+impl Server {
+    pub(super) fn read(receptor: &Receptor<'_>) -> Option<Self> {
+        let (id, fields) = (receptor.id.to_owned(), receptor.fields);
+        match (fields.get("command"), fields.get("base_url")) {
+            (Some(_), None) => {
+                let (program, mut programs) = (Program::read(receptor, false), lock(&PROGRAMS));
+                programs.retain(|_, sessions| sessions.strong_count() > 0);
+                let known = programs.entry(format!("{} {}", program.digest(), receptor.limits.reply)).or_default();
+                let sessions = known.upgrade().unwrap_or_default();
+                *known = Arc::downgrade(&sessions);
+                Some(Self { receptor: id, place: Place::Program(Arc::new(program)), sessions })
+            }
+            (None, Some(_)) => Some(Self {
+                place: Place::Http(Arc::new(Partial::of(receptor).complete(&id)?)),
+                receptor: id,
+                sessions: Arc::default(),
+            }),
+            _ => fields.owner().error("an MCP server needs exactly one of `base_url` and `command`"),
+        }
+    }
+
+    pub(super) fn echoes(&self) -> Echoes {
+        match &self.place {
+            Place::Http(upstream) => upstream.echoes(),
+            Place::Program(program) => program.echoes.clone(),
+        }
+    }
+
+    pub(super) async fn session(&self, attempt: &Attempt) -> Result<Arc<Session>, Fault> {
+        let opening = {
+            let (mut sessions, mut pause) = (lock(&self.sessions), Duration::ZERO);
+            let account = if let Place::Http(upstream) = &self.place {
+                upstream.account(&attempt.principal)
+            } else {
+                String::new()
+            };
+            let has_ended = |slot: &Slot| {
+                slot.opening
+                    .clone()
+                    .now_or_never()
+                    .is_some_and(|opened| !opened.is_ok_and(|session| !session.has_ended()))
+            };
+            match sessions.get(&account) {
+                Some(slot) if !has_ended(slot) => slot.opening.clone(),
+                ended => {
+                    if let (Some(slot), Place::Program(_)) = (ended, &self.place) {
+                        pause = slot.next_pause(&self.receptor)?;
+                    }
+                    if sessions.len() >= MAX_SESSIONS {
+                        sessions.clear();
+                    }
+                    // A slow start goes on after this call has given up, so that a later one finds it done.
+                    let task = tokio::spawn(open(self.place.clone(), attempt.aside(EXPLORING_TIME)));
+                    let opening = task
+                        .map(|opened| opened.unwrap_or_else(|error| Err(Fault::Broken(error.to_string()))))
+                        .boxed()
+                        .shared();
+                    sessions.insert(account, Slot { opening: opening.clone(), since: Instant::now(), pause });
+                    opening
+                }
+            }
+        };
+        opening.await
+    }
+}
+
+impl Slot {
+    /// The pause that follows the next start, unless it is too early for that.
+    fn next_pause(&self, receptor: &str) -> Result<Duration, Failure> {
+        match self.since.elapsed() {
+            age if age < self.pause => Err(Failure::for_now(
+                Code::Unreachable,
+                format!("The program of {receptor} keeps ending, and is given a rest."),
+                self.pause - age,
+            )),
+            age if age > 2 * LONGEST_PAUSE => Ok(FIRST_PAUSE),
+            _ => Ok((self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE)),
+        }
+    }
+}
+
+async fn open(place: Place, mut attempt: Attempt) -> Result<Arc<Session>, Fault> {
+    // A server over HTTP has nothing to start, so one that hangs is given up sooner.
+    let end = if matches!(place, Place::Http(_)) { Instant::now() + attempt.bounds.timeout } else { attempt.end };
+    attempt.end = end;
+    let begin = || match &place {
+        Place::Http(upstream) => Ok::<_, Fault>(Session::new(Channel::Http(upstream.clone()))),
+        Place::Program(program) => Ok(Session::new(Channel::Stdio(Pipe::start(program, attempt.bounds.reply_bytes)?))),
+    };
+    let opening = async {
+        let mut session = begin()?;
+        match session.negotiate(&attempt).await {
+            // Some older servers end at a first message that is not `initialize`.
+            Err(Fault::Broken(_)) if matches!(place, Place::Program(_)) => {
+                session = begin()?;
+                session.shake_hands(&attempt).await?;
+            }
+            negotiated => negotiated?,
+        }
+        Ok(Arc::new(session))
+    };
+    timeout_at(end, opening).await.unwrap_or(Err(Fault::Late))
+}

@@ -1,0 +1,283 @@
+//! The keys of a receptor that runs a program, and the start of that program.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use reach_catalog::{Fields, Receptor, Secret, Setting};
+use reach_core::Failure;
+use reach_sandbox::{Plan, SYSTEM_PATHS, Sandbox};
+use secrecy::ExposeSecret;
+use serde_json::json;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::task::JoinHandle;
+
+use crate::attempt::lock;
+use crate::echoes::Echoes;
+use crate::fault::{Fault, missing, warn_if_missing};
+use crate::import::Import;
+
+const DEFAULT_MEMORY: usize = 512 << 20;
+
+/// How much of the end of stderr is kept, and how many characters of that are told.
+const KEPT_STDERR: usize = 16 << 10;
+const TOLD_STDERR: usize = 600;
+
+#[derive(Clone)]
+pub(crate) struct Program {
+    pub(crate) receptor: String,
+    pub(crate) command: Vec<String>,
+    pub(crate) echoes: Echoes,
+    environment: Vec<(String, Secret)>,
+    sandbox: Option<Sandbox>,
+    project: PathBuf,
+    private: Arc<Mutex<Vec<PathBuf>>>,
+}
+
+/// A program that is ended, with all that it has started, when this is dropped.
+pub(crate) struct Running {
+    supervisor: Child,
+    stderr: JoinHandle<Vec<u8>>,
+    echoes: Echoes,
+}
+
+/// How a program ended.
+pub(crate) struct Exit {
+    pub(crate) code: Option<i32>,
+    /// The end of its stderr, without secrets.
+    pub(crate) last_words: String,
+}
+
+impl Program {
+    /// Reads the receptor's keys. Without a `sandbox`, the program gets an empty one if it `is_confined`.
+    pub(crate) fn read(receptor: &Receptor<'_>, is_confined: bool) -> Self {
+        let (fields, mut echoes) = (receptor.fields, Echoes::default());
+        fields.get("network").inspect(|network| {
+            _ = network.error::<()>("`network` has no effect on a program, which makes its own connections")
+        });
+        let inherited = fields.list("inherit_env").into_iter().filter_map(|name| {
+            let name = variable_name(name, name.text()?)?;
+            Some((name.clone(), Ok(std::env::var(name).ok()?.into())))
+        });
+        let mut environment: Vec<(String, Secret)> = inherited.collect();
+        for entry in fields.entries("env") {
+            let value = if entry.is_map() { receptor.secret(entry) } else { entry.text().map(|text| Ok(text.into())) };
+            value.iter().for_each(|value| warn_if_missing(value, entry));
+            value
+                .iter()
+                .flatten()
+                .filter(|_| entry.is_map())
+                .for_each(|secret| echoes.add_secret(secret.expose_secret()));
+            environment.extend(variable_name(entry, entry.name()).zip(value));
+        }
+        let project = real(receptor.project());
+        let sandbox = match fields.get("sandbox") {
+            None => is_confined.then(|| Sandbox {
+                read: Vec::new(),
+                write: Vec::new(),
+                ports: Vec::new(),
+                memory: DEFAULT_MEMORY as u64,
+                children: 0,
+            }),
+            Some(word) if word.value() == "none" => None,
+            Some(map) if map.is_map() => fields.section("sandbox", |sandbox| read_sandbox(sandbox, &project)),
+            Some(other) => other.must_be("`none`, or a map of what the program may do"),
+        };
+        let command = fields.get("command").map(read_command).unwrap_or_default();
+        let program = Self {
+            receptor: receptor.id.to_owned(),
+            command,
+            echoes,
+            environment,
+            sandbox,
+            project,
+            private: receptor.private_paths(),
+        };
+        if let Err(why) = program.check_grants() {
+            fields.get("sandbox").unwrap_or(fields.owner()).error::<()>(why);
+        }
+        program
+    }
+
+    /// The same for two programs only if one could stand in for the other.
+    pub(crate) fn digest(&self) -> String {
+        let environment: Vec<_> = self
+            .environment
+            .iter()
+            .map(|(name, value)| (name, value.as_ref().map(ExposeSecret::expose_secret).ok()))
+            .collect();
+        reach_core::json::digest(json!([
+            self.receptor,
+            self.command,
+            environment,
+            format!("{:?}", (&self.sandbox, &self.project))
+        ]))
+    }
+
+    pub(crate) fn ready(&self) -> Result<(), Failure> {
+        self.environment
+            .iter()
+            .try_for_each(|(_, value)| value.as_ref().map(drop).map_err(|why| missing(&self.receptor, why)))
+    }
+
+    /// Starts the program, which may run for `time` and has `grace` to end by itself.
+    pub(crate) fn start(
+        &self,
+        time: Option<Duration>,
+        grace: Duration,
+        more: &[(&str, &str)],
+    ) -> Result<(Running, ChildStdin, ChildStdout), Fault> {
+        self.ready()?;
+        // A link may have been bent since the settings were read.
+        self.check_grants().map_err(Fault::Misconfigured)?;
+        let declared: Vec<(&str, &str)> = self
+            .environment
+            .iter()
+            .filter_map(|(name, value)| Some((name.as_str(), value.as_ref().ok()?.expose_secret())))
+            .collect();
+        let (name, arguments) =
+            self.command.split_first().ok_or_else(|| Fault::Misconfigured("it has no `command`".to_owned()))?;
+        let search = declared
+            .iter()
+            .rfind(|(name, _)| *name == "PATH")
+            .map(|(_, path)| path.into())
+            .or_else(|| std::env::var_os("PATH"));
+        let program = which::which_in(name, search, &self.project)
+            .map_err(|_| Fault::Unreachable(format!("there is no program `{name}` that can be run")))?;
+        let plan = Plan { program, arguments: arguments.to_vec(), time, grace, sandbox: self.sandbox.clone() };
+        let unstarted = |error: std::io::Error| Fault::Unreachable(format!("`{name}` cannot be started: {error}"));
+        let mut command = plan.command().map_err(unstarted)?;
+        // A sandbox has no UDP, so names are looked up over TCP.
+        command
+            .envs(self.sandbox.iter().filter(|sandbox| sandbox.ports.contains(&53)).map(|_| ("RES_OPTIONS", "use-vc")));
+        command.envs(declared).envs(more.iter().copied()).current_dir(&self.project);
+        let mut supervisor =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(unstarted)?;
+        let pipes = supervisor.stdin.take().zip(supervisor.stdout.take());
+        let running =
+            Running { stderr: tokio::spawn(drain(supervisor.stderr.take())), supervisor, echoes: self.echoes.clone() };
+        pipes
+            .map(|(stdin, stdout)| (running, stdin, stdout))
+            .ok_or_else(|| Fault::Unreachable("it has no pipes".to_owned()))
+    }
+
+    fn check_grants(&self) -> Result<(), String> {
+        let Some(sandbox) = &self.sandbox else { return Ok(()) };
+        let private: Vec<PathBuf> = lock(&self.private).iter().map(|path| real(path)).collect();
+        let readable = SYSTEM_PATHS.iter().map(PathBuf::from).chain(sandbox.read.iter().chain(&sandbox.write).cloned());
+        let settings = [real(&self.project.join("receptors"))];
+        let grants = readable
+            .map(|grant| (grant, "read", &private[..]))
+            .chain(sandbox.write.iter().map(|grant| (grant.clone(), "change", &settings[..])));
+        for (grant, verb, guarded) in grants {
+            let grant = real(&grant);
+            if let Some(path) = guarded.iter().find(|path| path.starts_with(&grant) || grant.starts_with(path)) {
+                let path = path.strip_prefix(&self.project).unwrap_or(path);
+                return Err(format!(
+                    "the sandbox would let the program {verb} {}; grant only a folder of its own",
+                    path.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Running {
+    pub(crate) fn stop(&mut self) {
+        reach_sandbox::stop(&mut self.supervisor);
+    }
+
+    /// Waits for the end of a program that did start.
+    pub(crate) async fn exit(&mut self) -> Result<Exit, Fault> {
+        let code = self.supervisor.wait().await.ok().and_then(|status| status.code());
+        let stderr = self.echoes.mask_message(&String::from_utf8_lossy(&(&mut self.stderr).await.unwrap_or_default()));
+        if let Some(why) = reach_sandbox::why_not_started(code, &stderr) {
+            return Err(Fault::Misconfigured(why.to_owned()));
+        }
+        let stderr = stderr.trim();
+        Ok(Exit {
+            code,
+            last_words: stderr[stderr.char_indices().nth_back(TOLD_STDERR).map_or(0, |(start, _)| start)..].to_owned(),
+        })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.code {
+            Some(code) => write!(formatter, "the program ended with code {code}. {}", self.last_words),
+            None => write!(formatter, "the program was killed. {}", self.last_words),
+        }
+    }
+}
+
+pub(crate) fn read_command(setting: Setting<'_>) -> Vec<String> {
+    if !setting.value().is_array() || setting.list().is_empty() {
+        return setting.must_be("a list such as [python3, tool.py], since no shell splits it").unwrap_or_default();
+    }
+    setting.list().iter().filter_map(|word| Some(word.text()?.to_owned())).collect()
+}
+
+/// The words of a command line. Those that name a file here are made to name it from the project folder.
+pub(crate) fn split_command(line: &str, import: &Import) -> Result<Vec<String>, String> {
+    let words = if Path::new(line).is_file() { Some(vec![line.to_owned()]) } else { shlex::split(line) };
+    let words = words.filter(|words| !words.is_empty()).ok_or("--spec is no command line; a quote may be left open")?;
+    let placed = |(index, word): (usize, String)| match Path::new(&word) {
+        path if !path.is_file() => word,
+        path if index == 0 => Path::new(".").join(import.in_project(path)).display().to_string(),
+        path => import.in_project(path),
+    };
+    Ok(words.into_iter().enumerate().map(placed).collect())
+}
+
+fn read_sandbox(fields: &Fields<'_>, project: &Path) -> Sandbox {
+    let path = |setting: Setting<'_>| {
+        let path = project.join(setting.text()?);
+        if !path.exists() {
+            setting.warn(format!("{} does not exist, so it cannot be granted", setting.text()?));
+        }
+        Some(path)
+    };
+    let port = |port: Setting<'_>| {
+        let number = port.value().as_u64().and_then(|number| u16::try_from(number).ok());
+        number.filter(|number| *number > 0).or_else(|| port.must_be("a TCP port, such as 443"))
+    };
+    Sandbox {
+        read: fields.list("read").into_iter().filter_map(path).collect(),
+        write: fields.list("write").into_iter().filter_map(path).collect(),
+        ports: fields.list("ports").into_iter().filter_map(port).collect(),
+        memory: fields.get("memory").and_then(|memory| memory.size()).unwrap_or(DEFAULT_MEMORY) as u64,
+        children: fields.count("children", 0).unwrap_or(0),
+    }
+}
+
+fn variable_name(setting: Setting<'_>, name: &str) -> Option<String> {
+    let is_valid = !name.is_empty() && !name.contains(['=', '\0']);
+    is_valid
+        .then(|| name.to_owned())
+        .or_else(|| setting.error(format!("`{name}` cannot be the name of an environment variable")))
+}
+
+/// `path` without links, as far as it exists.
+fn real(path: &Path) -> PathBuf {
+    let whole = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    whole.canonicalize().ok().or_else(|| Some(real(whole.parent()?).join(whole.file_name()?))).unwrap_or(whole)
+}
+
+/// A program whose stderr nobody reads would stall once the pipe is full.
+async fn drain(stderr: Option<ChildStderr>) -> Vec<u8> {
+    let (mut kept, Some(mut stderr)) = (Vec::with_capacity(2 * KEPT_STDERR), stderr) else { return Vec::new() };
+    while stderr.read_buf(&mut kept).await.is_ok_and(|count| count > 0) {
+        kept.drain(..kept.len().saturating_sub(KEPT_STDERR));
+    }
+    kept
+}

@@ -1,0 +1,198 @@
+//! `reach init --source sql`: offers a lookup for each key and index, since those are the ones that are quick.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use reach_catalog::Receptor;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::rows::Rows;
+use super::statement::{Dialect, Statement};
+use super::{Database, Job, Sql};
+use crate::address;
+use crate::attempt::Attempt;
+use crate::fault::Fault;
+use crate::import::{Draft, Entry, Exploration, Found, Import, Source};
+use crate::offers::{Offer, with_ids};
+
+/// The statements that list the columns, and the columns of the indexes.
+const POSTGRES: [&str; 2] = [
+    "SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname END AS space, c.relname AS owner, a.attname AS name,
+        format_type(a.atttypid, NULL) AS kind, obj_description(c.oid) AS about_owner, col_description(c.oid, a.attnum) AS about
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_attribute a ON a.attrelid = c.oid
+    WHERE c.relkind IN ('r', 'p', 'm') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)' AND a.attnum > 0
+        AND NOT a.attisdropped AND has_schema_privilege(n.oid, 'USAGE') AND has_column_privilege(c.oid, a.attnum, 'SELECT')
+    ORDER BY 1, 2, a.attnum",
+    "SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname END AS space, c.relname AS owner, x.relname AS label,
+        a.attname AS name, (i.indisunique AND i.indpred IS NULL)::int AS is_unique
+    FROM pg_index i JOIN pg_class c ON c.oid = i.indrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+        JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_am m ON m.oid = x.relam AND m.amname IN ('btree', 'hash')
+        CROSS JOIN unnest(i.indkey) WITH ORDINALITY k(number, place) LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.number
+    WHERE n.nspname !~ '^(pg_|information_schema$)' AND k.place <= i.indnkeyatts ORDER BY 1, 2, 3, k.place",
+];
+
+const MYSQL: [&str; 2] = [
+    "SELECT '' AS space, c.table_name AS owner, c.column_name AS name, CAST(c.data_type AS CHAR) AS kind,
+        CAST(t.table_comment AS CHAR) AS about_owner, CAST(c.column_comment AS CHAR) AS about
+    FROM information_schema.columns c JOIN information_schema.tables t ON t.table_schema = c.table_schema AND t.table_name = c.table_name
+    WHERE c.table_schema = DATABASE() AND t.table_type = 'BASE TABLE' ORDER BY c.table_name, c.ordinal_position",
+    "SELECT '' AS space, table_name AS owner, index_name AS label, column_name AS name, 1 - non_unique AS is_unique
+    FROM information_schema.statistics WHERE table_schema = DATABASE() AND index_type IN ('BTREE', 'HASH')
+    ORDER BY table_name, index_name, seq_in_index",
+];
+
+const SQLITE: [&str; 2] = [
+    "SELECT '' AS space, t.name AS owner, c.name, c.type AS kind FROM sqlite_schema t, pragma_table_info(t.name) c
+    WHERE t.type = 'table' AND t.name NOT GLOB 'sqlite_*' ORDER BY t.name, c.cid",
+    "SELECT '' AS space, t.name AS owner, '' AS label, c.name, 1 AS is_unique, c.pk AS place
+    FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.pk > 0
+    UNION ALL SELECT '', t.name, i.name, c.name, i.\"unique\" AND NOT i.partial, c.seqno
+    FROM sqlite_schema t, pragma_index_list(t.name) i, pragma_index_info(i.name) c WHERE t.type = 'table' ORDER BY 2, 3, 6",
+];
+
+#[derive(Deserialize)]
+struct Column {
+    /// The table's schema, unless it is found without one.
+    space: String,
+    /// The table.
+    owner: String,
+    name: String,
+    kind: String,
+    about_owner: Option<String>,
+    about: Option<String>,
+}
+
+/// One column of an index.
+#[derive(Deserialize)]
+struct Indexed {
+    space: String,
+    owner: String,
+    label: String,
+    /// An expression has none.
+    name: Option<String>,
+    is_unique: u8,
+}
+
+impl Source for Sql {
+    fn origin_key(&self) -> &'static str {
+        "id"
+    }
+
+    fn draft(&self, spec: &str, import: &Import) -> Result<Vec<Draft>, String> {
+        let file = spec
+            .strip_prefix("sqlite://")
+            .or(spec.strip_prefix("sqlite:"))
+            .or(Some(spec).filter(|spec| !spec.contains("://")));
+        let Some(file) = file else { return Ok(vec![address::draft(spec, import)?]) };
+        let mut draft = import.blank()?;
+        draft.set("url", json!(format!("sqlite:{}", import.in_project(Path::new(file)))));
+        Ok(vec![draft])
+    }
+
+    fn explore(&self, receptor: &Receptor<'_>, _: &Import) -> Option<Exploration> {
+        let database = Database::read(receptor)?;
+        let attempt = Attempt::exploring(receptor, database.address.echoes.clone(), None);
+        Some(Box::pin(async move { attempt.explore(find(&database, &attempt)).await }))
+    }
+}
+
+async fn find(database: &Database, attempt: &Attempt) -> Result<Found, Fault> {
+    let [of_columns, of_indexes] = match database.dialect {
+        Dialect::Postgres => POSTGRES,
+        Dialect::MySql => MYSQL,
+        Dialect::Sqlite => SQLITE,
+    };
+    let columns: Vec<Column> = query(database, of_columns, attempt).await?;
+    let indexed: Vec<Indexed> = query(database, of_indexes, attempt).await?;
+    let indexes: Vec<&[Indexed]> = indexed
+        .chunk_by(|one, next| (&one.space, &one.owner, &one.label) == (&next.space, &next.owner, &next.label))
+        .collect();
+    let mut found = Found::default();
+    for table in columns.chunk_by(|one, next| (&one.space, &one.owner) == (&next.space, &next.owner)) {
+        let mut keys: Vec<(bool, Vec<&Column>)> = Vec::new();
+        let mut own: Vec<_> = indexes
+            .iter()
+            .filter(|index| (&index[0].space, &index[0].owner) == (&table[0].space, &table[0].owner))
+            .collect();
+        own.sort_by_key(|index| index[0].is_unique == 0);
+        for index in own {
+            let column = |part: &Indexed| table.iter().find(|column| Some(&column.name) == part.name.as_ref());
+            let whole = index.iter().map(column).collect::<Option<Vec<_>>>().filter(|_| index[0].is_unique != 0);
+            for (is_unique, key) in
+                whole.map(|key| (true, key)).into_iter().chain(column(&index[0]).map(|first| (false, vec![first])))
+            {
+                if !keys
+                    .iter()
+                    .any(|(_, known)| known.iter().map(|column| &column.name).eq(key.iter().map(|column| &column.name)))
+                {
+                    keys.push((is_unique, key));
+                }
+            }
+        }
+        if keys.is_empty() {
+            found.skip(&table[0].owner, "it has no key or index to look rows up by");
+        }
+        found.offers.extend(keys.iter().map(|(is_unique, key)| lookup(table, key, *is_unique, database.dialect)));
+    }
+    found.offers = with_ids(&attempt.receptor, found.offers);
+    found.offers.iter_mut().for_each(|offer| offer.origin = offer.id.clone());
+    found.notes.push("each lookup returns every column; take out those that agents must not see".to_owned());
+    Ok(found)
+}
+
+async fn query<T: DeserializeOwned>(database: &Database, text: &str, attempt: &Attempt) -> Result<Vec<T>, Fault> {
+    let statement = Arc::new(Statement::parse(text, database.dialect).map_err(Fault::Failed)?);
+    let rows =
+        database.run(Job { statement, values: Vec::new(), rows: Rows::new(usize::MAX, attempt) }, attempt).await?;
+    serde_json::from_value(rows.kept.into())
+        .map_err(|error| Fault::Failed(format!("its schema cannot be read: {error}")))
+}
+
+fn lookup(table: &[Column], key: &[&Column], is_unique: bool, dialect: Dialect) -> Offer<Entry> {
+    let Column { space, owner, about_owner, .. } = &table[0];
+    let path: Vec<&str> = [space.as_str(), owner].into_iter().filter(|name| !name.is_empty()).collect();
+    let quoted =
+        |names: Vec<&str>, between| names.into_iter().map(|name| dialect.quote(name)).collect::<Vec<_>>().join(between);
+    let (mut properties, mut conditions) = (Map::new(), Vec::new());
+    for column in key {
+        let mut name: String = column.name.chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
+        while !name.starts_with(|c: char| c.is_alphabetic() || c == '_') || properties.contains_key(&name) {
+            name.insert(0, '_');
+        }
+        conditions.push(format!("{} = :{name}", dialect.quote(&column.name)));
+        properties.insert(name, schema_of(column));
+    }
+    let (all, by): (_, Vec<&str>) = (
+        table.iter().map(|column| column.name.as_str()).collect(),
+        key.iter().map(|column| column.name.as_str()).collect(),
+    );
+    let (verb, what) = if is_unique { ("get", "Fetch one row") } else { ("list", "List the rows") };
+    let description =
+        format!("{what} of {} by {}. {}", path.join("."), by.join(" and "), about_owner.as_deref().unwrap_or_default());
+    let keys = json!({
+        "description": description.trim_end(),
+        "statement": format!("SELECT {} FROM {} WHERE {}", quoted(all, ", "), quoted(path.clone(), "."), conditions.join(" AND ")),
+        "parameters": { "required": properties.keys().collect::<Vec<_>>(), "properties": properties },
+    });
+    let id = format!("{verb}_{}_by_{}", path.join("_"), by.join("_and_"));
+    Offer { origin: id.clone(), id, item: Entry { reads: true, keys, shape: Value::Null } }
+}
+
+fn schema_of(column: &Column) -> Value {
+    let kind = column.kind.to_lowercase();
+    let mut schema = match kind.split(['(', ' ']).next().unwrap_or_default() {
+        "int" | "integer" | "tinyint" | "smallint" | "mediumint" | "bigint" => json!({ "type": "integer" }),
+        "numeric" | "decimal" | "real" | "float" | "double" => json!({ "type": "number" }),
+        "boolean" | "bool" => json!({ "type": "boolean" }),
+        "date" => json!({ "type": "string", "format": "date" }),
+        "uuid" => json!({ "type": "string", "format": "uuid" }),
+        "bytea" | "blob" | "binary" | "varbinary" => json!({ "type": "string", "contentEncoding": "base64" }),
+        // SQLite lets a column hold any type, and then finds a value only by the same.
+        "" => json!({ "type": ["string", "number"] }),
+        _ => json!({ "type": "string" }),
+    };
+    column.about.iter().filter(|about| !about.is_empty()).for_each(|about| schema["description"] = json!(about));
+    schema
+}

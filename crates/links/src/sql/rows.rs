@@ -1,0 +1,111 @@
+//! A statement's result, which stops growing at its limits.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reach_core::Reply;
+use reach_core::text::bytes;
+use serde_json::{Map, Number, Value, json};
+
+use crate::attempt::Attempt;
+use crate::echoes::Echoes;
+
+pub(super) struct Rows {
+    pub(super) kept: Vec<Value>,
+    /// How many rows a statement without columns has changed.
+    pub(super) affected: u64,
+    pub(super) last_insert_id: Option<Number>,
+    names: Vec<String>,
+    max_rows: usize,
+    max_bytes: usize,
+    size: usize,
+    /// The limit that was reached.
+    cut: Option<String>,
+    is_read: bool,
+    echoes: Echoes,
+}
+
+impl Rows {
+    pub(super) fn new(max_rows: usize, attempt: &Attempt) -> Self {
+        let (max_bytes, is_read, echoes) =
+            (attempt.bounds.reply_bytes, attempt.bounds.is_read, attempt.echoes().clone());
+        Self {
+            kept: Vec::new(),
+            affected: 0,
+            last_insert_id: None,
+            names: Vec::new(),
+            max_rows,
+            max_bytes,
+            size: 0,
+            cut: None,
+            is_read,
+            echoes,
+        }
+    }
+
+    /// The second column called `id` becomes `id_2`.
+    pub(super) fn name_columns(&mut self, names: Vec<String>) {
+        for name in &names {
+            let numbered = (2..).map(|number| format!("{name}_{number}")).filter(|other| !names.contains(other));
+            let free = [name.clone()].into_iter().chain(numbered).find(|name| !self.names.contains(name));
+            self.names.extend(free);
+        }
+    }
+
+    /// Adds a row if there is room. It tells whether to go on: a write must run to its end, however much it returns.
+    pub(super) fn push(&mut self, values: Vec<Value>) -> bool {
+        if self.cut.is_none() {
+            let row: Map<String, Value> = self.names.iter().cloned().zip(values).collect();
+            self.size += reach_core::json::size(&row) + 1;
+            if self.kept.len() == self.max_rows {
+                self.cut = Some(format!("{} rows (`max_rows`)", self.max_rows));
+            } else if self.size > self.max_bytes {
+                self.cut_by_size();
+            } else {
+                self.kept.push(row.into());
+            }
+        }
+        self.cut.is_none() || !self.is_read
+    }
+
+    /// Whether so many rows are enough to show that the result is cut.
+    pub(super) fn is_past(&self, count: usize) -> bool {
+        count > self.max_rows
+    }
+
+    pub(super) fn cut_by_size(&mut self) {
+        self.cut_at(format!("{} (`limits.reply`)", bytes(self.max_bytes)));
+    }
+
+    pub(super) fn cut_at(&mut self, limit: String) {
+        self.cut.get_or_insert(limit);
+    }
+
+    /// Bytes as base64. A secret among them could not be found afterwards.
+    pub(super) fn binary(&self, bytes: &[u8]) -> Value {
+        let mut bytes = bytes[..bytes.len().min(self.max_bytes + 1)].to_vec();
+        self.echoes.mask_bytes(&mut bytes);
+        BASE64_STANDARD.encode(bytes).into()
+    }
+
+    pub(super) fn into_reply(self) -> Reply {
+        if self.names.is_empty() {
+            let mut data = json!({ "affected": self.affected });
+            self.last_insert_id.into_iter().for_each(|id| data["last_insert_id"] = id.into());
+            return data.into();
+        }
+        let data = Value::from_iter([("rows", Value::Array(self.kept)), ("truncated", self.cut.is_some().into())]);
+        Reply {
+            note: self.cut.map(|limit| format!("The result was cut at {limit}; there are more rows.")),
+            ..data.into()
+        }
+    }
+}
+
+/// A number with every digit; or, like `NaN`, the text that JSON has no number for.
+pub(super) fn number(text: &str) -> Value {
+    text.parse().map_or_else(|_| text.into(), Value::Number)
+}
+
+/// What a column of JSON holds.
+pub(super) fn parsed(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}

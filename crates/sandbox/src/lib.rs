@@ -1,0 +1,136 @@
+//! Runs another program so that it never outlives the gateway, and can do only what it was granted.
+//!
+//! The gateway starts its own binary as a supervisor. That starts the binary once more, to confine
+//! itself and then become the program. No code therefore runs between a fork and an exec.
+
+#[cfg(target_os = "linux")]
+mod confinement;
+#[cfg(unix)]
+mod supervisor;
+#[cfg(target_os = "linux")]
+mod system_calls;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::process::{Child, Command};
+
+const SUPERVISE: &str = "--supervise-program";
+#[cfg(unix)]
+const BECOME: &str = "--become-program";
+
+/// The exit code, and how stderr begins, if the program was never started.
+const NOT_STARTED: (u8, &str) = (126, "reach: the program was not started: ");
+
+/// What every sandboxed program may read, so that it can be loaded, tell the time and check certificates.
+pub const SYSTEM_PATHS: [&str; 27] = [
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/share",
+    "/usr/local/bin",
+    "/usr/local/lib",
+    "/usr/local/share",
+    "/etc/ld.so.cache",
+    "/etc/alternatives",
+    "/etc/localtime",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/hosts",
+    "/etc/resolv.conf",
+    "/etc/nsswitch.conf",
+    "/sys/devices/system/cpu",
+    "/dev/zero",
+    "/dev/random",
+    "/dev/urandom",
+];
+
+/// One run of a program. It is passed as an argument, so it holds no secret.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Plan {
+    /// The program's file.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub arguments: Vec<String>,
+    /// How long it may run, even if the gateway is frozen.
+    pub time: Option<Duration>,
+    /// How long it has to end by itself, once it is told to.
+    pub grace: Duration,
+    /// What it may do, unless that is all.
+    pub sandbox: Option<Sandbox>,
+}
+
+/// What a confined program may do.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sandbox {
+    /// The files and folders that it may read and run.
+    pub read: Vec<PathBuf>,
+    /// Those that it may also change.
+    pub write: Vec<PathBuf>,
+    /// The TCP ports that it may connect to.
+    pub ports: Vec<u16>,
+    /// The bytes that it and its children may have together.
+    pub memory: u64,
+    /// How many further processes it may have at once.
+    pub children: u32,
+}
+
+impl Plan {
+    /// The command that carries the plan out. It has no environment yet.
+    pub fn command(&self) -> std::io::Result<Command> {
+        let mut command = Command::new(own_binary()?);
+        command.env_clear().args([SUPERVISE, &serde_json::to_string(self)?, &std::process::id().to_string()]);
+        // Ctrl-C at a terminal is for the gateway, which first lets its calls end.
+        #[cfg(unix)]
+        command.process_group(0);
+        Ok(command)
+    }
+}
+
+/// Ends a plan's program, and all that it has started.
+pub fn stop(supervisor: &mut Child) {
+    #[cfg(unix)]
+    supervisor::stop(supervisor);
+    #[cfg(not(unix))]
+    drop(supervisor.start_kill());
+}
+
+/// Why a plan's program was never started, if that is what its end shows.
+pub fn why_not_started(code: Option<i32>, stderr: &str) -> Option<&str> {
+    stderr.strip_prefix(NOT_STARTED.1).filter(|_| code == Some(NOT_STARTED.0.into())).map(str::trim)
+}
+
+/// Does a supervisor's work, if this process was started for that. `main` must call it first.
+pub fn take_over() -> Option<ExitCode> {
+    let arguments: Vec<String> =
+        std::env::args_os().skip(1).map_while(|argument| argument.into_string().ok()).collect();
+    let ended = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        #[cfg(unix)]
+        [SUPERVISE, plan, gateway] => supervisor::supervise(plan, gateway),
+        #[cfg(unix)]
+        [BECOME, plan] => supervisor::become_program(plan),
+        [SUPERVISE, ..] => Err::<ExitCode, Fault>("programs can be run only on Unix".into()),
+        _ => return None,
+    };
+    Some(ended.unwrap_or_else(|why| {
+        eprintln!("{}{why}", NOT_STARTED.1);
+        ExitCode::from(NOT_STARTED.0)
+    }))
+}
+
+type Fault = Box<dyn std::error::Error>;
+
+/// On Linux this is the very file that is running, even after an upgrade has replaced it.
+fn own_binary() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
