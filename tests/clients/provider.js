@@ -4,7 +4,7 @@ import { generateKeyPairSync, randomUUID } from "node:crypto";
 
 import Provider from "oidc-provider";
 
-import { listen } from "./project.js";
+import { listen } from "../project.js";
 
 function signingKey() {
   const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
@@ -22,7 +22,9 @@ export async function startProvider(t) {
       cookies: { keys: [randomUUID()] },
       scopes: ["openid", "offline_access", "tools"],
       ttl: Object.fromEntries(
-        ["AccessToken", "ClientCredentials", "Grant", "IdToken", "Interaction", "RefreshToken", "Session"].map((kind) => [kind, 600]),
+        ["AccessToken", "ClientCredentials", "Grant", "IdToken", "Interaction", "RefreshToken", "Session"].map(
+          (kind) => [kind, 600],
+        ),
       ),
       findAccount: (_, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
       extraTokenClaims: (_, token) => ({ groups: token.accountId === "boss" ? ["operations"] : ["worker"] }),
@@ -57,7 +59,11 @@ export async function browse(start, user, until) {
     if (response.headers.has("location")) {
       [url, body] = [new URL(response.headers.get("location"), url), undefined];
     } else if (page.includes("<form")) {
-      body = new URLSearchParams({ prompt: page.match(/name="prompt" value="(\w+)"/)?.[1], login: user, password: "any" });
+      body = new URLSearchParams({
+        prompt: page.match(/name="prompt" value="(\w+)"/)?.[1],
+        login: user,
+        password: "any",
+      });
     } else {
       return { url, page };
     }

@@ -11,7 +11,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { Webhook } from "standardwebhooks";
 
-import { listen, serve } from "./project.js";
+import { listen, serve } from "../project.js";
 import { browse, startProvider } from "./provider.js";
 
 const CLIENT = { client_id: "gateway", client_secret: "s3cret: +/&" };
@@ -40,8 +40,17 @@ async function startApi(t, site) {
 }
 
 function serveOauth(t, site, api, keys, secrets) {
-  const auth = { type: "oauth2", token_url: `${site.url}/token`, client_id: "gateway", client_secret: { env: "SECRET" }, ...keys };
-  return serve(t, { receptor: { base_url: api.url, auth, operations: OPERATIONS }, secrets: { SECRET: CLIENT.client_secret, ...secrets } });
+  const auth = {
+    type: "oauth2",
+    token_url: `${site.url}/token`,
+    client_id: "gateway",
+    client_secret: { env: "SECRET" },
+    ...keys,
+  };
+  return serve(t, {
+    receptor: { base_url: api.url, auth, operations: OPERATIONS },
+    secrets: { SECRET: CLIENT.client_secret, ...secrets },
+  });
 }
 
 async function owners(gateway, count, user) {
@@ -75,10 +84,24 @@ async function signIn(serverUrl, user) {
 
 async function tokenFor(site, user, parameters) {
   const verifier = "v".repeat(43);
-  const code_challenge = Buffer.from(await crypto.subtle.digest("SHA-256", Buffer.from(verifier))).toString("base64url");
-  const query = { client_id: "gateway", response_type: "code", redirect_uri: REDIRECT, code_challenge, code_challenge_method: "S256" };
+  const code_challenge = Buffer.from(await crypto.subtle.digest("SHA-256", Buffer.from(verifier))).toString(
+    "base64url",
+  );
+  const query = {
+    client_id: "gateway",
+    response_type: "code",
+    redirect_uri: REDIRECT,
+    code_challenge,
+    code_challenge_method: "S256",
+  };
   const back = await browse(`${site.url}/auth?${new URLSearchParams({ ...query, ...parameters })}`, user, REDIRECT);
-  const form = { ...CLIENT, grant_type: "authorization_code", code: back.url.searchParams.get("code"), code_verifier: verifier, redirect_uri: REDIRECT };
+  const form = {
+    ...CLIENT,
+    grant_type: "authorization_code",
+    code: back.url.searchParams.get("code"),
+    code_verifier: verifier,
+    redirect_uri: REDIRECT,
+  };
   return (await fetch(`${site.url}/token`, { method: "POST", body: new URLSearchParams(form) })).json();
 }
 
@@ -92,7 +115,10 @@ test("an MCP client signs in from the metadata, a person approves with a token, 
     sso: { ...issuer, audience: `${reserved.url}/mcp`, scopes: ["tools"] },
     staff: { ...issuer, audience: "urn:staff", kind: "person" },
   };
-  const gateway = await serve(t, { settings: { listen: new URL(reserved.url).host, issuers }, receptor: { base_url: api.url, operations: OPERATIONS } });
+  const gateway = await serve(t, {
+    settings: { listen: new URL(reserved.url).host, issuers },
+    receptor: { base_url: api.url, operations: OPERATIONS },
+  });
 
   for (const user of ["before-rotation", "after-rotation"]) {
     site.open([oauthClient(REDIRECT)]);
@@ -103,7 +129,10 @@ test("an MCP client signs in from the metadata, a person approves with a token, 
     const foreign = await tokenFor(site, "boss", { scope: "tools", resource: "urn:another-service" });
     assert.equal((await gateway.post(foreign.access_token, `/v1/calls/${call_id}/approve`, {})).status, 401);
     const own = await tokenFor(site, "boss", { scope: "tools", resource: "urn:staff" });
-    assert.equal((await gateway.reach(["approvals", "approve", call_id], { REACH_KEY: own.access_token })).status, "success");
+    assert.equal(
+      (await gateway.reach(["approvals", "approve", call_id], { REACH_KEY: own.access_token })).status,
+      "success",
+    );
     const record = (await gateway.reach(["audit", "show", call_id])).records.at(-1);
     assert.deepEqual([record.user, record.decisions[0].by], [user, "staff/boss"]);
   }
@@ -142,7 +171,11 @@ test("a rotating refresh token is spent once, whichever process needs the next",
 test("each user connects their own account through the link that their first call gives", async (t) => {
   const site = await startProvider(t);
   const api = await startApi(t, site);
-  const gateway = await serveOauth(t, site, api, { grant: "authorization_code", authorize_url: `${site.url}/auth`, scopes: ["openid"] });
+  const gateway = await serveOauth(t, site, api, {
+    grant: "authorization_code",
+    authorize_url: `${site.url}/auth`,
+    scopes: ["openid"],
+  });
   site.open([oauthClient(`${gateway.url}/connect/callback`)]);
   for (const user of ["u1", "u2"]) {
     const { status, error } = await gateway.call("api__me", user);
@@ -157,7 +190,10 @@ test("each user connects their own account through the link that their first cal
   assert.deepEqual(site.grants.slice(2), ["refresh_token", "refresh_token"]);
 
   const held = await gateway.call("api__pay", "u2");
-  assert.equal((await (await gateway.post("lead", `/v1/calls/${held.call_id}/approve`, {})).json()).data.owner, "u2-upstream");
+  assert.equal(
+    (await (await gateway.post("lead", `/v1/calls/${held.call_id}/approve`, {})).json()).data.owner,
+    "u2-upstream",
+  );
 
   const { grantId } = api.seen.find((token) => token.accountId === "u1-upstream");
   await site.provider.RefreshToken.revokeByGrantId(grantId);
@@ -166,10 +202,20 @@ test("each user connects their own account through the link that their first cal
 });
 
 test("the current client's user supplies an argument and confirms, in forms", async (t) => {
-  const api = await listen(t, (request, response) => request.pipe(response.setHeader("content-type", "application/json")));
-  const parameters = { required: ["reason", "amount"], properties: { reason: { enum: ["late", "lost"] }, amount: { type: "number" } } };
-  const gateway = await serve(t, { receptor: { base_url: api.url, confirm_by: "user", operations: [{ ...OPERATIONS[1], parameters }] } });
-  const client = new current.Client({ name: "test", version: "1" }, { versionNegotiation: { mode: "auto" }, capabilities: { elicitation: {} } });
+  const api = await listen(t, (request, response) =>
+    request.pipe(response.setHeader("content-type", "application/json")),
+  );
+  const parameters = {
+    required: ["reason", "amount"],
+    properties: { reason: { enum: ["late", "lost"] }, amount: { type: "number" } },
+  };
+  const gateway = await serve(t, {
+    receptor: { base_url: api.url, confirm_by: "user", operations: [{ ...OPERATIONS[1], parameters }] },
+  });
+  const client = new current.Client(
+    { name: "test", version: "1" },
+    { versionNegotiation: { mode: "auto" }, capabilities: { elicitation: {} } },
+  );
   const answers = [{ reason: "lost", amount: 5 }, { confirm: true }];
   client.setRequestHandler("elicitation/create", ({ params }) => {
     assert.deepEqual(params.requestedSchema.required, Object.keys(answers[0]));
@@ -184,8 +230,15 @@ test("the current client's user supplies an argument and confirms, in forms", as
 test("a webhook passes the Standard Webhooks library's check", async (t) => {
   const [receiver, HOOK] = [await listen(t), `whsec_${btoa("a secret of twenty-four bytes")}`];
   const settings = { approval: { webhooks: [{ url: receiver.url, secret: { env: "HOOK" } }] } };
-  const gateway = await serve(t, { settings, receptor: { base_url: receiver.url, operations: OPERATIONS }, secrets: { HOOK } });
-  const [[request, response], held] = await Promise.all([once(receiver.server, "request"), gateway.call("api__pay", "张三")]);
+  const gateway = await serve(t, {
+    settings,
+    receptor: { base_url: receiver.url, operations: OPERATIONS },
+    secrets: { HOOK },
+  });
+  const [[request, response], held] = await Promise.all([
+    once(receiver.server, "request"),
+    gateway.call("api__pay", "张三"),
+  ]);
   const notice = new Webhook(HOOK).verify(await text(request), request.headers);
   response.end();
   assert.deepEqual([notice.data.call_id, notice.data.user], [held.call_id, "张三"]);

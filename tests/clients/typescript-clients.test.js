@@ -27,7 +27,9 @@ const CLIENTS = {
 let demo, gateway, extras;
 
 beforeEach(async () => {
-  gateway = spawn(REACH, ["--json", "demo", "--serve", "--listen", "127.0.0.1:0"], { stdio: ["ignore", "pipe", "inherit"] });
+  gateway = spawn(REACH, ["--json", "demo", "--serve", "--listen", "127.0.0.1:0"], {
+    stdio: ["ignore", "pipe", "inherit"],
+  });
   for await (const line of createInterface(gateway.stdout)) {
     demo = JSON.parse(line);
     if (demo.keys) break;
@@ -52,8 +54,10 @@ async function connect(t, sdk, transport) {
   const requestInit = { headers: { Authorization: `Bearer ${key}` } };
   const transports = {
     http: () => new sdk.StreamableHTTPClientTransport(new URL(`${demo.url}/mcp`), { requestInit }),
-    stdio: () => new sdk.StdioClientTransport({ command: REACH, args: ["--config", demo.config, "mcp", "--as", "support-bot"] }),
-    relay: () => new sdk.StdioClientTransport({ command: REACH, args: ["mcp", "--url", demo.url], env: { REACH_KEY: key } }),
+    stdio: () =>
+      new sdk.StdioClientTransport({ command: REACH, args: ["--config", demo.config, "mcp", "--as", "support-bot"] }),
+    relay: () =>
+      new sdk.StdioClientTransport({ command: REACH, args: ["mcp", "--url", demo.url], env: { REACH_KEY: key } }),
   };
   const client = new sdk.Client({ name: "test", version: "1" }, sdk.mode && { versionNegotiation: { mode: sdk.mode } });
   t.after(() => client.close());
@@ -78,7 +82,10 @@ for (const [name, sdk] of Object.entries(CLIENTS)) {
       assert.equal(tools.get("shop__get_order").annotations.readOnlyHint, true);
 
       const orders = await call("shop__list_orders", { region: "East China" });
-      assert.deepEqual(orders.structuredContent.result.map((order) => order.order_id), ["A1003", "A1001"]);
+      assert.deepEqual(
+        orders.structuredContent.result.map((order) => order.order_id),
+        ["A1003", "A1001"],
+      );
 
       const asked = await call("shop__get_order", { order_id: "1001" });
       assert.ok(asked.isError);
@@ -91,7 +98,10 @@ for (const [name, sdk] of Object.entries(CLIENTS)) {
       assert.equal(status, "pending");
       reach("approvals", "approve", call_id);
       assert.equal((await call("get_call", { call_id })).structuredContent.paid, 7);
-      assert.deepEqual(reach("audit", "show", call_id).records.map((record) => record.event), ["held", "intent", "outcome"]);
+      assert.deepEqual(
+        reach("audit", "show", call_id).records.map((record) => record.event),
+        ["held", "intent", "outcome"],
+      );
     });
   }
 
@@ -99,9 +109,13 @@ for (const [name, sdk] of Object.entries(CLIENTS)) {
     const client = await connect(t, sdk, "stdio");
     const call = (name, args) => client.callTool({ name, arguments: args });
     assert.ok((await client.listTools()).tools.find((tool) => tool.name === "shop__stock").outputSchema);
-    assert.deepEqual((await call("shop__photo", {})).content, [{ type: "image", data: PHOTO.toString("base64"), mimeType: "image/png" }]);
+    assert.deepEqual((await call("shop__photo", {})).content, [
+      { type: "image", data: PHOTO.toString("base64"), mimeType: "image/png" },
+    ]);
     assert.deepEqual((await call("shop__stock", {})).structuredContent, { result: { count: 3 } });
-    assert.deepEqual((await call("shop__stock", { count: "many" })).structuredContent, { unchecked: { count: "many" } });
+    assert.deepEqual((await call("shop__stock", { count: "many" })).structuredContent, {
+      unchecked: { count: "many" },
+    });
     assert.ok((await call("shop__stock", { wrong: 1 })).isError);
   });
 }

@@ -1,0 +1,8 @@
+version: 1
+agents:
+  assistant: { key: { env: ASSISTANT_KEY }, roles: [worker] }
+people:
+  operator: { key: { env: REACH_KEY }, roles: [operations] }
+roles:
+  worker: { allow: ["stock__*"] }
+  operations: { approve: ["*"] }

@@ -1,0 +1,214 @@
+// What holds for every database.
+
+import assert from "node:assert/strict";
+
+import { assertEnds, project, until } from "../project.js";
+import { RECEPTOR, contract } from "./contract.js";
+import { REPLY_LIMIT, SECRET, TEXT, operations } from "./desk.js";
+
+/**
+ * `database` has `keys` for its receptor, `sql` to run statements behind the gateway's back, and in its own dialect:
+ * `serial`, `hex` of a column, `join` of two texts, `slow` for a long wait and `filler` for a long text.
+ */
+export async function databaseContract(t, database, link) {
+  const { sql, keys, serial, hex, join, slow, filler } = database;
+  sql(`CREATE TABLE notes (id ${serial}, text TEXT, CONSTRAINT no_such_order CHECK (text <> 'refuse'));
+    CREATE TABLE vault (secret VARCHAR(50) PRIMARY KEY); INSERT INTO vault VALUES ('${SECRET}');
+    CREATE TABLE digits (n INTEGER); INSERT INTO digits VALUES (1), (2), (3), (4), (5), (6), (7), (8), (9), (10);`);
+  const statements = {
+    echo: `SELECT ${join("''", ":text")} AS text`,
+    hang: `SELECT ${slow} WHERE :text <> ''`,
+    hang_write: `INSERT INTO notes (text) SELECT :text WHERE ${slow} IS NOT NULL`,
+    large: `SELECT ${filler(REPLY_LIMIT / 4)} AS text FROM digits WHERE :text <> ''`,
+    leak: `SELECT ${join("'key '", "secret")} AS text FROM vault WHERE :text <> ''`,
+    leak_error: "INSERT INTO vault SELECT secret FROM vault WHERE :text <> ''",
+  };
+  const listed = operations((id) => ({
+    statement: statements[id] ?? "INSERT INTO notes (text) VALUES (:text)",
+    parameters: TEXT,
+  }));
+  return contract(t, {
+    receptor: { ...keys, operations: listed },
+    effects: () =>
+      sql(`SELECT ${hex("text")} FROM notes ORDER BY id`)
+        .split("\n")
+        .slice(0, -1)
+        .map((line) => Buffer.from(line, "hex").toString()),
+    textOf: (data) => data.rows[0].text,
+    refusal: /no_such_order/,
+    undoesLateWrites: true,
+    cutsLargeReplies: true,
+    commitMark: "COMMIT",
+    ...link,
+  });
+}
+
+/** Serves these statements, each given as its text, or as `[text, properties, keys]`. */
+export function serveStatements(t, { keys }, statements, more = {}) {
+  const operation = ([id, given]) => {
+    const [statement, properties = {}, own] = [given].flat();
+    return { id, statement, parameters: { properties }, ...own };
+  };
+  const receptor = { ...RECEPTOR, ...keys, ...more, operations: Object.entries(statements).map(operation) };
+  return project(t, { settings: { loop_guard: false }, receptor, secrets: { REACH_SECRET_API_KEY: SECRET } });
+}
+
+export async function commonCases(t, database) {
+  const { sql, serial, quote = '"' } = database;
+  const text = { type: "string" };
+
+  await t.test("the database itself enforces a read", async (t) => {
+    const read = { level: "read" };
+    const { use } = await serveStatements(t, database, {
+      erase: ["DELETE FROM digits", {}, read],
+      drop: ["DROP TABLE digits", {}, read],
+      hidden: [database.hiddenWrite, {}, read],
+      guarded: ["DELETE FROM digits", {}, { level: "execute", effect: "read" }],
+    }).serve();
+    for (const id of ["erase", "drop", "hidden", "guarded"]) {
+      assert.match(assertEnds(await use(id), "UPSTREAM_REJECTED").error.message, /read.?only/i);
+    }
+    assert.equal(sql("SELECT count(*) FROM digits").trim(), "10");
+  });
+
+  await t.test("placeholders, caps and counts", async (t) => {
+    sql(`CREATE TABLE copies (id ${serial}, n INTEGER)`);
+    const write = { level: "execute" };
+    const { use, tools } = await serveStatements(
+      t,
+      database,
+      {
+        quoted: [
+          `SELECT ':a;' AS ${quote}:b${quote}, /* :c; */ n, n + 1 AS n FROM digits WHERE n = :编号 -- :d\n; -- the end`,
+          { 编号: { type: "integer" } },
+        ],
+        optional: ["SELECT count(*) AS n FROM digits WHERE :n IS NULL OR n = :n", { n: { type: "integer" } }],
+        exact: ["SELECT n FROM digits WHERE n <= 3 ORDER BY n DESC"],
+        many: "SELECT a.n FROM digits a, digits b, digits c, digits d, digits e, digits f, digits g, digits h, digits i, digits j",
+        copy: ["INSERT INTO copies (n) SELECT n FROM digits RETURNING n", {}, write],
+        change: ["UPDATE copies SET n = n WHERE n > 8", {}, write],
+        unasked: "DELETE FROM copies",
+        typo: "SELECT nothing_here FROM digits",
+      },
+      { max_rows: 3 },
+    ).serve();
+    assert.deepEqual((await use("quoted", { 编号: 2 })).data, {
+      rows: [{ ":b": ":a;", n: 2, n_2: 3 }],
+      truncated: false,
+    });
+    assert.deepEqual(
+      [(await use("optional")).data.rows, (await use("optional", { n: 4 })).data.rows],
+      [[{ n: 10 }], [{ n: 1 }]],
+    );
+    assert.deepEqual((await use("exact")).data, { rows: [{ n: 3 }, { n: 2 }, { n: 1 }], truncated: false });
+    const { data, note } = assertEnds(await use("many"), "success");
+    assert.deepEqual(
+      [data.rows.length, data.truncated, note],
+      [3, true, "The result was cut at 3 rows (`max_rows`); there are more rows."],
+    );
+    assert.equal(assertEnds(await use("copy"), "success").data.truncated, true);
+    assert.equal(sql("SELECT count(*) FROM copies").trim(), "10");
+    assert.deepEqual((await use("change")).data, { affected: 2 });
+    assertEnds(await use("unasked"), "pending");
+    assert.match(assertEnds(await use("typo"), "UPSTREAM_REJECTED").error.suggestion, /operator/);
+    assert.equal((await tools()).api__exact.annotations.readOnlyHint, true);
+  });
+
+  await t.test("a statement that could drop or splice a value is an error", async (t) => {
+    const said = await serveStatements(t, database, {
+      two: "SELECT 1; DELETE FROM digits",
+      undeclared: ["SELECT :nam", { name: text }],
+      unused: ["SELECT 1", { status: text }],
+      native: `SELECT ${database.native}`,
+    }).failure("check");
+    for (const phrase of [
+      "must be one statement",
+      "the nearest is `name`",
+      "has no `:status`",
+      "write a parameter as `:name`",
+    ]) {
+      assert.ok(said.includes(phrase), said);
+    }
+  });
+
+  await t.test("init offers a lookup for each key and index", async (t) => {
+    const names = (statement) => statement.replaceAll('"', quote);
+    sql(
+      names(`CREATE TABLE "order" (id INTEGER PRIMARY KEY, "buyer ""no" VARCHAR(20), code VARCHAR(9), UNIQUE (code, id));
+      CREATE INDEX by_buyer ON "order" ("buyer ""no"); INSERT INTO "order" VALUES (1, 'c7', 'a'), (2, 'c7', 'b');
+      CREATE TABLE "退款" ("编号" VARCHAR(9) PRIMARY KEY); INSERT INTO "退款" VALUES ('甲');`),
+    );
+    const folder = project(t, { settings: {} });
+    const { added, skipped } = await folder.init("sql", "--spec", database.spec);
+    assert.deepEqual(added.filter((id) => id.includes("order")).sort(), [
+      "get_order_by_code_and_id",
+      "get_order_by_id",
+      "list_order_by_buyer_no",
+      "list_order_by_code",
+    ]);
+    assert.ok(skipped.some(({ route }) => route === "digits"));
+    assert.ok(!folder.read("receptors/api.yaml").includes(SECRET));
+    const { use, tools } = await folder.serve();
+    assert.deepEqual(
+      (await use("list_order_by_buyer_no", { buyer__no: "c7" })).data.rows.map(({ code }) => code).sort(),
+      ["a", "b"],
+    );
+    assert.equal((await use("get_order_by_id", { id: "2" })).data.rows[0].code, "b");
+    const refunds = Object.values(await tools()).find(({ description }) => description.includes("退款"));
+    assert.deepEqual((await use(refunds.name.replace("api__", ""), { 编号: "甲" })).data.rows, [{ 编号: "甲" }]);
+    assert.deepEqual((await folder.init("sql")).added, []);
+  });
+}
+
+/** What holds for a database that is a server. `running` counts its statements that wait. */
+export async function serverCases(t, database, server, running) {
+  await t.test("a time-out, and a caller who gives up, cancel the statement", async (t) => {
+    const wait = `SELECT ${database.slow}`;
+    const { use, post } = await serveStatements(t, database, {
+      short: [wait, {}, { timeout: "1s" }],
+      long: [wait, {}, { timeout: "10m" }],
+    }).serve();
+    assertEnds(await use("short"), "TIMEOUT");
+    await until(() => running() === 0);
+    const caller = new AbortController();
+    post(
+      "app",
+      "/mcp",
+      { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "api__long" } },
+      caller.signal,
+    ).catch(() => {});
+    await until(() => running() === 1);
+    caller.abort();
+    await until(() => running() === 0);
+  });
+
+  await t.test("TLS is verified, and a wrong password is told", async (t) => {
+    const url = `${server.url(server.port)}?sslmode=require`;
+    const ask = async (keys, secret = SECRET) => {
+      const folder = serveStatements(t, database, { one: "SELECT 1 AS one" }, keys);
+      folder.write("ca.pem", server.tls.cert);
+      folder.env.REACH_SECRET_API_KEY = secret;
+      return (await folder.serve()).use("one");
+    };
+    assertEnds(await ask({ url }), "UNREACHABLE");
+    assertEnds(await ask({ url, network: { ca: "ca.pem" } }), "success");
+    assertEnds(await ask({}, "wrong"), "UPSTREAM_AUTH");
+    assertEnds(await ask({ url: { secret: "key" }, password: undefined }, database.spec), "success");
+    assertEnds(await ask({ url: { secret: "unset" } }), "UPSTREAM_AUTH");
+    assert.match(
+      await serveStatements(t, database, {}, { url: database.spec }).failure("check"),
+      /`url` must not hold a password/,
+    );
+  });
+
+  await t.test("a restarted database needs no restart of the gateway", async (t) => {
+    const { use } = await serveStatements(t, database, {
+      one: "SELECT 1 AS one",
+      add: ["INSERT INTO notes (text) VALUES ('again')", {}, { level: "execute" }],
+    }).serve();
+    await Promise.all([use("one"), use("one"), use("one")]);
+    await server.restart();
+    assertEnds(await use("add"), "success");
+    assert.equal(database.sql("SELECT count(*) FROM notes WHERE text = 'again'").trim(), "1");
+  });
+}

@@ -1,0 +1,80 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { assertEnds } from "../project.js";
+import { commonCases, databaseContract, serveStatements, serverCases } from "./databases.js";
+import { SECRET } from "./desk.js";
+import { relay as relayTo } from "./relay.js";
+import { postgres } from "./servers.js";
+
+test("PostgreSQL keeps the contract", async (t) => {
+  const server = await postgres(t);
+  const relay = await relayTo(t, server.port);
+  const database = {
+    sql: server.sql,
+    keys: { type: "sql", url: server.url(relay.port), password: { secret: "key" } },
+    spec: server.url(server.port).replace("@", `:${SECRET}@`),
+    serial: "SERIAL PRIMARY KEY",
+    hex: (column) => `encode(convert_to(${column}, 'UTF8'), 'hex')`,
+    join: (one, other) => `${one} || ${other}`,
+    slow: "pg_sleep(200)::text",
+    filler: (length) => `repeat('x', ${length})`,
+    hiddenWrite: "SELECT erase()",
+    native: "$1",
+  };
+  await databaseContract(t, database, { relay });
+  server.sql("CREATE FUNCTION erase() RETURNS void LANGUAGE sql AS 'DELETE FROM digits'");
+  await commonCases(t, database);
+
+  await t.test("every type goes in and comes out whole", async (t) => {
+    server.sql(`CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE kinds (amount NUMERIC, big BIGINT, ratio FLOAT8, odd FLOAT4, day DATE, at TIMESTAMPTZ,
+      span INTERVAL, id UUID, doc JSONB, tags TEXT[], grid INT[], photo BYTEA, flag BOOL, mood mood, host INET, nothing_at_all TEXT)`);
+    const given =
+      `{"amount":12345678901234567890.123456789010,"big":9007199254740993,"ratio":0.1,"odd":"NaN","day":"2026-02-28",
+      "at":"2026-01-02T03:04:05.5+00:00","span":"1 day","id":"0190c5a4-7c1e-7000-8000-0123456789ab","doc":{"a":[1.10,"中"]},
+      "tags":["a,b","\\"}\\\\",null,"NULL"],"grid":[[1,2],[3,4]],"photo":"AP8=","flag":true,"mood":"calm","host":"10.0.0.1","nothing_at_all":null}`.replace(
+        /\n */g,
+        "",
+      );
+    const names = Object.keys(JSON.parse(given));
+    const properties = {
+      ...Object.fromEntries(names.map((name) => [name, {}])),
+      photo: { type: "string", contentEncoding: "base64" },
+    };
+    const write = { level: "execute" };
+    const { use, useExactly } = await serveStatements(t, database, {
+      put: [`INSERT INTO kinds VALUES (${names.map((name) => `:${name}`)}) RETURNING *`, properties, write],
+      get: "SELECT * FROM kinds",
+      take: ["WITH gone AS (DELETE FROM kinds RETURNING *) SELECT * FROM gone", {}, write],
+      syntax: [
+        "SELECT $x$ :a; $x$ || E'\\':b' AS text, (ARRAY[1,2,3])[2:3] AS part, '{}'::jsonb ? 'a' AS has, 2 = ANY(:ids) AS within",
+        { ids: { type: "array" } },
+      ],
+      show: "SHOW timezone",
+    }).serve();
+    for (const result of [
+      await useExactly("put", given),
+      await useExactly("get", "{}"),
+      await useExactly("take", "{}"),
+    ]) {
+      assert.ok(result.includes(`"rows":[${given}]`), result);
+    }
+    assert.deepEqual((await use("syntax", { ids: [1, 2] })).data.rows, [
+      { text: " :a; ':b", part: [2, 3], has: false, within: true },
+    ]);
+    assert.deepEqual((await use("show")).data.rows, [{ TimeZone: "UTC" }]);
+    assertEnds(await use("put", { photo: "not base64!" }), "INVALID_ARGUMENTS");
+  });
+
+  await t.test("a commit that is refused has changed nothing", async (t) => {
+    server.sql("CREATE TABLE late (n INT UNIQUE DEFERRABLE INITIALLY DEFERRED)");
+    const { use } = await serveStatements(t, database, {
+      twice: ["INSERT INTO late VALUES (1), (1)", {}, { level: "execute" }],
+    }).serve();
+    assertEnds(await use("twice"), "UPSTREAM_REJECTED");
+  });
+
+  await serverCases(t, database, server, () =>
+    Number(server.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")),
+  );
+});
