@@ -133,7 +133,7 @@ def test_a_long_list_gives_way_to_a_search(demo, mode):
             listed = [tool.name for tool in (await client.list_tools()).tools]
             assert listed == ["search_tools", "call_tool", "get_call"]
             found = await client.call_tool("search_tools", {"query": "fetch the order with this number"})
-            best = found.structured_content["tools"][0]
+            best = json.loads(found.content[0].text)["tools"][0]
             assert best["tool"]["inputSchema"]["required"] == ["order_id"]
             return await client.call_tool("call_tool", {"name": best["name"], "arguments": {"order_id": "A1001"}})
 

@@ -156,7 +156,10 @@ export async function commonCases(t, database) {
     assert.equal((await use("get_order_by_id", { id: "2" })).data.rows[0].code, "b");
     const refunds = Object.values(await tools()).find(({ description }) => description.includes("退款"));
     assert.deepEqual((await use(refunds.name.replace("api__", ""), { 编号: "甲" })).data.rows, [{ 编号: "甲" }]);
-    assert.deepEqual((await folder.init("sql")).added, []);
+    assert.deepEqual((await folder.init("sql")).changed, []);
+    sql(names('ALTER TABLE "order" RENAME COLUMN "buyer ""no" TO buyer'));
+    const { changed, removed } = await folder.init("sql");
+    assert.deepEqual([changed.includes("get_order_by_id"), removed], [true, ["list_order_by_buyer_no"]]);
   });
 }
 
@@ -199,6 +202,27 @@ export async function serverCases(t, database, server, running) {
       await serveStatements(t, database, {}, { url: database.spec }).failure("check"),
       /`url` must not hold a password/,
     );
+  });
+
+  await t.test("numbers stay exact, offsets count, and nothing of a session carries over", async (t) => {
+    database.sql(
+      `CREATE TABLE account (total DECIMAL(30,8), at ${database.naive}); INSERT INTO account (total) VALUES (12345678901.12345678)`,
+    );
+    const [write, at] = [{ level: "execute" }, { type: "string", format: "date-time" }];
+    const { use } = await serveStatements(
+      t,
+      database,
+      {
+        add: ["UPDATE account SET total = total + :n, at = :at", { n: { type: "number" }, at }, write],
+        mark: [database.mark, {}, write],
+        marked: database.marked,
+      },
+      { connections: 1 },
+    ).serve();
+    assertEnds(await use("add", { n: 0.01, at: "2026-01-02T10:00:00+08:00" }), "success");
+    assert.match(database.sql("SELECT total, at FROM account"), /^12345678901.13345678.2026-01-02 02:00:00/);
+    assertEnds(await use("mark"), "success");
+    assert.ok(!(await use("marked")).data.rows[0].mark);
   });
 
   await t.test("a restarted database needs no restart of the gateway", async (t) => {

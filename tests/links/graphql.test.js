@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { json } from "node:stream/consumers";
 import { test } from "node:test";
 
 import { GraphQLError, buildSchema, introspectionFromSchema } from "graphql";
@@ -191,4 +192,20 @@ test("a schema in which everything leads to everything gets a bounded selection"
   folder.write("receptors/big.graphql", `type Query { start: T0 } ${types.join("\n")}`);
   const { stdout } = await folder.run(["--json", "call", "api__start", "--as", "app", "--dry-run"]);
   assert.ok(stdout.includes("to39 { id }") && stdout.length < 4000, stdout);
+});
+
+test("a mutation that ran is in doubt under any status, and one that groups others runs none of them", async (t) => {
+  const queries = [];
+  const { url } = await listen(t, async (request, response) => {
+    queries.push((await json(request)).query);
+    response.writeHead(400).end(JSON.stringify({ data: null, errors: [{ message: "no id", path: ["pages", "id"] }] }));
+  });
+  const folder = project(t, { settings: {} });
+  folder.write("schema", "type Query { a: Int } type Mutation { pages: Pages } type Pages { purge: Boolean }");
+  assert.match(
+    (await folder.init("graphql", "--spec", "schema", "--base-url", url, "--writes", "execute")).notes.join(),
+    /pages may only group/,
+  );
+  assertEnds(await (await folder.serve()).use("pages"), "OUTCOME_UNKNOWN");
+  assert.deepEqual(queries, ["mutation pages { pages { __typename } }"]);
 });

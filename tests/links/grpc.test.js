@@ -81,7 +81,7 @@ function shop(t) {
   folder.write("protos/shop/v1/shop.proto", SHOP);
   const [server, cancelled] = [new grpc.Server(), []];
   server.addService(loadSync("shop/v1/shop.proto", { includeDirs: [join(folder.cwd, "protos")] })["shop.v1.Shop"], {
-    Mirror: ({ request }, answer) => answer(null, request),
+    Mirror: ({ request }, answer) => answer(null, request.voucher ? { placedAt: { seconds: 1e15 } } : request),
     Fail: ({ request }, answer) => answer({ code: request.code, details: "余额不足 100%" }),
     Header: (call, answer) =>
       answer(null, {
@@ -152,6 +152,11 @@ test("files as users save them, and files that are wrong", async (t) => {
   folder.write("protos/shop/v1/types.proto", `\ufeff${TYPES.replaceAll("\n", "\r\n")}`);
   assert.deepEqual((await folder.init("grpc", "--spec", "protos/shop/v1/shop.proto")).changed, []);
   assert.deepEqual(await folder.tools(), tools);
+  folder.edit("protos/shop/v1/shop.proto", "option idempotency_level = NO_SIDE_EFFECTS;", "");
+  assert.match(
+    (await folder.init("grpc", "--spec", "protos/shop/v1")).notes.join(),
+    /Mirror no longer says that it only reads/,
+  );
   folder.edit("protos/shop/v1/types.proto", "double price", "doubel price");
   assert.match(await failure("protos"), /types.proto:11:\d+.*doubel/);
   folder.write("junk.bin", "not descriptors");
@@ -192,6 +197,8 @@ test("JSON mapping, metadata, deadlines, statuses and streams, over TLS", async 
   );
   const empty = { orderId: "7", price: 0, status: "STATUS_UNSPECIFIED", photo: "", counts: {}, parts: [] };
   assert.deepEqual(JSON.parse(text).data, { ...order, orderId: "9007199254740993", parts: [empty] }, text);
+  const misfit = assertEnds(await use("Mirror", { voucher: "v" }), "success");
+  assert.deepEqual([misfit.degraded, typeof misfit.data], [true, "string"]);
   const both = assertEnds(await use("Mirror", { card: "visa", voucher: "v" }), "INVALID_ARGUMENTS");
   assert.match(JSON.stringify(both.questions), /voucher/);
   assertEnds(await use("Watch", { count: 2 ** 31 }), "INVALID_ARGUMENTS");

@@ -21,6 +21,9 @@ test("MariaDB keeps the contract", async (t) => {
     filler: (length) => `repeat('x', ${length})`,
     hiddenWrite: "SELECT erase()",
     native: "?",
+    naive: "DATETIME",
+    mark: "SET @mark = 1",
+    marked: "SELECT @mark AS mark",
     quote: "`",
   };
   await databaseContract(t, database, { relay });

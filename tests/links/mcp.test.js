@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { json } from "node:stream/consumers";
 import { test } from "node:test";
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
@@ -263,4 +264,61 @@ test("init reads a client's file, and keeps its secrets out of the receptors", a
     await folder.failure("init", "--source", "mcp", "--spec", "client.json", "--name", "nope"),
     /has no server `nope`; it has My_Everything, remote/,
   );
+});
+
+test("what a server does after the tool has run never counts as a refusal", async (t) => {
+  const [called, big] = [[], "x".repeat(100_000)];
+  const results = {
+    misfit: { isError: true, content: [textBlock("MCP error -32602: Output validation error: no `id`")] },
+    big: { content: [textBlock(big)], structuredContent: { count: 1 } },
+    blob: { content: [{ type: "resource", resource: { uri: "a:b", blob: btoa(`K=${SECRET}`) } }] },
+    wrapped: { content: [textBlock("ssn: 111")], structuredContent: { result: "ssn: 111" } },
+    rows: { content: [textBlock('{"a":1,"ssn":1}'), textBlock('{"a":2}')] },
+  };
+  const { url } = await listen(t, async (request, response) => {
+    const { id, method, params } = await json(request);
+    const answer = (status, body) => response.writeHead(status).end(JSON.stringify({ jsonrpc: "2.0", id, ...body }));
+    const tools = [...Object.keys(results), "half"].map((name) => tool(name, { description: `Uses ${SECRET}.` }));
+    if (method !== "tools/call") return answer(200, { result: { supportedVersions: ["2026-07-28"], tools } });
+    called.push(params.name);
+    params.name === "half"
+      ? answer(400, { error: { code: -32603, message: "after step 1" } })
+      : answer(200, { result: results[params.name] });
+  });
+  const settings = {
+    roles: { worker: { allow: ["*"], hide: { api__wrapped: ["ssn"], api__rows: ["ssn"] } }, operations: {} },
+  };
+  const folder = project(t, {
+    settings,
+    receptor: { type: "mcp", base_url: url, auth: BEARER, clean_errors: true },
+    secrets: { REACH_SECRET_API_KEY: SECRET },
+  });
+  await folder.init("mcp", "--writes", "execute");
+  assert.ok(!folder.read("receptors/api/tools.json").includes(SECRET));
+  const { use } = await folder.serve();
+  for (const id of ["misfit", "misfit", "half", "half"]) assertEnds(await use(id), "OUTCOME_UNKNOWN");
+  assert.deepEqual(called, ["misfit", "half"]);
+
+  const { data, content, note } = await use("big");
+  assert.deepEqual([data, content[0].text.length < big.length, /cut at 64 KiB/.test(note)], [{ count: 1 }, true, true]);
+  assert.equal(atob((await use("blob")).content[0].resource.blob), `K=${"*".repeat(SECRET.length)}`);
+  assert.match((await use("wrapped")).note, /withheld/);
+  assert.deepEqual((await use("rows")).data, [{ a: 1 }, { a: 2 }]);
+});
+
+test("a client's file may have comments, but no placeholder that stays unfilled", async (t) => {
+  const folder = project(t, { settings: {} });
+  const server = (env) =>
+    `{ // mine\n "servers": { "api": ${JSON.stringify({ command: process.execPath, args: [EVERYTHING], env, autoApprove: [] })}, } }`;
+  folder.write("mcp.json", server({ API_KEY: "${input:key}" }));
+  assert.match(await folder.failure("init", "--source", "mcp", "--spec", "mcp.json"), /only its client can fill in/);
+  folder.write("mcp.json", server({ DB_PW: "hunter2" }));
+  assert.match(
+    (await folder.init("mcp", "--spec", "mcp.json")).notes.join(),
+    /`autoApprove` in the client's file was not taken over/,
+  );
+  assert.ok(!folder.read("receptors/api.yaml").includes("hunter2"));
+  folder.write("mcp.json", server({ DB_PW: "hunter3", MODE: "live" }));
+  const { stderr } = await folder.run(["init", "--source", "mcp", "--spec", "mcp.json"]);
+  assert.ok(stderr.includes("`env` stays as it is") && !stderr.includes("Stored the secret"), stderr);
 });

@@ -87,6 +87,8 @@ test("NATS over TLS, with a token", async (t) => {
     return (await serve(t, { receptor, secrets: { REACH_SECRET_API_KEY: secret } })).use("ask");
   };
   assertEnds(await ask({}), "UNREACHABLE");
+  const whole = { url: { secret: "key" }, token: undefined, network: { ca: certFile } };
+  assert.match((await ask(whole, `tls://${SECRET}@localhost:${port}`)).error.message, /nobody listens/);
   assertEnds(await ask({ network: { ca: certFile } }, "wrong"), "UPSTREAM_AUTH");
   assert.match((await ask({ network: { ca: certFile } })).error.message, /nobody listens at nobody/);
 });

@@ -21,6 +21,9 @@ test("PostgreSQL keeps the contract", async (t) => {
     filler: (length) => `repeat('x', ${length})`,
     hiddenWrite: "SELECT erase()",
     native: "$1",
+    naive: "TIMESTAMP",
+    mark: "SELECT set_config('app.mark', 'x', false)",
+    marked: "SELECT current_setting('app.mark', true) AS mark",
   };
   await databaseContract(t, database, { relay });
   server.sql("CREATE FUNCTION erase() RETURNS void LANGUAGE sql AS 'DELETE FROM digits'");

@@ -83,6 +83,7 @@ test("a program has only the files, ports and variables that it was granted", as
     ["write", join(readable, "file")],
     ["write", "receptors/api.yaml"],
     ["chmod", join(outside, "file")],
+    ["touch", join(outside, "file")],
     ["connect", closed.port],
     ["datagram", closed.port],
     ["unix", join(writable, "socket")],
@@ -127,6 +128,8 @@ test("neither a program nor its child outlives its time, or the gateway", async 
   assertEnds(await (await prober(probing(t, sandbox, { timeout: "2s" }))).call("escape", late), "TIMEOUT");
   assert.equal(pidsIn(late).length, 2);
   await until(() => !pidsIn(late).some(isAlive));
+
+  assert.ok(!isAlive((await (await prober(probing(t, "none"))).probe("detach")).done));
 
   const gateway = await prober(probing(t, sandbox, { timeout: "10m" }));
   gateway.call("escape", orphaned).catch(() => {});
@@ -184,4 +187,25 @@ test("init makes a receptor of a command line", async (t) => {
     await folder.failure("init", "--source", "process", "--name", "other", "--spec", "no-such-program"),
     /no program `no-such-program`/,
   );
+});
+
+test("init grants what a shell script or a virtual environment needs", async (t) => {
+  const folder = project(t, { settings: {} });
+  writeFileSync(join(folder.cwd, "echo.sh"), "#!/bin/sh\n/bin/cat | /bin/cat\n", { mode: 0o755 });
+  await folder.init("process", "--spec", "echo.sh", "--writes", "execute");
+  execFileSync(PYTHON, ["-m", "venv", "--without-pip", join(folder.cwd, "venv")]);
+  await folder.reach([
+    "init",
+    "--source",
+    "process",
+    "--name",
+    "py",
+    "--spec",
+    `venv/bin/python ${PROBE}`,
+    "--writes",
+    "execute",
+  ]);
+  const call = async (tool, args) =>
+    (await folder.reach(["call", tool, "--as", "app", "--args", JSON.stringify(args)])).data;
+  assert.deepEqual([await call("api__run", { a: 1 }), await call("py__run", { action: "spawn" })], [{ a: 1 }, DENIED]);
 });

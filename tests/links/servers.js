@@ -113,6 +113,7 @@ export async function mariadb(t) {
     socket,
     `--port=${port}`,
     "--bind-address=127.0.0.1",
+    "--default-time-zone=+00:00",
     `--ssl-cert=${tls.certFile}`,
     `--ssl-key=${tls.keyFile}`,
   ];

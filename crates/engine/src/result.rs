@@ -4,6 +4,7 @@ use reach_catalog::{Caller, Catalog};
 use reach_core::text::bytes;
 use reach_core::{ActionResult, Approval, Call, Outcome, Particulars, Progress, Status, Trimmed, json, names};
 use reach_policy::{Standing, Veil};
+use serde_json::Value;
 
 use crate::EngineError;
 use crate::trim::{self, View};
@@ -45,9 +46,19 @@ impl<'a> Audience<'a> {
             return;
         }
         let omitted = trim::fit(&mut result.data, limit, view);
-        // Their text is in `data`, where it can be paged.
-        let is_cut = !omitted.is_empty() || json::size(&result.content) > limit;
-        result.content.retain(|block| !is_cut || block["type"] != "text");
+        // If `data` is their text, that can be paged.
+        result.content.retain(|block| omitted.is_empty() || !result.data.is_string() || block["type"] != "text");
+        let mut texts: Vec<&mut Value> = result.content.iter_mut().filter_map(|block| block.get_mut("text")).collect();
+        if json::size(&texts) > limit {
+            let share = limit / texts.len();
+            texts.iter_mut().for_each(|text| _ = trim::fit(text, share, &View::default()));
+            let remark = format!(
+                "The text beside the data is cut at {}; GET /v1/calls/{}?whole=true has all of it.",
+                bytes(limit),
+                result.call_id
+            );
+            result.note = Some(result.note.iter().chain([&remark]).cloned().collect::<Vec<_>>().join(" "));
+        }
         let (id, tool) = (&result.call_id, names::GET_CALL);
         result.trimmed = (!omitted.is_empty()).then(|| Trimmed {
             omitted,

@@ -43,9 +43,11 @@ impl Address {
             text,
             password,
         };
-        let within = address.url().ok().and_then(|url| password_in(&url));
+        let within = address.url().ok().and_then(|url| password_in(&url)).or_else(|| address.token());
         if within.is_some() && !url.is_map() {
-            return url.error("`url` must not hold a password; name it in `password`, or make the whole URL a secret");
+            return url.error(
+                "`url` must not hold a password or a token; name it in its own key, or make the whole URL a secret",
+            );
         }
         within
             .iter()
@@ -74,6 +76,11 @@ impl Address {
         Some(decoded(self.url().ok()?.username())).filter(|user| !user.is_empty())
     }
 
+    /// In a URL for NATS, a user without a password is a token.
+    pub(crate) fn token(&self) -> Option<String> {
+        self.user().filter(|_| matches!(self.scheme(), "nats" | "tls") && matches!(self.password(), Ok(None)))
+    }
+
     /// The password, or the failure of any secret that is missing.
     pub(crate) fn password(&self) -> Result<Option<String>, Failure> {
         let within = password_in(&self.url()?);
@@ -87,7 +94,9 @@ impl Address {
 
     /// Where calls go, with nothing that could be a secret.
     pub(crate) fn shown(&self) -> String {
-        self.url().map(|url| without_password(&url)).unwrap_or_default()
+        let mut url = self.url().ok();
+        url.iter_mut().filter(|_| self.token().is_some()).for_each(|url| _ = url.set_username(""));
+        url.map(|url| without_password(&url)).unwrap_or_default()
     }
 }
 

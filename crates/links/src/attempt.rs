@@ -101,6 +101,11 @@ impl Attempt {
     pub(crate) async fn run(&self, work: impl Future<Output = Result<Reply, Fault>>) -> Result<Reply, LinkError> {
         let mut reply = self.finish(work).await?;
         let echoes = self.echoes();
+        for block in &mut reply.content {
+            ["/data", "/resource/blob"]
+                .into_iter()
+                .for_each(|place| block.pointer_mut(place).into_iter().for_each(|encoded| echoes.mask_base64(encoded)));
+        }
         reply.content.iter_mut().chain([&mut reply.data]).for_each(|value| echoes.mask_data(value));
         reply.note = reply.note.map(|note| echoes.mask_message(&note));
         Ok(reply)

@@ -60,6 +60,14 @@ impl Echoes {
         }
     }
 
+    pub(crate) fn mask_base64(&self, value: &mut Value) {
+        let encoded = value.as_str().filter(|_| self.in_data().next().is_some());
+        if let Some(mut bytes) = encoded.and_then(|text| BASE64_STANDARD.decode(text).ok()) {
+            self.mask_bytes(&mut bytes);
+            *value = BASE64_STANDARD.encode(bytes).into();
+        }
+    }
+
     fn masked(&self, text: &str) -> Option<String> {
         self.in_data()
             .any(|echo| text.contains(echo))

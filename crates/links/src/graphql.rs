@@ -143,7 +143,17 @@ impl GraphQlLink {
 async fn post(upstream: &Upstream, body: &Value, attempt: &Attempt) -> Result<Value, Fault> {
     let response =
         upstream.post(&Post::json(body, "application/graphql-response+json, application/json"), attempt).await?;
-    Ok(upstream.interpret(upstream.read(response, attempt).await?, attempt)?.data)
+    let answer = upstream.read(response, attempt).await?;
+    // A server may give any status to an operation that failed while it ran. Only the body shows that it did run.
+    let has_begun = |body: &Value| {
+        body.get("data").is_some_and(Value::is_object)
+            || body["errors"].as_array().is_some_and(|errors| errors.iter().any(|error| error["path"].is_array()))
+    };
+    match answer.status.is_client_error().then(|| serde_json::from_slice(&answer.body).ok()).flatten().filter(has_begun)
+    {
+        Some(body) => Ok(body),
+        None => Ok(upstream.interpret(answer, attempt)?.data),
+    }
 }
 
 /// A server leaves out `data` only if it has not `begun` to execute. An error below the root field comes after that has run.

@@ -8,6 +8,7 @@ mod wire;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::Message;
 use prost_reflect::{DynamicMessage, MethodDescriptor, SerializeOptions};
 use reach_catalog::{Definition, Fields, Receptor, ReceptorType};
@@ -154,17 +155,24 @@ impl GrpcLink {
         message.map(|message| message.encode_to_vec()).map_err(|error| error.to_string())
     }
 
-    fn decode(&self, message: &[u8], attempt: &Attempt) -> Result<Value, Fault> {
-        let nonsense =
-            |error: &dyn std::error::Error| Fault::Failed(format!("its reply does not fit `spec` ({error})"));
+    /// The message as JSON; or, if it has no such form, its bytes in base64 and the reason.
+    fn decode(&self, message: &[u8], attempt: &Attempt) -> (Value, Option<String>) {
         // A secret in a field of bytes could not be found once that is base64.
         let mut message = message.to_vec();
         attempt.echoes().mask_bytes(&mut message);
-        let message =
-            DynamicMessage::decode(self.method.output(), message.as_slice()).map_err(|error| nonsense(&error))?;
         // A model cannot know that a field which is left out means 0 or false.
         let options = SerializeOptions::new().skip_default_fields(false);
-        message.serialize_with_options(serde_json::value::Serializer, &options).map_err(|error| nonsense(&error))
+        let decoded =
+            DynamicMessage::decode(self.method.output(), message.as_slice()).map_err(|error| error.to_string());
+        match decoded.and_then(|decoded| {
+            decoded.serialize_with_options(serde_json::value::Serializer, &options).map_err(|error| error.to_string())
+        }) {
+            Ok(json) => (json, None),
+            Err(why) => (
+                BASE64_STANDARD.encode(message).into(),
+                Some(format!("A message does not fit `spec`, and is given as protobuf in base64: {why}.")),
+            ),
+        }
     }
 
     async fn call(&self, arguments: &Arguments, attempt: &Attempt) -> Result<Reply, Fault> {
@@ -175,7 +183,10 @@ impl GrpcLink {
             return self.collect(call, attempt).await;
         }
         match (call.next().await?, call.next().await?) {
-            (Some(only), None) => Ok(self.decode(&only, attempt)?.into()),
+            (Some(only), None) => {
+                let (data, note) = self.decode(&only, attempt);
+                Ok(Reply { is_partial: note.is_some(), note, ..data.into() })
+            }
             _ => Err(Fault::Failed("it did not answer with exactly one message".to_owned())),
         }
     }
@@ -188,7 +199,7 @@ impl GrpcLink {
             match timeout(attempt.time_left().saturating_sub(MARGIN), call.next()).await.unwrap_or(Err(Fault::Late)) {
                 Ok(None) => break,
                 Ok(Some(message)) if messages.len() < self.max_messages => {
-                    messages.push(self.decode(&message, attempt)?)
+                    messages.push(self.decode(&message, attempt))
                 }
                 Ok(Some(_)) => {
                     cut = Some(format!("The stream was cut at {} messages (`max_messages`).", self.max_messages))
@@ -211,8 +222,15 @@ impl GrpcLink {
                 break;
             }
         }
-        let data = json!({ "messages": messages, "truncated": cut.is_some() });
-        Ok(Reply { note: cut, is_partial, ..data.into() })
+        let (messages, misfits): (Vec<_>, Vec<_>) = messages.into_iter().unzip();
+        let (data, misfit) =
+            (json!({ "messages": messages, "truncated": cut.is_some() }), misfits.into_iter().flatten().next());
+        let is_partial = is_partial || misfit.is_some();
+        Ok(Reply {
+            note: cut.into_iter().chain(misfit).reduce(|first, second| format!("{first} {second}")),
+            is_partial,
+            ..data.into()
+        })
     }
 }
 

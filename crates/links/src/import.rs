@@ -89,6 +89,8 @@ pub(crate) struct Found {
     pub(crate) offers: Vec<Offer<Entry>>,
     /// The shape of each offer at the last import, by its origin.
     pub(crate) before: BTreeMap<String, Value>,
+    /// The origins of those that only read then.
+    pub(crate) read_before: HashSet<String>,
     /// The file to keep beside the receptor as its `spec`: its name and its bytes.
     pub(crate) pinned: Option<(&'static str, Vec<u8>)>,
     /// The origins of the offers whose change was not accepted.
@@ -134,6 +136,14 @@ impl Draft {
 }
 
 impl Found {
+    pub(crate) fn after(mut self, earlier: Option<Self>) -> Self {
+        for Offer { origin, item, .. } in earlier.into_iter().flat_map(|earlier| earlier.offers) {
+            self.read_before.extend(item.reads.then(|| origin.clone()));
+            self.before.insert(origin, item.shape);
+        }
+        self
+    }
+
     pub(crate) fn skip(&mut self, origin: &str, reason: impl Into<String>) {
         self.skipped.push(Skipped { route: origin.to_owned(), reason: reason.into() });
     }
@@ -155,7 +165,7 @@ impl Import {
         let (source, folder) = (self.kind()?, Catalog::receptors_of(&self.config));
         let mut summary = Summary::begin(&folder, &draft.name)?;
         let failed = |why: String| ImportError(format!("cannot import {}: {why}", draft.name));
-        let mut file = self.file_of(draft, &summary).map_err(failed)?;
+        let mut file = self.file_of(draft, &mut summary).map_err(failed)?;
         // A receptor that was written by hand for this import has no tools yet that new ones could slip in among.
         summary.is_first |= file.value.get("operations").or(file.value.get("spec")).is_none();
         let stored = self.stored.clone().into_iter().chain(draft.secrets.clone()).collect();
@@ -178,7 +188,8 @@ impl Import {
                 None => "it offers nothing that could be a tool".to_owned(),
             }));
         }
-        (summary.skipped, summary.notes) = (found.skipped, [draft.notes.clone(), found.notes].concat());
+        summary.skipped = found.skipped;
+        summary.notes.extend(draft.notes.iter().cloned().chain(found.notes));
         files.push((summary.file.clone(), file.finish().map_err(failed)?.into()));
         replace_files(&files).map_err(|error| failed(error.to_string()))?;
         Ok(summary)
@@ -223,7 +234,7 @@ impl Import {
             .ok_or_else(|| ImportError(format!("`{}` cannot be imported", self.source)))
     }
 
-    fn file_of(&self, draft: &Draft, summary: &Summary) -> Result<ReceptorFile, String> {
+    fn file_of(&self, draft: &Draft, summary: &mut Summary) -> Result<ReceptorFile, String> {
         draft.fault.clone().map_or(Ok(()), Err)?;
         let mut file = ReceptorFile::new();
         if !summary.is_first {
@@ -245,6 +256,8 @@ impl Import {
         for (key, value) in &draft.keys {
             if WHERE.contains(&key.as_str()) || file.value.get(key).is_none() {
                 file.set(key, value.clone());
+            } else if file.value[key] != *value {
+                summary.notes.push(format!("`{key}` stays as it is; a new receptor would have {value}"));
             }
         }
         Ok(file)
@@ -262,6 +275,12 @@ impl Import {
             ids.insert(id.clone());
             match found.offers.iter().find(|offer| is_of(entry, offer)) {
                 Some(offer) if found.held.contains(&offer.origin) => summary.held.push(id),
+                Some(offer)
+                    if entry["level"] == "read" && !offer.item.reads && found.read_before.contains(&offer.origin) =>
+                {
+                    summary.notes.push(format!("{id} no longer says that it only reads, but still has `level: read`"));
+                    summary.changed.push(id);
+                }
                 Some(offer) => summary
                     .changed
                     .extend(found.before.get(&offer.origin).filter(|shape| **shape != offer.item.shape).map(|_| id)),

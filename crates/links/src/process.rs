@@ -1,20 +1,19 @@
 //! Receptors of `type: process`: a program that is started for each call, with JSON on stdin and stdout.
 
-use std::path::Path;
+mod import;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reach_catalog::{Catalog, Definition, Operation, Receptor, ReceptorType};
+use reach_catalog::{Definition, Operation, Receptor, ReceptorType};
 use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Reply, Services};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
-use crate::import::{Draft, Entry, Exploration, Found, Import, Source};
-use crate::offers::Offer;
 use crate::parameters::{self, Renames};
-use crate::program::{Program, read_command, split_command};
+use crate::program::{Program, read_command};
 
 /// `EX_DATAERR` and `EX_TEMPFAIL`, which no runtime gives by accident.
 const REFUSED: i32 = 65;
@@ -104,47 +103,5 @@ impl ProcessLink {
             Some(BUSY) => Err(Fault::Busy(exit.last_words)),
             _ => Err(Fault::Failed(exit.to_string())),
         }
-    }
-}
-
-impl Source for Process {
-    fn origin_key(&self) -> &'static str {
-        "id"
-    }
-
-    fn draft(&self, spec: &str, import: &Import) -> Result<Vec<Draft>, String> {
-        let (mut draft, command, project) =
-            (import.blank()?, split_command(spec, import)?, Catalog::folder_of(&import.config));
-        let name = command.first().map_or("", String::as_str);
-        let program = which::which_in(name, std::env::var_os("PATH"), project)
-            .map_err(|_| format!("there is no program `{name}` that can be run"))?;
-        // An interpreter outside the system's folders keeps its libraries beside its `bin`.
-        let libraries = program
-            .canonicalize()
-            .ok()
-            .and_then(|file| Some(file.parent().filter(|folder| folder.ends_with("bin"))?.with_file_name("lib")));
-        let libraries = libraries.filter(|folder| {
-            folder.is_dir() && !reach_sandbox::SYSTEM_PATHS.iter().any(|known| folder == Path::new(known))
-        });
-        let scripts = command.iter().skip(1).filter(|word| project.join(word).is_file()).cloned();
-        let readable: Vec<String> = scripts.chain(libraries.map(|folder| import.in_project(&folder))).collect();
-        draft.set("command", json!(command));
-        draft.set("sandbox", json!({ "read": readable }));
-        Ok(vec![draft])
-    }
-
-    fn explore(&self, receptor: &Receptor<'_>, _: &Import) -> Option<Exploration> {
-        Program::read(receptor, true);
-        let mut found = Found::default();
-        if receptor.operations.is_none() {
-            let keys = json!({ "parameters": { "type": "object", "additionalProperties": true } });
-            found.offers.push(Offer {
-                id: "run".to_owned(),
-                origin: "run".to_owned(),
-                item: Entry { keys, ..Entry::default() },
-            });
-            found.notes.push("`run` takes any arguments; give it a `description` and its `parameters`".to_owned());
-        }
-        Some(Box::pin(std::future::ready(Ok(found))))
     }
 }

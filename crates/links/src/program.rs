@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use reach_catalog::{Fields, Receptor, Secret, Setting};
 use reach_core::Failure;
+use reach_core::text::clip;
 use reach_sandbox::{Plan, SYSTEM_PATHS, Sandbox};
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -21,9 +22,9 @@ use crate::import::Import;
 
 const DEFAULT_MEMORY: usize = 512 << 20;
 
-/// How much of the end of stderr is kept, and how many characters of that are told.
+/// How much of the end of stderr is kept, and how many characters from each end of that are told.
 const KEPT_STDERR: usize = 16 << 10;
-const TOLD_STDERR: usize = 600;
+const TOLD_STDERR: usize = 400;
 
 #[derive(Clone)]
 pub(crate) struct Program {
@@ -59,7 +60,11 @@ impl Program {
         });
         let inherited = fields.list("inherit_env").into_iter().filter_map(|name| {
             let name = variable_name(name, name.text()?)?;
-            Some((name.clone(), Ok(std::env::var(name).ok()?.into())))
+            let value = std::env::var(&name).ok()?;
+            if names_a_secret(&name) {
+                echoes.add_secret(&value);
+            }
+            Some((name, Ok(value.into())))
         });
         let mut environment: Vec<(String, Secret)> = inherited.collect();
         for entry in fields.entries("env") {
@@ -197,11 +202,10 @@ impl Running {
         if let Some(why) = reach_sandbox::why_not_started(code, &stderr) {
             return Err(Fault::Misconfigured(why.to_owned()));
         }
+        // Some runtimes give the cause first and its trace after it, and others the other way round.
         let stderr = stderr.trim();
-        Ok(Exit {
-            code,
-            last_words: stderr[stderr.char_indices().nth_back(TOLD_STDERR).map_or(0, |(start, _)| start)..].to_owned(),
-        })
+        let end = stderr.char_indices().nth_back(TOLD_STDERR).map_or(0, |(start, _)| start);
+        Ok(Exit { code, last_words: clip(&stderr[..end], TOLD_STDERR) + &stderr[end..] })
     }
 }
 
@@ -225,6 +229,13 @@ pub(crate) fn read_command(setting: Setting<'_>) -> Vec<String> {
         return setting.must_be("a list such as [python3, tool.py], since no shell splits it").unwrap_or_default();
     }
     setting.list().iter().filter_map(|word| Some(word.text()?.to_owned())).collect()
+}
+
+/// Whether a variable, a header or a flag is called what a credential would be.
+pub(crate) fn names_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["key", "token", "secret", "pass", "auth", "credential", "cookie"].iter().any(|word| name.contains(word))
+        || name.split(['_', '-']).any(|part| ["pw", "pat", "pin"].contains(&part) || (part == "pwd" && name != "pwd"))
 }
 
 /// The words of a command line. Those that name a file here are made to name it from the project folder.
@@ -276,8 +287,11 @@ fn real(path: &Path) -> PathBuf {
 /// A program whose stderr nobody reads would stall once the pipe is full.
 async fn drain(stderr: Option<ChildStderr>) -> Vec<u8> {
     let (mut kept, Some(mut stderr)) = (Vec::with_capacity(2 * KEPT_STDERR), stderr) else { return Vec::new() };
+    let mut is_cut = false;
     while stderr.read_buf(&mut kept).await.is_ok_and(|count| count > 0) {
-        kept.drain(..kept.len().saturating_sub(KEPT_STDERR));
+        is_cut |= kept.drain(..kept.len().saturating_sub(KEPT_STDERR)).len() > 0;
     }
-    kept
+    // The first line may begin in the middle of a secret.
+    let start = kept.iter().position(|byte| *byte == b'\n').map_or(KEPT_STDERR / 2, |end| end.min(KEPT_STDERR / 2));
+    kept.split_off(if is_cut { start } else { 0 })
 }

@@ -58,6 +58,8 @@ struct Job {
 enum Bound {
     Json(Value),
     Bytes(Vec<u8>),
+    /// A date and time with an offset, and how it was written.
+    Moment(jiff::Timestamp, String),
 }
 
 struct SqlLink {
@@ -66,6 +68,8 @@ struct SqlLink {
     renames: Renames,
     /// The parameters whose value is bytes in base64.
     binary: HashSet<String>,
+    /// Those that are a date and time.
+    moments: HashSet<String>,
     max_rows: u32,
 }
 
@@ -82,8 +86,19 @@ impl ReceptorType for Sql {
             let (setting, schema) = (fields.require("statement"), parameters::read(fields));
             let max_rows = fields.count("max_rows", 1).unwrap_or(max_rows);
             let (setting, mut schema, database) = (setting?, schema?, database.clone()?);
-            let statement =
-                Statement::parse(setting.text()?, database.dialect).map_err(|why| setting.error::<()>(why)).ok()?;
+            // While the URL is a secret that is missing, so is the dialect.
+            let is_declared = |statement: &Statement| {
+                schema.root["properties"].as_object().is_some_and(|known| {
+                    known.keys().all(|name| statement.names.contains(name))
+                        && statement.names.iter().all(|name| known.contains_key(name))
+                })
+            };
+            let mut guesses = [Dialect::MySql, Dialect::Sqlite].into_iter().filter(|_| database.driver.is_none());
+            let (written, own) = (setting.text()?, database.dialect);
+            let dialect = guesses
+                .find(|guess| Statement::parse(written, *guess).is_ok_and(|statement| is_declared(&statement)))
+                .unwrap_or(own);
+            let statement = Statement::parse(written, dialect).map_err(|why| setting.error::<()>(why)).ok()?;
             statement.names.iter().try_for_each(|name| check_declared(&schema, name, setting))?;
             let properties = schema.root["properties"].as_object()?;
             // An argument that reaches no placeholder would be a filter that is dropped in silence.
@@ -94,13 +109,19 @@ impl ReceptorType for Sql {
             if schema.root["additionalProperties"] != false {
                 return setting.error("a statement can take no `additionalProperties`");
             }
-            let binary = properties
-                .iter()
-                .filter(|(_, schema)| schema["contentEncoding"] == "base64")
-                .map(|(name, _)| name.clone())
-                .collect();
+            let those_with = |keyword: &str, value: &str| {
+                properties.iter().filter(|(_, schema)| schema[keyword] == value).map(|(name, _)| name.clone()).collect()
+            };
+            let (binary, moments) = (those_with("contentEncoding", "base64"), those_with("format", "date-time"));
             let (renames, reads) = (Renames::apply(&mut schema), statement.reads);
-            let link = SqlLink { database, statement: Arc::new(statement), renames: renames.clone(), binary, max_rows };
+            let link = SqlLink {
+                database,
+                statement: Arc::new(statement),
+                renames: renames.clone(),
+                binary,
+                moments,
+                max_rows,
+            };
             Some(Definition {
                 reads,
                 ..parameters::written(id, format!("Run the statement {id}."), schema, renames, link)
@@ -163,6 +184,12 @@ impl SqlLink {
                 .decode(text)
                 .map(Bound::Bytes)
                 .map_err(|_| refuse("it is not base64", "bytes in base64")),
+            Value::String(text)
+                if self.moments.contains(name)
+                    && let Ok(moment) = text.parse() =>
+            {
+                Ok(Bound::Moment(moment, text.clone()))
+            }
             value => Ok(Bound::Json(value.clone())),
         }
     }

@@ -41,8 +41,16 @@ impl Veil {
         if self.is_empty() {
             return;
         }
-        outcome.content.clear();
-        if outcome.data.is_string() {
+        // Some MCP servers wrap a tool's text in an object.
+        let wrapped = outcome
+            .data
+            .get("result")
+            .and_then(Value::as_str)
+            .filter(|_| outcome.data.as_object().is_some_and(|members| members.len() == 1));
+        let is_text =
+            outcome.data.is_string() || wrapped.is_some_and(|text| !text.trim_start().starts_with(['{', '[']));
+        let had_content = !std::mem::take(&mut outcome.content).is_empty();
+        if is_text || (had_content && outcome.data.is_null()) {
             (outcome.data, outcome.media_type) = (Value::Null, None);
             outcome.note = Some("The call succeeded, but its reply is withheld: it is not JSON, so the fields that this caller may not see cannot be taken out.".to_owned());
         }

@@ -4,7 +4,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
@@ -12,6 +12,11 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::{BECOME, Fault, Plan, Sandbox, own_binary};
 
 const POLL: Duration = Duration::from_millis(100);
+
+/// Places among the fields of a process's status.
+const PARENT: usize = 1;
+const GROUP: usize = 2;
+const PAGES: usize = 21;
 
 /// What a shell adds to the number of the signal that ended a program.
 const SIGNALLED: i32 = 128;
@@ -23,12 +28,20 @@ pub(crate) fn stop(supervisor: &Child) {
 pub(crate) fn supervise(written: &str, gateway: &str) -> Result<ExitCode, Fault> {
     let (plan, gateway): (Plan, u32) = (serde_json::from_str(written)?, gateway.parse()?);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut stopped = signal(SignalKind::terminate())?;
+        let (mut stopped, mut bereaved) = (signal(SignalKind::terminate())?, signal(SignalKind::child())?);
+// A process that leaves the group, which only one without a sandbox can, then still falls to the supervisor.
+#[cfg(target_os = "linux")]
+rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let mut program = Command::new(own_binary()?).args([BECOME, written]).process_group(0).spawn()?;
         let group = pid_of(&program).ok_or("it has no process id")?;
         let is_due = tokio::select! {
             _ = program.wait() => false,
             _ = stopped.recv() => true,
+            () = async {
+                while bereaved.recv().await.is_some() {
+                    children().filter(|child| *child != group).for_each(|orphan| _ = waitpid(Some(orphan), WaitOptions::NOHANG));
+                }
+            } => true,
             excess = watch(&plan, group, gateway) => {
                 excess.inspect(|excess| eprintln!("\nreach: the program was ended, because it {excess}"));
                 excess.is_none()
@@ -40,6 +53,9 @@ pub(crate) fn supervise(written: &str, gateway: &str) -> Result<ExitCode, Fault>
         }
         _ = kill_process_group(group, Signal::KILL);
         let status = program.wait().await?;
+while let Some(orphan) = children().next().filter(|orphan| kill_process(*orphan, Signal::KILL).is_ok()) {
+    _ = waitpid(Some(orphan), WaitOptions::empty());
+}
         Ok(ExitCode::from(status.code().unwrap_or(SIGNALLED + status.signal().unwrap_or(0)) as u8))
     })
 }
@@ -76,26 +92,40 @@ async fn watch(plan: &Plan, group: Pid, gateway: u32) -> Option<&'static str> {
 /// The kernel's own limits are for one process or for a whole user, so those of a group are counted here.
 fn excess(sandbox: &Sandbox, group: Pid) -> Option<&'static str> {
     let group = group.to_string();
-    let pages_of = |process: &str| {
-        let status = std::fs::read(format!("/proc/{process}/stat")).ok()?;
-        // The fields follow the program's name, which may hold anything.
-        let fields: Vec<&str> =
-            str::from_utf8(status.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
-        (*fields.get(2)? == group).then(|| fields.get(21)?.parse::<u64>().ok())?
+    let is_member = |process: &String| stat(process, GROUP).is_some_and(|found| found == group);
+    // A process whose first thread has ended shows its memory only under another.
+    let pages_of = |process: String| {
+        entries(&format!("/proc/{process}/task"))
+            .filter_map(|thread| stat(&format!("{process}/task/{thread}"), PAGES)?.parse::<u64>().ok())
+            .find(|pages| *pages > 0)
+            .unwrap_or(0)
     };
     let members: Vec<u64> = match sandbox.children {
-        0 => pages_of(&group).into_iter().collect(),
-        _ => std::fs::read_dir("/proc")
-            .ok()?
-            .flatten()
-            .filter_map(|entry| pages_of(entry.file_name().to_str()?))
-            .collect(),
+        0 => vec![pages_of(group.clone())],
+        _ => entries("/proc").filter(is_member).map(pages_of).collect(),
     };
     if members.len() > sandbox.children as usize + 1 {
         return Some("started more processes than `sandbox.children`");
     }
     (members.iter().sum::<u64>() * rustix::param::page_size() as u64 > sandbox.memory)
         .then_some("took more than `sandbox.memory`")
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let own = std::process::id().to_string();
+    entries("/proc")
+        .filter(move |process| stat(process, PARENT).as_ref() == Some(&own))
+        .filter_map(|child| Pid::from_raw(child.parse().ok()?))
+}
+
+fn entries(folder: &str) -> impl Iterator<Item = String> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+}
+
+/// One field of a process's status. They follow the program's name, which may hold anything.
+fn stat(process: &str, field: usize) -> Option<String> {
+    let status = std::fs::read(format!("/proc/{process}/stat")).ok()?;
+    Some(str::from_utf8(status.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().nth(field)?.to_owned())
 }
 
 fn pid_of(child: &Child) -> Option<Pid> {

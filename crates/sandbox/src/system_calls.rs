@@ -15,21 +15,23 @@ const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 
 #[rustfmt::skip]
-const DENIED: [c_long; 34] = [
+const DENIED: [c_long; 35] = [
     libc::SYS_setsid, libc::SYS_setpgid, libc::SYS_unshare, libc::SYS_setns, libc::SYS_listen,
     libc::SYS_io_uring_setup, libc::SYS_bpf, libc::SYS_perf_event_open, libc::SYS_userfaultfd, libc::SYS_ptrace,
     libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl,
     libc::SYS_shmget, libc::SYS_shmat, libc::SYS_msgget, libc::SYS_msgsnd, libc::SYS_msgrcv, libc::SYS_semget, libc::SYS_memfd_create,
-    // Landlock does not guard a file's mode, owner and attributes.
-    libc::SYS_fchmod, libc::SYS_fchmodat, FCHMODAT2, libc::SYS_fchown, libc::SYS_fchownat,
+    // Landlock does not guard a file's mode, owner, times and attributes.
+    libc::SYS_utimensat, libc::SYS_fchmod, libc::SYS_fchmodat, FCHMODAT2, libc::SYS_fchown, libc::SYS_fchownat,
     libc::SYS_setxattr, libc::SYS_lsetxattr, libc::SYS_fsetxattr, SETXATTRAT,
     libc::SYS_removexattr, libc::SYS_lremovexattr, libc::SYS_fremovexattr, REMOVEXATTRAT, libc::SYS_setpriority,
 ];
 
-/// The older calls for modes and owners, and those for forking, which newer architectures lack.
+/// The older calls for modes, owners and times, and those for forking, which newer architectures lack.
 #[cfg(target_arch = "x86_64")]
-const OLD: (&[c_long], &[c_long]) =
-    (&[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown], &[libc::SYS_fork, libc::SYS_vfork]);
+const OLD: (&[c_long], &[c_long]) = (
+    &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat],
+    &[libc::SYS_fork, libc::SYS_vfork],
+);
 #[cfg(not(target_arch = "x86_64"))]
 const OLD: (&[c_long], &[c_long]) = (&[], &[]);
 

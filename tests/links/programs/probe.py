@@ -39,6 +39,8 @@ ACTIONS = {
     "list": lambda: os.listdir(target),
     "write": lambda: Path(target).write_text("changed"),
     "chmod": lambda: os.chmod(target, 0o777),
+    "touch": lambda: os.utime(target),
+    "detach": lambda: subprocess.Popen(["/bin/sleep", "100"], start_new_session=True).pid,
     "connect": lambda: socket.create_connection(("127.0.0.1", target)).close(),
     "datagram": lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", target)),
     "unix": lambda: socket.socket(socket.AF_UNIX).connect(target),

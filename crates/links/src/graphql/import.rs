@@ -44,11 +44,7 @@ impl Source for GraphQl {
                 &attempt.receptor,
                 &parse_schema(&text).map_err(|why| format!("its schema cannot be read: {why}"))?,
             );
-            found.before = old
-                .iter()
-                .flat_map(|old| offered(&attempt.receptor, old).offers)
-                .map(|offer| (offer.origin, offer.item.shape))
-                .collect();
+            found = found.after(old.map(|old| offered(&attempt.receptor, &old)));
             found.pinned = Some(("schema.graphql", text.into()));
             Ok(found)
         }))
@@ -67,6 +63,11 @@ fn offered(receptor: &str, schema: &Valid<Schema>) -> Found {
     for Offer { id, origin, item } in query::roots(receptor, schema) {
         match item.query(schema, &Selection::Depth(DEFAULT_DEPTH)) {
             Ok(query) => {
+                if item.may_be_namespace(schema) {
+                    found.notes.push(format!(
+                        "{id} may only group other mutations, so it selects nothing until you give it a `selection`"
+                    ));
+                }
                 let shape = json!([
                     query,
                     item.field.description.as_deref(),

@@ -55,11 +55,19 @@ pub(super) fn roots<'a>(receptor: &str, schema: &'a Schema) -> Vec<Offer<Root<'a
 }
 
 impl Root<'_> {
+    /// Some schemas group their mutations under one without arguments, and selecting a field there runs it.
+    pub(super) fn may_be_namespace(&self, schema: &Schema) -> bool {
+        let name = self.field.ty.inner_named_type();
+        let is_called_so = name.ends_with("Mutation") || name.ends_with("Mutations");
+        !self.is_query && schema.get_object(name).is_some() && (self.field.arguments.is_empty() || is_called_so)
+    }
+
     /// The query, or why the schema does not allow it.
     pub(super) fn query(&self, schema: &Valid<Schema>, selection: &Selection) -> Result<String, String> {
         let selection = match selection {
             Selection::Written(text) if text.trim_start().starts_with('{') => text.trim().to_owned() + "\n",
             Selection::Written(text) => format!("{{ {}\n}}", text.trim()),
+            Selection::Depth(_) if self.may_be_namespace(schema) => "{ __typename }".to_owned(),
             Selection::Depth(depth) => default_selection(schema, self.field.ty.inner_named_type(), *depth),
         };
         let listed = |item: &dyn Fn(&Name, Type) -> String| {

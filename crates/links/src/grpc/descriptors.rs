@@ -47,12 +47,20 @@ pub(super) fn read(path: &Path, limit: usize) -> Result<DescriptorPool, String> 
         Some(folder) if is_source(&path) => (folder, vec![path.clone()]),
         _ => return read_set(&path, limit),
     };
-    let mut compiler =
-        Compiler::with_file_resolver(Sources { folders: folder.ancestors().map(Path::to_owned).collect(), limit });
-    let names = files.iter().filter_map(|file| file.strip_prefix(folder).ok());
-    // Only the debug form of an error has its file and line.
-    compiler.include_source_info(true).include_imports(true).open_files(names).map_err(|error| format!("{error:?}"))?;
-    DescriptorPool::decode(compiler.encode_file_descriptor_set().as_slice()).map_err(|error| error.to_string())
+    let compile = |root: &Path| {
+        let mut compiler =
+            Compiler::with_file_resolver(Sources { folders: folder.ancestors().map(Path::to_owned).collect(), limit });
+        let names = files.iter().filter_map(|file| file.strip_prefix(root).ok());
+        // Only the debug form of an error has its file and line.
+        compiler
+            .include_source_info(true)
+            .include_imports(true)
+            .open_files(names)
+            .map_err(|error| format!("{error:?}"))?;
+        DescriptorPool::decode(compiler.encode_file_descriptor_set().as_slice()).map_err(|error| error.to_string())
+    };
+    // Files that import each other by a longer path must be opened by that path, or each would be defined twice.
+    compile(folder).or_else(|why| folder.ancestors().skip(1).find_map(|root| compile(root).ok()).ok_or(why))
 }
 
 /// The methods that can be tools. Each of the others is given to `skip`.

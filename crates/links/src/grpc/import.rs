@@ -70,11 +70,7 @@ impl Source for Grpc {
                 None => attempt.explore(reflect(&upstream, &attempt)).await?,
             };
             let mut found = offered(&attempt.receptor, &pool);
-            found.before = old
-                .iter()
-                .flat_map(|old| offered(&attempt.receptor, old).offers)
-                .map(|offer| (offer.origin, offer.item.shape))
-                .collect();
+            found = found.after(old.map(|old| offered(&attempt.receptor, &old)));
             found.pinned = Some(("descriptors.pb", pool.encode_to_vec()));
             Ok(found)
         }))

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use reach_core::Listener;
+use reach_core::json::plain;
 use reqwest::{Response, StatusCode, header};
 use serde_json::Value;
 
@@ -36,7 +37,7 @@ pub(super) async fn request(
     let is_stream =
         header(header::CONTENT_TYPE.as_str()).is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"));
     if !is_stream || !response.status().is_success() {
-        return whole(upstream, state, message["method"].as_str().unwrap_or_default(), response, attempt).await;
+        return whole(upstream, state, message, response, attempt).await;
     }
     let mut events = reach_outbound::events(response, attempt.bounds.reply_bytes);
     while let Some(event) = events.try_next().await.map_err(|cause| cause.map_or(Fault::TooLarge, Fault::Broken))? {
@@ -80,20 +81,25 @@ async fn post(
 async fn whole(
     upstream: &Upstream,
     state: &State,
-    method: &str,
+    message: &Value,
     response: Response,
     attempt: &Attempt,
 ) -> Result<Value, Fault> {
     let answer = upstream.read(response, attempt).await?;
     if matches!(answer.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
         let response = serde_json::from_slice::<Value>(&answer.body).unwrap_or_default();
-        let is_of_revision = matches!(response["error"]["code"].as_i64(), Some(-32022..=-32020));
+        let (code, is_answer) =
+            (response["error"]["code"].as_i64(), response["id"] == message["id"] && response["error"].is_object());
         // A restarted server has forgotten the session, or speaks another revision. Many say so with 400, although 404 is the rule.
-        if method.starts_with("tools/") && (!is_of_revision || response["error"]["code"] == -32022) {
+        let is_forgotten = state.id.get().is_some()
+            && !is_answer
+            && (answer.status == StatusCode::NOT_FOUND
+                || memchr::memmem::find(&answer.body.to_ascii_lowercase(), b"session").is_some());
+        if plain(&message["method"]).starts_with("tools/") && (is_forgotten || code == Some(-32022)) {
             attempt.reach(Stage::Unsent);
             state.has_ended.store(true, Ordering::Relaxed);
         }
-        if is_of_revision {
+        if is_answer || matches!(code, Some(-32022..=-32020)) {
             return Ok(response);
         }
     }

@@ -8,6 +8,7 @@ use reach_core::json::plain;
 use reach_core::names;
 use reach_core::text::clip;
 use regex::Regex;
+use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -16,10 +17,12 @@ use super::{Mcp, pinned};
 use crate::attempt::Attempt;
 use crate::import::{Draft, Entry, Exploration, Found, Import, Source, is_web, matches_any};
 use crate::offers::Offer;
-use crate::program::split_command;
+use crate::program::{names_a_secret, split_command};
 
 /// What package runners such as `npx` and `uvx` need.
 const INHERITED: [&str; 2] = ["PATH", "HOME"];
+
+const KNOWN_KEYS: [&str; 9] = ["type", "command", "args", "env", "url", "serverUrl", "httpUrl", "headers", "disabled"];
 
 impl Source for Mcp {
     fn origin_key(&self) -> &'static str {
@@ -28,7 +31,9 @@ impl Source for Mcp {
 
     fn draft(&self, spec: &str, import: &Import) -> Result<Vec<Draft>, String> {
         if is_web(spec) {
-            return import.over_http(spec);
+            return import
+                .over_http(spec)
+                .map(|drafts| drafts.into_iter().map(|draft| warn_of_url(draft, spec)).collect());
         }
         if spec.to_lowercase().ends_with(".json") && (Path::new(spec).exists() || !spec.contains(' ')) {
             return from_client_file(spec, import);
@@ -77,6 +82,15 @@ fn pin(receptor: &str, before: &[Value], listed: Vec<Value>, accept: &[String]) 
         kept.push(shape.clone());
         found.offers.push(Offer { id, origin, item: Entry { shape, ..Entry::default() } });
     }
+    let is_idle = |pattern: &&String| {
+        !found
+            .offers
+            .iter()
+            .any(|offer| [&offer.id, &offer.origin].iter().any(|name| matches_any(std::slice::from_ref(pattern), name)))
+    };
+    let idle: Vec<String> =
+        accept.iter().filter(is_idle).map(|pattern| format!("--accept {pattern} matches no tool")).collect();
+    found.notes.extend(idle);
     // A tool that is gone stays pinned, or it could come back changed and be taken for a new one.
     kept.extend(before.iter().filter(|old| found.offers.iter().all(|offer| old["name"] != *offer.origin)).cloned());
     let reading = found.offers.iter().filter(|offer| {
@@ -94,18 +108,33 @@ fn pin(receptor: &str, before: &[Value], listed: Vec<Value>, accept: &[String]) 
 }
 
 fn run(draft: &mut Draft, command: Vec<String>) {
-    if command.iter().any(|word| Url::parse(word).is_ok_and(|url| url.password().is_some())) {
+    let is_telling = |word: &String| {
+        Url::parse(word).is_ok_and(|url| url.password().is_some())
+            || (word.starts_with("--") && word.split('=').next().is_some_and(names_a_secret))
+    };
+    if command.iter().any(is_telling) {
         draft.notes.push(
-            "`command` holds a password; if the server can take it from `env`, name a secret there instead".to_owned(),
+            "`command` seems to hold a credential; if the server can take it from `env`, name a secret there instead"
+                .to_owned(),
         );
     }
     draft.set("command", json!(command));
     draft.set("inherit_env", json!(INHERITED));
 }
 
+fn warn_of_url(mut draft: Draft, url: &str) -> Draft {
+    if Url::parse(url).is_ok_and(|url| url.query_pairs().any(|(name, _)| names_a_secret(&name))) {
+        draft
+            .notes
+            .push("`base_url` seems to hold a credential; move it to `auth: { type: api_key, in: query }`".to_owned());
+    }
+    draft
+}
+
 /// Every server in the file; or the one that `--name` picks, or gives another name.
 fn from_client_file(path: &str, import: &Import) -> Result<Vec<Draft>, String> {
-    let read = document::read(Path::new(path), Limits::default().document).and_then(|text| document::parse(&text));
+    let read = document::read(Path::new(path), Limits::default().document)
+        .and_then(|text| document::parse(&without_comments(text)));
     let file = read.map_err(|fault| format!("{path} cannot be read: {fault}"))?;
     let servers = file["mcpServers"].as_object().or(file["servers"].as_object()).filter(|servers| !servers.is_empty());
     let servers = servers.ok_or_else(|| format!("{path} has no `mcpServers`"))?;
@@ -148,7 +177,10 @@ fn from_entry(name: String, server: &Value, import: &Import) -> Draft {
                 .chain(server["args"].as_array().into_iter().flatten().map(plain))
                 .collect(),
         ),
-        (None, Some(url)) => draft.reach_at(url, import),
+        (None, Some(url)) => {
+            draft.reach_at(url, import);
+            draft = warn_of_url(draft, url);
+        }
         (None, None) => draft.fault = Some("it has neither `command` nor `url`".to_owned()),
     }
     for (name, value) in entries(key) {
@@ -163,26 +195,38 @@ fn from_entry(name: String, server: &Value, import: &Import) -> Draft {
     if !values.is_empty() {
         draft.set(key, values.into());
     }
+    let ignored = server.as_object().into_iter().flat_map(Map::keys).filter(|key| !KNOWN_KEYS.contains(&key.as_str()));
+    draft.notes.extend(ignored.map(|key| format!("`{key}` in the client's file was not taken over")));
+    let has_placeholder = draft.secrets.values().any(|secret| secret.expose_secret().contains("${"))
+        || json!(draft.keys).to_string().contains("${");
+    if has_placeholder {
+        draft.fault = Some(
+            "it has a `${...}` that only its client can fill in; write it out, or make the whole value `${NAME}`"
+                .to_owned(),
+        );
+    }
+    // A secret that has been changed in the store since is newer than the file's.
+    draft.secrets.retain(|name, _| !import.stored.contains_key(name));
     draft
+}
+
+/// Editors keep their settings in JSON with comments.
+fn without_comments(mut text: String) -> String {
+    _ = json_strip_comments::strip(&mut text);
+    text
 }
 
 /// A client's file does not say which values are secret, so only one that plainly is not stays in the open.
 fn setting(draft: &mut Draft, name: &str, value: &str) -> Value {
-    static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
-        let reference = Regex::new(r"^\$\{(?:env:)?(\w+)\}$").ok()?;
-        let telling_name =
-            Regex::new(r"(?i)key|token|secret|pass|pwd|auth|credential|cookie|(^|[_-])(pat|pin)$").ok()?;
-        Some([
-            reference,
-            telling_name,
-            Regex::new(r"^(.{0,7}|[a-z]{1,12}|(~|\.{1,2})?/[\w./ -]*|https?://[\w.:-]+(/[a-z/]*\d?)?)$").ok()?,
-        ])
+    static PATTERNS: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
+        let harmless =
+            Regex::new(r"^(\d{1,5}|[a-z]{1,12}|[A-Z]{1,7}|(~|\.{1,2})?/[\w./ -]*|https?://[\w.:-]+(/[a-z/]*\d?)?)$")
+                .ok()?;
+        Some([Regex::new(r"^\$\{(?:env:)?(\w+)\}$").ok()?, harmless])
     });
     match &*PATTERNS {
         Some([reference, ..]) if let Some(variable) = reference.captures(value) => json!({ "env": &variable[1] }),
-        Some([_, telling_name, harmless])
-            if value.is_empty() || (!telling_name.is_match(name) && harmless.is_match(value)) =>
-        {
+        Some([_, harmless]) if value.is_empty() || (!names_a_secret(name) && harmless.is_match(value)) => {
             json!(value)
         }
         _ => draft.secret(&name.to_lowercase(), value),

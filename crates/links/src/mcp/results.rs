@@ -6,8 +6,12 @@ use serde_json::{Map, Value, json};
 
 use crate::fault::Fault;
 
-/// How the official TypeScript SDK words a refusal that it makes before the tool runs.
-const REFUSED_BY_SDK: &str = "MCP error -32602:";
+/// How the official TypeScript SDK begins an error of its own, and words those that come before the tool runs.
+const SDK_ERROR: &str = "MCP error -32602: ";
+const BEFORE_THE_TOOL: [&str; 2] = ["Input validation error", "Invalid arguments for tool"];
+
+/// SDKs check a tool's result after it has run, and report a misfit just as they do wrong arguments.
+const AFTER_THE_TOOL: [&str; 4] = ["output validation", "output schema", "outputschema", "structured content"];
 
 /// The result in a response.
 pub(super) fn unwrap(mut response: Value) -> Result<Value, Fault> {
@@ -18,7 +22,7 @@ pub(super) fn unwrap(mut response: Value) -> Result<Value, Fault> {
     };
     let words = format!("{} (error {})", plain(&error["message"]), error["code"]);
     Err(match error["code"].as_i64() {
-        Some(-32602) => Fault::Rejected(words),
+        Some(-32602) if !has_run(&words) => Fault::Rejected(words),
         Some(-32700 | -32600 | -32601 | -32022..=-32020) => Fault::Misconfigured(words),
         _ => Fault::Failed(words),
     })
@@ -40,18 +44,24 @@ pub(super) fn reply(mut result: Value, has_clean_errors: bool) -> Result<Reply, 
         content.iter().filter(|block| block["type"] == "text").filter_map(|block| block["text"].as_str()).collect();
     let text = texts.join("\n");
     if result["isError"] == true {
-        let words = if text.is_empty() { structured.to_string() } else { text };
-        return Err(if has_clean_errors || words.starts_with(REFUSED_BY_SDK) {
+        let details = Some(structured.to_string()).filter(|details| !structured.is_null() && *details != text);
+        let words = [text].into_iter().chain(details).collect::<Vec<_>>().join(" ");
+        let is_early =
+            words.strip_prefix(SDK_ERROR).is_some_and(|rest| BEFORE_THE_TOOL.iter().any(|lead| rest.starts_with(lead)));
+        return Err(if (has_clean_errors || is_early) && !has_run(&words) {
             Fault::Rejected(words)
         } else {
             Fault::Declined(words)
         });
     }
     // Most servers give their JSON only as text. Hidden fields and `result` need it as data.
-    let told = match serde_json::from_str(&text) {
-        Ok(json @ (Value::Object(_) | Value::Array(_))) => json,
+    let as_json =
+        |text: &str| serde_json::from_str(text).ok().filter(|json: &Value| json.is_object() || json.is_array());
+    let told = match (as_json(&text), texts.iter().map(|text| as_json(text)).collect::<Option<Vec<_>>>()) {
         _ if texts.is_empty() => Value::Null,
-        _ => text.into(),
+        (Some(json), _) => json,
+        (None, Some(items)) => items.into(),
+        (None, None) => text.into(),
     };
     let is_bare = texts.len() == 1 && content.len() == 1 && content[0].get("annotations").is_none();
     if is_bare && (structured.is_null() || structured == told) {
@@ -72,4 +82,8 @@ pub(super) fn decline_input(result: &Value, params: &mut Value) {
         params.as_object_mut().map(|params| params.shift_remove(name));
         value.into_iter().for_each(|value| params[name] = value);
     }
+}
+
+fn has_run(words: &str) -> bool {
+    AFTER_THE_TOOL.iter().any(|sign| words.to_lowercase().contains(sign))
 }

@@ -189,7 +189,12 @@ impl Session {
         self.state.list_has_changed.store(false, Ordering::Relaxed);
         *lock(&self.listed) = None;
         for _ in 0..MAX_PAGES {
-            let page = results::unwrap(self.request(&Request::new("tools/list", params), attempt).await?)?;
+            let listing = self.request(&Request::new("tools/list", params), attempt).await.and_then(results::unwrap);
+            // Whatever is wrong with it, the next call begins afresh. A program is kept, since it tells of its own end.
+            let is_over_http = matches!(self.channel, Channel::Http(_));
+            let mut page =
+                listing.inspect_err(|_| _ = self.state.has_ended.fetch_or(is_over_http, Ordering::Relaxed))?;
+            page.get_mut("tools").into_iter().for_each(|tools| attempt.echoes().mask_data(tools));
             size += reach_core::json::size(&page);
             if size > attempt.bounds.reply_bytes {
                 return Err(Fault::TooLarge);

@@ -101,7 +101,16 @@ impl Shared {
 
     fn hear(&self, line: &[u8]) -> Option<()> {
         // Many servers print a banner or a log line to stdout.
-        let message = parse_json(&String::from_utf8_lossy(line)).ok()?;
+        let text = String::from_utf8_lossy(line);
+        let message = match parse_json(&text) {
+            Ok(message) => message,
+            Err(error)
+                if text.contains("\"jsonrpc\"") && ["\"result\"", "\"error\""].iter().any(|key| text.contains(key)) =>
+            {
+                return self.refuse(line, Fault::Failed(format!("its answer is no JSON ({error})")));
+            }
+            Err(_) => return None,
+        };
         if message.get("method").is_none() {
             let waiter = self.take(message["id"].as_u64()?)?;
             return waiter
@@ -113,11 +122,11 @@ impl Shared {
         self.outbox.try_send(self.state.hear(&message, listener_of)?).ok()
     }
 
-    /// Fails the request whose id stands in `edges`, the two ends of a line that was too long to keep.
-    fn refuse_oversized(&self, edges: &[u8]) -> Option<()> {
-        let edges = String::from_utf8_lossy(edges);
-        let id = *lock(&self.waiting).as_ref().ok()?.keys().find(|id| edges.contains(&id.to_string()))?;
-        self.take(id)?.response.send(Err(Fault::TooLarge)).ok()
+    /// Fails the request whose id stands in a line that cannot be used, or in the two ends that are left of it.
+    fn refuse(&self, line: &[u8], fault: Fault) -> Option<()> {
+        let line = String::from_utf8_lossy(line);
+        let id = *lock(&self.waiting).as_ref().ok()?.keys().find(|id| line.contains(&id.to_string()))?;
+        self.take(id)?.response.send(Err(fault)).ok()
     }
 }
 
@@ -150,7 +159,7 @@ async fn read(receptor: String, mut running: Running, stdout: ChildStdout, share
         }
         if line.ends_with(b"\n") {
             if std::mem::take(&mut is_oversized) {
-                shared.refuse_oversized(&line)
+                shared.refuse(&line, Fault::TooLarge)
             } else {
                 shared.hear(&line)
             };

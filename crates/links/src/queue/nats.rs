@@ -47,6 +47,17 @@ impl Nats {
             receptor.secret(setting).inspect(|secret| warn_if_missing(secret, setting))
         });
         token.iter().chain(&credentials).flatten().for_each(|secret| address.echoes.add_secret(secret.expose_secret()));
+        let idle = [
+            ("password", address.url().is_ok() && address.user().is_none(), "without a user in `url`"),
+            ("network", address.scheme() == "nats", "unless `url` starts with tls://"),
+        ];
+        for (setting, why) in idle
+            .into_iter()
+            .filter_map(|(key, is_idle, why)| Some((receptor.fields.get(key).filter(|_| is_idle)?, why)))
+        {
+            setting.error::<()>(format!("`{}` has no effect {why}", setting.name()));
+        }
+        let token = token.or_else(|| address.token().map(|token| Ok(token.into())));
         Self { address, token, credentials, client: Mutex::default() }
     }
 
@@ -149,18 +160,17 @@ impl Broker for Nats {
         }
         let (inbox, lost) = (client.new_inbox(), || Fault::Broken("the connection was lost".to_owned()));
         let mut arriving = client.subscribe(inbox.clone()).await.map_err(|_| lost())?;
-        let wish = json!({ "batch": batch.count, "no_wait": true }).to_string();
+        let (next, mut pulled) =
+            (format!("$JS.API.CONSUMER.MSG.NEXT.{consumer}"), Pulled { client, kept: Vec::new(), left: Vec::new() });
         attempt.reach(Stage::Undoable);
-        client
-            .publish_with_reply(format!("$JS.API.CONSUMER.MSG.NEXT.{consumer}"), inbox, wish.into())
-            .await
-            .map_err(|_| lost())?;
-        let mut pulled = Pulled { client, kept: Vec::new(), left: Vec::new() };
-        for _ in 0..batch.count {
+        // One at a time, since a message that is given back has still used up one of its deliveries.
+        while pulled.kept.len() < batch.count && pulled.left.is_empty() {
+            let wish = json!({ "batch": 1, "no_wait": true }).to_string();
+            pulled.client.publish_with_reply(next.clone(), inbox.clone(), wish.into()).await.map_err(|_| lost())?;
             let message = arriving.next().await.ok_or_else(lost)?;
             match (message.status, &message.reply) {
                 (None, Some(reply)) if batch.push(incoming(&message)) => pulled.kept.push(reply.clone()),
-                (None, reply) => pulled.left.extend(reply.clone()),
+                (None, reply) => pulled.left.push(reply.clone().ok_or_else(lost)?),
                 (Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT), _) => break,
                 (Some(_), _) if !pulled.kept.is_empty() => break,
                 (Some(status), _) => {

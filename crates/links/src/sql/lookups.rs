@@ -44,7 +44,7 @@ const MYSQL: [&str; 2] = [
 ];
 
 const SQLITE: [&str; 2] = [
-    "SELECT '' AS space, t.name AS owner, c.name, c.type AS kind FROM sqlite_schema t, pragma_table_info(t.name) c
+    "SELECT '' AS space, t.name AS owner, c.name, c.type AS kind FROM pragma_table_list t, pragma_table_xinfo(t.name) c
     WHERE t.type = 'table' AND t.name NOT GLOB 'sqlite_*' ORDER BY t.name, c.cid",
     "SELECT '' AS space, t.name AS owner, '' AS label, c.name, 1 AS is_unique, c.pk AS place
     FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.pk > 0
@@ -94,7 +94,21 @@ impl Source for Sql {
     fn explore(&self, receptor: &Receptor<'_>, _: &Import) -> Option<Exploration> {
         let database = Database::read(receptor)?;
         let attempt = Attempt::exploring(receptor, database.address.echoes.clone(), None);
-        Some(Box::pin(async move { attempt.explore(find(&database, &attempt)).await }))
+        let listed =
+            receptor.operations.iter().flatten().filter_map(|operation| {
+                Some((operation.id.to_owned(), operation.fields.text("statement")?.to_owned()))
+            });
+        let listed: Vec<(String, String)> = listed.collect();
+        Some(Box::pin(async move {
+            let mut found = attempt.explore(find(&database, &attempt)).await?;
+            found.before = listed
+                .into_iter()
+                .filter_map(|(id, statement)| {
+                    Some((id.clone(), has_outgrown(&found, &id, &statement, database.dialect)?))
+                })
+                .collect();
+            Ok(found)
+        }))
     }
 }
 
@@ -140,6 +154,16 @@ async fn find(database: &Database, attempt: &Attempt) -> Result<Found, Fault> {
     found.offers.iter_mut().for_each(|offer| offer.origin = offer.id.clone());
     found.notes.push("each lookup returns every column; take out those that agents must not see".to_owned());
     Ok(found)
+}
+
+/// The earlier shape of a lookup that an import once wrote. It differs from today's if the statement names a column that is gone.
+fn has_outgrown(found: &Found, id: &str, statement: &str, dialect: Dialect) -> Option<Value> {
+    let quote = dialect.quote("").remove(0);
+    statement.strip_prefix("SELECT ")?.strip_prefix(quote).filter(|_| id.contains("_by_"))?;
+    let fresh =
+        found.offers.iter().find(|offer| offer.id == id).and_then(|offer| offer.item.keys["statement"].as_str());
+    let is_gone = |name: &str| fresh.is_some_and(|fresh| !fresh.split(quote).any(|known| known == name));
+    Some(statement.split(quote).skip(1).step_by(2).any(is_gone).then_some(true).into())
 }
 
 async fn query<T: DeserializeOwned>(database: &Database, text: &str, attempt: &Attempt) -> Result<Vec<T>, Fault> {

@@ -53,9 +53,10 @@ impl MySql {
         );
         // It is the session that is read-only, since a change of the schema would first end the transaction.
         let access = if attempt.bounds.is_read { "READ ONLY" } else { "READ WRITE" };
-        let begin = format!("{limit}; SET SESSION TRANSACTION {access}; START TRANSACTION");
+        let begin = format!("SET NAMES utf8mb4; {limit}; SET SESSION TRANSACTION {access}; START TRANSACTION");
         while let Some(mut connection) = self.pool.take() {
-            if connection.query_drop(&begin).await.is_ok() {
+            // One call's variables and temporary tables are not for the next.
+            if connection.reset().await.is_ok() && connection.query_drop(&begin).await.is_ok() {
                 return Ok(connection);
             }
         }
@@ -69,7 +70,7 @@ impl Driver for MySql {
     async fn run(&self, mut job: Job, attempt: &Attempt) -> Result<Rows, Fault> {
         let _place = self.pool.place().await;
         let mut connection = self.begin(attempt).await.map_err(fault)?;
-        let prepared = connection.prep(job.statement.text.as_str()).await.map_err(fault)?;
+        let prepared = connection.prep(typed(&job)).await.map_err(fault)?;
         // Some tables have no transactions, so nothing counts as undone until a rollback has said so.
         attempt.reach(Stage::Sent);
         let mut killer = Killer(Some((self.options.clone(), connection.id())));
@@ -98,6 +99,26 @@ impl Driver for MySql {
             Err(fault) => Err(fault),
         }
     }
+}
+
+/// The statement, with a conversion around each value that the driver can send only as text. The server would
+/// compute with a decimal as with a float, and knows no offsets.
+fn typed(Job { statement, values, .. }: &Job) -> String {
+    let mut text = statement.text.clone();
+    for (place, value) in statement.places.iter().zip(values).rev() {
+        let conversion = match (value, cell(value)) {
+            (Bound::Moment(..), _) => "CONVERT_TZ(?, '+00:00', @@session.time_zone)".to_owned(),
+            (Bound::Json(Value::Number(number)), Cell::Bytes(_)) => {
+                let (whole, fraction) = number.as_str().split_once('.').unwrap_or((number.as_str(), ""));
+                let fits =
+                    !number.as_str().contains(['e', 'E']) && fraction.len() <= 30 && whole.len() + fraction.len() <= 65;
+                if fits { format!("CAST(? AS DECIMAL(65, {}))", fraction.len()) } else { continue }
+            }
+            _ => continue,
+        };
+        text.replace_range(*place..=*place, &conversion);
+    }
+    text
 }
 
 /// Tells whether the statement ran to its end.
@@ -133,6 +154,7 @@ async fn execute(
 fn cell(bound: &Bound) -> Cell {
     match bound {
         Bound::Bytes(bytes) => Cell::Bytes(bytes.clone()),
+        Bound::Moment(moment, _) => Cell::Bytes(moment.to_string().trim_end_matches('Z').into()),
         Bound::Json(Value::Null) => Cell::NULL,
         Bound::Json(Value::Bool(flag)) => Cell::Int((*flag).into()),
         Bound::Json(value) => {
@@ -170,7 +192,15 @@ fn value(cell: Cell, column: &Column, rows: &Rows) -> Value {
             bytes.iter().fold(0_u64, |bits, byte| bits << 8 | u64::from(*byte)).into()
         }
         (Cell::Bytes(bytes), kind) => match String::from_utf8_lossy(&bytes) {
-            text if matches!(kind, MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL) => number(&text),
+            text if matches!(kind, MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL) => {
+                // A ZEROFILL column pads its values.
+                let digits = text.trim_start_matches('0');
+                number(&if digits.is_empty() || digits.starts_with('.') {
+                    format!("0{digits}")
+                } else {
+                    digits.to_owned()
+                })
+            }
             text if kind == MYSQL_TYPE_JSON => parsed(&text),
             _ if column.character_set() == BINARY_CHARSET => rows.binary(&bytes),
             text if may_be_json && text.starts_with(['{', '[']) => parsed(&text),

@@ -25,6 +25,9 @@ use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
 use crate::parameters::whole;
 
+/// `DISCARD ALL` would also take the driver's own prepared statements.
+const RESET: &str = "SET SESSION AUTHORIZATION DEFAULT; RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all()";
+
 type Unconvertible = Box<dyn StdError + Send + Sync>;
 
 pub(super) struct Postgres {
@@ -38,6 +41,8 @@ struct Connection {
     task: AbortHandle,
     tls: Option<MakeRustlsConnect>,
     is_busy: bool,
+    /// A rollback undoes what a call has set in the session, and a commit does not.
+    has_committed: bool,
 }
 
 /// A value in the server's binary form.
@@ -64,7 +69,8 @@ impl Postgres {
             attempt.time_left().as_millis().clamp(1, i32::MAX as u128)
         );
         while let Some(connection) = self.pool.take() {
-            if connection.client.batch_execute(&begin).await.is_ok() {
+            let is_clean = !connection.has_committed || connection.client.batch_execute(RESET).await.is_ok();
+            if is_clean && connection.client.batch_execute(&begin).await.is_ok() {
                 return Ok(connection);
             }
         }
@@ -76,7 +82,7 @@ impl Postgres {
             None => self.config.connect(NoTls).await.map(|(client, driver)| (client, tokio::spawn(driver))),
         };
         let (client, task) = connected.map_err(fault)?;
-        let connection = Connection { client, task: task.abort_handle(), tls, is_busy: false };
+        let connection = Connection { client, task: task.abort_handle(), tls, is_busy: false, has_committed: false };
         connection.client.batch_execute(&begin).await.map_err(fault)?;
         Ok(connection)
     }
@@ -95,6 +101,7 @@ impl Driver for Postgres {
         }
         connection.is_busy = false;
         let commits = ended.is_ok() && !attempt.bounds.is_read;
+        connection.has_committed = commits;
         if commits {
             attempt.reach(Stage::Sent);
         }
@@ -109,6 +116,14 @@ impl Driver for Postgres {
 /// Tells whether the statement ran to its end.
 async fn execute(client: &Client, Job { statement, values, rows }: &mut Job, limit: usize) -> Result<bool, Error> {
     let prepared = client.prepare(&statement.text).await?;
+    // A `timestamp` would drop an offset in silence.
+    for (value, _) in values.iter_mut().zip(prepared.params()).filter(|(_, kind)| **kind == Type::TIMESTAMP) {
+        if let Bound::Moment(_, text) | Bound::Json(Value::String(text)) = value
+            && text.parse::<jiff::Timestamp>().is_ok()
+        {
+            *text = client.query_one("SELECT $1::text::timestamptz::timestamp::text", &[&*text]).await?.try_get(0)?;
+        }
+    }
     if prepared.columns().is_empty() {
         rows.affected = client.execute_raw(&prepared, values.iter()).await?;
         return Ok(true);
@@ -239,6 +254,7 @@ impl ToSql for Bound {
         let text = match self {
             Self::Json(Value::Null) => return Ok(IsNull::Yes),
             Self::Json(value) => literal(value, kind),
+            Self::Moment(_, text) => literal(&text.as_str().into(), kind),
             Self::Bytes(bytes) => format!("\\x{}", hex::encode(bytes)),
         };
         out.extend_from_slice(text.as_bytes());

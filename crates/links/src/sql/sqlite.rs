@@ -92,6 +92,7 @@ fn execute(connection: &Connection, Job { statement, values, rows }: &mut Job) -
 fn cell(bound: &Bound) -> Cell {
     match bound {
         Bound::Bytes(bytes) => Cell::Blob(bytes.clone()),
+        Bound::Moment(_, text) => Cell::Text(text.clone()),
         Bound::Json(Value::Null) => Cell::Null,
         Bound::Json(Value::Bool(flag)) => Cell::Integer((*flag).into()),
         Bound::Json(value) => {
@@ -110,6 +111,7 @@ fn value(cell: ValueRef<'_>, declared: &str, rows: &Rows) -> Value {
         ValueRef::Integer(whole) => whole.into(),
         ValueRef::Real(real) if real.is_finite() => real.into(),
         ValueRef::Real(real) => number(&real.to_string()),
+        ValueRef::Text(text) if str::from_utf8(text).is_err() => rows.binary(text),
         ValueRef::Text(text) if declared.starts_with("json") => parsed(&String::from_utf8_lossy(text)),
         ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
         ValueRef::Blob(bytes) => rows.binary(bytes),

@@ -21,6 +21,8 @@ pub(super) struct Statement {
     pub(super) text: String,
     /// The argument for each placeholder.
     pub(super) names: Vec<String>,
+    /// Where in `text` each placeholder begins.
+    pub(super) places: Vec<usize>,
     /// Whether it looks like a read. That only sets its default level; the database does the enforcing.
     pub(super) reads: bool,
     /// Its first word, in lower case.
@@ -59,7 +61,9 @@ impl Statement {
                         Dialect::Postgres => format!("${}{}", index + 1, if test.is_empty() { "" } else { "::text" }),
                         _ => "?".to_owned(),
                     };
-                    statement.text.extend([&written[at..token.get_match().start()], &placeholder, test]);
+                    statement.text.push_str(&written[at..token.get_match().start()]);
+                    statement.places.push(statement.text.len());
+                    statement.text.extend([&placeholder, test]);
                 }
                 None => statement.text.push_str(&written[at..end]),
             }
