@@ -10,6 +10,7 @@ pub(crate) mod init;
 pub(crate) mod key;
 pub(crate) mod mcp;
 pub(crate) mod pause;
+pub(crate) mod plan;
 pub(crate) mod search;
 pub(crate) mod secret;
 pub(crate) mod serve;

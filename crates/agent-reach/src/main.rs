@@ -8,6 +8,7 @@ mod project;
 mod reload;
 mod signals;
 mod viewpoint;
+mod waiting;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -19,7 +20,9 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::commands::{approvals, ask, audit, call, check, eval, init, key, mcp, pause, search, secret, serve, tools};
+use crate::commands::{
+    approvals, ask, audit, call, check, eval, init, key, mcp, pause, plan, search, secret, serve, tools,
+};
 use crate::project::Project;
 
 /// Compiling a schema recurses along its references, and large APIs have long chains of them. Unused stack costs nothing.
@@ -47,7 +50,7 @@ enum Command {
     Init(init::Args),
     /// Report every problem in the project's settings, and run its policy cases
     Check,
-    /// Serve REST and MCP
+    /// Serve REST, MCP and A2A
     Serve,
     /// Speak MCP on stdin and stdout
     Mcp(mcp::Args),
@@ -61,6 +64,8 @@ enum Command {
     Eval(eval::Args),
     /// Call one tool
     Call(Box<call::Args>),
+    /// Run a plan: several calls that depend on each other
+    Plan(Box<plan::Args>),
     /// List, show, decide and settle the calls that wait for a person
     Approvals(approvals::Args),
     /// Make, list, rotate and revoke callers' keys
@@ -119,6 +124,7 @@ async fn run(command: Command, project: Project) -> Result<ExitCode> {
         Command::Ask(args) => return ask::run(*args, &project).await,
         Command::Eval(args) => eval::run(&args, &project).await?,
         Command::Call(args) => return call::run(*args, &project).await,
+        Command::Plan(args) => return plan::run(*args, &project).await,
         Command::Approvals(args) => return approvals::run(args, &project).await,
         Command::Key(args) => key::run(args, &project).await?,
         Command::Secret(args) => secret::run(args, &project).await?,

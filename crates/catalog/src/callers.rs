@@ -51,6 +51,11 @@ impl Caller {
         Self { roles: vec![Arc::new(role)], ..Self::without_rights(String::new(), CallerKind::Person) }
     }
 
+    /// A caller that the settings no longer have. It has no roles.
+    pub fn former(name: &str) -> Self {
+        Self { may_name_users: true, ..Self::without_rights(name.to_owned(), CallerKind::Agent) }
+    }
+
     /// The names of its roles.
     pub fn role_names(&self) -> Vec<String> {
         self.roles.iter().map(|role| role.name.clone()).collect()

@@ -47,7 +47,7 @@ impl Case {
         let lookups =
             fields.entries("lookups").iter().map(|lookup| (lookup.name().to_owned(), lookup.value())).collect();
         fields.finish();
-        let request = ActionRequest { tool: tool?.to_owned(), arguments, idempotency_key: None, context };
+        let request = ActionRequest { tool: tool?.to_owned(), arguments, context, ..ActionRequest::default() };
         Some(Self {
             place: item.place(),
             caller: caller?.to_owned(),

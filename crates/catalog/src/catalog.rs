@@ -20,7 +20,7 @@ use crate::scenes::read_scenes;
 use crate::secret::Secrets;
 use crate::{
     Budget, Caller, Case, Fields, Group, Issuer, Limits, Problem, RateLimit, Receptor, ReceptorType, Router, Scene,
-    Search, Setting, Settings, Severity, StoredSecrets, Tool, document, safeguards,
+    Search, Setting, Settings, Severity, StoredSecrets, Tool, document, safeguards, saved_plans,
 };
 
 const RECEPTORS: &str = "receptors";
@@ -79,7 +79,9 @@ impl Catalog {
         let receptors = folder.join(RECEPTORS);
         let (files, mut problems) =
             each_file(folder, RECEPTORS, compiler.limits.document, |root| _ = compiler.add(root, &receptors));
+        let plans = std::mem::take(&mut compiler.plans);
         let (names, mut tools) = compiler.finish();
+        problems.extend(saved_plans::resolve(plans, &mut tools));
 
         let roles = read_roles(&root, &names);
         let (callers, issuers, scenes) =

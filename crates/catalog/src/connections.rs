@@ -17,7 +17,7 @@ pub struct Tls {
     pub key: SecretString,
 }
 
-/// Where approvers are told that a call waits.
+/// Where approvers are told that a call waits, or callers that it has ended.
 #[derive(Debug, Clone)]
 pub struct Webhook {
     /// What is posted to.

@@ -15,12 +15,21 @@ pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>]
     let mut asked_for = BTreeMap::<(String, &str), Option<Problem>>::new();
     for tool in tools {
         let is_read = |lookup: &&Lookup| {
-            tools.iter().any(|read| read.name == lookup.tool && read.level == Level::Read && !read.write)
+            tools.iter().any(|read| {
+                read.name == lookup.tool
+                    && read.level == Level::Read
+                    && !read.write
+                    && read.link.plan().is_none()
+                    && !read.link.answers_later()
+            })
         };
         problems.extend(reads(tool).filter(|lookup| !is_read(lookup)).map(|lookup| {
             error(
                 &lookup.place,
-                format!("`{}` needs an enabled tool at level `read`, and `{}` is none", lookup.name, lookup.tool),
+                format!(
+                    "`{}` needs an enabled tool at level `read` that answers at once, and `{}` is none",
+                    lookup.name, lookup.tool
+                ),
             )
         }));
         for (expression, place) in expressions(tool) {

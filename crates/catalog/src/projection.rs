@@ -13,8 +13,9 @@ pub struct Projection {
     fields: Vec<(String, Pick)>,
 }
 
+/// A JSONPath that gives one value.
 #[derive(Debug)]
-struct Pick {
+pub struct Pick {
     path: JsonPath,
     /// Whether the path can match several values, and so always gives a list.
     plural: bool,
@@ -63,7 +64,10 @@ impl Projection {
 
 impl Pick {
     fn read(setting: Setting<'_>) -> Option<Self> {
-        let (path, text) = (setting.json_path()?, setting.text()?);
+        Some(Self::new(setting.json_path()?, setting.text()?))
+    }
+
+    pub(crate) fn new(path: JsonPath, text: &str) -> Self {
         let outside_quotes: String = text.split(['\'', '"']).step_by(2).collect();
         let named = text.replace("['", ".").replace("']", "");
         let names = named
@@ -71,11 +75,16 @@ impl Pick {
             .map(|piece| piece.rsplit(']').next().unwrap_or_default())
             .flat_map(|piece| piece.split('.'));
         let names = names.filter(|name| !["", "$", "*"].contains(name)).map(str::to_owned).collect();
-        Some(Self {
-            path,
-            names,
-            plural: outside_quotes.contains(['*', '?', ':', ',']) || outside_quotes.contains(".."),
-        })
+        Self { path, names, plural: outside_quotes.contains(['*', '?', ':', ',']) || outside_quotes.contains("..") }
+    }
+
+    pub(crate) fn first_name(&self) -> Option<&str> {
+        self.names.first().map(String::as_str)
+    }
+
+    /// What it finds in `value`, unless that is nothing or null.
+    pub fn something_in(&self, value: &Value) -> Option<Value> {
+        self.find(value).filter(|found| !found.is_null() && (!self.plural || *found != Value::Array(Vec::new())))
     }
 
     fn find(&self, value: &Value) -> Option<Value> {

@@ -14,6 +14,7 @@ use crate::chains::Chains;
 use crate::connections::read_network;
 use crate::problem::Place;
 use crate::quotas::{COST_UNIT, read_cost};
+use crate::saved_plans::{SavedPlans, Unresolved};
 use crate::secret::Secrets;
 use crate::{
     Fields, Level, Limits, Lookup, Projection, Repeats, Resilience, Returns, Safeguards, Secret, Setting, Settings,
@@ -155,6 +156,7 @@ pub(crate) struct Compiler<'a> {
     without_returns: Vec<String>,
     names: HashSet<String>,
     tools: Vec<Tool>,
+    pub(crate) plans: Vec<Unresolved>,
 }
 
 impl<'a> Compiler<'a> {
@@ -176,6 +178,7 @@ impl<'a> Compiler<'a> {
             without_returns: Vec::new(),
             names: HashSet::new(),
             tools: Vec::new(),
+            plans: Vec::new(),
         }
     }
 
@@ -189,7 +192,13 @@ impl<'a> Compiler<'a> {
     pub(crate) fn add(&mut self, root: Setting<'_>, folder: &Path) -> Option<()> {
         let fields = root.fields()?;
         let id = fields.require("id").and_then(|id| self.read_id(id));
-        let types: Vec<_> = self.types.iter().map(|kind| (kind.name(), *kind)).collect();
+        let types: Vec<_> = self
+            .types
+            .iter()
+            .copied()
+            .chain([&SavedPlans as &dyn ReceptorType])
+            .map(|kind| (kind.name(), kind))
+            .collect();
         let kind = fields.require("type")?.choice(&types)?;
         let policy = Policy::default().overridden_by(&fields, self.chains);
         let enabled = fields.boolean("enabled").unwrap_or(true);
@@ -302,6 +311,11 @@ impl<'a> Compiler<'a> {
                 .map_err(|fault| fields.owner().error::<()>(format!("`returns` cannot be used: {fault}")));
             Some(Returns { validator: validator.ok()?, schema, published })
         });
+        if let Some(name) = name.clone().filter(|_| link.plan().is_some()) {
+            self.plans.push(Unresolved { name, place: fields.owner().place(), level: policy.level });
+            // Its steps have their own levels and costs.
+            (policy.level, policy.cost) = (policy.level.or(Some(Level::Execute)), policy.cost.or(Some(0)));
+        }
         let level = policy.level.unwrap_or(if reads { Level::Read } else { Level::RequireConfirm });
         let write = policy.write.unwrap_or(consumes || level != Level::Read);
         if consumes && !write {

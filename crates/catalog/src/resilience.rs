@@ -15,6 +15,8 @@ pub struct Resilience {
     /// How long one attempt may take.
     pub timeout: Duration,
     deadline: Option<Duration>,
+    is_slow: bool,
+    background: Option<bool>,
     /// When an attempt is made again.
     pub retry: Retry,
     /// When the tool is given a rest, unless never.
@@ -74,6 +76,8 @@ impl Default for Resilience {
         Self {
             timeout: DEFAULT_TIMEOUT,
             deadline: None,
+            is_slow: false,
+            background: None,
             retry,
             breaker: Some(Breaker::DEFAULT),
             concurrency: 100,
@@ -87,6 +91,11 @@ impl Resilience {
     pub fn deadline(&self) -> Duration {
         // The second is for the pauses between three attempts.
         self.deadline.unwrap_or(self.timeout * 3 + Duration::from_secs(1))
+    }
+
+    /// Whether a call is answered `pending` at once, unless its caller says otherwise.
+    pub fn is_background(&self) -> bool {
+        self.background.unwrap_or(self.is_slow)
     }
 
     pub(crate) fn overridden_by(&self, fields: &Fields<'_>) -> Self {
@@ -104,6 +113,8 @@ impl Resilience {
         Self {
             timeout: fields.get("timeout").and_then(read_timeout).unwrap_or(self.timeout),
             deadline: fields.get("deadline").and_then(read_timeout).or(self.deadline),
+            is_slow: fields.get("timeout").map_or(self.is_slow, |timeout| timeout.value() == "slow"),
+            background: fields.boolean("background").or(self.background),
             retry: retry.unwrap_or(self.retry),
             breaker: if is_off("breaker") { None } else { breaker() },
             concurrency: fields.count("concurrency", 1).map_or(self.concurrency, |count| count as usize),

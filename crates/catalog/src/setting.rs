@@ -145,6 +145,14 @@ impl<'a> Setting<'a> {
         }
     }
 
+    /// An agent's name, with or without `agent://` before it.
+    pub fn agent_name(&self) -> Option<&'a str> {
+        let name = self.text()?.trim_start_matches(reach_core::names::AGENT_SCHEME);
+        Some(name)
+            .filter(|name| reach_core::names::is_argument(name))
+            .or_else(|| self.must_be("a name of letters, digits, `_`, `.` and `-`"))
+    }
+
     /// A JSONPath, in which `$.` may be left out.
     pub fn json_path(&self) -> Option<JsonPath> {
         let text = self.text()?;

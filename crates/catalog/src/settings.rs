@@ -11,7 +11,7 @@ use url::{Origin, Url};
 use crate::connections::{read_network, read_tls, read_webhook};
 use crate::resilience::read_period;
 use crate::secret::Secrets;
-use crate::{Concurrency, Fields, GATEWAY, Setting, Tls, Webhook};
+use crate::{Concurrency, Fields, GATEWAY, Plans, Setting, Tls, Webhook};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -21,6 +21,8 @@ const MAX_DEPTH: u64 = 100;
 /// How the gateway runs.
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// Its name among agents.
+    pub name: String,
     /// Where `reach serve` listens.
     pub listen: SocketAddr,
     /// The certificate with which it serves HTTPS.
@@ -43,6 +45,10 @@ pub struct Settings {
     pub approval_expiry: Duration,
     /// Where approvers are told that one does.
     pub webhooks: Vec<Webhook>,
+    /// The destinations under which a caller may ask to be called back.
+    pub callbacks: Vec<Webhook>,
+    /// What plans may take.
+    pub plans: Plans,
     /// How long an audit record is kept, if not for good.
     pub keep_audit: Option<Duration>,
     /// The largest result that goes into an audit record, in bytes.
@@ -81,11 +87,23 @@ pub struct Limits {
     pub result: usize,
     /// An OpenAPI document or a receptor file.
     pub document: usize,
+    /// The steps of a plan.
+    pub steps: usize,
+    /// The hand-offs between agents that may lead to one call.
+    pub handoffs: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { request: 4 << 20, depth: 64, reply: 16 << 20, result: 64 << 10, document: 128 << 20 }
+        Self {
+            request: 4 << 20,
+            depth: 64,
+            reply: 16 << 20,
+            result: 64 << 10,
+            document: 128 << 20,
+            steps: 256,
+            handoffs: 3,
+        }
     }
 }
 
@@ -106,6 +124,13 @@ impl Settings {
             |fields: &Fields<'_>| (fields.boolean("strict"), fields.get("result_size").and_then(|size| size.size()));
         let (strict_audit, audit_result) = root.section("audit", audit).unwrap_or_default();
         let settings = Self {
+            name: root.get("name").and_then(|name| name.agent_name()).unwrap_or("reach").to_owned(),
+            callbacks: root
+                .list("callbacks")
+                .into_iter()
+                .filter_map(|listed| read_webhook(listed, secrets, GATEWAY))
+                .collect(),
+            plans: Plans::read(root),
             listen: root.get("listen").and_then(read_address).unwrap_or((Ipv4Addr::LOCALHOST, 7800).into()),
             tls: root.get("tls").and_then(|tls| read_tls(tls, secrets, GATEWAY)),
             network: read_network(root, &Network::default(), secrets, GATEWAY),
@@ -126,6 +151,23 @@ impl Settings {
             zone: root.get("timezone").and_then(read_zone),
         };
         (settings, chains)
+    }
+
+    /// The listed destination that `url` lies under, if there is one. The longest of them counts.
+    pub fn callback_for(&self, url: &Url) -> Option<&Webhook> {
+        // Some servers unescape a slash or ignore a parameter before they resolve dots.
+        let path = url.path().to_lowercase();
+        let is_plain = url.username().is_empty()
+            && url.password().is_none()
+            && !["%2f", "%5c", "%2e", "%25", ";"].iter().any(|trick| path.contains(trick));
+        let covers = |listed: &&Webhook| {
+            let rest = url.path().strip_prefix(listed.url.path().trim_end_matches('/'));
+            let has_query = listed.url.query().is_none_or(|query| url.query() == Some(query));
+            listed.url.origin() == url.origin()
+                && has_query
+                && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.callbacks.iter().filter(covers).max_by_key(|listed| listed.url.path().len()).filter(|_| is_plain)
     }
 
     /// The URL under which the routes are found, without a slash at its end.
@@ -168,6 +210,8 @@ impl Limits {
             reply: size("reply", default.reply),
             result: size("result", default.result),
             document: size("document", default.document),
+            steps: fields.count("steps", 1).map_or(default.steps, |count| count as usize),
+            handoffs: fields.count("handoffs", 0).map_or(default.handoffs, |count| count as usize),
         }
     }
 }

@@ -20,6 +20,12 @@ pub struct ActionRequest {
     pub idempotency_key: Option<String>,
     /// What the calling application knows and the model must not choose.
     pub context: Option<Context>,
+    /// Whether to be answered `pending` at once, if not as the tool has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub background: Option<bool>,
+    /// The other agent's id for this call, if it is a hand-off.
+    #[serde(skip)]
+    pub handoff_of: Option<String>,
 }
 
 /// The circumstances of a call.
@@ -53,6 +59,29 @@ pub struct Context {
     /// Ties the call to the caller's own trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
+    /// How many hand-offs between agents have led to the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handoff: Option<u32>,
+    /// The names of those agents, in order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain: Option<Vec<String>>,
+    /// Where the result is posted, once there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub callback: Option<String>,
+}
+
+impl Context {
+    /// How many hand-offs have led here, by the count or by the chain.
+    pub fn handoffs(&self) -> usize {
+        self.chain.as_ref().map_or(0, Vec::len).saturating_sub(1).max(self.handoff.unwrap_or(0) as usize)
+    }
+
+    /// The chain as far as the agent called `own`, and on to its `target`.
+    pub fn chain_to(&self, own: &str, target: Option<&str>) -> Vec<String> {
+        let mut chain = self.chain.clone().unwrap_or_default();
+        chain.extend(chain.last().is_none_or(|last| last != own).then(|| own.to_owned()));
+        chain.into_iter().chain(target.map(str::to_owned)).collect()
+    }
 }
 
 /// How a model came to choose a tool. It is shown and recorded, and can never widen what a call may do.
@@ -148,6 +177,25 @@ pub struct ActionResult {
     pub first_called_at: Option<Timestamp>,
     /// The result is partial, or comes from a fallback tool.
     pub degraded: bool,
+    /// The agent that ran the call, if it was handed off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub executor: Option<String>,
+    /// When the call arrived, and when it last changed.
+    #[serde(skip)]
+    pub times: [Timestamp; 2],
+    /// The other agent's id for the call, if it is a hand-off.
+    #[serde(skip)]
+    pub handoff_of: Option<String>,
+}
+
+impl ActionResult {
+    /// The same, for a door behind which a model reads everything. A model must hold nothing that approves its own call.
+    pub fn for_a_model(mut self) -> Self {
+        self.approval.iter_mut().for_each(|approval| {
+            (approval.confirm_token, approval.arguments, approval.particulars) = (None, None, None)
+        });
+        Self { arguments: None, ..self }
+    }
 }
 
 /// What a person needs in order to decide a held call.

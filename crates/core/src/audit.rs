@@ -14,6 +14,8 @@ pub enum AuditEvent {
     Held,
     /// The call is about to be sent.
     Intent,
+    /// The call waits in the background: for its turn, or for its upstream.
+    Waiting,
     /// The call ended.
     #[default]
     Outcome,
@@ -60,6 +62,18 @@ pub struct AuditRecord {
     pub fallback_for: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat_of: Option<String>,
+    /// The plan that the call is a step of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+    /// That step's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handoff_of: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub executor: Option<String>,
     pub arguments: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_arguments: Option<Value>,
@@ -108,7 +122,8 @@ impl AuditRecord {
             at,
             event: match call.progress {
                 Progress::Held => AuditEvent::Held,
-                Progress::Running => AuditEvent::Intent,
+                Progress::Running if !call.is_queued => AuditEvent::Intent,
+                Progress::Running | Progress::Waiting => AuditEvent::Waiting,
                 Progress::Ended(_) => AuditEvent::Outcome,
             },
             call_id: Some(call.id.clone()),
@@ -123,6 +138,11 @@ impl AuditRecord {
             lookup_for: call.lookup_for.clone(),
             fallback_for: call.fallback_for.clone(),
             repeat_of: call.repeat_of.clone(),
+            plan: call.step_of.as_ref().map(|(plan, _)| plan.clone()),
+            step: call.step_of.as_ref().map(|(_, step)| step.clone()),
+            handoff_of: call.handoff_of.clone(),
+            chain: call.context.chain.clone(),
+            executor: succeeded.and_then(|outcome| outcome.executor.clone()),
             arguments: call.arguments.clone(),
             requested_arguments: call.requested_arguments.clone(),
             repairs: call.repairs.clone(),

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::plan::Run;
 use crate::{Code, Context, Failure, FieldNames, Question, Repair, State, Status};
 
 /// One request, and all that has become of it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Call {
     /// Unguessable, and ordered by time of arrival.
     pub id: String,
@@ -41,6 +43,27 @@ pub struct Call {
     pub is_risky_repeat: bool,
     /// The read that failed, if this one stands in for it.
     pub fallback_for: Option<String>,
+    /// The plan that it is a step of, and that step's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_of: Option<(String, String)>,
+    /// The other agent's id for it, if it is a hand-off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handoff_of: Option<String>,
+    /// Set if it is a plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Box<Run>>,
+    /// Set once the upstream has taken it to work on by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
+    /// The secret in the URL at which the upstream may tell its result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_token: Option<String>,
+    /// Its caller does not wait for it.
+    pub is_background: bool,
+    /// It is stored but has not been sent, so another process may send it.
+    pub is_queued: bool,
+    /// When it was last stored.
+    pub updated_at: Option<Timestamp>,
     /// What it takes from budgets.
     pub charges: Vec<Charge>,
     /// What sending it has taken.
@@ -65,6 +88,17 @@ pub struct Call {
     pub revision: u32,
     /// How far the call has come.
     pub progress: Progress,
+}
+
+/// Work that an upstream does by itself.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    /// What its link needs in order to ask about it.
+    pub handle: Value,
+    /// How often to ask, unless the upstream will tell.
+    pub every_ms: Option<u64>,
+    /// When the gateway stops waiting.
+    pub expires_at: Timestamp,
 }
 
 /// The digests by which a write is known again. All but `resource` are private to its caller and user.
@@ -117,6 +151,8 @@ pub enum Progress {
     /// A process is working on it.
     #[default]
     Running,
+    /// No process is: it waits for its upstream, for its steps, or to be taken up again.
+    Waiting,
     /// It is over.
     Ended(Box<Outcome>),
 }
@@ -138,6 +174,9 @@ pub struct Outcome {
     pub note: Option<String>,
     /// The fallback tool that gave `data`, if one did.
     pub served_by: Option<String>,
+    /// The agent that ran it, if it was handed off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executor: Option<String>,
     /// Why it did not succeed.
     pub error: Option<Failure>,
     /// What was needed.
@@ -145,8 +184,8 @@ pub struct Outcome {
 }
 
 impl From<Failure> for Outcome {
-    fn from(failure: Failure) -> Self {
-        Self { error: Some(failure), ..Self::default() }
+    fn from(mut failure: Failure) -> Self {
+        Self { questions: std::mem::take(&mut failure.questions).into(), error: Some(failure), ..Self::default() }
     }
 }
 
@@ -225,7 +264,7 @@ impl Call {
     pub fn outcome(&self) -> Option<&Outcome> {
         match &self.progress {
             Progress::Ended(outcome) => Some(outcome),
-            Progress::Held | Progress::Running => None,
+            Progress::Held | Progress::Running | Progress::Waiting => None,
         }
     }
 
@@ -248,6 +287,7 @@ impl Call {
         match &self.progress {
             Progress::Held => State::Held,
             Progress::Running => State::Running,
+            Progress::Waiting => State::Waiting,
             Progress::Ended(_) if self.error().is_some_and(|e| e.code == Code::OutcomeUnknown) => State::InDoubt,
             Progress::Ended(_) => State::Ended,
         }

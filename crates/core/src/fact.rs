@@ -22,6 +22,10 @@ pub enum FactKind {
     Ticket,
     /// A webhook that has yet to be delivered.
     Notice,
+    /// A wish to be told of a call's result. Its name is the call's id, a `/` and more.
+    Callback,
+    /// A task of another agent's, which may take several calls.
+    Task,
 }
 
 /// One stored fact.
@@ -55,6 +59,8 @@ pub struct Change {
     pub if_version: Option<i64>,
     /// When it may be forgotten.
     pub expires_at: Option<Timestamp>,
+    /// When something is to be done about it.
+    pub due_at: Option<Timestamp>,
     /// Committed together with the change.
     pub record: Option<Box<AuditRecord>>,
 }
@@ -67,7 +73,7 @@ impl Change {
 
     /// Removes a fact. The change counts as made only if there was one.
     pub fn remove(kind: FactKind, name: impl Into<String>) -> Self {
-        Self { kind, name: name.into(), value: None, if_version: None, expires_at: None, record: None }
+        Self { kind, name: name.into(), value: None, if_version: None, expires_at: None, due_at: None, record: None }
     }
 
     /// The same change, on condition that nobody else has made one.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Status;
+use crate::{Question, Status};
 
 /// Why a call did not succeed, in a form that a model can act on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct Failure {
     /// A page that the user must open first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// What another agent asks for, on its way to an outcome.
+    #[serde(skip)]
+    pub questions: Box<[Question]>,
 }
 
 impl Failure {
@@ -35,6 +38,7 @@ impl Failure {
             retryable: false,
             retry_after_ms: None,
             url: None,
+            questions: Box::default(),
         }
     }
 
@@ -85,11 +89,19 @@ pub enum Code {
     BudgetExceeded,
     /// The agent keeps making a call that does not work.
     LoopDetected,
+    /// The call has been handed from agent to agent too often.
+    HandoffLimit,
+    /// A step of the plan did not succeed.
+    StepFailed,
+    /// A step refers to a value that an earlier result does not have.
+    ReferenceNotFound,
+    /// The step never ran, because of what came before it.
+    Skipped,
     /// The tool has failed so often that it is being given a rest.
     CircuitOpen,
     /// Too many calls are running, or the gateway is stopping.
     Overloaded,
-    /// The call was withdrawn while it was held, or its caller gave up on a read.
+    /// The call was withdrawn, or its caller gave up on a read.
     Cancelled,
     /// The upstream did not answer in time.
     Timeout,
@@ -133,6 +145,7 @@ impl Code {
             | Self::RateLimited
             | Self::BudgetExceeded
             | Self::LoopDetected
+            | Self::HandoffLimit
             | Self::IdempotencyConflict => Status::Denied,
             Self::Timeout
             | Self::Unreachable
@@ -144,6 +157,9 @@ impl Code {
             | Self::CircuitOpen
             | Self::Overloaded
             | Self::Cancelled
+            | Self::StepFailed
+            | Self::ReferenceNotFound
+            | Self::Skipped
             | Self::Internal => Status::Failed,
             Self::OutcomeUnknown => Status::Unknown,
         }

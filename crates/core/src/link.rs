@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
-use crate::{Clock, Code, Failure, Store};
+use crate::plan::Plan;
+use crate::{Clock, Code, Context, Failure, Store};
 
 /// A call's arguments, by name.
 pub type Arguments = Map<String, Value>;
@@ -39,6 +40,36 @@ pub trait Link: Send + Sync {
         false
     }
 
+    /// The plan that the engine runs instead of sending a call.
+    fn plan(&self) -> Option<&Plan> {
+        None
+    }
+
+    /// The agent that calls are handed to.
+    fn target(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether a reply may be a [`Later`].
+    fn answers_later(&self) -> bool {
+        false
+    }
+
+    /// Learns what has become of a call that was answered with a [`Later`]. The outer failure says that nothing was learnt.
+    async fn follow(
+        &self,
+        _permit: &Permit,
+        _sequel: Sequel<'_>,
+        _bounds: Bounds,
+        _services: &Services,
+    ) -> Result<Result<Reply, LinkError>, Failure> {
+        Err(Failure::new(
+            Code::Internal,
+            "This operation no longer works in the background.",
+            "Tell the gateway's operator.",
+        ))
+    }
+
     /// Sends the call, once. If this is dropped, the upstream is told to stop, as far as the protocol can.
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError>;
 
@@ -46,6 +77,28 @@ pub trait Link: Send + Sync {
     async fn connect(&self, _ticket: &Ticket, _code: &str, _services: &Services) -> Result<(), Failure> {
         Err(Failure::new(Code::Internal, "This receptor no longer connects accounts.", "Tell the gateway's operator."))
     }
+}
+
+/// An upstream's promise to go on with a call by itself.
+#[derive(Debug, Clone)]
+pub struct Later {
+    /// What the link needs in order to ask about it.
+    pub handle: Value,
+    /// When to ask next, unless the upstream will tell.
+    pub every: Option<Duration>,
+    /// How long to wait in all.
+    pub expiry: Duration,
+}
+
+/// The next thing to do about a [`Later`], whose handle it has.
+#[derive(Debug, Clone, Copy)]
+pub enum Sequel<'a> {
+    /// Ask how it stands.
+    Poll(&'a Value),
+    /// Ask the upstream to stop.
+    Cancel(&'a Value),
+    /// Read what the upstream has posted, which may come before its first answer does.
+    Heard(Option<&'a Value>, &'a Value),
 }
 
 /// What an upstream keeps until the gateway has recorded it. If this is dropped, the upstream gets it back.
@@ -93,6 +146,10 @@ pub struct Services {
     pub clock: Arc<dyn Clock>,
     /// The gateway's own URL, to which a provider sends a user back.
     pub url: String,
+    /// Its name among agents.
+    pub name: String,
+    /// Where the upstream may post the result of this one call.
+    pub reply_url: Option<String>,
     /// Set if the caller wants to hear of headway.
     pub listener: Option<Listener>,
 }
@@ -118,12 +175,18 @@ pub struct Permit {
     call_id: String,
     principal: Principal,
     arguments: Arguments,
+    context: Box<Context>,
 }
 
 impl Permit {
     /// For the policy crate alone; `clippy.toml` forbids it everywhere else.
-    pub fn grant(call_id: String, principal: Principal, arguments: Arguments) -> Self {
-        Self { call_id, principal, arguments }
+    pub fn grant(call_id: String, principal: Principal, arguments: Arguments, context: Context) -> Self {
+        Self { call_id, principal, arguments, context: Box::new(context) }
+    }
+
+    /// Its circumstances, with its trace and the roles that are in force.
+    pub fn context(&self) -> &Context {
+        &self.context
     }
 
     /// On whose behalf it is sent.
@@ -168,6 +231,10 @@ pub struct Reply {
     pub note: Option<String>,
     /// A part of the work failed; `note` says how.
     pub is_partial: bool,
+    /// The agent that ran the call, if it was handed off.
+    pub executor: Option<String>,
+    /// Set if the upstream has only begun.
+    pub later: Option<Later>,
     /// Set if the upstream waits to hear that the reply has been recorded.
     pub receipt: Option<Box<dyn Receipt>>,
 }

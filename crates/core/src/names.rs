@@ -20,8 +20,14 @@ pub const SEARCH_TOOLS: &str = "search_tools";
 /// The tool that calls what was found.
 pub const CALL_TOOL: &str = "call_tool";
 
+/// The tool that runs a plan, and the name under which a caller's own plan is recorded.
+pub const RUN_PLAN: &str = "run_plan";
+
 /// Names that the gateway keeps for tools of its own.
-pub const RESERVED_TOOLS: [&str; 3] = [GET_CALL, SEARCH_TOOLS, CALL_TOOL];
+pub const RESERVED_TOOLS: [&str; 4] = [GET_CALL, SEARCH_TOOLS, CALL_TOOL, RUN_PLAN];
+
+/// What comes before an agent's name in a hand-off.
+pub const AGENT_SCHEME: &str = "agent://";
 
 /// The name under which an operation is offered, unless the operator chooses another.
 pub fn tool(receptor: &str, operation: &str) -> String {

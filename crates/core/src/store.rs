@@ -11,10 +11,11 @@ use crate::{AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Fa
 /// Keeps calls and the audit log. A method that changes something returns once the change is on disk.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Stores a new call, with its claim and its charges, unless another call has that claim or a budget is short.
+    /// Stores a new call, with its claim and its charges, unless another call has that id or claim, or a budget is short.
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError>;
 
     /// Replaces a call with its next revision, unless somebody else has, and says whether it did.
+    /// If the call has an outcome then, its callbacks become due.
     async fn advance(&self, entry: Entry) -> Result<bool, StoreError>;
 
     /// The call that is known by `digest`, as a key or as a derived key. Of several, one in doubt, or else
@@ -55,7 +56,15 @@ pub trait Store: Send + Sync {
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError>;
 
     /// Every fact of a kind, in the order of their names.
-    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError>;
+    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError> {
+        self.facts_under(kind, "").await
+    }
+
+    /// Those whose names begin with `prefix`.
+    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError>;
+
+    /// Some of those that are due, the earliest first.
+    async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError>;
 
     /// Makes a change if its condition holds, and says whether it did.
     async fn change(&self, change: Change) -> Result<bool, StoreError>;
@@ -71,6 +80,8 @@ pub enum State {
     Held,
     /// Due when its process's lease runs out.
     Running,
+    /// Due when it is to be looked at again.
+    Waiting,
     /// Due when its `verify` read is. It is kept for as long as its outcome is unknown.
     InDoubt,
     /// Due when its result may be forgotten.
@@ -102,8 +113,8 @@ pub struct Entry {
     pub due_at: Timestamp,
     /// The [`Call`] as JSON.
     pub call: String,
-    /// The [`AuditRecord`] as JSON.
-    pub record: String,
+    /// The [`AuditRecord`] as JSON, unless the step is only the gateway's own bookkeeping.
+    pub record: Option<String>,
 }
 
 impl Entry {
@@ -121,7 +132,7 @@ impl Entry {
             charges: Vec::new(),
             due_at,
             call: crate::json::compact(call),
-            record: crate::json::compact(record),
+            record: Some(crate::json::compact(record)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A word on a stored call: approving, rejecting or withdrawing one that is held, and settling one in doubt.
+//! A word on a stored call: approving or rejecting one that is held, settling one in doubt, or withdrawing it.
 
 use std::sync::Arc;
 
@@ -9,8 +9,10 @@ use reach_core::{
 };
 use reach_policy::{Access, Demand, Standing, Tally, may_decide, may_relay, standing, vouched};
 use serde_json::json;
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
+use crate::answering::Presence;
 use crate::doubt::settle;
 use crate::judgement::{Judge, Judgement};
 use crate::result::Audience;
@@ -54,16 +56,21 @@ impl Engine {
         answer: Answer,
     ) -> Result<ActionResult, EngineError> {
         let (engine, caller, id) = (self.clone(), caller.clone(), id.to_owned());
+        let (release, mut released) = mpsc::channel(1);
+        let (presence, viewer) = (Presence { release: Some(release), ..Presence::default() }, caller.clone());
         let task = self.calls.spawn(async move {
             // Of racing answers one is stored, and the others are weighed again after it.
             loop {
-                if let Some(result) = engine.try_to_decide(&caller, &id, &answer).await? {
+                if let Some(result) = engine.try_to_decide(&caller, &id, &answer, &presence).await? {
                     return Ok(result);
                 }
             }
         });
-        task.await
-            .map_err(|_| EngineError::Unavailable("The gateway failed; look the call up by its id.".to_owned()))?
+        tokio::select! {
+            biased;
+            Some(call) = released.recv() => Ok(Audience::owner(&self.catalog(), &viewer).present(call)),
+            decided = task => decided.map_err(|_| EngineError::Unavailable("The gateway failed; look the call up by its id.".to_owned()))?,
+        }
     }
 
     async fn try_to_decide(
@@ -71,6 +78,7 @@ impl Engine {
         caller: &Caller,
         id: &str,
         answer: &Answer,
+        presence: &Presence,
     ) -> Result<Option<ActionResult>, EngineError> {
         let (started, catalog) = (Instant::now(), self.catalog());
         let mut call = self.ledger.find(id).await?.ok_or(EngineError::NotFound)?;
@@ -83,7 +91,13 @@ impl Engine {
             (State::Held, Verdict::Approved | Verdict::Rejected) => {
                 self.weigh(&catalog, caller, &mut call, decision, started).await?
             }
-            (State::Held, Verdict::Cancelled) => ended(&mut call, cancelled(&decision), decision),
+            (_, Verdict::Cancelled) => {
+                let failure = cancelled(&decision);
+                return Ok(self
+                    .withdraw(&catalog, call, failure, Some(decision))
+                    .await?
+                    .map(|call| audience.present(call)));
+            }
             (State::InDoubt, verdict @ (Verdict::TookEffect | Verdict::NoEffect)) => {
                 call.decisions.push(decision);
                 Next::Settle(verdict == Verdict::TookEffect)
@@ -97,12 +111,14 @@ impl Engine {
             Next::End(failure) => call.progress = Progress::Ended(Box::new(failure.clone().into())),
             Next::Settle(took_effect) => settle(&mut call, *took_effect, &caller.name),
         }
-        let _lease = self.ledger.lease(&call);
+        let lease = self.ledger.lease(&call);
         if !self.ledger.advance(&mut call).await? {
             return Ok(None);
         }
         if let Next::Run(tool, granted) = next {
-            let (permit, admission) = *granted;
+            let (permit, mut admission) = *granted;
+            admission.presence.gone = lease.withdrawn.clone();
+            presence.release(&call);
             self.finish(&catalog, tool, &permit, admission, &mut call, started).await;
         }
         Ok(Some(audience.present(call)))
@@ -293,6 +309,6 @@ fn cancelled(decision: &Decision) -> Failure {
     Failure::new(
         Code::Cancelled,
         format!("{} withdrew this call.", decision.by),
-        "Nothing was sent. Make the call again if it is still wanted.",
+        "Make the call again if it is still wanted.",
     )
 }

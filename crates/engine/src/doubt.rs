@@ -8,7 +8,7 @@ use reach_core::{Call, Code, Failure, Outcome, Progress, State, StoreError, late
 use reach_policy::Access;
 use tokio::time::Instant;
 
-use crate::judgement::{Cleared, Judge};
+use crate::judgement::Judge;
 use crate::ledger::unrecorded;
 use crate::traffic::Lane;
 use crate::{Engine, shape};
@@ -70,15 +70,10 @@ impl Engine {
         started: Instant,
     ) -> Result<Option<Call>, Failure> {
         let Some(doubt) = call.error().cloned() else { return Ok(None) };
-        let changed = || Failure::new(Code::Forbidden, "The tool or the caller's rights have changed.", "");
-        let (caller, context) = (catalog.recall(&call.caller, &call.roles), call.context.clone());
-        let caller = caller.filter(|_| call.tool_version.as_deref() == Some(tool.version())).ok_or_else(changed)?;
-        let mut judge = Judge::live(self, catalog, Access::new(catalog, &caller, &context)?, tool, Lane::Callers)
-            .until(Some(started + tool.resilience.deadline()));
-        let Cleared::Run(permit) = judge.clear(&mut call).await? else { return Err(changed()) };
+        let (_, permit) = self.permit_anew(catalog, &mut call).await?;
         let admission = self.admit(catalog, tool, &mut call, Lane::Callers, started).await?;
         let _lease = self.ledger.lease(&call);
-        call.progress = Progress::Running;
+        (call.progress, call.job) = (Progress::Running, None);
         if !self.ledger.advance(&mut call).await.map_err(|error| unrecorded(&error))? {
             return Ok(None);
         }
@@ -90,7 +85,7 @@ impl Engine {
                     .record_outcome(&mut call, shape::still_in_doubt(&doubt, &error.failure).into(), started)
                     .await
             }
-            sent => self.conclude(tool, &mut call, sent, started).await,
+            sent => self.conclude(catalog, tool, &mut call, sent, started).await,
         }
         Ok(Some(call))
     }

@@ -1,7 +1,7 @@
 //! The running gateway: what it holds, and how it starts and stops.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
 
 use reach_catalog::{Caller, Catalog, key_digest};
 use reach_core::{AuditRecord, Clock, Services, Store, StoreError};
@@ -9,6 +9,7 @@ use reach_search::{Finder, SearchError};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::background::Attendance;
 use crate::keys::Keys;
 use crate::ledger::Ledger;
 use crate::pauses::Pauses;
@@ -23,6 +24,10 @@ pub struct Engine {
     pub(crate) traffic: Traffic,
     /// Breaks off the calls that are still being sent when the time to stop is up.
     pub(crate) cut_off: CancellationToken,
+    /// Set in a process that stays, and so takes up the work that waits in the store.
+    pub(crate) attendance: OnceLock<Attendance>,
+    /// For the tasks that a call starts.
+    pub(crate) itself: Weak<Self>,
     finder: RwLock<Arc<Finder>>,
     /// Whether the tools' vectors are still to be made for the first time. After a reload nothing waits for them.
     is_cold: AtomicBool,
@@ -73,7 +78,9 @@ impl Engine {
     /// Starts the engine and its upkeep on the current runtime.
     pub fn start(catalog: Catalog, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Arc<Self> {
         let ledger = Ledger::new(store, clock.clone(), catalog);
-        let engine = Arc::new(Self {
+        let engine = Arc::new_cyclic(|itself| Self {
+            itself: itself.clone(),
+            attendance: OnceLock::new(),
             finder: RwLock::new(Arc::new(Finder::new(ledger.catalog(), None))),
             is_cold: AtomicBool::new(true),
             clock,
@@ -113,12 +120,8 @@ impl Engine {
 
     /// The store, the clock and the gateway's own URL.
     pub fn services(&self) -> Services {
-        Services {
-            store: self.ledger.store.clone(),
-            clock: self.clock.clone(),
-            url: self.catalog().settings.url(),
-            listener: None,
-        }
+        let (settings, store, clock) = (&self.catalog().settings, self.ledger.store.clone(), self.clock.clone());
+        Services { store, clock, url: settings.url(), name: settings.name.clone(), reply_url: None, listener: None }
     }
 
     /// The holder of `key`. Only digests are compared, so the time taken says nothing about any key.

@@ -30,9 +30,7 @@ impl Engine {
         let (started, mut stand_in) = (Instant::now(), intake::open(catalog, caller, request, self.clock.now()));
         (stand_in.fallback_for, stand_in.trace_id) = (Some(call.id.clone()), call.trace_id.clone());
         stand_in.sensitive.inherit(&call.sensitive, &call.arguments, &stand_in.arguments);
-        let Err(Exit::Unstored(outcome)) =
-            Box::pin(self.pipeline(catalog, caller, &mut stand_in, started, Default::default())).await
-        else {
+        let Err(Exit::Unstored(outcome)) = self.nested(catalog, caller, &mut stand_in, started).await else {
             return failed;
         };
         self.ledger.record_alone(&mut stand_in, *outcome, started).await;
@@ -66,7 +64,8 @@ fn request(
     Some(ActionRequest {
         tool: fallback.tool.clone(),
         arguments,
-        idempotency_key: None,
         context: Some(call.context.clone()),
+        background: Some(false),
+        ..ActionRequest::default()
     })
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use reach_arguments::{Circumstances, Contract, ContractError, Language, Prepared};
 use reach_catalog::{Caller, Catalog, Offer, Settings, Tool};
+use reach_core::plan::Plan;
 use reach_core::text::{clip, nearest, unguessable};
 use reach_core::{
     ActionRequest, Arguments, Call, Claim, Code, Context, Failure, FieldNames, Hold, Outcome, Principal, Progress,
@@ -13,6 +14,7 @@ use reach_policy::{Access, Demand, vouched};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use crate::callbacks::check_destination;
 use crate::groups;
 use crate::repeats::take_repeat_of;
 
@@ -26,6 +28,8 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
     let key = request.idempotency_key.filter(|key| !key.is_empty());
     // Whatever becomes of the call, and even if the caller may not use the tool, its record is masked.
     let sensitive = sensitive_fields(catalog, catalog.tool(&request.tool), &request.arguments);
+    let is_slow = || catalog.tool(&request.tool).is_some_and(|tool| is_slow(catalog, tool));
+    let is_background = request.background.unwrap_or_else(|| context.callback.is_some() || is_slow());
     Call {
         id: Uuid::now_v7().to_string(),
         trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::new_v4().simple().to_string()),
@@ -37,8 +41,31 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
         context,
         received_at: now,
         arguments: request.arguments,
+        is_background,
+        handoff_of: request.handoff_of,
         ..Call::default()
     }
+}
+
+/// Whether callers of `tool` do not wait for it, or for one of its steps.
+pub(crate) fn is_slow(catalog: &Catalog, tool: &Tool) -> bool {
+    let steps = tool.link.plan().into_iter().flat_map(Plan::tools).filter_map(|name| catalog.tool(name));
+    steps.chain([tool]).any(|tool| tool.resilience.is_background())
+}
+
+/// Refuses a call that has been handed on too often, or would be by going to `target`; and a callback that is not listed.
+pub(crate) fn check_context(settings: &Settings, context: &Context, target: Option<&str>) -> Result<(), Failure> {
+    let limit = settings.limits.handoffs;
+    if context.handoffs() + usize::from(target.is_some()) > limit {
+        let chain = clip(&context.chain_to(&settings.name, target).join(" -> "), 1000);
+        let message = format!("A call may be handed on {limit} times at most (`limits.handoffs`): {chain}.");
+        return Err(Failure::new(
+            Code::HandoffLimit,
+            message,
+            "Nothing was sent. Answer with what you have, or tell the user.",
+        ));
+    }
+    context.callback.iter().try_for_each(|url| check_destination(settings, url))
 }
 
 pub(crate) fn sensitive_fields(catalog: &Catalog, tool: Option<&Tool>, arguments: &Value) -> FieldNames {
@@ -98,6 +125,8 @@ pub(crate) fn resolve<'a>(catalog: &'a Catalog, access: Access<'a>, call: &mut C
             return Err(not_available(&call.tool, near).into());
         }
     };
+    check_context(&catalog.settings, &call.context, tool.link.target())?;
+    call.reply_token = tool.link.answers_later().then(unguessable);
     call.write = tool.write;
     call.tool_version = Some(tool.version().to_owned());
     Ok(tool)
@@ -191,7 +220,7 @@ fn unusable(error: ContractError) -> Failure {
     }
 }
 
-fn invalid(questions: &[Question]) -> Failure {
+pub(crate) fn invalid(questions: &[Question]) -> Failure {
     let fields: Vec<String> =
         questions.iter().take(LISTED_QUESTIONS).map(|question| format!("`{}`", question.field)).collect();
     let more = if questions.len() > LISTED_QUESTIONS { " and more" } else { "" };

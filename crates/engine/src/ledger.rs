@@ -17,6 +17,7 @@ use reach_observe::{Notifier, Recorder};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::jobs::next_look;
 use crate::traffic::locked;
 
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
@@ -49,12 +50,15 @@ struct Tenure {
     /// Racing approvals each take the lease before they know who won.
     holders: usize,
     until: Timestamp,
+    withdrawn: CancellationToken,
 }
 
 /// Keeps a call's lease renewed until it is dropped.
 pub(crate) struct Lease<'a> {
     ledger: &'a Ledger,
     call_id: String,
+    /// Cancelled if this process withdraws the call.
+    pub(crate) withdrawn: CancellationToken,
 }
 
 impl Drop for Lease<'_> {
@@ -87,10 +91,18 @@ impl Ledger {
 
     pub(crate) fn lease(&self, call: &Call) -> Lease<'_> {
         let mut leases = locked(&self.leases);
-        let tenure =
-            leases.entry(call.id.clone()).or_insert(Tenure { holders: 0, until: later(self.clock.now(), LEASE) });
+        let tenure = leases.entry(call.id.clone()).or_insert(Tenure {
+            holders: 0,
+            until: later(self.clock.now(), LEASE),
+            withdrawn: CancellationToken::new(),
+        });
         tenure.holders += 1;
-        Lease { ledger: self, call_id: call.id.clone() }
+        Lease { ledger: self, call_id: call.id.clone(), withdrawn: tenure.withdrawn.clone() }
+    }
+
+    /// Tells this process's work on `call`, if there is any, that the call has been withdrawn.
+    pub(crate) fn interrupt(&self, call: &Call) {
+        locked(&self.leases).get(&call.id).inspect(|tenure| tenure.withdrawn.cancel());
     }
 
     pub(crate) fn is_leased(&self, call: &Call) -> bool {
@@ -123,6 +135,10 @@ impl Ledger {
             Err(error) => error,
         };
         match self.store.call(&call.id).await {
+            // A plan that was taken over has closed this id, or the call has been taken up by another process.
+            Ok(Some(other)) if (other.state(), other.revision) != (call.state(), call.revision) => {
+                Ok(Opened::Taken(Box::new(other)))
+            }
             Ok(Some(_)) => Ok(Opened::New),
             found => Err(Unopened { error, may_be_stored: found.is_err() }),
         }
@@ -139,6 +155,11 @@ impl Ledger {
         if call.state() == State::InDoubt {
             call.doubted_at = Some(self.clock.now());
         }
+        self.record_answer(call).await
+    }
+
+    /// Stores what the upstream of a running call has answered, now or as soon as the store works again.
+    pub(crate) async fn record_answer(&self, call: &mut Call) -> bool {
         let Err(error) = self.store_outcome(call).await else { return true };
         tracing::warn!("the outcome of call {} could not be stored yet: {error}", call.id);
         locked(&self.unrecorded).push(call.clone());
@@ -158,6 +179,7 @@ impl Ledger {
     /// Ends a call that has not been stored: a read or a refusal.
     pub(crate) async fn record_alone(&self, call: &mut Call, outcome: Outcome, started: Instant) {
         call.claim = reach_core::Claim { derived: std::mem::take(&mut call.claim.derived), ..Default::default() };
+        call.plan = None;
         end(call, outcome, started);
         if self.catalog().settings.strict_audit {
             match self.store.append(vec![self.entry(call)], Vec::new()).await {
@@ -226,15 +248,32 @@ impl Ledger {
 
     /// `was_sent` says that the call has only now been sent, and so is the latest write to its resource.
     pub(crate) async fn store_next(&self, call: &mut Call, was_sent: bool) -> Result<bool, StoreError> {
-        let is_free = call.state() == State::Ended && call.error().is_some() && !call.effort.has_left;
-        call.revision += 1;
-        let entry = Entry {
+        self.store_step(call, was_sent, true).await
+    }
+
+    /// Like [`Ledger::advance`], for a change that is only bookkeeping and so has no audit record.
+    pub(crate) async fn revise(&self, call: &mut Call) -> Result<bool, StoreError> {
+        self.store_step(call, false, false).await
+    }
+
+    async fn store_step(&self, call: &mut Call, was_sent: bool, is_recorded: bool) -> Result<bool, StoreError> {
+        let has_ended = is_recorded && call.state() == State::Ended;
+        let is_free = has_ended && call.error().is_some() && !call.effort.has_left;
+        (call.revision, call.updated_at) = (call.revision + 1, Some(self.clock.now()));
+        let mut entry = Entry {
             charges: call.charges.iter().filter(|_| is_free).map(Charge::refund).collect(),
             retires_earlier: was_sent && matches!(call.status(), Status::Success | Status::Unknown),
             ..self.entry(call)
         };
+        entry.record.take_if(|_| !is_recorded);
         let stored = self.store.advance(entry).await;
         call.revision -= u32::from(!matches!(stored, Ok(true)));
+        // A plan that waits would find out by itself, but later.
+        let kept_waiting =
+            call.hold.is_some() || call.job.is_some() || call.doubted_at.is_some() || call.plan.is_some();
+        if let Some((plan, _)) = call.step_of.as_ref().filter(|_| has_ended && kept_waiting) {
+            _ = self.store.postpone(State::Waiting, vec![plan.clone()], self.clock.now()).await;
+        }
         stored
     }
 
@@ -246,13 +285,16 @@ impl Ledger {
         let (due_at, claimed_until) = match (call.state(), &call.hold) {
             (State::Held, Some(hold)) => (hold.expires_at, Some(Timestamp::MAX)),
             (State::Held | State::Running, _) => (later(now, LEASE), Some(Timestamp::MAX)),
+            (State::Waiting, _) => (call.job.as_ref().map_or(now, |job| next_look(job, now)), Some(Timestamp::MAX)),
             (State::InDoubt, _) => (verify_at().unwrap_or(Timestamp::MAX), Some(Timestamp::MAX)),
-            (State::Ended, None) if !call.write => (later(now, settings.keep_reads), None),
+            (State::Ended, None) if !call.write && call.revision == 0 => (later(now, settings.keep_reads), None),
             (State::Ended, _) if is_rejected => {
                 (later(now, settings.keep_writes.max(REJECTION)), Some(later(now, REJECTION)))
             }
             (State::Ended, _) => {
-                (later(now, settings.keep_writes), call.error().is_none().then(|| later(now, settings.keep_writes)))
+                let stands =
+                    call.error().is_none() || call.plan.as_ref().is_some_and(|run| run.has_changed_something());
+                (later(now, settings.keep_writes), stands.then(|| later(now, settings.keep_writes)))
             }
         };
         let record = AuditRecord::of(call, now, settings.audit_result);
@@ -265,6 +307,6 @@ pub(crate) fn unrecorded(error: &StoreError) -> Failure {
     Failure::new(Code::StoreUnavailable, message, "Nothing has changed. Try again in a little while.").retryable()
 }
 
-fn end(call: &mut Call, outcome: Outcome, started: Instant) {
+pub(crate) fn end(call: &mut Call, outcome: Outcome, started: Instant) {
     call.progress = Progress::Ended(Box::new(Outcome { cost_ms: millis(started.elapsed()), ..outcome }));
 }

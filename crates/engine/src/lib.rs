@@ -3,6 +3,10 @@
 //! It knows no one link, store or front door.
 
 mod accounts;
+mod answering;
+mod background;
+mod callbacks;
+mod cancelling;
 mod decision;
 mod doubt;
 mod engine;
@@ -10,11 +14,13 @@ mod fallback;
 mod finding;
 mod groups;
 mod intake;
+mod jobs;
 mod judgement;
 pub mod keys;
 mod ledger;
 pub mod pauses;
 mod pipeline;
+mod plans;
 mod rehearsal;
 mod repeats;
 mod result;
@@ -25,6 +31,7 @@ mod trim;
 mod upkeep;
 mod viewing;
 
+pub use callbacks::{Callback, Courier, Parcel};
 pub use decision::Answer;
 pub use engine::{Engine, EngineError};
 pub use rehearsal::{Rehearsal, rehearse_case};

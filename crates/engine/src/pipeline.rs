@@ -1,21 +1,17 @@
 //! The way of a call.
 
-use std::sync::Arc;
-
-use reach_catalog::{Caller, CallerKind, Catalog, Tool};
-use reach_core::{
-    ActionRequest, ActionResult, Call, Code, Failure, LinkError, Listener, Opened, Outcome, Permit, Progress, Reply,
-};
+use reach_catalog::{Caller, Catalog, Tool};
+use reach_core::{Call, Failure, LinkError, Opened, Outcome, Permit, Progress, Reply};
 use reach_policy::{Access, Demand, Veil, quotas};
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::answering::Presence;
 use crate::judgement::{Cleared, Judge};
 use crate::ledger::unrecorded;
-use crate::result::Audience;
-use crate::sending::{Admission, Presence};
+use crate::sending::Admission;
 use crate::traffic::Lane;
-use crate::{Engine, intake, repeats, shape};
+use crate::{Engine, intake, plans, shape};
 
 /// How a call left the pipeline before its end.
 pub(crate) enum Exit {
@@ -23,8 +19,8 @@ pub(crate) enum Exit {
     Unstored(Box<Outcome>),
     /// It ran into the claim of this earlier one.
     Repeats(Box<Call>),
-    /// The store could not say whether it has the call, which a person could then approve.
-    MayBeHeld,
+    /// The store could not say whether it has the call, which could then go on without its caller.
+    MayBeStored,
 }
 
 impl From<Failure> for Exit {
@@ -40,27 +36,6 @@ impl From<Box<Outcome>> for Exit {
 }
 
 impl Engine {
-    /// Runs one call. Whatever becomes of it is in the result.
-    pub async fn call(self: &Arc<Self>, caller: &Arc<Caller>, request: ActionRequest) -> ActionResult {
-        self.call_aloud(caller, request, None).await
-    }
-
-    /// The same, telling `listener` of the upstream's headway. If this is dropped, a read is cancelled; a write goes on.
-    pub async fn call_aloud(
-        self: &Arc<Self>,
-        caller: &Arc<Caller>,
-        request: ActionRequest,
-        listener: Option<Listener>,
-    ) -> ActionResult {
-        let presence = Presence { listener, ..Presence::default() };
-        let _waiting = presence.gone.clone().drop_guard();
-        let (engine, catalog, owner) = (self.clone(), self.catalog(), caller.clone());
-        let call = intake::open(&catalog, caller, request, self.clock.now());
-        let stand_in = intake::stand_in(&call);
-        let task = self.calls.spawn(async move { engine.answer(&catalog, &owner, call, presence).await });
-        task.await.unwrap_or_else(|_| Audience::owner(&self.catalog(), caller).present(stand_in))
-    }
-
     pub(crate) async fn pipeline(
         &self,
         catalog: &Catalog,
@@ -76,6 +51,7 @@ impl Engine {
         self.traffic.rates.take(catalog, tool, call)?;
         self.check_relevance(catalog, caller, call).await?;
         intake::prepare(&catalog.settings, tool, call)?;
+        plans::attach_saved(catalog, tool, call)?;
         let deadline = started + tool.resilience.deadline();
         let mut judge = Judge::live(self, catalog, access, tool, Lane::Callers).until(Some(deadline));
         let cleared = judge.clear(call).await?;
@@ -84,68 +60,30 @@ impl Engine {
             Cleared::Run(permit) => permit,
             Cleared::Hold(demand) => return self.hold(catalog, access, tool, demand, call).await,
         };
+        call.charges = quotas::charges(catalog, tool, call);
+        if call.plan.is_some() {
+            return self.begin_plan(catalog, call, &presence).await;
+        }
+        if call.is_background {
+            return self.enqueue(catalog, tool, &permit, call, &presence).await;
+        }
         let mut admission = self.admit(catalog, tool, call, Lane::Callers, started).await?;
         admission.presence =
             Presence { listener: presence.listener.filter(|_| Veil::of(caller, Some(tool)).is_empty()), ..presence };
         if !admission.pass.is_probe {
             self.traffic.loops.check(&catalog.settings, call)?;
         }
-        call.charges = quotas::charges(catalog, tool, call);
-        match call.write {
-            true => self.write(catalog, tool, &permit, admission, call, started).await,
+        match call.write || tool.link.answers_later() {
+            true => self.store_and_send(catalog, tool, &permit, admission, call, started).await,
             false => Err(Exit::Unstored(Box::new(self.read(catalog, tool, &permit, admission, call).await?))),
         }
-    }
-
-    async fn answer(&self, catalog: &Catalog, caller: &Caller, mut call: Call, presence: Presence) -> ActionResult {
-        let (started, audience) = (Instant::now(), Audience::owner(catalog, caller));
-        let watch = |call: &Call, error: Option<&Failure>| {
-            (caller.kind == CallerKind::Agent)
-                .then(|| self.traffic.loops.note(&catalog.settings, call, error))
-                .flatten()
-        };
-        let unstored = match self.pipeline(catalog, caller, &mut call, started, presence).await {
-            Ok(()) => None,
-            Err(Exit::MayBeHeld) => return audience.present(intake::stand_in(&call)),
-            Err(Exit::Unstored(mut outcome)) => {
-                if let Some(denial) = outcome.error.as_mut().filter(|_| call.write) {
-                    self.recall_first(catalog, &call, denial).await;
-                }
-                Some(self.or_fallback(catalog, caller, &mut call, *outcome).await)
-            }
-            Err(Exit::Repeats(first)) => match repeats::conflict(&first, &call).or_else(|| {
-                let rejection = first.error().filter(|error| error.code == Code::Rejected)?;
-                watch(&call, Some(rejection))
-            }) {
-                Some(refusal) => Some(refusal.into()),
-                None => {
-                    let (first, replayed) = self.join(catalog, *first, &call, started).await;
-                    let first_called_at = replayed.then_some(first.received_at);
-                    return ActionResult {
-                        replayed,
-                        first_called_at,
-                        repairs: call.repairs,
-                        ..audience.present(first)
-                    };
-                }
-            },
-        };
-        let error = unstored.as_ref().map_or(call.error(), |outcome| outcome.error.as_ref());
-        let stop = watch(&call, error);
-        if let Some(outcome) = unstored {
-            self.ledger.record_alone(&mut call, stop.map_or(outcome, Outcome::from), started).await;
-        }
-        if call.context.session.is_some() && call.error().is_none() {
-            self.finder().note_use(caller, &call.context, &call.tool);
-        }
-        audience.present(call)
     }
 
     pub(crate) async fn check_pauses(&self, tool: &Tool, call: &Call) -> Result<(), Failure> {
         self.controls().await.map_err(|error| unrecorded(&error))?.pauses.check(tool, call)
     }
 
-    async fn write(
+    async fn store_and_send(
         &self,
         catalog: &Catalog,
         tool: &Tool,
@@ -171,21 +109,34 @@ impl Engine {
         call: &mut Call,
         started: Instant,
     ) {
+        if call.plan.is_some() {
+            // Its steps need the places.
+            drop(admission);
+            return self.drive(call).await;
+        }
         let sent = self.send(catalog, tool, permit, admission, call).await;
-        self.conclude(tool, call, sent, started).await;
+        self.conclude(catalog, tool, call, sent, started).await;
         self.await_verdict(catalog, tool, call, started).await;
     }
 
     /// Records what came back, and only then lets the upstream forget it.
     pub(crate) async fn conclude(
         &self,
+        catalog: &Catalog,
         tool: &Tool,
         call: &mut Call,
         mut sent: Result<Reply, LinkError>,
         started: Instant,
     ) {
         let receipt = sent.as_mut().ok().and_then(|reply| reply.receipt.take());
-        let is_recorded = self.ledger.record_outcome(call, shape::outcome(tool, sent), started).await;
+        if let Some(later) = sent.as_mut().ok().and_then(|reply| reply.later.take()) {
+            return self.await_upstream(call, later).await;
+        }
+        let mut outcome = shape::outcome(tool, sent);
+        if let Some(caller) = tool.fallback.as_ref().and_then(|_| catalog.recall(&call.caller, &call.roles)) {
+            outcome = self.or_fallback(catalog, &caller, call, outcome).await;
+        }
+        let is_recorded = self.ledger.record_outcome(call, outcome, started).await;
         if let Some(receipt) = receipt.filter(|_| is_recorded) {
             _ = tokio::time::timeout(tool.resilience.timeout, receipt.acknowledge()).await;
         }
@@ -213,12 +164,17 @@ impl Engine {
     }
 
     /// Stores the call, claims its key and charges its budgets, in one commit that is on disk before anything is sent.
-    async fn record_intent(&self, catalog: &Catalog, call: &Call) -> Result<(), Exit> {
+    pub(crate) async fn record_intent(&self, catalog: &Catalog, call: &Call) -> Result<(), Exit> {
+        self.call_back(call, call, false).await?;
         match self.ledger.open(call).await {
             Ok(Opened::New) => Ok(()),
             Ok(Opened::Taken(first)) => Err(Exit::Repeats(first)),
             Ok(Opened::OverBudget(unfit)) => Err(quotas::over_budget(catalog, &unfit, self.clock.now()).into()),
-            Err(unopened) if unopened.may_be_stored && call.hold.is_some() => Err(Exit::MayBeHeld),
+            Err(unopened)
+                if unopened.may_be_stored && (call.hold.is_some() || call.is_queued || call.plan.is_some()) =>
+            {
+                Err(Exit::MayBeStored)
+            }
             Err(unopened) => Err(unopened.error.into()),
         }
     }

@@ -1,5 +1,7 @@
 //! Tells a repeated write from a new one, and gives a repeat the first call's result.
 
+use std::time::Duration;
+
 use reach_catalog::{Catalog, Tool};
 use reach_core::{
     Arguments, Call, Claim, Code, Failure, Outcome, Progress, Question, State, Status, StoreError, json, names,
@@ -21,6 +23,7 @@ impl Engine {
         call: &mut Call,
         deadline: Instant,
     ) -> Result<(), Exit> {
+        call.claim.key.take_if(|_| !call.write);
         let Some(arguments) = call.arguments.as_object().filter(|_| call.write) else { return Ok(()) };
         let (repeats, has_identity) = (&tool.repeats, tool.repeats.identity.is_some());
         let resource = repeats.resource(arguments).or_else(|| tool.link.resource(arguments));
@@ -51,6 +54,7 @@ impl Engine {
         let first = self.claimant(catalog, &call.claim.derived, deadline).await?;
         if call.claim.key.is_none() {
             let first = self.unless_overtaken(catalog, first, deadline).await?;
+            let first = self.unless_outdated(first).await?;
             return first.map_or(Ok(()), |first| Err(Exit::Repeats(Box::new(first))));
         }
         // A key of its own says that the write is meant. With an identity, two that race must still meet.
@@ -93,8 +97,13 @@ impl Engine {
                 Err(cause) => hindrance = Some(cause),
             }
         }
-        let patience =
-            tool.map(|tool| tool.resilience.deadline().saturating_sub(started.elapsed())).unwrap_or_default();
+        if let Err(error) = self.call_back(&first, repeat, true).await {
+            tracing::warn!("a repeat of call {} will not be called back: {error}", first.id);
+        }
+        let time = tool
+            .filter(|_| first.plan.is_none())
+            .map_or(catalog.settings.plans.time, |tool| tool.resilience.deadline());
+        let patience = if repeat.is_background { Duration::ZERO } else { time.saturating_sub(started.elapsed()) };
         let mut first = self.ledger.wait(first, patience, is_at_rest).await;
         if let Some((doubt, cause)) = first.error().zip(hindrance) {
             first.progress = Progress::Ended(shape::still_in_doubt(doubt, &cause).into());
@@ -111,12 +120,28 @@ impl Engine {
         deadline: Instant,
     ) -> Result<Option<Call>, StoreError> {
         let success = first.as_ref().filter(|first| first.status() == Status::Success);
-        let Some(Claim { resource: Some(resource), derived, .. }) = success.map(|first| &first.claim) else {
+        let Some(Claim { resource: Some(resource), derived, .. }) = success.map(|first| first.claim.clone()) else {
             return Ok(first);
         };
-        let Some(writing) = self.ledger.store.writing_to(resource).await? else { return Ok(first) };
-        self.ledger.wait(writing, deadline.saturating_duration_since(Instant::now()), is_at_rest).await;
-        self.claimant(catalog, derived, deadline).await
+        let Some(writing) = self.ledger.store.writing_to(&resource).await? else { return Ok(first) };
+        let writing = self.ledger.wait(writing, deadline.saturating_duration_since(Instant::now()), is_at_rest).await;
+        // A job that the upstream has taken is as good as done, for this purpose.
+        if let Some(first) = first.filter(|_| writing.job.is_some() && writing.state() == State::Waiting) {
+            self.release_claim(&first.id, false).await?;
+            return Ok(None);
+        }
+        self.claimant(catalog, &derived, deadline).await
+    }
+
+    /// Lets a later write run although it is the same as the call `id`, which has ended. One with its key too, if `wholly`.
+    pub(crate) async fn release_claim(&self, id: &str, wholly: bool) -> Result<(), StoreError> {
+        while let Some(mut call) = self.ledger.store.call(id).await?.filter(|call| call.state() == State::Ended) {
+            let held = [std::mem::take(&mut call.claim.holds_derived), call.claim.key.take_if(|_| wholly).is_some()];
+            if held == [false; 2] || self.ledger.revise(&mut call).await? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// The call that holds `digest`, once all that can be learnt about it has been.
@@ -191,7 +216,9 @@ fn derived_key(tool: &Tool, call: &Call, arguments: &Arguments) -> String {
         .filter(|(name, _)| counts(name))
         .map(|(name, value)| (name.clone(), json::respelled(value)))
         .collect();
-    json::digest(json!([call.caller, call.context.user, tool.canonical_name, identity]))
+    // A hand-off that comes round again must meet the limit, and not wait for the call that waits for it.
+    let depth = tool.link.target().map(|_| call.context.handoffs());
+    json::digest(json!([call.caller, call.context.user, tool.canonical_name, identity, depth]))
 }
 
 fn is_at_rest(call: &Call) -> bool {

@@ -6,8 +6,8 @@ use reach_core::{ActionResult, Approval, Call, Outcome, Particulars, Progress, S
 use reach_policy::{Standing, Veil};
 use serde_json::Value;
 
-use crate::EngineError;
 use crate::trim::{self, View};
+use crate::{EngineError, plans, shape};
 
 /// Who is shown a call.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl<'a> Audience<'a> {
 
     pub(crate) fn present_part(self, call: Call, view: &View) -> Result<ActionResult, EngineError> {
         let mut result = self.untrimmed(call);
-        if result.status == Status::Success {
+        if result.status == Status::Success || !result.data.is_null() {
             result.data = view.select(result.data).map_err(EngineError::Invalid)?;
             result.content.retain(|_| view.path.is_empty() && view.offset == 0);
             self.trim(&mut result, view);
@@ -42,7 +42,8 @@ impl<'a> Audience<'a> {
     fn trim(self, result: &mut ActionResult, view: &View) {
         let limit = self.catalog.settings.limits.result;
         // A part of an image or a file is of no use.
-        if view.whole || result.media_type.is_some() {
+        // The agent that handed the call off trims it for its own model.
+        if view.whole || result.media_type.is_some() || result.handoff_of.is_some() {
             return;
         }
         let omitted = trim::fit(&mut result.data, limit, view);
@@ -69,18 +70,29 @@ impl<'a> Audience<'a> {
         });
     }
 
-    fn untrimmed(self, call: Call) -> ActionResult {
+    pub(crate) fn untrimmed(self, call: Call) -> ActionResult {
         let (status, approval) = (call.status(), self.approval(&call));
         let mut outcome = match call.progress {
             Progress::Ended(outcome) => *outcome,
-            Progress::Held | Progress::Running => Outcome::default(),
+            Progress::Held | Progress::Running | Progress::Waiting => Outcome::default(),
         };
+        // A plan that was held and never ran has no steps to show.
+        if let Some(run) = call
+            .plan
+            .filter(|run| run.turns.iter().any(Option::is_some) || (status == Status::Pending && approval.is_none()))
+        {
+            outcome.data = plans::show(*run, self, &call.trace_id);
+            if let Some(tool) = self.catalog.tool(&call.tool).filter(|_| status == Status::Success) {
+                outcome = Outcome { cost_ms: outcome.cost_ms, ..shape::outcome(tool, Ok(outcome.data.into())) };
+            }
+        }
         for (caller, tool) in
             self.caller.into_iter().cycle().zip([call.tool.clone()].into_iter().chain(outcome.served_by.clone()))
         {
             Veil::of(caller, self.catalog.tool(&tool)).draw(&mut outcome);
         }
-        let Outcome { cost_ms, data, media_type, content, is_partial, note, served_by, mut error, questions } = outcome;
+        let Outcome { cost_ms, data, media_type, content, is_partial, note, served_by, executor, mut error, questions } =
+            outcome;
         // Whoever has the link can connect an account for the user.
         error
             .iter_mut()
@@ -105,6 +117,9 @@ impl<'a> Audience<'a> {
             replayed: false,
             first_called_at: None,
             degraded: is_partial || served_by.is_some(),
+            executor,
+            times: [call.received_at, call.updated_at.unwrap_or(call.received_at)],
+            handoff_of: call.handoff_of,
         }
     }
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Tool};
-use reach_core::{Bounds, Call, Code, Delivery, Failure, LinkError, Listener, Permit, Reply, Services, millis};
+use reach_core::{Bounds, Call, Code, Delivery, Failure, LinkError, Permit, Reply, Services, millis};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
 use crate::Engine;
+use crate::answering::Presence;
 use crate::traffic::{Health, Lane, Pass, Places};
 
 /// The right to send one call, which holds its places until it is dropped.
@@ -16,13 +16,6 @@ pub(crate) struct Admission {
     pub(crate) presence: Presence,
     deadline: Instant,
     _places: Places,
-}
-
-/// The caller, for as long as it waits for its call.
-#[derive(Clone, Default)]
-pub(crate) struct Presence {
-    pub(crate) listener: Option<Listener>,
-    pub(crate) gone: CancellationToken,
 }
 
 impl Engine {
@@ -46,7 +39,8 @@ impl Engine {
             )
             .retryable());
         }
-        let entering = self.traffic.gates.enter(catalog.settings.concurrency, tool, lane, last_start);
+        let entering =
+            self.traffic.gates.enter(catalog.settings.concurrency, tool, lane, call.context.handoffs(), last_start);
         let entered = self.ledger.winding_down.run_until_cancelled(entering).await;
         call.effort.queued_ms += millis(arrived.elapsed());
         let _places = entered.unwrap_or_else(|| {
@@ -113,7 +107,7 @@ impl Engine {
         let timeout = tool.resilience.timeout;
         let allowed = timeout.min(admission.deadline.saturating_duration_since(Instant::now()));
         let bounds = Bounds { timeout, allowed, reply_bytes: catalog.settings.limits.reply, is_read: !tool.write };
-        let services = Services { listener: admission.presence.listener.clone(), ..self.services() };
+        let services = Services { listener: admission.presence.listener.clone(), ..self.services_for(call) };
         let broken_off = |failure| Err(LinkError { failure, delivery: Delivery::MayHaveRun });
         let sent = tokio::select! {
             biased;

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 pub(crate) fn outcome(tool: &Tool, sent: Result<Reply, LinkError>) -> Outcome {
     match sent {
-        Ok(Reply { data, media_type, mut content, note, is_partial, .. }) => {
+        Ok(Reply { data, media_type, mut content, note, is_partial, executor, .. }) => {
             // The blocks may hold just what the operator meant to leave out.
             content.retain(|_| tool.projection.is_none());
             let is_plain = media_type.is_none() && (content.is_empty() || !data.is_null());
             let shaped = if is_plain { shaped(tool, data) } else { Outcome { data, ..Outcome::default() } };
             let note = note.into_iter().chain(shaped.note).reduce(|first, second| format!("{first} {second}"));
-            Outcome { media_type, content, note, is_partial, data: shaped.data, ..Outcome::default() }
+            Outcome { media_type, content, note, is_partial, executor, data: shaped.data, ..Outcome::default() }
         }
         Err(LinkError { failure, delivery: Delivery::MayHaveRun }) if tool.write => {
             in_doubt(failure.message, tool.idempotent).into()

@@ -1,4 +1,4 @@
-//! The work that no request asks for: renewing leases, ending overdue calls, verifying, forgetting, sending webhooks.
+//! The work that no request asks for: renewing leases, ending overdue calls, verifying, forgetting, calling back.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +24,8 @@ impl Engine {
             every(SWEEP_EVERY, "storing outcomes", || ledger.catch_up()),
             every(SWEEP_EVERY, "ending overdue calls", || ledger.sweep()),
             every(SWEEP_EVERY, "verifying calls in doubt", || self.verify_overdue()),
+            every(NOTIFY_EVERY, "taking up waiting calls", || self.take_up_overdue()),
+            every(NOTIFY_EVERY, "calling back", || self.deliver_callbacks()),
             every(PRUNE_EVERY, "forgetting old results", || self.prune()),
             every(NOTIFY_EVERY, "sending webhooks", || async {
                 ledger.notifier.deliver(&self.catalog().settings).await
@@ -51,6 +53,13 @@ impl Ledger {
         }
         for mut call in self.store.overdue(State::Running, now).await?.into_iter().filter(|call| !self.is_leased(call))
         {
+            // Nothing of these is lost with a process: each goes on from what is stored.
+            call.is_queued |= call.is_background && !call.write && call.plan.is_none();
+            if call.is_queued || call.plan.is_some() {
+                call.progress = Progress::Waiting;
+                self.revise(&mut call).await?;
+                continue;
+            }
             let is_idempotent = self.catalog().tool(&call.tool).is_some_and(|tool| tool.idempotent);
             call.progress = Progress::Ended(Box::new(abandoned(&call, is_idempotent).into()));
             (call.doubted_at, call.effort.has_left) = (call.write.then_some(now), true);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reach_catalog::Receptor;
 use reach_core::text::duration;
-use reach_core::{Bounds, Delivery, LinkError, Permit, Principal, Reply, Services};
+use reach_core::{Bounds, Delivery, Failure, LinkError, Permit, Principal, Reply, Services};
 use tokio::time::{Instant, timeout_at};
 
 use crate::echoes::Echoes;
@@ -57,6 +57,7 @@ impl SharedStage {
 impl Attempt {
     pub(crate) fn new(receptor: &str, echoes: Echoes, permit: &Permit, bounds: Bounds, services: &Services) -> Self {
         let mut attempt = Self::own(receptor, Arc::new(Mutex::new(echoes)), bounds, Some(services.clone()));
+        attempt.echoes().add_reply_token(services);
         (attempt.call_id, attempt.principal) = (Some(permit.call_id().to_owned()), permit.principal().clone());
         attempt
     }
@@ -99,7 +100,21 @@ impl Attempt {
 
     /// Gives `work` its time, and takes the secrets out of its reply.
     pub(crate) async fn run(&self, work: impl Future<Output = Result<Reply, Fault>>) -> Result<Reply, LinkError> {
-        let mut reply = self.finish(work).await?;
+        Ok(self.masked(self.finish(work).await?))
+    }
+
+    /// Gives `work`, which asks what has become of a call, its time. Its outer fault is one of the asking.
+    pub(crate) async fn follow(
+        &self,
+        work: impl Future<Output = Result<Result<Reply, Fault>, Fault>>,
+    ) -> Result<Result<Reply, LinkError>, Failure> {
+        let news = self.finish(work).await.map_err(|error| error.failure)?;
+        Ok(news
+            .map(|reply| self.masked(reply))
+            .map_err(|fault| fault.told(&self.receptor, &self.echoes(), self.bounds)))
+    }
+
+    fn masked(&self, mut reply: Reply) -> Reply {
         let echoes = self.echoes();
         for block in &mut reply.content {
             ["/data", "/resource/blob"]
@@ -108,7 +123,7 @@ impl Attempt {
         }
         reply.content.iter_mut().chain([&mut reply.data]).for_each(|value| echoes.mask_data(value));
         reply.note = reply.note.map(|note| echoes.mask_message(&note));
-        Ok(reply)
+        reply
     }
 
     /// Gives an import's `work` its time.

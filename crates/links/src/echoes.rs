@@ -18,6 +18,11 @@ impl Echoes {
         self.add(&forms_of(secret));
     }
 
+    /// Whoever has the end of a call's reply URL can say how that call ended.
+    pub(crate) fn add_reply_token(&mut self, services: &reach_core::Services) {
+        self.add(&services.reply_url.as_deref().and_then(|url| url.rsplit('/').next()).map(str::to_owned));
+    }
+
     pub(crate) fn add<'a>(&mut self, forms: impl IntoIterator<Item = &'a String>) {
         self.0.extend(forms.into_iter().filter(|echo| !echo.is_empty()).cloned());
         self.0.sort_by(|one, other| other.len().cmp(&one.len()).then(one.cmp(other)));

@@ -5,6 +5,7 @@ mod body;
 mod client;
 mod exchange;
 mod grants;
+mod job;
 mod post;
 mod reply;
 mod request;
@@ -14,17 +15,19 @@ mod tokens;
 mod upstream;
 mod written;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use reach_core::{
-    Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket, Unsendable,
+    Arguments, Bounds, Code, Failure, Link, LinkError, MASK, Permit, Principal, Reply, Sequel, Services, Ticket,
+    Unsendable,
 };
 use reach_openapi::Template;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use serde_json::Value;
-use tokio::time::Instant;
 
+pub(crate) use job::Job;
 pub(crate) use post::Post;
 pub(crate) use reply::parse_json;
 use request::Outgoing;
@@ -39,6 +42,7 @@ pub(crate) struct HttpLink {
     pub(crate) template: Template,
     /// The routes of all the receptor's operations, enabled or not.
     pub(crate) routes: Arc<Routes>,
+    pub(crate) job: Option<Job>,
 }
 
 #[async_trait]
@@ -61,7 +65,7 @@ impl Link for HttpLink {
     }
 
     fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {
-        Outgoing::build(self, arguments)
+        Outgoing::build(self, &self.with_callback(arguments, Some(MASK)))
             .map(|request| request.preview(&self.upstream, &self.upstream.signing(principal)))
             .unwrap_or_default()
     }
@@ -71,41 +75,47 @@ impl Link for HttpLink {
         replaces.then(|| Outgoing::build(self, arguments).ok())?.map(|request| request.plain_path())
     }
 
+    fn answers_later(&self) -> bool {
+        self.job.is_some()
+    }
+
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
-        let never_sent = LinkError::never_sent;
-        let (signing, mut refused) = (self.upstream.signing(permit.principal()), None);
-        let mut echoes = self.upstream.echoes();
-        let end = Instant::now() + bounds.allowed;
-        loop {
-            let (additions, token) = signing
-                .completed(permit.principal(), refused.clone(), Some(services), end)
-                .await
-                .map_err(never_sent)?;
-            echoes.add(additions.iter().filter(|_| token.is_some()).flat_map(|addition| &addition.echoes));
-            let outgoing = Outgoing::build(self, permit.arguments()).map_err(|_| never_sent(unbuildable()))?;
-            let request = outgoing.finish(&self.upstream, &additions, Some(permit.call_id())).map_err(never_sent)?;
-            let answer = exchange::exchange(&self.upstream, request, &echoes, bounds, end).await?;
-            // A 401 says that the upstream did not act, so even a write can go again with a new token.
-            if answer.status == StatusCode::UNAUTHORIZED
-                && !answer.follows_write
-                && refused.is_none()
-                && token.is_some()
-            {
-                refused = token;
-                continue;
-            }
-            return reply::interpret(
-                answer,
-                &self.upstream.receptor,
-                &echoes,
-                &self.template.accept,
-                bounds.reply_bytes,
-            );
+        let arguments = self.with_callback(permit.arguments(), services.reply_url.as_deref());
+        let (answer, echoes) = self
+            .upstream
+            .send(|| Outgoing::build(self, &arguments).ok(), Some(permit.call_id()), permit, bounds, services)
+            .await?;
+        let interpret = |answer| {
+            reply::interpret(answer, &self.upstream.receptor, &echoes, &self.template.accept, bounds.reply_bytes)
+        };
+        match &self.job {
+            Some(job) => job.begun(&self.upstream, answer, interpret),
+            None => interpret(answer),
         }
+    }
+
+    async fn follow(
+        &self,
+        permit: &Permit,
+        sequel: Sequel<'_>,
+        bounds: Bounds,
+        services: &Services,
+    ) -> Result<Result<Reply, LinkError>, Failure> {
+        self.job.as_ref().ok_or_else(unbuildable)?.follow(self, permit, sequel, bounds, services).await
     }
 
     async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
         self.upstream.connect(ticket, code, services).await
+    }
+}
+
+impl HttpLink {
+    fn with_callback<'a>(&self, arguments: &'a Arguments, url: Option<&str>) -> Cow<'a, Arguments> {
+        let mut arguments = Cow::Borrowed(arguments);
+        if let Some((name, url)) = self.job.as_ref().and_then(|job| job.callback.clone()).zip(url) {
+            arguments.to_mut().insert(name, url.into());
+        }
+        arguments
     }
 }
 

@@ -24,10 +24,10 @@ pub(crate) use receptor_file::ReceptorFile;
 pub use summary::{ImportError, Summary};
 
 use crate::offers::{Offer, id_length};
-use crate::{graphql, grpc, mcp, process, queue, sql};
+use crate::{agent, graphql, grpc, mcp, process, queue, sql};
 
-const SOURCES: [&dyn Source; 6] =
-    [&mcp::Mcp, &sql::Sql, &graphql::GraphQl, &grpc::Grpc, &queue::Queue, &process::Process];
+const SOURCES: [&dyn Source; 7] =
+    [&mcp::Mcp, &sql::Sql, &graphql::GraphQl, &grpc::Grpc, &queue::Queue, &process::Process, &agent::Agent];
 
 /// The keys that `--spec` and `--base-url` replace in a receptor that exists. Any other is a person's by then.
 const WHERE: [&str; 3] = ["base_url", "url", "command"];
@@ -91,6 +91,8 @@ pub(crate) struct Found {
     pub(crate) before: BTreeMap<String, Value>,
     /// The origins of those that only read then.
     pub(crate) read_before: HashSet<String>,
+    /// Where the upstream says that calls go.
+    pub(crate) base_url: Option<Url>,
     /// The file to keep beside the receptor as its `spec`: its name and its bytes.
     pub(crate) pinned: Option<(&'static str, Vec<u8>)>,
     /// The origins of the offers whose change was not accepted.
@@ -174,6 +176,7 @@ impl Import {
         });
         let mut found = exploration.map_err(failed)?.await.map_err(failed)?;
 
+        found.base_url.iter().for_each(|url| file.set("base_url", json!(url.as_str())));
         let mut files = Vec::new();
         if let Some((name, bytes)) = found.pinned.take() {
             let spec = format!("{}/{name}", draft.name);

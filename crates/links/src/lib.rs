@@ -1,6 +1,7 @@
 //! One module per protocol: its settings, its discovery and its sending. None knows of policy.
 
 mod address;
+mod agent;
 mod attempt;
 mod echoes;
 mod fault;
@@ -29,4 +30,5 @@ pub const TYPES: &[&dyn ReceptorType] = &[
     &grpc::Grpc,
     &queue::Queue,
     &process::Process,
+    &agent::Agent,
 ];

@@ -17,7 +17,7 @@ use url::Url;
 
 pub use import::{Filters, Import};
 
-use crate::http::{HttpLink, Partial, Routes};
+use crate::http::{HttpLink, Job, Partial, Routes};
 
 pub(crate) struct Imported;
 
@@ -33,6 +33,7 @@ impl ReceptorType for Imported {
             .iter()
             .flatten()
             .map(|operation| {
+                operation.fields.get("job");
                 (operation, operation.fields.text("route"), shared.overridden_by(&operation.fields, receptor))
             })
             .collect();
@@ -52,18 +53,24 @@ impl ReceptorType for Imported {
             Some(_) => listed
                 .into_iter()
                 .filter_map(|(listed, route, upstream)| {
-                    Some((listed.id, find(listed, route, &by_route, &api)?, upstream))
+                    let found = find(listed, route, &by_route, &api);
+                    let mut schema = found.map(|found| found.schema.clone());
+                    let job = Job::read(&listed.fields, schema.as_mut());
+                    Some((listed.id, found?, schema?, upstream, job))
                 })
                 .collect(),
             None => {
                 api.skipped
                     .iter()
                     .for_each(|skipped| spec.warn(format!("{} is skipped: {}", skipped.route, skipped.reason)));
-                api.operations.iter().map(|operation| (operation.id.as_str(), operation, shared.clone())).collect()
+                api.operations
+                    .iter()
+                    .map(|operation| (operation.id.as_str(), operation, operation.schema.clone(), shared.clone(), None))
+                    .collect()
             }
         };
         let mut definitions = Vec::new();
-        for (id, operation, mut upstream) in chosen {
+        for (id, operation, schema, mut upstream, job) in chosen {
             upstream.base_url =
                 upstream.base_url.or_else(|| absolute(operation.server.as_ref().or(api.server.as_ref())?, None));
             let Some(upstream) = upstream.complete(receptor.id) else {
@@ -74,11 +81,16 @@ impl ReceptorType for Imported {
                 id: id.to_owned(),
                 description: operation.description.clone(),
                 reads: operation.template.route.reads(),
-                schema: operation.schema.clone(),
+                schema,
                 imported: true,
                 renames: operation.renames.clone(),
                 returns: operation.returns.clone(),
-                link: Box::new(HttpLink { upstream, template: operation.template.clone(), routes: routes.clone() }),
+                link: Box::new(HttpLink {
+                    upstream,
+                    template: operation.template.clone(),
+                    routes: routes.clone(),
+                    job,
+                }),
             });
         }
         definitions

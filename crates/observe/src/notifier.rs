@@ -1,4 +1,4 @@
-//! Tells approvers that a call waits, by webhooks that are signed as Standard Webhooks describes.
+//! Tells approvers that a call waits.
 //!
 //! A notice is stored before its call is, and sent until it is taken or the call no longer waits.
 //! So none is lost in a crash, though one may arrive twice, under the same id.
@@ -6,18 +6,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use reach_catalog::{Settings, Webhook};
 use reach_core::{Call, Change, Clock, Fact, FactKind, Progress, Store, StoreError, later, names};
-use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::Sha256;
 use tokio::task::JoinSet;
 
-const SEND_TIME: Duration = Duration::from_secs(10);
+use crate::Post;
 
 /// How long a notice is left to the process that sends it, or that is about to store its call.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -90,8 +86,7 @@ impl Notifier {
             // A process with other settings, or without the secret, leaves the notice to one that can send it.
             let webhook = settings.webhooks.iter().find(|webhook| webhook.url.as_str() == notice.url);
             if let Some(webhook) = webhook.filter(|_| notice.due_at <= self.clock.now() && sending.len() < AT_ONCE) {
-                let client = settings.network.client(&webhook.url).timeout(SEND_TIME);
-                sending.spawn(self.clone().attempt(fact, notice, webhook.clone(), client));
+                sending.spawn(self.clone().attempt(fact, notice, webhook.clone(), settings.network.clone()));
             }
         }
         sending.join_all().await.into_iter().collect()
@@ -102,7 +97,7 @@ impl Notifier {
         fact: Fact,
         mut notice: Notice,
         webhook: Webhook,
-        client: reqwest::ClientBuilder,
+        network: reach_outbound::Network,
     ) -> Result<(), StoreError> {
         let (now, forget) = (self.clock.now(), Change::remove(FactKind::Notice, &fact.name));
         let expires_at = match self.store.call(&notice.call_id).await? {
@@ -119,7 +114,9 @@ impl Notifier {
         if !self.store.change(postponed(&notice).at_version(fact.version)).await? {
             return Ok(());
         }
-        let Err(why) = post(client, &webhook, &fact.name, now, notice.body.clone()).await else {
+        let post =
+            Post { url: webhook.url.clone(), id: &fact.name, at: now, headers: Vec::new(), body: notice.body.clone() };
+        let Err(why) = post.send(&webhook, &network).await else {
             return self.store.change(forget).await.map(drop);
         };
         // The rest of a webhook's URL is often a secret.
@@ -132,27 +129,4 @@ impl Notifier {
             later(self.clock.now(), Duration::from_millis(250 << notice.attempts.min(20)).min(LONGEST_PAUSE));
         self.store.change(postponed(&notice)).await.map(drop)
     }
-}
-
-async fn post(
-    client: reqwest::ClientBuilder,
-    webhook: &Webhook,
-    id: &str,
-    now: Timestamp,
-    body: String,
-) -> Result<(), String> {
-    let signer = Hmac::<Sha256>::new_from_slice(webhook.key.expose_secret()).map_err(|error| error.to_string())?;
-    let signature =
-        BASE64_STANDARD.encode(signer.chain_update(format!("{id}.{}.{body}", now.as_second())).finalize().into_bytes());
-    let request = client
-        .build()
-        .map_err(reach_outbound::cause)?
-        .post(webhook.url.clone())
-        .header("content-type", "application/json");
-    let signed = request
-        .header("webhook-id", id)
-        .header("webhook-timestamp", now.as_second())
-        .header("webhook-signature", format!("v1,{signature}"));
-    let status = signed.body(body).send().await.map_err(reach_outbound::cause)?.status();
-    if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
 }

@@ -50,7 +50,7 @@ impl Recorder {
     pub fn note(&self, entry: Entry) {
         let mut batch = self.waiting();
         if batch.bytes < WAITING_BYTES {
-            batch.bytes += entry.call.len() + entry.record.len();
+            batch.bytes += entry.call.len() + entry.record.as_ref().map_or(0, String::len);
             batch.entries.push(entry);
         } else {
             batch.lost += 1;

@@ -58,6 +58,9 @@ impl<'a> Access<'a> {
         self.active_roles().any(|role| role.allow.cover(tool))
             && !self.caller.roles.iter().any(|role| role.deny.cover(tool))
             && self.scene.is_none_or(|scene| scene.tools.cover(tool))
+            && tool.link.plan().is_none_or(|plan| {
+                plan.tools().all(|name| self.catalog.tool(name).is_some_and(|step| self.may_call(step)))
+            })
     }
 
     /// All that is listed, in the order of names, with the members of groups folded into them.
@@ -98,7 +101,7 @@ impl<'a> Access<'a> {
         Principal { tool: tool.name.clone(), caller: self.caller.name.clone(), roles, user: self.context.user.clone() }
     }
 
-    fn active_roles(&self) -> impl Iterator<Item = &Role> {
+    pub(crate) fn active_roles(&self) -> impl Iterator<Item = &Role> {
         self.caller.roles.iter().map(AsRef::as_ref).filter(|role| self.is_active(role))
     }
 }

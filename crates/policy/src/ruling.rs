@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use reach_catalog::{Chain, Effect, Expression, Level, Rule, Scope, Tool};
 use reach_core::text::clip;
-use reach_core::{Arguments, Call, Code, Failure, Permit, Step};
+use reach_core::{Arguments, Call, Code, Context, Failure, Permit, Step};
 use serde_json::{Map, Value, json};
 
 use crate::{Access, Tally};
@@ -75,6 +75,12 @@ impl Access<'_> {
         (tool.level == Level::Read && !tool.write && read.lookup_for.is_some()).then(|| self.permit(tool, read))
     }
 
+    /// Permits asking what has become of a call that was permitted and sent before.
+    pub fn authorize_sequel(&self, tool: &Tool, call: &Call) -> Option<Permit> {
+        (call.reply_token.is_some() && !call.is_queued && call.state() != reach_core::State::Held)
+            .then(|| self.permit(tool, call))
+    }
+
     fn weigh(&self, tool: &Tool, call: &Call, facts: &Facts, scope: Option<&Scope>) -> Result<Ruled, Box<Ruled>> {
         if !self.may_call(tool) {
             return Err(denial(None, "The caller may not use this tool.".to_owned()));
@@ -121,7 +127,20 @@ impl Access<'_> {
 
     #[expect(clippy::disallowed_methods, reason = "this is where a call is permitted")]
     fn permit(&self, tool: &Tool, call: &Call) -> Permit {
-        Permit::grant(call.id.clone(), self.principal(tool), call.arguments.as_object().cloned().unwrap_or_default())
+        let roles = Some(self.active_roles().map(|role| role.name.clone()).collect());
+        let context = Context {
+            trace_id: Some(call.trace_id.clone()),
+            roles,
+            decision: None,
+            callback: None,
+            ..call.context.clone()
+        };
+        Permit::grant(
+            call.id.clone(),
+            self.principal(tool),
+            call.arguments.as_object().cloned().unwrap_or_default(),
+            context,
+        )
     }
 
     /// The values of the variables for `call`, with the `result` of its `verify` read if there is one.

@@ -213,7 +213,8 @@ impl<'a> Router<'a> {
                 confidence: None,
             };
             let context = Some(Context { decision: Some(decision), ..context.clone() });
-            route.call = Some(ActionRequest { tool: tool.name.clone(), arguments, idempotency_key: None, context });
+            route.call =
+                Some(ActionRequest { tool: tool.name.clone(), arguments, context, ..ActionRequest::default() });
             route.status = RouteStatus::Call;
         } else {
             route.continuation = Some(self.thread.suspend(tool, arguments, &route.questions));

@@ -12,6 +12,7 @@ use crate::problem::Problem;
 pub(crate) struct Envelope {
     pub(crate) context: Context,
     idempotency_key: Option<String>,
+    background: Option<bool>,
     /// The trace of the HTTP request, which counts only if none is named.
     parent_trace: Option<String>,
 }
@@ -26,17 +27,22 @@ impl Envelope {
             }
         };
         let attributes = text("Reach-Attributes")?.map(|json| serde_json::from_str(&json)).transpose();
+        let handoff = text("Reach-Handoff")?.map(|count| count.trim().parse()).transpose();
+        let listed = |names: String| names.split(',').map(|name| name.trim().to_owned()).collect();
         let context = Context {
             user: text("Reach-User")?,
             attributes: attributes
                 .map_err(|_| Problem::bad_request("The header `Reach-Attributes` must be a JSON object."))?,
-            roles: text("Reach-Roles")?.map(|roles| roles.split(',').map(|role| role.trim().to_owned()).collect()),
+            roles: text("Reach-Roles")?.map(listed),
             scene: text("Reach-Scene")?,
             decision: None,
             session: text("Reach-Session")?,
             locale: text("Reach-Locale")?,
             timezone: text("Reach-Timezone")?,
             trace_id: text("Reach-Trace-Id")?,
+            handoff: handoff.map_err(|_| Problem::bad_request("The header `Reach-Handoff` must be a count."))?,
+            chain: text("Reach-Chain")?.map(listed),
+            callback: text("Reach-Callback")?,
         };
         let key = text("Reach-Idempotency-Key")?.or(text("Idempotency-Key")?);
         let unquoted = |key: String| {
@@ -45,6 +51,11 @@ impl Envelope {
         Ok(Self {
             context,
             idempotency_key: key.map(unquoted),
+            background: headers
+                .get_all("Prefer")
+                .iter()
+                .any(|wish| wish.to_str().is_ok_and(|wish| wish.contains("respond-async")))
+                .then_some(true),
             parent_trace: text("traceparent").ok().flatten().as_deref().and_then(trace_of),
         })
     }
@@ -56,7 +67,12 @@ impl Envelope {
 
     pub(crate) fn around(&self, request: ActionRequest) -> ActionRequest {
         let idempotency_key = self.idempotency_key.clone().or(request.idempotency_key);
-        ActionRequest { idempotency_key, context: Some(self.over(request.context.unwrap_or_default())), ..request }
+        ActionRequest {
+            idempotency_key,
+            background: self.background.or(request.background),
+            context: Some(self.over(request.context.unwrap_or_default())),
+            ..request
+        }
     }
 
     pub(crate) fn over(&self, inner: Context) -> Context {
@@ -71,6 +87,9 @@ impl Envelope {
             roles,
             scene: outer.scene.or(inner.scene),
             decision: inner.decision,
+            handoff: outer.handoff.max(inner.handoff),
+            chain: outer.chain.or(inner.chain),
+            callback: outer.callback.or(inner.callback),
             session: outer.session.or(inner.session),
             locale: outer.locale.or(inner.locale),
             timezone: outer.timezone.or(inner.timezone),

@@ -13,9 +13,10 @@ use reach_engine::Engine;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+use crate::courier::Webhooks;
 use crate::problem::Problem;
 use crate::tls::TlsListener;
-use crate::{Identities, connect, guard, identity, mcp, rest};
+use crate::{Identities, a2a, connect, guard, handoffs, identity, mcp, rest};
 
 pub(crate) type Shared = State<Arc<Engine>>;
 
@@ -23,7 +24,7 @@ pub(crate) type Shared = State<Arc<Engine>>;
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
 /// How every route begins.
-const ROOTS: [&str; 6] = ["/v1/", "/mcp", "/connect/", "/.well-known/", "/healthz", "/readyz"];
+const ROOTS: [&str; 7] = ["/v1/", "/mcp", "/a2a", "/connect/", "/.well-known/", "/healthz", "/readyz"];
 
 /// Serves until `shutdown` completes and the open requests are answered.
 pub async fn serve(
@@ -32,6 +33,7 @@ pub async fn serve(
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
     engine.finder().warm_up();
+    engine.attend(Arc::new(Webhooks), None);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     let unprefixed = middleware::map_request_with_state(engine.clone(), strip_prefix);
     let router = Router::new().fallback_service(router(engine.clone())).layer(unprefixed);
@@ -67,6 +69,13 @@ fn router(engine: Arc<Engine>) -> Router {
         .route("/v1/calls/{id}/reject", post(rest::reject))
         .route("/v1/calls/{id}/cancel", post(rest::cancel))
         .route("/v1/calls/{id}/settle", post(rest::settle))
+        .route("/v1/plans", post(rest::plan))
+        .route("/v1/replies/{id}/{token}", post(rest::reply))
+        .route("/v1/handoffs", post(handoffs::take))
+        .route("/v1/handoffs/{id}", get(handoffs::get))
+        .route("/v1/handoffs/{id}/cancel", post(handoffs::cancel))
+        .route("/a2a", post(a2a::post))
+        .route("/.well-known/agent-card.json", get(a2a::card::public))
         .route("/v1/tools", get(rest::tools))
         .route("/v1/search", post(rest::search))
         .route("/v1/route", post(rest::route))

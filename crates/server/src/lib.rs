@@ -1,9 +1,12 @@
-//! The front doors: REST, and MCP over HTTP and stdio. None of them knows a link.
+//! The front doors: REST, MCP over HTTP and stdio, hand-offs and A2A. None of them knows a link.
 
+mod a2a;
 mod connect;
 mod context;
+mod courier;
 mod formats;
 mod guard;
+mod handoffs;
 mod http;
 mod identity;
 mod input;
@@ -17,5 +20,6 @@ mod tls;
 pub use formats::Format;
 pub use http::serve;
 pub use identity::{Identities, Unidentified};
+pub use rest::plan_request;
 pub use search::{DEFAULT_HITS, found};
 pub use tls::check_tls;

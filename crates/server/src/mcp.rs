@@ -6,6 +6,7 @@ mod message;
 mod own_tools;
 mod results;
 mod stdio;
+mod tasks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,12 +21,13 @@ use tokio::sync::mpsc;
 
 use elicitation::Confirmation;
 pub use http::routing_headers;
+pub(crate) use message::{CONTEXT_KEY, IDEMPOTENCY_KEY};
 use message::{Fault, HANDSHAKE_VERSIONS, Request, versions};
 pub use stdio::{relay_stdio, serve_stdio};
 
 use crate::context::Envelope;
 
-const INSTRUCTIONS: &str = "A result that is an error says what to do next. A call that is pending has not run: \
+const INSTRUCTIONS: &str = "A result that is an error says what to do next. A call that is pending has not ended: \
     do not repeat it, but tell the user and follow it with get_call.";
 
 /// How long a client may keep a list, and so may take to see a reload.
@@ -42,7 +44,11 @@ struct Conversation<'a> {
 
 impl Conversation<'_> {
     async fn answer(&self, request: &Request) -> Result<Value, Fault> {
-        let capabilities = json!({ "tools": {} });
+        let capabilities = if request.is_current {
+            json!({ "tools": {}, "extensions": { tasks::EXTENSION: {} } })
+        } else {
+            json!({ "tools": {} })
+        };
         let server = json!({ "name": "agent-reach", "version": env!("CARGO_PKG_VERSION") });
         let mut result = match (request.method.as_str(), request.is_current) {
             ("initialize", false) => {
@@ -58,13 +64,16 @@ impl Conversation<'_> {
             }
             ("tools/list", _) => self.list(request)?,
             ("tools/call", _) => self.call(request).await?,
+            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => self.about_task(request).await?,
             _ => return Err(Fault::unknown_method(request)),
         };
         if request.is_current {
-            result["resultType"] =
-                json!(if result.get("inputRequests").is_some() { "input_required" } else { "complete" });
+            if result.get("resultType").is_none() {
+                result["resultType"] =
+                    json!(if result.get("inputRequests").is_some() { "input_required" } else { "complete" });
+            }
             result["_meta"]["io.modelcontextprotocol/serverInfo"] = server;
-            if request.method != "tools/call" {
+            if matches!(request.method.as_str(), "server/discover" | "tools/list") {
                 (result["ttlMs"], result["cacheScope"]) = (json!(LIST_TTL_MS), json!("private"));
             }
         }
@@ -75,7 +84,7 @@ impl Conversation<'_> {
         let (catalog, context) = (self.engine.catalog(), self.envelope.over(request.context()?));
         let access =
             Access::new(&catalog, self.caller, &context).map_err(|failure| Fault::invalid_params(failure.message))?;
-        Ok(Value::from_iter([("tools", own_tools::list(&catalog.search, access.offers()))]))
+        Ok(Value::from_iter([("tools", own_tools::list(&catalog, access.offers()))]))
     }
 
     async fn call(&self, request: &Request) -> Result<Value, Fault> {
@@ -104,6 +113,7 @@ impl Conversation<'_> {
             }
             _ => {}
         }
+        let is_plan = name == names::RUN_PLAN && self.engine.catalog().settings.plans.is_tool;
         let takes_answers = elicitation::takes_answers(&arguments);
         let result = match Confirmation::in_retry(request) {
             Some(confirmation) => match self.confirm(confirmation, self.envelope.over(context)).await {
@@ -113,12 +123,25 @@ impl Conversation<'_> {
             None => {
                 let (arguments, idempotency_key) =
                     (elicitation::with_answers(arguments, request), request.idempotency_key()?);
-                let action = ActionRequest { tool: name.clone(), arguments, idempotency_key, context: Some(context) };
-                self.engine.call_aloud(self.caller, self.envelope.around(action), self.listener(request)).await
+                let background = request.params["_meta"]["io.agent-reach/background"].as_bool();
+                let action = self.envelope.around(ActionRequest {
+                    tool: name.clone(),
+                    arguments,
+                    idempotency_key,
+                    context: Some(context),
+                    background,
+                    handoff_of: None,
+                });
+                match is_plan {
+                    true => self.engine.plan(self.caller, action).await,
+                    false => self.engine.call_aloud(self.caller, action, self.listener(request)).await,
+                }
             }
         };
         // Clients keep a protocol error from the model, which must learn that it gave `call_tool` a wrong name.
-        if let Some(error) = result.error.as_ref().filter(|error| error.code == Code::ToolNotAvailable && !is_relayed) {
+        if let Some(error) =
+            result.error.as_ref().filter(|error| error.code == Code::ToolNotAvailable && !is_relayed && !is_plan)
+        {
             return Err(Fault {
                 data: Some(json!({ "code": error.code, "call_id": result.call_id })),
                 ..Fault::invalid_params(format!("{} {}", error.message, error.suggestion))
@@ -128,7 +151,8 @@ impl Conversation<'_> {
         let form =
             catalog.tool(&result.tool).and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers));
         let returns = catalog.tool(&name).filter(|_| !is_relayed).and_then(|tool| tool.returns.as_ref());
-        Ok(form.unwrap_or_else(|| results::of(result, returns)))
+        let task = || self.task_for(&result, request);
+        Ok(form.or_else(task).unwrap_or_else(|| results::of(result, returns)))
     }
 
     /// A client that reads too slowly misses some of the headway.

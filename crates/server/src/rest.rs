@@ -7,13 +7,13 @@ use axum::body::Body;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
-use reach_core::{ActionRequest, ActionResult, AuditQuery, Context, Status, Verdict, parse_duration};
+use reach_core::{ActionRequest, ActionResult, AuditQuery, Context, Status, Verdict, names, parse_duration};
 use reach_engine::{Answer, Engine, EngineError, Rehearsal, View, Viewer};
 use reach_policy::Access;
 use reach_search::{Route, RouteRequest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::context::Envelope;
 use crate::http::Shared;
@@ -25,8 +25,8 @@ const AUDIT_PAGE: u32 = 100;
 const MAX_AUDIT_PAGE: u32 = 1000;
 const MAX_HITS: usize = 100;
 
-type Reply<T = ActionResult> = Result<Json<T>, Problem>;
-type CallId = Result<Path<String>, PathRejection>;
+pub(crate) type Reply<T = ActionResult> = Result<Json<T>, Problem>;
+pub(crate) type CallId = Result<Path<String>, PathRejection>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -90,6 +90,41 @@ pub(crate) async fn call(
 ) -> Reply {
     let request: ActionRequest = read(&engine, body).await?;
     Ok(Json(engine.call(&caller, Envelope::read(&headers)?.around(request)).await))
+}
+
+pub(crate) async fn plan(
+    State(engine): Shared,
+    Authenticated(caller): Authenticated,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
+    let request = plan_request(read(&engine, body).await?).map_err(Problem::bad_request)?;
+    Ok(Json(engine.plan(&caller, Envelope::read(&headers)?.around(request)).await))
+}
+
+/// The request for a plan whose `context` and so on stand beside its `steps`. What is left is the engine's to check.
+pub fn plan_request(mut plan: Map<String, Value>) -> Result<ActionRequest, String> {
+    let mut request: Value =
+        ["idempotency_key", "context", "background"].iter().filter_map(|key| plan.shift_remove_entry(*key)).collect();
+    (request["tool"], request["arguments"]) = (json!(names::RUN_PLAN), plan.into());
+    input::shaped(&request).map_err(|cause| format!("The request has the wrong shape: {cause}."))
+}
+
+/// The URL is the credential. It is gone once its call has ended, and a wrong one is told the same.
+pub(crate) async fn reply(
+    State(engine): Shared,
+    place: Result<Path<(String, String)>, PathRejection>,
+    body: Body,
+) -> Result<StatusCode, Problem> {
+    let (gone, limits) =
+        (|| Problem::new(StatusCode::GONE, "No call waits for a reply at this URL."), engine.catalog().settings.limits);
+    let Path((id, token)) = place.map_err(|_| gone())?;
+    let body = input::body(body, limits).await?;
+    let body = if body.trim_ascii().is_empty() { Value::Null } else { input::json(&body, limits)? };
+    match engine.hear_reply(&id, &token, &body).await {
+        Err(EngineError::NotFound) => Err(gone()),
+        heard => Ok(heard.map(|()| StatusCode::NO_CONTENT)?),
+    }
 }
 
 pub(crate) async fn get(
@@ -192,7 +227,7 @@ pub(crate) async fn dry_run(
     let caller = catalog
         .caller(&caller)
         .ok_or_else(|| Problem::bad_request(format!("There is no agent or person `{caller}`.")))?;
-    Ok(Json(engine.rehearse(caller, ActionRequest { tool, arguments, idempotency_key: None, context }).await))
+    Ok(Json(engine.rehearse(caller, ActionRequest { tool, arguments, context, ..ActionRequest::default() }).await))
 }
 
 pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenticated, uri: Uri) -> Reply<Value> {
@@ -228,7 +263,7 @@ async fn decide(
     Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }
 
-async fn read<T: DeserializeOwned>(engine: &Engine, body: Body) -> Result<T, Problem> {
+pub(crate) async fn read<T: DeserializeOwned>(engine: &Engine, body: Body) -> Result<T, Problem> {
     let limits = engine.catalog().settings.limits;
     shaped(input::json(&input::body(body, limits).await?, limits)?)
 }
@@ -253,6 +288,6 @@ fn asked<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
     Query::try_from_uri(&uri).map(|Query(query)| query).map_err(|rejection| Problem::bad_request(rejection.body_text()))
 }
 
-fn call_id(id: CallId) -> Result<String, EngineError> {
+pub(crate) fn call_id(id: CallId) -> Result<String, EngineError> {
     id.map(|Path(id)| id).map_err(|_| EngineError::NotFound)
 }

@@ -1,10 +1,11 @@
 -- A call's present state. Times are milliseconds since 1970. `due_at` is when a held call expires,
--- a running call's lease runs out, a call in doubt is verified, or an ended call may be forgotten.
+-- a running call's lease runs out, a waiting call is looked at, a call in doubt is verified, or an
+-- ended call may be forgotten.
 -- A write is known again by `key` or `derived` until `claimed_until`. `process` wrote the row.
 -- `overtaken` marks a call in doubt whose resource has been written to since.
 CREATE TABLE calls (
     id            TEXT PRIMARY KEY,
-    state         TEXT NOT NULL CHECK (state IN ('held', 'running', 'in_doubt', 'ended')),
+    state         TEXT NOT NULL CHECK (state IN ('held', 'running', 'waiting', 'in_doubt', 'ended')),
     revision      INTEGER NOT NULL,
     status        TEXT NOT NULL,
     key           TEXT,
@@ -44,9 +45,12 @@ CREATE TABLE facts (
     name       TEXT NOT NULL,
     version    INTEGER NOT NULL,
     expires_at INTEGER,
+    due_at     INTEGER,
     sealed     BLOB NOT NULL,
     PRIMARY KEY (kind, name)
 ) STRICT;
+
+CREATE INDEX facts_by_due ON facts (kind, due_at) WHERE due_at IS NOT NULL;
 
 -- One row. `keys` holds the keys for sealing and for the chain, sealed with the master key.
 -- `anchor` is the last pruned record's place and `mac`, sealed, from which the chain goes on.

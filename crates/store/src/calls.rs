@@ -7,9 +7,10 @@ use rusqlite::{Connection, Params, Row, params};
 use crate::keys::Keys;
 use crate::spending;
 
+/// A plan that is taken over may already have closed the id of a step that its former process still records.
 const INSERT: &str =
     "INSERT INTO calls (id, state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT (id) DO NOTHING";
 
 const UPDATE: &str = "UPDATE calls
     SET (state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed, overtaken)
@@ -20,8 +21,15 @@ const UPDATE: &str = "UPDATE calls
 const RETIRE: &str = "UPDATE calls SET derived = iif(state = 'in_doubt', derived, NULL), overtaken = 1
     WHERE resource = ?1 AND derived IS NOT NULL AND id != ?2 AND status IN ('success', 'unknown')";
 
+/// The new version makes whoever has just seen the call unfinished look again. `0` is the character after `/`.
+const WAKE_CALLBACKS: &str = "UPDATE facts SET due_at = ?2, version = version + 1
+    WHERE kind = 'callback' AND name > ?1 || '/' AND name < ?1 || '0'";
+
 /// The transaction holds the write lock, so nobody can claim between the looking and the storing.
 pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<Opened> {
+    if let Some(same) = select(connection, keys, "id = ?1", [&entry.call_id])?.pop() {
+        return Ok(Opened::Taken(Box::new(same)));
+    }
     let derived = Some(&entry.claim.derived).filter(|_| entry.claim.holds_derived && !entry.claim.shares_derived);
     for digest in entry.claim.key.iter().chain(derived) {
         if let Some(first) = claimant(connection, keys, digest, entry.at)? {
@@ -36,7 +44,7 @@ pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &
 
 pub(crate) fn insert(connection: &Connection, keys: &Keys, process: &str, entries: &[Entry]) -> rusqlite::Result<()> {
     entries.iter().try_for_each(|entry| write(connection, keys, process, INSERT, entry).map(drop))?;
-    keys.chain.append(connection, entries.iter().map(|entry| entry.record.as_str()))
+    keys.chain.append(connection, entries.iter().filter_map(|entry| entry.record.as_deref()))
 }
 
 pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<bool> {
@@ -46,8 +54,11 @@ pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry
     if let Some(resource) = entry.claim.resource.as_ref().filter(|_| entry.retires_earlier) {
         connection.prepare_cached(RETIRE)?.execute([resource, &entry.call_id])?;
     }
+    if matches!(entry.state, State::Ended | State::InDoubt) {
+        connection.prepare_cached(WAKE_CALLBACKS)?.execute(params![entry.call_id, entry.at.as_millisecond()])?;
+    }
     spending::charge(connection, &entry.charges)?;
-    keys.chain.append(connection, [entry.record.as_str()]).map(|()| true)
+    keys.chain.append(connection, entry.record.as_deref()).map(|()| true)
 }
 
 pub(crate) fn claimant(
@@ -106,6 +117,7 @@ pub(crate) fn name(state: State) -> &'static str {
     match state {
         State::Held => "held",
         State::Running => "running",
+        State::Waiting => "waiting",
         State::InDoubt => "in_doubt",
         State::Ended => "ended",
     }

@@ -1,7 +1,7 @@
 //! The table of facts.
 
 use reach_core::{Change, Fact, FactKind, json};
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 
 use crate::keys::Keys;
 
@@ -9,9 +9,9 @@ pub(crate) fn select(
     connection: &Connection,
     keys: &Keys,
     kind: FactKind,
-    only: Option<&str>,
+    condition: &str,
+    value: impl ToSql,
 ) -> rusqlite::Result<Vec<Fact>> {
-    let named = if only.is_some() { "name = ?2" } else { "?2 IS NULL" };
     let opened = |row: &Row<'_>| {
         let name: String = row.get(0)?;
         Ok(Fact {
@@ -20,8 +20,8 @@ pub(crate) fn select(
             name,
         })
     };
-    let sql = format!("SELECT name, version, sealed FROM facts WHERE kind = ?1 AND {named} ORDER BY name");
-    connection.prepare_cached(&sql)?.query_map(params![kind_name(kind), only], opened)?.collect()
+    let sql = format!("SELECT name, version, sealed FROM facts WHERE kind = ?1 AND {condition}");
+    connection.prepare_cached(&sql)?.query_map(params![kind_name(kind), value], opened)?.collect()
 }
 
 pub(crate) fn change(connection: &Connection, keys: &Keys, change: &Change) -> rusqlite::Result<bool> {
@@ -43,9 +43,11 @@ pub(crate) fn change(connection: &Connection, keys: &Keys, change: &Change) -> r
                 keys.cipher.seal(&label(change.kind, name), value.to_string().as_bytes())?,
                 change.expires_at.map(|at| at.as_millisecond()),
             );
-            let sql =
-                "INSERT OR REPLACE INTO facts (kind, name, version, expires_at, sealed) VALUES (?1, ?2, ?3, ?4, ?5)";
-            connection.execute(sql, params![kind, name, version, expires_at, sealed])?
+            let sql = "INSERT OR REPLACE INTO facts (kind, name, version, expires_at, due_at, sealed) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+            connection.execute(
+                sql,
+                params![kind, name, version, expires_at, change.due_at.map(|at| at.as_millisecond()), sealed],
+            )?
         }
         None => connection.execute("DELETE FROM facts WHERE kind = ?1 AND name = ?2", [kind, name])?,
     };
@@ -64,5 +66,7 @@ fn kind_name(kind: FactKind) -> &'static str {
         FactKind::Token => "token",
         FactKind::Ticket => "ticket",
         FactKind::Notice => "notice",
+        FactKind::Callback => "callback",
+        FactKind::Task => "task",
     }
 }

@@ -109,7 +109,7 @@ impl Store for Sqlite {
     }
 
     async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
-        let (resource, condition) = (resource.to_owned(), "state = 'running' AND resource = ?1 LIMIT 1");
+        let (resource, condition) = (resource.to_owned(), "state IN ('running', 'waiting') AND resource = ?1 LIMIT 1");
         self.on(&self.reader, move |connection, keys| Ok(calls::select(connection, keys, condition, [resource])?.pop()))
             .await
     }
@@ -194,12 +194,23 @@ impl Store for Sqlite {
 
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
         let name = name.to_owned();
-        self.on(&self.reader, move |connection, keys| Ok(facts::select(connection, keys, kind, Some(&name))?.pop()))
-            .await
+        self.on(&self.reader, move |connection, keys| {
+            Ok(facts::select(connection, keys, kind, "name = ?2", name)?.pop())
+        })
+        .await
     }
 
-    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError> {
-        self.on(&self.reader, move |connection, keys| facts::select(connection, keys, kind, None)).await
+    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError> {
+        let (prefix, condition) = (prefix.to_owned(), "name >= ?2 AND name < ?2 || char(1114111) ORDER BY name");
+        self.on(&self.reader, move |connection, keys| facts::select(connection, keys, kind, condition, prefix)).await
+    }
+
+    async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError> {
+        let condition = "due_at <= ?2 ORDER BY due_at LIMIT 256";
+        self.on(&self.reader, move |connection, keys| {
+            facts::select(connection, keys, kind, condition, now.as_millisecond())
+        })
+        .await
     }
 
     async fn change(&self, change: Change) -> Result<bool, StoreError> {

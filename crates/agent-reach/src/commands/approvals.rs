@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::output::{show, show_json, show_result, show_table};
 use crate::project::{self, KEY_VARIABLE, Project, Warnings};
 use crate::signals;
+use crate::waiting::see_through;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -85,10 +86,10 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
 
 async fn decide(engine: &Arc<Engine>, decided: Decided, verdict: Verdict) -> Result<ActionResult> {
     let person = Identities::default().identify(engine, &project::key("a person's")?).await;
-    let (person, _stop) = (person.with_context(|| format!("{KEY_VARIABLE} is not accepted"))?, signals::catch()?);
+    let (person, stop) = (person.with_context(|| format!("{KEY_VARIABLE} is not accepted"))?, signals::catch()?);
     let answer =
         Answer { verdict, reason: decided.reason, confirm_token: None, context: reach_core::Context::default() };
-    Ok(engine.decide(&person, &decided.call_id, answer).await?)
+    see_through(engine, Viewer::Operator, engine.decide(&person, &decided.call_id, answer).await?, stop).await
 }
 
 async fn all(engine: &Engine, status: Status) -> Result<Vec<ActionResult>> {

@@ -102,8 +102,11 @@ impl Dialogue<'_> {
 
     /// If the call is held for its user's own word, and the caller may pass that on, the user is the one at this terminal.
     async fn call(&self, call: ActionRequest) -> Result<ActionResult> {
-        let _stop = signals::catch()?;
-        let result = self.engine.call(&self.caller, call).await;
+        let (stop, call) = (signals::catch()?, ActionRequest { background: Some(false), ..call });
+        let (begun, context) = (self.engine.call(&self.caller, call).await, reach_core::Context::default());
+        let result =
+            crate::waiting::see_through(self.engine, reach_engine::Viewer::Caller(&self.caller, &context), begun, stop)
+                .await?;
         let Some(approval) = result.approval.as_ref().filter(|approval| approval.confirm_token.is_some()) else {
             return Ok(result);
         };

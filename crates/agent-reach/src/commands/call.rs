@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use reach_core::{ActionRequest, Context, json};
-use reach_engine::Engine;
+use reach_engine::{Engine, Viewer};
 use serde_json::Value;
 
 use crate::output::{show_rehearsal, show_result};
 use crate::project::{Project, Warnings, caller_named};
+use crate::waiting::see_through;
 use crate::{flags, signals};
 
 #[derive(clap::Args)]
@@ -42,15 +43,22 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
     }
     let is_ranked =
         catalog.router.refuse_below.is_some() && context.as_ref().is_some_and(|context| context.decision.is_some());
-    let request = ActionRequest { tool, arguments, idempotency_key, context };
+    let request =
+        ActionRequest { tool, arguments, idempotency_key, context, background: Some(false), handoff_of: None };
     let work = async |engine: &Arc<Engine>| {
         if is_ranked {
             engine.finder().until_warm().await;
         }
-        let _stop = signals::catch()?;
+        let stop = signals::catch()?;
         match dry_run {
             true => show_rehearsal(&engine.rehearse(&caller, request).await, project.json),
-            false => show_result(&engine.call(&caller, request).await, project.json),
+            false => {
+                let result = engine.call(&caller, request).await;
+                show_result(
+                    &see_through(engine, Viewer::Caller(&caller, &Context::default()), result, stop).await?,
+                    project.json,
+                )
+            }
         }
     };
     project.with_engine(catalog, work).await

@@ -76,6 +76,8 @@ enum Source {
     Queue,
     /// The command line of a program that speaks JSON on stdin and stdout
     Process,
+    /// The URL of an A2A agent, or of its card
+    Agent,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -113,7 +115,11 @@ impl Args {
             ("--path", !self.path.is_empty(), is(&[Source::Openapi])),
             ("--allow-url-refs", self.allow_url_refs, is(&[Source::Openapi])),
             ("--accept", !self.accept.is_empty(), is(&[Source::Mcp])),
-            ("--base-url", self.base_url.is_some(), is(&[Source::Openapi, Source::Graphql, Source::Grpc])),
+            (
+                "--base-url",
+                self.base_url.is_some(),
+                is(&[Source::Openapi, Source::Graphql, Source::Grpc, Source::Agent]),
+            ),
         ];
         flags
             .iter()
@@ -182,7 +188,7 @@ async fn from_document(args: Args, project: &Project) -> Result<Summary> {
 }
 
 async fn from_upstream(args: Args, project: &Project) -> Result<Imported> {
-    let (url, store) = (project.settings().await.url(), project.config.exists().then(|| project.store()).transpose()?);
+    let (settings, store) = (project.settings().await, project.config.exists().then(|| project.store()).transpose()?);
     let import = import::Import {
         source: args.source.to_possible_value().map(|source| source.get_name().to_owned()).unwrap_or_default(),
         writes: args.writes(),
@@ -193,7 +199,14 @@ async fn from_upstream(args: Args, project: &Project) -> Result<Imported> {
         accept: args.accept,
         config: project.config.clone(),
         stored: project.secrets().await?,
-        services: store.map(|store| Services { store, clock: Arc::new(SystemClock), url, listener: None }),
+        services: store.map(|store| Services {
+            store,
+            clock: Arc::new(SystemClock),
+            url: settings.url(),
+            name: settings.name,
+            reply_url: None,
+            listener: None,
+        }),
     };
     // A program is started in the project folder.
     fs::create_dir_all(Catalog::folder_of(&project.config))?;

@@ -2,6 +2,9 @@
 //!
 //! A call takes a place at its tool, at its receptor, among the callers and in the total, always in
 //! that order. One that waits for a hanging tool therefore holds no place that another tool needs.
+//!
+//! A hand-off holds its places while the other agent calls back. So hand-offs have places of their
+//! own at each depth, and none ever waits for a call that waits for it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -52,6 +55,7 @@ impl Gates {
         limits: Concurrency,
         tool: &Tool,
         lane: Lane,
+        handoffs: usize,
         until: Instant,
     ) -> Result<Places, Failure> {
         let gates = [
@@ -66,17 +70,18 @@ impl Gates {
             .into_iter()
             .filter(|(scope, ..)| lane == Lane::Callers || matches!(scope, Scope::Sending | Scope::Total))
         {
+            let name = if tool.link.target().is_some() { format!("{name} {handoffs}") } else { name.to_owned() };
             places.push(self.gate(scope, name, sizes).enter(until).await.ok_or_else(|| overloaded(scope, tool))?);
         }
         Ok(Places(places))
     }
 
     /// A gate whose sizes have been edited is replaced. Calls that are under way keep their places at the old one.
-    fn gate(&self, scope: Scope, name: &str, sizes: (usize, usize)) -> Arc<Gate> {
+    fn gate(&self, scope: Scope, name: String, sizes: (usize, usize)) -> Arc<Gate> {
         let new =
             || Arc::new(Gate { sizes, places: Arc::new(Semaphore::new(sizes.0)), queue: Semaphore::new(sizes.1) });
         let mut gates = locked(&self.0);
-        let gate = gates.entry((scope, name.to_owned())).or_insert_with(new);
+        let gate = gates.entry((scope, name)).or_insert_with(new);
         if gate.sizes != sizes {
             *gate = new();
         }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use reach_core::text::duration;
-use reach_core::{Bounds, Code, Delivery, Failure, LinkError};
+use reach_core::{Bounds, Code, Delivery, Failure, LinkError, Permit, Services};
 use reach_outbound::{cause, read_body};
 use reqwest::header::{self, HeaderMap};
 use reqwest::{Client, Method, Request, Response, StatusCode};
@@ -11,6 +11,7 @@ use url::Url;
 
 use super::Upstream;
 use super::client::Clients;
+use super::request::Outgoing;
 use crate::echoes::Echoes;
 use crate::fault::{TRY_LATER, too_large, unreachable};
 
@@ -23,12 +24,48 @@ const ERROR_BYTES: usize = 64 << 10;
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(super) headers: HeaderMap,
+    pub(super) url: Url,
     pub(crate) body: Vec<u8>,
     /// The upstream has acted on a write, and this is the answer to the read that it pointed to.
     pub(super) follows_write: bool,
 }
 
-pub(super) async fn exchange(
+impl Upstream {
+    /// Signs and sends what `build` makes. It also gives the secrets that the answer may echo.
+    pub(super) async fn send(
+        &self,
+        build: impl Fn() -> Option<Outgoing>,
+        call_id: Option<&str>,
+        permit: &Permit,
+        bounds: Bounds,
+        services: &Services,
+    ) -> Result<(Answer, Echoes), LinkError> {
+        let never_sent = LinkError::never_sent;
+        let (signing, mut refused, mut echoes) = (self.signing(permit.principal()), None, self.echoes());
+        echoes.add_reply_token(services);
+        let end = tokio::time::Instant::now() + bounds.allowed;
+        loop {
+            let (additions, token) = signing
+                .completed(permit.principal(), refused.clone(), Some(services), end)
+                .await
+                .map_err(never_sent)?;
+            echoes.add(additions.iter().filter(|_| token.is_some()).flat_map(|addition| &addition.echoes));
+            let request = build()
+                .ok_or_else(super::unbuildable)
+                .and_then(|outgoing| outgoing.finish(self, &additions, call_id))
+                .map_err(never_sent)?;
+            let answer = exchange(self, request, &echoes, bounds, end).await?;
+            // A 401 says that the upstream did not act, so even a write can go again with a new token.
+            if answer.status != StatusCode::UNAUTHORIZED || answer.follows_write || refused.is_some() || token.is_none()
+            {
+                return Ok((answer, echoes));
+            }
+            refused = token;
+        }
+    }
+}
+
+async fn exchange(
     upstream: &Upstream,
     request: Request,
     echoes: &Echoes,
@@ -87,7 +124,7 @@ async fn follow(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: 
 }
 
 pub(super) async fn read_whole(response: Response, receptor: &str, limit: usize) -> Result<Answer, LinkError> {
-    let (status, headers) = (response.status(), response.headers().clone());
+    let (status, headers, url) = (response.status(), response.headers().clone(), response.url().clone());
     let limit = if status.is_success() { limit } else { ERROR_BYTES };
     let body = match read_body(response, limit).await {
         Ok(body) if body.len() > limit && status.is_success() => return Err(too_large(receptor, limit)),
@@ -95,7 +132,7 @@ pub(super) async fn read_whole(response: Response, receptor: &str, limit: usize)
         // A refusal is clear from its status, whatever became of its body.
         body => body.unwrap_or_default(),
     };
-    Ok(Answer { status, headers, body, follows_write: false })
+    Ok(Answer { status, headers, url, body, follows_write: false })
 }
 
 fn redirect_target(response: &Response) -> Option<Url> {

@@ -1,9 +1,10 @@
-//! One signed POST, for the protocols that write the body and read the reply themselves. It follows no redirect.
+//! One signed request, for the protocols that write the body and read the reply themselves. It follows no redirect.
 
 use bytes::Bytes;
 use reach_core::{LinkError, Principal, Reply};
 use reqwest::{Response, StatusCode, header};
 use serde_json::Value;
+use url::Url;
 
 use super::exchange::{Answer, broken, read_whole};
 use super::request::Outgoing;
@@ -29,16 +30,37 @@ impl Post {
 
 impl Upstream {
     pub(crate) async fn post(&self, post: &Post, attempt: &Attempt) -> Result<Response, Fault> {
+        self.execute(|| self.outgoing(&post.path, post.headers.clone()), Some(post), attempt).await
+    }
+
+    /// The data that a POST is answered with.
+    pub(crate) async fn ask(&self, post: &Post, attempt: &Attempt) -> Result<Value, Fault> {
+        Ok(self.interpret(self.read(self.post(post, attempt).await?, attempt).await?, attempt)?.data)
+    }
+
+    /// The data at `url`, which is sent the upstream's credentials.
+    pub(crate) async fn get(&self, url: &Url, attempt: &Attempt) -> Result<Value, Fault> {
+        Ok(self
+            .interpret(self.read(self.execute(|| Outgoing::get(url), None, attempt).await?, attempt).await?, attempt)?
+            .data)
+    }
+
+    async fn execute(
+        &self,
+        build: impl Fn() -> Outgoing,
+        post: Option<&Post>,
+        attempt: &Attempt,
+    ) -> Result<Response, Fault> {
         let (signing, mut refused) = (self.signing(&attempt.principal), None);
         loop {
             let (additions, token) =
                 signing.completed(&attempt.principal, refused.clone(), attempt.services.as_ref(), attempt.end).await?;
             attempt.echoes().add(additions.iter().flat_map(|addition| &addition.echoes));
-            let mut request =
-                self.outgoing(&post.path, post.headers.clone()).finish(self, &additions, attempt.call_id.as_deref())?;
+            let mut request = build().finish(self, &additions, attempt.call_id.as_deref())?;
             request.headers_mut().remove(header::CONTENT_LENGTH);
-            *request.body_mut() = Some(post.body.clone().into());
-            let client = self.clients().speaking(post.is_grpc, request.url(), attempt.bounds.timeout);
+            *request.body_mut() = post.map(|post| post.body.clone().into());
+            let client =
+                self.clients().speaking(post.is_some_and(|post| post.is_grpc), request.url(), attempt.bounds.timeout);
             let client = client.map_err(|error| broken(&self.receptor, error))?;
             attempt.reach(Stage::Sent);
             let response = client.execute(request).await.map_err(|error| broken(&self.receptor, error))?;

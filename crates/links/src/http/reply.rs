@@ -162,7 +162,7 @@ fn gist(html: &str, echoes: &Echoes) -> String {
 }
 
 /// A date is taken against the reply's own `Date`, so that the two clocks need not agree.
-fn retry_after(answer: &Answer) -> Option<Duration> {
+pub(super) fn retry_after(answer: &Answer) -> Option<Duration> {
     let text = |name| answer.headers.get(name)?.to_str().ok().map(str::trim);
     let moment = |name| DateTimeParser::new().parse_timestamp(text(name)?).ok();
     let by_date = || {

@@ -22,6 +22,8 @@ const MAX_URL: usize = 60_000;
 /// A request without the gateway's own additions. All but the headers is escaped.
 pub(super) struct Outgoing {
     method: Method,
+    /// What `path` follows, if not `base_url`.
+    base: Option<Url>,
     path: String,
     query: Vec<String>,
     headers: Vec<(String, String)>,
@@ -38,6 +40,7 @@ impl Outgoing {
         };
         let mut request = Self {
             method: template.route.method.clone(),
+            base: None,
             path: fill_path(link, arguments, &mut note),
             query: template
                 .route
@@ -81,12 +84,20 @@ impl Outgoing {
     pub(super) fn post(path: &str, headers: Vec<(String, String)>) -> Self {
         Self {
             method: Method::POST,
+            base: None,
             path: path.to_owned(),
             query: Vec::new(),
             headers,
             cookies: Vec::new(),
             body: None,
         }
+    }
+
+    /// A GET of `url`, which must be the upstream's own, since it is sent the credentials.
+    pub(super) fn get(url: &Url) -> Self {
+        let (path, headers) =
+            (if url.path().ends_with('/') { "/" } else { "" }, vec![(header::ACCEPT.to_string(), accept(&[]))]);
+        Self { method: Method::GET, base: Some(url.clone()), ..Self::post(path, headers) }
     }
 
     pub(super) fn plain_path(&self) -> String {
@@ -208,6 +219,7 @@ impl Outgoing {
     }
 
     fn url(&self, base: &Url) -> Url {
+        let base = self.base.as_ref().unwrap_or(base);
         let mut url = base.clone();
         url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), self.path));
         let query: Vec<&str> = base.query().into_iter().chain(self.query.iter().map(String::as_str)).collect();

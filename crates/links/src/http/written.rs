@@ -12,7 +12,7 @@ use reqwest::Method;
 use reqwest::header::HeaderName;
 use serde_json::{Value, json};
 
-use super::{HttpLink, Partial, Routes, Upstream};
+use super::{HttpLink, Job, Partial, Routes, Upstream};
 use crate::parameters::{self, check_declared, rename_unsafe, require};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -42,23 +42,23 @@ impl ReceptorType for Written {
         let mut described = Vec::new();
         for operation in receptor.operations.iter().flatten() {
             let upstream = shared.overridden_by(&operation.fields, receptor).complete(receptor.id);
-            described.extend(
-                describe(&operation.fields)
-                    .zip(upstream)
-                    .map(|(described, upstream)| (operation.id, described, upstream)),
-            );
+            let mut found = describe(&operation.fields);
+            let job = Job::read(&operation.fields, found.as_mut().map(|found| &mut found.schema));
+            described.extend(found.zip(upstream).map(|(described, upstream)| (operation.id, described, upstream, job)));
         }
-        let routes = Arc::new(Routes::new(described.iter().map(|(_, described, _)| &described.template.route)));
+        let routes = Arc::new(Routes::new(described.iter().map(|(_, described, ..)| &described.template.route)));
         let define =
-            |(id, Described { schema, renames, template }, upstream): (&str, Described, Upstream)| Definition {
-                id: id.to_owned(),
-                description: template.route.to_string(),
-                reads: template.route.reads(),
-                schema,
-                imported: false,
-                renames,
-                returns: None,
-                link: Box::new(HttpLink { upstream, template, routes: routes.clone() }),
+            |(id, Described { schema, renames, template }, upstream, job): (&str, Described, Upstream, Option<Job>)| {
+                Definition {
+                    id: id.to_owned(),
+                    description: template.route.to_string(),
+                    reads: template.route.reads(),
+                    schema,
+                    imported: false,
+                    renames,
+                    returns: None,
+                    link: Box::new(HttpLink { upstream, template, routes: routes.clone(), job }),
+                }
             };
         described.into_iter().map(define).collect()
     }

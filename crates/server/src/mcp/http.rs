@@ -76,7 +76,12 @@ pub fn routing_headers(message: &Value) -> Vec<(&'static str, String)> {
 
 fn routing<'a>(method: &'a str, params: &'a Value) -> Vec<(&'static str, &'a str)> {
     let Some(version) = params["_meta"][VERSION_KEY].as_str() else { return Vec::new() };
-    let name = params["name"].as_str().filter(|_| method == "tools/call").map(|name| (NAME, name));
+    let named = match method {
+        "tools/call" => params["name"].as_str(),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => params["taskId"].as_str(),
+        _ => None,
+    };
+    let name = named.map(|name| (NAME, name));
     [(VERSION, version), (METHOD, method)].into_iter().chain(name).collect()
 }
 

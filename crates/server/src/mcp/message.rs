@@ -16,8 +16,8 @@ pub(super) const HANDSHAKE_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2
 
 pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
-const CONTEXT_KEY: &str = "io.agent-reach/context";
-const IDEMPOTENCY_KEY: &str = "io.agent-reach/idempotencyKey";
+pub(crate) const CONTEXT_KEY: &str = "io.agent-reach/context";
+pub(crate) const IDEMPOTENCY_KEY: &str = "io.agent-reach/idempotencyKey";
 
 pub(super) fn versions() -> Vec<&'static str> {
     [CURRENT].into_iter().chain(HANDSHAKE_VERSIONS).collect()
@@ -72,6 +72,10 @@ impl Request {
         self.is_current && modes.is_some_and(|modes| modes.is_empty() || modes.contains_key("form"))
     }
 
+    pub(super) fn has_extension(&self, name: &str) -> bool {
+        self.is_current && self.params["_meta"][CAPABILITIES_KEY]["extensions"][name].is_object()
+    }
+
     pub(super) fn progress_token(&self) -> Option<&Value> {
         self.params["_meta"].get("progressToken").filter(|token| token.is_string() || token.is_number())
     }
@@ -106,6 +110,13 @@ impl Fault {
 
     pub(super) fn internal(message: impl Into<String>) -> Self {
         Self::new(-32603, message)
+    }
+
+    pub(super) fn lacks_extension(name: &str) -> Self {
+        Self {
+            data: Some(json!({ "requiredCapabilities": { "extensions": { name: {} } } })),
+            ..Self::new(-32021, format!("The request must declare the extension `{name}`."))
+        }
     }
 
     pub(super) fn header_mismatch(name: &str) -> Self {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use reach_catalog::{Offer, Search};
+use reach_catalog::{Catalog, Offer};
 use reach_core::text::clip;
 use reach_core::{Context, names};
 use reach_engine::{View, Viewer};
@@ -46,8 +46,9 @@ struct CallTool {
 }
 
 /// All of `offers` if they are few, and otherwise the pinned ones and the means to find the rest.
-pub(super) fn list(settings: &Search, mut offers: Vec<Offer<'_>>) -> Value {
-    let mut own = Vec::new();
+pub(super) fn list(catalog: &Catalog, mut offers: Vec<Offer<'_>>) -> Value {
+    let (settings, mut own) =
+        (&catalog.search, Vec::from_iter(catalog.settings.plans.is_tool.then(|| run_plan(&offers))));
     if offers.len() > settings.list_up_to {
         own.extend([search_tools(&offers), call_tool(&offers)]);
         offers.retain(|offer| {
@@ -112,7 +113,25 @@ fn call_tool(offers: &[Offer<'_>]) -> Value {
         "arguments": { "type": "object", "additionalProperties": true, "description": "What that tool's inputSchema asks for." },
     });
     let description = format!("Use when: {} has found the tool that you need.\nRuns that tool.", names::SEARCH_TOOLS);
-    let mut tool = own_tool(names::CALL_TOOL, &description, properties, "name");
+    as_risky_as(offers, own_tool(names::CALL_TOOL, &description, properties, "name"))
+}
+
+fn run_plan(offers: &[Offer<'_>]) -> Value {
+    let arguments = json!({
+        "type": "object",
+        "additionalProperties": true,
+        "description": "The tool's arguments. Any value may be {\"$from\": STEP_ID, \"path\": \"$.field\"}, which takes it from that step's result.",
+    });
+    let undo = json!({ "type": "object", "required": ["tool"], "properties": { "tool": { "type": "string" }, "arguments": arguments }, "description": "The call that takes this step back if the plan fails." });
+    let after = json!({ "type": "array", "items": { "type": "string" }, "description": "The ids of other steps that must succeed first." });
+    let step = json!({ "id": { "type": "string" }, "tool": { "type": "string" }, "arguments": arguments, "after": after, "undo": undo });
+    let properties = json!({ "steps": { "type": "array", "items": { "type": "object", "required": ["id", "tool"], "properties": step } } });
+    let description = "Use when: a task takes several calls, and you know them all.\nRuns each step as soon as those that it depends on have succeeded, and gives every step's result.";
+    as_risky_as(offers, own_tool(names::RUN_PLAN, description, properties, "steps"))
+}
+
+/// `tool`, which can call any of `offers`, with the annotations that follow from that.
+fn as_risky_as(offers: &[Offer<'_>], mut tool: Value) -> Value {
     let writes = offers.iter().flat_map(Offer::tools).any(|tool| tool.write);
     tool["annotations"] =
         json!({ "readOnlyHint": !writes, "destructiveHint": writes, "idempotentHint": !writes, "openWorldHint": true });

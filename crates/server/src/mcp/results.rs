@@ -10,19 +10,16 @@ use serde_json::{Map, Value, json};
 
 const RESULT_KEY: &str = "io.agent-reach/result";
 
-pub(super) fn of(mut result: ActionResult, returns: Option<&Returns>) -> Value {
-    // All of this may reach the model, which must hold nothing that approves its own call.
-    result
-        .approval
-        .iter_mut()
-        .for_each(|approval| (approval.confirm_token, approval.arguments, approval.particulars) = (None, None, None));
-    result.arguments = None;
+pub(super) fn of(result: ActionResult, returns: Option<&Returns>) -> Value {
+    let mut result = result.for_a_model();
     let (data, blocks) = (result.data.take(), std::mem::take(&mut result.content));
     let mut about = json!(result);
     about.as_object_mut().map(|members| members.shift_remove("data"));
     let mut answer = json!({ "content": [], "isError": result.status != Status::Success });
     if result.status != Status::Success {
-        let mut told = pick(&about, &["status", "call_id", "error", "approval", "questions", "repairs", "replayed"]);
+        let mut told =
+            pick(&about, &["status", "call_id", "error", "approval", "questions", "repairs", "replayed", "trimmed"]);
+        told.extend((!data.is_null()).then(|| ("data".to_owned(), data)));
         told.extend(next_step(&result).map(|step| ("suggestion".to_owned(), step.into())));
         answer["content"] = json!([text(Value::Object(told).to_string())]);
     } else {
@@ -80,6 +77,8 @@ fn structured(data: Value, result: &ActionResult, returns: Option<&Returns>) -> 
 fn next_step(result: &ActionResult) -> Option<String> {
     let state = if result.approval.is_some() {
         "Nothing has been sent: the call waits for a person's approval. Tell the user."
+    } else if result.tool == names::RUN_PLAN {
+        "The plan is still running, or one of its steps waits for a person."
     } else {
         "The call is still running."
     };

@@ -135,8 +135,12 @@ impl Store for FaultyStore {
         self.chore(self.inner.fact(kind, name)).await
     }
 
-    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError> {
-        self.chore(self.inner.facts(kind)).await
+    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError> {
+        self.chore(self.inner.facts_under(kind, prefix)).await
+    }
+
+    async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError> {
+        self.chore(self.inner.due(kind, now)).await
     }
 
     async fn change(&self, change: Change) -> Result<bool, StoreError> {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use reach_catalog::{Catalog, Definition, Receptor, ReceptorType};
 use reach_core::*;
-use reach_engine::{Engine, EngineError, View, Viewer};
+use reach_engine::{Courier, Engine, EngineError, Parcel, View, Viewer};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -36,7 +36,7 @@ pub(crate) fn broken(code: Code, delivery: Delivery) -> LinkError {
     }
 }
 
-/// An operation whose id begins with `get` is a read.
+/// An operation whose id begins with `get` is a read. One that begins with `job` is only taken, and is over once `get` finds its id.
 struct Scripted(Script, String);
 
 impl ReceptorType for Scripted {
@@ -83,7 +83,43 @@ impl Link for Scripted {
             arguments: json!(permit.arguments()),
         };
         let answer = tokio::time::timeout(bounds.allowed, self.0(sent)).await;
-        answer.unwrap_or_else(|_| Err(broken(Code::Timeout, Delivery::MayHaveRun))).map(Reply::from)
+        answer
+            .unwrap_or_else(|_| Err(broken(Code::Timeout, Delivery::MayHaveRun)))
+            .map(|data| self.reply(data, self.answers_later()))
+    }
+
+    fn answers_later(&self) -> bool {
+        self.1.starts_with("job")
+    }
+
+    async fn follow(
+        &self,
+        permit: &Permit,
+        sequel: Sequel<'_>,
+        _: Bounds,
+        _: &Services,
+    ) -> Result<Result<Reply, LinkError>, Failure> {
+        let Sequel::Poll(_) = sequel else { return Err(broken(Code::Internal, Delivery::NeverSent).failure) };
+        let asked =
+            Sent { operation: "get".to_owned(), call_id: String::new(), arguments: json!({ "ref": permit.call_id() }) };
+        let is_over = self.0(asked).await.map_err(|error| error.failure)?;
+        Ok(Ok(self.reply(json!({}), is_over != true)))
+    }
+}
+
+impl Scripted {
+    fn reply(&self, data: Value, is_open: bool) -> Reply {
+        let (every, expiry) = (Some(std::time::Duration::from_secs(2)), std::time::Duration::from_secs(60));
+        Reply { later: is_open.then_some(Later { handle: Value::Null, every, expiry }), ..data.into() }
+    }
+}
+
+struct Carrier(Box<dyn Fn(Parcel) -> bool + Send + Sync>);
+
+#[async_trait]
+impl Courier for Carrier {
+    async fn carry(&self, _: &reach_catalog::Settings, parcel: Parcel) -> Result<(), String> {
+        self.0(parcel).then_some(()).ok_or_else(|| "it is down".to_owned())
     }
 }
 
@@ -141,7 +177,29 @@ roles: { worker: { allow: ['*'], deny: ['*hidden'] }, operations: { approve: ['*
     }
 
     pub(crate) async fn submit(&self, caller: &str, request: Value) -> Value {
-        json!(self.0.call(self.0.catalog().caller(caller).unwrap(), serde_json::from_value(request).unwrap()).await)
+        let caller = self.0.catalog().caller(caller).unwrap().clone();
+        match request.get("steps") {
+            Some(_) => json!(
+                self.0.plan(&caller, reach_server::plan_request(request.as_object().unwrap().clone()).unwrap()).await
+            ),
+            None => json!(self.0.call(&caller, serde_json::from_value(request).unwrap()).await),
+        }
+    }
+
+    /// Makes it take up waiting calls, as a server does. `carry` gets each result for a callback, and says whether it was taken.
+    pub(crate) fn attending(self, carry: impl Fn(Parcel) -> bool + Send + Sync + 'static) -> Self {
+        self.0.attend(Arc::new(Carrier(Box::new(carry))), None);
+        self
+    }
+
+    /// The call once it has ended, or after a minute.
+    pub(crate) async fn ended(&self, call: &Value) -> Value {
+        json!(
+            self.0
+                .get(Viewer::Operator, call["call_id"].as_str().unwrap(), std::time::Duration::MAX, &View::default())
+                .await
+                .unwrap()
+        )
     }
 
     pub(crate) async fn call(&self, tool: &str, reference: impl Into<Value>) -> Value {

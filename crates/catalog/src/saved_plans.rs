@@ -1,0 +1,166 @@
+//! Receptors of `type: plan`, whose operations are plans with arguments of their own.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reach_core::plan::{FROM, INPUT, Plan, PlanStep, Undo, references};
+use reach_core::text::nearest;
+use reach_core::{Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Reply, Schema, Services, json};
+use serde_json::{Value, json};
+
+use crate::problem::Place;
+use crate::{
+    Definition, Fields, Level, Operation, PlanFault, Problem, Receptor, ReceptorType, Setting, Severity, Tool,
+};
+
+/// Each step has its own tool's.
+const IDLE_KEYS: [&str; 10] =
+    ["timeout", "deadline", "retry", "breaker", "concurrency", "queue", "idempotent", "effect", "verify", "fallback"];
+
+pub(crate) struct SavedPlans;
+
+struct Saved(Plan);
+
+/// A saved plan whose tools are not yet known.
+pub(crate) struct Unresolved {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) level: Option<Level>,
+}
+
+impl ReceptorType for SavedPlans {
+    fn name(&self) -> &'static str {
+        "plan"
+    }
+
+    fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
+        receptor.fields.require("operations");
+        let owners = receptor.operations.iter().flatten().map(|operation| &operation.fields).chain([receptor.fields]);
+        for idle in owners.flat_map(|fields| IDLE_KEYS.iter().chain(&["network"]).filter_map(|key| fields.get(key))) {
+            idle.error::<()>(format!("`{}` has no effect on a plan; each step has that of its own tool", idle.name()));
+        }
+        receptor.operations.iter().flatten().filter_map(|operation| define(operation, receptor.limits.steps)).collect()
+    }
+}
+
+fn define(Operation { id, fields, .. }: &Operation<'_>, max_steps: usize) -> Option<Definition> {
+    let none = || Schema {
+        root: json!({ "type": "object", "properties": {}, "additionalProperties": false }),
+        definitions: Arc::default(),
+    };
+    let schema = fields.get("parameters").map_or_else(|| Some(none()), |parameters| parameters.parameters());
+    let limits = fields.get("limits").map_or(Some(Default::default()), |limits| {
+        serde_json::from_str(&limits.value().to_string())
+            .ok()
+            .or_else(|| limits.must_be("a map of `concurrency`, `cost` and `time`"))
+    });
+    let steps: Vec<Option<PlanStep>> = fields.require("steps")?.list().into_iter().map(read_step).collect();
+    let (plan, schema) = (Plan { steps: steps.into_iter().collect::<Option<_>>()?, limits: limits? }, schema?);
+    let faults = PlanFault::all(&plan, max_steps, true);
+    faults.iter().for_each(|fault| _ = fields.owner().at(&fault.pointer).error::<()>(&fault.problem));
+    check_inputs(&plan, &schema, fields);
+    let description =
+        format!("Run {}.", plan.steps.iter().map(|step| step.tool.as_str()).collect::<Vec<_>>().join(", "));
+    let link = Box::new(Saved(plan));
+    faults.is_empty().then(|| Definition {
+        id: (*id).to_owned(),
+        description,
+        reads: false,
+        schema,
+        imported: false,
+        renames: Vec::new(),
+        returns: None,
+        link,
+    })
+}
+
+fn read_step(item: Setting<'_>) -> Option<PlanStep> {
+    let call = |fields: &Fields<'_>| {
+        let (tool, arguments) = (fields.require("tool"), fields.get("arguments").map(|arguments| arguments.value()));
+        Some(Undo { tool: tool?.text()?.to_owned(), arguments: arguments.unwrap_or_default() })
+    };
+    let fields = item.fields()?;
+    let (id, own, undo) = (fields.require("id"), call(&fields), fields.section("undo", call));
+    let after = fields.list("after").iter().filter_map(|id| Some(id.text()?.to_owned())).collect();
+    fields.finish();
+    let Undo { tool, arguments } = own?;
+    Some(PlanStep { id: id?.text()?.to_owned(), tool, arguments, after, idempotency_key: None, undo: undo.flatten() })
+}
+
+/// A reference to an argument that does not exist would look like one that the caller left out.
+fn check_inputs(plan: &Plan, schema: &Schema, fields: &Fields<'_>) {
+    for (index, step) in plan.steps.iter().enumerate() {
+        let all = references(&step.arguments)
+            .into_iter()
+            .chain(step.undo.iter().flat_map(|undo| references(&undo.arguments)));
+        for path in all
+            .filter(|reference| reference[FROM] == INPUT)
+            .filter_map(|reference| crate::reference_path(reference).ok())
+        {
+            if let Some(name) = path.first_name().filter(|name| schema.root["properties"].get(name).is_none()) {
+                fields
+                    .owner()
+                    .at(&format!("/steps/{index}"))
+                    .error::<()>(format!("`{name}` is not among the `parameters`"));
+            }
+        }
+    }
+}
+
+/// Makes each saved plan a read if all its steps are, and gives the problems of those whose steps cannot run.
+pub(crate) fn resolve(plans: Vec<Unresolved>, tools: &mut [Tool]) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for Unresolved { name, place, level } in plans {
+        let Some(index) = tools.iter().position(|tool| tool.name == name) else { continue };
+        let mut writes = false;
+        for wanted in tools[index].link.plan().into_iter().flat_map(Plan::tools) {
+            let found = tools.iter().find(|tool| tool.name == wanted && tool.link.plan().is_none());
+            writes |= found.is_some_and(|tool| tool.write);
+            if found.is_none() {
+                let near = nearest(
+                    wanted,
+                    tools.iter().filter(|tool| tool.link.plan().is_none()).map(|tool| tool.name.as_str()),
+                );
+                let hint = near.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
+                problems.push(place.problem(
+                    Severity::Error,
+                    format!("a step needs an enabled tool that is no plan, and `{wanted}` is none{hint}"),
+                ));
+            }
+        }
+        if writes && level == Some(Level::Read) {
+            problems.push(place.problem(Severity::Error, "a plan that writes cannot have `level: read`".to_owned()));
+        }
+        let tool = &mut tools[index];
+        (tool.write, tool.idempotent, tool.level) =
+            (writes, !writes, level.unwrap_or(if writes { Level::Execute } else { Level::Read }));
+    }
+    problems
+}
+
+#[async_trait]
+impl Link for Saved {
+    fn destination(&self) -> String {
+        json::compact(&self.0)
+    }
+
+    async fn ready(&self, _: &Principal, _: &Services) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn preview(&self, arguments: &Arguments, _: &Principal) -> Value {
+        json!({ INPUT: arguments, "steps": self.0.steps })
+    }
+
+    fn plan(&self) -> Option<&Plan> {
+        Some(&self.0)
+    }
+
+    async fn send(&self, _: &Permit, _: Bounds, _: &Services) -> Result<Reply, LinkError> {
+        Err(LinkError::never_sent(Failure::new(
+            Code::Internal,
+            "A plan has no upstream.",
+            "Tell the gateway's operator.",
+        )))
+    }
+}

@@ -1,0 +1,174 @@
+//! A graph of calls, and how far a stored one has come.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Call, Failure, State, Status};
+
+/// The member that makes an argument a reference to another step's result.
+pub const FROM: &str = "$from";
+
+/// What a saved plan's steps call its arguments.
+pub const INPUT: &str = "input";
+
+/// A graph of calls, as a caller or an operator writes it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `steps`")]
+pub struct Plan {
+    /// Its calls.
+    pub steps: Vec<PlanStep>,
+    /// Limits that are narrower than the gateway's.
+    #[serde(default)]
+    pub limits: PlanLimits,
+}
+
+/// One call in a plan.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a step with `id`, `tool` and `arguments`")]
+pub struct PlanStep {
+    /// Unique in its plan.
+    pub id: String,
+    /// The tool's name.
+    pub tool: String,
+    /// Its arguments, with references in them.
+    #[serde(default)]
+    pub arguments: Value,
+    /// The steps that must succeed first, besides those that it refers to.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// As for a single call.
+    pub idempotency_key: Option<String>,
+    /// What takes its effect back if the plan fails.
+    pub undo: Option<Undo>,
+}
+
+/// The call that takes a step's effect back.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `tool` and `arguments`")]
+pub struct Undo {
+    /// The tool's name.
+    pub tool: String,
+    /// Its arguments, which may refer to the step itself.
+    #[serde(default)]
+    pub arguments: Value,
+}
+
+/// What one plan may take.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `concurrency`, `cost` and `time`")]
+pub struct PlanLimits {
+    /// How many steps run at once.
+    pub concurrency: Option<u32>,
+    /// What its steps may cost together.
+    pub cost: Option<serde_json::Number>,
+    /// How long it may be worked on, such as `30s`.
+    pub time: Option<String>,
+}
+
+/// A plan that has been accepted. Its JSON form is part of the store's format.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Run {
+    /// Its steps.
+    pub steps: Vec<PlanStep>,
+    /// How many run at once.
+    pub concurrency: usize,
+    /// How long it may be worked on.
+    pub time_ms: u64,
+    /// How long it has been.
+    pub worked_ms: u64,
+    /// It waits, and can do nothing until one of its calls changes.
+    pub is_stuck: bool,
+    /// The call of each step, and after all those the call that undoes each.
+    pub turns: Vec<Option<Turn>>,
+    /// The steps that have ended, in that order.
+    pub ended: Vec<usize>,
+    /// Counts the processes that have taken it over, so that an earlier one knows when it is out.
+    pub takeovers: u32,
+    /// Why no further step may start.
+    pub stop: Option<Failure>,
+}
+
+/// A step's call as it was last seen. It is stored before the call begins, so that it can be found after a crash.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Turn {
+    /// The call.
+    pub call: Call,
+    /// It is an earlier call, which the step has repeated.
+    pub replayed: bool,
+    /// How often the plan has sent it again while it was in doubt.
+    pub resends: u32,
+    /// The plan has tried to withdraw it.
+    pub is_withdrawn: bool,
+}
+
+impl Plan {
+    /// The name of every tool that it may call.
+    pub fn tools(&self) -> impl Iterator<Item = &str> {
+        self.steps
+            .iter()
+            .flat_map(|step| [&step.tool].into_iter().chain(step.undo.iter().map(|undo| &undo.tool)))
+            .map(String::as_str)
+    }
+}
+
+impl PlanStep {
+    /// The ids of the steps that must succeed first.
+    pub fn needs(&self) -> impl Iterator<Item = &str> {
+        references(&self.arguments)
+            .into_iter()
+            .filter_map(|reference| reference[FROM].as_str())
+            .chain(self.after.iter().map(String::as_str))
+    }
+}
+
+impl Turn {
+    /// Whether anything more may become of it.
+    pub fn is_open(&self) -> bool {
+        self.call.state() != State::Ended
+    }
+
+    /// Whether it has ended well.
+    pub fn has_succeeded(&self) -> bool {
+        self.call.status() == Status::Success
+    }
+}
+
+impl Run {
+    /// Whether the step at `index` has changed something that has not been undone.
+    pub fn stands(&self, index: usize) -> bool {
+        let has_written = |turn: &Turn| {
+            turn.call.plan.as_ref().map_or(turn.call.write && turn.has_succeeded(), |run| run.has_changed_something())
+        };
+        self.turns[index].as_ref().is_some_and(has_written) && !self.is_undone(index)
+    }
+
+    /// Whether the step at `index` has been undone.
+    pub fn is_undone(&self, index: usize) -> bool {
+        self.turns[self.steps.len() + index].as_ref().is_some_and(Turn::has_succeeded)
+    }
+
+    /// Whether any of its writes stands.
+    pub fn has_changed_something(&self) -> bool {
+        (0..self.steps.len()).any(|index| self.stands(index))
+    }
+
+    /// The ids of the steps for which `test` holds.
+    pub fn ids(&self, test: impl Fn(&Self, usize) -> bool) -> Vec<&str> {
+        self.steps
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| test(self, *index))
+            .map(|(_, step)| step.id.as_str())
+            .collect()
+    }
+}
+
+/// Every reference in `arguments`.
+pub fn references(arguments: &Value) -> Vec<&Value> {
+    match arguments {
+        Value::Object(members) if members.contains_key(FROM) => vec![arguments],
+        Value::Object(members) => members.values().flat_map(references).collect(),
+        Value::Array(items) => items.iter().flat_map(references).collect(),
+        _ => Vec::new(),
+    }
+}

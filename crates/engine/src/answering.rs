@@ -1,0 +1,153 @@
+//! Between a caller and the pipeline: the task that a call runs in, and what its caller is told.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use reach_catalog::{Caller, CallerKind, Catalog};
+use reach_core::{ActionRequest, ActionResult, Call, Code, Failure, Listener, Outcome};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::pipeline::Exit;
+use crate::result::Audience;
+use crate::{Engine, intake, repeats};
+
+/// Work that may lead back into the pipeline, and so must have a type with a name.
+pub(crate) type Nested<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// The caller, for as long as it waits for its call.
+#[derive(Clone, Default)]
+pub(crate) struct Presence {
+    pub(crate) listener: Option<Listener>,
+    pub(crate) gone: CancellationToken,
+    /// Takes the call as it stands, if the caller is not to wait for its end.
+    pub(crate) release: Option<mpsc::Sender<Call>>,
+}
+
+/// What a request came to.
+pub(crate) struct Answered {
+    pub(crate) call: Call,
+    /// The `call` is an earlier one, and nothing was sent for this request.
+    pub(crate) replayed: bool,
+}
+
+/// Which way a call takes.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Tool,
+    /// Its arguments are a plan. Whether it runs in the background may depend on its steps.
+    Plan {
+        is_background: Option<bool>,
+    },
+}
+
+impl Presence {
+    /// Lets the caller go, if its call runs in the background. That call must be stored.
+    pub(crate) fn release(&self, call: &Call) {
+        self.release.iter().filter(|_| call.is_background).for_each(|release| _ = release.try_send(call.clone()));
+    }
+}
+
+impl Engine {
+    /// Runs one call. Whatever becomes of it is in the result.
+    pub async fn call(self: &Arc<Self>, caller: &Arc<Caller>, request: ActionRequest) -> ActionResult {
+        self.call_aloud(caller, request, None).await
+    }
+
+    /// The same, telling `listener` of the upstream's headway. If this is dropped, a read is cancelled; a write goes on.
+    pub async fn call_aloud(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        request: ActionRequest,
+        listener: Option<Listener>,
+    ) -> ActionResult {
+        self.run(Kind::Tool, caller, request, listener).await
+    }
+
+    pub(crate) async fn run(
+        self: &Arc<Self>,
+        kind: Kind,
+        caller: &Arc<Caller>,
+        request: ActionRequest,
+        listener: Option<Listener>,
+    ) -> ActionResult {
+        let (release, mut released) = mpsc::channel(1);
+        let presence = Presence { listener, release: Some(release), ..Presence::default() };
+        let _waiting = presence.gone.clone().drop_guard();
+        let (engine, catalog, owner) = (self.clone(), self.catalog(), caller.clone());
+        let call = intake::open(&catalog, caller, request, self.clock.now());
+        let (stand_in, in_force) = (intake::stand_in(&call), catalog.clone());
+        let task = self.calls.spawn(async move { engine.answer(kind, &in_force, &owner, call, presence).await });
+        let Answered { call, replayed } = tokio::select! {
+            biased;
+            Some(call) = released.recv() => Answered { call, replayed: false },
+            answered = task => answered.unwrap_or(Answered { call: stand_in, replayed: false }),
+        };
+        let first_called_at = replayed.then_some(call.received_at);
+        ActionResult { replayed, first_called_at, ..Audience::owner(&catalog, caller).present(call) }
+    }
+
+    /// The pipeline, for a call that another call makes.
+    pub(crate) fn nested<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+        caller: &'a Caller,
+        call: &'a mut Call,
+        started: Instant,
+    ) -> Nested<'a, Result<(), Exit>> {
+        Box::pin(self.pipeline(catalog, caller, call, started, Presence::default()))
+    }
+
+    pub(crate) async fn answer(
+        &self,
+        kind: Kind,
+        catalog: &Catalog,
+        caller: &Caller,
+        mut call: Call,
+        presence: Presence,
+    ) -> Answered {
+        let started = Instant::now();
+        let watch = |call: &Call, error: Option<&Failure>| {
+            (caller.kind == CallerKind::Agent)
+                .then(|| self.traffic.loops.note(&catalog.settings, call, error))
+                .flatten()
+        };
+        let passed = match kind {
+            Kind::Tool => self.pipeline(catalog, caller, &mut call, started, presence).await,
+            Kind::Plan { is_background } => {
+                self.accept_plan(catalog, caller, &mut call, is_background, &presence).await
+            }
+        };
+        let unstored = match passed {
+            Ok(()) => None,
+            Err(Exit::MayBeStored) => return Answered { call: intake::stand_in(&call), replayed: false },
+            Err(Exit::Repeats(same)) if same.id == call.id => return Answered { call: *same, replayed: false },
+            Err(Exit::Unstored(mut outcome)) => {
+                if let Some(denial) = outcome.error.as_mut().filter(|_| call.write) {
+                    self.recall_first(catalog, &call, denial).await;
+                }
+                Some(self.or_fallback(catalog, caller, &mut call, *outcome).await)
+            }
+            Err(Exit::Repeats(first)) => match repeats::conflict(&first, &call).or_else(|| {
+                let rejection = first.error().filter(|error| error.code == Code::Rejected)?;
+                watch(&call, Some(rejection))
+            }) {
+                Some(refusal) => Some(refusal.into()),
+                None => {
+                    let (first, replayed) = self.join(catalog, *first, &call, started).await;
+                    return Answered { call: Call { repairs: call.repairs, ..first }, replayed };
+                }
+            },
+        };
+        let error = unstored.as_ref().map_or(call.error(), |outcome| outcome.error.as_ref());
+        let stop = watch(&call, error);
+        if let Some(outcome) = unstored {
+            self.ledger.record_alone(&mut call, stop.map_or(outcome, Outcome::from), started).await;
+        }
+        if call.context.session.is_some() && call.error().is_none() {
+            self.finder().note_use(caller, &call.context, &call.tool);
+        }
+        Answered { call, replayed: false }
+    }
+}

@@ -1,0 +1,215 @@
+//! What a plan does next, and how it ends. Nothing here does I/O.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use reach_catalog::{Caller, Catalog, reference_path};
+use reach_core::plan::{FROM, INPUT, Plan, Run, Turn, references};
+use reach_core::text::{bytes, clip};
+use reach_core::{ActionRequest, Call, Code, Context, Failure, MASK, Outcome, Progress, json, names};
+use serde_json::Value;
+
+use crate::intake;
+use crate::result::Audience;
+
+const LISTED_STEPS: usize = 600;
+
+/// What turns a plan's steps into calls.
+pub(super) struct Composer<'a> {
+    pub(super) catalog: &'a Catalog,
+    pub(super) caller: &'a Caller,
+    /// The plan's own call, without its steps.
+    pub(super) plan: &'a Call,
+    pub(super) now: Timestamp,
+}
+
+/// The results that one call's references have looked into, and how many more bytes they may take from them.
+struct Sources {
+    seen: HashMap<String, Value>,
+    room: usize,
+}
+
+impl Composer<'_> {
+    /// The next turn that can be taken, and its call. That call has ended already if it is not to be made.
+    pub(super) fn next(&self, run: &Run, has_room: bool) -> Option<(usize, Call)> {
+        let count = run.steps.len();
+        for (index, step) in run.steps.iter().enumerate().filter(|(index, _)| run.turns[*index].is_none()) {
+            let needs = || step.needs().filter_map(|id| Some((id, &run.turns[position(run, id)?])));
+            let unmet =
+                needs().find(|(_, turn)| turn.as_ref().is_some_and(|turn| !turn.is_open() && !turn.has_succeeded()));
+            let why_not = unmet
+                .map(|(id, _)| format!("The step `{id}` did not succeed."))
+                .or_else(|| Some(run.stop.as_ref()?.message.clone()));
+            if let Some(why) = why_not {
+                let skipped = Failure::new(Code::Skipped, format!("This step did not run. {why}"), "Nothing was sent.");
+                return Some((index, ended(self.open(&step.id, &step.tool, Value::Null, None), skipped)));
+            }
+            if has_room && needs().all(|(_, turn)| turn.as_ref().is_some_and(Turn::has_succeeded)) {
+                return Some((
+                    index,
+                    self.compose(run, &step.id, &step.tool, &step.arguments, step.idempotency_key.clone()),
+                ));
+            }
+        }
+        if !has_room
+            || run.turns.iter().flatten().any(Turn::is_open)
+            || run.turns[..count].iter().all(|turn| turn.as_ref().is_some_and(Turn::has_succeeded))
+        {
+            return None;
+        }
+        // A write that the plan has only repeated is another call's, and not the plan's to take back.
+        let is_own = |index: usize| {
+            run.turns[index].as_ref().is_some_and(|turn| turn.has_succeeded() && turn.call.write && !turn.replayed)
+        };
+        let due = run.ended.iter().rev().copied().filter(|index| run.turns[count + index].is_none() && is_own(*index));
+        let (index, undo) = due.filter_map(|index| Some((index, run.steps[index].undo.as_ref()?))).next()?;
+        // Without a key of its own, it could be taken for the repeat of an earlier undoing.
+        let (id, key) = (&run.steps[index].id, format!("undo {} {index}", self.plan.id));
+        Some((count + index, self.compose(run, id, &undo.tool, &undo.arguments, Some(key))))
+    }
+
+    fn compose(&self, run: &Run, id: &str, tool: &str, arguments: &Value, key: Option<String>) -> Call {
+        let mut sources = Sources { seen: HashMap::new(), room: self.catalog.settings.limits.request };
+        let mut call = match self.resolve(run, arguments, &mut sources) {
+            Ok(resolved) => self.open(id, tool, resolved.unwrap_or_default(), key),
+            Err(failure) => return ended(self.open(id, tool, arguments.clone(), None), failure),
+        };
+        let arguments = call.arguments.clone();
+        for (source, data) in &sources.seen {
+            let turn = position(run, source).and_then(|index| run.turns[index].as_ref());
+            call.sensitive.inherit(turn.map_or(&self.plan.sensitive, |turn| &turn.call.sensitive), data, &arguments);
+        }
+        call.sensitive.0.sort();
+        call.sensitive.0.dedup();
+        call
+    }
+
+    fn open(&self, id: &str, tool: &str, arguments: Value, idempotency_key: Option<String>) -> Call {
+        let context = Context {
+            trace_id: Some(self.plan.trace_id.clone()),
+            decision: None,
+            callback: None,
+            ..self.plan.context.clone()
+        };
+        let request = ActionRequest {
+            tool: tool.to_owned(),
+            arguments,
+            idempotency_key,
+            context: Some(context),
+            background: Some(false),
+            handoff_of: None,
+        };
+        let write = self.catalog.tool(tool).is_none_or(|tool| tool.write);
+        Call {
+            step_of: Some((self.plan.id.clone(), id.to_owned())),
+            write,
+            ..intake::open(self.catalog, self.caller, request, self.now)
+        }
+    }
+
+    /// `value` with its references filled in. One to an argument that a saved plan's caller left out gives nothing, and is left out too.
+    fn resolve(&self, run: &Run, value: &Value, sources: &mut Sources) -> Result<Option<Value>, Failure> {
+        Ok(Some(match value {
+            Value::Object(members) if members.contains_key(FROM) => return self.follow(run, value, sources),
+            Value::Object(members) => {
+                let resolved = members.iter().filter_map(|(name, member)| {
+                    Some(self.resolve(run, member, sources).transpose()?.map(|member| (name.clone(), member)))
+                });
+                Value::Object(resolved.collect::<Result<_, _>>()?)
+            }
+            Value::Array(items) => Value::Array(
+                items
+                    .iter()
+                    .filter_map(|item| self.resolve(run, item, sources).transpose())
+                    .collect::<Result<_, _>>()?,
+            ),
+            other => other.clone(),
+        }))
+    }
+
+    /// A reference sees a result only as the caller may, or a hidden field could be sent where it is shown.
+    fn follow(&self, run: &Run, reference: &Value, sources: &mut Sources) -> Result<Option<Value>, Failure> {
+        let (id, refuse) = (json::plain(&reference[FROM]), |code, message| {
+            Failure::new(code, message, "Nothing was sent. Look at that result, and correct the plan.")
+        });
+        let path = reference_path(reference).map_err(|why| refuse(Code::Internal, why))?;
+        let is_input = id == INPUT && self.plan.tool != names::RUN_PLAN;
+        let turn = position(run, &id).and_then(|index| run.turns[index].as_ref()).filter(|turn| turn.has_succeeded());
+        let seen = || match turn {
+            Some(turn) => Audience::owner(self.catalog, self.caller).untrimmed(turn.call.clone()).data,
+            None if is_input => self.plan.arguments.clone(),
+            None => Value::Null,
+        };
+        let found = path.something_in(sources.seen.entry(id.clone()).or_insert_with(seen));
+        let unveiled = || turn.and_then(|turn| path.something_in(&turn.call.outcome()?.data));
+        match found.filter(|found| is_input || !found.to_string().contains(MASK) || Some(found) == unveiled().as_ref())
+        {
+            Some(found) => {
+                let limit = self.catalog.settings.limits.request;
+                let too_large = || {
+                    refuse(
+                        Code::TooLarge,
+                        format!("The step's references give more than {} (`limits.request`).", bytes(limit)),
+                    )
+                };
+                sources.room = sources.room.checked_sub(json::size(&found)).ok_or_else(too_large)?;
+                Ok(Some(found))
+            }
+            None if is_input => Ok(None),
+            None => Err(refuse(
+                Code::ReferenceNotFound,
+                format!("The result of the step `{id}` has nothing at {}.", reference["path"].as_str().unwrap_or("$")),
+            )),
+        }
+    }
+}
+
+/// Marks each argument of a saved plan as sensitive that one of its steps puts into a sensitive field.
+pub(super) fn mark_sensitive_inputs(catalog: &Catalog, plan: &Plan, call: &mut Call) {
+    for step in &plan.steps {
+        for (tool, arguments) in
+            step.undo.iter().map(|undo| (&undo.tool, &undo.arguments)).chain([(&step.tool, &step.arguments)])
+        {
+            let (Some(tool), mut taken) = (catalog.tool(tool), Vec::new()) else { continue };
+            tool.safeguards.sensitive.mask(&mut arguments.clone(), "", &mut taken);
+            let inputs = taken.iter().flat_map(references).filter(|reference| reference[FROM] == INPUT);
+            call.sensitive_values
+                .extend(inputs.filter_map(|reference| reference_path(reference).ok()?.something_in(&call.arguments)));
+            call.sensitive.0.extend(tool.safeguards.sensitive.0.iter().cloned());
+        }
+    }
+}
+
+/// How a plan ends once none of its calls is open and none is left to make.
+pub(super) fn outcome(run: &Run) -> Outcome {
+    let failures =
+        run.ended.iter().filter_map(|index| Some((&run.steps[*index].id, run.turns[*index].as_ref()?.call.error()?)));
+    let Some((id, cause)) = failures.min_by_key(|(_, error)| error.code == Code::Skipped) else {
+        return Outcome::default();
+    };
+    let (code, lead) = match &run.stop {
+        Some(stop) => (stop.code, stop.message.clone()),
+        None => (Code::StepFailed, format!("The step `{id}` ended in {}.", cause.code)),
+    };
+    let listed = |heading: &str, ids: Vec<&str>| {
+        (!ids.is_empty()).then(|| format!(" {heading}: {}.", clip(&ids.join(", "), LISTED_STEPS)))
+    };
+    let not_undone = |run: &Run, index: usize| run.turns[run.steps.len() + index].is_some() && !run.is_undone(index);
+    let writes = listed("These writes did happen, and stand", run.ids(Run::stands))
+        .unwrap_or_else(|| " No write stands.".to_owned());
+    let undoing = [
+        listed("These were undone", run.ids(Run::is_undone)),
+        listed("Undoing these did not work", run.ids(not_undone)),
+    ];
+    let message = format!("{lead}{writes}{}", undoing.into_iter().flatten().collect::<String>());
+    Failure::new(code, message, "Each step's result is in `data.steps`. Tell the user what was done, and what was not.")
+        .into()
+}
+
+fn position(run: &Run, id: &str) -> Option<usize> {
+    run.steps.iter().position(|step| step.id == id)
+}
+
+fn ended(call: Call, failure: Failure) -> Call {
+    Call { progress: Progress::Ended(Box::new(failure.into())), ..call }
+}

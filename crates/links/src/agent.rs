@@ -1,0 +1,180 @@
+//! Receptors of `type: agent`: another agent as a tool, over ReachLink or A2A.
+
+mod a2a;
+mod card;
+mod reach_link;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reach_catalog::{Definition, Fields, Operation, Receptor, ReceptorType};
+use reach_core::{
+    Arguments, Bounds, Context, Failure, Later, Link, LinkError, Permit, Principal, Reply, Sequel, Services, Ticket,
+};
+use serde_json::{Value, json};
+
+use crate::attempt::Attempt;
+use crate::fault::Fault;
+use crate::http::{Partial, Upstream};
+use crate::parameters::{self, Renames};
+
+/// How often an agent is asked about a call; and how often if it will also call back.
+const EVERY: Duration = Duration::from_secs(1);
+const EVERY_WITH_CALLBACK: Duration = Duration::from_secs(30);
+
+/// As long as a call may be held for approval there, and a little more.
+const DEFAULT_EXPIRY: Duration = Duration::from_secs(25 * 3600);
+
+pub(crate) struct Agent;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Protocol {
+    ReachLink,
+    A2a,
+}
+
+struct AgentLink {
+    protocol: Protocol,
+    upstream: Upstream,
+    target: String,
+    /// The other agent's name for the operation or the skill.
+    operation: String,
+    /// Its names for the roles here, where they differ.
+    roles: HashMap<String, String>,
+    renames: Renames,
+    wants_callback: bool,
+    has_clean_errors: bool,
+    expiry: Duration,
+}
+
+impl ReceptorType for Agent {
+    fn name(&self) -> &'static str {
+        "agent"
+    }
+
+    fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
+        let (shared, upstream) = (receptor.fields, Partial::of(receptor));
+        shared.require("base_url");
+        shared.require("operations");
+        let protocol = shared
+            .get("protocol")
+            .and_then(|word| word.choice(&[("reachlink", Protocol::ReachLink), ("a2a", Protocol::A2a)]))
+            .unwrap_or(Protocol::ReachLink);
+        let target = shared.get("target").and_then(|name| name.agent_name()).unwrap_or(receptor.id);
+        let roles = shared.entries("roles").into_iter().inspect(|role| receptor.check_role(*role));
+        let roles: HashMap<String, String> =
+            roles.filter_map(|role| Some((role.name().to_owned(), role.text()?.to_owned()))).collect();
+        let options = |fields: &Fields<'_>| {
+            let clean_errors = (protocol == Protocol::A2a).then(|| fields.boolean("clean_errors")).flatten();
+            (fields.boolean("callback"), clean_errors, fields.get("expiry").and_then(|time| time.duration()))
+        };
+        let inherited = options(shared);
+        let define = |Operation { id, fields, .. }: &Operation<'_>| {
+            let (own, upstream) = (options(fields), upstream.overridden_by(fields, receptor));
+            let (operation, schema) = match protocol {
+                Protocol::ReachLink => (fields.text("operation"), parameters::read(fields)),
+                Protocol::A2a => (fields.text("skill"), Some(a2a::schema())),
+            };
+            let mut schema = schema?;
+            let link = AgentLink {
+                protocol,
+                upstream: upstream.complete(receptor.id)?,
+                target: target.to_owned(),
+                operation: operation.unwrap_or(id).to_owned(),
+                roles: roles.clone(),
+                renames: Renames::apply(&mut schema),
+                wants_callback: own.0.or(inherited.0).unwrap_or(false),
+                has_clean_errors: own.1.or(inherited.1).unwrap_or(false),
+                expiry: own.2.or(inherited.2).unwrap_or(DEFAULT_EXPIRY),
+            };
+            Some(parameters::written(
+                id,
+                format!("Ask the agent {target} for {}.", link.operation),
+                schema,
+                link.renames.clone(),
+                link,
+            ))
+        };
+        receptor.operations.iter().flatten().filter_map(define).collect()
+    }
+}
+
+#[async_trait]
+impl Link for AgentLink {
+    fn destination(&self) -> String {
+        format!("{} {} {}", self.upstream.base_url, self.target, self.operation)
+    }
+
+    async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
+        self.upstream.ready(principal, services).await
+    }
+
+    fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {
+        self.upstream.preview(
+            "",
+            json!({ "target": self.target, "operation": self.operation, "arguments": self.renames.restore(arguments) }),
+            principal,
+        )
+    }
+
+    fn target(&self) -> Option<&str> {
+        Some(&self.target)
+    }
+
+    fn answers_later(&self) -> bool {
+        true
+    }
+
+    async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services);
+        match self.protocol {
+            Protocol::ReachLink => attempt.run(reach_link::send(self, permit, services, &attempt)).await,
+            Protocol::A2a => attempt.run(a2a::send(self, permit, services, &attempt)).await,
+        }
+    }
+
+    async fn follow(
+        &self,
+        permit: &Permit,
+        sequel: Sequel<'_>,
+        bounds: Bounds,
+        services: &Services,
+    ) -> Result<Result<Reply, LinkError>, Failure> {
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services)
+            .aside(bounds.allowed);
+        match self.protocol {
+            Protocol::ReachLink => attempt.follow(reach_link::follow(self, permit, sequel, &attempt)).await,
+            Protocol::A2a => attempt.follow(a2a::follow(self, sequel, &attempt)).await,
+        }
+    }
+
+    async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
+        self.upstream.connect(ticket, code, services).await
+    }
+}
+
+/// What has become of a call. The outer fault says that nothing was learnt.
+type News = Result<Result<Reply, Fault>, Fault>;
+
+impl AgentLink {
+    /// The context at the other agent. It has the user and the roles that are in force here, so that nothing is allowed there that is not here.
+    fn delegated(&self, permit: &Permit, own_name: &str) -> Context {
+        let context = permit.context().clone();
+        let roles = context.roles.iter().flatten().map(|role| self.roles.get(role).unwrap_or(role).clone()).collect();
+        let (handoff, chain) = (context.handoffs() as u32 + 1, context.chain_to(own_name, Some(&self.target)));
+        Context {
+            roles: Some(roles),
+            handoff: Some(handoff),
+            chain: Some(chain),
+            scene: None,
+            session: None,
+            ..context
+        }
+    }
+
+    fn later(&self, id: &str) -> Reply {
+        let every = Some(if self.wants_callback { EVERY_WITH_CALLBACK } else { EVERY });
+        Reply { later: Some(Later { handle: id.into(), every, expiry: self.expiry }), ..Reply::default() }
+    }
+}

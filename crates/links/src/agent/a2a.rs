@@ -1,0 +1,187 @@
+//! A2A 1.0 over JSON-RPC, as a client.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reach_core::json::plain;
+use reach_core::{Code, Context, Failure, Permit, Reply, Schema, Sequel, Services};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{AgentLink, News};
+use crate::attempt::Attempt;
+use crate::fault::Fault;
+use crate::http::{Post, Upstream};
+
+pub(super) const VERSION: &str = "1.0";
+
+/// A task that ends within this time is answered at once, and not as `pending`.
+const SHORT_WAIT: Duration = Duration::from_secs(2);
+const SHORT_POLL: Duration = Duration::from_millis(100);
+
+/// A skill has no schema, so each takes a message.
+pub(super) fn schema() -> Schema {
+    let properties = json!({
+        "message": { "type": "string", "description": "What to ask of the agent, or the answer to its question." },
+        "data": { "type": "object", "additionalProperties": true, "description": "Structured details, if it takes any." },
+        "task_id": { "type": "string", "description": "Only to answer a question: the `task_id` that came with it." },
+        "context_id": { "type": "string", "description": "Only to go on with a conversation: its `context_id`." },
+    });
+    Schema {
+        root: json!({ "type": "object", "properties": properties, "required": ["message"], "additionalProperties": false }),
+        definitions: Arc::default(),
+    }
+}
+
+pub(super) async fn send(
+    link: &AgentLink,
+    permit: &Permit,
+    services: &Services,
+    attempt: &Attempt,
+) -> Result<Reply, Fault> {
+    let (arguments, context) =
+        (permit.arguments(), Context { attributes: None, ..link.delegated(permit, &services.name) });
+    let parts: Vec<Value> = [("text", "message"), ("data", "data")]
+        .into_iter()
+        .filter_map(|(kind, name)| Some(json!({ kind: arguments.get(name)? })))
+        .collect();
+    let metadata = json!({ "skill": link.operation, "io.agent-reach/context": context, "io.agent-reach/idempotencyKey": permit.call_id() });
+    let mut params = json!({
+        "message": { "messageId": permit.call_id(), "role": "ROLE_USER", "parts": parts, "metadata": metadata },
+        // Until the task's id is known, a lost connection would leave nothing to ask about.
+        "configuration": { "returnImmediately": true },
+    });
+    for (member, name) in [("taskId", "task_id"), ("contextId", "context_id")] {
+        arguments.get(name).filter(|id| *id != "").into_iter().for_each(|id| params["message"][member] = id.clone());
+    }
+    if let Some(url) = services.reply_url.as_ref().filter(|_| link.wants_callback) {
+        params["configuration"]["taskPushNotificationConfig"] = json!({ "url": url });
+    }
+    let mut sent = call(&link.upstream, "SendMessage", params, attempt).await?;
+    if let Some(message) = sent.get("message") {
+        return Ok(Reply {
+            executor: executor(link),
+            ..gathered(message, &message["parts"].as_array().into_iter().flatten().collect::<Vec<_>>()).into()
+        });
+    }
+    let (mut task, aside) = (sent["task"].take(), attempt.aside(attempt.time_left()));
+    let (id, end) = (task["id"].clone(), Instant::now() + SHORT_WAIT.min(attempt.time_left() / 2));
+    // An agent may first give the task as it stood before it was answered.
+    let is_stale = |task: &Value| {
+        arguments.contains_key("task_id")
+            && task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
+            && is_last(task, permit.call_id())
+    };
+    loop {
+        let reply = if is_stale(&task) { link.later(&plain(&id)) } else { read(link, &task)? };
+        if reply.later.is_none() {
+            return Ok(reply);
+        }
+        sleep(SHORT_POLL).await;
+        match timeout_at(end, call(&link.upstream, "GetTask", json!({ "id": id }), &aside)).await {
+            Ok(Ok(newer)) if Instant::now() < end => task = newer,
+            _ => return Ok(reply),
+        }
+    }
+}
+
+pub(super) async fn follow(link: &AgentLink, sequel: Sequel<'_>, attempt: &Attempt) -> News {
+    // A push may hold only a part of the result, so it only says when to ask.
+    let pushed = |body: &Value| {
+        ["/task/id", "/statusUpdate/taskId", "/artifactUpdate/taskId", "/message/taskId"]
+            .iter()
+            .find_map(|place| body.pointer(place).cloned())
+    };
+    let (method, id) = match sequel {
+        Sequel::Poll(handle) => ("GetTask", Some(handle.clone())),
+        Sequel::Cancel(handle) => ("CancelTask", Some(handle.clone())),
+        Sequel::Heard(handle, body) => ("GetTask", pushed(body).filter(|id| handle.is_none_or(|own| own == id))),
+    };
+    let id = id
+        .ok_or_else(|| Failure::new(Code::UpstreamError, "This push notification is not about the call's task.", ""))?;
+    Ok(read(link, &call(&link.upstream, method, json!({ "id": id }), attempt).await?))
+}
+
+pub(super) async fn call(upstream: &Upstream, method: &str, params: Value, attempt: &Attempt) -> Result<Value, Fault> {
+    let mut post =
+        Post::json(&json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }), "application/json");
+    post.headers.push(("A2A-Version".to_owned(), VERSION.to_owned()));
+    let response = upstream.ask(&post, attempt).await?;
+    let words = format!("{} (error {})", plain(&response["error"]["message"]), response["error"]["code"]);
+    match response["error"]["code"].as_i64() {
+        None => response
+            .get("result")
+            .filter(|result| result.is_object())
+            .cloned()
+            .ok_or_else(|| Fault::Failed("its answer is no JSON-RPC response".to_owned())),
+        Some(-32001) => Err(Fault::Absent(words)),
+        Some(-32602 | -32002 | -32004 | -32005) => Err(Fault::Rejected(words)),
+        Some(-32700 | -32600 | -32601 | -32003 | -32009..=-32007) => Err(Fault::Misconfigured(words)),
+        Some(_) => Err(Fault::Failed(words)),
+    }
+}
+
+/// Whether the agent has not yet spoken after the message `id`.
+fn is_last(task: &Value, id: &str) -> bool {
+    let said = &task["status"]["message"]["messageId"];
+    task["history"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .take_while(|message| message["messageId"] != id)
+        .any(|message| message["messageId"] == *said)
+}
+
+fn read(link: &AgentLink, task: &Value) -> Result<Reply, Fault> {
+    let id =
+        task["id"].as_str().ok_or_else(|| Fault::Failed("its answer is neither a task nor a message".to_owned()))?;
+    let said: Vec<&Value> = task["status"]["message"]["parts"].as_array().into_iter().flatten().collect();
+    let made: Vec<&Value> = task["artifacts"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|artifact| artifact["parts"].as_array())
+        .flatten()
+        .collect();
+    let state = task["status"]["state"].as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase();
+    let words = || {
+        format!(
+            "its task is {state}. {}",
+            said.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join(" ")
+        )
+    };
+    let (parts, note) = match state.as_str() {
+        "completed" => (if made.is_empty() { said.clone() } else { made }, None),
+        // The agent may have done a part of the work, so this is no refusal, and a repeat must not begin it again.
+        "input_required" => (
+            [made, said.clone()].concat(),
+            Some(
+                "The agent has not finished: it asks for more. Call this tool again with the answer as `message`, and with this `task_id`.",
+            ),
+        ),
+        "rejected" => return Err(Fault::Rejected(words())),
+        "failed" | "canceled" if link.has_clean_errors => return Err(Fault::Rejected(words())),
+        "failed" | "canceled" => return Err(Fault::Declined(words())),
+        _ => return Ok(link.later(id)),
+    };
+    let mut data = gathered(task, &parts);
+    (data["state"], data["task_id"]) = (json!(state), json!(id));
+    Ok(Reply { note: note.map(str::to_owned), executor: executor(link), ..data.into() })
+}
+
+/// The parts of a task or a message, by their kind.
+fn gathered(owner: &Value, parts: &[&Value]) -> Value {
+    let of_kind = |kind: &'static str| parts.iter().filter_map(move |part| part.get(kind));
+    let files: Vec<&&Value> = parts.iter().filter(|part| part.get("raw").or(part.get("url")).is_some()).collect();
+    let members = [
+        ("text", json!(of_kind("text").map(plain).collect::<Vec<_>>().join("\n"))),
+        ("data", of_kind("data").cloned().collect()),
+        ("files", json!(files)),
+        ("context_id", owner["contextId"].clone()),
+    ];
+    members.into_iter().filter(|(_, value)| !value.is_null() && *value != "" && *value != json!([])).collect()
+}
+
+fn executor(link: &AgentLink) -> Option<String> {
+    Some(format!("{}{}", reach_core::names::AGENT_SCHEME, link.target))
+}

@@ -1,0 +1,97 @@
+//! `reach init --source agent`: an operation for each skill on an A2A agent's card.
+
+use reach_catalog::Receptor;
+use reach_core::json::plain;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Agent, a2a};
+use crate::attempt::Attempt;
+use crate::fault::Fault;
+use crate::http::{Partial, Upstream};
+use crate::import::{Draft, Entry, Exploration, Found, Import, Source, is_web};
+use crate::offers::{Offer, with_ids};
+
+const CARD_PATH: &str = "/.well-known/agent-card.json";
+
+impl Source for Agent {
+    fn origin_key(&self) -> &'static str {
+        "skill"
+    }
+
+    fn draft(&self, spec: &str, import: &Import) -> Result<Vec<Draft>, String> {
+        let mut draft = import
+            .blank()
+            .ok()
+            .filter(|_| is_web(spec))
+            .ok_or("give --name, and as --spec the URL of the agent or of its card")?;
+        draft.set("protocol", json!("a2a"));
+        draft.reach_at(spec, import);
+        Ok(vec![draft])
+    }
+
+    fn explore(&self, receptor: &Receptor<'_>, import: &Import) -> Option<Exploration> {
+        if receptor.fields.text("protocol") != Some("a2a") {
+            return receptor.fields.owner().error("only an agent with `protocol: a2a` has a card to import");
+        }
+        receptor.fields.require("base_url")?;
+        let mut upstream = Partial::of(receptor).complete(receptor.id)?;
+        let card_url = match import.spec.as_deref().map(|spec| spec.trim_end_matches('/')) {
+            Some(spec) => {
+                Url::parse(&if spec.ends_with(".json") { spec.to_owned() } else { format!("{spec}{CARD_PATH}") })
+            }
+            None => upstream.base_url.join(CARD_PATH),
+        };
+        let (card_url, is_placed) = (card_url.ok()?, import.base_url.is_some() || import.spec.is_none());
+        let attempt = Attempt::exploring(receptor, upstream.echoes(), import.services.clone());
+        Some(Box::pin(async move { attempt.explore(read_card(&mut upstream, &card_url, is_placed, &attempt)).await }))
+    }
+}
+
+async fn read_card(upstream: &mut Upstream, url: &Url, is_placed: bool, attempt: &Attempt) -> Result<Found, Fault> {
+    let (mut card, mut found) = (upstream.get(url, attempt).await?, Found::default());
+    if !is_placed {
+        upstream.base_url = endpoint(&card, url).map_err(Fault::Misconfigured)?;
+        found.base_url = Some(upstream.base_url.clone());
+    }
+    if card["capabilities"]["extendedAgentCard"] == true {
+        match a2a::call(upstream, "GetExtendedAgentCard", json!({}), attempt).await {
+            Ok(extended) => card = extended,
+            Err(_) => found.notes.push(
+                "it shows more skills to those who sign in; set REACH_SECRET_<NAME>_TOKEN, and import again".to_owned(),
+            ),
+        }
+    }
+    let offer = |skill: &Value| {
+        let examples: Vec<&str> =
+            skill["examples"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let mut keys =
+            json!({ "description": skill["description"].as_str().or(skill["name"].as_str()).unwrap_or_default() });
+        if !examples.is_empty() {
+            keys["examples"] = json!(examples);
+        }
+        Offer { id: plain(&skill["id"]), origin: plain(&skill["id"]), item: Entry { keys, ..Entry::default() } }
+    };
+    found.offers = with_ids(
+        &attempt.receptor,
+        card["skills"].as_array().into_iter().flatten().filter(|skill| skill["id"].is_string()).map(offer),
+    );
+    Ok(found)
+}
+
+/// Calls carry the credential, so a card may not send them to another site by itself.
+fn endpoint(card: &Value, card_url: &Url) -> Result<Url, String> {
+    let is_spoken = |interface: &&Value| {
+        interface["protocolBinding"] == "JSONRPC" && plain(&interface["protocolVersion"]).starts_with("1.")
+    };
+    let named = card["supportedInterfaces"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(is_spoken)
+        .and_then(|interface| card_url.join(interface["url"].as_str()?).ok());
+    match named.ok_or(format!("its card has no JSONRPC interface for A2A {}", a2a::VERSION))? {
+        url if url.origin() == card_url.origin() => Ok(url),
+        url => Err(format!("its card sends calls to {url}; if that is right, say so with --base-url")),
+    }
+}

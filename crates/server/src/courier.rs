@@ -1,0 +1,26 @@
+//! Words a result for its callback, and posts it.
+
+use async_trait::async_trait;
+use reach_catalog::Settings;
+use reach_engine::{Courier, Parcel};
+use reach_observe::Post;
+use serde_json::json;
+use url::Url;
+
+use crate::{a2a, handoffs};
+
+pub(crate) struct Webhooks;
+
+#[async_trait]
+impl Courier for Webhooks {
+    async fn carry(&self, settings: &Settings, Parcel { id, at, callback, result }: Parcel) -> Result<(), String> {
+        let url = Url::parse(&callback.url).map_err(|error| error.to_string())?;
+        let webhook = settings.callback_for(&url).ok_or("its destination is no longer among `callbacks`")?;
+        let (body, headers) = match result.handoff_of {
+            _ if !callback.form.is_null() => a2a::push(&callback.form, result),
+            Some(_) => (handoffs::reach_back(settings, result), Vec::new()),
+            None => (json!({ "type": "call.ended", "timestamp": result.times[1], "data": result }), Vec::new()),
+        };
+        Post { url, id: &id, at, headers, body: body.to_string() }.send(webhook, &settings.network).await
+    }
+}

@@ -1,0 +1,97 @@
+//! Takes a ReachLink from another agent, and answers it with a ReachBack.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use reach_catalog::{Caller, Settings};
+use reach_core::names::AGENT_SCHEME;
+use reach_core::text::clip;
+use reach_core::{ActionRequest, ActionResult, Context, Verdict};
+use reach_engine::{Answer, Engine, EngineError, View, Viewer};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::http::Shared;
+use crate::identity::Authenticated;
+use crate::problem::Problem;
+use crate::rest::{CallId, Reply, call_id, read};
+
+const ID_LENGTH: usize = 200;
+
+/// Members that a later version may add are passed over.
+#[derive(Deserialize)]
+#[serde(expecting = "a ReachLink")]
+struct ReachLink {
+    call_id: String,
+    trace_id: String,
+    initiator: String,
+    target: String,
+    operation: String,
+    #[serde(default)]
+    arguments: Value,
+    handoff: u32,
+    chain: Vec<String>,
+    callback: Option<String>,
+    #[serde(default)]
+    context: Context,
+}
+
+pub(crate) async fn take(State(engine): Shared, Authenticated(caller): Authenticated, body: Body) -> Reply<Value> {
+    let (link, catalog): (ReachLink, _) = (read(&engine, body).await?, engine.catalog());
+    let is_named = |written: &str, name: &str| written.strip_prefix(AGENT_SCHEME) == Some(name);
+    if !is_named(&link.initiator, caller.name.rsplit('/').next().unwrap_or_default()) {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            format!("The credential is that of {AGENT_SCHEME}{}, who is not the `initiator`.", caller.name),
+        ));
+    }
+    if !is_named(&link.target, &catalog.settings.name) {
+        return Err(Problem::bad_request(format!(
+            "This is {AGENT_SCHEME}{}, and not {}.",
+            catalog.settings.name,
+            clip(&link.target, ID_LENGTH)
+        )));
+    }
+    if link.call_id.is_empty() || link.call_id.len() > ID_LENGTH {
+        return Err(Problem::bad_request(format!("`call_id` must have from 1 to {ID_LENGTH} bytes.")));
+    }
+    // Whatever it says, it has been handed off at least this once.
+    let context = Context {
+        trace_id: Some(link.trace_id),
+        handoff: Some(link.handoff.max(1)),
+        chain: Some(link.chain),
+        callback: link.callback,
+        ..link.context
+    };
+    let request = ActionRequest {
+        tool: link.operation,
+        arguments: link.arguments,
+        idempotency_key: Some(format!("handoff {}", link.call_id)),
+        context: Some(context),
+        background: None,
+        handoff_of: Some(link.call_id),
+    };
+    Ok(Json(reach_back(&catalog.settings, engine.call(&caller, request).await)))
+}
+
+pub(crate) async fn get(State(engine): Shared, Authenticated(caller): Authenticated, id: CallId) -> Reply<Value> {
+    Ok(Json(reach_back(&engine.catalog().settings, find(&engine, &caller, &call_id(id)?).await?)))
+}
+
+pub(crate) async fn cancel(State(engine): Shared, Authenticated(caller): Authenticated, id: CallId) -> Reply<Value> {
+    let id = find(&engine, &caller, &call_id(id)?).await?.call_id;
+    let answer = Answer { verdict: Verdict::Cancelled, reason: None, confirm_token: None, context: Context::default() };
+    Ok(Json(reach_back(&engine.catalog().settings, engine.decide(&caller, &id, answer).await?)))
+}
+
+pub(crate) fn reach_back(settings: &Settings, result: ActionResult) -> Value {
+    json!({ "call_id": result.handoff_of, "trace_id": result.trace_id, "executor": format!("{AGENT_SCHEME}{}", settings.name), "result": result })
+}
+
+async fn find(engine: &Engine, caller: &Caller, id: &str) -> Result<ActionResult, EngineError> {
+    let result = engine.get(Viewer::Caller(caller, &Context::default()), id, Duration::ZERO, &View::default()).await?;
+    Some(result).filter(|result| result.handoff_of.is_some()).ok_or(EngineError::NotFound)
+}

@@ -1,0 +1,75 @@
+//! The tasks extension. A task is a pending call, under that call's id.
+
+use std::time::Duration;
+
+use reach_core::{ActionResult, Code, Status, Verdict, millis};
+use reach_engine::{Answer, EngineError, View, Viewer};
+use serde_json::{Value, json};
+
+use super::message::{Fault, Request};
+use super::{Conversation, results};
+
+pub(super) const EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+const POLL_MS: u64 = 1000;
+
+impl Conversation<'_> {
+    /// The task that a pending result is, if the client knows of tasks.
+    pub(super) fn task_for(&self, result: &ActionResult, request: &Request) -> Option<Value> {
+        let mut task =
+            (result.status == Status::Pending && request.has_extension(EXTENSION)).then(|| self.describe(result))?;
+        task["resultType"] = json!("task");
+        Some(task)
+    }
+
+    pub(super) async fn about_task(&self, request: &Request) -> Result<Value, Fault> {
+        if !request.has_extension(EXTENSION) {
+            return Err(Fault::lacks_extension(EXTENSION));
+        }
+        let fault = |error: EngineError| match error {
+            EngineError::Unavailable(why) => Fault::internal(why),
+            other => Fault::invalid_params(other.to_string()),
+        };
+        let (id, context) =
+            (request.params["taskId"].as_str().unwrap_or_default(), self.envelope.over(request.context()?));
+        let result = self
+            .engine
+            .get(Viewer::Caller(self.caller, &context), id, Duration::ZERO, &View::default())
+            .await
+            .map_err(fault)?;
+        match request.method.as_str() {
+            "tasks/cancel" => {
+                let answer = Answer { verdict: Verdict::Cancelled, reason: None, confirm_token: None, context };
+                self.engine.decide(self.caller, id, answer).await.map(|_| json!({})).map_err(fault)
+            }
+            // No task asks its client anything, so there is no answer to take.
+            "tasks/update" => Ok(json!({})),
+            _ => {
+                let (mut task, catalog) = (self.describe(&result), self.engine.catalog());
+                if task["status"] == "completed" {
+                    let returns = catalog.tool(&result.tool).and_then(|tool| tool.returns.as_ref());
+                    task["result"] = results::of(result, returns);
+                    task["result"]["resultType"] = json!("complete");
+                }
+                Ok(task)
+            }
+        }
+    }
+
+    fn describe(&self, result: &ActionResult) -> Value {
+        // A cancelled plan is completed, since its result says which of its writes stand.
+        let is_cancelled =
+            result.data.is_null() && result.error.as_ref().is_some_and(|error| error.code == Code::Cancelled);
+        let status = match result.status {
+            Status::Pending => "working",
+            _ if is_cancelled => "cancelled",
+            _ => "completed",
+        };
+        let ([created, updated], ttl) = (result.times, millis(self.engine.catalog().settings.keep_writes));
+        let mut task = json!({ "taskId": result.call_id, "status": status, "createdAt": created, "lastUpdatedAt": updated, "ttlMs": ttl, "pollIntervalMs": POLL_MS });
+        result.approval.iter().for_each(|approval| {
+            task["statusMessage"] = json!(format!("It waits for a person's approval. {}", approval.summary))
+        });
+        task
+    }
+}
