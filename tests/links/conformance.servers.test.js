@@ -5,6 +5,7 @@ import { execFile } from "node:child_process";
 import { request as forward } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 
 import { listen, project } from "../project.js";
 import { overHttp, textBlock } from "./programs/tools.js";
@@ -30,6 +31,13 @@ const AS_SERVER = {
     "caching",
     "http-header-validation",
     "server-sse-multiple-streams",
+    "tasks-lifecycle",
+    "tasks-capability-negotiation",
+    "tasks-wire-fields",
+    "tasks-request-state-removal",
+    "tasks-request-headers",
+    "tasks-dispatch-and-envelope",
+    "tasks-mrtr-composition",
     ...IN_BOTH_ERAS,
   ],
 };
@@ -55,6 +63,7 @@ const LEFT_OUT = [
   "caching:sep-2549-prompts-list-caching-hints",
   "caching:sep-2549-resources-list-caching-hints",
   "caching:sep-2549-resources-templates-list-caching-hints",
+  "tasks-lifecycle:sep-2663-tasks-get-status-failed",
 ];
 
 const image = { type: "image", mimeType: "image/png", data: "AP8=" };
@@ -71,6 +80,32 @@ const RESULTS = {
   test_streaming_elicitation: { content: [textBlock("Nothing is asked.")] },
 };
 
+const says = (text) => ({ content: [textBlock(text)] });
+
+/** The tools of the `tasks-*` scenarios: the arguments of each, what it does, and the operator's settings for it. */
+const JOBS = {
+  greet: { properties: { name: { type: "string" } }, run: ({ name }) => says(`Hello, ${name}!`) },
+  slow_compute: {
+    settings: { background: true },
+    properties: { seconds: { type: "number" }, label: { type: "string" } },
+    run: ({ seconds }, signal) => setTimeout(seconds * 1000, says("Computed."), { signal, ref: false }),
+  },
+  failing_job: { settings: { background: true }, run: () => RESULTS.test_error_handling },
+  protocol_error_job: { settings: { background: true }, run: () => Promise.reject(new Error("It broke.")) },
+  // The gateway asks for the confirmation, and for the missing name, before there is a task.
+  confirm_delete: {
+    settings: { level: "require-confirm", confirm_by: "user" },
+    properties: { filename: { type: "string" } },
+    run: () => says("Deleted."),
+  },
+  test_tool_with_task: {
+    settings: { background: true },
+    properties: { name: { type: "string" } },
+    required: ["name"],
+    run: ({ name }) => says(`Hello, ${name}!`),
+  },
+};
+
 function conform(cwd, ...args) {
   return new Promise((resolve) =>
     execFile(process.env.NODE_22, [SUITE, ...args], { cwd }, (error, stdout, stderr) =>
@@ -84,13 +119,16 @@ function assertPasses({ error, said }) {
 }
 
 test("as a server", async (t) => {
-  const list = () => ({ tools: Object.keys(RESULTS).map((name) => ({ name, inputSchema: { type: "object" } })) });
-  const call = async ({ name, _meta: { progressToken } }, { notify }) => {
+  const names = Object.keys({ ...RESULTS, ...JOBS });
+  const schema = ({ properties, required } = {}) => ({ type: "object", properties, required });
+  const list = () => ({ tools: names.map((name) => ({ name, inputSchema: schema(JOBS[name]) })) });
+  const call = async ({ name, arguments: args, _meta: { progressToken } = {} }, { notify, signal }) => {
+    if (JOBS[name]) return JOBS[name].run(args, signal);
     for (const progress of progressToken ? [0, 50, 100] : [])
       await notify({ method: "notifications/progress", params: { progressToken, progress, total: 100 } });
     return RESULTS[name];
   };
-  const operations = Object.keys(RESULTS).map((id) => ({ id, expose_as: id, level: "read" }));
+  const operations = names.map((id) => ({ id, expose_as: id, level: "read", ...JOBS[id]?.settings }));
   const receptor = { type: "mcp", base_url: (await listen(t, overHttp("current", { list, call }))).url, operations };
   // The suite cannot send a key, so this adds one and changes nothing else.
   const { url } = await listen(t, (request, response) => {
@@ -118,6 +156,8 @@ test("as a server", async (t) => {
             scenario,
             "--spec-version",
             version,
+            // An extension belongs to no revision, so its scenarios are otherwise skipped.
+            ...(scenario.startsWith("tasks-") ? ["--force"] : []),
             "--expected-failures",
             "baseline.yml",
           ),
