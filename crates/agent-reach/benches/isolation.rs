@@ -4,17 +4,16 @@
 
 #![expect(clippy::print_stdout, reason = "a benchmark's output is its result")]
 
+mod support;
+
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::{Json, Router};
 use reqwest::Client;
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use support::{Gateway, KEY};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval};
@@ -22,43 +21,21 @@ use tokio::time::{Instant, interval};
 const CALLS_A_SECOND: u32 = 250;
 const SECONDS: u32 = 15;
 const ROUNDS: usize = 5;
-const KEY: &str = "bench";
 
 /// The neighbour's path and further keys in each case. The first is the baseline.
 const CASES: [(&str, &str, &str); 3] =
     [("healthy", "ok", ""), ("hanging", "hang", ""), ("hanging, no breaker or loop guard", "hang", "breaker: false")];
 
-struct Gateway {
-    process: Child,
-    url: String,
-    _folder: TempDir,
-}
-
 impl Gateway {
-    fn start(upstream: &str, path: &str, keys: &str) -> Result<Self> {
-        let folder = TempDir::new()?;
-        let settings = format!(
-            "version: 1\nlisten: 127.0.0.1:0\nagents: {{ bot: {{ key: {{ env: KEY }}, roles: [all] }} }}\n\
-             roles: {{ all: {{ allow: ['*'] }} }}\nloop_guard: {}",
-            if keys.is_empty() { "{}" } else { "false" }
-        );
-        fs::write(folder.path().join("reach.yaml"), settings)?;
-        fs::create_dir(folder.path().join("receptors"))?;
-        for (id, path, keys) in [("healthy", "ok", ""), ("neighbour", path, keys)] {
+    fn with_neighbour(upstream: &str, path: &str, keys: &str) -> Result<Self> {
+        let receptors = [("healthy", "ok", ""), ("neighbour", path, keys)].map(|(id, path, keys)| {
             let rest = format!("path: /{path}, parameters: {{ properties: {{ n: {{}} }} }}");
-            let receptor = format!(
+            format!(
                 "id: {id}\ntype: http\nbase_url: {upstream}\ntimeout: fast\n{keys}\noperations:\n\
                  - {{ id: read, method: GET, {rest} }}\n- {{ id: write, method: POST, level: execute, {rest} }}"
-            );
-            fs::write(folder.path().join(format!("receptors/{id}.yaml")), receptor)?;
-        }
-        let mut command = Command::new(env!("CARGO_BIN_EXE_reach"));
-        command.args(["serve", "--json"]).current_dir(folder.path()).env("KEY", KEY);
-        let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let ready =
-            BufReader::new(process.stdout.take().context("no stdout")?).lines().next().context("no start")??;
-        let address = serde_json::from_str::<Value>(&ready)?["listen"].as_str().context("no address")?.to_owned();
-        Ok(Self { process, url: format!("http://{address}/v1/calls"), _folder: folder })
+            )
+        });
+        Self::start(if keys.is_empty() { "" } else { "loop_guard: false" }, &receptors)
     }
 
     /// Calls at a fixed rate, whether or not earlier calls have ended. One call in five is a write.
@@ -67,8 +44,10 @@ impl Gateway {
         let mut ticks = interval(Duration::from_secs(1) / CALLS_A_SECOND);
         for n in 0..CALLS_A_SECOND * SECONDS {
             let tool = format!("{receptor}__{}", if n % 5 == 0 { "write" } else { "read" });
-            let request =
-                client.post(&self.url).bearer_auth(KEY).json(&json!({ "tool": tool, "arguments": { "n": n } }));
+            let request = client
+                .post(format!("{}/v1/calls", self.url))
+                .bearer_auth(KEY)
+                .json(&json!({ "tool": tool, "arguments": { "n": n } }));
             ticks.tick().await;
             let started = Instant::now();
             calls.spawn(async move {
@@ -78,13 +57,6 @@ impl Gateway {
             });
         }
         calls.join_all().await.into_iter().collect()
-    }
-}
-
-impl Drop for Gateway {
-    fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
     }
 }
 
@@ -106,7 +78,7 @@ async fn main() -> Result<()> {
     let mut p99s = CASES.map(|_| Vec::new());
     for round in 1..=ROUNDS {
         for ((name, path, keys), p99s) in CASES.into_iter().zip(&mut p99s) {
-            let gateway = Gateway::start(&upstream, path, keys)?;
+            let gateway = Gateway::with_neighbour(&upstream, path, keys)?;
             let (healthy, neighbour) = tokio::try_join!(gateway.load("healthy"), gateway.load("neighbour"))?;
             ensure!(healthy.iter().all(|(gist, _)| gist == "success"), "a call of the healthy receptor failed");
             let mut ends = BTreeMap::<_, u32>::new();

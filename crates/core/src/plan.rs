@@ -127,6 +127,11 @@ impl Turn {
         self.call.state() != State::Ended
     }
 
+    /// Whether other steps may build on it. A write that did only a part of its work is no ground for the next.
+    pub fn is_whole(&self) -> bool {
+        self.has_succeeded() && !(self.call.write && self.call.outcome().is_some_and(|outcome| outcome.is_partial))
+    }
+
     /// Whether it has ended well.
     pub fn has_succeeded(&self) -> bool {
         self.call.status() == Status::Success

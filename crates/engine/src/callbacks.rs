@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// How often one whose call has no news is looked at, and how long that call may take to be stored.
 const IDLE: Duration = Duration::from_secs(600);
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 /// Takes results to their destinations.
@@ -167,7 +167,7 @@ impl Engine {
             Err(why) => {
                 tracing::warn!("the result of call {} was not taken: {why}", outgoing.call_id);
                 outgoing.attempts += 1;
-                FIRST_PAUSE.saturating_mul(1 << outgoing.attempts.min(20)).min(LONGEST_PAUSE)
+                FIRST_PAUSE.saturating_mul(1 << (outgoing.attempts - 1).min(20)).min(LONGEST_PAUSE)
             }
         };
         self.put_off(&fact, &outgoing, pause).await.map(drop)

@@ -1,7 +1,7 @@
 //! Withdraws a call, as far as that can still be done. A write that is on its way cannot be.
 
 use reach_catalog::Catalog;
-use reach_core::{Call, Decision, Failure, Progress, Sequel, State, StoreError};
+use reach_core::{Call, Code, Decision, Failure, Progress, Sequel, State, StoreError};
 
 use crate::Engine;
 use crate::jobs::outcome_of;
@@ -37,6 +37,10 @@ impl Engine {
                 self.ledger.advance(&mut call).await?
             }
             _ => match news.and_then(|news| outcome_of(catalog, &call, news)) {
+                // An agent may word its giving up as a refusal.
+                Some(outcome) if outcome.error.as_ref().is_some_and(|error| error.code == Code::UpstreamRejected) => {
+                    self.end_job(&mut call, why.into()).await?
+                }
                 Some(outcome) => self.end_job(&mut call, outcome).await?,
                 None => return Ok(Some(untouched)),
             },

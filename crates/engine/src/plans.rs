@@ -48,6 +48,9 @@ impl Engine {
             .map_err(|faults| asking(faults.into_iter().map(question).collect()))?;
         let tools: Vec<&Tool> =
             plan.tools().map(|name| tools_behind(catalog, access, name)).collect::<Result<Vec<_>, _>>()?.concat();
+        for tool in &tools {
+            self.check_pauses(tool, call).await?;
+        }
         call.plan = Some(Box::new(run_of(catalog, &plan)?));
         check_fixed_arguments(catalog, access, &plan, call)?;
         call.write = tools.iter().any(|tool| tool.write);

@@ -173,8 +173,8 @@ impl AgentLink {
         }
     }
 
-    fn later(&self, id: &str) -> Reply {
+    fn later(&self, handle: Value) -> Reply {
         let every = Some(if self.wants_callback { EVERY_WITH_CALLBACK } else { EVERY });
-        Reply { later: Some(Later { handle: id.into(), every, expiry: self.expiry }), ..Reply::default() }
+        Reply { later: Some(Later { handle, every, expiry: self.expiry }), ..Reply::default() }
     }
 }

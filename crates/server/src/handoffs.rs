@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use reach_catalog::{Caller, Settings};
 use reach_core::names::AGENT_SCHEME;
 use reach_core::text::clip;
@@ -14,6 +14,7 @@ use reach_engine::{Answer, Engine, EngineError, View, Viewer};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::context::Envelope;
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
@@ -39,7 +40,12 @@ struct ReachLink {
     context: Context,
 }
 
-pub(crate) async fn take(State(engine): Shared, Authenticated(caller): Authenticated, body: Body) -> Reply<Value> {
+pub(crate) async fn take(
+    State(engine): Shared,
+    Authenticated(caller): Authenticated,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Value> {
     let (link, catalog): (ReachLink, _) = (read(&engine, body).await?, engine.catalog());
     let is_named = |written: &str, name: &str| written.strip_prefix(AGENT_SCHEME) == Some(name);
     if !is_named(&link.initiator, caller.name.rsplit('/').next().unwrap_or_default()) {
@@ -70,7 +76,7 @@ pub(crate) async fn take(State(engine): Shared, Authenticated(caller): Authentic
         tool: link.operation,
         arguments: link.arguments,
         idempotency_key: Some(format!("handoff {}", link.call_id)),
-        context: Some(context),
+        context: Some(Envelope::read(&headers)?.over(context)),
         background: None,
         handoff_of: Some(link.call_id),
     };

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Mutex;
 use std::sync::mpsc::sync_channel;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -62,6 +62,72 @@ fn no_write_is_sent_twice_or_unrecorded_across_twenty_kills() {
         "{told:?}"
     );
     assert!(told.values().any(|gist| gist == "OUTCOME_UNKNOWN") && told.values().any(|gist| gist == "success"));
+    project.run(&["audit", "verify"]).ok();
+}
+
+#[test]
+fn plans_jobs_and_callbacks_come_to_their_ends_across_ten_kills() {
+    let (receiver, job) = (
+        Upstream::start(),
+        "  - { id: job, method: POST, path: /jobs, level: execute, job: { every: 50ms }, parameters: { properties: { text: {} } } }",
+    );
+    let project = Project::with_receptor(&format!("timeout: 2s{SHOP}{job}"))
+        .with_settings(&format!("callbacks: [{{ url: {}, secret: {{ env: AGENT_KEY }} }}]\n", receiver.url));
+    let arrivals = project.upstream.watch(|seen| match seen.target.as_str() {
+        "/jobs" => Answer::json(202, json!({})).with("location", "/jobs/1"),
+        _ => Answer::json(200, json!({})),
+    });
+    receiver.answer(Answer::json(503, json!({})));
+    let (mut chance, mut plans) = (fastrand::Rng::with_seed(7), HashMap::new());
+    for round in 0..10 {
+        let gateway = project.serve();
+        arrivals.try_iter().for_each(drop);
+        for name in (0..2).map(|number| format!("{round}.{number}")) {
+            let step = |id: &str, tool: &str, after: &[&str]| json!({ "id": id, "tool": tool, "arguments": { "text": format!("{name}{id}") }, "after": after });
+            let steps = [step("a", "api__note", &[]), step("b", "api__job", &["a"]), step("c", "api__note", &["b"])];
+            let plan = gateway
+                .post(
+                    AGENT,
+                    "/v1/plans",
+                    &json!({ "steps": steps, "background": true, "context": { "callback": receiver.url } }),
+                )
+                .1;
+            plans.insert(plan["call_id"].as_str().unwrap().to_owned(), name);
+        }
+        (0..chance.usize(1..3)).for_each(|_| _ = arrivals.recv_timeout(PATIENCE).unwrap());
+    }
+
+    let (posts, gateway, started) = (receiver.watch(|_| Answer::json(200, json!({}))), project.serve(), Instant::now());
+    let (mut sent, mut ends) = (Vec::new(), HashMap::new());
+    while ends.len() < plans.len() {
+        assert!(started.elapsed() < 2 * PATIENCE, "only these have ended: {ends:?}");
+        if let Ok(post) = posts.recv_timeout(Duration::from_millis(200)) {
+            let plan = post.json()["data"].take();
+            ends.insert(plans[plan["call_id"].as_str().unwrap()].clone(), plan["data"]["writes"].clone());
+            continue;
+        }
+        // A person settles each doubt by what the upstream has received.
+        sent.extend(
+            project.upstream.take().iter().filter(|seen| seen.method == "POST").map(|seen| seen.json()["text"].take()),
+        );
+        for (id, name) in &plans {
+            let steps = gateway.get(AGENT, &format!("/v1/calls/{id}")).1["data"]["steps"].take();
+            for (step, call) in steps.as_object().unwrap().iter().filter(|(_, call)| call["status"] == "unknown") {
+                let took_effect = sent.contains(&json!(format!("{name}{step}")));
+                gateway.post(PERSON, &Gateway::path_of(call, "/settle"), &json!({ "took_effect": took_effect }));
+            }
+        }
+    }
+    sent.extend(
+        project.upstream.take().iter().filter(|seen| seen.method == "POST").map(|seen| seen.json()["text"].take()),
+    );
+    let said = ends.iter().flat_map(|(name, writes)| {
+        writes.as_array().unwrap().iter().map(move |step| json!(format!("{name}{}", step.as_str().unwrap())))
+    });
+    let [said, sent] =
+        [said.collect(), sent].map(|mut texts: Vec<Value>| (texts.sort_by_key(Value::to_string), texts).1);
+    assert_eq!(said, sent);
+    assert!(ends.values().any(|writes| *writes == json!(["a", "b", "c"])));
     project.run(&["audit", "verify"]).ok();
 }
 

@@ -3,6 +3,7 @@
 //! `REACH_SEED=17 cargo test simulation -- --nocapture` runs one schedule again, and prints it.
 
 mod faulty_store;
+mod plans;
 mod shop;
 
 use std::path::PathBuf;
@@ -19,8 +20,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::*;
 
-const SCHEDULES: u64 = 1000;
-
 const BUDGET: usize = 5;
 
 const OPERATIONS: &str = "timeout: 2s
@@ -29,7 +28,10 @@ operations:
   - { id: refund }
   - { id: put, level: execute, idempotent: true, cost: 0 }
   - { id: checked, level: execute, verify: { tool: api__get, arguments: { ref: call.id }, took_effect: result, delay: 5s } }
-  - { id: get, cost: 0 }";
+  - { id: get, cost: 0 }
+  - { id: book, level: execute, cost: 0 }
+  - { id: unbook, level: execute, cost: 0 }
+  - { id: job, level: execute, cost: 0 }";
 
 /// Longer than any call of a node that is alive.
 const GIVE_UP: Duration = Duration::from_secs(40);
@@ -42,6 +44,8 @@ struct Simulation {
     nodes: Mutex<Vec<(Node, Arc<Life>)>>,
     /// The final statuses that anybody has been told.
     told: Mutex<Vec<Value>>,
+    /// The results that a callback's destination has taken.
+    called_back: Arc<Mutex<Vec<Value>>>,
 }
 
 /// Up to `most` milliseconds.
@@ -54,12 +58,28 @@ fn one_in(count: u32) -> bool {
 }
 
 impl Simulation {
+    fn start(config: PathBuf) -> Arc<Self> {
+        let store = Arc::new(Sqlite::in_memory().unwrap());
+        let shop = Arc::new(Shop::new(store.clone()));
+        let (nodes, told, called_back) = Default::default();
+        let simulation = Self { config, origin: Instant::now(), store, shop, nodes, told, called_back };
+        *simulation.nodes.lock().unwrap() =
+            vec![simulation.start_node(Life::hard()), simulation.start_node(Life::hard())];
+        Arc::new(simulation)
+    }
+
     fn start_node(&self, life: Life) -> (Node, Arc<Life>) {
         let (life, shop) = (Arc::new(life), self.shop.clone());
         let store = Arc::new(FaultyStore { inner: self.store.clone(), life: life.clone() });
         let own = life.clone();
         let act = script(move |sent| shop.clone().receive(sent, own.clone()));
-        (Node::start(&self.config, store, act, self.origin), life)
+        let (own, called_back) = (life.clone(), self.called_back.clone());
+        let node = Node::start(&self.config, store, act, self.origin).attending(move |parcel| {
+            let is_taken = !own.is_over() && (own.is_calm() || one_in(2));
+            called_back.lock().unwrap().extend(is_taken.then(|| json!(parcel.result)));
+            is_taken
+        });
+        (node, life)
     }
 
     /// Either node, started anew if it has crashed.
@@ -142,18 +162,8 @@ impl Simulation {
     }
 }
 
-async fn simulate(config: PathBuf) -> Vec<String> {
-    let store = Arc::new(Sqlite::in_memory().unwrap());
-    let shop = Arc::new(Shop::new(store.clone()));
-    let simulation = Arc::new(Simulation {
-        config,
-        origin: Instant::now(),
-        store,
-        shop,
-        nodes: Mutex::default(),
-        told: Mutex::default(),
-    });
-    *simulation.nodes.lock().unwrap() = vec![simulation.start_node(Life::hard()), simulation.start_node(Life::hard())];
+async fn single_calls(config: PathBuf) -> Vec<String> {
+    let simulation = Simulation::start(config);
     let mut agents = JoinSet::new();
     for reference in 0..6 {
         let (tool, key) = (
@@ -170,7 +180,7 @@ async fn simulate(config: PathBuf) -> Vec<String> {
 }
 
 /// What happened, step by step.
-fn run(seed: u64, folder: &tempfile::TempDir) -> Vec<String> {
+fn run(simulate: impl AsyncFn(PathBuf) -> Vec<String>, seed: u64, folder: &tempfile::TempDir) -> Vec<String> {
     fastrand::seed(seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let simulated = std::panic::AssertUnwindSafe(|| runtime.block_on(simulate(folder.path().join("reach.yaml"))));
@@ -186,20 +196,32 @@ fn run(seed: u64, folder: &tempfile::TempDir) -> Vec<String> {
 }
 
 fn folder() -> tempfile::TempDir {
-    Node::folder(&format!("budgets: {{ all: {{ period: day, limit: {BUDGET} }} }}"), &[("api", OPERATIONS)])
+    let settings = format!(
+        "budgets: {{ all: {{ period: day, limit: {BUDGET} }} }}\ncallbacks: [{{ url: '{}', secret: {{ env: PATH }} }}]",
+        plans::CALLBACK
+    );
+    Node::folder(&settings, &[("api", OPERATIONS)])
+}
+
+/// Runs so many `schedules`, which must often lead to each of the `ends`.
+fn explore(simulate: impl AsyncFn(PathBuf) -> Vec<String> + Sync, schedules: u64, ends: &[&str]) {
+    let folder = folder();
+    if let Ok(seed) = std::env::var("REACH_SEED") {
+        return eprintln!("{}", run(simulate, seed.parse().unwrap(), &folder).join("\n"));
+    }
+    let half =
+        |first: u64| (first..schedules).step_by(2).flat_map(|seed| run(&simulate, seed, &folder)).collect::<Vec<_>>();
+    let log = std::thread::scope(|scope| {
+        [scope.spawn(|| half(0)), scope.spawn(|| half(1))].map(|half| half.join().unwrap()).concat()
+    });
+    for met in ends {
+        assert!(log.iter().filter(|line| line.contains(met)).count() > 20, "the schedules seldom lead to {met}");
+    }
 }
 
 #[test]
 fn nothing_is_sent_twice_or_without_a_record_and_no_status_lies() {
-    let folder = folder();
-    if let Ok(seed) = std::env::var("REACH_SEED") {
-        return eprintln!("{}", run(seed.parse().unwrap(), &folder).join("\n"));
-    }
-    let half = |first: u64| (first..SCHEDULES).step_by(2).flat_map(|seed| run(seed, &folder)).collect::<Vec<_>>();
-    let log = std::thread::scope(|scope| {
-        [scope.spawn(|| half(0)), scope.spawn(|| half(1))].map(|half| half.join().unwrap()).concat()
-    });
-    for met in [
+    let ends = [
         "success",
         "OUTCOME_UNKNOWN",
         "STORE_UNAVAILABLE",
@@ -208,13 +230,27 @@ fn nothing_is_sent_twice_or_without_a_record_and_no_status_lies() {
         "BUDGET_EXCEEDED",
         "UPSTREAM_ERROR",
         "UNREACHABLE",
-    ] {
-        assert!(log.iter().filter(|line| line.contains(met)).count() > 20, "the schedules seldom lead to {met}");
-    }
+    ];
+    explore(single_calls, 1000, &ends);
+}
+
+#[test]
+fn every_plan_and_job_ends_says_which_writes_stand_and_is_called_back() {
+    explore(
+        plans::simulate,
+        200,
+        &[
+            "plan ends in success",
+            "plan ends in STEP_FAILED",
+            "plan ends in CANCELLED",
+            "unbook",
+            "job ends in success",
+        ],
+    );
 }
 
 #[test]
 fn a_seed_gives_the_same_schedule_every_time() {
     let folder = folder();
-    (0..10).for_each(|seed| assert_eq!(run(seed, &folder), run(seed, &folder)));
+    (0..10).for_each(|seed| assert_eq!(run(single_calls, seed, &folder), run(single_calls, seed, &folder)));
 }

@@ -239,9 +239,11 @@ impl Driver {
         self.run.turns[index] = Some(turn);
     }
 
-    /// How many calls are being sent.
+    /// How many calls are being sent, or worked on by their upstreams.
     fn at_work(&self) -> usize {
-        self.run.turns.iter().flatten().filter(|turn| turn.call.state() == State::Running).count()
+        let is_at_work =
+            |call: &Call| call.state() == State::Running || (call.state() == State::Waiting && call.job.is_some());
+        self.run.turns.iter().flatten().filter(|turn| is_at_work(&turn.call)).count()
     }
 
     fn open_elsewhere(&self) -> Vec<usize> {

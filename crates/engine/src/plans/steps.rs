@@ -35,10 +35,9 @@ impl Composer<'_> {
         let count = run.steps.len();
         for (index, step) in run.steps.iter().enumerate().filter(|(index, _)| run.turns[*index].is_none()) {
             let needs = || step.needs().filter_map(|id| Some((id, &run.turns[position(run, id)?])));
-            let unmet =
-                needs().find(|(_, turn)| turn.as_ref().is_some_and(|turn| !turn.is_open() && !turn.has_succeeded()));
+            let unmet = needs().find(|(_, turn)| turn.as_ref().is_some_and(|turn| !turn.is_open() && !turn.is_whole()));
             let why_not = unmet
-                .map(|(id, _)| format!("The step `{id}` did not succeed."))
+                .map(|(id, _)| format!("The step `{id}` did not succeed in full."))
                 .or_else(|| Some(run.stop.as_ref()?.message.clone()));
             if let Some(why) = why_not {
                 let skipped = Failure::new(Code::Skipped, format!("This step did not run. {why}"), "Nothing was sent.");

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reach_core::json::plain;
 use reach_core::{Code, Context, Failure, Permit, Reply, Schema, Sequel, Services};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{AgentLink, News};
 use crate::attempt::Attempt;
@@ -57,6 +57,10 @@ pub(super) async fn send(
     if let Some(url) = services.reply_url.as_ref().filter(|_| link.wants_callback) {
         params["configuration"]["taskPushNotificationConfig"] = json!({ "url": url });
     }
+    let asked = match params["message"].get("taskId") {
+        Some(id) => question_of(link, id, attempt).await,
+        None => Value::Null,
+    };
     let mut sent = call(&link.upstream, "SendMessage", params, attempt).await?;
     if let Some(message) = sent.get("message") {
         return Ok(Reply {
@@ -66,14 +70,8 @@ pub(super) async fn send(
     }
     let (mut task, aside) = (sent["task"].take(), attempt.aside(attempt.time_left()));
     let (id, end) = (task["id"].clone(), Instant::now() + SHORT_WAIT.min(attempt.time_left() / 2));
-    // An agent may first give the task as it stood before it was answered.
-    let is_stale = |task: &Value| {
-        arguments.contains_key("task_id")
-            && task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
-            && is_last(task, permit.call_id())
-    };
     loop {
-        let reply = if is_stale(&task) { link.later(&plain(&id)) } else { read(link, &task)? };
+        let reply = read(link, &task, &asked)?;
         if reply.later.is_none() {
             return Ok(reply);
         }
@@ -92,14 +90,17 @@ pub(super) async fn follow(link: &AgentLink, sequel: Sequel<'_>, attempt: &Attem
             .iter()
             .find_map(|place| body.pointer(place).cloned())
     };
-    let (method, id) = match sequel {
-        Sequel::Poll(handle) => ("GetTask", Some(handle.clone())),
-        Sequel::Cancel(handle) => ("CancelTask", Some(handle.clone())),
-        Sequel::Heard(handle, body) => ("GetTask", pushed(body).filter(|id| handle.is_none_or(|own| own == id))),
+    let (method, handle, id) = match sequel {
+        Sequel::Poll(handle) => ("GetTask", Some(handle), handle.get("id").cloned()),
+        Sequel::Cancel(handle) => ("CancelTask", Some(handle), handle.get("id").cloned()),
+        Sequel::Heard(handle, body) => {
+            ("GetTask", handle, pushed(body).filter(|id| handle.is_none_or(|own| own["id"] == *id)))
+        }
     };
     let id = id
         .ok_or_else(|| Failure::new(Code::UpstreamError, "This push notification is not about the call's task.", ""))?;
-    Ok(read(link, &call(&link.upstream, method, json!({ "id": id }), attempt).await?))
+    let task = call(&link.upstream, method, json!({ "id": id }), attempt).await?;
+    Ok(read(link, &task, handle.map_or(&Value::Null, |handle| &handle["asked"])))
 }
 
 pub(super) async fn call(upstream: &Upstream, method: &str, params: Value, attempt: &Attempt) -> Result<Value, Fault> {
@@ -121,18 +122,19 @@ pub(super) async fn call(upstream: &Upstream, method: &str, params: Value, attem
     }
 }
 
-/// Whether the agent has not yet spoken after the message `id`.
-fn is_last(task: &Value, id: &str) -> bool {
-    let said = &task["status"]["message"]["messageId"];
-    task["history"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .take_while(|message| message["messageId"] != id)
-        .any(|message| message["messageId"] == *said)
+/// The mark of the question that the task `id` asks now; or null, if that cannot be learnt.
+async fn question_of(link: &AgentLink, id: &Value, attempt: &Attempt) -> Value {
+    let aside = attempt.aside(attempt.time_left() / 2);
+    let task = timeout(attempt.time_left() / 2, call(&link.upstream, "GetTask", json!({ "id": id }), &aside)).await;
+    task.ok().and_then(Result::ok).map_or(Value::Null, |task| mark(&task))
 }
 
-fn read(link: &AgentLink, task: &Value) -> Result<Reply, Fault> {
+fn mark(task: &Value) -> Value {
+    json!([task["status"]["message"]["messageId"], task["status"]["timestamp"]])
+}
+
+/// While it works on an answer, an agent may still show the question that it has `asked`.
+fn read(link: &AgentLink, task: &Value, asked: &Value) -> Result<Reply, Fault> {
     let id =
         task["id"].as_str().ok_or_else(|| Fault::Failed("its answer is neither a task nor a message".to_owned()))?;
     let said: Vec<&Value> = task["status"]["message"]["parts"].as_array().into_iter().flatten().collect();
@@ -153,7 +155,7 @@ fn read(link: &AgentLink, task: &Value) -> Result<Reply, Fault> {
     let (parts, note) = match state.as_str() {
         "completed" => (if made.is_empty() { said.clone() } else { made }, None),
         // The agent may have done a part of the work, so this is no refusal, and a repeat must not begin it again.
-        "input_required" => (
+        "input_required" if mark(task) != *asked => (
             [made, said.clone()].concat(),
             Some(
                 "The agent has not finished: it asks for more. Call this tool again with the answer as `message`, and with this `task_id`.",
@@ -162,11 +164,11 @@ fn read(link: &AgentLink, task: &Value) -> Result<Reply, Fault> {
         "rejected" => return Err(Fault::Rejected(words())),
         "failed" | "canceled" if link.has_clean_errors => return Err(Fault::Rejected(words())),
         "failed" | "canceled" => return Err(Fault::Declined(words())),
-        _ => return Ok(link.later(id)),
+        _ => return Ok(link.later(json!({ "id": id, "asked": asked }))),
     };
     let mut data = gathered(task, &parts);
     (data["state"], data["task_id"]) = (json!(state), json!(id));
-    Ok(Reply { note: note.map(str::to_owned), executor: executor(link), ..data.into() })
+    Ok(Reply { is_partial: note.is_some(), note: note.map(str::to_owned), executor: executor(link), ..data.into() })
 }
 
 /// The parts of a task or a message, by their kind.

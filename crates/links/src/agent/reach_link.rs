@@ -64,7 +64,7 @@ fn read(link: &AgentLink, permit: &Permit, mut back: Value, attempt: &Attempt) -
     let status = Status::deserialize(&result["status"]).map_err(|_| "its answer has no `result` with a `status`")?;
     let text = |value: &Value| value.as_str().map(str::to_owned);
     Ok(match status {
-        Status::Pending => Ok(link.later(result["call_id"].as_str().unwrap_or(permit.call_id()))),
+        Status::Pending => Ok(link.later(result["call_id"].as_str().unwrap_or(permit.call_id()).into())),
         Status::Success => Ok(Reply {
             // Whoever ran it in the end, even if it was handed on.
             executor: text(&result["executor"]).or(text(&back["executor"])).map(|name| clip(&name, 200)),

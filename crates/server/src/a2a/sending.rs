@@ -78,6 +78,12 @@ impl Desk {
         }
     }
 
+    /// A message may be sent again before its task is stored. Where equal arguments do not make a repeat, this does.
+    fn own_key(&self, task: &Task, tool: &str) -> Option<String> {
+        let is_needed = self.engine.catalog().tool(tool).is_some_and(|tool| !tool.repeats.deduplicate);
+        is_needed.then(|| format!("task {} {}", task.id, task.messages.len()))
+    }
+
     /// Makes the call that `said` comes to, and gives its status; or notes in `task` why there is none.
     async fn act(&self, task: &mut Task, said: Said, is_blocking: bool) -> Result<Option<Status>, Fault> {
         let Said { words, data, metadata } = said;
@@ -140,7 +146,10 @@ impl Desk {
         };
         let (tool, given) = (request.tool.clone(), request.arguments.as_object().cloned().unwrap_or_default());
         let request = ActionRequest {
-            idempotency_key: metadata[IDEMPOTENCY_KEY].as_str().map(str::to_owned),
+            idempotency_key: metadata[IDEMPOTENCY_KEY]
+                .as_str()
+                .map(str::to_owned)
+                .or_else(|| self.own_key(task, &request.tool)),
             background: (!is_blocking).then_some(true),
             ..request
         };

@@ -49,11 +49,11 @@ impl Shop {
             _ => {}
         }
         let takes = Duration::from_millis(if fate == 5 { 4000 } else { fastrand::u64(..50) });
-        self.accepted.lock().unwrap().push((sent, Instant::now() + takes));
+        self.accepted.lock().unwrap().push((sent.clone(), Instant::now() + takes));
         tokio::time::sleep(takes).await;
         life.step().await;
         linger(20).await;
-        if fate == 6 { Err(broken(Code::UpstreamError, Delivery::MayHaveRun)) } else { Ok(json!({})) }
+        if fate == 6 { Err(broken(Code::UpstreamError, Delivery::MayHaveRun)) } else { Ok(sent.arguments) }
     }
 
     async fn inspect(&self, sent: &Sent, fate: u32) {
@@ -90,8 +90,18 @@ impl Shop {
         self.accepted.lock().unwrap().iter().any(|(sent, _)| sent.call_id == call_id)
     }
 
+    /// Whether a write with this `ref` has been accepted.
+    pub(super) fn has_accepted(&self, reference: &Value) -> bool {
+        self.accepted.lock().unwrap().iter().any(|(sent, _)| sent.arguments["ref"] == *reference)
+    }
+
     pub(super) fn payments(&self) -> usize {
-        self.accepted.lock().unwrap().iter().filter(|(sent, _)| sent.operation != "put").count()
+        self.accepted
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|(sent, _)| ["pay", "refund", "checked"].contains(&sent.operation.as_str()))
+            .count()
     }
 
     pub(super) fn insist(&self, holds: bool, otherwise: &str) {

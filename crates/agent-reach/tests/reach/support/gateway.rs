@@ -91,6 +91,19 @@ impl Gateway {
         format!("/v1/calls/{}{rest}", result["call_id"].as_str().unwrap())
     }
 
+    /// The agent's call that gave `result`, once it is no longer pending.
+    #[track_caller]
+    pub(crate) fn ended(&self, result: &Value) -> Value {
+        let (path, started) = (Self::path_of(result, "?wait=5s"), std::time::Instant::now());
+        loop {
+            let result = self.get(AGENT, &path).1;
+            if result["status"] != "pending" {
+                return result;
+            }
+            assert!(started.elapsed() < PATIENCE, "it does not end: {result}");
+        }
+    }
+
     /// Approves or rejects the call that gave `held`.
     pub(crate) fn decide(&self, key: &str, held: &Value, verdict: &str) -> (u16, Value) {
         self.post(key, &Self::path_of(held, &format!("/{verdict}")), &json!({}))

@@ -112,6 +112,16 @@ impl Upstream {
         self.script(move |_| answer.clone());
     }
 
+    /// From now on answers as `script` says, and hands each request over.
+    pub(crate) fn watch(
+        &self,
+        script: impl Fn(&Seen) -> Answer + Send + Sync + 'static,
+    ) -> std::sync::mpsc::Receiver<Seen> {
+        let (arrived, arrivals) = std::sync::mpsc::channel();
+        self.script(move |seen| (script(seen), arrived.send(seen.clone())).0);
+        arrivals
+    }
+
     /// From now on the upstream meets the test once when a request has arrived, and again before it answers.
     pub(crate) fn meet(&self) -> Arc<Barrier> {
         let meeting = Arc::new(Barrier::new(2));

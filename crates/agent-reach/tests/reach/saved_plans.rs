@@ -1,0 +1,106 @@
+//! Plans at the doors: as a request, as a file, as MCP's tool, and saved by an operator.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const SAVED: &str = "id: desk
+type: plan
+operations:
+  - id: parcel
+    parameters: { required: [order], properties: { order: { type: string } } }
+    steps:
+      - { id: order, tool: api__get, arguments: { id: { $from: input, path: $.order } } }
+      - { id: parcel, tool: api__get, arguments: { id: { $from: order, path: $.next } } }
+";
+
+fn project() -> Project {
+    let project = Project::with_receptor(SHOP);
+    project.upstream.script(|seen| Answer::json(200, json!({ "next": "p7", "amount": "12", "at": seen.target })));
+    project
+}
+
+fn plan(then: &str, arguments: Value) -> Value {
+    json!({ "steps": [{ "id": "a", "tool": "api__get", "arguments": { "id": "1" } }, { "id": "b", "tool": then, "arguments": arguments }] })
+}
+
+#[test]
+fn a_plan_gives_the_same_at_every_door() {
+    let project = project().with_settings("plans: { tool: true }\n");
+    let (plan, gateway) = (plan("api__get", json!({ "id": { "$from": "a", "path": "$.next" } })), project.serve());
+    project.write("plan.json", format!("\u{feff}{plan:#}\r\n"));
+    let results = [
+        gateway.post(AGENT, "/v1/plans", &plan).1["data"].take(),
+        gateway.mcp("tools/call", json!({ "name": "run_plan", "arguments": plan }))["result"]["structuredContent"]
+            .take(),
+        project.run(&["plan", "plan.json", "--as", "agent", "--json"]).ok().json()["data"].take(),
+    ];
+    for result in results {
+        assert_has(&result, json!({ "steps": { "b": { "status": "success", "data": { "at": "/orders/p7" } } } }));
+    }
+}
+
+#[test]
+fn mcp_has_no_tool_for_plans_until_it_is_switched_on() {
+    let project = project();
+    let gateway = project.serve();
+    assert!(!gateway.mcp("tools/list", json!({})).to_string().contains("run_plan"));
+    gateway.mcp("tools/call", json!({ "name": "run_plan", "arguments": plan("api__note", json!({})) }));
+    assert!(project.upstream.take().is_empty());
+}
+
+#[test]
+fn a_held_plan_goes_on_after_a_kill_with_its_resolved_and_repaired_arguments() {
+    let project = project();
+    let held = project
+        .serve()
+        .post(AGENT, "/v1/plans", &plan("api__refund", json!({ "amount": { "$from": "a", "path": "$.amount" } })))
+        .1;
+    assert_eq!(held["status"], "pending", "{held}");
+    project.upstream.take_one();
+    let gateway = project.serve();
+    assert_eq!(gateway.decide(PERSON, &held["data"]["steps"]["b"], "approve").0, 200);
+    assert_has(&gateway.ended(&held), json!({ "status": "success", "data": { "writes": ["b"] } }));
+    assert_eq!(project.upstream.take_one().json(), json!({ "amount": 12 }));
+}
+
+#[test]
+fn a_saved_plan_is_a_tool_for_those_who_may_call_its_steps() {
+    let project = project().with_entry("roles", "narrow: { allow: ['desk__*'] }").with_caller(
+        "agents",
+        "narrow",
+        "roles: [narrow]",
+    );
+    project.write("receptors/desk.yaml", SAVED);
+    let (gateway, request) = (project.serve(), json!({ "tool": "desk__parcel", "arguments": { "order": 5 } }));
+    assert_has(&gateway.submit(AGENT, request.clone()), json!({ "status": "success" }));
+    assert_eq!(gist(&gateway.submit("narrow", request)), "TOOL_NOT_AVAILABLE");
+    assert_eq!(gateway.submit(AGENT, json!({ "tool": "desk__parcel" }))["status"], "needs_input");
+    assert_eq!(
+        project.upstream.take().iter().map(|seen| &seen.target).collect::<Vec<_>>(),
+        ["/orders/5", "/orders/p7"]
+    );
+}
+
+#[test]
+fn check_names_the_faults_of_a_saved_plan() {
+    for (from, to, phrase) in [
+        ("api__get", "api__gets", "api__gets"),
+        ("$.order", "$.orders", "orders"),
+        ("$from: order", "$from: parcel", "wait for each other"),
+    ] {
+        let project = project();
+        project.write("receptors/desk.yaml", SAVED.replacen(from, to, 1));
+        let said = project.run(&["check"]).failure();
+        assert_says(&said, phrase);
+        assert_says(&said, "desk.yaml");
+    }
+}
+
+#[test]
+fn a_plan_with_a_paused_tool_does_not_begin() {
+    let project = project();
+    project.run(&["pause", "api__note"]).ok();
+    assert_eq!(gist(&project.serve().post(AGENT, "/v1/plans", &plan("api__note", json!({}))).1), "DISABLED");
+    assert!(project.upstream.take().is_empty());
+}

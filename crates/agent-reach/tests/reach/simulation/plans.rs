@@ -1,0 +1,126 @@
+//! The schedules with plans, jobs and callbacks.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reach_core::{AuditEvent, AuditQuery, Store, Verdict};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::faulty_store::Life;
+use super::{GIVE_UP, Simulation, linger, one_in};
+use crate::support::gist;
+
+pub(super) const CALLBACK: &str = "http://127.0.0.1:1/";
+
+/// Each step's id, tool and predecessors.
+const STEPS: [(&str, &str, &[&str]); 3] =
+    [("a", "api__book", &[]), ("b", "api__job", &[]), ("c", "api__refund", &["a", "b"])];
+
+/// Longer than a person takes to speak.
+const ROUND: Duration = Duration::from_secs(25);
+
+pub(super) async fn simulate(config: PathBuf) -> Vec<String> {
+    let simulation = Simulation::start(config);
+    let plan = |name: &str| {
+        let steps = STEPS.map(|(id, tool, after)| {
+            let undo = json!({ "tool": "api__unbook", "arguments": { "ref": format!("undo {name}{id}") } });
+            json!({ "id": id, "tool": tool, "arguments": { "ref": format!("{name}{id}") }, "after": after, "undo": undo })
+        });
+        json!({ "steps": steps })
+    };
+    for mut request in [plan("x"), plan("y"), json!({ "tool": "api__job", "arguments": { "ref": "z" } })] {
+        (request["background"], request["context"]) = (json!(one_in(2)), json!({ "callback": CALLBACK }));
+        tokio::spawn(simulation.clone().ask_once(request));
+    }
+    for _ in 0..3 {
+        sleep(ROUND).await;
+        // Nodes that have crashed come back.
+        (0..4).for_each(|_| drop(simulation.node()));
+        simulation.attend_to_all().await;
+    }
+    simulation.nodes.lock().unwrap().iter().for_each(|(_, life)| life.end());
+    *simulation.nodes.lock().unwrap() = vec![simulation.start_node(Life::calm()); 2];
+    for round in 0.. {
+        assert!(round < 20, "a call never ends, or is never called back:\n{}", simulation.shop.finish().join("\n"));
+        sleep(ROUND).await;
+        if simulation.attend_to_all().await && simulation.has_called_all_back().await {
+            break;
+        }
+    }
+    simulation.check_the_plans().await;
+    simulation.shop.finish()
+}
+
+impl Simulation {
+    async fn ask_once(self: Arc<Self>, request: Value) {
+        linger(3000).await;
+        let Ok(result) = timeout(GIVE_UP, self.node().submit("agent", request)).await else { return };
+        if result["tool"] == "run_plan" && one_in(4) {
+            linger(200).await;
+            _ = timeout(GIVE_UP, self.node().say("agent", Verdict::Cancelled, &result)).await;
+        }
+    }
+
+    /// Every call that has been stored.
+    async fn stored(&self) -> Vec<reach_core::Call> {
+        let mut calls: Vec<reach_core::Call> = Vec::new();
+        let records = self.store.audit(AuditQuery { limit: u32::MAX, ..AuditQuery::default() }).await.unwrap();
+        for record in records.iter().filter(|record| matches!(record.event, AuditEvent::Intent | AuditEvent::Held)) {
+            let call = self.store.call(json!(record)["call_id"].as_str().unwrap()).await.unwrap();
+            calls.extend(call.filter(|call| calls.iter().all(|known| known.id != call.id)));
+        }
+        calls
+    }
+
+    /// A person answers each call that waits for one. Says whether every call has ended.
+    async fn attend_to_all(self: &Arc<Self>) -> bool {
+        let calls = self.stored().await;
+        for call in &calls {
+            let verdict = match call.state() {
+                reach_core::State::Held if one_in(5) => Verdict::Rejected,
+                reach_core::State::Held => Verdict::Approved,
+                reach_core::State::InDoubt => Verdict::TookEffect,
+                _ => continue,
+            };
+            tokio::spawn(self.clone().speak("lead", verdict, json!({ "call_id": call.id })));
+        }
+        calls.iter().all(|call| call.state() == reach_core::State::Ended)
+    }
+
+    async fn has_called_all_back(&self) -> bool {
+        let calls = self.stored().await;
+        let heard = self.called_back.lock().unwrap();
+        let is_heard = |call: &reach_core::Call| {
+            heard.iter().any(|result| result["call_id"] == call.id && result["status"] == json!(call.status()))
+        };
+        calls.iter().filter(|call| call.step_of.is_none()).all(is_heard)
+    }
+
+    async fn check_the_plans(&self) {
+        for call in self.stored().await {
+            let result = self.node().get(&json!({ "call_id": call.id })).await;
+            let Some(run) = call.plan else {
+                self.shop.note(format!("{} ends in {}", call.tool, gist(&self.hear(result))));
+                continue;
+            };
+            self.shop.note(format!("the plan ends in {}", gist(&result)));
+            let is_success = result["status"] == "success";
+            for step in &run.steps {
+                let is_listed = |list: &str| result["data"][list].as_array().unwrap().contains(&json!(step.id));
+                let is_done = self.shop.has_accepted(&step.arguments["ref"]);
+                let is_undone = self.shop.has_accepted(&step.undo.as_ref().unwrap().arguments["ref"]);
+                self.shop.insist(is_listed("writes") == (is_done && !is_undone), "the plan lies about a write");
+                self.shop.insist(is_listed("undone") == is_undone, "the plan lies about an undoing");
+                self.shop.insist(is_done || !is_undone, "what was never done is undone");
+                self.shop.insist(!is_success || is_listed("writes"), "a plan succeeds without a write");
+                self.shop.insist(
+                    is_success || !is_done || result["data"]["undo"][&step.id].is_object(),
+                    "undoing is not tried",
+                );
+            }
+        }
+        assert_eq!(self.store.verify(None, |_| {}).await.unwrap().fault, None);
+    }
+}
