@@ -147,9 +147,13 @@ impl Run {
         self.turns[index].as_ref().is_some_and(has_written) && !self.is_undone(index)
     }
 
-    /// Whether the step at `index` has been undone.
+    /// Whether the step at `index` has been undone, or the step that it has repeated.
     pub fn is_undone(&self, index: usize) -> bool {
-        self.turns[self.steps.len() + index].as_ref().is_some_and(Turn::has_succeeded)
+        let (done, undoing) = self.turns.split_at(self.steps.len());
+        let mut undone = done.iter().zip(undoing).filter(|(_, undo)| undo.as_ref().is_some_and(Turn::has_succeeded));
+        done[index]
+            .as_ref()
+            .is_some_and(|own| undone.any(|(turn, _)| turn.as_ref().is_some_and(|turn| turn.call.id == own.call.id)))
     }
 
     /// Whether any of its writes stands.

@@ -30,7 +30,7 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
     let sensitive = sensitive_fields(catalog, catalog.tool(&request.tool), &request.arguments);
     let is_slow = || catalog.tool(&request.tool).is_some_and(|tool| is_slow(catalog, tool));
     let is_background = request.background.unwrap_or_else(|| context.callback.is_some() || is_slow());
-    Call {
+    let mut call = Call {
         id: Uuid::now_v7().to_string(),
         trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::new_v4().simple().to_string()),
         tool: clip(&request.tool, NAME_LENGTH),
@@ -44,7 +44,9 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
         is_background,
         handoff_of: request.handoff_of,
         ..Call::default()
-    }
+    };
+    crate::plans::mark_sensitive(catalog, &mut call);
+    call
 }
 
 /// Whether callers of `tool` do not wait for it, or for one of its steps.

@@ -1,6 +1,7 @@
 //! Accepts a plan: checks its whole graph, tells it from a repeat, and stores it.
 
 mod driver;
+mod sensitive;
 mod steps;
 
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use crate::answering::{Kind, Presence};
 use crate::pipeline::Exit;
 use crate::result::Audience;
 use crate::{Engine, intake};
+
+pub(crate) use sensitive::mark_sensitive;
 
 const MAX_QUESTIONS: usize = 50;
 
@@ -61,7 +64,8 @@ impl Engine {
             json::digest(json!([call.caller, call.context.user, names::RUN_PLAN, json::respelled(&call.arguments)]));
         (call.claim.holds_derived, call.claim.shares_derived) = (call.write, call.claim.key.is_some());
         if call.write && call.claim.key.is_none() {
-            self.unless_outdated(self.ledger.store.claimant(&call.claim.derived, self.clock.now()).await?).await?;
+            let first = self.ledger.store.claimant(&call.claim.derived, self.clock.now()).await?;
+            self.unless_outdated(first, call).await?;
         }
         self.begin_plan(catalog, call, presence).await
     }
@@ -74,18 +78,33 @@ impl Engine {
         Ok(())
     }
 
-    /// A plan that has ended is replayed only while it has succeeded and each of its writes would be. Otherwise it runs again.
-    pub(crate) async fn unless_outdated(&self, first: Option<Call>) -> Result<Option<Call>, StoreError> {
+    /// A plan that has ended is replayed only while it has succeeded and each of its writes would be. Otherwise it runs `again`.
+    pub(crate) async fn unless_outdated(
+        &self,
+        first: Option<Call>,
+        again: &mut Call,
+    ) -> Result<Option<Call>, StoreError> {
         let Some((call, run)) =
             first.as_ref().and_then(|call| Some((call, call.plan.as_ref().filter(|_| call.state() == State::Ended)?)))
         else {
             return Ok(first);
         };
         let mut is_current = call.error().is_none_or(|error| error.code == Code::Rejected);
-        for Turn { call: step, .. } in run.turns.iter().flatten().filter(|turn| turn.call.write) {
-            is_current &= self.ledger.store.claimant(&step.claim.derived, self.clock.now()).await?.is_some();
+        let mut standing = Vec::new();
+        for (index, turn) in run.turns.iter().enumerate() {
+            let Some(Turn { call: step, .. }) = turn.as_ref().filter(|turn| turn.call.write) else { continue };
+            let is_claimed = self.ledger.store.claimant(&step.claim.derived, self.clock.now()).await?.is_some();
+            is_current &= is_claimed;
+            if index < run.steps.len() && run.stands(index) && (is_claimed || !step.claim.holds_derived) {
+                standing.push(index);
+            }
         }
         if !is_current {
+            if let Some(new) =
+                again.plan.as_mut().filter(|new| call.error().is_some() && json!(new.steps) == json!(run.steps))
+            {
+                steps::keep(run, &standing, new);
+            }
             self.release_claim(&call.id, false).await?;
         }
         Ok(first.filter(|_| is_current))
@@ -96,8 +115,8 @@ impl Engine {
 pub(crate) fn attach_saved(catalog: &Catalog, tool: &Tool, call: &mut Call) -> Result<(), Failure> {
     let Some(plan) = tool.link.plan() else { return Ok(()) };
     call.plan = Some(Box::new(run_of(catalog, plan)?));
-    // An argument may go to a step's sensitive field under another name.
-    steps::mark_sensitive_inputs(catalog, plan, call);
+    // Its arguments may have been repaired.
+    mark_sensitive(catalog, call);
     Ok(())
 }
 

@@ -54,7 +54,7 @@ impl Engine {
         let first = self.claimant(catalog, &call.claim.derived, deadline).await?;
         if call.claim.key.is_none() {
             let first = self.unless_overtaken(catalog, first, deadline).await?;
-            let first = self.unless_outdated(first).await?;
+            let first = self.unless_outdated(first, call).await?;
             return first.map_or(Ok(()), |first| Err(Exit::Repeats(Box::new(first))));
         }
         // A key of its own says that the write is meant. With an identity, two that race must still meet.

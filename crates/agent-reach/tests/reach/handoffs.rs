@@ -17,11 +17,10 @@ fn connect(project: &Project, target: &str, address: &str, operations: &str) {
 }
 
 fn agent(name: &str, peer: &str) -> Project {
-    Project::with_receptor(SHOP).with_settings(&format!("name: {name}\n")).with_caller(
-        "agents",
-        peer,
-        "roles: [worker], may: [name_users]",
-    )
+    Project::with_receptor(SHOP)
+        .with_settings(&format!("name: {name}\n"))
+        .with_env("PEER_KEY", PEER)
+        .with_entry("agents", &format!("{peer}: {{ key: {{ env: PEER_KEY }}, roles: [worker], may: [name_users] }}"))
 }
 
 /// Booking's gateway, and the scheduler with its own.

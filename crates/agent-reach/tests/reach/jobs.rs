@@ -190,3 +190,16 @@ fn an_mcp_client_without_tasks_follows_a_background_call_with_get_call() {
         "success",
     );
 }
+
+#[test]
+fn an_answer_without_the_state_does_not_end_a_job() {
+    let project = exporting("{ every: 100ms, state: $.state, done: [ready] }");
+    let requests =
+        project.upstream.watch(|_| Answer::json(200, json!({ "progress": 10 })).with("location", "/exports/7"));
+    let gateway = project.serve();
+    let begun = gateway.call("export", json!({}));
+    assert_eq!(gist(&begun), "pending");
+    (0..3).for_each(|_| _ = requests.recv_timeout(PATIENCE).unwrap());
+    project.upstream.answer(Answer::json(200, json!({ "state": "ready" })));
+    assert_eq!(gateway.ended(&begun)["data"]["state"], "ready");
+}

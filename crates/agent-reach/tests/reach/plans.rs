@@ -222,3 +222,40 @@ async fn each_step_is_recorded_under_its_plan_and_trace() {
         json!({ "event": "intent", "plan": plan["call_id"], "step": "a", "trace_id": plan["trace_id"] }),
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_key_makes_a_plans_writes_new() {
+    let (node, log) = start("");
+    for (key, sent) in [("k1", 1), ("k1", 1), ("k2", 2)] {
+        let plan = node.submit("agent", json!({ "steps": [booking("a", 1)], "idempotency_key": key })).await;
+        assert_eq!((gist(&plan), log.lock().unwrap().len()), ("success".to_owned(), sent));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_two_steps_made_is_undone_for_both() {
+    let steps = [booking("a", 1), after(booking("b", 1), "a"), after(step("c", "book", 2, "refused"), "b")];
+    assert_has(&run(&start("").0, &steps).await["data"], json!({ "writes": [], "undone": ["a", "b"] }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_try_keeps_the_writes_that_stand_and_the_reads_behind_them() {
+    let (node, log) = start("loop_guard: false");
+    let steps = [
+        step("a", "get", 1, 0),
+        step("b", "book", from("a"), 0),
+        after(step("c", "get", 2, 0), "b"),
+        after(step("d", "book", 3, "refused"), "c"),
+    ];
+    for sent in [&["get 1", "book 1", "get 2", "book 3"][..], &["get 2", "book 3"], &["get 2", "book 3"]] {
+        assert_has(&run(&node, &steps).await, json!({ "status": "failed", "data": { "writes": ["b"] } }));
+        assert_eq!(std::mem::take(&mut *log.lock().unwrap()), sent);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_says_when_it_was_stopped_too_late() {
+    let plan = run(&start("plans: { time: 2s }").0, &[step("a", "book", 1, 5)]).await;
+    assert_eq!(gist(&plan), "success");
+    assert_says(&plan["note"], "nothing was undone");
+}

@@ -104,3 +104,53 @@ fn a_plan_with_a_paused_tool_does_not_begin() {
     assert_eq!(gist(&project.serve().post(AGENT, "/v1/plans", &plan("api__note", json!({}))).1), "DISABLED");
     assert!(project.upstream.take().is_empty());
 }
+
+const PAYING: &str = "id: desk
+type: plan
+operations:
+  - id: pay
+    parameters: { properties: { number: {} } }
+    steps: [{ id: a, tool: api__note, arguments: { text: { $from: input, path: $.number } } }]
+  - { id: always, deduplicate: false, steps: [{ id: a, tool: api__note }] }
+  - { id: look, steps: [{ id: a, tool: api__get, arguments: { id: '1' } }], result: { from: steps.a.data, fields: { renamed: text } } }
+";
+
+#[test]
+fn a_saved_plan_that_is_meant_again_writes_again() {
+    let project = project();
+    project.write("receptors/desk.yaml", PAYING);
+    let gateway = project.serve();
+    let first = gateway.submit(AGENT, json!({ "tool": "desk__pay", "arguments": { "number": 1 } }));
+    for (request, sent) in [
+        (json!({ "tool": "desk__pay", "arguments": { "number": 1 } }), 1),
+        (json!({ "tool": "desk__pay", "arguments": { "number": 1 }, "idempotency_key": "new" }), 1),
+        (json!({ "tool": "desk__pay", "arguments": { "number": 1, "_repeat_of": first["call_id"] } }), 1),
+        (json!({ "tool": "desk__always" }), 1),
+        (json!({ "tool": "desk__always" }), 1),
+    ] {
+        assert_eq!(
+            (gist(&gateway.submit(AGENT, request.clone())), project.upstream.take().len()),
+            ("success".to_owned(), sent),
+            "{request}"
+        );
+    }
+}
+
+#[test]
+fn a_sensitive_value_stays_out_of_the_record_under_a_saved_plans_names() {
+    let project = Project::with_receptor(&format!("sensitive: [text]{SHOP}"));
+    project.write("receptors/desk.yaml", PAYING);
+    project.upstream.answer(Answer::json(200, json!({ "text": "4111222233334444" })));
+    let (gateway, paying) =
+        (project.serve(), json!({ "id": "p", "tool": "desk__pay", "arguments": { "number": "6011000099990004" } }));
+    let onward = json!({ "id": "g", "tool": "api__get", "arguments": { "id": { "$from": "l", "path": "$.renamed" } } });
+    for (steps, status) in [
+        (json!([paying]), "success"),
+        (json!([paying, paying]), "needs_input"),
+        (json!([{ "id": "l", "tool": "desk__look" }, onward]), "success"),
+    ] {
+        assert_eq!(gateway.post(AGENT, "/v1/plans", &json!({ "steps": steps })).1["status"], status);
+    }
+    let record = json!(project.audit()).to_string();
+    assert!(!record.contains("4111222233334444") && !record.contains("6011000099990004"), "{record}");
+}

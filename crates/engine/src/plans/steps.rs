@@ -1,12 +1,12 @@
 //! What a plan does next, and how it ends. Nothing here does I/O.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog, reference_path};
-use reach_core::plan::{FROM, INPUT, Plan, Run, Turn, references};
+use reach_core::plan::{FROM, INPUT, Run, Turn};
 use reach_core::text::{bytes, clip};
-use reach_core::{ActionRequest, Call, Code, Context, Failure, MASK, Outcome, Progress, json, names};
+use reach_core::{ActionRequest, Call, Claim, Code, Context, Failure, MASK, Outcome, Progress, json, names};
 use serde_json::Value;
 
 use crate::intake;
@@ -46,7 +46,13 @@ impl Composer<'_> {
             if has_room && needs().all(|(_, turn)| turn.as_ref().is_some_and(Turn::has_succeeded)) {
                 return Some((
                     index,
-                    self.compose(run, &step.id, &step.tool, &step.arguments, step.idempotency_key.clone()),
+                    self.compose(
+                        run,
+                        &step.id,
+                        &step.tool,
+                        &step.arguments,
+                        step.idempotency_key.clone().or_else(|| self.key_for(index)),
+                    ),
                 ));
             }
         }
@@ -67,6 +73,12 @@ impl Composer<'_> {
         Some((count + index, self.compose(run, id, &undo.tool, &undo.arguments, Some(key))))
     }
 
+    /// If the plan's call is meant even though it equals an earlier one, so is each of its writes.
+    fn key_for(&self, index: usize) -> Option<String> {
+        let Claim { key, holds_derived, .. } = &self.plan.claim;
+        key.as_ref().or((!holds_derived).then_some(&self.plan.id)).map(|key| format!("step {key} {index}"))
+    }
+
     fn compose(&self, run: &Run, id: &str, tool: &str, arguments: &Value, key: Option<String>) -> Call {
         let mut sources = Sources { seen: HashMap::new(), room: self.catalog.settings.limits.request };
         let mut call = match self.resolve(run, arguments, &mut sources) {
@@ -77,6 +89,12 @@ impl Composer<'_> {
         for (source, data) in &sources.seen {
             let turn = position(run, source).and_then(|index| run.turns[index].as_ref());
             call.sensitive.inherit(turn.map_or(&self.plan.sensitive, |turn| &turn.call.sensitive), data, &arguments);
+            // A saved plan may give its steps' fields under other names.
+            let inner =
+                turn.and_then(|turn| turn.call.plan.as_ref()).into_iter().flat_map(|run| run.turns.iter().flatten());
+            for (names, outcome) in inner.filter_map(|turn| Some((&turn.call.sensitive, turn.call.outcome()?))) {
+                names.mask(&mut outcome.data.clone(), "", &mut call.sensitive_values);
+            }
         }
         call.sensitive.0.sort();
         call.sensitive.0.dedup();
@@ -163,19 +181,26 @@ impl Composer<'_> {
     }
 }
 
-/// Marks each argument of a saved plan as sensitive that one of its steps puts into a sensitive field.
-pub(super) fn mark_sensitive_inputs(catalog: &Catalog, plan: &Plan, call: &mut Call) {
-    for step in &plan.steps {
-        for (tool, arguments) in
-            step.undo.iter().map(|undo| (&undo.tool, &undo.arguments)).chain([(&step.tool, &step.arguments)])
-        {
-            let (Some(tool), mut taken) = (catalog.tool(tool), Vec::new()) else { continue };
-            tool.safeguards.sensitive.mask(&mut arguments.clone(), "", &mut taken);
-            let inputs = taken.iter().flat_map(references).filter(|reference| reference[FROM] == INPUT);
-            call.sensitive_values
-                .extend(inputs.filter_map(|reference| reference_path(reference).ok()?.something_in(&call.arguments)));
-            call.sensitive.0.extend(tool.safeguards.sensitive.0.iter().cloned());
+/// Gives `again` the `standing` writes of its failed `first` run, with the reads that they built on.
+/// Made anew, such a read might give another value, and its write would no longer look like a repeat.
+pub(super) fn keep(first: &Run, standing: &[usize], again: &mut Run) {
+    let needs = |index: usize| first.steps[index].needs().filter_map(|id| position(first, id));
+    let mut sound = BTreeSet::new();
+    for index in first.ended.iter().copied() {
+        let is_good = |turn: &Turn| turn.is_whole() && (!turn.call.write || standing.contains(&index));
+        if first.turns[index].as_ref().is_some_and(is_good) && needs(index).all(|need| sound.contains(&need)) {
+            sound.insert(index);
         }
+    }
+    let mut kept: BTreeSet<usize> = standing.iter().copied().filter(|index| sound.contains(index)).collect();
+    for index in first.ended.iter().rev() {
+        if kept.contains(index) {
+            kept.extend(needs(*index));
+        }
+    }
+    for index in first.ended.iter().copied().filter(|index| kept.contains(index)) {
+        again.turns[index] = first.turns[index].clone().map(|turn| Turn { replayed: true, ..turn });
+        again.ended.push(index);
     }
 }
 
@@ -184,7 +209,10 @@ pub(super) fn outcome(run: &Run) -> Outcome {
     let failures =
         run.ended.iter().filter_map(|index| Some((&run.steps[*index].id, run.turns[*index].as_ref()?.call.error()?)));
     let Some((id, cause)) = failures.min_by_key(|(_, error)| error.code == Code::Skipped) else {
-        return Outcome::default();
+        let note = run.stop.as_ref().map(|stop| {
+            format!("{} Every step had begun by then, and has succeeded, so nothing was undone.", stop.message)
+        });
+        return Outcome { note, ..Outcome::default() };
     };
     let (code, lead) = match &run.stop {
         Some(stop) => (stop.code, stop.message.clone()),

@@ -82,7 +82,7 @@ impl Job {
         let url = named.and_then(|url| from.join(&url).ok()).filter(|url| url.origin() == upstream.base_url.origin());
         let mut reply = self.judge(
             &upstream.receptor,
-            status == StatusCode::ACCEPTED,
+            status == StatusCode::ACCEPTED || (self.states.is_some() && url.is_some()),
             reply,
             &json!(url.as_ref().map(Url::as_str)),
             wait,
@@ -118,7 +118,8 @@ impl Job {
                     .send(|| Some(Outgoing::get(&url)), None, permit, bounds, services)
                     .await
                     .map_err(|error| error.failure)?;
-                let (is_open, wait) = (answer.status == StatusCode::ACCEPTED, reply::retry_after(&answer));
+                let (is_open, wait) =
+                    (answer.status == StatusCode::ACCEPTED || self.states.is_some(), reply::retry_after(&answer));
                 let reply = reply::interpret(answer, receptor, &echoes, &link.template.accept, bounds.reply_bytes)
                     .map_err(|error| error.failure)?;
                 Ok(self.judge(receptor, is_open, reply, handle, wait))

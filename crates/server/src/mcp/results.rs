@@ -77,8 +77,11 @@ fn structured(data: Value, result: &ActionResult, returns: Option<&Returns>) -> 
 fn next_step(result: &ActionResult) -> Option<String> {
     let state = if result.approval.is_some() {
         "Nothing has been sent: the call waits for a person's approval. Tell the user."
-    } else if result.tool == names::RUN_PLAN {
-        "The plan is still running, or one of its steps waits for a person."
+    } else if result.data["steps"]
+        .as_object()
+        .is_some_and(|steps| steps.values().any(|step| step["approval"].is_object() || step["status"] == "unknown"))
+    {
+        "One of the plan's steps waits for a person. Tell the user."
     } else {
         "The call is still running."
     };

@@ -117,8 +117,8 @@ impl Upstream {
         &self,
         script: impl Fn(&Seen) -> Answer + Send + Sync + 'static,
     ) -> std::sync::mpsc::Receiver<Seen> {
-        let (arrived, arrivals) = std::sync::mpsc::channel();
-        self.script(move |seen| (script(seen), arrived.send(seen.clone())).0);
+        let (arrived, arrivals) = std::sync::mpsc::sync_channel(4096);
+        self.script(move |seen| (script(seen), arrived.try_send(seen.clone())).0);
         arrivals
     }
 
