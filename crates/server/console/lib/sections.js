@@ -1,0 +1,15 @@
+// The parts of the console that this person has. The gateway checks the same on every request.
+
+import { t } from "./i18n.js";
+import { session } from "./session.js";
+
+export function sections() {
+  const all = /** @type {const} */ ([
+    { name: "", key: "o", symbol: "overview", label: t("Overview") },
+    { name: "approvals", key: "a", symbol: "approvals", label: t("Approvals") },
+    { name: "calls", key: "c", symbol: "calls", label: t("Calls") },
+    { name: "tools", key: "t", symbol: "tools", label: t("Tools") },
+    { name: "playground", key: "p", symbol: "playground", label: t("Playground") },
+  ]);
+  return all.filter(({ name }) => session.person?.is_admin || name === "approvals");
+}

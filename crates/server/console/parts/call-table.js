@@ -1,0 +1,41 @@
+// The columns of a list of calls.
+
+import { h, joined } from "../lib/dom.js";
+import { clock, duration } from "../lib/format.js";
+import { t } from "../lib/i18n.js";
+import { href } from "../lib/router.js";
+import { CODES, STATUSES, wording } from "../lib/terms.js";
+import { termBadge } from "./layout.js";
+import { rowLink } from "./table.js";
+
+/** @import { Call } from "../lib/types.js" */
+
+/** @param {Call} call */
+function remarks({ error, event, step, lookup_for, degraded, version }) {
+  const all = [
+    error && wording(CODES, error.code),
+    event === "held" && t("Waiting for approval"),
+    event === "replayed" && t("Replayed"),
+    degraded && t("Degraded"),
+    step && t("Step {step} of a plan", { step }),
+    lookup_for && t("Lookup"),
+    version,
+  ];
+  return h("small", joined(all, " · "));
+}
+
+/** @param {string} at */
+function when(at) {
+  const isToday = new Date(at).toDateString() === new Date().toDateString();
+  return h("time.muted", { datetime: at, title: clock(at, "full") }, clock(at, isToday ? "second" : "dayAndMinute"));
+}
+
+/** @returns {import("./table.js").Column<Call>[]} */
+export const callColumns = () => [
+  { label: t("Status"), cell: (call) => termBadge(STATUSES, call.status) },
+  { label: t("Tool"), style: "main", cell: (call) => [rowLink(href("calls", call.call_id), call.tool), remarks(call)] },
+  { label: t("Caller"), style: "wide short", cell: (call) => call.caller },
+  { label: t("User"), style: "wide short", cell: (call) => call.user },
+  { label: t("Took"), style: "wide figure", cell: (call) => duration(call.cost_ms) },
+  { label: t("Time"), style: "figure", cell: (call) => when(call.received_at ?? call.at) },
+];

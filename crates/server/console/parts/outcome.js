@@ -1,0 +1,45 @@
+// Why a call did not succeed, and what was changed or asked on its way.
+
+import { h } from "../lib/dom.js";
+import { sentence, t } from "../lib/i18n.js";
+import { CODES, STATUSES, toneOf, wording } from "../lib/terms.js";
+import { banner } from "./layout.js";
+import { literal, prose } from "./values.js";
+
+/** @import { Child } from "../lib/dom.js" */
+/** @import { Failure, Question, Repair, Step } from "../lib/types.js" */
+
+/** @param {Question[]} questions */
+export const questionList = (questions) =>
+  h(
+    "ul.list",
+    questions.map(({ field, problem }) => h("li", h("code", field), " ", prose(problem))),
+  );
+
+/** @param {Repair[]} repairs */
+export const repairList = (repairs) =>
+  h(
+    "ul.list",
+    repairs.map(({ field, from, to, reason }) =>
+      h("li", h("code", field), " ", literal(from), " → ", literal(to), h("small", prose(reason))),
+    ),
+  );
+
+/** @param {Step} step */
+export const stepName = ({ role, quorum }) => (role ?? t("any approver")) + (quorum > 1 ? ` × ${quorum}` : "");
+
+/**
+ * @param {{ status: string, error?: Failure, questions?: Question[] }} call
+ * @param {Child} [more]
+ */
+export function cause({ status, error, questions }, more) {
+  if (!error) return null;
+  const content = [
+    h("h2", wording(CODES, error.code), " ", h("code", error.code)),
+    h("p.message", prose(error.message)),
+    !!questions?.length && questionList(questions),
+    error.suggestion && h("p.muted", sentence("The agent was told: {advice}", { advice: prose(error.suggestion) })),
+    more,
+  ];
+  return h("section.cause", { "aria-label": t("Cause") }, banner(toneOf(STATUSES, status), "alert", content));
+}

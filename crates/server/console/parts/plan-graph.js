@@ -1,0 +1,79 @@
+// A plan as a graph: each step stands to the right of all that it needs.
+
+import { h, svg } from "../lib/dom.js";
+import { t } from "../lib/i18n.js";
+import { href } from "../lib/router.js";
+import { STATUSES, toneOf, wording } from "../lib/terms.js";
+
+/** @import { PlanStep } from "../lib/types.js" */
+/** @typedef {{ x: number, y: number }} Spot */
+
+const NODE = { width: 200, height: 60 };
+const GAP = { x: 56, y: 16 };
+
+/** @param {PlanStep[]} steps */
+function arrange(steps) {
+  const needs = new Map(steps.map((step) => [step.id, step.after]));
+  /** @type {Map<string, Spot>} */
+  const spots = new Map();
+  const taken = new Set();
+
+  /** @type {(id: string) => Spot} */
+  function place(id) {
+    const known = spots.get(id);
+    if (known) return known;
+    // It is entered before it is placed, so that a refused plan with a cycle still ends.
+    const spot = { x: 0, y: 0 };
+    spots.set(id, spot);
+    const before = (needs.get(id) ?? []).filter((other) => needs.has(other)).map(place);
+    spot.x = Math.max(0, ...before.map(({ x }) => x + NODE.width + GAP.x));
+    spot.y = before.length ? Math.min(...before.map(({ y }) => y)) : 0;
+    while (taken.has(`${spot.x} ${spot.y}`)) spot.y += NODE.height + GAP.y;
+    taken.add(`${spot.x} ${spot.y}`);
+    return spot;
+  }
+  steps.forEach((step) => place(step.id));
+  return spots;
+}
+
+/**
+ * It bends in the last gap, and ends in an arrowhead.
+ * @param {Spot} from
+ * @param {Spot} to
+ */
+function edge(from, to) {
+  const [start, end, bend] = [from.y + NODE.height / 2, to.y + NODE.height / 2, to.x - GAP.x / 2];
+  const line = `M${from.x + NODE.width} ${start}H${to.x - GAP.x}C${bend} ${start} ${bend} ${end} ${to.x - 8} ${end}h6`;
+  return svg("path", { d: `${line}m-5 -4l5 4l-5 4` });
+}
+
+/**
+ * @param {PlanStep} step
+ * @param {Spot} spot
+ * @param {boolean} isCurrent
+ */
+function node({ id, tool, after, call_id, status }, { x, y }, isCurrent) {
+  const element = h(
+    `${call_id ? "a" : "div"}.step.${toneOf(STATUSES, status ?? "")}`,
+    { href: call_id && href("calls", call_id), title: tool, "aria-current": isCurrent && "true" },
+    h("span", h("strong", id), h("em", status ? wording(STATUSES, status) : t("Not run"))),
+    h("small", tool),
+    after.length > 0 && h("span.unseen", t("after {steps}", { steps: after.join(", ") })),
+  );
+  Object.assign(element.style, { left: `${x}px`, top: `${y}px`, width: `${NODE.width}px`, height: `${NODE.height}px` });
+  return element;
+}
+
+/**
+ * @param {PlanStep[]} steps
+ * @param {string} current The call whose page this is.
+ */
+export function planGraph(steps, current) {
+  const spots = arrange(steps);
+  const spotOf = (/** @type {string} */ id) => /** @type {Spot} */ (spots.get(id));
+  const width = Math.max(...[...spots.values()].map(({ x }) => x)) + NODE.width;
+  const height = Math.max(...[...spots.values()].map(({ y }) => y)) + NODE.height;
+  const edges = steps.map(({ id, after }) => after.map((other) => spots.has(other) && edge(spotOf(other), spotOf(id))));
+  const nodes = steps.map((step) => node(step, spotOf(step.id), step.call_id === current));
+  return h("div.graph", h("div", svg("svg", { width, height, "aria-hidden": "true" }, edges), nodes));
+}

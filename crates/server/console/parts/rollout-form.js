@@ -1,0 +1,78 @@
+// The dialog that starts a rollout, or moves it to another stage.
+
+import { path, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { t } from "../lib/i18n.js";
+import { redraw } from "../lib/router.js";
+import { STAGES, wording } from "../lib/terms.js";
+import { field, select } from "./controls.js";
+import { ask } from "./dialog.js";
+import { toast } from "./notices.js";
+
+export const ORDER = ["shadow", "users", "percent", "everyone"];
+
+/** @param {HTMLInputElement} input */
+const numberIn = (input) => (input.value ? input.valueAsNumber : undefined);
+
+/** @param {import("../lib/types.js").Tool} tool */
+export function askForRollout({ name, versions, rollout }) {
+  const version = select(
+    {},
+    versions.map((label) => [label, label]),
+    rollout?.version,
+  );
+  const stage = select(
+    { onchange: showStage },
+    ORDER.map((each) => [each, wording(STAGES, each)]),
+    rollout?.stage,
+  );
+  const users = h("input", { value: rollout?.users?.join(", ") });
+  const share = h("input", { type: "number", min: 0, max: 100, required: true, value: rollout?.percent || 10 });
+  const limit = rollout?.max_error_rate == null ? "" : Number((rollout.max_error_rate * 100).toPrecision(12));
+  const errorRate = h("input", { type: "number", min: 0, max: 100, step: "any", value: limit });
+  const window = h("input", { type: "number", min: 1, value: rollout?.window });
+  const ofStage = h("div.stack");
+  const namesUsers = () => stage.value === "users" || stage.value === "percent";
+
+  function showStage() {
+    users.required = stage.value === "users";
+    fill(
+      ofStage,
+      stage.value === "shadow" &&
+        h("p.muted", t("A shadow is compared with the live version and never shown. It never sends a write.")),
+      stage.value === "percent" && field(t("Share of users (%)"), share, t("Each user stays on the same side.")),
+      namesUsers() && field(t("Named users"), users, t("Separate them with commas.")),
+    );
+  }
+
+  async function work() {
+    const rate = numberIn(errorRate);
+    await post(path`tools/${name}/rollout`, {
+      version: version.value,
+      stage: stage.value,
+      users: namesUsers()
+        ? users.value
+            .split(/[,，]/)
+            .map((user) => user.trim())
+            .filter(Boolean)
+        : undefined,
+      percent: stage.value === "percent" ? numberIn(share) : undefined,
+      max_error_rate: rate && rate / 100,
+      window: numberIn(window),
+    });
+    toast(t("The rollout was changed"));
+    redraw("page");
+  }
+
+  showStage();
+  const content = [
+    h("div.pair", field(t("Version"), version), field(t("Stage"), stage)),
+    ofStage,
+    h(
+      "div.pair",
+      field(t("Roll back above (% errors)"), errorRate, t("Optional")),
+      field(t("Over the last (calls)"), window),
+    ),
+  ];
+  ask({ title: t("Roll out {tool}", { tool: name }), content, action: t("Apply"), work });
+}
