@@ -1,5 +1,6 @@
 //! `reach demo`: a shop, a project and a gateway, all on loopback and gone at the end.
 
+mod day;
 mod shop;
 mod tour;
 
@@ -18,7 +19,7 @@ use tokio::sync::oneshot;
 
 use crate::commands::init::{self, Keys};
 use crate::commands::serve::listen;
-use crate::output::{show, show_json};
+use crate::output::{show, show_json, tell};
 use crate::project::Project;
 use crate::reload::Reloader;
 use crate::signals;
@@ -36,7 +37,7 @@ const REFUND_POLICY: &str = r#"    identity: [order_id]
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Keep running afterwards, for your own MCP client
+    /// Keep running afterwards, with a console full of calls, and for your own MCP client
     #[arg(long)]
     serve: bool,
     /// Where to listen with --serve
@@ -53,6 +54,10 @@ pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
     let (folder, keys) = (tempfile::Builder::new().prefix("reach-demo-").tempdir()?, Keys::new());
     let project = Project::new(folder.path().join("reach.yaml"), as_json);
     set_up(&project, spec, &keys, if args.serve { args.listen } else { any_port }).await?;
+    if args.serve {
+        tell("Playing a day of calls on a fast clock, to fill the console");
+        day::play(&project).await?;
+    }
     let (reloader, mut catalog) = Reloader::start(&project).await?;
     let (listener, interrupted) = (listen(&mut catalog).await?, signals::catch()?);
 
@@ -64,7 +69,9 @@ pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
             invite(&engine.catalog().settings.url(), &project, &keys)?;
             reloader.during(engine, interrupted).await;
         } else if !as_json {
-            show("\nNext: `reach demo --serve` for your own MCP client, or `reach init` for your own API.")?;
+            show(
+                "\nNext: `reach demo --serve` for the console and your own MCP client, or `reach init` for your own API.",
+            )?;
         }
         drop(done);
         Ok(server.await??)
@@ -79,12 +86,15 @@ async fn set_up(project: &Project, spec: String, keys: &Keys, listen: SocketAddr
         r#"version: 1
 listen: "{listen}"
 agents:
-  support-bot: {{ key: {{ sha256: "{agent}" }}, roles: [support] }}
+  support-bot: {{ key: {{ sha256: "{agent}" }}, roles: [support], may: [name_users] }}
 people:
   duty-lead: {{ key: {{ sha256: "{person}" }}, roles: [operations] }}
 roles:
   support: {{ allow: ["shop__*"], deny: ["shop__delete_*"] }}
-  operations: {{ approve: ["*"], admin: true }}
+  operations: {{ allow: ["shop__*"], approve: ["*"], admin: true }}
+scenes:
+  orders: {{ tools: [shop__get_order, shop__list_orders, shop__track_parcel], needs: [shop__get_order, shop__list_orders, shop__track_parcel] }}
+  refunds: {{ tools: ["shop__create_*"], borrow: [orders], needs: [shop__create_refund, shop__create_ticket, shop__exchange_item] }}
 "#
     );
     fs::write(&project.config, settings)?;
@@ -97,6 +107,7 @@ roles:
         allow_url_refs: false,
         folder: Catalog::receptors_of(&project.config),
         limit: Limits::default().document,
+        is_dry: false,
         network: Network::default(),
     })
     .await?;
@@ -105,8 +116,7 @@ roles:
         .replace("POST /refunds\n", &format!("POST /refunds\n{REFUND_POLICY}"))
         .replace(
             "GET /orders\n",
-            "GET /orders\n    arguments: { region: { aliases: { east_china: [华东, 华东区, East China] } } }\n",
-        );
+            "GET /orders\n    arguments: { region: { aliases: { east_china: [华东, 华东区, East China] } } }\n    versions: { v2: { arguments: { limit: { default: 10 } } } }\n", ).replace("GET /parcels/{parcel_id}\n", "GET /parcels/{parcel_id}\n    retry: { delay: 20ms }\n");
     Ok(fs::write(&imported.file, edited)?)
 }
 
@@ -117,10 +127,8 @@ fn invite(url: &str, project: &Project, keys: &Keys) -> Result<()> {
             &json!({ "url": url, "config": config, "keys": { "support-bot": keys.agent, "duty-lead": keys.person } }),
         );
     }
-    show(format!(
-        "\nServing until Ctrl-C. Add this to your MCP client's settings:\n  {}",
-        init::client_snippet(url, &keys.agent)
-    ))?;
+    show(format!("\nServing until Ctrl-C. Open the console at {url}/ and sign in as duty-lead:\n  {}", keys.person))?;
+    show(format!("For your MCP client's settings:\n  {}", init::client_snippet(url, &keys.agent)))?;
     show(format!("To decide a refund, in another terminal:\n  reach --config {config} approvals"))?;
     show(format!("  REACH_KEY={} reach --config {config} approvals approve CALL", keys.person))
 }

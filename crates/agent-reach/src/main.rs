@@ -3,9 +3,11 @@
 mod commands;
 mod demo;
 mod flags;
+mod log;
 mod output;
 mod project;
 mod reload;
+mod schedule;
 mod signals;
 mod viewpoint;
 mod waiting;
@@ -16,12 +18,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::commands::{
-    approvals, ask, audit, call, check, eval, init, key, mcp, pause, plan, search, secret, serve, tools,
+    approvals, ask, audit, call, check, doctor, drift, eval, init, key, mcp, pause, plan, replay, rollout, score,
+    search, secret, serve, tools, tune,
 };
 use crate::project::Project;
 
@@ -50,7 +50,7 @@ enum Command {
     Init(init::Args),
     /// Report every problem in the project's settings, and run its policy cases
     Check,
-    /// Serve REST, MCP and A2A
+    /// Serve REST, MCP, A2A and the console
     Serve,
     /// Speak MCP on stdin and stdout
     Mcp(mcp::Args),
@@ -78,6 +78,18 @@ enum Command {
     Resume(pause::ResumeArgs),
     /// Read and verify the record of calls
     Audit(audit::Args),
+    /// Tell the story of a call, a trace or a session; or try recorded calls against edited settings
+    Replay(replay::Args),
+    /// Show ReachScore, overall and by scene, receptor and tool
+    Score(score::Args),
+    /// Check connections and credentials, and list what the record says should be fixed
+    Doctor(doctor::Args),
+    /// Compare the tools with their upstreams' documents and replies
+    Drift(drift::Args),
+    /// Propose time-outs, concurrency and retries from measured traffic
+    Tune(tune::Args),
+    /// Bring a version of a tool to its users in stages, or take it back
+    Rollout(rollout::Args),
 }
 
 fn main() -> ExitCode {
@@ -85,9 +97,7 @@ fn main() -> ExitCode {
         return code;
     }
     let Cli { config, json, command } = Cli::parse();
-    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
-    let own_crates = Targets::new().with_target("reach", LevelFilter::INFO);
-    tracing_subscriber::registry().with(log).with(own_crates).init();
+    log::start();
 
     match run_to_end(command, Project::new(config, json)) {
         Ok(code) => code,
@@ -131,6 +141,12 @@ async fn run(command: Command, project: Project) -> Result<ExitCode> {
         Command::Pause(args) => pause::pause(args, &project).await?,
         Command::Resume(args) => pause::resume(args, &project).await?,
         Command::Audit(args) => audit::run(args, &project).await?,
+        Command::Replay(args) => replay::run(args, &project).await?,
+        Command::Score(args) => score::run(&args, &project).await?,
+        Command::Doctor(args) => return doctor::run(&args, &project).await,
+        Command::Drift(args) => return drift::run(&args, &project).await,
+        Command::Tune(args) => tune::run(&args, &project).await?,
+        Command::Rollout(args) => rollout::run(args, &project).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

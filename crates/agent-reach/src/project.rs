@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, anyhow, bail};
 use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, StoredSecrets};
 use reach_core::text::nearest;
-use reach_core::{FactKind, Store, SystemClock};
+use reach_core::{FactKind, Services, Store, SystemClock};
 use reach_engine::Engine;
 use reach_search::Finder;
 use reach_store::Sqlite;
@@ -81,6 +81,25 @@ impl Project {
         self.must_exist()?;
         let store = Arc::new(Sqlite::open(&self.state_folder(), variable(MASTER_KEY_VARIABLE).as_deref())?);
         Ok(self.store.get_or_init(|| store).clone())
+    }
+
+    /// What a link needs where no engine runs.
+    pub(crate) fn services(&self, settings: &Settings) -> Result<Services> {
+        let (store, clock) = (self.store()?, Arc::new(SystemClock));
+        Ok(Services { store, clock, url: settings.url(), name: settings.name.clone(), reply_url: None, listener: None })
+    }
+
+    /// The store, once its history has caught up with its audit log.
+    pub(crate) async fn indexed(&self) -> Result<Arc<dyn Store>> {
+        const TOLD_EVERY: u64 = 100_000;
+        let store = self.store()?;
+        let progress = |left: u64| {
+            if left >= TOLD_EVERY && left % TOLD_EVERY < 500 {
+                output::tell(format!("Indexing the record: {left} left"));
+            }
+        };
+        store.index(progress).await?;
+        Ok(store)
     }
 
     pub(crate) fn state_folder(&self) -> PathBuf {

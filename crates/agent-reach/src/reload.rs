@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use reach_catalog::{Catalog, Loaded, Settings};
+use reach_catalog::{Catalog, Loaded, Settings, Severity};
 use reach_core::FactKind;
 use reach_engine::Engine;
 
+use crate::log;
 use crate::project::{Project, Warnings, sound};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -43,7 +44,7 @@ impl<'a> Reloader<'a> {
         let mut before = Sources::now(project, files.chain([project.config.clone(), receptors])).await?;
         let loaded = project.load_with(project.secrets().await?).await?;
         before.follow(&loaded);
-        let catalog = sound(loaded, Warnings::Show)?;
+        let catalog = logged(loaded)?;
         Ok((Self { project, loaded: before, listen: catalog.settings.listen }, catalog))
     }
 
@@ -73,7 +74,7 @@ impl<'a> Reloader<'a> {
         let loaded = self.project.load_with(self.project.secrets().await?).await?;
         seen.follow(&loaded);
         self.loaded = seen;
-        let mut catalog = sound(loaded, Warnings::Show)?;
+        let mut catalog = logged(loaded)?;
         self.keep_listener(&mut catalog.settings, &engine.catalog().settings);
         let tools = catalog.tools().len();
         engine.reload(catalog).await;
@@ -104,6 +105,18 @@ impl Sources {
         let stamped = |file: &PathBuf| (file.clone(), self.files.get(file).cloned().unwrap_or_else(|| stamp(file)));
         self.files = loaded.sources.iter().map(stamped).collect();
     }
+}
+
+/// The catalog, after its problems have been told in the log's format.
+fn logged(mut loaded: Loaded) -> Result<Catalog> {
+    loaded.catalog.iter().for_each(|catalog| log::follow(&catalog.settings));
+    for problem in loaded.problems.extract_if(.., |_| log::is_json()) {
+        match problem.severity {
+            Severity::Error => tracing::error!("{problem}"),
+            Severity::Warning => tracing::warn!("{problem}"),
+        }
+    }
+    sound(loaded, Warnings::Show)
 }
 
 fn stamp(file: &Path) -> Option<Stamp> {

@@ -171,6 +171,12 @@ impl Contract {
         self.identifiers.iter().find(|(_, offered)| offered == argument).map_or(argument, |(identifier, _)| identifier)
     }
 
+    /// Whether the operator has said what `given` stands for in `argument`.
+    pub fn has_alias(&self, argument: &str, given: &str) -> bool {
+        let rule = self.rules.get(&Path::default().child(argument));
+        rule.is_some_and(|rule| rule.aliases.iter().any(|(spelling, _)| *spelling == Rule::spelling(given)))
+    }
+
     /// Compiles the schema now, to learn whether it can be.
     pub fn compile(&self) -> Result<&Validator, ContractError> {
         let compiled = self.validator.get_or_init(|| Validator::new(&self.checked.full()));

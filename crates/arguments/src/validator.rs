@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
+use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{Draft, PatternOptions, ValidationError};
 use reach_core::Schema;
 use serde_json::{Value, json};
@@ -55,10 +56,17 @@ impl Validator {
         if has_outsized(value) {
             return Some("a number is too long to be checked".to_owned());
         }
-        self.0.validate(value).err().map(|error| match error.instance_path().as_str() {
-            "" => error.masked().to_string(),
-            path => format!("at {path}, {}", error.masked()),
-        })
+        self.0.validate(value).err().map(unquoted)
+    }
+
+    /// The same, for a value in which `mask` stands for parts that are not known.
+    pub fn first_fault_outside(&self, value: &Value, mask: &str) -> Option<String> {
+        let is_known = |error: &ValidationError<'_>| {
+            let is_union = matches!(error.kind(), Kind::AnyOf { .. } | Kind::OneOfNotValid { .. });
+            let found = error.instance();
+            !((is_union || found.is_string()) && found.to_string().contains(mask))
+        };
+        (!has_outsized(value)).then(|| self.errors(value).find(is_known))?.map(unquoted)
     }
 
     pub(crate) fn accepts(&self, value: &Value) -> bool {
@@ -67,6 +75,13 @@ impl Validator {
 
     pub(crate) fn errors<'a>(&'a self, value: &'a Value) -> impl Iterator<Item = ValidationError<'a>> {
         self.0.iter_errors(value)
+    }
+}
+
+fn unquoted(error: ValidationError<'_>) -> String {
+    match error.instance_path().as_str() {
+        "" => error.masked().to_string(),
+        path => format!("at {path}, {}", error.masked()),
     }
 }
 

@@ -30,7 +30,8 @@ impl Language {
         }
     }
 
-    fn pick<T>(self, english: T, chinese: T) -> T {
+    /// The one of the two that is in this language.
+    pub fn pick<T>(self, english: T, chinese: T) -> T {
         match self {
             Self::English => english,
             Self::Chinese => chinese,

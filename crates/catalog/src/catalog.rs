@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use reach_core::FieldNames;
+use reach_core::{Call, FieldNames};
 
 use crate::callers::{read_callers, read_roles};
 use crate::chains::Chains;
@@ -78,14 +78,14 @@ impl Catalog {
         let mut compiler = Compiler::new(types, settings.as_ref(), &secrets, &chains);
         let receptors = folder.join(RECEPTORS);
         let (files, mut problems) =
-            each_file(folder, RECEPTORS, compiler.limits.document, |root| _ = compiler.add(root, &receptors));
+            each_file(folder, RECEPTORS, compiler.limits.document, |root| compiler.add(root, &receptors));
         let plans = std::mem::take(&mut compiler.plans);
         let (names, mut tools) = compiler.finish();
         problems.extend(saved_plans::resolve(plans, &mut tools));
 
         let roles = read_roles(&root, &names);
         let (callers, issuers, scenes) =
-            (read_callers(&root, &roles, &secrets), read_issuers(&root, &roles), read_scenes(&root, &names));
+            (read_callers(&root, &roles, &secrets), read_issuers(&root, &roles, &secrets), read_scenes(&root, &names));
         let (rate_limits, budgets) = read_quotas(&root, &names, &callers);
         let groups = Groups::read(&root, &names, &tools, &roles);
         let offered_names: Vec<String> = names.iter().chain(groups.by_name.keys()).cloned().collect();
@@ -183,6 +183,11 @@ impl Catalog {
         self.tools.get(name).map(AsRef::as_ref)
     }
 
+    /// The tool of `call`, in the version that was chosen for it.
+    pub fn tool_of(&self, call: &Call) -> Option<&Tool> {
+        self.tool(&call.tool)?.labelled(call.version.as_deref())
+    }
+
     /// Every tool, in the order of their names.
     pub fn tools(&self) -> impl ExactSizeIterator<Item = &Arc<Tool>> {
         self.tools.values()
@@ -206,6 +211,11 @@ impl Catalog {
     /// The scene called `name`.
     pub fn scene(&self, name: &str) -> Option<&Scene> {
         self.scenes.get(name)
+    }
+
+    /// Every scene, in the order of their names.
+    pub fn scenes(&self) -> impl Iterator<Item = (&String, &Scene)> {
+        self.scenes.iter()
     }
 
     /// Every agent and person that the settings name.

@@ -13,7 +13,7 @@ pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>]
     let mut problems = Vec::new();
     // A rule for many tools asks with `has` which of them have an argument. It is a slip only if none has.
     let mut asked_for = BTreeMap::<(String, &str), Option<Problem>>::new();
-    for tool in tools {
+    for tool in tools.iter().flat_map(Tool::every_version) {
         let is_read = |lookup: &&Lookup| {
             tools.iter().any(|read| {
                 read.name == lookup.tool

@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use crate::callers::{Roles, named_role};
-use crate::{Caller, CallerKind, Fields, Role, Setting};
+use crate::secret::Secrets;
+use crate::{Caller, CallerKind, Fields, GATEWAY, Role, Secret, Setting};
 
 /// One provider, for one audience.
 #[derive(Debug)]
@@ -24,6 +25,8 @@ pub struct Issuer {
     pub scopes: Vec<String>,
     /// Whether its tokens are held by agents or by people.
     pub kind: CallerKind,
+    /// Set if its people can sign in to the console.
+    pub console: Option<SignIn>,
     user_claim: String,
     roles_claim: Option<String>,
     attribute_claims: Vec<(String, String)>,
@@ -31,6 +34,13 @@ pub struct Issuer {
     roles: Vec<Arc<Role>>,
     /// The role that each value of the roles claim grants.
     grants: Vec<(String, Arc<Role>)>,
+}
+
+/// The console as a client of an issuer. Its client id is the issuer's `audience`.
+#[derive(Debug)]
+pub struct SignIn {
+    /// Absent for a public client.
+    pub client_secret: Option<Secret>,
 }
 
 impl Issuer {
@@ -69,10 +79,10 @@ impl Issuer {
 }
 
 /// Those for agents come first: a token that would pass for both kinds may be in a model's hands.
-pub(crate) fn read_issuers(root: &Fields<'_>, roles: &Roles) -> Vec<Issuer> {
+pub(crate) fn read_issuers(root: &Fields<'_>, roles: &Roles, secrets: &Secrets<'_>) -> Vec<Issuer> {
     let mut issuers: Vec<Issuer> = Vec::new();
     for entry in root.entries("issuers") {
-        let Some(issuer) = read_issuer(entry, roles) else { continue };
+        let Some(issuer) = read_issuer(entry, roles, secrets) else { continue };
         if let Some(other) =
             issuers.iter().find(|other| other.issuer == issuer.issuer && other.audience == issuer.audience)
         {
@@ -87,7 +97,7 @@ pub(crate) fn read_issuers(root: &Fields<'_>, roles: &Roles) -> Vec<Issuer> {
     issuers
 }
 
-fn read_issuer(entry: Setting<'_>, roles: &Roles) -> Option<Issuer> {
+fn read_issuer(entry: Setting<'_>, roles: &Roles, secrets: &Secrets<'_>) -> Option<Issuer> {
     let fields = entry.fields()?;
     let issuer = fields.require("issuer").and_then(|issuer| issuer.private_url().and(issuer.text()));
     let audience = fields.require("audience").and_then(|audience| audience.text());
@@ -118,6 +128,14 @@ fn read_issuer(entry: Setting<'_>, roles: &Roles) -> Option<Issuer> {
         fields.list("scopes").into_iter().filter_map(owned).collect(),
     );
     let roles = fields.list("roles").iter().filter_map(|role| named_role(role, roles)).collect();
+    let console = fields.section("console", |own| {
+        if kind != Some(CallerKind::Person) {
+            own.owner().error::<()>("only people sign in to the console, so this needs `kind: person`");
+        }
+        let client_secret = own.get("client_secret").and_then(|secret| secrets.optional(secret, GATEWAY));
+        client_secret.iter().filter_map(|secret| secret.as_ref().err()).for_each(|why| own.owner().warn(why));
+        SignIn { client_secret }
+    });
     fields.finish();
     if entry.name().contains('/') {
         return entry.error("an issuer's name must not hold a `/`");
@@ -129,6 +147,7 @@ fn read_issuer(entry: Setting<'_>, roles: &Roles) -> Option<Issuer> {
         jwks_url,
         scopes,
         kind: kind.unwrap_or(CallerKind::Agent),
+        console,
         user_claim: user_claim.unwrap_or_else(|| "sub".to_owned()),
         roles_claim,
         attribute_claims,

@@ -7,7 +7,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Number, Value};
 use serde_saphyr::Spanned;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Node {
     Scalar(Value),
     List(Vec<Child>),
@@ -15,7 +15,7 @@ pub(crate) enum Node {
 }
 
 /// A member of a map, or an item of a list, which has no key.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Child {
     pub(crate) key: Option<String>,
     pub(crate) line: u64,
@@ -45,6 +45,26 @@ impl Node {
                     exact.into_iter().for_each(|exact| *number = exact);
                 }
                 (node, _) => node.restore_digits(source),
+            }
+        }
+    }
+
+    pub(crate) fn member(&self, key: &str) -> Option<&Child> {
+        let Self::Map(members) = self else { return None };
+        members.iter().find(|member| member.key.as_deref() == Some(key))
+    }
+
+    /// Applies `patch` as JSON Merge Patch does: maps are merged, null removes, and all else replaces.
+    pub(crate) fn merge(&mut self, patch: &Self) {
+        let (Self::Map(members), Self::Map(changes)) = (&mut *self, patch) else { return self.clone_from(patch) };
+        for change in changes {
+            match (members.iter().position(|member| member.key == change.key), &change.node) {
+                (at, Self::Scalar(Value::Null)) => _ = at.map(|at| members.remove(at)),
+                (Some(at), node) => {
+                    members[at].line = change.line;
+                    members[at].node.merge(node);
+                }
+                (None, _) => members.push(change.clone()),
             }
         }
     }

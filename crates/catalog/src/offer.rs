@@ -40,6 +40,16 @@ impl<'a> Offer<'a> {
         }
     }
 
+    /// The same offer, with each tool replaced.
+    pub fn map(self, replace: impl Fn(&'a Tool) -> &'a Tool) -> Self {
+        match self {
+            Self::Tool(tool) => Self::Tool(replace(tool)),
+            Self::Group(group, choices) => {
+                Self::Group(group, choices.into_iter().map(|(value, tool)| (value, replace(tool))).collect())
+            }
+        }
+    }
+
     /// The tools that a call may come to.
     pub fn tools(&self) -> Vec<&'a Tool> {
         match self {

@@ -49,6 +49,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// The file, relative to the project folder.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
     /// A problem at this line.
     pub fn problem(&self, severity: Severity, message: String) -> Problem {
         Problem { file: self.file.clone(), line: Some(self.line), severity, message }

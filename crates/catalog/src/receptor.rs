@@ -16,6 +16,7 @@ use crate::problem::Place;
 use crate::quotas::{COST_UNIT, read_cost};
 use crate::saved_plans::{SavedPlans, Unresolved};
 use crate::secret::Secrets;
+use crate::versions::{self, Overlay};
 use crate::{
     Fields, Level, Limits, Lookup, Projection, Repeats, Resilience, Returns, Safeguards, Secret, Setting, Settings,
     Tool, Wording,
@@ -189,8 +190,30 @@ impl<'a> Compiler<'a> {
         (names, self.tools)
     }
 
-    pub(crate) fn add(&mut self, root: Setting<'_>, folder: &Path) -> Option<()> {
+    pub(crate) fn add(&mut self, root: Setting<'_>, folder: &Path) {
+        let first = self.tools.len();
+        for overlay in self.compile(root, folder).unwrap_or_default() {
+            let mut compiler = Self {
+                limits: self.limits,
+                network: self.network.clone(),
+                ..Self::new(self.types, None, self.secrets, self.chains)
+            };
+            compiler.compile(root.with_node(&overlay.node), folder);
+            for version in compiler.tools {
+                let base = self.tools[first..].iter_mut().find(|base| base.name == version.name);
+                if let Some((base, place)) = base.zip(overlay.place_for(&version)) {
+                    versions::adopt(base, version, overlay.label, place);
+                }
+            }
+        }
+    }
+
+    /// Adds the tools of one file, and gives its versions.
+    fn compile<'s>(&mut self, root: Setting<'s>, folder: &Path) -> Option<Vec<Overlay<'s>>> {
         let fields = root.fields()?;
+        let listed = fields.get("operations").map(read_operations).unwrap_or_default();
+        let overlays =
+            Overlay::all(&fields, &listed.iter().map(|listed| (listed.id, &listed.fields)).collect::<Vec<_>>());
         let id = fields.require("id").and_then(|id| self.read_id(id));
         let types: Vec<_> = self
             .types
@@ -223,7 +246,7 @@ impl<'a> Compiler<'a> {
         if !without_returns.is_empty() {
             fields.get("publish_returns")?.warn(nothing_to_publish(&without_returns.join("`, `")));
         }
-        Some(())
+        Some(overlays)
     }
 
     pub(crate) fn open<'r>(&self, id: &'r str, fields: &'r Fields<'r>, folder: &'r Path) -> Receptor<'r>
@@ -339,6 +362,9 @@ impl<'a> Compiler<'a> {
             projection,
             returns,
             link,
+            is_safe: reads,
+            label: None,
+            versions: Vec::new(),
             version: OnceLock::new(),
         };
         self.tools.extend(enabled.then_some(tool));
@@ -388,6 +414,7 @@ fn read_operations(list: Setting<'_>) -> Vec<Operation<'_>> {
     let mut operations = Vec::new();
     for item in list.list() {
         let Some(fields) = item.fields() else { continue };
+        fields.get("versions");
         let id = fields.require("id").and_then(|id| match id.text()? {
             text if names::is_operation(text) => Some(text),
             _ => id.must_be("made of letters, digits, `_` and `-`"),

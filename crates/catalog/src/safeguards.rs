@@ -161,6 +161,7 @@ pub(crate) fn add_project_rules(root: &Fields<'_>, chains: &Chains, tool_names: 
         let rule = Rule::read(&fields, chains);
         for tool in tools.iter_mut().filter(|tool| patterns.as_ref().is_none_or(|patterns| patterns.cover(tool))) {
             tool.safeguards.rules.extend(rule.clone());
+            tool.versions.iter_mut().for_each(|version| version.safeguards.rules.extend(rule.clone()));
         }
     }
 }

@@ -11,6 +11,8 @@ pub struct Scene {
     pub own: Patterns,
     /// Those, and the tools of the scenes that it borrows.
     pub tools: Patterns,
+    /// The tools that its business needs, whether or not they exist yet.
+    pub needs: BTreeSet<String>,
 }
 
 pub(crate) fn read_scenes(root: &Fields<'_>, tool_names: &[String]) -> BTreeMap<String, Scene> {
@@ -22,14 +24,15 @@ pub(crate) fn read_scenes(root: &Fields<'_>, tool_names: &[String]) -> BTreeMap<
             Patterns::read(&fields.list("tools"), tool_names),
             fields.list("borrow").iter().filter_map(|other| other.choice(&names)).collect(),
         );
+        let needs = fields.list("needs").into_iter().filter_map(read_need).collect();
         fields.finish();
-        Some((entry.name().to_owned(), scene))
+        Some((entry.name().to_owned(), (scene.0, scene.1, needs)))
     };
-    let own: BTreeMap<String, (Patterns, Vec<&str>)> = entries.iter().filter_map(read).collect();
+    let own: BTreeMap<String, (Patterns, Vec<&str>, BTreeSet<String>)> = entries.iter().filter_map(read).collect();
     let with_borrowed = |name: &str| {
         let (mut patterns, mut seen, mut waiting) = (Patterns::default(), BTreeSet::new(), vec![name]);
         while let Some(name) = waiting.pop() {
-            if let Some((tools, borrowed)) = own.get(name).filter(|_| seen.insert(name)) {
+            if let Some((tools, borrowed, _)) = own.get(name).filter(|_| seen.insert(name)) {
                 patterns.add(tools);
                 waiting.extend(borrowed);
             }
@@ -37,6 +40,13 @@ pub(crate) fn read_scenes(root: &Fields<'_>, tool_names: &[String]) -> BTreeMap<
         patterns
     };
     own.iter()
-        .map(|(name, (tools, _))| (name.clone(), Scene { own: tools.clone(), tools: with_borrowed(name) }))
+        .map(|(name, (tools, _, needs))| {
+            (name.clone(), Scene { own: tools.clone(), tools: with_borrowed(name), needs: needs.clone() })
+        })
         .collect()
+}
+
+fn read_need(item: Setting<'_>) -> Option<String> {
+    let name = Some(item.text()?).filter(|name| reach_core::names::is_tool(name));
+    name.map(str::to_owned).or_else(|| item.must_be("whole names of tools, such as shop__refund_order"))
 }

@@ -42,6 +42,18 @@ impl<'a> Setting<'a> {
         self.name
     }
 
+    pub(crate) fn node(&self) -> &'a Node {
+        self.node
+    }
+
+    /// Another tree in this one's place, whose faults go to the same report.
+    pub(crate) fn with_node<'b>(&self, node: &'b Node) -> Setting<'b>
+    where
+        'a: 'b,
+    {
+        Setting { node, ..*self }
+    }
+
     pub(crate) fn place(&self) -> Place {
         self.report.place(self.line)
     }

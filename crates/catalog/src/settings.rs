@@ -11,7 +11,7 @@ use url::{Origin, Url};
 use crate::connections::{read_network, read_tls, read_webhook};
 use crate::resilience::read_period;
 use crate::secret::Secrets;
-use crate::{Concurrency, Fields, GATEWAY, Plans, Setting, Tls, Webhook};
+use crate::{Concurrency, Fields, GATEWAY, Observing, Plans, Setting, Tls, Webhook};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -49,6 +49,8 @@ pub struct Settings {
     pub callbacks: Vec<Webhook>,
     /// What plans may take.
     pub plans: Plans,
+    /// How it is watched.
+    pub observing: Observing,
     /// How long an audit record is kept, if not for good.
     pub keep_audit: Option<Duration>,
     /// The largest result that goes into an audit record, in bytes.
@@ -131,6 +133,7 @@ impl Settings {
                 .filter_map(|listed| read_webhook(listed, secrets, GATEWAY))
                 .collect(),
             plans: Plans::read(root),
+            observing: Observing::read(root, secrets),
             listen: root.get("listen").and_then(read_address).unwrap_or((Ipv4Addr::LOCALHOST, 7800).into()),
             tls: root.get("tls").and_then(|tls| read_tls(tls, secrets, GATEWAY)),
             network: read_network(root, &Network::default(), secrets, GATEWAY),
@@ -168,6 +171,16 @@ impl Settings {
                 && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         self.callbacks.iter().filter(covers).max_by_key(|listed| listed.url.path().len()).filter(|_| is_plain)
+    }
+
+    /// The path before every route, without a slash at its end.
+    pub fn prefix(&self) -> &str {
+        self.public_url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
+    }
+
+    /// The console's page at which a held call is decided.
+    pub fn approval_url(&self, call_id: &str) -> String {
+        format!("{}/#/approvals/{call_id}", self.url())
     }
 
     /// The URL under which the routes are found, without a slash at its end.
@@ -216,7 +229,7 @@ impl Limits {
     }
 }
 
-fn read_address(setting: Setting<'_>) -> Option<SocketAddr> {
+pub(crate) fn read_address(setting: Setting<'_>) -> Option<SocketAddr> {
     let address = setting.value().as_str().and_then(|text| text.replace("localhost:", "127.0.0.1:").parse().ok());
     address.or_else(|| setting.must_be("an address and a port, such as 127.0.0.1:7800"))
 }

@@ -1,5 +1,6 @@
 //! An operation as agents see it, with all that the pipeline needs to run it.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use reach_arguments::{Contract, Validator};
@@ -42,6 +43,12 @@ pub struct Tool {
     pub returns: Option<Returns>,
     /// What sends its calls.
     pub link: Box<dyn Link>,
+    /// Whether the protocol itself says that a call changes nothing.
+    pub is_safe: bool,
+    /// The name of this version, unless it is the base.
+    pub label: Option<String>,
+    /// The base's other versions.
+    pub versions: Vec<Tool>,
     pub(crate) version: OnceLock<String>,
 }
 
@@ -86,6 +93,23 @@ pub struct Returns {
 }
 
 impl Tool {
+    /// This one, and its other versions.
+    pub fn every_version(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.versions)
+    }
+
+    /// The version with this label; the base for none.
+    pub fn labelled(&self, label: Option<&str>) -> Option<&Self> {
+        self.every_version().find(|tool| tool.label.as_deref() == label)
+    }
+
+    /// Its canonical name and its label, which together tell it from every other version of every tool.
+    pub fn versioned_name(&self) -> Cow<'_, str> {
+        self.label
+            .as_ref()
+            .map_or(Cow::Borrowed(&self.canonical_name), |label| format!("{}@{label}", self.canonical_name).into())
+    }
+
     /// Its name without its receptor's.
     pub fn own_name(&self) -> &str {
         self.name.strip_prefix(&self.receptor).and_then(|rest| rest.strip_prefix("__")).unwrap_or(&self.name)

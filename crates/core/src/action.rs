@@ -1,13 +1,15 @@
 //! What a caller sends and what it gets back. These shapes are the public JSON.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::clock::Moment;
 use crate::{Decision, Failure, Step};
 
 /// A caller's wish to run one tool.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `tool` and `arguments`")]
 pub struct ActionRequest {
     /// The tool's name.
@@ -29,7 +31,7 @@ pub struct ActionRequest {
 }
 
 /// The circumstances of a call.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a context object")]
 pub struct Context {
     /// The person for whom the call is made.
@@ -59,6 +61,9 @@ pub struct Context {
     /// Ties the call to the caller's own trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
+    /// The span in that trace from which the call is made.
+    #[serde(skip)]
+    pub parent_span: Option<String>,
     /// How many hand-offs between agents have led to the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handoff: Option<u32>,
@@ -85,7 +90,7 @@ impl Context {
 }
 
 /// How a model came to choose a tool. It is shown and recorded, and can never widen what a call may do.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "an object with `words`, `candidates`, `reasons` and `confidence`")]
 pub struct Routing {
     /// What the user said.
@@ -99,8 +104,17 @@ pub struct Routing {
     pub confidence: Option<serde_json::Number>,
 }
 
+impl Routing {
+    /// The names of the candidates, which may be given alone or in search hits.
+    pub fn candidate_names(&self) -> impl Iterator<Item = &str> {
+        self.candidates
+            .iter()
+            .filter_map(|candidate| candidate.as_str().or(candidate["name"].as_str()).or(candidate["tool"].as_str()))
+    }
+}
+
 /// Where a call stands. The set is closed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// Done.
@@ -132,7 +146,7 @@ impl Status {
 }
 
 /// The answer to an [`ActionRequest`], whatever became of it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct ActionResult {
     /// Where the call stands.
     pub status: Status,
@@ -174,6 +188,7 @@ pub struct ActionResult {
     pub replayed: bool,
     /// When that earlier request was made.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Moment>")]
     pub first_called_at: Option<Timestamp>,
     /// The result is partial, or comes from a fallback tool.
     pub degraded: bool,
@@ -199,13 +214,14 @@ impl ActionResult {
 }
 
 /// What a person needs in order to decide a held call.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Approval {
     /// Who wants to do what, in a sentence.
     pub summary: String,
     /// Where the call can be looked at. It grants nothing by itself.
     pub url: String,
     /// When the call lapses if nobody decides it.
+    #[schemars(with = "Moment")]
     pub expires_at: Timestamp,
     /// Passes on the user's own answer, once. Only for an agent that may relay one, and never for a model.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -219,7 +235,7 @@ pub struct Approval {
 }
 
 /// What only an approver or an admin sees of a held call.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Particulars {
     /// Who asks.
     pub caller: String,
@@ -238,7 +254,7 @@ pub struct Particulars {
 }
 
 /// One change made to the arguments.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Repair {
     /// The argument, such as `items[0].quantity`.
     pub field: String,
@@ -251,7 +267,7 @@ pub struct Repair {
 }
 
 /// One missing or wrong argument.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Question {
     /// The argument, such as `items[0].quantity`.
     pub field: String,
@@ -268,7 +284,7 @@ pub struct Question {
 }
 
 /// What a trimmed result leaves out.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Trimmed {
     /// The places that were cut.
     pub omitted: Vec<Omission>,
@@ -277,7 +293,7 @@ pub struct Trimmed {
 }
 
 /// A list, object or text of which only the beginning is shown.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Omission {
     /// A JSON Pointer into the whole result.
     pub path: String,

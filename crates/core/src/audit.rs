@@ -1,13 +1,21 @@
 //! The audit log's records. Their JSON form is what `reach audit export` prints.
 
+use std::collections::BTreeSet;
+use std::ops::Not;
+
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, Decision, Failure, Progress, Repair, Routing, Status, json, redaction};
+use crate::clock::Moment;
+use crate::plan::{PlanStep, Run, Turn};
+use crate::{Call, Code, Decision, Failure, Progress, Repair, Routing, Status, Try, Verdict, json, redaction};
+
+const RECORDED_QUESTIONS: usize = 20;
 
 /// What a record reports.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AuditEvent {
     /// The call waits for a person, or for one more.
@@ -23,6 +31,10 @@ pub enum AuditEvent {
     Replayed,
     /// Somebody tried to decide the call, and may not.
     Refused,
+    /// The agent or its user said what came of the call.
+    Feedback,
+    /// A version in the shadow was compared with the call.
+    Shadow,
     /// Records were lost while the store was stuck.
     Gap,
     /// The settings, a key, a secret, a pause or a connected account changed.
@@ -36,24 +48,44 @@ impl std::fmt::Display for AuditEvent {
 }
 
 /// One step in the life of one call. Only a gap and a change have no call.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[expect(missing_docs, reason = "the fields mean what those of `Call` and `Outcome` mean")]
 pub struct AuditRecord {
     /// The place in the log, which the store assigns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<i64>,
+    #[schemars(with = "Moment")]
     pub at: Timestamp,
     pub event: AuditEvent,
     pub call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Moment>")]
+    pub received_at: Option<Timestamp>,
     pub trace_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_span: Option<String>,
     pub session: Option<String>,
     pub caller: Option<String>,
+    /// The roles to which the request narrowed the caller's, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roles: Option<Vec<String>>,
     pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scene: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// The context had facts about the user, which are not recorded.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub had_attributes: bool,
     pub tool: Option<String>,
     pub tool_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receptor: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub write: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,6 +100,9 @@ pub struct AuditRecord {
     /// That step's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
+    /// The steps, if the call is a plan.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<GraphStep>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handoff_of: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,10 +114,15 @@ pub struct AuditRecord {
     pub requested_arguments: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub questions: Vec<Asked>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<Routing>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
+    /// It has had to wait for a person.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub held: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub decisions: Vec<Decision>,
     pub status: Option<Status>,
@@ -100,8 +140,20 @@ pub struct AuditRecord {
     pub queued_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempts: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tries: Vec<Try>,
+    /// A request may have arrived at the upstream.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub reached: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub degraded: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub served_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feedback: Option<Feedback>,
+    /// Where a shadow differed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<String>,
     /// How many records a gap stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost: Option<u64>,
@@ -110,15 +162,103 @@ pub struct AuditRecord {
     pub change: Option<String>,
 }
 
+/// An argument that was asked for.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Asked {
+    /// The argument.
+    pub field: String,
+    /// What was wrong.
+    pub problem: String,
+}
+
+/// One step of a plan, as its record draws it.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GraphStep {
+    /// Its id.
+    pub id: String,
+    /// Its tool.
+    pub tool: String,
+    /// The steps that it waits for.
+    pub after: Vec<String>,
+    /// Its call, once it has one.
+    pub call_id: Option<String>,
+    /// Where that call stood.
+    pub status: Option<Status>,
+}
+
+/// What came of a call in the conversation.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "an object with `reply` and `verdict`")]
+pub struct Feedback {
+    /// What the agent told its user in the end.
+    pub reply: Option<String>,
+    /// Whether that was what the user wanted.
+    pub verdict: Option<Rating>,
+    /// Why.
+    pub comment: Option<String>,
+    /// The tool that should have been chosen.
+    pub expected_tool: Option<String>,
+}
+
+/// Whether an answer was what the user wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Rating {
+    /// It was.
+    Good,
+    /// It was not.
+    Bad,
+}
+
 impl AuditRecord {
     /// The record of a call's present state, with its sensitive fields masked, and with a result of at most `result_limit` bytes.
     pub fn of(call: &Call, at: Timestamp, result_limit: usize) -> Self {
+        let mut record = Self::unmasked(call, at, result_limit);
+        redaction::redact(&mut record, &call.sensitive, call.sensitive_values.clone());
+        record
+    }
+
+    /// The record of the `feedback` that the caller `by` gives. A reply may quote the result's sensitive values, so those are masked in it.
+    pub fn of_feedback(call: &Call, at: Timestamp, by: &str, feedback: Feedback) -> Self {
+        let (event, caller, feedback) = (AuditEvent::Feedback, Some(by.to_owned()), Some(feedback));
+        let mut record = Self { event, caller, feedback, ..Self::unmasked(call, at, usize::MAX) };
+        redaction::redact(&mut record, &call.sensitive, call.sensitive_values.clone());
+        Self { result: None, ..record }
+    }
+
+    /// The record of where `version` would have differed from the call.
+    pub fn of_shadow(call: &Call, at: Timestamp, version: Option<String>, differences: Vec<String>) -> Self {
+        let mut record = Self { event: AuditEvent::Shadow, version, differences, ..Self::unmasked(call, at, 0) };
+        redaction::redact(&mut record, &call.sensitive, call.sensitive_values.clone());
+        record
+    }
+
+    /// Why the call did not succeed, if it has ended so.
+    pub fn code(&self) -> Option<Code> {
+        self.error.as_ref().map(|error| error.code)
+    }
+
+    /// How long a call that was held waited: until it was approved, or else until this record.
+    pub fn approval_ms(&self) -> Option<u64> {
+        let approved = self.decisions.iter().rfind(|decision| decision.verdict == Verdict::Approved);
+        let end = approved.filter(|_| self.attempts.is_some() || self.reached).map_or(self.at, |decision| decision.at);
+        end.duration_since(self.received_at.filter(|_| self.held)?).as_millis().try_into().ok()
+    }
+
+    /// When its wait for a place began, if it had one. That wait ends with its first attempt, or else with this record.
+    pub fn queued_at(&self) -> Option<Timestamp> {
+        let end = self.tries.first().map_or(self.at, |first| first.at);
+        end.checked_sub(std::time::Duration::from_millis(self.queued_ms?)).ok().max(self.received_at)
+    }
+
+    fn unmasked(call: &Call, at: Timestamp, result_limit: usize) -> Self {
         let succeeded = call.outcome().filter(|outcome| outcome.error.is_none());
         let result_size = succeeded.map(|outcome| json::size(&outcome.data));
         // No field can be found, and so none masked, in a result that is only text or bytes.
         let is_recordable =
             |data: &&Value| result_size <= Some(result_limit) && (call.sensitive.is_empty() || !data.is_string());
-        let mut record = Self {
+        let questions = call.outcome().into_iter().flat_map(|outcome| &outcome.questions).take(RECORDED_QUESTIONS);
+        Self {
             at,
             event: match call.progress {
                 Progress::Held => AuditEvent::Held,
@@ -158,10 +298,24 @@ impl AuditRecord {
             queued_ms: Some(call.effort.queued_ms).filter(|waited| *waited > 0),
             attempts: Some(call.effort.attempts).filter(|attempts| *attempts > 0),
             served_by: succeeded.and_then(|outcome| outcome.served_by.clone()),
+            received_at: Some(call.received_at),
+            parent_span: call.parent_span.clone(),
+            roles: call.context.roles.clone(),
+            timezone: call.context.timezone.clone(),
+            had_attributes: call.context.attributes.as_ref().is_some_and(|attributes| !attributes.is_empty()),
+            receptor: call.receptor.clone(),
+            version: call.version.clone(),
+            write: call.write,
+            steps: call.plan.as_deref().map(graph).unwrap_or_default(),
+            questions: questions
+                .map(|asked| Asked { field: asked.field.clone(), problem: asked.problem.clone() })
+                .collect(),
+            held: call.hold.is_some(),
+            tries: call.effort.tries.clone(),
+            reached: call.has_left(),
+            degraded: succeeded.is_some_and(|outcome| outcome.is_partial || outcome.served_by.is_some()),
             ..Self::default()
-        };
-        redaction::redact(&mut record, &call.sensitive, call.sensitive_values.clone());
-        record
+        }
     }
 
     /// The record that stands for `lost` records which could not be kept.
@@ -175,8 +329,19 @@ impl AuditRecord {
     }
 }
 
+fn graph(run: &Run) -> Vec<GraphStep> {
+    let drawn = |(step, turn): (&PlanStep, &Option<Turn>)| GraphStep {
+        id: step.id.clone(),
+        tool: step.tool.clone(),
+        after: step.needs().collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect(),
+        call_id: turn.as_ref().map(|turn| turn.call.id.clone()),
+        status: turn.as_ref().map(|turn| turn.call.status()),
+    };
+    run.steps.iter().zip(&run.turns).map(drawn).collect()
+}
+
 /// A page of the audit log. A record must match every filter that is set.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the filters have the names of a record's fields")]
 pub struct AuditQuery {
@@ -189,8 +354,10 @@ pub struct AuditQuery {
     pub status: Option<Status>,
     pub event: Option<AuditEvent>,
     /// Only the records from this moment on.
+    #[schemars(with = "Option<Moment>")]
     pub since: Option<Timestamp>,
     /// Only the records from before this moment.
+    #[schemars(with = "Option<Moment>")]
     pub until: Option<Timestamp>,
     /// Only the records after this place in the log.
     pub after: i64,

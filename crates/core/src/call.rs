@@ -1,9 +1,11 @@
 //! A call as the gateway keeps it. Its JSON form is part of the store's format.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::clock::Moment;
 use crate::plan::Run;
 use crate::{Code, Context, Failure, FieldNames, Question, Repair, State, Status};
 
@@ -15,8 +17,16 @@ pub struct Call {
     pub id: String,
     /// The caller's trace, or a new one.
     pub trace_id: String,
+    /// The span in that trace from which it was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_span: Option<String>,
     /// The tool that was asked for.
     pub tool: String,
+    /// That tool's receptor, if there is such a tool.
+    pub receptor: Option<String>,
+    /// The version that a rollout chose, unless it is the base.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// A digest of the tool's contract and destination, once the tool is found.
     pub tool_version: Option<String>,
     /// The group through which the tool was chosen, if any.
@@ -62,6 +72,8 @@ pub struct Call {
     pub is_background: bool,
     /// It is stored but has not been sent, so another process may send it.
     pub is_queued: bool,
+    /// Its one event has gone to the metrics and the sinks.
+    pub is_signalled: bool,
     /// When it was last stored.
     pub updated_at: Option<Timestamp>,
     /// What it takes from budgets.
@@ -108,6 +120,9 @@ pub struct Claim {
     pub key: Option<String>,
     /// Of the tool and the arguments.
     pub derived: String,
+    /// Of all the arguments, if they were read by another version of the tool than the one that is sent them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole: Option<String>,
     /// Whether a later write without a key finds this one by `derived`.
     pub holds_derived: bool,
     /// Whether it is meant to run beside an earlier call that is found so.
@@ -132,7 +147,7 @@ pub struct Charge {
 }
 
 /// What sending a call has taken.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Effort {
     /// Time spent waiting for a free place.
     pub queued_ms: u64,
@@ -140,6 +155,22 @@ pub struct Effort {
     pub attempts: u32,
     /// Whether any attempt may have arrived.
     pub has_left: bool,
+    /// Its first attempts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tries: Vec<Try>,
+}
+
+/// One attempt.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Try {
+    /// When it began.
+    #[schemars(with = "Moment")]
+    pub at: Timestamp,
+    /// How long it took.
+    pub ms: u64,
+    /// Why it failed, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
 }
 
 /// How far a call has come.
@@ -205,7 +236,7 @@ pub struct Hold {
 }
 
 /// One step of an approval.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     /// The role that the people must have; without one, any approver will do.
     pub role: Option<String>,
@@ -219,7 +250,7 @@ impl Step {
 }
 
 /// A person's word on a call that is held or in doubt.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Decision {
     /// What they say.
     pub verdict: Verdict,
@@ -231,13 +262,14 @@ pub struct Decision {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub relayed_by: Option<String>,
     /// When they answered.
+    #[schemars(with = "Moment")]
     pub at: Timestamp,
     /// Why, in their words.
     pub reason: Option<String>,
 }
 
 /// What can be said of a call.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// The call may run.
@@ -280,6 +312,12 @@ impl Call {
             (Some(_), None) => Status::Success,
             (Some(_), Some(failure)) => failure.code.status(),
         }
+    }
+
+    /// Whether it, or one of its steps, may have arrived at an upstream.
+    pub fn has_left(&self) -> bool {
+        let mut turns = self.plan.iter().flat_map(|run| run.turns.iter().flatten());
+        self.effort.has_left || turns.any(|turn| turn.call.has_left())
     }
 
     /// Where the call stands, as the store sees it.

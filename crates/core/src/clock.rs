@@ -36,3 +36,9 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
 pub fn millis(time: Duration) -> u64 {
     u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
 }
+
+/// A moment, as RFC 3339 writes it.
+#[derive(schemars::JsonSchema)]
+#[schemars(inline, extend("format" = "date-time"))]
+#[expect(dead_code, reason = "it only lends its schema to `Timestamp`, which has none")]
+pub(crate) struct Moment(String);

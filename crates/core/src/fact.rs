@@ -26,6 +26,12 @@ pub enum FactKind {
     Callback,
     /// A task of another agent's, which may take several calls.
     Task,
+    /// Who gets which version of a tool, by the tool's canonical name.
+    Rollout,
+    /// A person who is signed in to the console, by the digest of their cookie.
+    Session,
+    /// What the latest look for drift found.
+    Drift,
 }
 
 /// One stored fact.

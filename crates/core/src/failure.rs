@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Question, Status};
 
 /// Why a call did not succeed, in a form that a model can act on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     /// The stable name of the cause.
     pub code: Code,
@@ -62,7 +63,7 @@ impl From<Failure> for Box<crate::Outcome> {
 }
 
 /// The stable name of a failure's cause.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
     /// Arguments are missing or wrong.
@@ -130,6 +131,11 @@ impl Code {
             self,
             Self::Timeout | Self::UpstreamAuth | Self::UpstreamRejected | Self::UpstreamError | Self::OutcomeUnknown
         )
+    }
+
+    /// Whether the call went wrong, rather than being refused, sent back for more, or given up by its caller.
+    pub fn is_error(self) -> bool {
+        matches!(self.status(), Status::Failed | Status::Unknown) && self != Self::Cancelled
     }
 
     /// The status of a call that ended this way.

@@ -78,3 +78,27 @@ fn one_spelling(number: &str) -> Option<serde_json::Number> {
         significant => format!("{sign}{significant}e{exponent}").parse().ok(),
     }
 }
+
+/// JSON Pointers to the first `limit` places where two values differ.
+pub fn differences(one: &Value, other: &Value, limit: usize) -> Vec<String> {
+    fn walk(one: Option<&Value>, other: Option<&Value>, path: &str, limit: usize, found: &mut Vec<String>) {
+        match (one, other) {
+            _ if found.len() >= limit || one == other => {}
+            (Some(Value::Object(one)), Some(Value::Object(other))) => {
+                for name in one.keys().chain(other.keys().filter(|name| !one.contains_key(*name))) {
+                    walk(one.get(name), other.get(name), &format!("{path}/{}", pointer_step(name)), limit, found);
+                }
+            }
+            (Some(Value::Array(one)), Some(Value::Array(other))) if one.len() == other.len() => {
+                for (index, (one, other)) in one.iter().zip(other).enumerate() {
+                    walk(Some(one), Some(other), &format!("{path}/{index}"), limit, found);
+                }
+            }
+            _ if one.map(respelled) == other.map(respelled) => {}
+            _ => found.push(crate::text::clip(path, 200)),
+        }
+    }
+    let mut found = Vec::new();
+    walk(Some(one), Some(other), "", limit, &mut found);
+    found
+}

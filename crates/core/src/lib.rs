@@ -9,27 +9,32 @@ mod clock;
 mod fact;
 mod failure;
 mod fields;
+mod history;
 pub mod json;
 mod link;
 pub mod names;
 pub mod plan;
 mod redaction;
+mod rollout;
 mod schema;
 mod store;
 pub mod text;
+pub mod trace;
 
 pub use action::{
     ActionRequest, ActionResult, Approval, Context, Omission, Particulars, Question, Repair, Routing, Status, Trimmed,
 };
-pub use audit::{AuditEvent, AuditQuery, AuditRecord, Checkpoint, Verification};
-pub use call::{Call, Charge, Claim, Decision, Effort, Hold, Job, Outcome, Progress, Step, Verdict};
+pub use audit::{Asked, AuditEvent, AuditQuery, AuditRecord, Checkpoint, Feedback, GraphStep, Rating, Verification};
+pub use call::{Call, Charge, Claim, Decision, Effort, Hold, Job, Outcome, Progress, Step, Try, Verdict};
 pub use clock::{Clock, SystemClock, later, millis, parse_duration};
 pub use fact::{Change, Fact, FactKind};
 pub use failure::{Code, Failure};
 pub use fields::{FieldNames, MASK};
+pub use history::{Counts, Detail, Grain, HistoryQuery, TallyKey, TallyQuery};
 pub use link::{
-    Arguments, Bounds, Delivery, Headway, Later, Link, LinkError, Listener, Permit, Principal, Receipt, Reply, Sequel,
-    Services, Ticket, Unsendable,
+    Arguments, Bounds, Delivery, Headway, Later, Link, LinkError, Listener, Permit, Principal, Probed, Receipt, Reply,
+    Sequel, Services, Ticket, Unsendable,
 };
+pub use rollout::{Rollout, Stage};
 pub use schema::{Definitions, Schema};
 pub use store::{CallQuery, Entry, Opened, State, Store, StoreError};

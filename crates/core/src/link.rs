@@ -22,6 +22,17 @@ pub trait Link: Send + Sync {
     /// Whether this process has what it needs to send, such as the secret.
     async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure>;
 
+    /// Each way in which it connects, and the role that goes that way. Links of one receptor that connect alike give the same text.
+    fn ways(&self) -> Vec<(String, Option<String>)> {
+        vec![Default::default()]
+    }
+
+    /// Tries the connection and the credential, without calling the operation. It says what it could show.
+    async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
+        _ = bounds;
+        self.ready(principal, services).await.map(|()| Probed::Untried)
+    }
+
     /// Finds values that fit the schema but that the protocol cannot carry safely.
     fn check(&self, _arguments: &Arguments) -> Vec<Unsendable> {
         Vec::new()
@@ -77,6 +88,18 @@ pub trait Link: Send + Sync {
     async fn connect(&self, _ticket: &Ticket, _code: &str, _services: &Services) -> Result<(), Failure> {
         Err(Failure::new(Code::Internal, "This receptor no longer connects accounts.", "Tell the gateway's operator."))
     }
+}
+
+/// What a probe that found no fault could show.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Probed {
+    /// The secrets are at hand, but the upstream cannot be tried without a call.
+    Untried,
+    /// The upstream answers, and may not have looked at the credential.
+    Reachable,
+    /// It has taken the credential.
+    Connected,
 }
 
 /// An upstream's promise to go on with a call by itself.
@@ -187,6 +210,11 @@ impl Permit {
     /// Its circumstances, with its trace and the roles that are in force.
     pub fn context(&self) -> &Context {
         &self.context
+    }
+
+    /// The W3C header that makes the upstream's work a part of the call's trace.
+    pub fn traceparent(&self) -> Option<String> {
+        Some(crate::trace::traceparent(self.context.trace_id.as_ref()?, self.context.parent_span.as_ref()?))
     }
 
     /// On whose behalf it is sent.

@@ -1,5 +1,6 @@
 //! A graph of calls, and how far a stored one has come.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ pub const FROM: &str = "$from";
 pub const INPUT: &str = "input";
 
 /// A graph of calls, as a caller or an operator writes it.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `steps`")]
 pub struct Plan {
     /// Its calls.
@@ -23,7 +24,7 @@ pub struct Plan {
 }
 
 /// One call in a plan.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a step with `id`, `tool` and `arguments`")]
 pub struct PlanStep {
     /// Unique in its plan.
@@ -43,7 +44,7 @@ pub struct PlanStep {
 }
 
 /// The call that takes a step's effect back.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `tool` and `arguments`")]
 pub struct Undo {
     /// The tool's name.
@@ -54,7 +55,7 @@ pub struct Undo {
 }
 
 /// What one plan may take.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `concurrency`, `cost` and `time`")]
 pub struct PlanLimits {
     /// How many steps run at once.

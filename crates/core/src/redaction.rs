@@ -20,13 +20,11 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken
         sensitive.mask(value, "", &mut taken);
     }
     for repair in &mut record.repairs {
-        let steps: Vec<&str> = repair.field.split('.').filter_map(|step| step.split('[').next()).collect();
-        let is_within = (1..=steps.len()).any(|end| sensitive.cover(&steps[..end].join(".")));
         for value in [&mut repair.from, &mut repair.to] {
-            if is_within {
+            if is_within(sensitive, &repair.field) {
                 taken.push(std::mem::replace(value, MASK.into()))
             } else {
-                sensitive.mask(value, &steps.join("."), &mut taken)
+                sensitive.mask(value, &steps(&repair.field).join("."), &mut taken)
             }
         }
     }
@@ -42,13 +40,34 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken
             _ => scrubbed(&error.message, &traced),
         };
     }
+    for asked in &mut record.questions {
+        // A problem may quote a value that is too short to be traced.
+        asked.problem = match is_within(sensitive, &asked.field) {
+            true => MASK.to_owned(),
+            false => scrubbed(&asked.problem, &traced),
+        };
+    }
     record.routing.iter_mut().flat_map(|routing| &mut routing.candidates).for_each(|candidate| {
         sensitive.mask(candidate, "", &mut Vec::new());
         scrub(candidate, &traced);
     });
     let reasons = record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut());
     let words = record.routing.iter_mut().flat_map(|routing| routing.words.iter_mut().chain(&mut routing.reasons));
-    reasons.chain(words).for_each(|text| *text = scrubbed(text, &traced));
+    let feedback = record.feedback.iter_mut().flat_map(|given| given.reply.iter_mut().chain(&mut given.comment));
+    reasons
+        .chain(words)
+        .chain(feedback)
+        .chain(&mut record.differences)
+        .for_each(|text| *text = scrubbed(text, &traced));
+}
+
+fn steps(field: &str) -> Vec<&str> {
+    field.split('.').filter_map(|step| step.split('[').next()).collect()
+}
+
+fn is_within(sensitive: &FieldNames, field: &str) -> bool {
+    let steps = steps(field);
+    (1..=steps.len()).any(|end| sensitive.cover(&steps[..end].join(".")))
 }
 
 /// The texts in `values` that can be looked for elsewhere. The longest come first, or masking a part of one would leave the rest of it.

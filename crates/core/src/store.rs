@@ -6,7 +6,10 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::{AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Fact, FactKind, Status, Verification};
+use crate::{
+    AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Counts, Fact, FactKind, HistoryQuery, Status,
+    TallyKey, TallyQuery, Verification,
+};
 
 /// Keeps calls and the audit log. A method that changes something returns once the change is on disk.
 #[async_trait]
@@ -49,6 +52,18 @@ pub trait Store: Send + Sync {
     /// A page of the audit log.
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError>;
 
+    /// Brings the history and the tallies up to the end of the audit log, telling `progress` how many records are left.
+    async fn index(&self, progress: fn(u64)) -> Result<(), StoreError>;
+
+    /// Records that have been indexed.
+    async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError>;
+
+    /// Counts of the calls that have been indexed.
+    async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError>;
+
+    /// How many calls are in `state`.
+    async fn count(&self, state: State) -> Result<u64, StoreError>;
+
     /// Follows the audit log's chain from end to end, telling `progress` how many records it has seen.
     async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError>;
 
@@ -69,7 +84,7 @@ pub trait Store: Send + Sync {
     /// Makes a change if its condition holds, and says whether it did.
     async fn change(&self, change: Change) -> Result<bool, StoreError>;
 
-    /// A number that changes whenever a key, a pause or a secret does. It is cheap enough to ask for at every call.
+    /// A number that changes whenever a key, a pause, a rollout or a secret does. It is cheap enough to ask for at every call.
     async fn revision(&self) -> Result<i64, StoreError>;
 }
 

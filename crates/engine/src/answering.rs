@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use reach_catalog::{Caller, CallerKind, Catalog};
+use reach_catalog::{Caller, CallerKind, Catalog, GATEWAY};
 use reach_core::{ActionRequest, ActionResult, Call, Code, Failure, Listener, Outcome};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -102,8 +102,8 @@ impl Engine {
     pub(crate) async fn answer(
         &self,
         kind: Kind,
-        catalog: &Catalog,
-        caller: &Caller,
+        catalog: &Arc<Catalog>,
+        caller: &Arc<Caller>,
         mut call: Call,
         presence: Presence,
     ) -> Answered {
@@ -113,6 +113,9 @@ impl Engine {
                 .then(|| self.traffic.loops.note(&catalog.settings, call, error))
                 .flatten()
         };
+        if let Kind::Plan { .. } = kind {
+            call.receptor = Some(GATEWAY.to_owned());
+        }
         let passed = match kind {
             Kind::Tool => self.pipeline(catalog, caller, &mut call, started, presence).await,
             Kind::Plan { is_background } => {
@@ -145,6 +148,7 @@ impl Engine {
         if let Some(outcome) = unstored {
             self.ledger.record_alone(&mut call, stop.map_or(outcome, Outcome::from), started).await;
         }
+        self.cast_shadow(catalog, caller, &call).await;
         if call.context.session.is_some() && call.error().is_none() {
             self.finder().note_use(caller, &call.context, &call.tool);
         }

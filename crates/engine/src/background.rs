@@ -131,7 +131,7 @@ impl Engine {
             let waited: Duration =
                 call.updated_at.and_then(|since| now.duration_since(since).try_into().ok()).unwrap_or_default();
             // No second poll may begin while one is under way.
-            let polling = call.job.as_ref().and(catalog.tool(&call.tool)).map(|tool| tool.resilience.timeout);
+            let polling = call.job.as_ref().and(catalog.tool_of(&call)).map(|tool| tool.resilience.timeout);
             let again = later(now, (waited / 10).clamp(LOOK_AGAIN.0, LOOK_AGAIN.1) + polling.unwrap_or_default());
             self.ledger.store.postpone(State::Waiting, vec![call.id.clone()], again).await?;
             let engine = self.clone();
@@ -177,7 +177,7 @@ impl Engine {
                 "Make the call again if it is still wanted.",
             )
         };
-        let tool = catalog.tool(&call.tool).filter(|tool| call.tool_version.as_deref() == Some(tool.version()));
+        let tool = catalog.tool_of(call).filter(|tool| call.tool_version.as_deref() == Some(tool.version()));
         let ((tool, caller), context) =
             (tool.zip(catalog.recall(&call.caller, &call.roles)).ok_or_else(changed)?, call.context.clone());
         let judge = Judge::live(self, catalog, Access::new(catalog, &caller, &context)?, tool, Lane::Callers);

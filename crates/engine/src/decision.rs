@@ -154,7 +154,7 @@ impl Engine {
     ) -> Result<(Decision, Standing), EngineError> {
         let context = vouched(caller, answer.context.clone());
         Access::new(catalog, caller, &context).map_err(|failure| EngineError::Forbidden(failure.message))?;
-        let (user, tool) = (context.user.as_deref(), catalog.tool(&call.tool));
+        let (user, tool) = (context.user.as_deref(), catalog.tool_of(call));
         let (verdict, reason) = (answer.verdict, answer.reason.as_ref().map(|reason| clip(reason, REASON_LENGTH)));
         let decision = Decision {
             verdict,
@@ -212,9 +212,18 @@ impl Engine {
         if decision.verdict == Verdict::Rejected {
             return Ok(ended(call, rejected(&decision), decision));
         }
+        let rollouts = self.controls().await?.rollouts.clone();
+        if call.version.is_some() && catalog.tool_of(call).is_none_or(|tool| rollouts.has_withdrawn(tool)) {
+            let message = "This version of the tool was withdrawn while the call was held, so nothing was sent.";
+            return Ok(ended(
+                call,
+                Failure::new(Code::Expired, message, "Make the call again if it is still wanted."),
+                decision,
+            ));
+        }
         let caller = catalog.recall(&call.caller, &call.roles);
         let access = caller.as_ref().and_then(|caller| Access::new(catalog, caller, &context).ok());
-        let Some((access, tool)) = access.zip(catalog.tool(&call.tool)).filter(|(access, tool)| access.may_call(tool))
+        let Some((access, tool)) = access.zip(catalog.tool_of(call)).filter(|(access, tool)| access.may_call(tool))
         else {
             return Ok(ended(
                 call,
@@ -275,7 +284,7 @@ impl Engine {
         demand: Demand,
         open_before: Option<usize>,
     ) -> Result<Next<'static>, EngineError> {
-        let open = Tally::of(catalog, &demand.steps, call, catalog.tool(&call.tool)).open;
+        let open = Tally::of(catalog, &demand.steps, call, catalog.tool_of(call)).open;
         if let Some(hold) = &mut call.hold {
             (hold.summary, hold.steps, hold.confirm_token) = (demand.summary, demand.steps.clone(), None);
         }

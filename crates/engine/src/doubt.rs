@@ -34,7 +34,7 @@ impl Engine {
                 tool.repeats.verify.as_ref().zip(call.doubted_at).map(|(verify, since)| later(since, verify.delay));
             call.state() == State::InDoubt && due.is_some_and(|due| due <= self.clock.now())
         };
-        match catalog.tool(&call.tool).filter(is_due) {
+        match catalog.tool_of(call).filter(is_due) {
             Some(tool) => self.verify_now(catalog, tool, call, deadline).await,
             None => false,
         }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
 use reach_catalog::{Caller, Catalog, key_digest};
 use reach_core::{AuditRecord, Clock, Services, Store, StoreError};
 use reach_search::{Finder, SearchError};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -13,6 +14,7 @@ use crate::background::Attendance;
 use crate::keys::Keys;
 use crate::ledger::Ledger;
 use crate::pauses::Pauses;
+use crate::rollouts::Rollouts;
 use crate::traffic::Traffic;
 
 /// Runs calls against one store, under the catalog that is in force when each arrives.
@@ -28,6 +30,7 @@ pub struct Engine {
     pub(crate) attendance: OnceLock<Attendance>,
     /// For the tasks that a call starts.
     pub(crate) itself: Weak<Self>,
+    pub(crate) shadows: Arc<Semaphore>,
     finder: RwLock<Arc<Finder>>,
     /// Whether the tools' vectors are still to be made for the first time. After a reload nothing waits for them.
     is_cold: AtomicBool,
@@ -40,6 +43,7 @@ pub(crate) struct Controls {
     revision: i64,
     keys: Keys,
     pub(crate) pauses: Pauses,
+    pub(crate) rollouts: Arc<Rollouts>,
 }
 
 /// Why a stored call could not be shown or decided.
@@ -87,6 +91,7 @@ impl Engine {
             ledger,
             calls: TaskTracker::new(),
             traffic: Traffic::default(),
+            shadows: Arc::new(Semaphore::new(crate::shadow::AT_ONCE)),
             cut_off: CancellationToken::new(),
             controls: Mutex::default(),
             stopped: CancellationToken::new(),
@@ -113,6 +118,7 @@ impl Engine {
         self.is_cold.fetch_and(!earlier.is_warm(), Ordering::Relaxed);
         finder.warm_up();
         *self.finder.write().unwrap_or_else(PoisonError::into_inner) = finder;
+        self.ledger.sinks.follow(&catalog.settings, &self.ledger.metrics);
         *self.ledger.catalog.write().unwrap_or_else(PoisonError::into_inner) = catalog;
         self.traffic.loops.clear();
         self.ledger.record(AuditRecord::change("settings reloaded".to_owned(), self.clock.now())).await;
@@ -126,7 +132,12 @@ impl Engine {
 
     /// The holder of `key`. Only digests are compared, so the time taken says nothing about any key.
     pub async fn authenticate(&self, key: &str) -> Result<Option<Arc<Caller>>, EngineError> {
-        Ok(self.controls().await?.keys.holder(&self.catalog(), &key_digest(key), self.clock.now()))
+        self.key_holder(&key_digest(key)).await
+    }
+
+    /// The holder of the key with this digest.
+    pub async fn key_holder(&self, digest: &str) -> Result<Option<Arc<Caller>>, EngineError> {
+        Ok(self.controls().await?.keys.holder(&self.catalog(), digest, self.clock.now()))
     }
 
     /// Whether calls can be recorded, as far as is known.
@@ -165,6 +176,10 @@ impl Engine {
         self.calls.close();
         self.calls.wait().await;
         let flushed = self.ledger.catch_up().await.and(self.ledger.recorder.flush().await);
+        if let Err(error) = self.guard_rollouts().await {
+            tracing::warn!("guarding rollouts failed: {error}");
+        }
+        self.ledger.sinks.close().await;
         self.stopped.cancel();
         flushed
     }
@@ -176,8 +191,12 @@ impl Engine {
         if let Some(controls) = cached().clone().filter(|controls| controls.revision == revision) {
             return Ok(controls);
         }
-        let controls =
-            Arc::new(Controls { revision, keys: Keys::read(store).await?, pauses: Pauses::read(store).await? });
+        let controls = Arc::new(Controls {
+            revision,
+            keys: Keys::read(store).await?,
+            pauses: Pauses::read(store).await?,
+            rollouts: Arc::new(Rollouts::read(store).await?),
+        });
         Ok(cached().insert(controls).clone())
     }
 }

@@ -23,12 +23,13 @@ impl Engine {
         let cannot_serve = |code: &Code| is_sickness(*code) || matches!(code, Code::CircuitOpen | Code::Overloaded);
         let cause = failed.error.as_ref().map(|error| error.code).filter(cannot_serve);
         let request = |tool: &Tool| request(catalog, caller, tool, tool.fallback.as_ref()?, call, self.clock.now());
-        let Some((cause, request)) = cause.and_then(|cause| Some((cause, request(catalog.tool(&call.tool)?)?))) else {
+        let Some((cause, request)) = cause.and_then(|cause| Some((cause, request(catalog.tool_of(call)?)?))) else {
             return failed;
         };
 
         let (started, mut stand_in) = (Instant::now(), intake::open(catalog, caller, request, self.clock.now()));
         (stand_in.fallback_for, stand_in.trace_id) = (Some(call.id.clone()), call.trace_id.clone());
+        stand_in.parent_span = Some(catalog.settings.observing.span_for(call));
         stand_in.sensitive.inherit(&call.sensitive, &call.arguments, &stand_in.arguments);
         let Err(Exit::Unstored(outcome)) = self.nested(catalog, caller, &mut stand_in, started).await else {
             return failed;

@@ -17,6 +17,7 @@ impl Engine {
         let context = ActionRequest { context: request.context.clone(), ..ActionRequest::default() };
         let call = intake::open(&catalog, caller, context, self.clock.now());
         let check = |tool: &Tool, arguments: Value| -> Result<Prepared, Failure> {
+            let tool = controls.rollouts.choose(tool, &call.caller, &call.context);
             controls.pauses.check(tool, &call)?;
             intake::prepared(&catalog.settings, &tool.contract, &call, arguments, |arguments| {
                 tool.link.check(arguments)

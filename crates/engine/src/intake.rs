@@ -17,6 +17,7 @@ use uuid::Uuid;
 use crate::callbacks::check_destination;
 use crate::groups;
 use crate::repeats::take_repeat_of;
+use crate::rollouts::Rollouts;
 
 /// Longer than any tool's name, and short enough to be quoted and stored.
 const NAME_LENGTH: usize = 200;
@@ -32,7 +33,9 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
     let is_background = request.background.unwrap_or_else(|| context.callback.is_some() || is_slow());
     let mut call = Call {
         id: Uuid::now_v7().to_string(),
-        trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::new_v4().simple().to_string()),
+        trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::now_v7().simple().to_string()),
+        parent_span: context.parent_span.clone(),
+        receptor: catalog.tool(&request.tool).map(|tool| tool.receptor.clone()),
         tool: clip(&request.tool, NAME_LENGTH),
         caller: caller.name.clone(),
         roles: caller.role_names(),
@@ -81,13 +84,15 @@ pub(crate) fn sensitive_fields(catalog: &Catalog, tool: Option<&Tool>, arguments
 }
 
 /// The read of `tool` that the gateway makes in order to judge `call`.
-pub(crate) fn lookup(call: &Call, tool: &Tool, arguments: Arguments, now: Timestamp) -> Call {
+pub(crate) fn lookup(settings: &Settings, call: &Call, tool: &Tool, arguments: Arguments, now: Timestamp) -> Call {
     let (mut sensitive, arguments) = (tool.safeguards.sensitive.clone(), arguments.into());
     sensitive.inherit(&call.sensitive, &call.arguments, &arguments);
     Call {
         id: Uuid::now_v7().to_string(),
         trace_id: call.trace_id.clone(),
         tool: tool.name.clone(),
+        parent_span: Some(settings.observing.span_for(call)),
+        receptor: Some(tool.receptor.clone()),
         tool_version: Some(tool.version().to_owned()),
         caller: call.caller.clone(),
         lookup_for: Some(call.id.clone()),
@@ -116,7 +121,12 @@ pub(crate) fn stand_in(call: &Call) -> Call {
 }
 
 /// A hidden tool gets the very answer that an unknown one does.
-pub(crate) fn resolve<'a>(catalog: &'a Catalog, access: Access<'a>, call: &mut Call) -> Result<&'a Tool, Box<Outcome>> {
+pub(crate) fn resolve<'a>(
+    catalog: &'a Catalog,
+    access: Access<'a>,
+    rollouts: &Rollouts,
+    call: &mut Call,
+) -> Result<&'a Tool, Box<Outcome>> {
     let group =
         catalog.group(&call.tool).map(|group| (group, access.choices(group))).filter(|(_, open)| !open.is_empty());
     let tool = match (group, catalog.tool(&call.tool).filter(|tool| access.may_call(tool))) {
@@ -127,6 +137,8 @@ pub(crate) fn resolve<'a>(catalog: &'a Catalog, access: Access<'a>, call: &mut C
             return Err(not_available(&call.tool, near).into());
         }
     };
+    let tool = rollouts.choose(tool, &call.caller, &call.context);
+    (call.receptor, call.version) = (Some(tool.receptor.clone()), tool.label.clone());
     check_context(&catalog.settings, &call.context, tool.link.target())?;
     call.reply_token = tool.link.answers_later().then(unguessable);
     call.write = tool.write;
@@ -152,7 +164,8 @@ pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Resu
         prepared(settings, &tool.contract, call, call.arguments.clone(), |arguments| tool.link.check(arguments))?;
     let arguments = accept(prepared, call)?;
     let requested = std::mem::replace(&mut call.arguments, arguments);
-    call.requested_arguments = Some(requested).filter(|requested| !requested.is_null() && *requested != call.arguments);
+    let requested = if requested.is_null() { json!({}) } else { requested };
+    call.requested_arguments = Some(requested).filter(|requested| *requested != call.arguments);
     Ok(())
 }
 

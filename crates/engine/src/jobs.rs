@@ -88,7 +88,7 @@ impl Engine {
         sequel: Sequel<'_>,
     ) -> Result<Result<Reply, LinkError>, Failure> {
         let unable = || Failure::new(Code::Internal, "This call is not waiting for its upstream.", "");
-        let tool = catalog.tool(&call.tool).ok_or_else(unable)?;
+        let tool = catalog.tool_of(call).ok_or_else(unable)?;
         // What was sent must be followed to its end, even if its caller has gone meanwhile.
         let caller = catalog.recall(&call.caller, &call.roles).unwrap_or_else(|| Caller::former(&call.caller).into());
         let context = reach_core::Context {
@@ -125,7 +125,7 @@ impl Engine {
 /// Nothing, if the upstream is still at work.
 pub(crate) fn outcome_of(catalog: &Catalog, call: &Call, news: Result<Reply, LinkError>) -> Option<Outcome> {
     let is_over = !news.as_ref().is_ok_and(|reply| reply.later.is_some());
-    catalog.tool(&call.tool).filter(|_| is_over).map(|tool| shape::outcome(tool, news))
+    catalog.tool_of(call).filter(|_| is_over).map(|tool| shape::outcome(tool, news))
 }
 
 pub(crate) fn next_look(job: &Job, now: Timestamp) -> Timestamp {

@@ -126,7 +126,8 @@ impl<'a> Judge<'a> {
         let tool = lookup.and_then(|lookup| self.catalog.tool(&lookup.tool));
         let ((engine, lane), tool) =
             self.engine.zip(tool).ok_or_else(|| LinkError::never_sent(Failure::new(Code::Internal, "", "")))?;
-        let (started, mut read) = (Instant::now(), intake::lookup(call, tool, arguments, self.facts.now));
+        let (started, mut read) =
+            (Instant::now(), intake::lookup(&self.catalog.settings, call, tool, arguments, self.facts.now));
         let sending = self.send(engine, lane, tool, &mut read, started);
         let sent = match self.deadline {
             Some(deadline) => timeout_at(deadline, sending).await.unwrap_or_else(|_| Err(overdue())),

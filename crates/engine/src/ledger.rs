@@ -3,7 +3,7 @@
 //! A call that is stored as running belongs to the process that renews its lease. No process
 //! touches another's call until that lease has run out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use reach_core::{
     AuditEvent, AuditRecord, Call, Charge, Clock, Code, Entry, Failure, Opened, Outcome, Progress, State, Status,
     Store, StoreError, later, millis,
 };
-use reach_observe::{Notifier, Recorder};
+use reach_observe::{Metrics, Notifier, Recorder, Sinks};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -33,6 +33,10 @@ pub(crate) struct Ledger {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) recorder: Recorder,
     pub(crate) notifier: Notifier,
+    pub(crate) metrics: Metrics,
+    pub(crate) sinks: Sinks,
+    /// The tools of which a version other than the base has failed since the rollouts were last looked at.
+    pub(crate) failing_versions: Mutex<HashSet<String>>,
     pub(crate) catalog: RwLock<Arc<Catalog>>,
     pub(crate) winding_down: CancellationToken,
     leases: Mutex<HashMap<String, Tenure>>,
@@ -73,7 +77,12 @@ impl Drop for Lease<'_> {
 
 impl Ledger {
     pub(crate) fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>, catalog: Catalog) -> Self {
+        let (metrics, sinks) = (Metrics::default(), Sinks::default());
+        sinks.follow(&catalog.settings, &metrics);
         Self {
+            metrics,
+            sinks,
+            failing_versions: Mutex::default(),
             recorder: Recorder::new(store.clone(), clock.clone()),
             notifier: Notifier::new(store.clone(), clock.clone()),
             store,
@@ -130,7 +139,7 @@ impl Ledger {
 
     /// A commit can be made and its answer lost, so after an error the store is asked what it has.
     pub(crate) async fn open(&self, call: &Call) -> Result<Opened, Unopened> {
-        let error = match self.store.open(Entry { charges: call.charges.clone(), ..self.entry(call) }).await {
+        let error = match self.store.open(Entry { charges: call.charges.clone(), ..self.entry(call).0 }).await {
             Ok(opened) => return Ok(opened),
             Err(error) => error,
         };
@@ -181,13 +190,25 @@ impl Ledger {
         call.claim = reach_core::Claim { derived: std::mem::take(&mut call.claim.derived), ..Default::default() };
         call.plan = None;
         end(call, outcome, started);
+        let (mut entry, mut record) = self.entry(call);
         if self.catalog().settings.strict_audit {
-            match self.store.append(vec![self.entry(call)], Vec::new()).await {
-                Ok(()) => return,
+            match self.store.append(vec![entry], Vec::new()).await {
+                Ok(()) => return self.signal(&record),
                 Err(error) => end(call, unrecorded(&error).into(), started),
             }
+            (entry, record) = self.entry(call);
         }
-        self.recorder.note(self.entry(call));
+        self.recorder.note(entry);
+        self.signal(&record);
+    }
+
+    /// Hands an event to all who watch. It never waits.
+    pub(crate) fn signal(&self, event: &AuditRecord) {
+        self.metrics.count(event);
+        self.sinks.offer(event);
+        if event.version.is_some() && event.code().is_some_and(Code::is_error) {
+            locked(&self.failing_versions).extend(event.tool.clone());
+        }
     }
 
     /// Records something that is no step of a call.
@@ -203,8 +224,11 @@ impl Ledger {
             event: AuditEvent::Replayed,
             trace_id,
             session,
+            received_at: Some(repeat.received_at),
+            parent_span: repeat.parent_span.clone(),
             ..AuditRecord::of(first, self.clock.now(), 0)
         };
+        self.signal(&record);
         self.record(record).await;
     }
 
@@ -260,14 +284,22 @@ impl Ledger {
         let has_ended = is_recorded && call.state() == State::Ended;
         let is_free = has_ended && call.error().is_some() && !call.effort.has_left;
         (call.revision, call.updated_at) = (call.revision + 1, Some(self.clock.now()));
+        // A call in doubt ends once more when it is settled, and has had its event by then.
+        let is_news = is_recorded && call.outcome().is_some() && !call.is_signalled;
+        call.is_signalled |= is_news;
+        let (entry, record) = self.entry(call);
         let mut entry = Entry {
             charges: call.charges.iter().filter(|_| is_free).map(Charge::refund).collect(),
             retires_earlier: was_sent && matches!(call.status(), Status::Success | Status::Unknown),
-            ..self.entry(call)
+            ..entry
         };
         entry.record.take_if(|_| !is_recorded);
         let stored = self.store.advance(entry).await;
-        call.revision -= u32::from(!matches!(stored, Ok(true)));
+        match stored {
+            Ok(true) if is_news => self.signal(&record),
+            Ok(true) => {}
+            _ => (call.revision, call.is_signalled) = (call.revision - 1, call.is_signalled && !is_news),
+        }
         // A plan that waits would find out by itself, but later.
         let kept_waiting =
             call.hold.is_some() || call.job.is_some() || call.doubted_at.is_some() || call.plan.is_some();
@@ -277,11 +309,11 @@ impl Ledger {
         stored
     }
 
-    fn entry(&self, call: &Call) -> Entry {
+    fn entry(&self, call: &Call) -> (Entry, AuditRecord) {
         let (now, catalog) = (self.clock.now(), self.catalog());
         let (settings, is_rejected) =
             (&catalog.settings, call.error().is_some_and(|error| error.code == Code::Rejected));
-        let verify_at = || Some(later(now, catalog.tool(&call.tool)?.repeats.verify.as_ref()?.delay));
+        let verify_at = || Some(later(now, catalog.tool_of(call)?.repeats.verify.as_ref()?.delay));
         let (due_at, claimed_until) = match (call.state(), &call.hold) {
             (State::Held, Some(hold)) => (hold.expires_at, Some(Timestamp::MAX)),
             (State::Held | State::Running, _) => (later(now, LEASE), Some(Timestamp::MAX)),
@@ -298,7 +330,7 @@ impl Ledger {
             }
         };
         let record = AuditRecord::of(call, now, settings.audit_result);
-        Entry { claimed_until: claimed_until.filter(|_| call.write), ..Entry::new(call, &record, due_at) }
+        (Entry { claimed_until: claimed_until.filter(|_| call.write), ..Entry::new(call, &record, due_at) }, record)
     }
 }
 

@@ -59,6 +59,17 @@ pub async fn resume(store: &dyn Store, subject: Subject, name: &str, now: Timest
         .await
 }
 
+impl Pause {
+    /// Whether it stops all calls of `tool`.
+    pub fn stops(&self, tool: &Tool) -> bool {
+        match self.subject {
+            Subject::Tool => self.name == tool.canonical_name,
+            Subject::Receptor => self.name == tool.receptor,
+            Subject::Agent => false,
+        }
+    }
+}
+
 impl Pauses {
     /// Those in the store.
     pub async fn read(store: &dyn Store) -> Result<Self, StoreError> {
@@ -68,8 +79,7 @@ impl Pauses {
     pub(crate) fn check(&self, tool: &Tool, call: &Call) -> Result<(), Failure> {
         let token_user = call.caller.split_once('/').map(|(issuer, _)| issuer).zip(call.context.user.as_deref());
         let applies = |pause: &&Pause| match pause.subject {
-            Subject::Tool => pause.name == tool.canonical_name,
-            Subject::Receptor => pause.name == tool.receptor,
+            Subject::Tool | Subject::Receptor => pause.stops(tool),
             Subject::Agent => {
                 pause.name == call.caller || pause.name.split_once('/').is_some_and(|named| Some(named) == token_user)
             }

@@ -46,8 +46,9 @@ impl Engine {
     ) -> Result<(), Exit> {
         let context = call.context.clone();
         let access = Access::new(catalog, caller, &context)?;
-        let tool = intake::resolve(catalog, access, call)?;
-        self.check_pauses(tool, call).await?;
+        let controls = self.controls().await?;
+        let tool = intake::resolve(catalog, access, &controls.rollouts, call)?;
+        controls.pauses.check(tool, call)?;
         self.traffic.rates.take(catalog, tool, call)?;
         self.check_relevance(catalog, caller, call).await?;
         intake::prepare(&catalog.settings, tool, call)?;

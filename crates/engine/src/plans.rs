@@ -18,6 +18,7 @@ use serde_json::{Map, Value, json};
 use crate::answering::{Kind, Presence};
 use crate::pipeline::Exit;
 use crate::result::Audience;
+use crate::rollouts::Rollouts;
 use crate::{Engine, intake};
 
 pub(crate) use sensitive::mark_sensitive;
@@ -55,7 +56,7 @@ impl Engine {
             self.check_pauses(tool, call).await?;
         }
         call.plan = Some(Box::new(run_of(catalog, &plan)?));
-        check_fixed_arguments(catalog, access, &plan, call)?;
+        check_fixed_arguments(catalog, access, &self.controls().await?.rollouts, &plan, call)?;
         call.write = tools.iter().any(|tool| tool.write);
         call.is_background |= is_background.is_none() && tools.iter().any(|tool| intake::is_slow(catalog, tool));
 
@@ -226,7 +227,13 @@ fn tools_behind<'a>(catalog: &'a Catalog, access: Access<'a>, name: &str) -> Res
 }
 
 /// Arguments without a reference are known already, and a slip in them should not leave a plan half done.
-fn check_fixed_arguments(catalog: &Catalog, access: Access<'_>, plan: &Plan, call: &Call) -> Result<(), Box<Outcome>> {
+fn check_fixed_arguments(
+    catalog: &Catalog,
+    access: Access<'_>,
+    rollouts: &Rollouts,
+    plan: &Plan,
+    call: &Call,
+) -> Result<(), Box<Outcome>> {
     let mut questions = Vec::new();
     for (index, step) in plan.steps.iter().enumerate() {
         let undo = step.undo.iter().map(|undo| ("undo.arguments", &undo.tool, &undo.arguments));
@@ -243,7 +250,7 @@ fn check_fixed_arguments(catalog: &Catalog, access: Access<'_>, plan: &Plan, cal
                 received_at: call.received_at,
                 ..Call::default()
             };
-            match intake::resolve(catalog, access, &mut trial)
+            match intake::resolve(catalog, access, rollouts, &mut trial)
                 .and_then(|tool| intake::prepare(&catalog.settings, tool, &mut trial))
             {
                 Err(outcome) if outcome.questions.is_empty() => return Err(outcome),

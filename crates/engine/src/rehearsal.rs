@@ -4,15 +4,18 @@ use jiff::Timestamp;
 use reach_catalog::{Caller, Case, Catalog};
 use reach_core::{ActionRequest, Call, Code, Failure, Outcome, Question, Repair, Step};
 use reach_policy::Access;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::judgement::{Judge, Judgement};
+use crate::ledger::unrecorded;
+use crate::rollouts::Rollouts;
 use crate::traffic::Lane;
 use crate::{Engine, intake};
 
 /// The result of a dry run.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Rehearsal {
     /// `run`, `hold`, `deny` or `needs_input`.
     pub decision: &'static str,
@@ -39,7 +42,7 @@ pub struct Rehearsal {
 
 enum Lookups<'a> {
     Live(&'a Engine),
-    Given(Map<String, Value>),
+    Given(Map<String, Value>, &'a Rollouts),
 }
 
 impl Engine {
@@ -47,6 +50,18 @@ impl Engine {
     pub async fn rehearse(&self, caller: &Caller, request: ActionRequest) -> Rehearsal {
         rehearse(&self.catalog(), caller, request, self.clock.now(), Lookups::Live(self)).await
     }
+}
+
+/// A dry run at the time `now` without any I/O, in which only the given `lookups` are known.
+pub async fn rehearse_offline(
+    catalog: &Catalog,
+    caller: &Caller,
+    request: ActionRequest,
+    now: Timestamp,
+    lookups: Map<String, Value>,
+    rollouts: &Rollouts,
+) -> Rehearsal {
+    rehearse(catalog, caller, request, now, Lookups::Given(lookups, rollouts)).await
 }
 
 /// Rehearses a policy case without any I/O, and says how it fails if it does.
@@ -57,7 +72,9 @@ pub async fn rehearse_case(catalog: &Catalog, case: Case, now: Timestamp) -> Res
     if catalog.tool(&case.request.tool).is_none() && catalog.group(&case.request.tool).is_none() {
         return Err(format!("there is no tool `{}`", case.request.tool));
     }
-    let found = rehearse(catalog, caller, case.request, case.time.unwrap_or(now), Lookups::Given(case.lookups)).await;
+    let found =
+        rehearse_offline(catalog, caller, case.request, case.time.unwrap_or(now), case.lookups, &Rollouts::default())
+            .await;
     let by_rule = |rule: &Option<String>| rule.as_ref().map(|rule| format!(" by the rule {rule}")).unwrap_or_default();
     let why = found.error.map(|error| format!(": {}", error.message)).unwrap_or_default();
     match found.decision == case.expect && (case.rule.is_none() || case.rule == found.rule) {
@@ -99,14 +116,18 @@ async fn stages(
 ) -> Result<(), Box<Outcome>> {
     let context = call.context.clone();
     let access = Access::new(catalog, caller, &context)?;
-    let tool = intake::resolve(catalog, access, call)?;
-    let mut judge = match lookups {
+    let (tool, mut judge) = match lookups {
         Lookups::Live(engine) => {
-            engine.check_pauses(tool, call).await?;
+            let controls = engine.controls().await.map_err(|error| unrecorded(&error))?;
+            let tool = intake::resolve(catalog, access, &controls.rollouts, call)?;
+            controls.pauses.check(tool, call)?;
             engine.check_relevance(catalog, caller, call).await?;
-            Judge::live(engine, catalog, access, tool, Lane::Callers)
+            (tool, Judge::live(engine, catalog, access, tool, Lane::Callers))
         }
-        Lookups::Given(results) => Judge::offline(catalog, access, tool, call.received_at, results),
+        Lookups::Given(results, rollouts) => {
+            let tool = intake::resolve(catalog, access, rollouts, call)?;
+            (tool, Judge::offline(catalog, access, tool, call.received_at, results))
+        }
     };
     intake::prepare(&catalog.settings, tool, call)?;
     rehearsal.request = call

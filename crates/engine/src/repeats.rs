@@ -1,10 +1,11 @@
 //! Tells a repeated write from a new one, and gives a repeat the first call's result.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Tool};
 use reach_core::{
-    Arguments, Call, Claim, Code, Failure, Outcome, Progress, Question, State, Status, StoreError, json, names,
+    Arguments, Call, Claim, Code, Failure, Outcome, Progress, Question, Repair, State, Status, StoreError, json, names,
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -24,11 +25,16 @@ impl Engine {
         deadline: Instant,
     ) -> Result<(), Exit> {
         call.claim.key.take_if(|_| !call.write);
-        let Some(arguments) = call.arguments.as_object().filter(|_| call.write) else { return Ok(()) };
+        if !call.write {
+            return Ok(());
+        }
         let (repeats, has_identity) = (&tool.repeats, tool.repeats.identity.is_some());
-        let resource = repeats.resource(arguments).or_else(|| tool.link.resource(arguments));
+        let (reader, arguments) = common_reading(catalog, tool, call);
+        let resource = repeats.resource(&arguments).or_else(|| reader.link.resource(&arguments));
+        let (derived, is_own) = (derived_key(reader, call, &arguments), std::ptr::eq(reader, tool));
+        call.claim.whole = (!is_own).then(|| whole_digest(&arguments.into_owned().into()));
         call.claim.resource = resource.map(|resource| json::digest(json!([tool.receptor, resource])));
-        call.claim.derived = derived_key(tool, call, arguments);
+        call.claim.derived = derived;
         call.claim.holds_derived = repeats.deduplicate;
 
         if let Some(id) = call.repeat_of.clone() {
@@ -67,7 +73,7 @@ impl Engine {
 
     /// Adds to the denial of a write what became of an earlier call that it repeats, or the user would be told that nothing was done.
     pub(crate) async fn recall_first(&self, catalog: &Catalog, call: &Call, denial: &mut Failure) -> Option<()> {
-        let (tool, mut call) = (catalog.tool(&call.tool)?, call.clone());
+        let (tool, mut call) = (catalog.tool_of(call)?, call.clone());
         match denial.code {
             Code::Disabled | Code::RateLimited | Code::IrrelevantChoice => {
                 intake::prepare(&catalog.settings, tool, &mut call).ok()?
@@ -75,7 +81,8 @@ impl Engine {
             Code::Forbidden => {}
             _ => return None,
         }
-        let derived = derived_key(tool, &call, call.arguments.as_object()?);
+        let (reader, arguments) = common_reading(catalog, tool, &call);
+        let derived = derived_key(reader, &call, &arguments);
         let first =
             self.ledger.store.claimant(call.claim.key.as_ref().unwrap_or(&derived), self.clock.now()).await.ok()??;
         let told = format!(
@@ -88,7 +95,8 @@ impl Engine {
 
     /// The first call as a repeat finds it, and whether that is a replay. If it is being sent, it is waited for.
     pub(crate) async fn join(&self, catalog: &Catalog, first: Call, repeat: &Call, started: Instant) -> (Call, bool) {
-        let tool = catalog.tool(&repeat.tool);
+        // What is sent again goes where the first attempt went.
+        let tool = catalog.tool_of(&first);
         let mut hindrance = None;
         if let Some(tool) = tool.filter(|tool| tool.idempotent && first.state() == State::InDoubt) {
             match self.resend(catalog, tool, first.clone(), started).await {
@@ -178,7 +186,8 @@ pub(crate) fn take_repeat_of(arguments: &mut Value) -> Option<String> {
 
 /// Why `repeat` cannot have the result of `first`, whose claim it ran into.
 pub(crate) fn conflict(first: &Call, repeat: &Call) -> Option<Failure> {
-    let (id, whole) = (&first.id, |call: &Call| json::digest(json::respelled(&call.arguments)));
+    let (id, whole) =
+        (&first.id, |call: &Call| call.claim.whole.clone().unwrap_or_else(|| whole_digest(&call.arguments)));
     let is_same = first.claim.derived == repeat.claim.derived && whole(first) == whole(repeat);
     let (message, suggestion) = match &repeat.claim.key {
         Some(key) if first.claim.key.as_ref() != Some(key) => {
@@ -207,6 +216,25 @@ pub(crate) fn conflict(first: &Call, repeat: &Call) -> Option<Failure> {
         ),
     };
     Some(Failure::new(Code::IdempotencyConflict, message, suggestion))
+}
+
+/// The arguments as the first version that takes all of them reads them, and that version. So a request
+/// is known again whichever version is sent it, even if they fill in other defaults.
+fn common_reading<'a, 'c>(catalog: &'a Catalog, chosen: &'a Tool, call: &'c Call) -> (&'a Tool, Cow<'c, Arguments>) {
+    let read = |version: &'a Tool| {
+        let requested = call.requested_arguments.as_ref().unwrap_or(&call.arguments).clone();
+        let prepared = intake::prepared(&catalog.settings, &version.contract, call, requested, |_| Vec::new()).ok()?;
+        let drops = |repair: &Repair| repair.to.is_null() && !repair.from.is_null() && !call.repairs.contains(repair);
+        (prepared.questions.is_empty() && !prepared.repairs.iter().any(drops))
+            .then_some((version, Cow::Owned(prepared.arguments)))
+    };
+    let versions = catalog.tool(&call.tool).into_iter().flat_map(Tool::every_version);
+    let own = || (chosen, call.arguments.as_object().map(Cow::Borrowed).unwrap_or_default());
+    versions.take_while(|version| !std::ptr::eq(*version, chosen)).find_map(read).unwrap_or_else(own)
+}
+
+fn whole_digest(arguments: &Value) -> String {
+    json::digest(json::respelled(arguments))
 }
 
 fn derived_key(tool: &Tool, call: &Call, arguments: &Arguments) -> String {

@@ -86,10 +86,16 @@ impl<'a> Audience<'a> {
                 outcome = Outcome { cost_ms: outcome.cost_ms, ..shape::outcome(tool, Ok(outcome.data.into())) };
             }
         }
+        // Which version a fallback had is not kept, and a version that is gone hides as its base does.
+        let stand_ins = outcome.served_by.iter().map(|name| self.catalog.tool(name));
+        let stand_ins =
+            stand_ins.flat_map(|tool| tool.into_iter().flat_map(|tool| &tool.versions).map(Some).chain([tool]));
+        let base = self.catalog.tool(&call.tool);
+        let own = base.and_then(|base| base.labelled(call.version.as_deref())).or(base);
         for (caller, tool) in
-            self.caller.into_iter().cycle().zip([call.tool.clone()].into_iter().chain(outcome.served_by.clone()))
+            self.caller.into_iter().cycle().zip([own].into_iter().chain(stand_ins).collect::<Vec<_>>())
         {
-            Veil::of(caller, self.catalog.tool(&tool)).draw(&mut outcome);
+            Veil::of(caller, tool).draw(&mut outcome);
         }
         let Outcome { cost_ms, data, media_type, content, is_partial, note, served_by, executor, mut error, questions } =
             outcome;
@@ -139,7 +145,7 @@ impl<'a> Audience<'a> {
             (hold.confirm_token.clone().filter(|_| relays), self.standing == Standing::Overseer);
         Some(Approval {
             summary: hold.summary.clone(),
-            url: format!("{}/v1/calls/{}", self.catalog.settings.url(), call.id),
+            url: self.catalog.settings.approval_url(&call.id),
             expires_at: hold.expires_at,
             arguments: (oversees || confirm_token.is_some()).then(|| call.arguments.clone()),
             confirm_token,

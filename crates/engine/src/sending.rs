@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Tool};
-use reach_core::{Bounds, Call, Code, Delivery, Failure, LinkError, Permit, Reply, Services, millis};
+use reach_core::{Bounds, Call, Code, Delivery, Failure, LinkError, Permit, Reply, Services, Try, millis};
 use tokio::time::Instant;
 
 use crate::Engine;
 use crate::answering::Presence;
 use crate::traffic::{Health, Lane, Pass, Places};
+
+const RECORDED_TRIES: usize = 32;
 
 /// The right to send one call, which holds its places until it is dropped.
 pub(crate) struct Admission {
@@ -109,6 +111,7 @@ impl Engine {
         let bounds = Bounds { timeout, allowed, reply_bytes: catalog.settings.limits.reply, is_read: !tool.write };
         let services = Services { listener: admission.presence.listener.clone(), ..self.services_for(call) };
         let broken_off = |failure| Err(LinkError { failure, delivery: Delivery::MayHaveRun });
+        let (at, begun) = (self.clock.now(), Instant::now());
         let sent = tokio::select! {
             biased;
             sent = tool.link.send(permit, bounds, &services) => sent,
@@ -121,6 +124,10 @@ impl Engine {
             }
         };
         call.effort.attempts += 1;
+        if call.effort.tries.len() < RECORDED_TRIES {
+            let code = sent.as_ref().err().map(|error| error.failure.code);
+            call.effort.tries.push(Try { at, ms: millis(begun.elapsed()), code });
+        }
         call.effort.has_left |= !sent.as_ref().is_err_and(|error| error.delivery == Delivery::NeverSent);
         sent
     }

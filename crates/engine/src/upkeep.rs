@@ -26,6 +26,8 @@ impl Engine {
             every(SWEEP_EVERY, "verifying calls in doubt", || self.verify_overdue()),
             every(NOTIFY_EVERY, "taking up waiting calls", || self.take_up_overdue()),
             every(NOTIFY_EVERY, "calling back", || self.deliver_callbacks()),
+            every(SWEEP_EVERY, "indexing the record", || ledger.store.index(|_| {})),
+            every(NOTIFY_EVERY, "guarding rollouts", || self.guard_rollouts()),
             every(PRUNE_EVERY, "forgetting old results", || self.prune()),
             every(NOTIFY_EVERY, "sending webhooks", || async {
                 ledger.notifier.deliver(&self.catalog().settings).await
@@ -60,7 +62,7 @@ impl Ledger {
                 self.revise(&mut call).await?;
                 continue;
             }
-            let is_idempotent = self.catalog().tool(&call.tool).is_some_and(|tool| tool.idempotent);
+            let is_idempotent = self.catalog().tool_of(&call).is_some_and(|tool| tool.idempotent);
             call.progress = Progress::Ended(Box::new(abandoned(&call, is_idempotent).into()));
             (call.doubted_at, call.effort.has_left) = (call.write.then_some(now), true);
             self.store_next(&mut call, true).await?;

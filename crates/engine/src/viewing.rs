@@ -87,7 +87,7 @@ impl Engine {
         Ok(self.ledger.store.audit(query).await?)
     }
 
-    async fn admit_viewer(&self, viewer: Viewer<'_>) -> Result<Arc<Catalog>, EngineError> {
+    pub(crate) async fn admit_viewer(&self, viewer: Viewer<'_>) -> Result<Arc<Catalog>, EngineError> {
         let catalog = self.catalog();
         if let Viewer::Caller(caller, context) = viewer {
             Access::new(&catalog, caller, context).map_err(|failure| EngineError::Forbidden(failure.message))?;
@@ -100,11 +100,11 @@ impl Engine {
     }
 }
 
-fn audience<'a>(catalog: &'a Catalog, viewer: Viewer<'a>, call: &Call) -> Option<Audience<'a>> {
+pub(crate) fn audience<'a>(catalog: &'a Catalog, viewer: Viewer<'a>, call: &Call) -> Option<Audience<'a>> {
     let Viewer::Caller(caller, context) = viewer else {
         return Some(Audience { catalog, caller: None, standing: Standing::Overseer });
     };
     let user = caller.identity.as_ref().map(|(user, _)| user).or(context.user.as_ref());
-    let standing = standing(caller, user.map(String::as_str), call, catalog.tool(&call.tool));
+    let standing = standing(caller, user.map(String::as_str), call, catalog.tool_of(call));
     (standing != Standing::Stranger).then_some(Audience { catalog, caller: Some(caller), standing })
 }

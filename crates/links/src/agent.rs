@@ -10,7 +10,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reach_catalog::{Definition, Fields, Operation, Receptor, ReceptorType};
 use reach_core::{
-    Arguments, Bounds, Context, Failure, Later, Link, LinkError, Permit, Principal, Reply, Sequel, Services, Ticket,
+    Arguments, Bounds, Context, Failure, Later, Link, LinkError, Permit, Principal, Probed, Reply, Sequel, Services,
+    Ticket,
 };
 use serde_json::{Value, json};
 
@@ -108,6 +109,14 @@ impl Link for AgentLink {
 
     async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
         self.upstream.ready(principal, services).await
+    }
+
+    fn ways(&self) -> Vec<(String, Option<String>)> {
+        self.upstream.ways()
+    }
+
+    async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
+        self.upstream.probe(false, principal, bounds, services).await
     }
 
     fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {

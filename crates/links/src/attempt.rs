@@ -14,10 +14,22 @@ use crate::fault::Fault;
 /// Long enough for a package runner to download a server.
 pub(crate) const EXPLORING_TIME: Duration = Duration::from_secs(120);
 
+/// What tells an upstream which call a request is for.
+pub(crate) struct Marks {
+    pub(crate) call_id: String,
+    pub(crate) traceparent: Option<String>,
+}
+
+impl Marks {
+    pub(crate) fn of(permit: &Permit) -> Self {
+        Self { call_id: permit.call_id().to_owned(), traceparent: permit.traceparent() }
+    }
+}
+
 pub(crate) struct Attempt {
     pub(crate) receptor: String,
     /// Set unless the request is the gateway's own.
-    pub(crate) call_id: Option<String>,
+    pub(crate) marks: Option<Marks>,
     pub(crate) principal: Principal,
     /// A project that is only being started has none.
     pub(crate) services: Option<Services>,
@@ -58,7 +70,7 @@ impl Attempt {
     pub(crate) fn new(receptor: &str, echoes: Echoes, permit: &Permit, bounds: Bounds, services: &Services) -> Self {
         let mut attempt = Self::own(receptor, Arc::new(Mutex::new(echoes)), bounds, Some(services.clone()));
         attempt.echoes().add_reply_token(services);
-        (attempt.call_id, attempt.principal) = (Some(permit.call_id().to_owned()), permit.principal().clone());
+        (attempt.marks, attempt.principal) = (Some(Marks::of(permit)), permit.principal().clone());
         attempt
     }
 
@@ -73,6 +85,24 @@ impl Attempt {
         Self::own(receptor.id, Arc::new(Mutex::new(echoes)), bounds, services)
     }
 
+    /// A look at whether an upstream can be reached and takes the credential.
+    pub(crate) fn probing(
+        receptor: &str,
+        echoes: Echoes,
+        principal: &Principal,
+        bounds: Bounds,
+        services: &Services,
+    ) -> Self {
+        let mut attempt = Self::own(receptor, Arc::new(Mutex::new(echoes)), bounds, Some(services.clone()));
+        attempt.principal = principal.clone();
+        attempt
+    }
+
+    /// Gives a probe's `work` its time.
+    pub(crate) async fn probe<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Failure> {
+        self.finish(work).await.map_err(|error| error.failure)
+    }
+
     /// A request of the gateway's own with the same credential, which does not count as sending the call.
     pub(crate) fn aside(&self, allowed: Duration) -> Self {
         let mut aside =
@@ -83,7 +113,7 @@ impl Attempt {
 
     fn own(receptor: &str, echoes: Arc<Mutex<Echoes>>, bounds: Bounds, services: Option<Services>) -> Self {
         let (end, principal, stage) = (Instant::now() + bounds.allowed, Principal::default(), SharedStage::default());
-        Self { receptor: receptor.to_owned(), call_id: None, principal, services, bounds, end, stage, echoes }
+        Self { receptor: receptor.to_owned(), marks: None, principal, services, bounds, end, stage, echoes }
     }
 
     pub(crate) fn reach(&self, stage: Stage) {

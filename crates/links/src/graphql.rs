@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use reach_catalog::{Definition, Fields, Receptor, ReceptorType, document};
 use reach_core::json::plain;
 use reach_core::text::clip;
-use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket};
+use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Probed, Reply, Services, Ticket};
 use serde_json::{Value, json};
 
 use self::query::{Root, Selection};
@@ -103,6 +103,14 @@ impl Link for GraphQlLink {
 
     async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
         self.upstream.ready(principal, services).await
+    }
+
+    fn ways(&self) -> Vec<(String, Option<String>)> {
+        self.upstream.ways()
+    }
+
+    async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
+        self.upstream.probe(false, principal, bounds, services).await
     }
 
     fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {

@@ -13,7 +13,9 @@ use prost::Message;
 use prost_reflect::{DynamicMessage, MethodDescriptor, SerializeOptions};
 use reach_catalog::{Definition, Fields, Receptor, ReceptorType};
 use reach_core::text::bytes;
-use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket, Unsendable};
+use reach_core::{
+    Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Probed, Reply, Services, Ticket, Unsendable,
+};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -120,6 +122,14 @@ impl Link for GrpcLink {
             })
         };
         arguments.iter().find_map(blame).into_iter().collect()
+    }
+
+    fn ways(&self) -> Vec<(String, Option<String>)> {
+        self.upstream.ways()
+    }
+
+    async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
+        self.upstream.probe(true, principal, bounds, services).await
     }
 
     fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {

@@ -20,8 +20,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reach_core::{
-    Arguments, Bounds, Code, Failure, Link, LinkError, MASK, Permit, Principal, Reply, Sequel, Services, Ticket,
-    Unsendable,
+    Arguments, Bounds, Code, Failure, Link, LinkError, MASK, Permit, Principal, Probed, Reply, Sequel, Services,
+    Ticket, Unsendable,
 };
 use reach_openapi::Template;
 use reqwest::Method;
@@ -35,6 +35,8 @@ pub(crate) use routes::Routes;
 pub(crate) use styles::encode;
 pub(crate) use upstream::{Partial, Upstream};
 pub(crate) use written::Written;
+
+use crate::attempt::Marks;
 
 /// Sends the calls of one HTTP operation.
 pub(crate) struct HttpLink {
@@ -64,6 +66,14 @@ impl Link for HttpLink {
         Outgoing::build(self, arguments).err().unwrap_or_default()
     }
 
+    fn ways(&self) -> Vec<(String, Option<String>)> {
+        self.upstream.ways()
+    }
+
+    async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
+        self.upstream.probe(false, principal, bounds, services).await
+    }
+
     fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {
         Outgoing::build(self, &self.with_callback(arguments, Some(MASK)))
             .map(|request| request.preview(&self.upstream, &self.upstream.signing(principal)))
@@ -83,7 +93,7 @@ impl Link for HttpLink {
         let arguments = self.with_callback(permit.arguments(), services.reply_url.as_deref());
         let (answer, echoes) = self
             .upstream
-            .send(|| Outgoing::build(self, &arguments).ok(), Some(permit.call_id()), permit, bounds, services)
+            .send(|| Outgoing::build(self, &arguments).ok(), Some(&Marks::of(permit)), permit, bounds, services)
             .await?;
         let interpret = |answer| {
             reply::interpret(answer, &self.upstream.receptor, &echoes, &self.template.accept, bounds.reply_bytes)

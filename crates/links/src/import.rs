@@ -21,6 +21,7 @@ use url::Url;
 use wildmatch::WildMatch;
 
 pub(crate) use receptor_file::ReceptorFile;
+pub use receptor_file::set_operation_key;
 pub use summary::{ImportError, Summary};
 
 use crate::offers::{Offer, id_length};
@@ -48,6 +49,8 @@ pub struct Import {
     pub operations: Vec<String>,
     /// Patterns for the ids of those whose change is accepted.
     pub accept: Vec<String>,
+    /// Only say what has changed, and write nothing.
+    pub is_dry: bool,
     /// The project's settings file, which need not exist yet.
     pub config: PathBuf,
     /// The secrets in its store.
@@ -112,6 +115,11 @@ pub(crate) struct Entry {
 }
 
 impl Draft {
+    /// That of a receptor which exists, with nothing changed.
+    pub fn of_existing(name: String) -> Self {
+        Self { name, ..Self::default() }
+    }
+
     pub(crate) fn set(&mut self, key: &str, value: Value) {
         self.keys.insert(key.to_owned(), value);
     }
@@ -193,6 +201,9 @@ impl Import {
         }
         summary.skipped = found.skipped;
         summary.notes.extend(draft.notes.iter().cloned().chain(found.notes));
+        if self.is_dry {
+            return Ok(summary);
+        }
         files.push((summary.file.clone(), file.finish().map_err(failed)?.into()));
         replace_files(&files).map_err(|error| failed(error.to_string()))?;
         Ok(summary)

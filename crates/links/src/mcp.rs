@@ -15,7 +15,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reach_catalog::{Definition, Fields, Receptor, ReceptorType};
-use reach_core::{Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Reply, Services, Ticket};
+use reach_core::{
+    Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Probed, Reply, Services, Ticket,
+};
 use serde_json::{Value, json};
 
 use self::pinned::Pinned;
@@ -91,6 +93,22 @@ impl Link for McpLink {
         }
     }
 
+    fn ways(&self) -> Vec<(String, Option<String>)> {
+        match &self.server.place {
+            Place::Http(upstream) => upstream.ways(),
+            Place::Program(_) => vec![Default::default()],
+        }
+    }
+
+    async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
+        if matches!(&self.server.place, Place::Http(upstream) if upstream.is_per_user(principal)) {
+            return Ok(Probed::Untried);
+        }
+        self.ready(principal, services).await?;
+        let attempt = Attempt::probing(&self.server.receptor, self.server.echoes(), principal, bounds, services);
+        attempt.probe(self.server.session(&attempt)).await.map(|_| Probed::Connected)
+    }
+
     fn preview(&self, arguments: &Arguments, principal: &Principal) -> Value {
         match &self.server.place {
             Place::Http(upstream) => upstream.preview("", self.params(arguments), principal),
@@ -133,7 +151,10 @@ impl McpLink {
     async fn call_in(&self, session: &Session, arguments: &Arguments, attempt: &Attempt) -> Result<Reply, Fault> {
         self.check_pin(session, attempt).await?;
         let mut params = self.params(arguments);
-        params["_meta"] = json!({ "io.agent-reach/idempotencyKey": attempt.call_id });
+        if let Some(marks) = &attempt.marks {
+            params["_meta"] = json!({ "io.agent-reach/idempotencyKey": marks.call_id });
+            marks.traceparent.iter().for_each(|parent| params["_meta"]["traceparent"] = json!(parent));
+        }
         let mut request = Request { method: "tools/call", headers: self.tool.headers(&params["arguments"]), params };
         for round in 0..MAX_ROUNDS {
             let answered = session.request(&request, attempt).await;

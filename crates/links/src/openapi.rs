@@ -37,6 +37,7 @@ impl ReceptorType for Imported {
                 (operation, operation.fields.text("route"), shared.overridden_by(&operation.fields, receptor))
             })
             .collect();
+        receptor.fields.text("source");
         let Some(spec) = receptor.fields.require("spec") else { return Vec::new() };
         let options =
             Options { receptor: receptor.id, supplied: &shared.supplied(), with_returns: receptor.publishes_returns() };

@@ -77,7 +77,9 @@ impl Link for ProcessLink {
 
 impl ProcessLink {
     async fn run(&self, permit: &Permit, attempt: &Attempt) -> Result<Reply, Fault> {
-        let about = [("REACH_CALL_ID", permit.call_id()), ("REACH_OPERATION", &self.operation)];
+        let traceparent = permit.traceparent().unwrap_or_default();
+        let about =
+            [("REACH_CALL_ID", permit.call_id()), ("REACH_OPERATION", &self.operation), ("TRACEPARENT", &traceparent)];
         let (mut running, mut stdin, stdout) =
             self.program.start(Some(attempt.time_left() + BACKSTOP), Duration::ZERO, &about)?;
         attempt.reach(Stage::Sent);

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use reach_catalog::{Definition, Fields, Operation, Receptor, ReceptorType, Setting};
 use reach_core::{
-    Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Receipt, Reply, Services, Unsendable,
+    Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Probed, Receipt, Reply, Services, Unsendable,
 };
 use serde_json::{Value, json};
 
@@ -51,6 +51,9 @@ trait Broker: Send + Sync {
 
     /// Connects, and offers what the broker can list.
     async fn explore(&self, attempt: &Attempt) -> Result<Found, Fault>;
+
+    /// Connects and signs in.
+    async fn greet(&self) -> Result<(), Fault>;
 }
 
 struct QueueLink {
@@ -193,6 +196,13 @@ impl Link for QueueLink {
             .map(|fault| Unsendable { argument: self.renames.offered(&fault.argument).to_owned(), ..fault })
             .into_iter()
             .collect()
+    }
+
+    async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
+        self.broker.ready()?;
+        let address = self.broker.address();
+        let attempt = Attempt::probing(&address.receptor, address.echoes.clone(), principal, bounds, services);
+        attempt.probe(self.broker.greet()).await.map(|()| Probed::Connected)
     }
 
     fn preview(&self, arguments: &Arguments, _: &Principal) -> Value {

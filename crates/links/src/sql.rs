@@ -16,7 +16,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reach_catalog::{Definition, Operation, Receptor, ReceptorType};
-use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Reply, Services, Unsendable};
+use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Probed, Reply, Services, Unsendable};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -207,6 +207,18 @@ impl Link for SqlLink {
 
     fn check(&self, arguments: &Arguments) -> Vec<Unsendable> {
         self.binary.iter().filter_map(|name| self.bind(name, arguments).err()).collect()
+    }
+
+    async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
+        let address = &self.database.address;
+        let attempt = Attempt::probing(&address.receptor, address.echoes.clone(), principal, bounds, services);
+        let work = async {
+            let statement = Statement::parse("SELECT 1", self.database.dialect).map_err(Fault::Misconfigured)?;
+            self.database
+                .run(Job { statement: Arc::new(statement), values: Vec::new(), rows: Rows::new(1, &attempt) }, &attempt)
+                .await
+        };
+        attempt.probe(work).await.map(|_| Probed::Connected)
     }
 
     fn preview(&self, arguments: &Arguments, _: &Principal) -> Value {

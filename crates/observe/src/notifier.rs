@@ -56,7 +56,7 @@ impl Notifier {
             "user": call.context.user,
             "summary": hold.summary,
             "waiting_for": waiting_for,
-            "url": format!("{}/v1/calls/{}", settings.url(), call.id),
+            "url": settings.approval_url(&call.id),
             "expires_at": hold.expires_at,
         });
         let body = json!({ "type": "approval.requested", "timestamp": now, "data": data }).to_string();

@@ -3,7 +3,7 @@
 //! While the store is stuck, entries gather up to a bound. Those past it, and those in a batch
 //! that the store refuses, are counted, and the count goes into the log as a gap.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ pub struct Recorder {
     waiting: Mutex<Batch>,
     arrived: Notify,
     losing: AtomicBool,
+    lost_in_all: AtomicU64,
     /// Held during a commit, so that [`Recorder::flush`] also waits for the batch before its own.
     committing: tokio::sync::Mutex<()>,
 }
@@ -42,6 +43,7 @@ impl Recorder {
             waiting: Mutex::default(),
             arrived: Notify::new(),
             losing: AtomicBool::new(false),
+            lost_in_all: AtomicU64::new(0),
             committing: Default::default(),
         }
     }
@@ -54,6 +56,7 @@ impl Recorder {
             batch.entries.push(entry);
         } else {
             batch.lost += 1;
+            self.lost_in_all.fetch_add(1, Ordering::Relaxed);
         }
         self.arrived.notify_one();
     }
@@ -61,12 +64,18 @@ impl Recorder {
     /// Counts a record that could not be stored by another path.
     pub fn count_lost(&self) {
         self.waiting().lost += 1;
+        self.lost_in_all.fetch_add(1, Ordering::Relaxed);
         self.arrived.notify_one();
     }
 
     /// Whether records have been lost that the log does not yet show as a gap.
     pub fn is_losing(&self) -> bool {
         self.losing.load(Ordering::Relaxed)
+    }
+
+    /// How many records this process has lost.
+    pub fn lost(&self) -> u64 {
+        self.lost_in_all.load(Ordering::Relaxed)
     }
 
     /// Commits batches for as long as it is polled.
@@ -94,6 +103,7 @@ impl Recorder {
         self.losing.store(stored.is_err(), Ordering::Relaxed);
         stored.inspect_err(|_| {
             self.waiting().lost += at_stake;
+            self.lost_in_all.fetch_add(at_stake - lost, Ordering::Relaxed);
             self.arrived.notify_one();
         })
     }

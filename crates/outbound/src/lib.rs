@@ -163,3 +163,9 @@ pub fn cause(error: reqwest::Error) -> String {
 pub fn innermost(error: &dyn Error) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }
+
+/// Whether `name` and `value` can be sent as a header.
+pub fn is_header(name: &str, value: &SecretString) -> bool {
+    reqwest::header::HeaderName::try_from(name).is_ok()
+        && reqwest::header::HeaderValue::try_from(value.expose_secret()).is_ok()
+}

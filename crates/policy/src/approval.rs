@@ -4,7 +4,7 @@ use reach_catalog::{Caller, CallerKind, Catalog, Tool, key_digest};
 use reach_core::{Call, Step, Verdict};
 
 /// What a caller has to do with a call.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     /// Nothing, and is not told that it exists.
     Stranger,

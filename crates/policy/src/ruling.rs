@@ -75,6 +75,12 @@ impl Access<'_> {
         (tool.level == Level::Read && !tool.write && read.lookup_for.is_some()).then(|| self.permit(tool, read))
     }
 
+    /// Permits a shadow of a read that was permitted. The protocol itself must say that it changes nothing.
+    pub fn authorize_shadow(&self, version: &Tool, shadow: &Call) -> Option<Permit> {
+        (version.level == Level::Read && !version.write && version.is_safe && !version.link.answers_later())
+            .then(|| self.permit(version, shadow))
+    }
+
     /// Permits asking what has become of a call that was permitted and sent before.
     pub fn authorize_sequel(&self, tool: &Tool, call: &Call) -> Option<Permit> {
         (call.reply_token.is_some() && !call.is_queued && call.state() != reach_core::State::Held)
@@ -130,6 +136,7 @@ impl Access<'_> {
         let roles = Some(self.active_roles().map(|role| role.name.clone()).collect());
         let context = Context {
             trace_id: Some(call.trace_id.clone()),
+            parent_span: Some(self.catalog.settings.observing.span_for(call)),
             roles,
             decision: None,
             callback: None,

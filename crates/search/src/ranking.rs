@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use reach_catalog::{Catalog, Offer, Tool};
 use reach_policy::Access;
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use crate::keywords::Keywords;
@@ -42,7 +43,7 @@ pub struct Hit<'a> {
 }
 
 /// The parts of a score.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Why {
     /// From shared words.
     #[serde(serialize_with = "rounded")]

@@ -8,6 +8,7 @@ use reach_arguments::{Language, Prepared};
 use reach_catalog::{Caller, Tool};
 use reach_core::{ActionRequest, ActionResult, Context, Failure, Question, Repair, Routing};
 use reach_models::Prompt;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ const ANSWER_INSTRUCTIONS: &str = "Answer the user's request in a sentence or tw
 pub type Check<'a> = &'a (dyn Fn(&Tool, Value) -> Result<Prepared, Failure> + Sync);
 
 /// What a user said.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `query`")]
 pub struct RouteRequest {
     /// Their request, or their answer to a question.
@@ -44,7 +45,7 @@ pub struct RouteRequest {
 }
 
 /// What a request came to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RouteStatus {
     /// A call is ready to be made.
@@ -56,7 +57,7 @@ pub enum RouteStatus {
 }
 
 /// What chose a tool.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Chooser {
     /// A model, which read the user's words.
@@ -66,7 +67,7 @@ pub enum Chooser {
 }
 
 /// The answer to a [`RouteRequest`].
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Route {
     /// What it came to.
     pub status: RouteStatus,

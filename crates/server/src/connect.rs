@@ -12,6 +12,7 @@ use reach_arguments::Language;
 use reach_engine::{Engine, EngineError};
 use serde::Deserialize;
 
+use crate::cookies;
 use crate::http::Shared;
 
 const COOKIE: &str = "reach_connect";
@@ -50,9 +51,8 @@ pub(crate) async fn ask(State(engine): Shared, Path(name): Path<String>, headers
 pub(crate) async fn proceed(State(engine): Shared, Path(name): Path<String>, headers: HeaderMap) -> Response {
     match engine.ticket(&name).await {
         Ok((ticket, _)) => {
-            let secure = if engine.catalog().settings.url().starts_with("https:") { "; Secure" } else { "" };
-            let cookie = format!("{COOKIE}={name}; HttpOnly; SameSite=Lax; Max-Age=600{secure}");
-            ([(header::SET_COOKIE, cookie)], Redirect::to(&ticket.authorize_url)).into_response()
+            let cookie = cookies::set(&engine.catalog().settings, COOKIE, &name, "SameSite=Lax; Max-Age=600");
+            ([cookie], Redirect::to(&ticket.authorize_url)).into_response()
         }
         Err(error) => Pages::of(&engine, &headers).failure(&error),
     }
@@ -64,10 +64,7 @@ pub(crate) async fn callback(
     headers: HeaderMap,
 ) -> Response {
     let pages = Pages::of(&engine, &headers);
-    let mut cookies =
-        headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok()).flat_map(|line| line.split(';'));
-    let own =
-        query.ok().filter(|query| cookies.any(|cookie| cookie.trim().split_once('=') == Some((COOKIE, &query.state))));
+    let own = query.ok().filter(|query| cookies::get(&headers, COOKIE) == Some(&query.state));
     let (status, english, chinese) = match own {
         None => (
             StatusCode::BAD_REQUEST,
@@ -103,10 +100,7 @@ impl Pages {
     }
 
     fn pick<T>(self, english: T, chinese: T) -> T {
-        match self.0 {
-            Language::English => english,
-            Language::Chinese => chinese,
-        }
+        self.0.pick(english, chinese)
     }
 
     fn failure(self, error: &EngineError) -> Response {

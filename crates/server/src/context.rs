@@ -3,9 +3,27 @@
 //! A header wins over the body, because a proxy that sets one must not be overruled by the client behind it.
 
 use axum::http::HeaderMap;
-use reach_core::{ActionRequest, Context};
+use reach_core::{ActionRequest, Context, trace};
 
 use crate::problem::Problem;
+
+/// Each header that is read, and what it says.
+pub(crate) const HEADERS: [(&str, &str); 14] = [
+    ("Reach-User", "The context's `user`."),
+    ("Reach-Attributes", "The context's `attributes`, as JSON."),
+    ("Reach-Roles", "The context's `roles`, with commas between them."),
+    ("Reach-Scene", "The context's `scene`."),
+    ("Reach-Session", "The context's `session`."),
+    ("Reach-Locale", "The context's `locale`."),
+    ("Reach-Timezone", "The context's `timezone`."),
+    ("Reach-Trace-Id", "The context's `trace_id`."),
+    ("Reach-Handoff", "The context's `handoff`."),
+    ("Reach-Chain", "The context's `chain`, with commas between the names."),
+    ("Reach-Callback", "The context's `callback`."),
+    ("Idempotency-Key", "The call's `idempotency_key`. `Reach-Idempotency-Key` means the same."),
+    ("Prefer", "`respond-async` asks for a background call."),
+    ("traceparent", "The W3C trace and span from which the call is made."),
+];
 
 /// What the headers of one request say.
 #[derive(Debug, Default)]
@@ -13,8 +31,8 @@ pub(crate) struct Envelope {
     pub(crate) context: Context,
     idempotency_key: Option<String>,
     background: Option<bool>,
-    /// The trace of the HTTP request, which counts only if none is named.
-    parent_trace: Option<String>,
+    /// The trace and the span of the HTTP request, which count only if no other trace is named.
+    parent: Option<(String, String)>,
 }
 
 impl Envelope {
@@ -40,6 +58,7 @@ impl Envelope {
             locale: text("Reach-Locale")?,
             timezone: text("Reach-Timezone")?,
             trace_id: text("Reach-Trace-Id")?,
+            parent_span: None,
             handoff: handoff.map_err(|_| Problem::bad_request("The header `Reach-Handoff` must be a count."))?,
             chain: text("Reach-Chain")?.map(listed),
             callback: text("Reach-Callback")?,
@@ -56,7 +75,7 @@ impl Envelope {
                 .iter()
                 .any(|wish| wish.to_str().is_ok_and(|wish| wish.contains("respond-async")))
                 .then_some(true),
-            parent_trace: text("traceparent").ok().flatten().as_deref().and_then(trace_of),
+            parent: text("traceparent").ok().flatten().as_deref().and_then(trace::parse),
         })
     }
 
@@ -81,6 +100,11 @@ impl Envelope {
             (Some(outer), Some(inner)) => Some(outer.into_iter().filter(|role| inner.contains(role)).collect()),
             (outer, inner) => outer.or(inner),
         };
+        let own_parent = inner.trace_id.clone().zip(inner.parent_span);
+        let trace_id = outer.trace_id.or(inner.trace_id).or_else(|| Some(self.parent.clone()?.0));
+        let is_in_trace =
+            |(of, _): &(String, String)| trace_id.as_deref().is_some_and(|id| trace::trace(id) == trace::trace(of));
+        let parent_span = own_parent.into_iter().chain(self.parent.clone()).find(is_in_trace).map(|(_, span)| span);
         Context {
             user: outer.user.or(inner.user),
             attributes: outer.attributes.or(inner.attributes),
@@ -93,16 +117,8 @@ impl Envelope {
             session: outer.session.or(inner.session),
             locale: outer.locale.or(inner.locale),
             timezone: outer.timezone.or(inner.timezone),
-            trace_id: outer.trace_id.or(inner.trace_id).or_else(|| self.parent_trace.clone()),
+            trace_id,
+            parent_span,
         }
     }
-}
-
-/// The trace id in a W3C `traceparent`.
-pub(crate) fn trace_of(traceparent: &str) -> Option<String> {
-    traceparent
-        .split('-')
-        .nth(1)
-        .filter(|id| id.len() == 32 && id.chars().all(|c| c.is_ascii_hexdigit()))
-        .map(str::to_owned)
 }

@@ -18,7 +18,7 @@ impl Courier for Webhooks {
         let webhook = settings.callback_for(&url).ok_or("its destination is no longer among `callbacks`")?;
         let (body, headers) = match result.handoff_of {
             _ if !callback.form.is_null() => a2a::push(&callback.form, result),
-            Some(_) => (handoffs::reach_back(settings, result), Vec::new()),
+            Some(_) => (json!(handoffs::reach_back(settings, result)), Vec::new()),
             None => (json!({ "type": "call.ended", "timestamp": result.times[1], "data": result }), Vec::new()),
         };
         Post { url, id: &id, at, headers, body: body.to_string() }.send(webhook, &settings.network).await

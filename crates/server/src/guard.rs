@@ -20,14 +20,28 @@ pub(crate) async fn check(State(engine): Shared, request: Request, next: Next) -
     Ok(next.run(request).await)
 }
 
-fn admit(headers: &HeaderMap, settings: &Settings) -> Result<(), Problem> {
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    if !text(header::HOST).is_none_or(|host| is_own_host(host, settings)) {
-        return Err(Problem::new(
+pub(crate) fn check_host(headers: &HeaderMap, settings: &Settings) -> Result<(), Problem> {
+    match headers.get(header::HOST).is_none_or(|host| is_own_host(host.to_str().unwrap_or_default(), settings)) {
+        true => Ok(()),
+        false => Err(Problem::new(
             StatusCode::FORBIDDEN,
             "The `Host` is not this gateway's. Behind a proxy, set `public_url`.",
-        ));
+        )),
     }
+}
+
+/// Whether a page asks that is neither at the request's `Host` nor at the gateway's public URL.
+pub(crate) fn is_other_origin(headers: &HeaderMap, settings: &Settings) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    text(header::ORIGIN).is_some_and(|origin| {
+        let is_public = Url::parse(&settings.url()).is_ok_and(|own| own.origin().ascii_serialization() == origin);
+        !is_public && origin.split_once("://").is_none_or(|(_, host)| Some(host) != text(header::HOST))
+    })
+}
+
+fn admit(headers: &HeaderMap, settings: &Settings) -> Result<(), Problem> {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    check_host(headers, settings)?;
     if !text(header::ORIGIN).is_none_or(|origin| is_allowed_origin(origin, settings)) {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,

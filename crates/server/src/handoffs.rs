@@ -11,8 +11,9 @@ use reach_core::names::AGENT_SCHEME;
 use reach_core::text::clip;
 use reach_core::{ActionRequest, ActionResult, Context, Verdict};
 use reach_engine::{Answer, Engine, EngineError, View, Viewer};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::context::Envelope;
 use crate::http::Shared;
@@ -23,9 +24,9 @@ use crate::rest::{CallId, Reply, call_id, read};
 const ID_LENGTH: usize = 200;
 
 /// Members that a later version may add are passed over.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "a ReachLink")]
-struct ReachLink {
+pub(crate) struct ReachLink {
     call_id: String,
     trace_id: String,
     initiator: String,
@@ -40,12 +41,22 @@ struct ReachLink {
     context: Context,
 }
 
+/// The answer to a ReachLink.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ReachBack {
+    /// The ReachLink's.
+    call_id: Option<String>,
+    trace_id: String,
+    executor: String,
+    result: ActionResult,
+}
+
 pub(crate) async fn take(
     State(engine): Shared,
     Authenticated(caller): Authenticated,
     headers: HeaderMap,
     body: Body,
-) -> Reply<Value> {
+) -> Reply<ReachBack> {
     let (link, catalog): (ReachLink, _) = (read(&engine, body).await?, engine.catalog());
     let is_named = |written: &str, name: &str| written.strip_prefix(AGENT_SCHEME) == Some(name);
     if !is_named(&link.initiator, caller.name.rsplit('/').next().unwrap_or_default()) {
@@ -83,18 +94,23 @@ pub(crate) async fn take(
     Ok(Json(reach_back(&catalog.settings, engine.call(&caller, request).await)))
 }
 
-pub(crate) async fn get(State(engine): Shared, Authenticated(caller): Authenticated, id: CallId) -> Reply<Value> {
+pub(crate) async fn get(State(engine): Shared, Authenticated(caller): Authenticated, id: CallId) -> Reply<ReachBack> {
     Ok(Json(reach_back(&engine.catalog().settings, find(&engine, &caller, &call_id(id)?).await?)))
 }
 
-pub(crate) async fn cancel(State(engine): Shared, Authenticated(caller): Authenticated, id: CallId) -> Reply<Value> {
+pub(crate) async fn cancel(
+    State(engine): Shared,
+    Authenticated(caller): Authenticated,
+    id: CallId,
+) -> Reply<ReachBack> {
     let id = find(&engine, &caller, &call_id(id)?).await?.call_id;
     let answer = Answer { verdict: Verdict::Cancelled, reason: None, confirm_token: None, context: Context::default() };
     Ok(Json(reach_back(&engine.catalog().settings, engine.decide(&caller, &id, answer).await?)))
 }
 
-pub(crate) fn reach_back(settings: &Settings, result: ActionResult) -> Value {
-    json!({ "call_id": result.handoff_of, "trace_id": result.trace_id, "executor": format!("{AGENT_SCHEME}{}", settings.name), "result": result })
+pub(crate) fn reach_back(settings: &Settings, result: ActionResult) -> ReachBack {
+    let executor = format!("{AGENT_SCHEME}{}", settings.name);
+    ReachBack { call_id: result.handoff_of.clone(), trace_id: result.trace_id.clone(), executor, result }
 }
 
 async fn find(engine: &Engine, caller: &Caller, id: &str) -> Result<ActionResult, EngineError> {

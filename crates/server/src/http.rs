@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
-use axum::{Extension, Json, Router, middleware};
+use axum::{Extension, Router, middleware};
 use reach_engine::Engine;
-use serde_json::{Value, json};
+
 use tokio::net::TcpListener;
 
 use crate::courier::Webhooks;
 use crate::problem::Problem;
 use crate::tls::TlsListener;
-use crate::{Identities, a2a, connect, guard, handoffs, identity, mcp, rest};
+use crate::{Identities, a2a, connect, console, guard, identity, mcp, metrics, openapi};
 
 pub(crate) type Shared = State<Arc<Engine>>;
 
@@ -24,7 +26,18 @@ pub(crate) type Shared = State<Arc<Engine>>;
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
 /// How every route begins.
-const ROOTS: [&str; 7] = ["/v1/", "/mcp", "/a2a", "/connect/", "/.well-known/", "/healthz", "/readyz"];
+const ROOTS: [&str; 10] = [
+    "/v1/",
+    "/mcp",
+    "/a2a",
+    "/connect/",
+    "/console/",
+    "/.well-known/",
+    "/healthz",
+    "/readyz",
+    "/metrics",
+    "/openapi.json",
+];
 
 /// Serves until `shutdown` completes and the open requests are answered.
 pub async fn serve(
@@ -35,7 +48,7 @@ pub async fn serve(
     engine.finder().warm_up();
     engine.attend(Arc::new(Webhooks), None);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    let unprefixed = middleware::map_request_with_state(engine.clone(), strip_prefix);
+    let unprefixed = middleware::from_fn_with_state(engine.clone(), strip_prefix);
     let router = Router::new().fallback_service(router(engine.clone())).layer(unprefixed);
     let stopping = engine.clone();
     let shutdown = async move {
@@ -56,31 +69,19 @@ pub async fn serve(
         tokio::time::sleep(LAST_ANSWERS).await;
     };
     tokio::select! {
-        served = served => served,
-        () = overdue => Ok(()),
-    }
+            served = served => served,
+            () = overdue => Ok(()),
+    never = metrics::serve_apart(engine.clone()) => match never {},
+        }
 }
 
 fn router(engine: Arc<Engine>) -> Router {
-    Router::new()
-        .route("/v1/calls", post(rest::call).get(rest::list))
-        .route("/v1/calls/{id}", get(rest::get))
-        .route("/v1/calls/{id}/approve", post(rest::approve))
-        .route("/v1/calls/{id}/reject", post(rest::reject))
-        .route("/v1/calls/{id}/cancel", post(rest::cancel))
-        .route("/v1/calls/{id}/settle", post(rest::settle))
-        .route("/v1/plans", post(rest::plan))
-        .route("/v1/replies/{id}/{token}", post(rest::reply))
-        .route("/v1/handoffs", post(handoffs::take))
-        .route("/v1/handoffs/{id}", get(handoffs::get))
-        .route("/v1/handoffs/{id}/cancel", post(handoffs::cancel))
+    let described = |routes: Vec<openapi::Route>| {
+        routes.into_iter().fold(Router::new(), |router, route| router.route(route.path, route.handler))
+    };
+    described(openapi::routes())
         .route("/a2a", post(a2a::post))
         .route("/.well-known/agent-card.json", get(a2a::card::public))
-        .route("/v1/tools", get(rest::tools))
-        .route("/v1/search", post(rest::search))
-        .route("/v1/route", post(rest::route))
-        .route("/v1/dry-runs", post(rest::dry_run))
-        .route("/v1/audit", get(rest::audit))
         .route("/mcp", post(mcp::http::post))
         .route("/connect/callback", get(connect::callback))
         .route("/connect/{ticket}", get(connect::ask).post(connect::proceed))
@@ -92,35 +93,29 @@ fn router(engine: Arc<Engine>) -> Router {
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "This route does not take that method.")
         })
-        .layer(Extension(Arc::new(Identities::default())))
         .layer(guard::cors(engine.clone()))
         .layer(middleware::from_fn_with_state(engine.clone(), guard::check))
-        .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
-        .route("/readyz", get(ready))
+        .merge(console::router(&engine))
+        .layer(Extension(Arc::new(Identities::default())))
+        .merge(described(openapi::unguarded_routes()))
         .with_state(engine)
 }
 
-async fn ready(State(engine): Shared) -> Result<Json<Value>, Problem> {
-    if !engine.is_warm() {
-        return Err(Problem::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "The tools' vectors are still being made. Calls work meanwhile.",
-        ));
-    }
-    let unready = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The store fails, or the gateway is stopping.");
-    engine.is_ready().await.then(|| Json(json!({ "status": "ok" }))).ok_or_else(unready)
-}
-
 /// Some proxies take the path of `public_url` off a request, and some leave it on.
-async fn strip_prefix(State(engine): Shared, mut request: Request) -> Request {
-    let stripped = |uri: &Uri| -> Option<Uri> {
-        let catalog = engine.catalog();
-        let prefix = catalog.settings.public_url.as_ref()?.path().trim_end_matches('/');
-        let rest = uri.path_and_query()?.as_str().strip_prefix(prefix)?;
-        ROOTS.iter().any(|root| rest.starts_with(root)).then(|| rest.parse().ok())?
-    };
-    if let Some(uri) = stripped(request.uri()) {
+async fn strip_prefix(State(engine): Shared, mut request: Request, next: Next) -> Response {
+    let catalog = engine.catalog();
+    let prefix = Some(catalog.settings.prefix()).filter(|prefix| !prefix.is_empty());
+    let rest =
+        prefix.zip(request.uri().path_and_query()).and_then(|(prefix, asked)| asked.as_str().strip_prefix(prefix));
+    // The console finds its files from its own address.
+    if rest == Some("") && !ROOTS.contains(&request.uri().path()) {
+        return Redirect::to(&format!("{}/", catalog.settings.prefix())).into_response();
+    }
+    let is_route =
+        |rest: &&str| *rest == "/" || rest.starts_with("/?") || ROOTS.iter().any(|root| rest.starts_with(root));
+    if let Some(uri) = rest.filter(is_route).and_then(|rest| rest.parse::<Uri>().ok()) {
         *request.uri_mut() = uri;
     }
-    request
+    drop(catalog);
+    next.run(request).await
 }

@@ -13,6 +13,7 @@ use reach_catalog::{Caller, CallerKind, Catalog, Issuer};
 use reach_engine::Engine;
 use serde_json::{Value, json};
 
+use crate::console::SignedIn;
 use crate::http::Shared;
 use crate::key_sets::KeySets;
 use crate::problem::Problem;
@@ -49,15 +50,25 @@ impl Identities {
         }
         let header = jsonwebtoken::decode_header(credential)
             .map_err(|_| Unidentified::Refused("The key belongs to no agent or person."))?;
-        self.verify(&engine.catalog(), credential, &header).await.map(Arc::new)
+        let catalog = engine.catalog();
+        let issuer = claimed_issuer(&catalog, credential)?;
+        let claims = self.verify(&catalog, issuer, credential, &header).await?;
+        issuer.caller(&claims).map(Arc::new).ok_or(Unidentified::Refused("The token names no user."))
     }
 
-    async fn verify(&self, catalog: &Catalog, token: &str, header: &Header) -> Result<Caller, Unidentified> {
+    /// The claims of a token of `issuer`.
+    pub(crate) async fn verify(
+        &self,
+        catalog: &Catalog,
+        issuer: &Issuer,
+        token: &str,
+        header: &Header,
+    ) -> Result<Value, Unidentified> {
         // Whoever can check such a signature can also make one.
         if header.alg.family() == AlgorithmFamily::Hmac {
             return Err(Unidentified::Refused("The token must be signed with one of its issuer's private keys."));
         }
-        let issuer = claimed_issuer(catalog, token)?;
+
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&issuer.issuer]);
         validation.set_audience(&[&issuer.audience]);
@@ -69,9 +80,7 @@ impl Identities {
         let mut refusal = "The token is not signed with a key of its issuer.";
         for key in keys.map_err(Unidentified::Unchecked)? {
             refusal = match jsonwebtoken::decode::<Value>(token, &key, &validation).map_err(|error| error.into_kind()) {
-                Ok(token) => {
-                    return issuer.caller(&token.claims).ok_or(Unidentified::Refused("The token names no user."));
-                }
+                Ok(token) => return Ok(token.claims),
                 Err(ErrorKind::ExpiredSignature) => "The token has expired.",
                 Err(ErrorKind::ImmatureSignature) => "The token is not valid yet.",
                 Err(ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_)) => {
@@ -101,6 +110,9 @@ impl FromRequestParts<Arc<Engine>> for Authenticated {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, engine: &Arc<Engine>) -> Result<Self, Response> {
+        if let Some(SignedIn(person)) = parts.extensions.get() {
+            return Ok(Self(person.clone()));
+        }
         let sent = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let Some((_, credential)) = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
             return Err(challenge(engine, "Send a key or a token as `Authorization: Bearer <key>`.", None));

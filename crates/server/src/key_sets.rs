@@ -8,6 +8,7 @@ use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use reach_catalog::Issuer;
 use reach_outbound::{Network, cause, is_loopback, read_body};
+use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
@@ -94,7 +95,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 async fn fetch(issuer: &Issuer, network: &Network) -> Result<Fetched, String> {
     let url = match &issuer.jwks_url {
         Some(url) => url.clone(),
-        None => discover(&issuer.issuer, network).await?,
+        None => discover(&issuer.issuer, "jwks_uri", network).await?,
     };
     let set = document(url, network).await?;
     // A set may hold keys of kinds that are unknown here, beside those that sign tokens.
@@ -107,20 +108,29 @@ async fn fetch(issuer: &Issuer, network: &Network) -> Result<Fetched, String> {
     Ok(Fetched { at: Instant::now(), keys: listed.iter().filter_map(signing).collect() })
 }
 
-async fn discover(issuer: &str, network: &Network) -> Result<Url, String> {
+/// The URL that `issuer` publishes under `key`.
+pub(crate) async fn discover(issuer: &str, key: &str, network: &Network) -> Result<Url, String> {
     let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
     let about = document(Url::parse(&url).map_err(|error| error.to_string())?, network).await?;
     if about["issuer"] != issuer {
         return Err(format!("{url} names another `issuer`"));
     }
-    let keys = about["jwks_uri"].as_str().and_then(|url| Url::parse(url).ok());
-    keys.filter(|url| url.scheme() == "https" || is_loopback(url))
-        .ok_or_else(|| format!("{url} has no HTTPS `jwks_uri`"))
+    let found = about[key].as_str().and_then(|url| Url::parse(url).ok());
+    found.filter(|url| url.scheme() == "https" || is_loopback(url)).ok_or_else(|| format!("{url} has no HTTPS `{key}`"))
 }
 
 async fn document(url: Url, network: &Network) -> Result<Value, String> {
+    ask(url, network, |client, url| client.get(url)).await
+}
+
+/// The JSON with which an issuer answers the request that `build` makes.
+pub(crate) async fn ask(
+    url: Url,
+    network: &Network,
+    build: impl FnOnce(&Client, Url) -> RequestBuilder,
+) -> Result<Value, String> {
     let client = network.client(&url).timeout(FETCH_TIME).build().map_err(cause)?;
-    let response = client.get(url.clone()).send().await.map_err(cause)?;
+    let response = build(&client, url.clone()).send().await.map_err(cause)?;
     if !response.status().is_success() {
         return Err(format!("{url} answered {}", response.status()));
     }

@@ -2,16 +2,21 @@
 
 mod a2a;
 mod connect;
+mod console;
 mod context;
+mod cookies;
 mod courier;
 mod formats;
 mod guard;
 mod handoffs;
+mod health;
 mod http;
 mod identity;
 mod input;
 mod key_sets;
 pub mod mcp;
+mod metrics;
+mod openapi;
 mod problem;
 mod rest;
 mod search;

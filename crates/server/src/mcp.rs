@@ -62,7 +62,7 @@ impl Conversation<'_> {
             ("server/discover", true) => {
                 json!({ "supportedVersions": versions(), "capabilities": capabilities, "instructions": INSTRUCTIONS })
             }
-            ("tools/list", _) => self.list(request)?,
+            ("tools/list", _) => self.list(request).await?,
             ("tools/call", _) => self.call(request).await?,
             ("tasks/get" | "tasks/update" | "tasks/cancel", true) => self.about_task(request).await?,
             _ => return Err(Fault::unknown_method(request)),
@@ -80,11 +80,12 @@ impl Conversation<'_> {
         Ok(result)
     }
 
-    fn list(&self, request: &Request) -> Result<Value, Fault> {
+    async fn list(&self, request: &Request) -> Result<Value, Fault> {
         let (catalog, context) = (self.engine.catalog(), self.envelope.over(request.context()?));
         let access =
             Access::new(&catalog, self.caller, &context).map_err(|failure| Fault::invalid_params(failure.message))?;
-        Ok(Value::from_iter([("tools", own_tools::list(&catalog, access.offers()))]))
+        let offers = self.engine.rollouts().await.unwrap_or_default().offers(access, self.caller, &context);
+        Ok(Value::from_iter([("tools", own_tools::list(&catalog, offers))]))
     }
 
     async fn call(&self, request: &Request) -> Result<Value, Fault> {

@@ -33,6 +33,12 @@ impl From<EngineError> for Problem {
     }
 }
 
+impl From<reach_core::StoreError> for Problem {
+    fn from(error: reach_core::StoreError) -> Self {
+        EngineError::from(error).into()
+    }
+}
+
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let body = json!({ "type": "about:blank", "title": self.status.canonical_reason(), "status": self.status.as_u16(), "detail": self.detail });

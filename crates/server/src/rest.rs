@@ -7,12 +7,15 @@ use axum::body::Body;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
-use reach_core::{ActionRequest, ActionResult, AuditQuery, Context, Status, Verdict, names, parse_duration};
+use reach_core::{
+    ActionRequest, ActionResult, AuditQuery, AuditRecord, Context, Status, Verdict, names, parse_duration,
+};
 use reach_engine::{Answer, Engine, EngineError, Rehearsal, View, Viewer};
 use reach_policy::Access;
 use reach_search::{Route, RouteRequest};
-use serde::Deserialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::context::Envelope;
@@ -28,58 +31,80 @@ const MAX_HITS: usize = 100;
 pub(crate) type Reply<T = ActionResult> = Result<Json<T>, Problem>;
 pub(crate) type CallId = Result<Path<String>, PathRejection>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct GetQuery {
+pub(crate) struct GetQuery {
+    /// How long to wait for its end, such as `10s`; 60 s at most.
     wait: Option<String>,
+    /// A JSON Pointer to the part of a trimmed result that is wanted.
     #[serde(default)]
     path: String,
+    /// The first item, member or character of that part.
     #[serde(default)]
     offset: usize,
+    /// Do not trim the result.
     #[serde(default)]
     whole: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ListQuery {
+pub(crate) struct ListQuery {
     status: Option<Status>,
+    /// The `next` of the page before.
     #[serde(default)]
     after: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct FormatQuery {
+pub(crate) struct FormatQuery {
+    #[schemars(extend("enum" = ["mcp", "openai", "anthropic", "gemini", null]))]
     format: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `query`")]
-struct SearchBody {
+pub(crate) struct SearchBody {
     query: String,
+    #[schemars(range(min = 1, max = MAX_HITS))]
     limit: Option<i64>,
+    #[schemars(extend("enum" = ["mcp", "openai", "anthropic", "gemini", null]))]
     format: Option<String>,
     context: Option<Context>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with an optional `reason`")]
-struct DecisionBody {
+pub(crate) struct DecisionBody {
     reason: Option<String>,
     confirm_token: Option<String>,
     took_effect: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `as`, `tool` and `arguments`")]
-struct DryRun {
+pub(crate) struct DryRun {
     #[serde(rename = "as")]
     caller: String,
     tool: String,
     #[serde(default)]
     arguments: Value,
     context: Option<Context>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct CallPage {
+    calls: Vec<ActionResult>,
+    /// What to give as `after`, if there may be more.
+    next: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct AuditPage {
+    records: Vec<AuditRecord>,
+    /// What to give as `after`, if there may be more.
+    next: Option<i64>,
 }
 
 pub(crate) async fn call(
@@ -146,10 +171,10 @@ pub(crate) async fn list(
     Authenticated(caller): Authenticated,
     uri: Uri,
     headers: HeaderMap,
-) -> Reply<Value> {
+) -> Reply<CallPage> {
     let (ListQuery { status, after }, context) = (asked(&uri)?, Envelope::read(&headers)?.context);
     let page = engine.list(Viewer::Caller(&caller, &context), status, after).await?;
-    Ok(Json(json!({ "calls": page.calls, "next": page.next })))
+    Ok(Json(CallPage { calls: page.calls, next: page.next }))
 }
 
 pub(crate) async fn approve(
@@ -174,6 +199,18 @@ pub(crate) async fn settle(engine: Shared, person: Authenticated, id: CallId, he
     decide(engine, person, id, &headers, body, None).await
 }
 
+pub(crate) async fn feedback(
+    State(engine): Shared,
+    Authenticated(caller): Authenticated,
+    id: CallId,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<StatusCode, Problem> {
+    let (feedback, context) = (read(&engine, body).await?, Envelope::read(&headers)?.context);
+    engine.hear_feedback(&caller, &context, &call_id(id)?, feedback).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
 pub(crate) async fn tools(
     State(engine): Shared,
     Authenticated(caller): Authenticated,
@@ -184,7 +221,7 @@ pub(crate) async fn tools(
     let (catalog, context) = (engine.catalog(), Envelope::read(&headers)?.context);
     let access = Access::new(&catalog, &caller, &context)
         .map_err(|failure| Problem::new(StatusCode::FORBIDDEN, failure.message))?;
-    Ok(Json(format.list(&access.offers())))
+    Ok(Json(format.list(&engine.rollouts().await.unwrap_or_default().offers(access, &caller, &context))))
 }
 
 pub(crate) async fn search(
@@ -230,7 +267,7 @@ pub(crate) async fn dry_run(
     Ok(Json(engine.rehearse(caller, ActionRequest { tool, arguments, context, ..ActionRequest::default() }).await))
 }
 
-pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenticated, uri: Uri) -> Reply<Value> {
+pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenticated, uri: Uri) -> Reply<AuditPage> {
     let query: AuditQuery = asked(&uri)?;
     let limit = match query.limit {
         0 => AUDIT_PAGE,
@@ -239,7 +276,7 @@ pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenti
     };
     let records = engine.audit(&caller, AuditQuery { limit, ..query }).await?;
     let next = records.last().filter(|_| records.len() == limit as usize).and_then(|record| record.seq);
-    Ok(Json(json!({ "records": records, "next": next })))
+    Ok(Json(AuditPage { records, next }))
 }
 
 /// Without a `verdict`, the body must say whether the call took effect.
@@ -280,7 +317,7 @@ fn shaped<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {
 }
 
 /// A parameter without a value counts as absent, since forms and templates send those.
-fn asked<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
+pub(crate) fn asked<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
     let is_filled = |pair: &&str| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty());
     let filled: Vec<&str> = uri.query().unwrap_or_default().split('&').filter(is_filled).collect();
     let uri =

@@ -165,8 +165,11 @@ pub(crate) fn search(connection: &Connection, query: &AuditQuery) -> rusqlite::R
     let (after, limit, order) = (query.after, query.limit, if query.newest_first { "DESC" } else { "ASC" });
     let sql =
         format!("SELECT seq, record FROM audit WHERE seq > {after}{conditions} ORDER BY seq {order} LIMIT {limit}");
-    let numbered = |row: &Row<'_>| Ok(AuditRecord { seq: row.get(0)?, ..parse(row.get_ref(1)?.as_bytes()?)? });
     connection.prepare(&sql)?.query_map(rusqlite::params_from_iter(values), numbered)?.collect()
+}
+
+pub(crate) fn numbered(row: &Row<'_>) -> rusqlite::Result<AuditRecord> {
+    Ok(AuditRecord { seq: row.get(0)?, ..parse(row.get_ref(1)?.as_bytes()?)? })
 }
 
 fn link(row: &Row<'_>) -> rusqlite::Result<Link> {

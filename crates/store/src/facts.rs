@@ -34,7 +34,7 @@ pub(crate) fn change(connection: &Connection, keys: &Keys, change: &Change) -> r
     {
         return Ok(false);
     }
-    let is_watched = matches!(change.kind, FactKind::Key | FactKind::Pause | FactKind::Secret);
+    let is_watched = matches!(change.kind, FactKind::Key | FactKind::Pause | FactKind::Rollout | FactKind::Secret);
     let sql = "UPDATE store SET last_version = last_version + 1, revision = revision + ?1 RETURNING last_version";
     let version: i64 = connection.query_row(sql, [is_watched], |row| row.get(0))?;
     match &change.value {
@@ -68,5 +68,8 @@ fn kind_name(kind: FactKind) -> &'static str {
         FactKind::Notice => "notice",
         FactKind::Callback => "callback",
         FactKind::Task => "task",
+        FactKind::Rollout => "rollout",
+        FactKind::Session => "session",
+        FactKind::Drift => "drift",
     }
 }

@@ -6,11 +6,13 @@ mod calls;
 mod chain;
 mod cipher;
 mod facts;
+mod history;
 mod keys;
 mod migrations;
 mod presence;
 mod spending;
 mod sqlite;
+mod tallies;
 mod worker;
 
 pub use sqlite::Sqlite;

@@ -9,15 +9,15 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use reach_core::text::unguessable;
 use reach_core::{
-    AuditQuery, AuditRecord, Call, CallQuery, Change, Charge, Checkpoint, Entry, Fact, FactKind, Opened, State, Status,
-    Store, StoreError, Verification, json,
+    AuditQuery, AuditRecord, Call, CallQuery, Change, Charge, Checkpoint, Counts, Entry, Fact, FactKind, HistoryQuery,
+    Opened, State, Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
 };
 use rusqlite::{Connection, params};
 
 use crate::keys::Keys;
 use crate::presence::Presence;
 use crate::worker::{Worker, commit_together, failed, read_each};
-use crate::{calls, chain, facts, migrations, spending};
+use crate::{calls, chain, facts, history, migrations, spending, tallies};
 
 const FILE: &str = "reach.db";
 
@@ -162,8 +162,11 @@ impl Store for Sqlite {
             let calls = "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 1000)";
             connection.execute("DELETE FROM spending WHERE ends_at <= ?1", [now.as_millisecond()])?;
             connection.execute("DELETE FROM facts WHERE expires_at <= ?1", [now.as_millisecond()])?;
-            Ok(connection.execute(calls, [now.as_millisecond()])?
-                + audit_from.map_or(Ok(0), |from| keys.chain.prune(connection, from))?)
+            let of_audit = |from| -> rusqlite::Result<usize> {
+                tallies::prune(connection, from)?;
+                Ok(keys.chain.prune(connection, from)? + history::prune(connection)?)
+            };
+            Ok(connection.execute(calls, [now.as_millisecond()])? + audit_from.map_or(Ok(0), of_audit)?)
         };
         while self.on(&self.writer, portion).await? > 0 {}
         Ok(())
@@ -186,6 +189,34 @@ impl Store for Sqlite {
 
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
         self.searcher.run(move |connection| chain::search(connection, &query)).await
+    }
+
+    async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
+        while let Some(portion) = self.searcher.run(history::next_portion).await? {
+            let left = portion.left;
+            self.writer.run(move |connection| history::apply(connection, &portion)).await?;
+            // Under load, new records would keep this from ever ending.
+            if left == 0 {
+                break;
+            }
+            progress(left);
+        }
+        Ok(())
+    }
+
+    async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError> {
+        self.searcher.run(move |connection| history::search(connection, &query)).await
+    }
+
+    async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
+        self.searcher.run(move |connection| tallies::select(connection, &query)).await
+    }
+
+    async fn count(&self, state: State) -> Result<u64, StoreError> {
+        let count = move |connection: &Connection| {
+            connection.query_row("SELECT count(*) FROM calls WHERE state = ?1", [calls::name(state)], |row| row.get(0))
+        };
+        self.reader.run(count).await.map(i64::unsigned_abs)
     }
 
     async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {

@@ -13,7 +13,8 @@ pub(crate) const KEY: &str = "bench";
 pub(crate) struct Gateway {
     process: Child,
     pub(crate) url: String,
-    _folder: TempDir,
+    #[allow(dead_code, reason = "only some benchmarks look into it")]
+    pub(crate) folder: TempDir,
 }
 
 impl Gateway {
@@ -22,7 +23,7 @@ impl Gateway {
         let folder = TempDir::new()?;
         let settings = format!(
             "version: 1\nlisten: 127.0.0.1:0\nagents: {{ bot: {{ key: {{ env: KEY }}, roles: [all] }} }}\n\
-             roles: {{ all: {{ allow: ['*'] }} }}\n{settings}"
+             roles: {{ all: {{ allow: ['*'] }}, operations: {{ approve: ['*'], admin: true }} }}\n{settings}"
         );
         fs::write(folder.path().join("reach.yaml"), settings)?;
         fs::create_dir(folder.path().join("receptors"))?;
@@ -35,7 +36,7 @@ impl Gateway {
         let ready =
             BufReader::new(process.stdout.take().context("no stdout")?).lines().next().context("no start")??;
         let address = serde_json::from_str::<Value>(&ready)?["listen"].as_str().context("no address")?.to_owned();
-        Ok(Self { process, url: format!("http://{address}"), _folder: folder })
+        Ok(Self { process, url: format!("http://{address}"), folder })
     }
 }
 

@@ -4,12 +4,11 @@ mod report;
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use reach_catalog::{Catalog, Level, StoredSecrets, key_digest};
-use reach_core::{Change, Clock, FactKind, Services, SystemClock};
+use reach_core::{Change, Clock, FactKind, SystemClock};
 use reach_engine::keys::generate;
 use reach_links::import::{self, Summary};
 use reach_links::openapi::{Filters, Import};
@@ -182,13 +181,14 @@ async fn from_document(args: Args, project: &Project) -> Result<Summary> {
         allow_url_refs: args.allow_url_refs,
         folder: Catalog::receptors_of(&project.config),
         limit: settings.limits.document,
+        is_dry: false,
         network: settings.network,
     })
     .await
 }
 
 async fn from_upstream(args: Args, project: &Project) -> Result<Imported> {
-    let (settings, store) = (project.settings().await, project.config.exists().then(|| project.store()).transpose()?);
+    let settings = project.settings().await;
     let import = import::Import {
         source: args.source.to_possible_value().map(|source| source.get_name().to_owned()).unwrap_or_default(),
         writes: args.writes(),
@@ -197,16 +197,10 @@ async fn from_upstream(args: Args, project: &Project) -> Result<Imported> {
         base_url: args.base_url,
         operations: args.operation,
         accept: args.accept,
+        is_dry: false,
         config: project.config.clone(),
         stored: project.secrets().await?,
-        services: store.map(|store| Services {
-            store,
-            clock: Arc::new(SystemClock),
-            url: settings.url(),
-            name: settings.name,
-            reply_url: None,
-            listener: None,
-        }),
+        services: project.config.exists().then(|| project.services(&settings)).transpose()?,
     };
     // A program is started in the project folder.
     fs::create_dir_all(Catalog::folder_of(&project.config))?;

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use crate::output::{show, show_json};
 use crate::project::Project;
 use crate::reload::Reloader;
-use crate::signals;
+use crate::{schedule, signals};
 
 const OPEN_FILES: u64 = 1 << 16;
 
@@ -27,11 +27,12 @@ pub(crate) async fn run(project: &Project) -> Result<()> {
     let serve = async |engine: &Arc<Engine>| {
         match project.json {
             true => show_json(&json!({ "listen": address, "url": url, "tools": tools }))?,
-            false => {
-                show(format!("Listening on {address}. Tools: {tools}. MCP is at {url}/mcp, and REST at {url}/v1."))?
-            }
+            false => show(format!(
+                "Listening on {address}. Tools: {tools}. MCP is at {url}/mcp, REST at {url}/v1, and the console at {url}/."
+            ))?,
         }
-        Ok(reloader.during(engine, reach_server::serve(listener, engine.clone(), stop)).await?)
+        let served = schedule::during(project, engine, reach_server::serve(listener, engine.clone(), stop));
+        Ok(reloader.during(engine, served).await?)
     };
     project.with_engine(catalog, serve).await
 }

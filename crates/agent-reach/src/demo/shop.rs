@@ -1,6 +1,7 @@
 //! The demo's upstream: a small shop that lives in memory and knows nothing of the gateway.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
@@ -10,6 +11,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 type Answer = Result<(StatusCode, Json<Value>), (StatusCode, Json<Value>)>;
+
+/// A ticket about this order is taken, and then answered with an error.
+pub(super) const UNLUCKY_ORDER: &str = "A1013";
+
+/// The carrier of these parcels is down.
+const LOST_PARCELS: [&str; 4] = ["P1017", "P1027", "P1033", "P1041"];
+
+const ITEMS: [(&str, u32, &str); 3] =
+    [("Desk lamp", 159, "south_china"), ("Kettle", 129, "north_china"), ("Rice cooker", 349, "east_china")];
 
 #[derive(Clone)]
 pub(super) struct Shop(Arc<Mutex<Books>>);
@@ -29,12 +39,16 @@ struct OrderFilter {
 
 impl Shop {
     pub(super) fn new() -> Self {
-        let order = |id, item, total, region, day| json!({ "order_id": id, "item": item, "total": total, "region": region, "day": day });
+        let order = |id: &str, item, total, region, day| json!({ "order_id": id, "item": item, "total": total, "region": region, "day": day });
         let orders = vec![
             order("A1003", "Tea set", 268, "east_china", "2026-11-20"),
             order("A1002", "Desk lamp", 159, "south_china", "2026-11-12"),
             order("A1001", "Kettle", 129, "east_china", "2026-11-03"),
         ];
+        let older = (1010..1050).zip(ITEMS.into_iter().cycle()).map(|(number, (item, total, region))| {
+            order(format!("A{number}").as_str(), item, total, region, "2026-10-15")
+        });
+        let orders = orders.into_iter().chain(older).collect();
         Self(Arc::new(Mutex::new(Books { orders, tickets: Vec::new(), refunds: Vec::new() })))
     }
 
@@ -49,8 +63,8 @@ impl Shop {
             .with_state(self.clone())
     }
 
-    pub(super) fn refunds_paid(&self) -> usize {
-        self.books().refunds.len()
+    pub(super) fn refunds_paid(&self, order: &str) -> usize {
+        self.books().refunds.iter().filter(|refund| refund["order_id"] == order).count()
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
@@ -84,13 +98,22 @@ async fn delete_order(State(shop): State<Shop>, Path(id): Path<String>) -> Statu
 
 async fn track_parcel(State(shop): State<Shop>, Path(id): Path<String>) -> Answer {
     let order = shop.order(&id.replace('P', "A"))?;
+    // Carriers take their time, and each its own.
+    tokio::time::sleep(Duration::from_millis(id.bytes().map(u64::from).product::<u64>() % 61)).await;
+    if LOST_PARCELS.contains(&id.as_str()) {
+        return Err((StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "error": "The carrier's system is down." }))));
+    }
     Ok((StatusCode::OK, Json(json!({ "parcel_id": id, "state": "delivered", "region": order["region"] }))))
 }
 
 async fn create_ticket(State(shop): State<Shop>, Json(ticket): Json<Value>) -> Answer {
     shop.order(ticket["order_id"].as_str().unwrap_or_default())?;
     let mut books = shop.books();
+    let is_unlucky = ticket["order_id"] == UNLUCKY_ORDER;
     books.tickets.push(ticket);
+    if is_unlucky {
+        return Err((StatusCode::INTERNAL_SERVER_ERROR, Json(json!({ "error": "The mail server did not answer." }))));
+    }
     Ok((StatusCode::CREATED, Json(json!({ "ticket_id": format!("T{}", books.tickets.len()), "state": "open" }))))
 }
 

@@ -1,8 +1,9 @@
 //! The demo's calls. Each goes over REST, and what is printed is what came back.
 
 use anyhow::{Result, ensure};
-use reach_core::AuditRecord;
+
 use reach_core::json::plain;
+use reach_core::{AuditRecord, Clock, SystemClock};
 use reach_engine::Engine;
 use reqwest::Client;
 use serde_json::{Value, json};
@@ -26,7 +27,7 @@ struct Log {
 }
 
 pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: &Shop) -> Result<()> {
-    let url = engine.catalog().settings.url();
+    let (url, began) = (engine.catalog().settings.url(), SystemClock.now());
     let tour = Tour {
         client: reach_outbound::Network::default().client(&url.parse()?).build()?,
         url,
@@ -53,7 +54,7 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
     tour.say("\n5. The right refund waits for a person, who sees exactly what will be sent.")?;
     let refund = |reason| json!({ "order_id": "A1003", "amount": 268, "reason": reason });
     let held = tour.call("shop__create_refund", refund("damaged")).await?;
-    let call_url = plain(&held["approval"]["url"]);
+    let call_url = format!("{}/v1/calls/{}", tour.url, plain(&held["call_id"]));
     let seen: Value = tour.client.get(&call_url).bearer_auth(&keys.person).send().await?.json().await?;
     let request = &seen["approval"]["request"];
     tour.say(format!(
@@ -62,20 +63,26 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: 
         plain(&request["url"]),
         request["body"]
     ))?;
-    tour.say(format!("   Refunds paid so far: {}. duty-lead approves.", shop.refunds_paid()))?;
+    tour.say(format!("   Refunds paid so far: {}. duty-lead approves.", shop.refunds_paid("A1003")))?;
     tour.post(&format!("{call_url}/approve"), &keys.person, json!({})).await?;
-    tour.say(format!("   Refunds paid now: {}.", shop.refunds_paid()))?;
+    tour.say(format!("   Refunds paid now: {}.", shop.refunds_paid("A1003")))?;
 
     tour.say("\n6. The agent asks for the refund again, and then once more with another reason.")?;
     tour.call("shop__create_refund", refund("damaged")).await?;
     tour.call("shop__create_refund", refund("late")).await?;
-    tour.say(format!("   Refunds paid after three requests: {}.", shop.refunds_paid()))?;
+    tour.say(format!("   Refunds paid after three requests: {}.", shop.refunds_paid("A1003")))?;
 
     tour.say("\n7. An agent with too many tools to read searches for the right one.")?;
     tour.search("where is my parcel?").await?;
 
-    let log: Log =
-        tour.client.get(format!("{}/v1/audit", tour.url)).bearer_auth(&keys.person).send().await?.json().await?;
+    let log: Log = tour
+        .client
+        .get(format!("{}/v1/audit?since={began}", tour.url))
+        .bearer_auth(&keys.person)
+        .send()
+        .await?
+        .json()
+        .await?;
     let mut records = log.records;
     records.sort_by_key(|record| record.at);
     if project.json {

@@ -45,7 +45,7 @@ fn libraries_that_do_io_stay_in_their_crates() {
         packages.iter().filter(|package| uses(package).any(|name| name == library)).map(short).collect::<BTreeSet<_>>()
     };
     assert_eq!(users("rusqlite"), ["links", "store"].into());
-    assert_eq!(users("reqwest"), ["agent-reach", "links", "models", "observe", "outbound"].into());
+    assert_eq!(users("reqwest"), ["agent-reach", "links", "models", "observe", "outbound", "server"].into());
     assert_eq!(users("axum"), ["agent-reach", "server"].into());
-    assert!(users("tokio").is_disjoint(&["core", "arguments", "openapi", "catalog", "policy"].into()));
+    assert!(users("tokio").is_disjoint(&["core", "arguments", "openapi", "catalog", "policy", "insight"].into()));
 }

@@ -147,7 +147,13 @@ fn links_and_metadata_follow_the_public_url_and_routes_work_with_or_without_its_
     );
     let held =
         gateway.post(AGENT, "/reach/v1/calls", &json!({ "tool": "api__refund", "arguments": { "amount": 1 } })).1;
-    assert_eq!(held["approval"]["url"], format!("https://example.com/reach{}", Gateway::path_of(&held, "")));
+    assert_eq!(
+        held["approval"]["url"],
+        format!("https://example.com/reach/#/approvals/{}", held["call_id"].as_str().unwrap())
+    );
+    for path in ["/", "/reach", "/reach/", "/reach/console/app.js", "/reach/openapi.json"] {
+        assert_eq!(gateway.get("", path).0, 200, "{path}");
+    }
     assert_eq!(Project::new().serve().get("", "/.well-known/oauth-protected-resource").0, 404);
 }
 

@@ -155,7 +155,7 @@ fn foreign_hosts_and_origins_are_refused() {
     assert_eq!(preflight.send().unwrap().headers()["access-control-allow-origin"], "https://app.example.com");
     assert_says(
         &gateway.call("refund", json!({ "amount": 1 }))["approval"]["url"],
-        "https://reach.example.com/gateway/v1/calls/",
+        "https://reach.example.com/gateway/#/approvals/",
     );
 }
 

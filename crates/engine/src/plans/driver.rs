@@ -196,7 +196,7 @@ impl Driver {
             (self.engine.clone(), catalog.clone(), caller.clone(), intake::stand_in(&call));
         let gone = if index < self.run.steps.len() { self.stopped.clone() } else { CancellationToken::new() };
         let task = self.engine.calls.spawn(async move {
-            match catalog.tool(&call.tool).filter(|_| call.state() == State::InDoubt) {
+            match catalog.tool_of(&call).filter(|_| call.state() == State::InDoubt) {
                 Some(tool) => Answered {
                     call: engine
                         .resend(&catalog, tool, call.clone(), Instant::now())
@@ -360,7 +360,7 @@ impl Driver {
 fn may_resend(catalog: &Catalog, turn: &Turn) -> bool {
     turn.call.state() == State::InDoubt
         && turn.resends < MAX_RESENDS
-        && catalog.tool(&turn.call.tool).is_some_and(|tool| tool.idempotent)
+        && catalog.tool_of(&turn.call).is_some_and(|tool| tool.idempotent)
 }
 
 /// The id of `call`, and those of its steps if it is a plan.

@@ -104,6 +104,7 @@ impl Composer<'_> {
     fn open(&self, id: &str, tool: &str, arguments: Value, idempotency_key: Option<String>) -> Call {
         let context = Context {
             trace_id: Some(self.plan.trace_id.clone()),
+            parent_span: Some(self.catalog.settings.observing.span_for(self.plan)),
             decision: None,
             callback: None,
             ..self.plan.context.clone()

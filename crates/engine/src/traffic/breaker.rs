@@ -89,15 +89,21 @@ impl Breakers {
         })
     }
 
+    pub(crate) fn is_open(&self, tool: &Tool) -> bool {
+        let watch = locked(&self.0).get(&*tool.versioned_name()).cloned();
+        watch.is_some_and(|(version, circuit)| version == tool.version() && locked(&circuit).rest.is_some())
+    }
+
     /// A tool that now goes elsewhere starts afresh.
     fn circuit(&self, tool: &Tool) -> Arc<Mutex<Circuit>> {
         let mut circuits = locked(&self.0);
-        if let Some((_, circuit)) = circuits.get(&tool.canonical_name).filter(|(version, _)| version == tool.version())
+        if let Some((_, circuit)) =
+            circuits.get(&*tool.versioned_name()).filter(|(version, _)| version == tool.version())
         {
             return circuit.clone();
         }
         let circuit = Arc::<Mutex<Circuit>>::default();
-        circuits.insert(tool.canonical_name.clone(), (tool.version().to_owned(), circuit.clone()));
+        circuits.insert(tool.versioned_name().into_owned(), (tool.version().to_owned(), circuit.clone()));
         circuit
     }
 }

@@ -58,11 +58,12 @@ impl Gates {
         handoffs: usize,
         until: Instant,
     ) -> Result<Places, Failure> {
+        let own = tool.versioned_name();
         let gates = [
-            (Scope::Tool, tool.canonical_name.as_str(), (tool.resilience.concurrency, tool.resilience.queue)),
+            (Scope::Tool, &*own, (tool.resilience.concurrency, tool.resilience.queue)),
             (Scope::Receptor, &tool.receptor, (limits.receptor, limits.queue)),
             (Scope::Callers, "", (limits.agents, limits.queue)),
-            (Scope::Sending, &tool.canonical_name, (tool.resilience.concurrency, Semaphore::MAX_PERMITS)),
+            (Scope::Sending, &*own, (tool.resilience.concurrency, Semaphore::MAX_PERMITS)),
             (Scope::Total, "", (limits.total, limits.queue)),
         ];
         let mut places = Vec::with_capacity(gates.len());

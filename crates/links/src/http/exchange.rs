@@ -12,6 +12,7 @@ use url::Url;
 use super::Upstream;
 use super::client::Clients;
 use super::request::Outgoing;
+use crate::attempt::Marks;
 use crate::echoes::Echoes;
 use crate::fault::{TRY_LATER, too_large, unreachable};
 
@@ -35,7 +36,7 @@ impl Upstream {
     pub(super) async fn send(
         &self,
         build: impl Fn() -> Option<Outgoing>,
-        call_id: Option<&str>,
+        marks: Option<&Marks>,
         permit: &Permit,
         bounds: Bounds,
         services: &Services,
@@ -52,7 +53,7 @@ impl Upstream {
             echoes.add(additions.iter().filter(|_| token.is_some()).flat_map(|addition| &addition.echoes));
             let request = build()
                 .ok_or_else(super::unbuildable)
-                .and_then(|outgoing| outgoing.finish(self, &additions, call_id))
+                .and_then(|outgoing| outgoing.finish(self, &additions, marks))
                 .map_err(never_sent)?;
             let answer = exchange(self, request, &echoes, bounds, end).await?;
             // A 401 says that the upstream did not act, so even a write can go again with a new token.

@@ -1,7 +1,7 @@
 //! One signed request, for the protocols that write the body and read the reply themselves. It follows no redirect.
 
 use bytes::Bytes;
-use reach_core::{LinkError, Principal, Reply};
+use reach_core::{Bounds, Failure, LinkError, Principal, Probed, Reply, Services};
 use reqwest::{Response, StatusCode, header};
 use serde_json::Value;
 use url::Url;
@@ -30,7 +30,7 @@ impl Post {
 
 impl Upstream {
     pub(crate) async fn post(&self, post: &Post, attempt: &Attempt) -> Result<Response, Fault> {
-        self.execute(|| self.outgoing(&post.path, post.headers.clone()), Some(post), attempt).await
+        self.execute(|| self.outgoing(&post.path, post.headers.clone()), Some(&post.body), post.is_grpc, attempt).await
     }
 
     /// The data that a POST is answered with.
@@ -41,14 +41,43 @@ impl Upstream {
     /// The data at `url`, which is sent the upstream's credentials.
     pub(crate) async fn get(&self, url: &Url, attempt: &Attempt) -> Result<Value, Fault> {
         Ok(self
-            .interpret(self.read(self.execute(|| Outgoing::get(url), None, attempt).await?, attempt).await?, attempt)?
+            .interpret(
+                self.read(self.execute(|| Outgoing::get(url), None, false, attempt).await?, attempt).await?,
+                attempt,
+            )?
             .data)
+    }
+
+    /// A HEAD of `base_url` with the credentials. Only a 401 says that they are wrong, and no answer says that they are right.
+    pub(crate) async fn probe(
+        &self,
+        is_grpc: bool,
+        principal: &Principal,
+        bounds: Bounds,
+        services: &Services,
+    ) -> Result<Probed, Failure> {
+        if self.is_per_user(principal) {
+            return Ok(Probed::Untried);
+        }
+        self.ready(principal, services).await?;
+        let attempt = Attempt::probing(&self.receptor, self.echoes(), principal, bounds, services);
+        let work = async {
+            match self.execute(|| Outgoing::head(&self.base_url), None, is_grpc, &attempt).await?.status() {
+                status @ StatusCode::UNAUTHORIZED => Err(Fault::Unauthorized(status.to_string())),
+                status @ (StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT) => {
+                    Err(Fault::Failed(status.to_string()))
+                }
+                _ => Ok(Probed::Reachable),
+            }
+        };
+        attempt.probe(work).await
     }
 
     async fn execute(
         &self,
         build: impl Fn() -> Outgoing,
-        post: Option<&Post>,
+        body: Option<&Bytes>,
+        is_grpc: bool,
         attempt: &Attempt,
     ) -> Result<Response, Fault> {
         let (signing, mut refused) = (self.signing(&attempt.principal), None);
@@ -56,11 +85,10 @@ impl Upstream {
             let (additions, token) =
                 signing.completed(&attempt.principal, refused.clone(), attempt.services.as_ref(), attempt.end).await?;
             attempt.echoes().add(additions.iter().flat_map(|addition| &addition.echoes));
-            let mut request = build().finish(self, &additions, attempt.call_id.as_deref())?;
+            let mut request = build().finish(self, &additions, attempt.marks.as_ref())?;
             request.headers_mut().remove(header::CONTENT_LENGTH);
-            *request.body_mut() = post.map(|post| post.body.clone().into());
-            let client =
-                self.clients().speaking(post.is_some_and(|post| post.is_grpc), request.url(), attempt.bounds.timeout);
+            *request.body_mut() = body.map(|body| body.clone().into());
+            let client = self.clients().speaking(is_grpc, request.url(), attempt.bounds.timeout);
             let client = client.map_err(|error| broken(&self.receptor, error))?;
             attempt.reach(Stage::Sent);
             let response = client.execute(request).await.map_err(|error| broken(&self.receptor, error))?;

@@ -15,6 +15,7 @@ use super::body::Payload;
 use super::styles::{self, Escape, Unwritable};
 use super::upstream::Signing;
 use super::{HttpLink, Upstream, unbuildable};
+use crate::attempt::Marks;
 
 /// The most of a URL that common servers take. The limit keeps a huge value from being sent only to be cut or refused.
 const MAX_URL: usize = 60_000;
@@ -100,6 +101,10 @@ impl Outgoing {
         Self { method: Method::GET, base: Some(url.clone()), ..Self::post(path, headers) }
     }
 
+    pub(super) fn head(url: &Url) -> Self {
+        Self { method: Method::HEAD, ..Self::get(url) }
+    }
+
     pub(super) fn plain_path(&self) -> String {
         percent_decode_str(&self.path).decode_utf8_lossy().into_owned()
     }
@@ -126,10 +131,12 @@ impl Outgoing {
         mut self,
         upstream: &Upstream,
         additions: &[Arc<Addition>],
-        call_id: Option<&str>,
+        marks: Option<&Marks>,
     ) -> Result<Request, Failure> {
-        let marks = call_id.map(|id| ["Idempotency-Key", "X-Request-Id"].map(|name| (name.to_owned(), id.to_owned())));
-        self.headers.extend(marks.into_iter().flatten());
+        if let Some(Marks { call_id, traceparent }) = marks {
+            self.headers.extend(["Idempotency-Key", "X-Request-Id"].map(|name| (name.to_owned(), call_id.clone())));
+            self.headers.extend(traceparent.clone().map(|value| ("traceparent".to_owned(), value)));
+        }
         for addition in additions {
             self.supply(addition.place, &addition.name, addition.value(&upstream.receptor)?);
         }

@@ -110,6 +110,22 @@ impl Upstream {
         reach_core::json::compact(&(&signing.role, user))
     }
 
+    /// Operations that inherit a credential share it, so its address in memory tells it from others.
+    pub(crate) fn ways(&self) -> Vec<(String, Option<String>)> {
+        let own = self.settings.by_role.iter().map(|(role, credentials)| (Some(role.clone()), credentials));
+        let shared = (self.settings.by_role.is_empty() || !self.settings.credentials.is_empty())
+            .then_some((None, &self.settings.credentials));
+        let way = |credentials: &Additions| {
+            format!("{} {:?}", self.base_url, credentials.iter().map(Arc::as_ptr).collect::<Vec<_>>())
+        };
+        shared.into_iter().chain(own).map(|(role, credentials)| (way(credentials), role)).collect()
+    }
+
+    /// Whether there is no credential without a user who has connected their account.
+    pub(crate) fn is_per_user(&self, principal: &Principal) -> bool {
+        self.signing(principal).source().is_some_and(TokenSource::is_per_user)
+    }
+
     pub(crate) fn echoes(&self) -> Echoes {
         let mut echoes = Echoes::default();
         echoes.add(self.all_additions().flat_map(|addition| &addition.echoes));

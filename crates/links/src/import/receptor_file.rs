@@ -1,6 +1,8 @@
 //! Writes a receptor file, and changes one line by line, so that a person's comments and layout stay.
 
-use reach_catalog::document;
+use std::path::Path;
+
+use reach_catalog::{Limits, document};
 use serde_json::{Map, Value, json};
 
 /// A receptor file's text, beside the value that it should have.
@@ -85,6 +87,46 @@ impl ReceptorFile {
             .for_each(|(list, entries)| list.extend(entries.into_iter().map(Value::Object)));
     }
 
+    /// Sets a key of the listed operation `id`. A receptor without a list has nowhere to put it.
+    fn set_in_operation(&mut self, id: &str, key: &str, value: Value) -> Option<()> {
+        let index = self.value["operations"].as_array()?.iter().position(|entry| entry["id"] == id)?;
+        let line = format!("{key}: {}", inline(&value, false));
+        self.value["operations"][index][key] = value;
+        if self.is_json {
+            return Some(());
+        }
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let is_filled = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+        let mut filled =
+            (self.line_of("operations")? + 1..self.lines.len()).filter(|at| is_filled(&self.lines[*at])).peekable();
+        let dash = indent(&self.lines[*filled.peek()?]);
+        let start = filled.filter(|at| indent(&self.lines[*at]) == dash).nth(index)?;
+        let item = self.lines[start].get(dash + 1..)?;
+        if item.trim_start().starts_with('{') {
+            let comment = item.rsplit_once('}').map_or("", |(_, rest)| rest);
+            self.lines[start] =
+                format!("{}- {}{comment}", " ".repeat(dash), inline(&self.value["operations"][index], true));
+            return Some(());
+        }
+        let column = dash + 1 + indent(item);
+        let end_of = |from: usize, deeper_than: usize| {
+            let within = (from + 1..self.lines.len()).filter(|at| is_filled(&self.lines[*at]));
+            within.take_while(|at| indent(&self.lines[*at]) > deeper_than).last().unwrap_or(from) + 1
+        };
+        let end = end_of(start, dash);
+        let has_key =
+            |at: &usize| self.lines[*at].get(column..).is_some_and(|rest| rest.starts_with(&format!("{key}:")));
+        let (replaced, line) = match (start..end).find(has_key) {
+            Some(at) => {
+                let comment = self.lines[at].find(" #").map_or("", |from| &self.lines[at][from..]);
+                (at..end_of(at, column), format!("{}{line}{comment}", &self.lines[at][..column]))
+            }
+            None => (end..end, format!("{}{line}", " ".repeat(column))),
+        };
+        self.lines.splice(replaced, [line]);
+        Some(())
+    }
+
     /// The text, if it really says what it should.
     pub(crate) fn finish(self) -> Result<String, String> {
         let text =
@@ -105,13 +147,31 @@ impl ReceptorFile {
     }
 }
 
+/// Sets one setting of the operation `id` in the receptor file at `path`. `key` may name a member of a map, as `retry.times` does.
+pub fn set_operation_key(path: &Path, id: &str, key: &str, value: Value) -> Result<(), String> {
+    let text = document::read(path, Limits::default().document).map_err(|fault| fault.to_string())?;
+    let mut file = ReceptorFile::parse(&text)?;
+    let (key, value) = match key.split_once('.') {
+        Some((key, member)) => {
+            let own = file.value["operations"].as_array().into_iter().flatten().find(|entry| entry["id"] == id);
+            let mut members = own.and_then(|own| own[key].as_object()).cloned().unwrap_or_default();
+            members.insert(member.to_owned(), value);
+            (key, members.into())
+        }
+        None => (key, value),
+    };
+    file.set_in_operation(id, key, value).ok_or_else(|| format!("`{id}` is not listed under `operations`"))?;
+    super::replace_files(&[(path.to_owned(), file.finish()?.into())]).map_err(|error| error.to_string())
+}
+
 /// A value as YAML on one line. Text is quoted unless it is sure to be read back the same.
 fn inline(value: &Value, in_braces: bool) -> String {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c) || (!in_braces && " {}:".contains(c));
     let is_plain = |text: &str| {
         let is_other_type =
             ["true", "false", "null", "inf", "infinity", "nan"].iter().any(|word| text.eq_ignore_ascii_case(word));
-        text.starts_with(|c: char| c.is_ascii_alphabetic())
+        (text.starts_with(|c: char| c.is_ascii_alphabetic())
+            || (text.ends_with('s') && reach_core::parse_duration(text).is_some()))
             && text.chars().all(is_safe)
             && !text.contains(": ")
             && !text.ends_with([' ', ':'])

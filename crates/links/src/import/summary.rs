@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use reach_catalog::Level;
+use reach_catalog::{Level, Limits, document};
 use reach_core::names;
 use reach_openapi::Skipped;
 
@@ -26,6 +26,8 @@ pub struct Summary {
     pub outdated: BTreeMap<String, Vec<String>>,
     /// The ids of those that the upstream no longer has.
     pub removed: Vec<String>,
+    /// What the earlier document says of each one's reply, by id. Only a dry run reads that.
+    pub replies: BTreeMap<String, reach_core::Schema>,
     /// The operations that cannot work.
     pub skipped: Vec<Skipped>,
     /// What was repaired or left out.
@@ -46,7 +48,14 @@ impl Summary {
             return Err(ImportError(format!("the name `{name}` must be {}", names::RECEPTOR_RULE)));
         }
         let [usual, other] = ["yaml", "yml"].map(|ending| folder.join(format!("{name}.{ending}")));
-        let file = if other.exists() { other } else { usual };
+        // A receptor that was written by hand may be in a file of any name.
+        let has_id = |file: &PathBuf| {
+            let text = Some(file).filter(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml"));
+            let text = text.and_then(|file| document::read(file, Limits::default().document).ok());
+            text.and_then(|text| document::parse(&text).ok()).is_some_and(|keys| keys["id"] == name)
+        };
+        let elsewhere = || std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()).find(has_id);
+        let file = [other, usual.clone()].into_iter().find(|file| file.exists()).or_else(elsewhere).unwrap_or(usual);
         Ok(Self { name: name.to_owned(), is_first: !file.exists(), file, ..Self::default() })
     }
 }

@@ -167,7 +167,7 @@ impl Session {
         let message = json!({ "jsonrpc": "2.0", "id": id, "method": request.method, "params": params });
         let cancellation =
             json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
-        let cancellation = Some(cancellation).filter(|_| attempt.call_id.is_some());
+        let cancellation = Some(cancellation).filter(|_| attempt.marks.is_some());
         match &self.channel {
             Channel::Stdio(pipe) => pipe.request(id, message, cancellation, listener, attempt).await,
             // In the current revision, closing the stream is what cancels.
@@ -238,7 +238,7 @@ fn client_info() -> Value {
 
 /// What passes a call's progress on, without secrets.
 fn listener(attempt: &Attempt) -> Option<Listener> {
-    let listener = attempt.services.as_ref()?.listener.clone().filter(|_| attempt.call_id.is_some())?;
+    let listener = attempt.services.as_ref()?.listener.clone().filter(|_| attempt.marks.is_some())?;
     let echoes = attempt.echoes().clone();
     Some(Arc::new(move |headway: Headway| {
         listener(Headway { message: headway.message.map(|text| echoes.mask_message(&text)), ..headway })

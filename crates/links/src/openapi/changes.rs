@@ -35,12 +35,18 @@ impl<'a> Versions<'a> {
         self.old.contains_key(route)
     }
 
+    /// The schema of the reply in the old version.
+    pub(super) fn returns(&self, route: &str) -> Option<&'a Schema> {
+        self.old.get(route)?.returns.as_ref()
+    }
+
     /// Whether a model or the upstream would see a difference in `new`, which used to be at `old_route`.
     pub(super) fn differs(&self, old_route: &str, new: &Operation) -> bool {
         self.old.get(old_route).is_some_and(|old| {
             old.description != new.description
                 || !self.outdated_settings(old_route, new).is_empty()
                 || old.template != new.template
+                || old.returns.as_ref().map(Schema::full) != new.returns.as_ref().map(Schema::full)
                 || old.schema.root != new.schema.root
                 || Schema::references(&new.schema.root).iter().any(|name| self.changed_definitions.contains(name))
         })

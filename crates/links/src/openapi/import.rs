@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 
 use super::changes::Versions;
 use super::{absolute, auth_block, source};
-use crate::import::{ImportError, ReceptorFile, Summary, replace_files};
+use crate::import::{ImportError, ReceptorFile, Summary, is_web, replace_files};
 
 /// One import.
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub struct Import {
     pub folder: PathBuf,
     /// How a URL is reached.
     pub network: reach_outbound::Network,
+    /// Only say what has changed, in replies too, and write nothing.
+    pub is_dry: bool,
     /// The largest document, in bytes.
     pub limit: usize,
 }
@@ -79,12 +81,22 @@ impl Import {
         summary.notes = fetched.faults.into_iter().chain(api.notes.iter().cloned()).collect();
         let path = summary.file.clone();
         let unusable = |fault: String| ImportError(format!("cannot update {}: {fault}", path.display()));
-        let file = match summary.is_first {
+        let mut file = match summary.is_first {
             true => self.first_file(&api, &fetched.origin, &mut summary).map_err(unreadable)?,
             false => self.updated_file(&api, &fetched.origin, &mut summary).map_err(unusable)?,
         };
         summary.secrets = auth_block::variables(&self.name, &file.value);
         summary.skipped = api.skipped;
+        if self.is_dry {
+            return Ok(summary);
+        }
+        // A query may hold a token, and a file's path means nothing on another machine.
+        if let Some(url) = Url::parse(&self.spec)
+            .ok()
+            .filter(|url| is_web(url.as_str()) && url.query().is_none() && url.username().is_empty())
+        {
+            file.set("source", json!(url.as_str()));
+        }
         let text = file.finish().map_err(unusable)?;
         let stored = Some(format!("{:#}\n", fetched.document))
             .filter(|pretty| pretty.len() <= self.limit)
@@ -217,7 +229,7 @@ impl Import {
     }
 
     fn options(&self) -> Options<'_> {
-        Options { receptor: &self.name, supplied: &[], with_returns: false }
+        Options { receptor: &self.name, supplied: &[], with_returns: self.is_dry }
     }
 
     fn stored_spec(&self) -> String {
@@ -251,6 +263,7 @@ fn follow_listed(
         let Some(id) = entry["id"].as_str() else { continue };
         ids.insert(id.to_owned());
         let old_route = entry["route"].as_str().map(str::to_owned).or_else(|| route_in(old?, id)).unwrap_or_default();
+        summary.replies.extend(versions.returns(&old_route).map(|returns| (id.to_owned(), returns.clone())));
         // The same id and method at a new path is the same operation; with another method, its level would be wrong.
         let has_moved = |route: &String| !versions.had(route) && route.split(' ').next() == old_route.split(' ').next();
         let route = if by_route.contains_key(&old_route) {

@@ -150,6 +150,10 @@ impl Broker for Amqp {
         Ok(Box::new(pulled))
     }
 
+    async fn greet(&self) -> Result<(), Fault> {
+        self.channel().await.map(drop)
+    }
+
     async fn explore(&self, _: &Attempt) -> Result<Found, Fault> {
         self.channel().await.map(|_| Found::default())
     }

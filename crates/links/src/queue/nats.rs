@@ -181,6 +181,10 @@ impl Broker for Nats {
         Ok(Box::new(pulled))
     }
 
+    async fn greet(&self) -> Result<(), Fault> {
+        self.client().await.map(drop)
+    }
+
     async fn explore(&self, _: &Attempt) -> Result<Found, Fault> {
         let (client, mut found) = (self.client().await?, Found::default());
         let streams = match list(&client, "STREAM.LIST", "streams").await {

@@ -5,7 +5,6 @@ use reach_core::Context;
 use reach_core::text::clip;
 use serde_json::{Value, json};
 
-use crate::context::trace_of;
 use crate::problem::Problem;
 
 /// The revision in which each request stands alone.
@@ -85,7 +84,10 @@ impl Request {
         let context: Option<Context> = serde_json::from_value(meta[CONTEXT_KEY].clone())
             .map_err(|error| Fault::invalid_params(format!("`{CONTEXT_KEY}`: {error}.")))?;
         let context = context.unwrap_or_default();
-        Ok(Context { trace_id: context.trace_id.or_else(|| trace_of(meta["traceparent"].as_str()?)), ..context })
+        let parent =
+            meta["traceparent"].as_str().and_then(reach_core::trace::parse).filter(|_| context.trace_id.is_none());
+        let (trace_id, parent_span) = parent.unzip();
+        Ok(Context { trace_id: context.trace_id.or(trace_id), parent_span, ..context })
     }
 
     pub(super) fn idempotency_key(&self) -> Result<Option<String>, Fault> {

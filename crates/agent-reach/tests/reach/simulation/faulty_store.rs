@@ -127,6 +127,22 @@ impl Store for FaultyStore {
         self.chore(self.inner.audit(query)).await
     }
 
+    async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
+        self.chore(self.inner.index(progress)).await
+    }
+
+    async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError> {
+        self.chore(self.inner.history(query)).await
+    }
+
+    async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
+        self.chore(self.inner.tallies(query)).await
+    }
+
+    async fn count(&self, state: State) -> Result<u64, StoreError> {
+        self.chore(self.inner.count(state)).await
+    }
+
     async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
         self.chore(self.inner.verify(checkpoint, progress)).await
     }

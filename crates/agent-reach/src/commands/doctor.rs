@@ -1,0 +1,150 @@
+//! `reach doctor`
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use reach_arguments::Language;
+use reach_catalog::{Catalog, Tool};
+use reach_core::{Bounds, Clock, Code, Failure, Principal, Probed, Services, SystemClock};
+use reach_insight::{Finding, Period, Severity, findings};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::flags;
+use crate::output::{on_one_line, show, show_json, show_table, tell};
+use crate::project::{Project, Warnings};
+
+const PROBE_TIME: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The start of the record to look at: a moment, a day, or a length of time ago
+    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = flags::moment)]
+    since: Timestamp,
+    /// Only read the record, and connect to nothing
+    #[arg(long)]
+    offline: bool,
+}
+
+/// What came of trying one of a receptor's upstreams.
+#[derive(Serialize)]
+struct Connection<'a> {
+    receptor: &'a str,
+    /// The tool whose settings were used.
+    tool: &'a str,
+    /// The role whose own credential was used.
+    role: Option<String>,
+    state: Option<Probed>,
+    error: Option<Failure>,
+}
+
+pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
+    let catalog = project.catalog(Warnings::Show).await?;
+    let (services, language) = (project.services(&catalog.settings)?, catalog.settings.language);
+    let connections = if args.offline { Vec::new() } else { try_all(&catalog, &services).await };
+    let mut found: Vec<Finding> = connections.iter().filter_map(|connection| connection.finding(language)).collect();
+    found.extend(
+        findings(&*project.indexed().await?, &catalog, Period::new(args.since, None, SystemClock.now()), language)
+            .await?,
+    );
+    if project.json {
+        show_json(&json!({ "connections": connections, "findings": found }))?;
+    } else {
+        if !connections.is_empty() {
+            show_table(
+                ["RECEPTOR", "CONNECTION"],
+                connections.iter().map(|connection| [connection.name(), connection.gist()]),
+            )?;
+            show("")?;
+        }
+        found.iter().enumerate().try_for_each(|(index, finding)| show_finding(index + 1, finding))?;
+        if found.is_empty() {
+            show(language.pick("Nothing to fix.", "没有需要处理的问题。"))?;
+        }
+    }
+    Ok(if found.iter().any(|finding| finding.severity == Severity::High) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+/// Tries each address of each receptor once for each credential that it is sent.
+async fn try_all<'a>(catalog: &'a Catalog, services: &Services) -> Vec<Connection<'a>> {
+    let mut ways = BTreeMap::<(&str, String), (&Tool, Option<String>)>::new();
+    for tool in catalog.tools().flat_map(|tool| tool.every_version()).filter(|tool| tool.link.plan().is_none()) {
+        for (way, role) in tool.link.ways() {
+            ways.entry((&tool.receptor, way)).or_insert((tool, role));
+        }
+    }
+    tell(format!("Connections to try: {}", ways.len()));
+    let probe = |(tool, role): (&'a Tool, Option<String>)| async move {
+        let bounds = Bounds {
+            timeout: PROBE_TIME,
+            allowed: PROBE_TIME,
+            reply_bytes: catalog.settings.limits.reply,
+            is_read: true,
+        };
+        let principal =
+            Principal { tool: tool.name.clone(), roles: role.iter().cloned().collect(), ..Principal::default() };
+        let probed = tool.link.probe(&principal, bounds, services).await;
+        Connection {
+            receptor: &tool.receptor,
+            tool: &tool.name,
+            role,
+            state: probed.as_ref().ok().copied(),
+            error: probed.err(),
+        }
+    };
+    join_all(ways.into_values().map(probe)).await
+}
+
+impl Connection<'_> {
+    fn name(&self) -> String {
+        self.role.as_ref().map_or(self.receptor.to_owned(), |role| format!("{} ({role})", self.receptor))
+    }
+
+    fn gist(&self) -> String {
+        match (self.state, &self.error) {
+            (_, Some(error)) => error.code.to_string(),
+            (Some(Probed::Connected), _) => "connected".to_owned(),
+            (Some(Probed::Reachable), _) => "answers".to_owned(),
+            _ => "cannot be tried without a call".to_owned(),
+        }
+    }
+
+    fn finding(&self, language: Language) -> Option<Finding> {
+        let (name, error) = (self.name(), self.error.as_ref()?);
+        let (kind, title, fix) = match error.code {
+            Code::UpstreamAuth => (
+                "credential",
+                language.pick(
+                    format!("The credential of {name} is missing or refused"),
+                    format!("{name} 的凭据缺失或被拒绝"),
+                ),
+                language.pick("Set or renew the secret that it names.", "请设置或更新它所用的密钥。"),
+            ),
+            _ => (
+                "connection",
+                language.pick(format!("{name} cannot be reached"), format!("无法连接 {name}")),
+                language.pick("Check its address, and that the upstream runs.", "请检查地址，并确认上游在运行。"),
+            ),
+        };
+        let finding = Finding::new(kind, Severity::High, self.receptor, [title, error.message.clone(), fix.to_owned()]);
+        Some(Finding { tool: Some(self.tool.to_owned()), ..finding })
+    }
+}
+
+fn show_finding(number: usize, finding: &Finding) -> Result<()> {
+    let [title, evidence, fix] = [&finding.title, &finding.evidence, &finding.fix].map(|text| on_one_line(text));
+    show(format!(
+        "{number}. [{}] {title}\n   {evidence}\n   {fix}",
+        reach_core::json::plain(&json!(finding.severity))
+    ))?;
+    finding.snippet.iter().flat_map(|snippet| snippet.lines()).try_for_each(|line| show(format!("       {line}")))?;
+    finding.calls.first().map_or(Ok(()), |id| show(format!("   reach replay {id}")))
+}

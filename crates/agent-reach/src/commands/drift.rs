@@ -1,0 +1,214 @@
+//! `reach drift`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use jiff::Timestamp;
+use reach_arguments::Language;
+use reach_catalog::{Catalog, Level, Tool, document};
+use reach_core::{Change, Clock, FactKind, SystemClock, names};
+use reach_insight::drift::{Drift, Kind, Replies, Report};
+use reach_links::import::{self, Summary};
+use reach_links::openapi::{Filters, Import};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::init;
+use crate::flags;
+use crate::output::{on_one_line, show, show_json, tell};
+use crate::project::{Project, Warnings};
+
+const PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The types whose upstream can be asked what it offers.
+const ASKED: [&str; 5] = ["mcp", "graphql", "grpc", "sql", "agent"];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only this receptor
+    receptor: Option<String>,
+    /// Its upstream's current document, if the receptor does not say where that is
+    #[arg(long, value_name = "FILE_OR_URL", requires = "receptor")]
+    spec: Option<String>,
+    /// The start of the replies to look at: a moment, a day, or a length of time ago
+    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = flags::moment)]
+    since: Timestamp,
+    /// Also print the schemas that were inferred, to be used as `returns`
+    #[arg(long)]
+    schemas: bool,
+}
+
+/// What was found at one receptor.
+#[derive(Default, Serialize)]
+struct Look {
+    receptor: String,
+    /// Whether the upstream's current description was compared.
+    document_compared: bool,
+    /// Why that failed.
+    error: Option<String>,
+    /// How many replies were looked at.
+    samples: usize,
+    drifts: Vec<Drift>,
+    /// By tool, for those whose replies nothing describes.
+    inferred: BTreeMap<String, Value>,
+}
+
+pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
+    let catalog = project.catalog(Warnings::Hide).await?;
+    let mut receptors = receptors(&catalog);
+    if let Some(name) = &args.receptor {
+        receptors.retain(|id| id == name);
+        ensure!(!receptors.is_empty(), "there is no receptor `{name}` with tools");
+    }
+    let mut looks = Vec::new();
+    for receptor in receptors {
+        tell(format!("Looking at {receptor}"));
+        looks.push(look(project, &catalog, receptor, args.spec.as_deref(), args.since).await?.0);
+    }
+    match project.json {
+        true => show_json(&json!({ "receptors": looks }))?,
+        false => looks.iter().try_for_each(|look| look.show(args.schemas))?,
+    }
+    let is_broken = |look: &Look| look.error.is_some() || look.drifts.iter().any(|drift| drift.kind.breaks());
+    Ok(if looks.iter().any(is_broken) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// Looks at every receptor, and logs what is new.
+pub(crate) async fn look_and_log(project: &Project, catalog: &Catalog) -> Result<()> {
+    for receptor in receptors(catalog) {
+        let (look, known) = look(project, catalog, receptor, None, SystemClock.now() - PERIOD).await?;
+        look.error
+            .inspect(|why| tracing::warn!("{receptor} could not be compared with its upstream: {}", on_one_line(why)));
+        for drift in look.drifts.iter().filter(|drift| {
+            !known
+                .iter()
+                .any(|known| (&known.tool, known.kind, &known.detail) == (&drift.tool, drift.kind, &drift.detail))
+        }) {
+            tracing::warn!("{} has drifted: {}", drift.tool, on_one_line(&drift.sentence(Language::English)));
+        }
+    }
+    Ok(())
+}
+
+fn receptors(catalog: &Catalog) -> BTreeSet<&str> {
+    catalog.tools().filter(|tool| tool.link.plan().is_none()).map(|tool| tool.receptor.as_str()).collect()
+}
+
+/// Stores what it finds, for `reach doctor` and the console. It also gives what was stored before.
+async fn look(
+    project: &Project,
+    catalog: &Catalog,
+    receptor: &str,
+    spec: Option<&str>,
+    since: Timestamp,
+) -> Result<(Look, Vec<Drift>)> {
+    let tools: Vec<&Tool> = catalog.tools().map(AsRef::as_ref).filter(|tool| tool.receptor == receptor).collect();
+    let (store, mut look) = (project.indexed().await?, Look { receptor: receptor.to_owned(), ..Look::default() });
+    let known = store.fact(FactKind::Drift, receptor).await?.map(|fact| fact.read::<Report>()).transpose()?;
+    let (known, file) = (known.map(|report| report.drifts).unwrap_or_default(), tools[0].wording.place.file());
+    let mut summary = Summary::default();
+    match compare(project, catalog, receptor, file, spec).await {
+        Ok(compared) => (look.document_compared, summary) = compared,
+        Err(error) => {
+            // What is not known to be mended still stands.
+            look.drifts.extend(known.iter().filter(|drift| drift.call_id.is_none()).cloned());
+            look.error = Some(format!("{error:#}"));
+        }
+    }
+    for tool in tools {
+        let id = &tool.canonical_name[names::tool(receptor, "").len()..];
+        let is_in = |ids: &[String]| ids.iter().any(|listed| listed == id);
+        let outdated: Vec<&str> =
+            summary.outdated.iter().filter(|(_, ids)| is_in(ids)).map(|(change, _)| change.as_str()).collect();
+        look.drifts.extend(is_in(&summary.removed).then(|| Drift::new(&tool.name, Kind::Removed, "")));
+        look.drifts.extend(
+            (is_in(&summary.changed) || is_in(&summary.held))
+                .then(|| Drift::new(&tool.name, Kind::Changed, &outdated.join("; "))),
+        );
+        for version in tool.every_version() {
+            let documented = summary.replies.get(id).filter(|_| version.label.is_none());
+            let Replies { samples, drifts, inferred } = Replies::of(&*store, version, documented, since).await?;
+            look.samples += samples;
+            look.drifts.extend(drifts);
+            look.inferred.extend(inferred.map(|schema| (version.versioned_name().into_owned(), schema)));
+        }
+    }
+    look.drifts.extend(summary.added.iter().map(|(id, _)| Drift::new(&names::tool(receptor, id), Kind::Added, "")));
+    store
+        .change(Change::set(FactKind::Drift, receptor, &Report { at: SystemClock.now(), drifts: look.drifts.clone() }))
+        .await?;
+    Ok((look, known))
+}
+
+/// What importing the receptor again would change, and whether there was anything current to compare it with.
+async fn compare(
+    project: &Project,
+    catalog: &Catalog,
+    receptor: &str,
+    file: &Path,
+    spec: Option<&str>,
+) -> Result<(bool, Summary)> {
+    let (settings, folder) = (&catalog.settings, Catalog::receptors_of(&project.config));
+    let text = document::read(&Catalog::folder_of(&project.config).join(file), settings.limits.document);
+    let keys = text.and_then(|text| document::parse(&text)).map_err(|fault| anyhow!("{fault}"))?;
+    let (kind, name) = (keys["type"].as_str().unwrap_or_default(), receptor.to_owned());
+    if kind == "openapi" {
+        let source = keys["source"].as_str().map(|source| {
+            if source.contains("://") { source.to_owned() } else { folder.join(source).display().to_string() }
+        });
+        let current = spec.map(str::to_owned).or(source);
+        // The stored document still says what replies should look like.
+        let stored = folder.join(keys["spec"].as_str().unwrap_or_default()).display().to_string();
+        let import = Import {
+            spec: current.clone().unwrap_or(stored),
+            name,
+            base_url: None,
+            writes: Level::RequireConfirm,
+            filters: Filters::default(),
+            allow_url_refs: false,
+            folder,
+            network: settings.network.clone(),
+            limit: settings.limits.document,
+            is_dry: true,
+        };
+        return Ok((current.is_some(), init::import(import).await?));
+    }
+    if !ASKED.contains(&kind) {
+        ensure!(spec.is_none(), "--spec has no effect on a receptor of type `{kind}`");
+        return Ok((false, Summary::default()));
+    }
+    let import = import::Import {
+        source: kind.to_owned(),
+        spec: spec.map(str::to_owned),
+        name: Some(name.clone()),
+        base_url: None,
+        writes: Level::RequireConfirm,
+        operations: Vec::new(),
+        accept: Vec::new(),
+        is_dry: true,
+        config: project.config.clone(),
+        stored: project.secrets().await?,
+        services: Some(project.services(settings)?),
+    };
+    Ok((true, import.run(&import::Draft::of_existing(name)).await?))
+}
+
+impl Look {
+    fn show(&self, with_schemas: bool) -> Result<()> {
+        let document = match (&self.error, self.document_compared) {
+            (Some(why), _) => format!("the upstream's description could not be read ({})", on_one_line(why)),
+            (None, true) => "compared with the upstream's description".to_owned(),
+            (None, false) => "no current description to compare with".to_owned(),
+        };
+        let verdict = if self.drifts.is_empty() { "; no drift found" } else { "" };
+        show(format!("{}: {document}; replies looked at: {}{verdict}", self.receptor, self.samples))?;
+        for drift in &self.drifts {
+            show(format!("  {}: {}", drift.tool, on_one_line(&drift.sentence(Language::English))))?;
+        }
+        let mut schemas = self.inferred.iter().filter(|_| with_schemas);
+        schemas.try_for_each(|(tool, schema)| show(format!("  # {tool}\n  returns: {schema}")))
+    }
+}

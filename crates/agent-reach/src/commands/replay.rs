@@ -1,0 +1,170 @@
+//! `reach replay`
+
+mod against;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use reach_core::json::plain;
+use reach_core::text::clip;
+use reach_core::{AuditEvent, AuditRecord, HistoryQuery, Store};
+use reach_insight::{Moment, timeline};
+use serde_json::{Value, json};
+
+use crate::flags;
+use crate::output::{on_one_line, show, show_json, tell};
+use crate::project::Project;
+
+const VALUE_LENGTH: usize = 300;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The id of a call, a trace or a session
+    #[arg(value_name = "CALL|TRACE|SESSION", required_unless_present = "against")]
+    id: Option<String>,
+    /// Judge the calls anew under this settings file and the receptors beside it, and show what would change
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
+    /// Without an id, the start of the calls to judge: a moment, a day, or a length of time ago
+    #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = flags::moment, conflicts_with = "id")]
+    since: Timestamp,
+    /// At most this many calls, the latest
+    #[arg(long, default_value = "1000", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    limit: u32,
+}
+
+pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
+    let (store, latest) = (project.indexed().await?, HistoryQuery { limit: args.limit, ..HistoryQuery::default() });
+    let mut calls = match &args.id {
+        Some(id) => named(&*store, id, latest).await?,
+        None => store.history(HistoryQuery { since: Some(args.since), ..latest }).await?,
+    };
+    if calls.len() >= args.limit as usize && args.limit > 1 {
+        tell(format!("These are the latest {} calls; --limit takes more.", args.limit));
+    }
+    calls.sort_by(|one, other| one.call_id.cmp(&other.call_id));
+    calls.dedup_by(|one, other| one.call_id == other.call_id);
+    if let Some(config) = args.against {
+        return against::run(project, config, calls).await;
+    }
+    let mut stories = Vec::new();
+    for id in calls.iter().filter_map(|call| call.call_id.as_deref()) {
+        stories.extend(timeline(&*store, id).await?);
+    }
+    if project.json {
+        let stories = stories.iter().map(|(call, timeline)| json!({ "call": call, "timeline": timeline }));
+        return show_json(&json!({ "calls": stories.collect::<Value>() }));
+    }
+    for (index, (call, moments)) in stories.iter().enumerate() {
+        show(format!("{}{}", if index > 0 { "\n" } else { "" }, on_one_line(&heading(call))))?;
+        moments.iter().try_for_each(|moment| {
+            show(format!("  {}  {}", moment.at.strftime("%T%.3f"), on_one_line(&sentence(moment))))
+        })?;
+    }
+    Ok(())
+}
+
+/// The call with this id and those that it made; or else the calls of this trace or session, with those that it repeated.
+async fn named(store: &dyn Store, id: &str, latest: HistoryQuery) -> Result<Vec<AuditRecord>> {
+    if let Some((call, _)) = timeline(store, id).await? {
+        let of_trace = store
+            .history(HistoryQuery {
+                trace_id: call.trace_id.clone(),
+                since: call.received_at,
+                oldest_first: true,
+                ..latest
+            })
+            .await?;
+        let is_its_own =
+            |other: &AuditRecord| [&other.plan, &other.lookup_for, &other.fallback_for].contains(&&call.call_id);
+        let own: Vec<AuditRecord> = of_trace.into_iter().filter(is_its_own).collect();
+        return Ok([call].into_iter().chain(own).collect());
+    }
+    let (mut calls, id) = (Vec::new(), Some(id.to_owned()));
+    for event in [None, Some(AuditEvent::Replayed)] {
+        calls.extend(store.history(HistoryQuery { event, trace_id: id.clone(), ..latest.clone() }).await?);
+        calls.extend(store.history(HistoryQuery { event, session: id.clone(), ..latest.clone() }).await?);
+    }
+    ensure!(!calls.is_empty(), "the record has no call, trace or session `{}`", id.unwrap_or_default());
+    Ok(calls)
+}
+
+fn heading(call: &AuditRecord) -> String {
+    let parts = [
+        ("", call.tool.clone()),
+        ("version ", call.version.clone()),
+        ("call ", call.call_id.clone()),
+        ("on ", Some(call.received_at.unwrap_or(call.at).strftime("%F (UTC)").to_string())),
+        ("step ", call.step.clone()),
+        ("a lookup for ", call.lookup_for.clone()),
+        ("a fallback for ", call.fallback_for.clone()),
+        ("through ", call.chain.as_ref().map(|chain| chain.join(" -> "))),
+    ];
+    parts.into_iter().filter_map(|(lead, part)| Some(format!("{lead}{}", part?))).collect::<Vec<_>>().join(", ")
+}
+
+fn sentence(Moment { kind, by, text, code, ms, data, .. }: &Moment) -> String {
+    let (by, said, ms) = (by.as_deref().unwrap_or("The user"), text.as_deref().unwrap_or_default(), ms.unwrap_or(0));
+    let short = |value: &Value| clip(&value.to_string(), VALUE_LENGTH);
+    let each = |list: &Value, told: &dyn Fn(&Value) -> String| {
+        list.as_array().into_iter().flatten().map(told).collect::<Vec<_>>().join("; ")
+    };
+    let after = |lead: &str, part: Option<&str>| {
+        part.filter(|part| !part.is_empty()).map(|part| format!("{lead}{part}")).unwrap_or_default()
+    };
+    let (rule, reason) = (after(" by the rule ", text.as_deref()), after(": ", text.as_deref()));
+    match kind.as_str() {
+        "said" => format!("{by} said: {said}"),
+        "chose" => {
+            let candidates = each(&data["candidates"], &|candidate| plain(candidate.get("name").unwrap_or(candidate)));
+            format!(
+                "The model chose {said}{}{}",
+                after(" among ", Some(&candidates)),
+                after(": ", Some(&each(&data["reasons"], &plain)))
+            )
+        }
+        "received" => format!("{by} called {said} with {}", short(data)),
+        "repaired" => format!(
+            "Repaired {}",
+            each(data, &|repair| format!(
+                "{}: {} -> {}",
+                plain(&repair["field"]),
+                short(&repair["from"]),
+                short(&repair["to"])
+            ))
+        ),
+        "asked" => format!("Asked for more: {}", each(data, &|asked| plain(&asked["problem"]))),
+        "authorized" => format!("Allowed{rule}"),
+        "held" => format!("Held for approval{rule}"),
+        "took_effect" => format!("{by} found that it took effect{reason}"),
+        "no_effect" => format!("{by} found that it had no effect{reason}"),
+        "refused" => format!("{by} tried to decide it, and may not"),
+        "queued" => format!("Waited {ms} ms for a place"),
+        "attempt" => code.map_or(format!("Sent, and answered in {ms} ms"), |code| {
+            format!("An attempt ended in {code} after {ms} ms")
+        }),
+        "waiting" => "Waiting in the background".to_owned(),
+        "ended" => match code {
+            Some(code) => format!(
+                "Ended {said}{}, {code}: {}",
+                after(" with the rule ", data["rule"].as_str()),
+                plain(&data["message"])
+            ),
+            None => format!(
+                "Ended in {said}{}",
+                after(": ", Some(&data["result"]).filter(|result| !result.is_null()).map(short).as_deref())
+            ),
+        },
+        "replayed" => "A repeat got the same result, and nothing was sent".to_owned(),
+        "shadow" if data["differences"] == json!([]) => format!("The shadow {said} did the same"),
+        "shadow" => format!("The shadow {said} differed: {}", each(&data["differences"], &plain)),
+        "feedback" => {
+            let rest = [(" Verdict: ", "verdict"), (". Expected: ", "expected_tool"), (". Comment: ", "comment")];
+            let reply =
+                text.as_ref().map_or(format!("Feedback from {by}."), |reply| format!("The agent replied: {reply}"));
+            rest.into_iter().fold(reply, |told, (lead, key)| told + &after(lead, data[key].as_str()))
+        }
+        verdict => format!("{by} {verdict} it{reason}"),
+    }
+}

@@ -1,0 +1,191 @@
+//! Judges recorded calls anew under edited settings. Nothing is sent: a lookup gets its recorded result.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use reach_catalog::{Caller, Catalog};
+use reach_core::{ActionRequest, AuditRecord, Call, Code, Context, HistoryQuery, MASK, Store};
+use reach_engine::rehearse_offline;
+use reach_engine::rollouts::Rollouts;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::output::{show, show_json, show_table, tell};
+use crate::project::{Project, Warnings, sound};
+
+const PROGRESS_EVERY: usize = 10_000;
+
+#[derive(Serialize)]
+struct Difference {
+    call_id: String,
+    tool: Option<String>,
+    caller: Option<String>,
+    before: Ruling,
+    after: Ruling,
+}
+
+#[derive(Serialize)]
+struct Ruling {
+    decision: &'static str,
+    rule: Option<String>,
+    message: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Skipped {
+    call_id: String,
+    reason: &'static str,
+}
+
+pub(super) async fn run(project: &Project, config: PathBuf, calls: Vec<AuditRecord>) -> Result<()> {
+    let edited = Project::new(config, project.json);
+    edited.must_exist()?;
+    let catalog = sound(edited.load_with(project.secrets().await?).await?, Warnings::Hide)?;
+    let store = project.store()?;
+    let rollouts = Rollouts::read(&*store).await?;
+    let (mut judged, mut changed, mut skipped) = (0_usize, Vec::new(), Vec::new());
+    // A plan has no decision of its own; its steps have theirs.
+    let is_own = |call: &AuditRecord| {
+        call.lookup_for.is_none()
+            && call.fallback_for.is_none()
+            && call.tool.as_deref() != Some(reach_core::names::RUN_PLAN)
+    };
+    for call in calls.into_iter().filter(is_own) {
+        let call_id = call.call_id.clone().unwrap_or_default();
+        match judge(&*store, &catalog, &rollouts, &call).await? {
+            Ok([before, after]) => {
+                judged += 1;
+                changed.extend((before.decision != after.decision).then_some(Difference {
+                    call_id,
+                    tool: call.tool,
+                    caller: call.caller,
+                    before,
+                    after,
+                }));
+                if judged.is_multiple_of(PROGRESS_EVERY) {
+                    tell(format!("Judged {judged} calls"));
+                }
+            }
+            Err(reason) => skipped.push(Skipped { call_id, reason }),
+        }
+    }
+    if project.json {
+        return show_json(&json!({ "judged": judged, "changed": changed, "skipped": skipped }));
+    }
+    show(format!("Calls judged anew: {judged}. Decisions that would change: {}.", changed.len()))?;
+    skipped.sort_by_key(|call| call.reason);
+    skipped
+        .chunk_by(|one, other| one.reason == other.reason)
+        .try_for_each(|calls| show(format!("Left out: {}, because {}.", calls.len(), calls[0].reason)))?;
+    let row = |Difference { call_id, tool, before, after, .. }: Difference| {
+        let why = after.rule.map(|rule| format!("the rule {rule}")).or(after.message).unwrap_or_default();
+        [call_id, tool.unwrap_or_default(), before.decision.to_owned(), after.decision.to_owned(), why]
+    };
+    if changed.is_empty() {
+        Ok(())
+    } else {
+        show_table(["CALL", "TOOL", "WAS", "WOULD BE", "WHY"], changed.into_iter().map(row))
+    }
+}
+
+/// The decision that was made and the one that would be, or why they cannot be compared.
+async fn judge(
+    store: &dyn Store,
+    catalog: &Catalog,
+    rollouts: &Rollouts,
+    record: &AuditRecord,
+) -> Result<Result<[Ruling; 2], &'static str>> {
+    let decision = match record.code() {
+        _ if record.repeat_of.is_some() => return Ok(Err("they repeated an earlier call on purpose")),
+        _ if record.held => "hold",
+        Some(Code::InvalidArguments) if record.attempts.is_none() => "needs_input",
+        Some(Code::Forbidden | Code::ToolNotAvailable | Code::HandoffLimit) if record.attempts.is_none() => "deny",
+        Some(
+            Code::Disabled | Code::RateLimited | Code::IrrelevantChoice | Code::LoopDetected | Code::StoreUnavailable,
+        ) => {
+            return Ok(Err("a pause or a limit stopped them"));
+        }
+        Some(
+            Code::AccountNotConnected
+            | Code::IdempotencyConflict
+            | Code::BudgetExceeded
+            | Code::Skipped
+            | Code::ReferenceNotFound,
+        ) => {
+            return Ok(Err("something other than the settings stopped them"));
+        }
+        _ => "run",
+    };
+    let before = Ruling {
+        decision,
+        rule: record.rule.clone(),
+        message: record.error.as_ref().map(|error| error.message.clone()),
+    };
+    let stored = store.call(record.call_id.as_deref().unwrap_or_default()).await?;
+    let is_whole = stored.is_some();
+    let call = stored.unwrap_or_else(|| from_record(record));
+    let arguments = call.requested_arguments.clone().unwrap_or_else(|| call.arguments.clone());
+    if !is_whole && (call.caller.contains('/') || arguments.to_string().contains(MASK) || record.had_attributes) {
+        return Ok(Err("the audit log does not keep their masked values, attributes or token"));
+    }
+    let caller = catalog.recall(&call.caller, &call.roles).unwrap_or_else(|| Caller::former(&call.caller).into());
+    let lookups = lookups(store, catalog, rollouts, &call).await?;
+    let request = ActionRequest { tool: call.tool, arguments, context: Some(call.context), ..ActionRequest::default() };
+    let found = rehearse_offline(catalog, &caller, request, call.received_at, lookups, rollouts).await;
+    if found.is_undecided {
+        return Ok(Err("a rule needs a lookup whose result is not recorded"));
+    }
+    Ok(Ok([
+        before,
+        Ruling { decision: found.decision, rule: found.rule, message: found.error.map(|error| error.message) },
+    ]))
+}
+
+fn from_record(record: &AuditRecord) -> Call {
+    let AuditRecord { user, roles, scene, session, chain, timezone, routing: decision, .. } = record.clone();
+    Call {
+        id: record.call_id.clone().unwrap_or_default(),
+        trace_id: record.trace_id.clone().unwrap_or_default(),
+        tool: record.tool.clone().unwrap_or_default(),
+        caller: record.caller.clone().unwrap_or_default(),
+        context: Context { user, roles, scene, session, chain, timezone, decision, ..Context::default() },
+        received_at: record.received_at.unwrap_or(record.at),
+        arguments: record.arguments.clone(),
+        requested_arguments: record.requested_arguments.clone(),
+        ..Call::default()
+    }
+}
+
+/// The result of each lookup that the call made. If one tool was read twice, nobody can tell which was which.
+async fn lookups(store: &dyn Store, catalog: &Catalog, rollouts: &Rollouts, call: &Call) -> Result<Map<String, Value>> {
+    let tool = catalog.tool(&call.tool).map(|base| rollouts.choose(base, &call.caller, &call.context));
+    let wanted = tool.map(|tool| &tool.safeguards.lookups[..]).unwrap_or_default();
+    let mut results = Map::new();
+    for lookup in
+        wanted.iter().filter(|lookup| wanted.iter().all(|other| other.tool != lookup.tool || other.name == lookup.name))
+    {
+        let (trace_id, tool) = (Some(call.trace_id.clone()), Some(lookup.tool.clone()));
+        let query = HistoryQuery {
+            trace_id,
+            tool,
+            since: Some(call.received_at),
+            oldest_first: true,
+            limit: 100,
+            ..HistoryQuery::default()
+        };
+        let Some(read) = store
+            .history(query)
+            .await?
+            .into_iter()
+            .find(|read| read.lookup_for.as_ref() == Some(&call.id) && read.error.is_none())
+        else {
+            continue;
+        };
+        let stored = store.call(read.call_id.as_deref().unwrap_or_default()).await?;
+        let result = stored
+            .and_then(|read| Some(read.outcome()?.data.clone()))
+            .or(read.result.filter(|result| !result.to_string().contains(MASK)));
+        results.extend(result.map(|result| (lookup.name.clone(), result)));
+    }
+    Ok(results)
+}

@@ -1,0 +1,46 @@
+//! What `reach serve` does every so often: looking for drift, and tuning within bounds.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use reach_catalog::{Catalog, Observing};
+use reach_engine::Engine;
+use tokio::time::Instant;
+
+use crate::commands::{drift, tune};
+use crate::project::Project;
+
+/// How soon a schedule that was edited takes effect.
+const GLANCE: Duration = Duration::from_millis(250);
+
+/// Runs `work`, and meanwhile keeps to the schedules in the settings.
+pub(crate) async fn during<T>(project: &Project, engine: &Engine, work: impl Future<Output = T>) -> T {
+    let look = |catalog: Arc<Catalog>| async move { drift::look_and_log(project, &catalog).await };
+    let tune = |catalog: Arc<Catalog>| async move { tune::within_bounds(project, &catalog).await };
+    tokio::select! {
+        done = work => done,
+        never = every(engine, "looking for drift", |observing| observing.drift_every, look) => match never {},
+        never = every(engine, "tuning", |observing| Some(observing.tuning.as_ref()?.every), tune) => match never {},
+    }
+}
+
+async fn every<F: Future<Output = Result<()>>>(
+    engine: &Engine,
+    name: &str,
+    period: fn(&Observing) -> Option<Duration>,
+    chore: impl Fn(Arc<Catalog>) -> F,
+) -> Infallible {
+    let mut last = Instant::now();
+    loop {
+        tokio::time::sleep(GLANCE).await;
+        let catalog = engine.catalog();
+        if period(&catalog.settings.observing).is_some_and(|period| last.elapsed() >= period) {
+            if let Err(error) = chore(catalog).await {
+                tracing::warn!("{name} failed: {error:#}");
+            }
+            last = Instant::now();
+        }
+    }
+}

@@ -1,0 +1,80 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn drifts(project: &Project, flags: &[&str]) -> Vec<String> {
+    let found = project.run(&[&["drift", "--json"], flags].concat()).json();
+    let told =
+        |drift: &Value| ["tool", "kind", "detail"].map(|key| drift[key].as_str().unwrap()).join(" ").trim().to_owned();
+    found["receptors"][0]["drifts"].as_array().unwrap().iter().map(told).collect()
+}
+
+#[test]
+fn the_upstreams_current_document_is_compared_and_no_file_changes() {
+    let reply = |kind| json!({ "200": { "description": "", "content": { "application/json": { "schema": { "properties": { "total": { "type": kind } } } } } } });
+    let get = |id, responses| json!({ "get": { "operationId": id, "responses": responses } });
+    let serve = |project: &Project, paths: Value| {
+        let document = document(paths, json!({}));
+        project.upstream.script(move |seen| {
+            Answer::json(200, if seen.target == "/openapi.json" { document.clone() } else { json!({ "total": "5" }) })
+        });
+    };
+    let project = Project::new();
+    serve(&project, json!({ "/a": get("a", reply("number")), "/b": get("b", json!({})), "/c": get("c", json!({})) }));
+    project.init(&format!("{}/openapi.json", project.upstream.url), &[]).ok();
+    assert_says(
+        project.run(&["drift"]).ok().stdout,
+        "compared with the upstream's description; replies looked at: 0; no drift found",
+    );
+
+    project.run(&["call", "api__a", "--as", "agent"]).ok();
+    serve(&project, json!({ "/a": get("a", reply("string")), "/c": get("c", json!({})), "/d": get("d", json!({})) }));
+    let files = || ["receptors/api.yaml", "receptors/api/openapi.json"].map(|file| project.read(file));
+    let before = files();
+    let strays = r#"api__a strays_from_schema at /total, value is not of type "number""#;
+    assert_eq!(drifts(&project, &[]), ["api__a changed", strays, "api__b removed", "api__d added"]);
+    assert_eq!(files(), before);
+    assert_says(project.run(&["doctor", "--offline"]).failure(), "api__b has drifted from its upstream");
+
+    project.upstream.answer(Answer::json(503, json!({})));
+    assert_says(project.run(&["drift"]).failure(), "could not be read");
+    assert_says(project.run(&["doctor", "--offline"]).failure(), "api__b has drifted");
+    assert_eq!(drifts(&project, &["api", "--spec", "receptors/api/openapi.json"]), [strays]);
+}
+
+#[test]
+fn replies_without_a_schema_get_one_inferred_and_a_schedule_reports_their_change() {
+    let project = Project::with_receptor(&format!("sensitive: [pin]\n{SHOP}"));
+    project.upstream.script(|seen| {
+        let number: u32 = seen.target.rsplit('/').next().unwrap().parse().unwrap();
+        let mut order = match number {
+            ..6 => json!({ "total": 5, "pin": 1234, "items": [{ "sku": "a" }] }),
+            _ => json!({ "total": "5", "pin": 1234, "items": [{ "code": "a" }] }),
+        };
+        order["note"] = if number < 6 { Value::Null } else { json!("late") };
+        if number.is_multiple_of(2) {
+            order["coupon"] = json!(true);
+        }
+        Answer::json(200, order)
+    });
+    let call = |gateway: &Gateway, numbers: std::ops::Range<u32>| {
+        numbers.for_each(|id| _ = gateway.call("get", json!({ "id": id.to_string() })))
+    };
+    let gateway = project.serve();
+    call(&gateway, 0..6);
+    gateway.stop();
+    let inferred = project.run(&["drift", "--json"]).ok().json()["receptors"][0]["inferred"]["api__get"].clone();
+    let properties = json!({ "total": { "type": "number" }, "coupon": { "type": "boolean" }, "items": { "items": { "required": ["sku"] } } });
+    assert_has(&inferred, json!({ "properties": properties, "required": ["items", "note", "pin", "total"] }));
+
+    let project = project.with_settings("drift: { every: 100ms }\n");
+    let gateway = project.serve();
+    call(&gateway, 6..9);
+    gateway.await_log("api__get has drifted: a field has another type (total: number → string)");
+    let expected = [
+        "api__get field_added items[].code",
+        "api__get field_removed items[].sku",
+        "api__get field_retyped total: number → string",
+    ];
+    assert_eq!(drifts(&project, &[]), expected);
+}

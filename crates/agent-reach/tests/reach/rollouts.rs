@@ -1,0 +1,171 @@
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// The shop, whose version `v2` is at an upstream of its own.
+fn with_v2() -> (Project, Upstream) {
+    let next = Upstream::start();
+    let keys = format!("versions: {{ v2: {{ base_url: '{}' }} }}\nretry: false\nbreaker: false\n{SHOP}", next.url);
+    (Project::with_receptor(&keys).with_settings("loop_guard: false\n"), next)
+}
+
+fn read_for(gateway: &Gateway, user: &str) -> Value {
+    gateway.submit(APPLICATION, json!({ "tool": "api__get", "arguments": { "id": user }, "context": { "user": user } }))
+}
+
+fn shadows(project: &Project) -> Vec<Value> {
+    project.audit().into_iter().filter(|record| record["event"] == "shadow").collect()
+}
+
+#[test]
+fn a_version_goes_to_named_users_then_to_a_sticky_share_then_to_everyone_and_back() {
+    let (project, next) = with_v2();
+    let gateway = project.serve();
+    let on_v2 = || -> BTreeSet<String> {
+        (0..100).for_each(|user| _ = read_for(&gateway, &format!("u{user}")));
+        let moved: BTreeSet<_> = next.take().into_iter().map(|seen| seen.target).collect();
+        assert_eq!(project.upstream.take().len(), 100 - moved.len());
+        moved
+    };
+    assert!(on_v2().is_empty());
+    project.run(&["rollout", "set", "api", "v2", "--users", "u1,u2"]).ok();
+    assert_eq!(on_v2(), ["/orders/u1", "/orders/u2"].map(String::from).into());
+
+    project.run(&["rollout", "set", "api", "v2", "--percent", "20"]).ok();
+    let fifth = on_v2();
+    assert!((10..=30).contains(&fifth.len()), "{fifth:?}");
+    assert_eq!(on_v2(), fifth);
+    project.run(&["rollout", "set", "api", "v2", "--percent", "60"]).ok();
+    let more = on_v2();
+    assert!(more.is_superset(&fifth) && (48..=72).contains(&more.len()), "{more:?}");
+
+    project.run(&["rollout", "set", "api__get", "v2", "--everyone"]).ok();
+    assert_eq!(on_v2().len(), 100);
+    project.write("reach.yaml", "broken: [");
+    assert_says(project.run(&["rollout", "back", "api"]).ok().stdout, "rolled back");
+    assert!(on_v2().is_empty());
+}
+
+#[test]
+fn a_shadow_read_is_compared_and_never_shown_and_a_shadow_write_is_never_sent() {
+    let (project, next) = with_v2();
+    project.upstream.answer(Answer::json(200, json!({ "total": 5.0, "state": "paid" })));
+    next.answer(Answer::json(200, json!({ "total": 5, "state": "from the shadow" })));
+    project.run(&["rollout", "set", "api", "v2", "--shadow"]).ok();
+    let gateway = project.serve();
+    assert_eq!(gateway.call("get", json!({ "id": "1" }))["data"]["state"], "paid");
+    gateway.call("note", json!({ "text": "a" }));
+    let held = gateway.call("refund", json!({ "amount": 1 }));
+    gateway.decide(PERSON, &held, "approve");
+    gateway.call("refund", json!({}));
+    gateway.stop();
+
+    assert_eq!(next.take_one().method, "GET");
+    assert_eq!(project.upstream.take().len(), 3);
+    let mut found: Vec<String> =
+        shadows(&project).iter().map(|shadow| format!("{} {}", shadow["tool"], shadow["differences"])).collect();
+    found.sort();
+    assert_eq!(
+        found,
+        [r#""api__get" ["result/state"]"#, r#""api__note" ["request/url"]"#, r#""api__refund" ["request/url"]"#]
+    );
+    assert!(!project.all_files().contains("from the shadow"));
+    assert_has(&project.run(&["score", "--json"]).ok().json(), json!({ "calls": 4 }));
+    assert_has(
+        &project.run(&["rollout", "--json"]).ok().json()["rollouts"][0],
+        json!({ "shadows": { "compared": 1, "differing": 1 } }),
+    );
+}
+
+#[test]
+fn a_shadow_whose_method_may_write_is_not_sent_even_at_level_read() {
+    let project = Project::with_receptor(
+        "operations:\n  - { id: get, method: GET, path: /a, level: read, versions: { v2: { method: DELETE } } }",
+    );
+    project.run(&["rollout", "set", "api__get", "v2", "--shadow"]).ok();
+    project.run(&["call", "api__get", "--as", "agent"]).ok();
+    assert_eq!(project.upstream.take_one().method, "GET");
+    assert_eq!(shadows(&project)[0]["differences"], json!(["request/method"]));
+}
+
+#[test]
+fn a_write_is_known_again_whichever_version_gets_the_repeat() {
+    let project = Project::with_receptor(
+        "operations:
+  - id: note
+    method: POST
+    path: /notes
+    level: execute
+    parameters: { properties: { text: {} } }
+    versions:
+      v2: { path: /v2/notes, parameters: { properties: { channel: {}, tag: {} } }, arguments: { channel: { default: chat } } }
+",
+    );
+    let gateway = project.serve();
+    let keyed =
+        || gateway.submit(AGENT, json!({ "tool": "api__note", "arguments": { "text": "k" }, "idempotency_key": "k" }));
+    gateway.call("note", json!({ "text": "a" }));
+    keyed();
+    project.run(&["rollout", "set", "api__note", "v2", "--everyone"]).ok();
+    assert_has(&gateway.call("note", json!({ "text": "a" })), json!({ "status": "success", "replayed": true }));
+    assert_eq!(keyed()["replayed"], true);
+    assert_eq!(project.upstream.take().len(), 2);
+    assert_says(&gateway.get(AGENT, "/v1/tools").1, "channel");
+
+    gateway.call("note", json!({ "text": "b" }));
+    assert_eq!(project.upstream.take_one().json(), json!({ "text": "b", "channel": "chat" }));
+    assert_eq!(gateway.call("note", json!({ "text": "b", "tag": "new" }))["replayed"], false);
+    project.run(&["rollout", "back", "api__note"]).ok();
+    assert_eq!(gateway.call("note", json!({ "text": "b" }))["replayed"], true);
+    assert_eq!(project.upstream.take().len(), 1);
+}
+
+#[test]
+fn a_version_that_fails_too_often_is_rolled_back_and_its_held_calls_lapse() {
+    let (project, next) = with_v2();
+    next.answer(Answer::json(500, json!({})));
+    project.run(&["rollout", "set", "api", "v2", "--users", "u", "--max-error-rate", "20%", "--window", "10"]).ok();
+    project.run(&["rollout", "set", "api", "v2", "--everyone"]).ok();
+    let gateway = project.serve();
+    let held = gateway.call("refund", json!({ "amount": 1 }));
+    for _ in 0..3 {
+        assert_eq!(gist(&read_for(&gateway, "u")), "UPSTREAM_ERROR");
+    }
+    gateway.await_log("version v2 of api__get was rolled back: 3 of its latest 3 calls failed");
+    assert_eq!(gist(&read_for(&gateway, "u")), "success");
+    assert_says(project.run(&["doctor", "--offline"]).failure(), "Version v2 of api__get was rolled back");
+
+    project.run(&["rollout", "back", "api__refund"]).ok();
+    next.take();
+    assert_eq!(gist(&gateway.decide(PERSON, &held, "approve").1), "EXPIRED");
+    assert!(next.take().is_empty());
+}
+
+#[test]
+fn a_version_keeps_the_rules_and_its_faults_are_told_by_line() {
+    let (project, _next) = with_v2();
+    let project =
+        project.with_settings("rules: [{ tools: [api__get], when: \"args.id == 'u'\", deny: Not that one. }]\n");
+    project.run(&["rollout", "set", "api", "v2", "--everyone"]).ok();
+    assert_eq!(gist(&read_for(&project.serve(), "u")), "FORBIDDEN");
+    assert_says(
+        project.run(&["rollout", "set", "api__get", "v3", "--shadow"]).failure(),
+        "no version `v3`, only base, v2",
+    );
+    assert_eq!(project.run(&["rollout", "set", "api", "v2"]).code, 2);
+    assert_eq!(project.run(&["rollout", "set", "api", "v2", "--shadow", "--everyone"]).code, 2);
+
+    for (version, fault) in [
+        ("v2: { identity: [id] }", "api.yaml:5: error: `identity` is the same in every version"),
+        ("v2: { timout: 1s }", "api.yaml:5: error: unknown key `timout`"),
+        ("v2: { method: POST }", "must agree on whether it writes"),
+        ("base: {}", "is not `base`"),
+    ] {
+        let project = Project::with_receptor(&format!(
+            "operations:\n  - {{ id: get, method: GET, path: /a, versions: {{ {version} }} }}"
+        ));
+        assert_says(project.run(&["check"]).failure(), fault);
+    }
+}

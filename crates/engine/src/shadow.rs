@@ -1,0 +1,75 @@
+//! Compares a call with what a version in the shadow would have made of it. The caller never hears of that.
+
+use std::sync::Arc;
+
+use reach_catalog::{Caller, Catalog, Tool};
+use reach_core::{AuditRecord, Bounds, Call, Outcome, json};
+use reach_policy::Access;
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::{Engine, intake, shape};
+
+/// Past this many at once, calls go without a shadow.
+pub(crate) const AT_ONCE: usize = 32;
+
+const LISTED: usize = 20;
+
+impl Engine {
+    /// Starts the comparison, if the call was let through and its tool has a shadow.
+    pub(crate) async fn cast_shadow(&self, catalog: &Arc<Catalog>, caller: &Arc<Caller>, call: &Call) -> Option<()> {
+        let base = catalog.tool(&call.tool).filter(|tool| !tool.versions.is_empty())?;
+        let was_let_through = call.effort.has_left || call.outcome().is_none();
+        let label = self.controls().await.ok()?.rollouts.shadow_of(base).filter(|_| was_let_through)?.label.clone();
+        let (place, engine) = (self.shadows.clone().try_acquire_owned().ok()?, self.itself.upgrade()?);
+        let (catalog, caller, call) = (catalog.clone(), caller.clone(), call.clone());
+        self.calls.spawn(async move {
+            let version = catalog.tool(&call.tool)?.labelled(label.as_deref())?;
+            let comparing = engine.compare(&catalog, &caller, version, &call);
+            let differences = engine.cut_off.run_until_cancelled(comparing).await??;
+            drop(place);
+            let record = AuditRecord::of_shadow(&call, engine.clock.now(), label, differences);
+            engine.ledger.signal(&record);
+            engine.ledger.record(record).await;
+            Some(())
+        });
+        Some(())
+    }
+
+    /// Only places are noted, never values.
+    async fn compare(&self, catalog: &Catalog, caller: &Caller, version: &Tool, call: &Call) -> Option<Vec<String>> {
+        let (live, access) = (catalog.tool_of(call)?, Access::new(catalog, caller, &call.context).ok()?);
+        let arguments = call.requested_arguments.as_ref().unwrap_or(&call.arguments).clone();
+        let mut shadow = Call { id: Uuid::now_v7().to_string(), arguments, ..call.clone() };
+        if let Err(refusal) = intake::prepare(&catalog.settings, version, &mut shadow) {
+            let asked =
+                refusal.questions.iter().take(LISTED).map(|question| format!("needs input: {}", question.field));
+            return Some(
+                Some(asked.collect::<Vec<_>>())
+                    .filter(|asked| !asked.is_empty())
+                    .unwrap_or_else(|| vec![ending(&refusal)]),
+            );
+        }
+        let places = |what: &str, one: &Value, other: &Value| {
+            json::differences(one, other, LISTED).into_iter().map(|place| format!("{what}{place}")).collect()
+        };
+        let answered = call.outcome().filter(|outcome| outcome.served_by.is_none());
+        let Some((permit, answered)) = access.authorize_shadow(version, &shadow).zip(answered) else {
+            let request = |tool: &Tool, call: &Call| {
+                Some(tool.link.preview(call.arguments.as_object()?, &access.principal(tool)))
+            };
+            return Some(places("request", &request(live, call)?, &request(version, &shadow)?));
+        };
+        let timeout = version.resilience.timeout;
+        let bounds = Bounds { timeout, allowed: timeout, reply_bytes: catalog.settings.limits.reply, is_read: true };
+        let shadowed = shape::outcome(version, version.link.send(&permit, bounds, &self.services()).await);
+        Some(match ending(answered) == ending(&shadowed) {
+            true => places("result", &answered.data, &shadowed.data),
+            false => vec![format!("{} instead of {}", ending(&shadowed), ending(answered))],
+        })
+    }
+}
+
+fn ending(outcome: &Outcome) -> String {
+    outcome.error.as_ref().map_or("success".to_owned(), |error| error.code.to_string())
+}

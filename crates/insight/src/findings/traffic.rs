@@ -1,0 +1,166 @@
+//! Tools that fail, wait, degrade or are called in circles, and calls in doubt.
+
+use reach_core::{CallQuery, Code, Detail, State, Status, StoreError};
+
+use super::{EXAMPLES, Evidence, Finding, OFTEN, Severity, tool_of};
+use crate::Period;
+use crate::counting::Sum;
+
+/// A tool with this share of errors is failing.
+const FAILING: f64 = 0.1;
+
+/// A mean wait for a place that users notice.
+const LONG_WAIT_MS: i64 = 100;
+
+impl Evidence<'_> {
+    pub(super) async fn of_traffic(&self) -> Result<Vec<Finding>, StoreError> {
+        let length = self.period.until.duration_since(self.period.since).unsigned_abs();
+        let lately = Period::last(length / 4, self.period.until).tallies(self.store, &Detail::Tools).await?;
+        let lately = Sum::by(&lately, |key| &key.tool);
+        let mut found = Vec::from_iter(self.in_doubt().await?);
+        for (tool, sum) in self.by_tool.iter().filter(|(tool, _)| self.catalog.tool(tool).is_some()) {
+            found.extend(self.not_working(tool, sum));
+            found.extend(self.long_queue(tool, sum));
+            found.extend(lately.get(tool).and_then(|lately| self.degrading(tool, sum, lately)));
+        }
+        found.extend(self.loops());
+        Ok(found)
+    }
+
+    async fn in_doubt(&self) -> Result<Option<Finding>, StoreError> {
+        let count = self.store.count(State::InDoubt).await?;
+        let calls = self
+            .store
+            .calls(CallQuery { status: Some(Status::Unknown), after: String::new(), limit: EXAMPLES as u32 })
+            .await?;
+        let Some(oldest) = calls.first() else { return Ok(None) };
+        let (tool, since) = (&oldest.tool, oldest.received_at.strftime("%F %R UTC"));
+        let english = [
+            "Some writes may or may not have taken effect".to_owned(),
+            format!("In doubt: {count}. The oldest is a call of {tool} from {since}."),
+            "Look each one up at its upstream, and settle it in the inbox or with `reach approvals settle`. A `verify` read does that by itself.".to_owned(),
+        ];
+        let chinese = [
+            "有写操作不确定是否已生效".to_owned(),
+            format!("存疑 {count} 次，最早的是 {since} 对 {tool} 的调用。"),
+            "请到上游逐一核实，再在审批页或用 `reach approvals settle` 了结。配置 `verify` 后可自动核实。".to_owned(),
+        ];
+        let finding = self.finding("in_doubt", Severity::High, tool, english, chinese);
+        Ok(Some(Finding { calls: calls.into_iter().map(|call| call.id).collect(), ..finding }))
+    }
+
+    fn not_working(&self, tool: &str, sum: &Sum) -> Option<Finding> {
+        let (calls, errors, never) = (sum.all.calls, sum.errors(), sum.successes() == 0);
+        let is_failing = errors >= OFTEN as i64 && errors as f64 >= FAILING * calls as f64;
+        let causes = sum.by_code.iter().filter(|(code, _)| never || code.is_error());
+        let (code, (count, _)) =
+            causes.max_by_key(|(_, (count, _))| *count).filter(|_| is_failing || (never && calls >= OFTEN as i64))?;
+        let (fix, remedy) = remedy(*code);
+        let english = [
+            if never { format!("{tool} is chosen, but never works") } else { format!("{tool} fails often") },
+            format!("Of {calls} calls, {} succeeded and {count} ended in {code}.", sum.successes()),
+            fix.to_owned(),
+        ];
+        let chinese = [
+            if never { format!("{tool} 被选中，却从未成功") } else { format!("{tool} 经常失败") },
+            format!("共 {calls} 次调用，{} 次成功，{count} 次以 {code} 结束。", sum.successes()),
+            remedy.to_owned(),
+        ];
+        let finding =
+            self.finding(if never { "never_works" } else { "failing" }, Severity::High, tool, english, chinese);
+        Some(finding.shown_by(self.troubled_of(tool).filter(|call| call.code() == Some(*code))))
+    }
+
+    fn long_queue(&self, tool: &str, sum: &Sum) -> Option<Finding> {
+        let (calls, turned_away) = (sum.all.calls, sum.with(|code| code == Code::Overloaded));
+        let wait = sum.all.queued_ms / calls.max(1);
+        if calls < OFTEN as i64 || (wait < LONG_WAIT_MS && turned_away < OFTEN as i64) {
+            return None;
+        }
+        let english = [
+            format!("Calls of {tool} queue for a place"),
+            format!("{calls} calls waited {wait} ms on average, and {turned_away} were turned away."),
+            "Raise its `concurrency` if the upstream can take more. `reach tune` proposes a value.".to_owned(),
+        ];
+        let chinese = [
+            format!("{tool} 的调用在排队"),
+            format!("{calls} 次调用平均等待 {wait} 毫秒，{turned_away} 次因过载被拒。"),
+            "如果上游承受得住，请调高 `concurrency`。`reach tune` 会给出建议值。".to_owned(),
+        ];
+        let finding = self.finding("long_queue", Severity::Medium, tool, english, chinese);
+        Some(finding.shown_by(
+            self.troubled_of(tool).filter(|call| call.queued_ms.is_some() || call.code() == Some(Code::Overloaded)),
+        ))
+    }
+
+    fn degrading(&self, tool: &str, whole: &Sum, lately: &Sum) -> Option<Finding> {
+        let (now, of) = (lately.all.degraded, lately.all.calls);
+        let (before, before_of) = (whole.all.degraded - now, whole.all.calls - of);
+        if now < OFTEN as i64 || now * before_of.max(1) < 2 * before * of {
+            return None;
+        }
+        let english = [
+            format!("More and more results of {tool} are degraded"),
+            format!("{now} of {of} calls in the last quarter of the period, against {before} of {before_of} before."),
+            "A fallback or a partial result is hiding a fault from your users. Look at the attempts of these calls."
+                .to_owned(),
+        ];
+        let chinese = [
+            format!("{tool} 的降级结果在增多"),
+            format!("本时段最后四分之一的 {of} 次调用中有 {now} 次降级，此前 {before_of} 次中有 {before} 次。"),
+            "备用工具或部分结果掩盖了故障。请查看这些调用的每次尝试。".to_owned(),
+        ];
+        let finding = self.finding("degraded_rising", Severity::Medium, tool, english, chinese);
+        Some(finding.shown_by(self.troubled_of(tool).filter(|call| call.degraded)))
+    }
+
+    fn loops(&self) -> Vec<Finding> {
+        let stopped = self.grouped(|call| {
+            (call.code() == Some(Code::LoopDetected))
+                .then(|| (call.caller.as_deref().unwrap_or_default(), tool_of(call)))
+        });
+        let finding = |((caller, tool), calls): ((&str, &str), Vec<_>)| {
+            let english = [
+                format!("{caller} calls {tool} in a loop"),
+                format!("Calls that the loop guard stopped: {}.", calls.len()),
+                "Have the agent show the model each error's `suggestion`, and limit its turns.".to_owned(),
+            ];
+            let chinese = [
+                format!("{caller} 在循环调用 {tool}"),
+                format!("循环保护拦下了 {} 次调用。", calls.len()),
+                "请让智能体把错误里的 `suggestion` 交给模型，并限制轮数。".to_owned(),
+            ];
+            self.finding("loop", Severity::Medium, tool, english, chinese).shown_by(calls)
+        };
+        stopped.into_iter().map(finding).collect()
+    }
+}
+
+fn remedy(code: Code) -> (&'static str, &'static str) {
+    match code {
+        Code::UpstreamAuth => {
+            ("Renew its credential; `reach doctor` tries it.", "请更新凭据，`reach doctor` 可以检验。")
+        }
+        Code::Unreachable => ("Check its address, and that the upstream runs.", "请检查地址，并确认上游在运行。"),
+        Code::Timeout => (
+            "See whether the upstream is slow or `timeout` is short; `reach tune` tells.",
+            "请确认是上游变慢还是 `timeout` 太短，`reach tune` 可以判断。",
+        ),
+        Code::UpstreamRejected => (
+            "Compare its contract with the upstream's; `reach drift` does.",
+            "请用 `reach drift` 对比契约与上游的现状。",
+        ),
+        Code::InvalidArguments => {
+            ("Describe its arguments better, or give them defaults.", "请完善参数说明，或设置默认值。")
+        }
+        Code::ToolNotAvailable | Code::Forbidden => {
+            ("Allow it to this caller, or stop telling the model of it.", "请给调用方授权，或者不再向模型提及它。")
+        }
+        Code::Disabled => ("Resume it, if the pause is over.", "如果不必再暂停，请恢复它。"),
+        Code::Rejected | Code::Expired => (
+            "Ask its approvers why, and whether they are told of held calls.",
+            "请向审批人了解原因，并确认他们能收到通知。",
+        ),
+        _ => ("Open one of these calls: its timeline has the cause.", "请打开其中一次调用，时间线上有原因。"),
+    }
+}

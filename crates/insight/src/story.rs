@@ -1,0 +1,200 @@
+//! One call's records as a story, from the user's words to the agent's reply.
+
+use jiff::Timestamp;
+use reach_core::json::plain;
+use reach_core::{AuditEvent, AuditQuery, AuditRecord, Code, Decision, GraphStep, HistoryQuery, Store, StoreError};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+const RELATED: u32 = 25;
+
+/// Repeats and feedback can add any number of records to a call.
+const LATEST_RECORDS: u32 = 200;
+
+/// All that is recorded of one call.
+#[derive(Debug, Serialize)]
+pub struct Story {
+    /// Its latest state.
+    pub call: AuditRecord,
+    /// What happened, in order.
+    pub timeline: Vec<Moment>,
+    /// Other calls of its trace or its session, oldest first.
+    pub related: Vec<AuditRecord>,
+    /// The plan that it is, or is a step of.
+    pub plan: Option<Vec<GraphStep>>,
+    /// The agents that handed it on.
+    pub chain: Option<Vec<String>>,
+}
+
+/// One thing that happened. The `kind` decides what the other fields mean.
+#[derive(Debug, Default, Serialize)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub struct Moment {
+    pub at: Timestamp,
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ms: Option<u64>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub data: Value,
+}
+
+impl Story {
+    /// That of the call `id`, if it is in the record.
+    pub async fn of(store: &dyn Store, id: &str, own_name: &str) -> Result<Option<Self>, StoreError> {
+        let Some((call, timeline)) = timeline(store, id).await? else { return Ok(None) };
+        let mut related = Vec::new();
+        let nearby = HistoryQuery { limit: RELATED, ..HistoryQuery::default() };
+        for (trace_id, session) in [(call.trace_id.clone(), None), (None, call.session.clone())] {
+            if trace_id.is_some() || session.is_some() {
+                let query = HistoryQuery { trace_id, session, ..nearby.clone() };
+                related.extend(store.history(HistoryQuery { before: call.seq, ..query.clone() }).await?);
+                related
+                    .extend(store.history(HistoryQuery { since: Some(call.at), oldest_first: true, ..query }).await?);
+            }
+        }
+        related.retain(|other| other.call_id != call.call_id);
+        related.sort_by(|one, other| one.call_id.cmp(&other.call_id));
+        related.dedup_by(|one, other| one.call_id == other.call_id);
+        related.iter_mut().for_each(|other| other.result = None);
+        let plan = match call.plan.as_ref().filter(|_| call.steps.is_empty()) {
+            Some(plan) => latest(&records(store, plan).await?).cloned(),
+            None => Some(call.clone()),
+        };
+        let plan = match plan.filter(|plan| !plan.steps.is_empty()) {
+            Some(plan) => Some(graph(store, plan).await?),
+            None => None,
+        };
+        Ok(Some(Self { chain: chain(&call, own_name), call, timeline, related, plan }))
+    }
+}
+
+/// The latest state of the call `id`, and what happened to it.
+pub async fn timeline(store: &dyn Store, id: &str) -> Result<Option<(AuditRecord, Vec<Moment>)>, StoreError> {
+    let records = records(store, id).await?;
+    let Some(call) = latest(&records) else { return Ok(None) };
+    let mut moments = beginning(call);
+    let is_cleared = call.attempts.is_some()
+        || records.iter().any(|record| matches!(record.event, AuditEvent::Intent | AuditEvent::Waiting));
+    let start = call.received_at.unwrap_or(call.at);
+    moments
+        .extend((is_cleared && !call.held).then(|| Moment { text: call.rule.clone(), ..moment(start, "authorized") }));
+    let opening = moments.len();
+    moments.extend(call.decisions.iter().map(|decision| decided(decision, &plain(&json!(decision.verdict)))));
+    moments.extend(call.queued_at().map(|at| Moment { ms: call.queued_ms, ..moment(at, "queued") }));
+    moments.extend(call.tries.iter().map(|made| Moment {
+        ms: Some(made.ms),
+        code: made.code,
+        ..moment(made.at, "attempt")
+    }));
+    moments.extend(records.iter().flat_map(told));
+    moments[opening..].sort_by_key(|moment| moment.at);
+    Ok(Some((call.clone(), moments)))
+}
+
+async fn records(store: &dyn Store, id: &str) -> Result<Vec<AuditRecord>, StoreError> {
+    let query = AuditQuery { call_id: Some(id.to_owned()), limit: LATEST_RECORDS, ..AuditQuery::default() };
+    let mut records = store.audit(query.clone()).await?;
+    if let Some(after) = records.last().and_then(|last| last.seq).filter(|_| records.len() == LATEST_RECORDS as usize) {
+        records.extend(store.audit(AuditQuery { after, newest_first: true, ..query }).await?.into_iter().rev());
+    }
+    Ok(records)
+}
+
+fn latest(records: &[AuditRecord]) -> Option<&AuditRecord> {
+    use AuditEvent::{Held, Intent, Outcome, Waiting};
+    records.iter().rfind(|record| matches!(record.event, Held | Intent | Waiting | Outcome))
+}
+
+/// A plan that is under way has no record of how far it has come, but its steps have theirs.
+async fn graph(store: &dyn Store, mut plan: AuditRecord) -> Result<Vec<GraphStep>, StoreError> {
+    if plan.event != AuditEvent::Outcome {
+        let query = HistoryQuery {
+            trace_id: plan.trace_id,
+            since: plan.received_at,
+            oldest_first: true,
+            limit: 1000,
+            ..HistoryQuery::default()
+        };
+        for call in store.history(query).await?.into_iter().filter(|call| call.plan == plan.call_id) {
+            if let Some(step) = plan
+                .steps
+                .iter_mut()
+                .find(|step| call.step.as_ref() == Some(&step.id) && call.tool.as_ref() == Some(&step.tool))
+            {
+                (step.call_id, step.status) = (call.call_id, call.status);
+            }
+        }
+    }
+    Ok(plan.steps)
+}
+
+fn chain(call: &AuditRecord, own_name: &str) -> Option<Vec<String>> {
+    let context = reach_core::Context { chain: call.chain.clone(), ..Default::default() };
+    let executor = call.executor.as_deref().map(|name| name.trim_start_matches(reach_core::names::AGENT_SCHEME));
+    Some(context.chain_to(own_name, executor)).filter(|agents| agents.len() > 1)
+}
+
+fn beginning(call: &AuditRecord) -> Vec<Moment> {
+    let (at, routing) = (call.received_at.unwrap_or(call.at), call.routing.as_ref());
+    let name = call.group.clone().or(call.tool.clone());
+    let said = routing.and_then(|routing| routing.words.clone());
+    let chose = routing.filter(|routing| {
+        !routing.candidates.is_empty() || !routing.reasons.is_empty() || routing.confidence.is_some()
+    });
+    let arguments = call.requested_arguments.as_ref().unwrap_or(&call.arguments).clone();
+    let moments = [
+        said.map(|words| Moment { by: call.user.clone(), text: Some(words), ..moment(at, "said") }),
+        chose.map(|routing| Moment { text: name.clone(), data: json!(routing), ..moment(at, "chose") }),
+        Some(Moment { by: call.caller.clone(), text: name, data: arguments, ..moment(at, "received") }),
+        (!call.repairs.is_empty()).then(|| Moment { data: json!(call.repairs), ..moment(at, "repaired") }),
+    ];
+    moments.into_iter().flatten().collect()
+}
+
+/// What only this one record tells.
+fn told(record: &AuditRecord) -> Vec<Moment> {
+    let bare = |kind| moment(record.at, kind);
+    match record.event {
+        AuditEvent::Held => vec![Moment { text: record.rule.clone(), ..bare("held") }],
+        AuditEvent::Waiting => vec![bare("waiting")],
+        AuditEvent::Replayed => vec![bare("replayed")],
+        AuditEvent::Refused => record.decisions.iter().map(|attempt| decided(attempt, "refused")).collect(),
+        AuditEvent::Shadow => vec![Moment {
+            text: record.version.clone(),
+            data: json!({ "differences": record.differences }),
+            ..bare("shadow")
+        }],
+        AuditEvent::Feedback => {
+            let text = record.feedback.as_ref().and_then(|feedback| feedback.reply.clone());
+            vec![Moment { by: record.caller.clone(), text, data: json!(record.feedback), ..bare("feedback") }]
+        }
+        AuditEvent::Outcome => {
+            let data = match &record.error {
+                Some(error) => json!({ "message": error.message, "suggestion": error.suggestion, "rule": record.rule }),
+                None => json!({ "result": record.result }),
+            };
+            let text = record.status.map(|status| status.as_str().to_owned());
+            let asked =
+                (!record.questions.is_empty()).then(|| Moment { data: json!(record.questions), ..bare("asked") });
+            asked
+                .into_iter()
+                .chain([Moment { text, code: record.code(), ms: record.cost_ms, data, ..bare("ended") }])
+                .collect()
+        }
+        AuditEvent::Intent | AuditEvent::Gap | AuditEvent::Change => Vec::new(),
+    }
+}
+
+fn decided(decision: &Decision, kind: &str) -> Moment {
+    Moment { by: Some(decision.by.clone()), text: decision.reason.clone(), ..moment(decision.at, kind) }
+}
+
+fn moment(at: Timestamp, kind: &str) -> Moment {
+    Moment { at, kind: kind.to_owned(), ..Moment::default() }
+}

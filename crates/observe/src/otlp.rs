@@ -1,0 +1,144 @@
+//! Calls as OpenTelemetry spans, posted as OTLP over HTTP in its binary form.
+
+mod messages;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use prost::Message;
+use reach_catalog::Settings;
+use reach_core::{AuditEvent, AuditRecord, Code, Status, json, later, trace};
+use reach_outbound::cause;
+use reqwest::{Client, Url};
+use secrecy::{ExposeSecret, SecretString};
+
+use self::messages::{Attribute, Export, Span, SpanStatus};
+
+const SEND_TIME: Duration = Duration::from_secs(10);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// The answers after which OTLP lets an export be sent again.
+const PASSING: [u16; 4] = [429, 502, 503, 504];
+
+pub(crate) struct Collector {
+    url: Url,
+    headers: Vec<(String, SecretString)>,
+    client: Result<Client, String>,
+    service: String,
+}
+
+impl Collector {
+    pub(crate) fn new(url: &Url, headers: &[(String, SecretString)], settings: &Settings) -> Self {
+        let client = settings.network.client(url).timeout(SEND_TIME).build().map_err(cause);
+        Self { url: url.clone(), headers: headers.to_vec(), client, service: settings.name.clone() }
+    }
+
+    pub(crate) async fn export(&self, events: Vec<AuditRecord>) -> Result<(), String> {
+        let spans: Vec<Span> = events
+            .iter()
+            .filter(|event| event.event == AuditEvent::Outcome || event.event == AuditEvent::Replayed)
+            .flat_map(spans)
+            .collect();
+        if spans.is_empty() {
+            return Ok(());
+        }
+        let (client, body) = (self.client.clone()?, Export::new(&self.service, spans).encode_to_vec());
+        let post = || {
+            let request = client.post(self.url.clone()).header("content-type", "application/x-protobuf");
+            self.headers
+                .iter()
+                .fold(request, |request, (name, value)| request.header(name, value.expose_secret()))
+                .body(body.clone())
+                .send()
+        };
+        let mut answer = post().await;
+        if answer.as_ref().map_or_else(reqwest::Error::is_connect, |answer| PASSING.contains(&answer.status().as_u16()))
+        {
+            tokio::time::sleep(RETRY_AFTER).await;
+            answer = post().await;
+        }
+        let status = answer.map_err(cause)?.status();
+        if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
+    }
+}
+
+/// The span of a call, and within it those of its wait for people, its wait for a place and its attempts.
+fn spans(event: &AuditRecord) -> Vec<Span> {
+    let (id, start) = (event.call_id.as_deref().unwrap_or_default(), event.received_at.unwrap_or(event.at));
+    let bytes = |digits: &str| hex::decode(digits).unwrap_or_default();
+    let trace_id = bytes(&trace::trace(event.trace_id.as_deref().unwrap_or_default()));
+    let tool = event.tool.as_deref().filter(|_| event.receptor.is_some());
+    let is_replay = event.event == AuditEvent::Replayed;
+    let whole = Span {
+        trace_id: trace_id.clone(),
+        span_id: bytes(&trace::span(&if is_replay { format!("{id} {}", event.at) } else { id.to_owned() })),
+        parent_span_id: event.parent_span.as_deref().map(bytes).unwrap_or_default(),
+        name: tool.map_or("execute_tool".to_owned(), |tool| format!("execute_tool {tool}")),
+        kind: Span::SERVER,
+        start: nanoseconds(start),
+        end: nanoseconds(event.at.max(start)),
+        attributes: attributes(event),
+        status: failure(event.code()),
+    };
+    if is_replay {
+        return vec![whole];
+    }
+    let part = |name: &str, number: usize, from: Timestamp, ms: u64| Span {
+        trace_id: trace_id.clone(),
+        span_id: bytes(&trace::span(&format!("{id} {name} {number}"))),
+        parent_span_id: whole.span_id.clone(),
+        name: name.to_owned(),
+        kind: Span::INTERNAL,
+        start: nanoseconds(from),
+        end: nanoseconds(later(from, Duration::from_millis(ms))),
+        ..Span::default()
+    };
+    let approval = event.approval_ms().map(|ms| part("approval", 0, start, ms));
+    let queue = event.queued_at().zip(event.queued_ms).map(|(from, ms)| part("queue", 0, from, ms));
+    let attempts = event.tries.iter().enumerate().map(|(number, attempt)| Span {
+        kind: Span::CLIENT,
+        attributes: attempt.code.map(|code| Attribute::text("error.type", code.to_string())).into_iter().collect(),
+        status: failure(attempt.code),
+        ..part("attempt", number, attempt.at, attempt.ms)
+    });
+    approval.into_iter().chain(queue).chain(attempts).collect::<Vec<_>>().into_iter().chain([whole]).collect()
+}
+
+fn attributes(event: &AuditRecord) -> Vec<Attribute> {
+    let texts = [
+        ("gen_ai.operation.name", Some("execute_tool".to_owned())),
+        ("gen_ai.tool.name", event.tool.clone()),
+        ("gen_ai.tool.call.id", event.call_id.clone()),
+        ("gen_ai.tool.type", Some("extension".to_owned())),
+        ("gen_ai.conversation.id", event.session.clone()),
+        ("gen_ai.tool.call.arguments", Some(&event.arguments).filter(|given| !given.is_null()).map(json::compact)),
+        ("gen_ai.tool.call.result", event.result.as_ref().map(json::compact)),
+        ("error.type", event.code().map(|code| code.to_string())),
+        ("user.id", event.user.clone()),
+        ("reach.status", event.status.map(|status| Status::as_str(status).to_owned())),
+        ("reach.caller", event.caller.clone()),
+        ("reach.receptor", event.receptor.clone()),
+        ("reach.version", event.version.clone()),
+        ("reach.scene", event.scene.clone()),
+        ("reach.rule", event.rule.clone()),
+        ("reach.served_by", event.served_by.clone()),
+        ("reach.trace_id", event.trace_id.clone()),
+    ];
+    let flags = [
+        ("reach.write", event.write),
+        ("reach.held", event.held),
+        ("reach.degraded", event.degraded),
+        ("reach.replayed", event.event == AuditEvent::Replayed),
+    ];
+    let texts = texts.into_iter().filter_map(|(key, text)| Some(Attribute::text(key, text?)));
+    texts.chain(flags.map(|(key, is_set)| Attribute::flag(key, is_set))).collect()
+}
+
+/// A refusal or a question is the gateway at work, and no error.
+fn failure(code: Option<Code>) -> Option<SpanStatus> {
+    code.filter(|code| code.is_error()).map(|code| SpanStatus::error(code.to_string()))
+}
+
+fn nanoseconds(moment: Timestamp) -> u64 {
+    moment.as_nanosecond().try_into().unwrap_or_default()
+}

@@ -1,0 +1,158 @@
+//! Hands each event to the sinks. One that is stuck drops events and counts them; no call waits for it.
+
+use std::collections::HashMap;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use reach_catalog::{Settings, Sink, SinkTarget};
+use reach_core::{AuditRecord, Failure, json};
+use serde_json::Value;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+
+use crate::Metrics;
+use crate::otlp::Collector;
+
+/// How many events wait for one sink.
+const QUEUE: usize = 4096;
+const BATCH: usize = 512;
+const GATHER: Duration = Duration::from_millis(100);
+
+/// How long the last events are given when the gateway stops.
+const LAST_EVENTS: Duration = Duration::from_secs(2);
+
+/// Larger arguments are left out, so that a full queue stays small.
+const ARGUMENT_BYTES: usize = 8 << 10;
+
+/// The sinks that are in force, by where they lead.
+#[derive(Default)]
+pub struct Sinks(RwLock<HashMap<String, Outlet>>);
+
+struct Outlet {
+    events: mpsc::Sender<AuditRecord>,
+    writer: watch::Sender<Arc<Writer>>,
+    content: bool,
+    dropped: Counter,
+    task: JoinHandle<()>,
+}
+
+enum Writer {
+    Otlp(Collector),
+    Log(Option<PathBuf>),
+}
+
+impl Sinks {
+    /// Puts the sinks of `settings` in force. One that stays keeps its queue, and one that goes delivers what it has.
+    pub fn follow(&self, settings: &Settings, metrics: &Metrics) {
+        let mut outlets = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut earlier = std::mem::take(&mut *outlets);
+        for Sink { target, content } in &settings.observing.sinks {
+            let (kind, place, writer) = match target {
+                SinkTarget::Otlp(url, headers) => {
+                    ("otlp", url.to_string(), Writer::Otlp(Collector::new(url, headers, settings)))
+                }
+                SinkTarget::Log(file) => ("log", format!("{file:?}"), Writer::Log(file.clone())),
+            };
+            let outlet = match earlier.remove(&place) {
+                Some(outlet) => {
+                    outlet.writer.send_replace(Arc::new(writer));
+                    Outlet { content: *content, ..outlet }
+                }
+                None => {
+                    let ((events, waiting), (writer, current)) =
+                        (mpsc::channel(QUEUE), watch::channel(Arc::new(writer)));
+                    let dropped = metrics.dropped_by(kind);
+                    let task = tokio::spawn(deliver(kind, waiting, current, dropped.clone()));
+                    Outlet { events, writer, content: *content, dropped, task }
+                }
+            };
+            outlets.insert(place, outlet);
+        }
+    }
+
+    /// Queues `event` for every sink that has room.
+    pub fn offer(&self, event: &AuditRecord) {
+        for outlet in self.0.read().unwrap_or_else(PoisonError::into_inner).values() {
+            match outlet.events.try_reserve() {
+                Ok(room) => {
+                    room.send(if outlet.content { bounded(event.clone()) } else { without_content(event.clone()) })
+                }
+                Err(_) => _ = outlet.dropped.inc(),
+            }
+        }
+    }
+
+    /// Gives the sinks a moment to deliver what they have, and ends them.
+    pub async fn close(&self) {
+        let tasks: Vec<_> =
+            self.0.write().unwrap_or_else(PoisonError::into_inner).drain().map(|(_, outlet)| outlet.task).collect();
+        let deadline = tokio::time::Instant::now() + LAST_EVENTS;
+        for task in tasks {
+            _ = tokio::time::timeout_at(deadline, task).await;
+        }
+    }
+}
+
+async fn deliver(
+    kind: &str,
+    mut waiting: mpsc::Receiver<AuditRecord>,
+    writer: watch::Receiver<Arc<Writer>>,
+    dropped: Counter,
+) {
+    let (mut events, mut is_failing) = (Vec::new(), false);
+    while waiting.recv_many(&mut events, BATCH).await > 0 {
+        let (count, writer) = (events.len(), writer.borrow().clone());
+        let written = match &*writer {
+            Writer::Otlp(collector) => collector.export(std::mem::take(&mut events)).await,
+            Writer::Log(file) => append(file.clone(), std::mem::take(&mut events)).await,
+        };
+        if let Err(why) = &written {
+            dropped.inc_by(count as u64);
+            if !is_failing {
+                tracing::warn!("a sink of type `{kind}` is dropping events: {why}");
+            }
+        }
+        is_failing = written.is_err();
+        if count < BATCH && !waiting.is_closed() {
+            tokio::time::sleep(GATHER).await;
+        }
+    }
+}
+
+/// The file is opened for each batch, so that it can be rotated by moving it away.
+async fn append(file: Option<PathBuf>, events: Vec<AuditRecord>) -> Result<(), String> {
+    let write = move || {
+        let lines: String = events.iter().map(|event| json::compact(event) + "\n").collect();
+        let Some(file) = file else { return std::io::stderr().write_all(lines.as_bytes()) };
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.create(true).append(true).open(file)?.write_all(lines.as_bytes())
+    };
+    tokio::task::spawn_blocking(write).await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+}
+
+fn bounded(mut event: AuditRecord) -> AuditRecord {
+    if json::size(&(&event.arguments, &event.requested_arguments, &event.repairs, &event.routing)) > ARGUMENT_BYTES {
+        (event.arguments, event.requested_arguments, event.repairs, event.routing) = Default::default();
+    }
+    event
+}
+
+/// Leaves what the gateway decided, without what a user, a model or an upstream wrote.
+fn without_content(mut event: AuditRecord) -> AuditRecord {
+    event.repairs.iter_mut().for_each(|repair| (repair.from, repair.to) = (Value::Null, Value::Null));
+    event.questions.iter_mut().for_each(|asked| asked.problem.clear());
+    event.decisions.iter_mut().for_each(|decision| decision.reason = None);
+    event.feedback.iter_mut().for_each(|feedback| (feedback.reply, feedback.comment) = (None, None));
+    if let Some(routing) = &mut event.routing {
+        routing.candidates = routing.candidate_names().map(Value::from).collect();
+        (routing.words, routing.reasons) = (None, Vec::new());
+    }
+    let error = event.error.map(|error| Failure { retryable: error.retryable, ..Failure::new(error.code, "", "") });
+    bounded(AuditRecord { arguments: Value::Null, requested_arguments: None, result: None, error, ..event })
+}

@@ -1,0 +1,148 @@
+//! What the console's pages ask about calls. These shapes belong to the console, and are no public API.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{StatusCode, Uri};
+use reach_arguments::Language;
+use reach_catalog::CallerKind;
+use reach_core::{Code, Context, HistoryQuery, Status, parse_duration};
+use reach_engine::{Engine, EngineError, Inbox, InboxItem};
+use reach_insight::{Period, Score, Series, Story};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::http::Shared;
+use crate::identity::Authenticated;
+use crate::problem::Problem;
+use crate::rest::{CallId, Reply, asked, call_id, read};
+use crate::{DEFAULT_HITS, Format};
+
+const PAGE: usize = 50;
+const PERIODS: [&str; 4] = ["1h", "24h", "7d", "30d"];
+
+#[derive(Deserialize)]
+struct Filters {
+    period: Option<String>,
+    lang: Option<String>,
+    status: Option<Status>,
+    code: Option<Code>,
+    tool: Option<String>,
+    receptor: Option<String>,
+    version: Option<String>,
+    caller: Option<String>,
+    user: Option<String>,
+    session: Option<String>,
+    scene: Option<String>,
+    trace_id: Option<String>,
+    before: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Search {
+    query: String,
+    #[serde(rename = "as")]
+    caller: Option<String>,
+}
+
+pub(super) async fn inbox(State(engine): Shared, Authenticated(person): Authenticated) -> Reply<Inbox> {
+    Ok(Json(engine.inbox(&person).await?))
+}
+
+pub(super) async fn inbox_item(
+    State(engine): Shared,
+    Authenticated(person): Authenticated,
+    id: CallId,
+) -> Reply<InboxItem> {
+    Ok(Json(engine.inbox_item(&person, &call_id(id)?).await?))
+}
+
+pub(super) async fn overview(State(engine): Shared, uri: Uri) -> Reply<Value> {
+    let (period, store) = (period(&engine, &uri)?, engine.indexed().await?);
+    Ok(Json(
+        json!({ "score": Score::of(store, &engine.catalog(), period).await?, "series": Series::of(store, period, None).await? }),
+    ))
+}
+
+pub(super) async fn findings(State(engine): Shared, uri: Uri) -> Reply<Value> {
+    let (period, catalog) = (period(&engine, &uri)?, engine.catalog());
+    let language = asked::<Filters>(&uri)?.lang.map_or(catalog.settings.language, |lang| Language::of(&lang));
+    Ok(Json(json!({ "findings": reach_insight::findings(engine.indexed().await?, &catalog, period, language).await? })))
+}
+
+pub(super) async fn calls(State(engine): Shared, uri: Uri) -> Reply<Value> {
+    let Filters {
+        period: named,
+        status,
+        code,
+        tool,
+        receptor,
+        version,
+        caller,
+        user,
+        session,
+        scene,
+        trace_id,
+        before,
+        ..
+    } = asked(&uri)?;
+    let since = named.map(|_| period(&engine, &uri)).transpose()?.map(|period| period.since);
+    let query = HistoryQuery {
+        status,
+        code,
+        tool,
+        receptor,
+        version,
+        caller,
+        user,
+        session,
+        scene,
+        trace_id,
+        since,
+        before,
+        limit: PAGE as u32 + 1,
+        ..HistoryQuery::default()
+    };
+    let mut calls = engine.indexed().await?.history(query).await?;
+    let next = calls.get(PAGE).and(calls.get(PAGE - 1)).and_then(|last| last.seq);
+    calls.truncate(PAGE);
+    calls.iter_mut().for_each(|call| call.result = None);
+    Ok(Json(json!({ "calls": calls, "next": next })))
+}
+
+pub(super) async fn story(State(engine): Shared, id: CallId) -> Reply<Story> {
+    let story = Story::of(engine.indexed().await?, &call_id(id)?, &engine.catalog().settings.name).await?;
+    story.map(Json).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "The record has no such call."))
+}
+
+pub(super) async fn callers(State(engine): Shared) -> Json<Value> {
+    let catalog = engine.catalog();
+    let callers = catalog.callers().iter().map(|caller| {
+        json!({ "name": caller.name, "kind": if caller.kind == CallerKind::Person { "person" } else { "agent" } })
+    });
+    Json(json!({ "callers": callers.collect::<Value>() }))
+}
+
+pub(super) async fn search(State(engine): Shared, Authenticated(admin): Authenticated, body: Body) -> Reply<Value> {
+    let (Search { query, caller }, finder, context) = (read(&engine, body).await?, engine.finder(), Context::default());
+    let caller = match caller.filter(|name| *name != admin.name) {
+        Some(name) => engine
+            .catalog()
+            .caller(&name)
+            .cloned()
+            .ok_or_else(|| Problem::bad_request(format!("There is no agent or person `{name}`.")))?,
+        None => admin,
+    };
+    let ranking = finder.rank(&caller, &context, &query).await.map_err(EngineError::from)?;
+    Ok(Json(crate::found(&ranking, DEFAULT_HITS, Format::Mcp)))
+}
+
+/// The period that a page asks for; a day if it does not say.
+pub(super) fn period(engine: &Engine, uri: &Uri) -> Result<Period, Problem> {
+    let name = asked::<Filters>(uri)?.period.unwrap_or_else(|| "24h".to_owned());
+    let length = parse_duration(&name).filter(|_| PERIODS.contains(&name.as_str()));
+    let length =
+        length.ok_or_else(|| Problem::bad_request(format!("`period` must be one of {}.", PERIODS.join(", "))))?;
+    Ok(Period::last(length, engine.services().clock.now()))
+}

@@ -1,0 +1,156 @@
+//! Who is signed in to the console. A session is a fact in the store, so any process knows it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use jiff::Timestamp;
+use reach_catalog::{Caller, CallerKind, Settings, key_digest};
+use reach_core::text::unguessable;
+use reach_core::{Change, FactKind, later};
+use reach_engine::{Engine, EngineError};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::SignedIn;
+use crate::http::Shared;
+use crate::problem::Problem;
+use crate::{cookies, rest};
+
+pub(super) const CSRF_HEADER: &str = "reach-csrf";
+const COOKIE: &str = "reach_session";
+const LIFETIME: Duration = Duration::from_secs(12 * 3600);
+
+#[derive(Serialize, Deserialize)]
+struct Session {
+    proof: Proof,
+    ends_at: Timestamp,
+}
+
+/// What the person showed. Their rights are worked out from it anew at every request.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Proof {
+    KeyDigest(String),
+    /// An issuer's name, and the claims of its ID token.
+    Claims(String, Value),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `key`")]
+struct SignIn {
+    key: String,
+}
+
+pub(super) async fn show(State(engine): Shared, headers: HeaderMap) -> Result<Json<Value>, Problem> {
+    let found = find(&engine, &headers).await?;
+    Ok(describe(&engine, found.as_ref().map(|(person, token)| (&**person, *token))))
+}
+
+pub(super) async fn sign_in(State(engine): Shared, body: Body) -> Result<Response, Problem> {
+    let SignIn { key } = rest::read(&engine, body).await?;
+    let refusal = match engine.authenticate(key.trim()).await? {
+        Some(_) => Problem::new(StatusCode::FORBIDDEN, "This is an agent's key, and only people sign in here."),
+        None => Problem::new(StatusCode::UNAUTHORIZED, "This key belongs to nobody."),
+    };
+    let (person, token) = begin(&engine, Proof::KeyDigest(key_digest(key.trim()))).await?.ok_or(refusal)?;
+    Ok(([cookie(&engine.catalog().settings, &token)], describe(&engine, Some((&person, &token)))).into_response())
+}
+
+pub(super) async fn sign_out(State(engine): Shared, headers: HeaderMap) -> Result<Response, Problem> {
+    let name = key_digest(cookies::get(&headers, COOKIE).unwrap_or_default());
+    engine.services().store.change(Change::remove(FactKind::Session, name)).await.map_err(EngineError::from)?;
+    Ok((StatusCode::NO_CONTENT, [cookie(&engine.catalog().settings, "")]).into_response())
+}
+
+pub(super) async fn require(State(engine): Shared, mut request: Request, next: Next) -> Result<Response, Problem> {
+    let headers = request.headers().clone();
+    let (person, token) =
+        find(&engine, &headers).await?.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "Sign in first."))?;
+    let sent = headers.get(CSRF_HEADER).and_then(|sent| sent.to_str().ok());
+    if request.method() == Method::POST && sent.map(key_digest) != Some(key_digest(&csrf(token))) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "This page belongs to another session. Load it again."));
+    }
+    request.extensions_mut().insert(SignedIn(person));
+    Ok(next.run(request).await)
+}
+
+pub(super) async fn require_admin(
+    Extension(SignedIn(person)): Extension<SignedIn>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    match person.is_admin() {
+        true => Ok(next.run(request).await),
+        false => Err(Problem::new(StatusCode::FORBIDDEN, "Only an admin may do this.")),
+    }
+}
+
+/// Starts a session and gives its token, if `proof` stands for a person.
+pub(super) async fn begin(engine: &Engine, proof: Proof) -> Result<Option<(Arc<Caller>, String)>, EngineError> {
+    let Some(person) = person(engine, &proof).await? else { return Ok(None) };
+    let (services, token) = (engine.services(), unguessable());
+    let now = services.clock.now();
+    let session = Session { proof, ends_at: later(now, LIFETIME) };
+    let change =
+        Change { expires_at: Some(session.ends_at), ..Change::set(FactKind::Session, key_digest(&token), &session) };
+    services.store.change(change.recorded(format!("{} signed in to the console", person.name), now)).await?;
+    Ok(Some((person, token)))
+}
+
+/// An empty `token` removes the cookie.
+pub(super) fn cookie(settings: &Settings, token: &str) -> (HeaderName, String) {
+    let age = if token.is_empty() { 0 } else { LIFETIME.as_secs() };
+    cookies::set(
+        settings,
+        COOKIE,
+        token,
+        &format!("SameSite=Strict; Path={}/console; Max-Age={age}", settings.prefix()),
+    )
+}
+
+async fn find<'a>(engine: &Engine, headers: &'a HeaderMap) -> Result<Option<(Arc<Caller>, &'a str)>, EngineError> {
+    let (Some(token), services) = (cookies::get(headers, COOKIE), engine.services()) else { return Ok(None) };
+    let session = services
+        .store
+        .fact(FactKind::Session, &key_digest(token))
+        .await?
+        .map(|fact| fact.read::<Session>())
+        .transpose()?;
+    let Some(session) = session.filter(|session| session.ends_at > services.clock.now()) else { return Ok(None) };
+    Ok(person(engine, &session.proof).await?.map(|person| (person, token)))
+}
+
+async fn person(engine: &Engine, proof: &Proof) -> Result<Option<Arc<Caller>>, EngineError> {
+    let caller = match proof {
+        Proof::KeyDigest(digest) => engine.key_holder(digest).await?,
+        Proof::Claims(name, claims) => {
+            let is_meant = |issuer: &&reach_catalog::Issuer| {
+                issuer.name == *name && issuer.console.is_some() && claims["iss"] == issuer.issuer
+            };
+            engine.catalog().issuers.iter().find(is_meant).and_then(|issuer| issuer.caller(claims)).map(Arc::new)
+        }
+    };
+    Ok(caller.filter(|caller| caller.kind == CallerKind::Person))
+}
+
+fn csrf(token: &str) -> String {
+    key_digest(&format!("csrf {token}"))
+}
+
+fn describe(engine: &Engine, session: Option<(&Caller, &str)>) -> Json<Value> {
+    let catalog = engine.catalog();
+    let issuers = catalog.issuers.iter().filter(|issuer| issuer.console.is_some()).map(|issuer| issuer.name.as_str());
+    Json(json!({
+        "person": session.map(|(person, _)| json!({ "name": person.name, "is_admin": person.is_admin() })),
+        "csrf": session.map(|(_, token)| csrf(token)),
+        "issuers": issuers.collect::<Value>(),
+        "gateway": catalog.settings.name,
+        "version": env!("CARGO_PKG_VERSION"),
+    }))
+}

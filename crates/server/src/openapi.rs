@@ -1,0 +1,236 @@
+//! The REST routes, and the OpenAPI document that describes them. Both come from one table, so neither has a route that the other lacks.
+
+mod document;
+
+use std::sync::{Arc, LazyLock};
+
+use axum::Json;
+use axum::handler::Handler;
+use axum::routing::{self, MethodRouter};
+use reach_core::plan::Plan;
+use reach_core::{ActionRequest, ActionResult, AuditQuery, Context, Feedback};
+use reach_engine::{Engine, Rehearsal};
+use reach_search::RouteRequest;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use crate::handoffs::{ReachBack, ReachLink};
+use crate::http::Shared;
+use crate::rest::{AuditPage, CallPage, DecisionBody, DryRun, FormatQuery, GetQuery, ListQuery, SearchBody};
+use crate::{handoffs, health, metrics, rest};
+
+type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+/// One operation.
+pub(crate) struct Route {
+    pub(crate) path: &'static str,
+    pub(crate) handler: MethodRouter<Arc<Engine>>,
+    method: &'static str,
+    id: &'static str,
+    summary: &'static str,
+    query: Option<Describe>,
+    body: Option<Describe>,
+    /// Its media type and schema. Without one, the answer is 204.
+    answer: Option<(&'static str, Describe)>,
+    reads_context: bool,
+    is_open: bool,
+}
+
+pub(crate) fn routes() -> Vec<Route> {
+    let decision = |route: Route| route.taking::<Option<DecisionBody>>().giving::<ActionResult>().in_context();
+    vec![
+        post("/v1/calls", rest::call, "call", "Make a call")
+            .taking::<ActionRequest>()
+            .giving::<ActionResult>()
+            .in_context(),
+        get("/v1/calls", rest::list, "list_calls", "List the calls that the caller made or may decide")
+            .asking::<ListQuery>()
+            .giving::<CallPage>()
+            .in_context(),
+        get("/v1/calls/{id}", rest::get, "get_call", "Fetch a call's result, or wait for it")
+            .asking::<GetQuery>()
+            .giving::<ActionResult>()
+            .in_context(),
+        decision(post("/v1/calls/{id}/approve", rest::approve, "approve_call", "Approve a held call")),
+        decision(post("/v1/calls/{id}/reject", rest::reject, "reject_call", "Reject a held call")),
+        decision(post("/v1/calls/{id}/cancel", rest::cancel, "cancel_call", "Withdraw a call")),
+        decision(post(
+            "/v1/calls/{id}/settle",
+            rest::settle,
+            "settle_call",
+            "Say whether a call in doubt `took_effect`",
+        ))
+        .taking::<DecisionBody>(),
+        post("/v1/calls/{id}/feedback", rest::feedback, "give_feedback", "Attach the agent's reply and a verdict")
+            .taking::<Feedback>()
+            .in_context(),
+        Route {
+            body: Some(plan_request),
+            ..post("/v1/plans", rest::plan, "run_plan", "Run a plan").giving::<ActionResult>().in_context()
+        },
+        post(
+            "/v1/replies/{id}/{token}",
+            rest::reply,
+            "post_reply",
+            "Tell the result of a job; the URL is the credential",
+        )
+        .taking::<Option<Value>>()
+        .open(),
+        post("/v1/handoffs", handoffs::take, "hand_off", "Hand a call to this agent")
+            .taking::<ReachLink>()
+            .giving::<ReachBack>()
+            .in_context(),
+        get("/v1/handoffs/{id}", handoffs::get, "get_handoff", "Follow a hand-off").giving::<ReachBack>(),
+        post("/v1/handoffs/{id}/cancel", handoffs::cancel, "cancel_handoff", "Withdraw a hand-off")
+            .giving::<ReachBack>(),
+        get("/v1/tools", rest::tools, "list_tools", "List the caller's tools")
+            .asking::<FormatQuery>()
+            .answering(tool_list)
+            .in_context(),
+        post("/v1/search", rest::search, "search_tools", "Find the tools that suit a request")
+            .asking::<FormatQuery>()
+            .taking::<SearchBody>()
+            .answering(found)
+            .in_context(),
+        post("/v1/route", rest::route, "route", "Turn free text into a call or a question")
+            .taking::<RouteRequest>()
+            .giving::<reach_search::Route>()
+            .in_context(),
+        post("/v1/dry-runs", rest::dry_run, "dry_run", "For admins: what would become of a call")
+            .taking::<DryRun>()
+            .giving::<Rehearsal>(),
+        get("/v1/audit", rest::audit, "read_audit", "For admins: a page of the audit log")
+            .asking::<AuditQuery>()
+            .giving::<AuditPage>(),
+        Route {
+            answer: Some((metrics::MEDIA_TYPE, SchemaGenerator::subschema_for::<String>)),
+            ..get("/metrics", metrics::for_admins, "read_metrics", "For admins: this process's metrics")
+        },
+    ]
+}
+
+/// Those that answer whatever the `Host` and the `Origin` are.
+pub(crate) fn unguarded_routes() -> Vec<Route> {
+    vec![
+        get("/healthz", health::alive, "check_health", "Whether the process runs").giving::<health::Health>().open(),
+        get("/readyz", health::ready, "check_readiness", "Whether it should be sent calls")
+            .giving::<health::Health>()
+            .open(),
+        get("/openapi.json", describe, "describe", "This document").giving::<Value>().open(),
+    ]
+}
+
+async fn describe(engine: Shared) -> Json<Value> {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(|| document::of(routes().into_iter().chain(unguarded_routes())));
+    let mut document = DOCUMENT.clone();
+    document["servers"] = json!([{ "url": format!("{}/", engine.catalog().settings.prefix()) }]);
+    Json(document)
+}
+
+fn get<H: Handler<T, Arc<Engine>>, T: 'static>(
+    path: &'static str,
+    handler: H,
+    id: &'static str,
+    summary: &'static str,
+) -> Route {
+    Route::new("get", path, routing::get(handler), id, summary)
+}
+
+fn post<H: Handler<T, Arc<Engine>>, T: 'static>(
+    path: &'static str,
+    handler: H,
+    id: &'static str,
+    summary: &'static str,
+) -> Route {
+    Route::new("post", path, routing::post(handler), id, summary)
+}
+
+impl Route {
+    fn new(
+        method: &'static str,
+        path: &'static str,
+        handler: MethodRouter<Arc<Engine>>,
+        id: &'static str,
+        summary: &'static str,
+    ) -> Self {
+        Self {
+            path,
+            handler,
+            method,
+            id,
+            summary,
+            query: None,
+            body: None,
+            answer: None,
+            reads_context: false,
+            is_open: false,
+        }
+    }
+
+    fn asking<T: JsonSchema>(self) -> Self {
+        Self { query: Some(T::json_schema), ..self }
+    }
+
+    fn taking<T: JsonSchema>(self) -> Self {
+        Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
+    }
+
+    fn giving<T: JsonSchema>(self) -> Self {
+        self.answering(SchemaGenerator::subschema_for::<T>)
+    }
+
+    fn answering(self, schema: Describe) -> Self {
+        Self { answer: Some(("application/json", schema)), ..self }
+    }
+
+    fn in_context(self) -> Self {
+        Self { reads_context: true, ..self }
+    }
+
+    fn open(self) -> Self {
+        Self { is_open: true, ..self }
+    }
+}
+
+fn plan_request(generator: &mut SchemaGenerator) -> Schema {
+    let mut plan = Plan::json_schema(generator);
+    if let Some(Value::Object(members)) = plan.get_mut("properties") {
+        let beside = [
+            ("idempotency_key", generator.subschema_for::<Option<String>>()),
+            ("context", generator.subschema_for::<Option<Context>>()),
+            ("background", generator.subschema_for::<Option<bool>>()),
+        ];
+        members.extend(beside.map(|(name, schema)| (name.to_owned(), schema.into())));
+    }
+    plan
+}
+
+fn tool_list(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "required": ["tools"],
+        "properties": {
+            "tools": { "type": "array", "items": { "type": "object", "description": "A tool, in the `format` that was asked for." } },
+            "warning": { "type": "string" },
+        },
+    })
+}
+
+fn found(generator: &mut SchemaGenerator) -> Schema {
+    let hit = json!({
+        "type": "object",
+        "required": ["name", "score", "why", "tool"],
+        "properties": {
+            "name": { "type": "string" },
+            "score": { "type": "number" },
+            "why": generator.subschema_for::<reach_search::Why>(),
+            "arguments": { "type": "object", "description": "For a group, the choice that suits best." },
+            "tool": { "type": "object", "description": "The tool, in the `format` that was asked for." },
+        },
+    });
+    json_schema!({
+        "type": "object",
+        "required": ["tools", "fits"],
+        "properties": { "tools": { "type": "array", "items": hit }, "fits": { "type": "boolean" }, "warning": { "type": "string" } },
+    })
+}

@@ -1,0 +1,203 @@
+//! An index of the audit log. It follows the log in batches, so that no call's commit pays for it.
+
+use jiff::Timestamp;
+use reach_core::{AuditEvent, AuditRecord, Code, HistoryQuery, Status};
+use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::chain::numbered;
+use crate::cipher::parse;
+use crate::tallies::Changes;
+
+/// How many records are indexed in one commit, which calls wait for.
+const PORTION: i64 = 500;
+
+/// How much later than its `at` a record may have been appended, in milliseconds.
+const LATENESS: i64 = 60_000;
+
+/// As much of an [`AuditRecord`] as is indexed or counted.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Digest {
+    pub(crate) at: Timestamp,
+    pub(crate) event: AuditEvent,
+    call_id: Option<String>,
+    trace_id: Option<String>,
+    session: Option<String>,
+    caller: Option<String>,
+    user: Option<String>,
+    pub(crate) scene: Option<String>,
+    pub(crate) tool: Option<String>,
+    pub(crate) tool_version: Option<IgnoredAny>,
+    pub(crate) receptor: Option<String>,
+    pub(crate) version: Option<String>,
+    pub(crate) lookup_for: Option<IgnoredAny>,
+    pub(crate) fallback_for: Option<IgnoredAny>,
+    repairs: Vec<Filled>,
+    status: Option<Status>,
+    error: Option<Cause>,
+    pub(crate) cost_ms: u64,
+    pub(crate) queued_ms: i64,
+    pub(crate) reached: bool,
+    pub(crate) degraded: bool,
+    pub(crate) differences: Vec<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Cause {
+    code: Code,
+}
+
+/// A repair without a `from` is only a default that was filled in.
+#[derive(Deserialize)]
+struct Filled {
+    from: Option<IgnoredAny>,
+}
+
+/// The next records of the log.
+pub(crate) struct Portion {
+    after: i64,
+    last: i64,
+    pub(crate) left: u64,
+    records: Vec<(i64, Digest)>,
+}
+
+impl Digest {
+    pub(crate) fn code(&self) -> Option<Code> {
+        self.error.as_ref().map(|error| error.code)
+    }
+
+    fn is_troubled(&self) -> bool {
+        match self.event {
+            AuditEvent::Shadow => !self.differences.is_empty(),
+            _ => {
+                self.status != Some(Status::Success)
+                    || self.degraded
+                    || self.repairs.iter().any(|repair| repair.from.is_some())
+            }
+        }
+    }
+}
+
+/// Reads what is to be indexed next, if there is anything. A record that cannot be read is for `verify` to report.
+pub(crate) fn next_portion(connection: &Connection) -> rusqlite::Result<Option<Portion>> {
+    let (after, end): (i64, Option<i64>) = connection
+        .prepare_cached("SELECT indexed_to, (SELECT max(seq) FROM audit) FROM store")?
+        .query_row([], |row| row.try_into())?;
+    let mut select = connection.prepare_cached("SELECT seq, record FROM audit WHERE seq > ?1 ORDER BY seq LIMIT ?2")?;
+    let (mut rows, mut records, mut last) = (select.query([after, PORTION])?, Vec::new(), after);
+    while let Some(row) = rows.next()? {
+        last = row.get(0)?;
+        records.extend(parse(row.get_ref(1)?.as_bytes()?).ok().map(|digest| (last, digest)));
+    }
+    let left = end.and_then(|end| (end - last).try_into().ok()).unwrap_or(0);
+    Ok((last > after).then_some(Portion { after, last, left, records }))
+}
+
+/// Indexes `portion`, unless another process has done so meanwhile.
+pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Result<()> {
+    if connection.execute("UPDATE store SET indexed_to = ?2 WHERE indexed_to = ?1", [portion.after, portion.last])? == 0
+    {
+        return Ok(());
+    }
+    let mut insert = connection
+        .prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let mut changes = Changes::default();
+    for (seq, record) in &portion.records {
+        let event = match record.event {
+            AuditEvent::Held | AuditEvent::Intent | AuditEvent::Waiting | AuditEvent::Outcome => None,
+            AuditEvent::Feedback | AuditEvent::Shadow | AuditEvent::Replayed => Some(record.event.to_string()),
+            AuditEvent::Refused | AuditEvent::Gap | AuditEvent::Change => continue,
+        };
+        // A call in doubt ends a second time when it is settled, and counts once.
+        if event.is_none()
+            && let Some(earlier) = take_earlier(connection, record, *seq)?
+        {
+            changes.count(&earlier, -1);
+        }
+        changes.count(record, 1);
+        insert.execute(params![
+            seq,
+            record.at.as_millisecond(),
+            event,
+            record.is_troubled(),
+            record.status.map(Status::as_str),
+            record.code().map(|code| code.to_string()),
+            record.tool,
+            record.receptor,
+            record.version,
+            record.caller,
+            record.user,
+            record.session,
+            record.scene,
+            record.trace_id,
+        ])?;
+    }
+    changes.save(connection)
+}
+
+fn take_earlier(connection: &Connection, record: &Digest, seq: i64) -> rusqlite::Result<Option<Digest>> {
+    let sql = "SELECT seq, record FROM audit INDEXED BY audit_by_call CROSS JOIN history USING (seq)
+               WHERE record ->> 'call_id' = ?1 AND seq < ?2 AND event IS NULL ORDER BY audit.seq DESC LIMIT 1";
+    let found: Option<(i64, String)> =
+        connection.prepare_cached(sql)?.query_row(params![record.call_id, seq], |row| row.try_into()).optional()?;
+    let Some((earlier, text)) = found else { return Ok(None) };
+    connection.prepare_cached("DELETE FROM history WHERE seq = ?1")?.execute([earlier])?;
+    Ok(parse(text.as_bytes()).ok())
+}
+
+pub(crate) fn search(connection: &Connection, query: &HistoryQuery) -> rusqlite::Result<Vec<AuditRecord>> {
+    let is_troubled =
+        query.is_troubled || query.code.is_some() || query.status.is_some_and(|status| status != Status::Success);
+    let text = |value: &Option<String>| value.clone().map(Value::Text);
+    // The first six have an index, and the first of those that is set is likely to match least.
+    let filters = [
+        ("trace_id", text(&query.trace_id)),
+        ("session", text(&query.session)),
+        ("user", text(&query.user)),
+        ("event", query.event.map(|event| event.to_string().into())),
+        ("troubled", is_troubled.then_some(1.into())),
+        ("tool", text(&query.tool)),
+        ("status", query.status.map(|status| status.as_str().to_owned().into())),
+        ("code", query.code.map(|code| code.to_string().into())),
+        ("receptor", text(&query.receptor)),
+        ("version", text(&query.version)),
+        ("caller", text(&query.caller)),
+        ("scene", text(&query.scene)),
+    ];
+    let index = filters[..6].iter().find(|(_, value)| value.is_some());
+    let index = index.map_or("NOT INDEXED".to_owned(), |(column, _)| format!("INDEXED BY history_by_{column}"));
+    let (mut conditions, values): (String, Vec<Value>) =
+        filters.into_iter().filter_map(|(column, value)| Some((format!(" AND {column} = ?"), value?))).unzip();
+    // A partial index is used only if its condition is written out.
+    conditions += if is_troubled { " AND troubled = 1" } else { "" };
+    conditions += if query.event.is_none() { " AND event IS NULL" } else { "" };
+
+    // Places in the log follow time closely, so a period is first turned into a range of them.
+    let place = |sql: &str, millisecond: Option<i64>| {
+        connection.prepare_cached(sql)?.query_row([millisecond], |row| row.get::<_, i64>(0)).optional()
+    };
+    let [since, until] = [query.since, query.until].map(|moment| moment.map(Timestamp::as_millisecond));
+    let first = place("SELECT seq FROM history WHERE at < ?1 ORDER BY at DESC LIMIT 1", since.map(|at| at - LATENESS))?
+        .unwrap_or(0);
+    let end = place("SELECT seq FROM history WHERE at >= ?1 ORDER BY at LIMIT 1", until.map(|at| at + LATENESS))?
+        .unwrap_or(i64::MAX);
+    let (since, until) = (since.unwrap_or(0), until.unwrap_or(i64::MAX));
+    let order = if query.oldest_first { "ASC" } else { "DESC" };
+    let (before, limit) = (query.before.unwrap_or(end).min(end), query.limit);
+    let sql = format!(
+        "SELECT seq, record FROM history {index} CROSS JOIN audit USING (seq)
+         WHERE history.seq >= {first} AND history.seq < {before} AND at >= {since} AND at < {until}{conditions}
+         ORDER BY history.seq {order} LIMIT {limit}"
+    );
+    connection.prepare(&sql)?.query_map(params_from_iter(values), numbered)?.collect()
+}
+
+/// Forgets a portion of what was derived from records that have been pruned, and says how much.
+pub(crate) fn prune(connection: &Connection) -> rusqlite::Result<usize> {
+    let sql = "DELETE FROM history WHERE seq IN (SELECT seq FROM history
+               WHERE seq < coalesce((SELECT min(seq) FROM audit), (SELECT indexed_to + 1 FROM store)) LIMIT 1000)";
+    connection.execute(sql, [])
+}

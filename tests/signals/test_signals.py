@@ -1,0 +1,216 @@
+"""The gateway as a real Prometheus, OpenTelemetry's own protobuf definitions and an OpenAPI validator see it."""
+
+import json
+import os
+import queue
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+from jsonschema import Draft202012Validator
+from openapi_spec_validator import validate
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+PATIENCE = 60
+
+SETTINGS = """version: 1
+name: gateway-under-test
+listen: 127.0.0.1:0
+agents: { bot: { key: { env: BOT_KEY }, roles: [worker] } }
+people: { lead: { key: { env: LEAD_KEY }, roles: [operations] } }
+roles: { worker: { allow: ["*"] }, operations: { approve: ["*"], admin: true } }
+"""
+OPERATIONS = """retry: { times: 1, delay: 1ms }
+operations:
+  - { id: get, method: GET, path: /orders, parameters: { properties: { limit: { type: integer } } } }
+  - { id: broken, method: GET, path: /broken }
+  - { id: refund, method: POST, path: /refunds, parameters: { required: [amount], properties: { amount: {} } } }
+"""
+
+
+@contextmanager
+def recorder():
+    """A server on loopback, and the queue of the requests that it gets."""
+    seen = queue.Queue()
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            seen.put((self.path, self.headers, self.rfile.read(int(self.headers.get("content-length", 0)))))
+            self.send_response(503 if self.path == "/broken" else 200)
+            self.send_header("content-length", "0")
+            self.end_headers()
+
+        do_GET = do_POST = answer
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", seen
+        server.shutdown()
+
+
+@contextmanager
+def running(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def gateway(folder, settings=""):
+    with recorder() as (upstream, seen):
+        (folder / "receptors").mkdir()
+        (folder / "receptors/shop.yaml").write_text(f"id: shop\ntype: http\nbase_url: {upstream}\n{OPERATIONS}")
+        (folder / "reach.yaml").write_text(SETTINGS + settings)
+        env = {"BOT_KEY": "bot", "LEAD_KEY": "lead", "COLLECTOR_KEY": "sesame"}
+        with running(
+            [os.environ["REACH_BIN"], "serve", "--json"], cwd=folder, env=env, stdout=subprocess.PIPE
+        ) as process:
+            url = json.loads(process.stdout.readline())["url"]
+            with httpx.Client(base_url=url, headers=key("bot"), trust_env=False, timeout=PATIENCE) as client:
+                yield client, seen
+
+
+def key(name):
+    return {"authorization": f"Bearer {name}"}
+
+
+def call(client, tool, **arguments):
+    request = {"tool": f"shop__{tool}", "arguments": arguments}
+    return client.post("/v1/calls", json=request, headers={"traceparent": f"00-{TRACE}-{PARENT}-01"}).json()
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def attributes(holder):
+    return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in holder.attributes}
+
+
+def test_a_collector_gets_spans_that_join_the_callers_trace_and_the_upstreams(tmp_path):
+    with recorder() as (collector, exports):
+        sink = f"sinks: [{{ type: otlp, url: '{collector}', headers: {{ x-key: {{ env: COLLECTOR_KEY }} }} }}]"
+        with gateway(tmp_path, sink) as (client, seen):
+            held = call(client, "refund", amount=7001)
+            client.post(f"/v1/calls/{held['call_id']}/approve", headers=key("lead"))
+            call(client, "broken")
+    spans = []
+    while not exports.empty():
+        path, headers, body = exports.get()
+        assert (path, headers["content-type"], headers["x-key"]) == ("/v1/traces", "application/x-protobuf", "sesame")
+        [resource] = ExportTraceServiceRequest.FromString(body).resource_spans
+        assert attributes(resource.resource)["service.name"] == "gateway-under-test"
+        spans += resource.scope_spans[0].spans
+    assert all(
+        span.trace_id.hex() == TRACE and 0 < span.start_time_unix_nano <= span.end_time_unix_nano for span in spans
+    )
+    assert len({span.span_id for span in spans}) == len(spans)
+
+    refund, broken = (span for span in spans if span.parent_span_id.hex() == PARENT)
+    parts = lambda whole: [span.name for span in spans if span.parent_span_id == whole.span_id and span.name != "queue"]  # noqa: E731
+    assert (refund.name, refund.kind, parts(refund)) == (
+        "execute_tool shop__refund",
+        Span.SPAN_KIND_SERVER,
+        ["approval", "attempt"],
+    )
+    expected = {
+        "gen_ai.tool.call.id": held["call_id"],
+        "reach.status": "success",
+        "reach.held": True,
+        "reach.degraded": False,
+    }
+    assert expected.items() <= attributes(refund).items() and "gen_ai.tool.call.arguments" not in attributes(refund)
+    assert seen.get()[1]["traceparent"] == f"00-{TRACE}-{refund.span_id.hex()}-01"
+    assert (broken.status.code, attributes(broken)["error.type"]) == (Status.STATUS_CODE_ERROR, "UPSTREAM_ERROR")
+    assert parts(broken) == ["attempt", "attempt"]
+
+
+def test_prometheus_scrapes_with_a_key_and_at_the_open_listener(tmp_path):
+    apart, prometheus = free_address(), free_address()
+    with gateway(tmp_path, f"metrics: {{ listen: '{apart}' }}") as (client, _):
+        for tool in ["get", "get", "broken"]:
+            call(client, tool)
+        own = client.base_url.netloc.decode()
+        jobs = [
+            {"job_name": "keyed", "authorization": {"credentials": "lead"}, "static_configs": [{"targets": [own]}]},
+            {"job_name": "open", "static_configs": [{"targets": [apart]}]},
+        ]
+        (tmp_path / "prometheus.yml").write_text(
+            json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": jobs})
+        )
+        flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={prometheus}"]
+        with running(["prometheus", "--log.level=error", *flags], cwd=tmp_path):
+            for query, value in [
+                ('reach_calls_total{tool="shop__get",status="success"}', "2"),
+                ('reach_attempts_total{tool="shop__broken",code="UPSTREAM_ERROR"}', "2"),
+                ('reach_call_duration_seconds_bucket{tool="shop__get",le="+Inf"}', "2"),
+            ]:
+                assert scraped(prometheus, query) == {"keyed": value, "open": value}
+        assert httpx.get(f"http://{apart}/v1/tools", headers=key("bot"), trust_env=False).status_code == 404
+
+
+def scraped(prometheus, query):
+    """The value from each of the two jobs, once both have been scraped."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        try:
+            answer = httpx.get(f"http://{prometheus}/api/v1/query", params={"query": query}, trust_env=False)
+            if len(found := answer.raise_for_status().json()["data"]["result"]) == 2:
+                return {series["metric"]["job"]: series["value"][1] for series in found}
+        except httpx.HTTPError:
+            pass
+        time.sleep(0.1)
+    pytest.fail(f"Prometheus has no {query}")
+
+
+def test_the_openapi_document_is_valid_and_real_answers_fit_it(tmp_path):
+    with gateway(tmp_path) as (client, _):
+        document = client.get("/openapi.json", headers={"authorization": ""}).json()
+        validate(document)
+        held = call(client, "refund", amount=1)["call_id"]
+        step = {"id": "a", "tool": "shop__get"}
+        link = {"call_id": "c", "trace_id": "t", "initiator": "agent://bot", "target": "agent://gateway-under-test"}
+        for caller, method, path, body in [
+            (
+                "bot",
+                "post",
+                "/v1/calls",
+                {"tool": "shop__get", "arguments": {"limit": "1"}, "context": {"session": "s"}},
+            ),
+            ("bot", "post", "/v1/calls", {"tool": "shop__refund"}),
+            ("bot", "post", "/v1/calls", {"tool": "shop__broken"}),
+            ("bot", "get", "/v1/calls/{id}", None),
+            ("lead", "get", "/v1/calls/{id}", None),
+            ("lead", "post", "/v1/calls/{id}/approve", {"reason": "Fine."}),
+            ("bot", "post", "/v1/calls/{id}/feedback", {"verdict": "good"}),
+            ("bot", "post", "/v1/plans", {"steps": [step], "background": False}),
+            ("bot", "post", "/v1/handoffs", {**link, "operation": "shop__get", "handoff": 1, "chain": ["bot"]}),
+            ("bot", "get", "/v1/tools", None),
+            ("bot", "post", "/v1/search", {"query": "orders"}),
+            ("bot", "post", "/v1/route", {"query": "refund"}),
+            ("lead", "post", "/v1/dry-runs", {"as": "bot", "tool": "shop__refund", "arguments": {"amount": 1}}),
+            ("lead", "get", "/v1/calls", None),
+            ("lead", "get", "/v1/audit", None),
+            ("bot", "get", "/healthz", None),
+        ]:
+            operation = document["paths"][path][method]
+            answer = client.request(method, path.format(id=held), json=body, headers=key(caller))
+            described = operation["responses"][str(answer.status_code)]
+            for part, value in [(operation.get("requestBody"), body), (described, answer.content and answer.json())]:
+                if value:
+                    schema = part["content"]["application/json"]["schema"]
+                    Draft202012Validator({**schema, "components": document["components"]}).validate(value)
