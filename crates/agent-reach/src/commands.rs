@@ -21,3 +21,6 @@ pub(crate) mod secret;
 pub(crate) mod serve;
 pub(crate) mod tools;
 pub(crate) mod tune;
+
+/// Who made a change, as the audit log has it. Whoever can read the project folder needs no name.
+const BY_COMMAND: &str = "a command";

@@ -25,3 +25,8 @@ pub(crate) fn moment(text: &str) -> Result<Timestamp, &'static str> {
     let written = text.parse().or_else(|_| format!("{text}T00:00Z").parse());
     written.ok().or_else(ago).ok_or("it must be like 2025-03-03T09:00:00+08:00, 2025-03-03 (in UTC) or 2h (ago)")
 }
+
+/// The same, for the start of a period that ends now.
+pub(crate) fn past(text: &str) -> Result<Timestamp, &'static str> {
+    Some(moment(text)?).filter(|moment| *moment <= SystemClock.now()).ok_or("it lies in the future")
+}

@@ -99,7 +99,9 @@ fn main() -> ExitCode {
     let Cli { config, json, command } = Cli::parse();
     log::start();
 
-    match run_to_end(command, Project::new(config, json)) {
+    let ended = run_to_end(command, Project::new(config, json));
+    log::finish();
+    match ended {
         Ok(code) => code,
         // Whoever read the output, such as `head`, has seen enough.
         Err(error)

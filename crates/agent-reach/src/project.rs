@@ -102,6 +102,11 @@ impl Project {
         Ok(store)
     }
 
+    /// The store, for work that is done as well without one.
+    pub(crate) async fn store_if_any(&self) -> Option<Arc<dyn Store>> {
+        self.secrets().await.ok().and(self.store.get()).cloned()
+    }
+
     pub(crate) fn state_folder(&self) -> PathBuf {
         Catalog::state_of(&self.config)
     }

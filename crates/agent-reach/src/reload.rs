@@ -44,7 +44,7 @@ impl<'a> Reloader<'a> {
         let mut before = Sources::now(project, files.chain([project.config.clone(), receptors])).await?;
         let loaded = project.load_with(project.secrets().await?).await?;
         before.follow(&loaded);
-        let catalog = logged(loaded)?;
+        let catalog = logged(loaded, false)?;
         Ok((Self { project, loaded: before, listen: catalog.settings.listen }, catalog))
     }
 
@@ -74,7 +74,7 @@ impl<'a> Reloader<'a> {
         let loaded = self.project.load_with(self.project.secrets().await?).await?;
         seen.follow(&loaded);
         self.loaded = seen;
-        let mut catalog = logged(loaded)?;
+        let mut catalog = logged(loaded, true)?;
         self.keep_listener(&mut catalog.settings, &engine.catalog().settings);
         let tools = catalog.tools().len();
         engine.reload(catalog).await;
@@ -108,9 +108,9 @@ impl Sources {
 }
 
 /// The catalog, after its problems have been told in the log's format.
-fn logged(mut loaded: Loaded) -> Result<Catalog> {
+fn logged(mut loaded: Loaded, is_serving: bool) -> Result<Catalog> {
     loaded.catalog.iter().for_each(|catalog| log::follow(&catalog.settings));
-    for problem in loaded.problems.extract_if(.., |_| log::is_json()) {
+    for problem in loaded.problems.extract_if(.., |_| is_serving || log::is_json()) {
         match problem.severity {
             Severity::Error => tracing::error!("{problem}"),
             Severity::Warning => tracing::warn!("{problem}"),

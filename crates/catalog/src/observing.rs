@@ -77,8 +77,17 @@ impl Observing {
     pub(crate) fn read(root: &Fields<'_>, secrets: &Secrets<'_>) -> Self {
         let format = root.get("log_format").and_then(|format| format.choice(&[("text", false), ("json", true)]));
         let weights = root.section("score", |score| score.section("weights", Weights::read)).flatten().flatten();
+        let mut sinks: Vec<Sink> = Vec::new();
+        for (place, sink) in
+            root.list("sinks").into_iter().filter_map(|place| Some((place, Sink::read(place, secrets)?)))
+        {
+            if sinks.iter().any(|other| other.target.place() == sink.target.place()) {
+                place.error::<()>("another sink has the same destination");
+            }
+            sinks.push(sink);
+        }
         Self {
-            sinks: root.list("sinks").into_iter().filter_map(|sink| Sink::read(sink, secrets)).collect(),
+            sinks,
             metrics: root.section("metrics", |own| own.require("listen").and_then(read_address)).flatten(),
             logs_json: format.unwrap_or(false),
             weights: weights.unwrap_or(Weights { connect: 0.4, success: 0.4, coverage: 0.2 }),
@@ -94,13 +103,29 @@ impl Observing {
     }
 }
 
+impl SinkTarget {
+    /// What tells it from other sinks.
+    pub fn place(&self) -> String {
+        match self {
+            Self::Otlp(url, _) => url.to_string(),
+            Self::Log(file) => format!("{file:?}"),
+        }
+    }
+}
+
 impl Sink {
     fn read(setting: Setting<'_>, secrets: &Secrets<'_>) -> Option<Self> {
         let fields = setting.fields()?;
         let is_otlp = fields.require("type")?.choice(&[("otlp", true), ("log", false)])?;
         let target = match is_otlp {
             true => read_collector(&fields, secrets),
-            false => Some(SinkTarget::Log(fields.text("file").map(|file| secrets.folder.join(file)))),
+            false => {
+                let file = fields.text("file").map(|file| secrets.folder.join(file));
+                if file.as_ref().and_then(|file| file.parent()).is_some_and(|folder| !folder.is_dir()) {
+                    setting.warn("the folder of this sink's `file` does not exist, so its events are dropped");
+                }
+                Some(SinkTarget::Log(file))
+            }
         };
         let content = fields.boolean("content").unwrap_or(false);
         fields.finish();

@@ -205,6 +205,14 @@ impl<'a> Compiler<'a> {
                     versions::adopt(base, version, overlay.label, place);
                 }
             }
+            for base in self.tools[first..].iter().filter(|base| base.labelled(Some(overlay.label)).is_none()) {
+                overlay.place_for(base).inspect(|place| {
+                    place.warn(format!(
+                        "{} has no version `{}`, for the reason that is given beside this",
+                        base.name, overlay.label
+                    ))
+                });
+            }
         }
     }
 

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use reach_core::names;
+use reach_core::names::{self, BASE};
 
 use crate::node::Node;
 use crate::{Fields, Setting, Tool};
-
-/// The label of the version that the settings describe outside `versions`.
-pub const BASE: &str = "base";
 
 /// What a tool is called and how its repeats are known must be the same in every version.
 const SHARED_KEYS: [&str; 9] =

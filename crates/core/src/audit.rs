@@ -238,6 +238,11 @@ impl AuditRecord {
         self.error.as_ref().map(|error| error.code)
     }
 
+    /// Whether its own tool failed, even if a fallback answered.
+    pub fn has_failed(&self) -> bool {
+        self.served_by.is_some() || self.code().is_some_and(Code::is_error)
+    }
+
     /// How long a call that was held waited: until it was approved, or else until this record.
     pub fn approval_ms(&self) -> Option<u64> {
         let approved = self.decisions.iter().rfind(|decision| decision.verdict == Verdict::Approved);

@@ -120,9 +120,12 @@ pub struct Claim {
     pub key: Option<String>,
     /// Of the tool and the arguments.
     pub derived: String,
-    /// Of all the arguments, if they were read by another version of the tool than the one that is sent them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Of all the arguments of a repeat, as the version of the call that it repeats reads them.
+    #[serde(skip)]
     pub whole: Option<String>,
+    /// What `derived` would be in the tool's other versions. A call that has one of them by now is the same write.
+    #[serde(skip)]
+    pub rivals: Vec<String>,
     /// Whether a later write without a key finds this one by `derived`.
     pub holds_derived: bool,
     /// Whether it is meant to run beside an earlier call that is found so.
@@ -282,6 +285,15 @@ pub enum Verdict {
     TookEffect,
     /// It was in doubt, and did not.
     NoEffect,
+}
+
+impl Claim {
+    /// The digests that no other call may hold when this one is stored.
+    pub fn sought(&self) -> impl Iterator<Item = &String> {
+        let derived =
+            [&self.derived].into_iter().chain(&self.rivals).filter(|_| self.holds_derived && !self.shares_derived);
+        self.key.iter().chain(derived)
+    }
 }
 
 impl Charge {

@@ -16,7 +16,8 @@ const BUCKETS_PER_DOUBLING: f64 = 8.0;
 pub struct HistoryQuery {
     /// Feedback, shadows or replays. Without it, the latest record of each call.
     pub event: Option<AuditEvent>,
-    pub status: Option<Status>,
+    /// Any of these, unless there is none.
+    pub statuses: Vec<Status>,
     pub code: Option<Code>,
     pub tool: Option<String>,
     pub receptor: Option<String>,
@@ -40,6 +41,15 @@ pub struct HistoryQuery {
     pub limit: u32,
 }
 
+impl HistoryQuery {
+    /// Whether only troubled records can match. They are few, and have an index of their own.
+    pub fn needs_trouble(&self) -> bool {
+        self.is_troubled
+            || self.code.is_some()
+            || (!self.statuses.is_empty() && !self.statuses.contains(&Status::Success))
+    }
+}
+
 /// The lengths of time for which tallies are kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grain {
@@ -49,11 +59,13 @@ pub enum Grain {
     Hour = 3600,
     /// 24 hours, from midnight in UTC.
     Day = 86_400,
+    /// 7 days, from a Thursday.
+    Week = 604_800,
 }
 
 impl Grain {
     /// From the finest.
-    pub const ALL: [Self; 3] = [Self::Minute, Self::Hour, Self::Day];
+    pub const ALL: [Self; 4] = [Self::Minute, Self::Hour, Self::Day, Self::Week];
 
     /// The start of the one that holds `second`.
     pub fn floor(self, second: i64) -> i64 {

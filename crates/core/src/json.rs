@@ -79,7 +79,7 @@ fn one_spelling(number: &str) -> Option<serde_json::Number> {
     }
 }
 
-/// JSON Pointers to the first `limit` places where two values differ.
+/// JSON Pointers to the first `limit` places where two values differ, with the lengths of lists that do.
 pub fn differences(one: &Value, other: &Value, limit: usize) -> Vec<String> {
     fn walk(one: Option<&Value>, other: Option<&Value>, path: &str, limit: usize, found: &mut Vec<String>) {
         match (one, other) {
@@ -93,6 +93,9 @@ pub fn differences(one: &Value, other: &Value, limit: usize) -> Vec<String> {
                 for (index, (one, other)) in one.iter().zip(other).enumerate() {
                     walk(Some(one), Some(other), &format!("{path}/{index}"), limit, found);
                 }
+            }
+            (Some(Value::Array(one)), Some(Value::Array(other))) => {
+                found.push(format!("{path}: {} items instead of {}", other.len(), one.len()))
             }
             _ if one.map(respelled) == other.map(respelled) => {}
             _ => found.push(crate::text::clip(path, 200)),

@@ -26,6 +26,9 @@ pub const RUN_PLAN: &str = "run_plan";
 /// Names that the gateway keeps for tools of its own.
 pub const RESERVED_TOOLS: [&str; 4] = [GET_CALL, SEARCH_TOOLS, CALL_TOOL, RUN_PLAN];
 
+/// The label of the version of a tool that the settings describe outside `versions`.
+pub const BASE: &str = "base";
+
 /// What comes before an agent's name in a hand-off.
 pub const AGENT_SCHEME: &str = "agent://";
 

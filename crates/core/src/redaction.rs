@@ -51,6 +51,14 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken
         sensitive.mask(candidate, "", &mut Vec::new());
         scrub(candidate, &traced);
     });
+    for place in &mut record.differences {
+        // The names of members inside a sensitive field may be its values.
+        let steps: Vec<&str> = place.split('/').collect();
+        let field = |end: &usize| {
+            steps[1..*end].iter().filter(|step| step.parse::<usize>().is_err()).copied().collect::<Vec<_>>().join(".")
+        };
+        *place = steps[..(2..steps.len()).find(|end| sensitive.cover(&field(end))).unwrap_or(steps.len())].join("/");
+    }
     let reasons = record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut());
     let words = record.routing.iter_mut().flat_map(|routing| routing.words.iter_mut().chain(&mut routing.reasons));
     let feedback = record.feedback.iter_mut().flat_map(|given| given.reply.iter_mut().chain(&mut given.comment));

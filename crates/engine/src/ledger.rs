@@ -35,7 +35,7 @@ pub(crate) struct Ledger {
     pub(crate) notifier: Notifier,
     pub(crate) metrics: Metrics,
     pub(crate) sinks: Sinks,
-    /// The tools of which a version other than the base has failed since the rollouts were last looked at.
+    /// The tools that have failed since the rollouts were last looked at.
     pub(crate) failing_versions: Mutex<HashSet<String>>,
     pub(crate) catalog: RwLock<Arc<Catalog>>,
     pub(crate) winding_down: CancellationToken,
@@ -206,7 +206,7 @@ impl Ledger {
     pub(crate) fn signal(&self, event: &AuditRecord) {
         self.metrics.count(event);
         self.sinks.offer(event);
-        if event.version.is_some() && event.code().is_some_and(Code::is_error) {
+        if event.receptor.is_some() && event.has_failed() {
             locked(&self.failing_versions).extend(event.tool.clone());
         }
     }

@@ -41,20 +41,26 @@ pub struct Pause {
 pub struct Pauses(pub Vec<Pause>);
 
 /// Starts a pause.
-pub async fn pause(store: &dyn Store, pause: &Pause) -> Result<(), StoreError> {
+pub async fn pause(store: &dyn Store, pause: &Pause, by: &str) -> Result<(), StoreError> {
     let name = format!("{} {}", pause.subject, pause.name);
     store
-        .change(Change::set(FactKind::Pause, &name, pause).recorded(format!("{name} paused"), pause.since))
+        .change(Change::set(FactKind::Pause, &name, pause).recorded(format!("{name} paused by {by}"), pause.since))
         .await
         .map(drop)
 }
 
 /// Ends a pause, and says whether there was one.
-pub async fn resume(store: &dyn Store, subject: Subject, name: &str, now: Timestamp) -> Result<bool, StoreError> {
+pub async fn resume(
+    store: &dyn Store,
+    subject: Subject,
+    name: &str,
+    by: &str,
+    now: Timestamp,
+) -> Result<bool, StoreError> {
     store
         .change(
             Change::remove(FactKind::Pause, format!("{subject} {name}"))
-                .recorded(format!("{subject} {name} resumed"), now),
+                .recorded(format!("{subject} {name} resumed by {by}"), now),
         )
         .await
 }

@@ -1,6 +1,5 @@
 //! Tells a repeated write from a new one, and gives a repeat the first call's result.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Tool};
@@ -25,16 +24,14 @@ impl Engine {
         deadline: Instant,
     ) -> Result<(), Exit> {
         call.claim.key.take_if(|_| !call.write);
-        if !call.write {
-            return Ok(());
-        }
+        let Some(arguments) = call.arguments.as_object().filter(|_| call.write) else { return Ok(()) };
         let (repeats, has_identity) = (&tool.repeats, tool.repeats.identity.is_some());
-        let (reader, arguments) = common_reading(catalog, tool, call);
-        let resource = repeats.resource(&arguments).or_else(|| reader.link.resource(&arguments));
-        let (derived, is_own) = (derived_key(reader, call, &arguments), std::ptr::eq(reader, tool));
-        call.claim.whole = (!is_own).then(|| whole_digest(&arguments.into_owned().into()));
+        // Versions may name one thing by different paths.
+        let mut links = catalog.tool(&call.tool).into_iter().chain([tool]).map(|version| &version.link);
+        let resource = repeats.resource(arguments).or_else(|| links.find_map(|link| link.resource(arguments)));
         call.claim.resource = resource.map(|resource| json::digest(json!([tool.receptor, resource])));
-        call.claim.derived = derived;
+        call.claim.derived = derived_key(tool, call, arguments);
+        let readings = other_readings(catalog, call);
         call.claim.holds_derived = repeats.deduplicate;
 
         if let Some(id) = call.repeat_of.clone() {
@@ -42,7 +39,9 @@ impl Engine {
                 .ledger
                 .find(&id)
                 .await?
-                .filter(|first| first.claim.derived == call.claim.derived)
+                .filter(|first| {
+                    first.claim.derived == call.claim.derived || readings.iter().any(|reading| reading.is_of(first))
+                })
                 .ok_or_else(no_such_first)?;
             call.is_risky_repeat = has_identity || matches!(first.status(), Status::Pending | Status::Unknown);
             call.claim
@@ -52,16 +51,22 @@ impl Engine {
         if let Some(key) = &call.claim.key
             && let Some(first) = self.claimant(catalog, key, deadline).await?
         {
-            return Err(Exit::Repeats(Box::new(first)));
+            return Err(repeating(first, call, &readings));
         }
         if !repeats.deduplicate {
             return Ok(());
         }
-        let first = self.claimant(catalog, &call.claim.derived, deadline).await?;
+        let mut first = self.claimant(catalog, &call.claim.derived, deadline).await?;
+        for reading in &readings {
+            match self.claimant(catalog, &reading.derived, deadline).await? {
+                Some(found) => first = first.or(Some(found).filter(|found| reading.is_of(found))),
+                None => call.claim.rivals.push(reading.derived.clone()),
+            }
+        }
         if call.claim.key.is_none() {
             let first = self.unless_overtaken(catalog, first, deadline).await?;
             let first = self.unless_outdated(first, call).await?;
-            return first.map_or(Ok(()), |first| Err(Exit::Repeats(Box::new(first))));
+            return first.map_or(Ok(()), |first| Err(repeating(first, call, &readings)));
         }
         // A key of its own says that the write is meant. With an identity, two that race must still meet.
         call.claim.shares_derived = first.is_some() || !has_identity;
@@ -81,8 +86,7 @@ impl Engine {
             Code::Forbidden => {}
             _ => return None,
         }
-        let (reader, arguments) = common_reading(catalog, tool, &call);
-        let derived = derived_key(reader, &call, &arguments);
+        let derived = derived_key(tool, &call, call.arguments.as_object()?);
         let first =
             self.ledger.store.claimant(call.claim.key.as_ref().unwrap_or(&derived), self.clock.now()).await.ok()??;
         let told = format!(
@@ -218,19 +222,46 @@ pub(crate) fn conflict(first: &Call, repeat: &Call) -> Option<Failure> {
     Some(Failure::new(Code::IdempotencyConflict, message, suggestion))
 }
 
-/// The arguments as the first version that takes all of them reads them, and that version. So a request
-/// is known again whichever version is sent it, even if they fill in other defaults.
-fn common_reading<'a, 'c>(catalog: &'a Catalog, chosen: &'a Tool, call: &'c Call) -> (&'a Tool, Cow<'c, Arguments>) {
-    let read = |version: &'a Tool| {
+/// What another version of its tool would make of a request. It may fill in other defaults.
+struct Reading {
+    version: Option<String>,
+    derived: String,
+    whole: String,
+}
+
+impl Reading {
+    /// Whether `first` was this very request, when that version was sent it.
+    fn is_of(&self, first: &Call) -> bool {
+        first.version == self.version && first.claim.derived == self.derived
+    }
+}
+
+/// Those of the versions that take all of the arguments, and read them differently.
+fn other_readings(catalog: &Catalog, call: &Call) -> Vec<Reading> {
+    let read = |version: &Tool| {
         let requested = call.requested_arguments.as_ref().unwrap_or(&call.arguments).clone();
         let prepared = intake::prepared(&catalog.settings, &version.contract, call, requested, |_| Vec::new()).ok()?;
         let drops = |repair: &Repair| repair.to.is_null() && !repair.from.is_null() && !call.repairs.contains(repair);
-        (prepared.questions.is_empty() && !prepared.repairs.iter().any(drops))
-            .then_some((version, Cow::Owned(prepared.arguments)))
+        let is_whole = prepared.questions.is_empty() && !prepared.repairs.iter().any(drops);
+        let (derived, arguments) = (derived_key(version, call, &prepared.arguments), Value::from(prepared.arguments));
+        (is_whole && arguments != call.arguments).then(|| Reading {
+            version: version.label.clone(),
+            derived,
+            whole: whole_digest(&arguments),
+        })
     };
     let versions = catalog.tool(&call.tool).into_iter().flat_map(Tool::every_version);
-    let own = || (chosen, call.arguments.as_object().map(Cow::Borrowed).unwrap_or_default());
-    versions.take_while(|version| !std::ptr::eq(*version, chosen)).find_map(read).unwrap_or_else(own)
+    versions.filter(|version| version.label != call.version).filter_map(read).collect()
+}
+
+/// From here on, `repeat` is compared with `first` as the version of `first` reads it.
+fn repeating(first: Call, repeat: &mut Call, readings: &[Reading]) -> Exit {
+    if let Some(reading) =
+        readings.iter().find(|reading| reading.is_of(&first)).filter(|_| first.arguments != repeat.arguments)
+    {
+        (repeat.claim.derived, repeat.claim.whole) = (reading.derived.clone(), Some(reading.whole.clone()));
+    }
+    Exit::Repeats(Box::new(first))
 }
 
 fn whole_digest(arguments: &Value) -> String {

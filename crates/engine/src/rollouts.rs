@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use reach_catalog::{BASE, Caller, Offer, Tool};
 use reach_core::text::clip;
-use reach_core::{Change, Code, Context, Fact, FactKind, HistoryQuery, Rollout, Stage, Store, StoreError};
+use reach_core::{Change, Context, Fact, FactKind, HistoryQuery, Rollout, Stage, Store, StoreError};
 use reach_policy::Access;
 use serde::Deserialize;
 
@@ -34,14 +34,25 @@ pub struct Wish {
 pub struct Rollouts(pub HashMap<String, Rollout>);
 
 impl Wish {
-    fn fault(&self, tool: &Tool) -> Option<String> {
+    fn fault(&self, tool: &Tool, earlier: Option<&Rollout>) -> Option<String> {
+        let (live, guard) =
+            (live_beside(earlier, &self.version), earlier.filter(|earlier| earlier.version == self.version));
         let labels: Vec<&str> = tool.every_version().map(|version| version.label.as_deref().unwrap_or(BASE)).collect();
         let unknown =
             format!("{} has no version `{}`, only {}", tool.name, clip(&self.version, 100), labels.join(", "));
         let faults = [
             (!labels.contains(&self.version.as_str()), unknown.as_str()),
+            (
+                self.stage == Stage::Shadow && live.as_deref().unwrap_or(BASE) == self.version,
+                "the live version cannot be its own shadow",
+            ),
+            (
+                self.window.is_some() && self.max_error_rate.or(guard.and_then(|guard| guard.max_error_rate)).is_none(),
+                "a window needs an error rate",
+            ),
             (self.stage == Stage::RolledBack, "a version is rolled back by a rollback"),
             (self.stage == Stage::Users && self.users.is_empty(), "the stage `users` needs their names"),
+            (self.users.iter().any(|user| user.trim().is_empty()), "a user's name is empty"),
             (
                 !matches!(self.stage, Stage::Users | Stage::Percent) && !self.users.is_empty(),
                 "this stage has no named users",
@@ -69,24 +80,20 @@ impl Wish {
 
 /// Brings a version of each of `tools` to a stage, in the name of `by`. If the wish does not fit one of them, none is changed.
 pub async fn set(store: &dyn Store, tools: &[&Tool], wish: &Wish, by: &str, now: Timestamp) -> Result<(), EngineError> {
-    if let Some(fault) = tools.iter().find_map(|tool| wish.fault(tool)) {
+    let under_way = Rollouts::read(store).await?;
+    if let Some(fault) = tools.iter().find_map(|tool| wish.fault(tool, under_way.0.get(&tool.canonical_name))) {
         return Err(EngineError::Invalid(fault));
     }
     for tool in tools {
         let next = |earlier: Option<Rollout>| {
-            let live = match &earlier {
-                Some(earlier) if earlier.stage == Stage::Everyone && earlier.version != wish.version => {
-                    Some(earlier.version.clone())
-                }
-                earlier => earlier.as_ref().and_then(|earlier| earlier.live.clone()),
-            };
+            let live = live_beside(earlier.as_ref(), &wish.version);
             // A guard that was set at one stage is meant for the later ones too.
             let guarded = earlier.filter(|earlier| earlier.version == wish.version);
             Some(Rollout {
                 tool: tool.canonical_name.clone(),
                 version: wish.version.clone(),
                 stage: wish.stage,
-                live: live.filter(|live| live != BASE),
+                live,
                 users: wish.users.clone(),
                 percent: wish.percent,
                 max_error_rate: wish.max_error_rate.or(guarded.as_ref().and_then(|earlier| earlier.max_error_rate)),
@@ -103,6 +110,17 @@ pub async fn set(store: &dyn Store, tools: &[&Tool], wish: &Wish, by: &str, now:
 /// Gives everyone the live version of the tool with this canonical name again, and says whether anything changed.
 pub async fn roll_back(store: &dyn Store, tool: &str, by: &str, now: Timestamp) -> Result<bool, StoreError> {
     update(store, tool, by, |earlier| rolled_back(earlier?, None, now)).await
+}
+
+/// What those get who do not get `version`: the last other one that reached everyone, unless that is the base.
+fn live_beside(earlier: Option<&Rollout>, version: &str) -> Option<String> {
+    let earlier = earlier?;
+    let live = if earlier.stage == Stage::Everyone && earlier.version != version {
+        Some(&earlier.version)
+    } else {
+        earlier.live.as_ref()
+    };
+    live.filter(|live| *live != BASE).cloned()
 }
 
 fn rolled_back(rollout: Rollout, reason: Option<String>, now: Timestamp) -> Option<Rollout> {
@@ -133,6 +151,12 @@ impl Rollouts {
     pub async fn read(store: &dyn Store) -> Result<Self, StoreError> {
         let facts = store.facts(FactKind::Rollout).await?;
         facts.iter().map(|fact| Ok((fact.name.clone(), fact.read()?))).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Rollouts under which everyone gets this `version` of `tool`.
+    pub fn pinned(tool: &Tool, version: Option<String>) -> Self {
+        let rollout = Rollout { tool: tool.canonical_name.clone(), live: version, ..Rollout::default() };
+        Self([(rollout.tool.clone(), rollout)].into())
     }
 
     /// The version of `base` for a call by `caller`. One that the settings no longer have is passed over.
@@ -199,7 +223,7 @@ impl Engine {
             ..HistoryQuery::default()
         };
         let calls = self.indexed().await?.history(query).await?;
-        let errors = calls.iter().filter(|call| call.code().is_some_and(Code::is_error)).count();
+        let errors = calls.iter().filter(|call| call.has_failed()).count();
         if errors as f64 <= limit * f64::from(rollout.window) {
             return Ok(());
         }

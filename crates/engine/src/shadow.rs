@@ -8,6 +8,8 @@ use reach_policy::Access;
 use serde_json::Value;
 use uuid::Uuid;
 
+use crate::judgement::{Judge, Judgement};
+use crate::traffic::Lane;
 use crate::{Engine, intake, shape};
 
 /// Past this many at once, calls go without a shadow.
@@ -40,7 +42,7 @@ impl Engine {
     async fn compare(&self, catalog: &Catalog, caller: &Caller, version: &Tool, call: &Call) -> Option<Vec<String>> {
         let (live, access) = (catalog.tool_of(call)?, Access::new(catalog, caller, &call.context).ok()?);
         let arguments = call.requested_arguments.as_ref().unwrap_or(&call.arguments).clone();
-        let mut shadow = Call { id: Uuid::now_v7().to_string(), arguments, ..call.clone() };
+        let mut shadow = Call { arguments, hold: None, ..call.clone() };
         if let Err(refusal) = intake::prepare(&catalog.settings, version, &mut shadow) {
             let asked =
                 refusal.questions.iter().take(LISTED).map(|question| format!("needs input: {}", question.field));
@@ -50,15 +52,29 @@ impl Engine {
                     .unwrap_or_else(|| vec![ending(&refusal)]),
             );
         }
+        let decided = if call.hold.is_some() { "hold" } else { "run" };
+        let decision = match Judge::live(self, catalog, access, version, Lane::Callers).judge(&mut shadow).await {
+            Judgement::Run(_) => "run",
+            Judgement::Hold(_) => "hold",
+            Judgement::Deny(_) | Judgement::Undecided(_) => return Some(vec![format!("deny instead of {decided}")]),
+        };
+        shadow.id = Uuid::now_v7().to_string();
         let places = |what: &str, one: &Value, other: &Value| {
             json::differences(one, other, LISTED).into_iter().map(|place| format!("{what}{place}")).collect()
         };
-        let answered = call.outcome().filter(|outcome| outcome.served_by.is_none());
+        let answered = call.outcome().filter(|outcome| outcome.served_by.is_none() && decision == "run");
         let Some((permit, answered)) = access.authorize_shadow(version, &shadow).zip(answered) else {
             let request = |tool: &Tool, call: &Call| {
                 Some(tool.link.preview(call.arguments.as_object()?, &access.principal(tool)))
             };
-            return Some(places("request", &request(live, call)?, &request(version, &shadow)?));
+            let requests: Vec<String> = places("request", &request(live, call)?, &request(version, &shadow)?);
+            return Some(
+                (decision != decided)
+                    .then(|| format!("{decision} instead of {decided}"))
+                    .into_iter()
+                    .chain(requests)
+                    .collect(),
+            );
         };
         let timeout = version.resilience.timeout;
         let bounds = Bounds { timeout, allowed: timeout, reply_bytes: catalog.settings.limits.reply, is_read: true };

@@ -50,7 +50,7 @@ pub(crate) struct Sum {
 impl Period {
     /// From `since` until `until`, or else until `now`.
     pub fn new(since: Timestamp, until: Option<Timestamp>, now: Timestamp) -> Self {
-        let until = until.filter(|until| *until < now);
+        let until = until.filter(|until| until.as_second() < Grain::Minute.floor(now.as_second()));
         let minute = |moment: Timestamp| second(Grain::Minute.floor(moment.as_second()));
         Self { since: minute(since), until: until.map_or(now, minute), is_open: until.is_none() }
     }
@@ -61,10 +61,10 @@ impl Period {
     }
 
     pub(crate) async fn tallies(self, store: &dyn Store, detail: &Detail) -> Result<Vec<Tally>, StoreError> {
-        self.tallies_up_to(Grain::Day, store, detail).await
+        self.tallies_up_to(Grain::Week, store, detail).await
     }
 
-    /// Whole days in the middle, and hours and minutes at the ends.
+    /// Whole weeks in the middle, and days, hours and minutes at the ends.
     async fn tallies_up_to(
         self,
         coarsest: Grain,
@@ -72,7 +72,7 @@ impl Period {
         detail: &Detail,
     ) -> Result<Vec<Tally>, StoreError> {
         let end = if self.is_open {
-            Grain::Day.floor(self.until.as_second()) + Grain::Day as i64
+            Grain::Week.floor(self.until.as_second()) + Grain::Week as i64
         } else {
             self.until.as_second()
         };

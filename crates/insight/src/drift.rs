@@ -142,7 +142,7 @@ impl Replies {
 async fn samples(store: &dyn Store, tool: &Tool, since: Timestamp) -> Result<Vec<(AuditRecord, Value)>, StoreError> {
     let query = HistoryQuery {
         tool: Some(tool.name.clone()),
-        status: Some(Status::Success),
+        statuses: vec![Status::Success],
         since: Some(since),
         limit: SAMPLES,
         ..HistoryQuery::default()

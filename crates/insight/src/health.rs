@@ -113,7 +113,7 @@ impl ToolReport {
         let query = HistoryQuery {
             event: Some(AuditEvent::Shadow),
             tool: Some(name.to_owned()),
-            version: shadow.filter(|label| *label != BASE).map(str::to_owned),
+            version: shadow.map(str::to_owned),
             is_troubled: true,
             since: Some(period.since),
             limit: LATEST_SHADOWS,

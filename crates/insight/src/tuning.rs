@@ -126,11 +126,9 @@ fn timeout(tool: &Tool, attempts: &[&Try]) -> Option<(u64, String)> {
     let cut_off = late.clone().filter(|made| made.ms * 10 >= limit * 9).count();
     let times = format!("answers took {median} ms at the median and {slowest} ms at most");
     // If no answer comes close to the limit, the upstream hangs now and then, and waiting longer would not help.
-    if cut_off * 50 >= all && slowest * 2 >= limit {
-        return Some((
-            (limit * 2).min(LONGEST_TIMEOUT_MS),
-            format!("{cut_off} of {all} attempts timed out, and {times}"),
-        ));
+    let longer = (limit * 2).min(millis(tool.resilience.deadline())).min(LONGEST_TIMEOUT_MS);
+    if cut_off * 50 >= all && slowest * 2 >= limit && longer > limit {
+        return Some((longer, format!("{cut_off} of {all} attempts timed out, and {times}")));
     }
     // A write that times out is in doubt, so its time-out is never shortened.
     let enough = (p99 * 4).max(slowest * 2).max(SHORTEST_TIMEOUT_MS).next_multiple_of(500);

@@ -51,11 +51,10 @@ impl Sinks {
         let mut outlets = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let mut earlier = std::mem::take(&mut *outlets);
         for Sink { target, content } in &settings.observing.sinks {
-            let (kind, place, writer) = match target {
-                SinkTarget::Otlp(url, headers) => {
-                    ("otlp", url.to_string(), Writer::Otlp(Collector::new(url, headers, settings)))
-                }
-                SinkTarget::Log(file) => ("log", format!("{file:?}"), Writer::Log(file.clone())),
+            let place = target.place();
+            let (kind, writer) = match target {
+                SinkTarget::Otlp(url, headers) => ("otlp", Writer::Otlp(Collector::new(url, headers, settings))),
+                SinkTarget::Log(file) => ("log", Writer::Log(file.clone())),
             };
             let outlet = match earlier.remove(&place) {
                 Some(outlet) => {
@@ -146,6 +145,7 @@ fn bounded(mut event: AuditRecord) -> AuditRecord {
 /// Leaves what the gateway decided, without what a user, a model or an upstream wrote.
 fn without_content(mut event: AuditRecord) -> AuditRecord {
     event.repairs.iter_mut().for_each(|repair| (repair.from, repair.to) = (Value::Null, Value::Null));
+    event.differences.iter_mut().for_each(|place| place.truncate(place.find('/').unwrap_or(place.len())));
     event.questions.iter_mut().for_each(|asked| asked.problem.clear());
     event.decisions.iter_mut().for_each(|decision| decision.reason = None);
     event.feedback.iter_mut().for_each(|feedback| (feedback.reply, feedback.comment) = (None, None));

@@ -30,8 +30,7 @@ pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &
     if let Some(same) = select(connection, keys, "id = ?1", [&entry.call_id])?.pop() {
         return Ok(Opened::Taken(Box::new(same)));
     }
-    let derived = Some(&entry.claim.derived).filter(|_| entry.claim.holds_derived && !entry.claim.shares_derived);
-    for digest in entry.claim.key.iter().chain(derived) {
+    for digest in entry.claim.sought() {
         if let Some(first) = claimant(connection, keys, digest, entry.at)? {
             return Ok(Opened::Taken(Box::new(first)));
         }

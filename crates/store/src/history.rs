@@ -127,7 +127,7 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
             record.code().map(|code| code.to_string()),
             record.tool,
             record.receptor,
-            record.version,
+            record.version.as_deref().unwrap_or(reach_core::names::BASE),
             record.caller,
             record.user,
             record.session,
@@ -149,10 +149,9 @@ fn take_earlier(connection: &Connection, record: &Digest, seq: i64) -> rusqlite:
 }
 
 pub(crate) fn search(connection: &Connection, query: &HistoryQuery) -> rusqlite::Result<Vec<AuditRecord>> {
-    let is_troubled =
-        query.is_troubled || query.code.is_some() || query.status.is_some_and(|status| status != Status::Success);
+    let is_troubled = query.needs_trouble();
     let text = |value: &Option<String>| value.clone().map(Value::Text);
-    // The first six have an index, and the first of those that is set is likely to match least.
+    // The first nine have an index, and the first of those that is set is likely to match least.
     let filters = [
         ("trace_id", text(&query.trace_id)),
         ("session", text(&query.session)),
@@ -160,17 +159,22 @@ pub(crate) fn search(connection: &Connection, query: &HistoryQuery) -> rusqlite:
         ("event", query.event.map(|event| event.to_string().into())),
         ("troubled", is_troubled.then_some(1.into())),
         ("tool", text(&query.tool)),
-        ("status", query.status.map(|status| status.as_str().to_owned().into())),
-        ("code", query.code.map(|code| code.to_string().into())),
-        ("receptor", text(&query.receptor)),
-        ("version", text(&query.version)),
-        ("caller", text(&query.caller)),
         ("scene", text(&query.scene)),
+        ("receptor", text(&query.receptor)),
+        ("caller", text(&query.caller)),
+        ("code", query.code.map(|code| code.to_string().into())),
+        ("version", text(&query.version)),
     ];
-    let index = filters[..6].iter().find(|(_, value)| value.is_some());
+    let index = filters[..9].iter().find(|(_, value)| value.is_some());
     let index = index.map_or("NOT INDEXED".to_owned(), |(column, _)| format!("INDEXED BY history_by_{column}"));
     let (mut conditions, values): (String, Vec<Value>) =
         filters.into_iter().filter_map(|(column, value)| Some((format!(" AND {column} = ?"), value?))).unzip();
+    if !query.statuses.is_empty() {
+        conditions += &format!(
+            " AND status IN ('{}')",
+            query.statuses.iter().copied().map(Status::as_str).collect::<Vec<_>>().join("', '")
+        );
+    }
     // A partial index is used only if its condition is written out.
     conditions += if is_troubled { " AND troubled = 1" } else { "" };
     conditions += if query.event.is_none() { " AND event IS NULL" } else { "" };

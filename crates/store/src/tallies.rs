@@ -1,4 +1,4 @@
-//! Counts of ended calls for each minute, hour and day, so that a month is scored from a few rows.
+//! Counts of ended calls for each minute, hour, day and week, so that a month is scored from a few rows.
 
 use std::collections::BTreeMap;
 

@@ -23,7 +23,7 @@ const PROBE_TIME: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The start of the record to look at: a moment, a day, or a length of time ago
-    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = flags::moment)]
+    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = flags::past)]
     since: Timestamp,
     /// Only read the record, and connect to nothing
     #[arg(long)]

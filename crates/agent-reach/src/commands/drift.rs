@@ -34,7 +34,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE_OR_URL", requires = "receptor")]
     spec: Option<String>,
     /// The start of the replies to look at: a moment, a day, or a length of time ago
-    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = flags::moment)]
+    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = flags::past)]
     since: Timestamp,
     /// Also print the schemas that were inferred, to be used as `returns`
     #[arg(long)]
@@ -112,12 +112,10 @@ async fn look(
     let mut summary = Summary::default();
     match compare(project, catalog, receptor, file, spec).await {
         Ok(compared) => (look.document_compared, summary) = compared,
-        Err(error) => {
-            // What is not known to be mended still stands.
-            look.drifts.extend(known.iter().filter(|drift| drift.call_id.is_none()).cloned());
-            look.error = Some(format!("{error:#}"));
-        }
+        Err(error) => look.error = Some(format!("{error:#}")),
     }
+    // What is not known to be mended still stands.
+    look.drifts.extend(known.iter().filter(|drift| drift.call_id.is_none() && !look.document_compared).cloned());
     for tool in tools {
         let id = &tool.canonical_name[names::tool(receptor, "").len()..];
         let is_in = |ids: &[String]| ids.iter().any(|listed| listed == id);
@@ -203,7 +201,7 @@ impl Look {
             (None, true) => "compared with the upstream's description".to_owned(),
             (None, false) => "no current description to compare with".to_owned(),
         };
-        let verdict = if self.drifts.is_empty() { "; no drift found" } else { "" };
+        let verdict = if self.drifts.is_empty() && self.error.is_none() { "; no drift found" } else { "" };
         show(format!("{}: {document}; replies looked at: {}{verdict}", self.receptor, self.samples))?;
         for drift in &self.drifts {
             show(format!("  {}: {}", drift.tool, on_one_line(&drift.sentence(Language::English))))?;

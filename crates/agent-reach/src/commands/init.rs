@@ -147,6 +147,11 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     ensure!(!summaries.is_empty(), "there is nothing to import: every server is disabled");
 
     let keys = (!project.config.exists()).then(|| create_settings(&project.config, &summaries)).transpose()?;
+    for summary in summaries.iter().filter(|summary| !summary.is_first) {
+        if let Some(store) = project.store_if_any().await {
+            store.change(Change::remove(FactKind::Drift, &summary.name)).await?;
+        }
+    }
     for (name, value) in secrets {
         let change = Change::set(FactKind::Secret, &name, &value.expose_secret());
         project.store()?.change(change.recorded(format!("secret {name} set"), SystemClock.now())).await?;

@@ -7,6 +7,7 @@ use reach_core::{Clock, SystemClock};
 use reach_engine::pauses::{self, Pause, Pauses, Subject};
 use serde_json::json;
 
+use super::BY_COMMAND;
 use crate::output::{show, show_json, show_table, tell};
 use crate::project::Project;
 
@@ -65,8 +66,12 @@ pub(crate) async fn pause(args: PauseArgs, project: &Project) -> Result<()> {
                 "The holders of tokens are not listed, so this name could not be checked; `reach audit list` shows them.",
             );
         }
-        pauses::pause(&*project.store()?, &Pause { subject, name, reason: args.reason, since: SystemClock.now() })
-            .await?;
+        pauses::pause(
+            &*project.store()?,
+            &Pause { subject, name, reason: args.reason, since: SystemClock.now() },
+            BY_COMMAND,
+        )
+        .await?;
     }
     list(project).await
 }
@@ -80,7 +85,7 @@ pub(crate) async fn resume(args: ResumeArgs, project: &Project) -> Result<()> {
     };
     let paused = Pauses::read(&*store).await?.0.into_iter().map(candidate).collect();
     let (subject, name) = only_one(&args.name, args.kind.map(Subject::from), paused, "pause of")?;
-    pauses::resume(&*store, subject, &name, SystemClock.now()).await?;
+    pauses::resume(&*store, subject, &name, BY_COMMAND, SystemClock.now()).await?;
     list(project).await
 }
 

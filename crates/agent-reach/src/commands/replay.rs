@@ -27,7 +27,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
     /// Without an id, the start of the calls to judge: a moment, a day, or a length of time ago
-    #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = flags::moment, conflicts_with = "id")]
+    #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = flags::past, conflicts_with = "id")]
     since: Timestamp,
     /// At most this many calls, the latest
     #[arg(long, default_value = "1000", value_parser = clap::value_parser!(u32).range(1..=100_000))]

@@ -10,10 +10,10 @@ use reach_engine::rollouts::{self, Rollouts, Wish};
 use reach_insight::{Period, ToolReport};
 use serde_json::json;
 
+use super::BY_COMMAND;
 use crate::output::{show, show_json, show_table};
 use crate::project::{Project, Warnings};
 
-const BY: &str = "a command";
 const SHOWN_PERIOD: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(clap::Args)]
@@ -96,7 +96,7 @@ async fn set(set: Set, project: &Project) -> Result<()> {
         max_error_rate: set.max_error_rate,
         window: set.window,
     };
-    Ok(rollouts::set(&*store, &tools, &wish, BY, SystemClock.now()).await?)
+    Ok(rollouts::set(&*store, &tools, &wish, BY_COMMAND, SystemClock.now()).await?)
 }
 
 /// It must work while the settings have errors, since a bad version may be why they are being edited.
@@ -107,7 +107,7 @@ async fn back(name: &str, project: &Project) -> Result<()> {
     tools.retain(|tool| tool == exposed || tool.starts_with(&reach_core::names::tool(name, "")));
     ensure!(!tools.is_empty(), "`{name}` has no rollout; `reach rollout` lists those that there are");
     for tool in tools {
-        rollouts::roll_back(&*store, &tool, BY, SystemClock.now()).await?;
+        rollouts::roll_back(&*store, &tool, BY_COMMAND, SystemClock.now()).await?;
     }
     Ok(())
 }

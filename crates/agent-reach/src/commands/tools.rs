@@ -3,6 +3,7 @@
 use anyhow::Result;
 use reach_catalog::Offer;
 use reach_core::text::clip;
+use reach_engine::rollouts::Rollouts;
 use reach_server::Format;
 
 use crate::output::{show_json, show_table};
@@ -21,7 +22,11 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
     let catalog = project.catalog(Warnings::Show).await?;
     let viewpoint = Viewpoint::new(&args.viewpoint, &catalog)?;
-    let offers = viewpoint.access(&catalog)?.offers();
+    let rollouts = match project.store_if_any().await {
+        Some(store) => Rollouts::read(&*store).await?,
+        None => Rollouts::default(),
+    };
+    let offers = rollouts.offers(viewpoint.access(&catalog)?, &viewpoint.caller, &viewpoint.context);
     if let Some(format) = args.format.or(project.json.then_some(Format::Mcp)) {
         return show_json(&format.list(&offers));
     }

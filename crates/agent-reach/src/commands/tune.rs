@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// Only this tool
     tool: Option<String>,
     /// The start of the traffic to look at: a moment, a day, or a length of time ago
-    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = flags::moment)]
+    #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = flags::past)]
     since: Timestamp,
     /// Write the proposals into the receptor files
     #[arg(long)]

@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use reach_catalog::Caller;
-use reach_core::{ActionRequest, ActionResult, Clock, Context, Feedback, Rating, Stage, SystemClock, Verdict};
+use reach_core::{ActionRequest, ActionResult, Clock, Context, Feedback, Rating, Routing, Stage, SystemClock, Verdict};
 use reach_engine::rollouts::{self, Wish};
 use reach_engine::{Answer, Engine};
 use serde_json::{Value, json};
@@ -57,8 +57,10 @@ pub(super) async fn play(project: &Project) -> Result<()> {
     let engine = Engine::start(catalog, project.store()?, clock.clone());
     let (visit, mut numbers) = (|number| Visit { engine: &engine, agent: &agent, lead: &lead, number }, 0..);
     for (hours_ago, customers) in (0..24).rev().zip(CUSTOMERS) {
-        clock.0.store(hours_ago * 60 + 10, Ordering::Relaxed);
-        try_join_all(numbers.by_ref().take(customers).map(|number| visit(number).usual())).await?;
+        for sixth in (0..6).rev() {
+            clock.0.store(hours_ago * 60 + sixth as u64 * 10 + 3, Ordering::Relaxed);
+            try_join_all(numbers.by_ref().take((customers + sixth) / 6).map(|number| visit(number).usual())).await?;
+        }
     }
     clock.0.store(2, Ordering::Relaxed);
     visit(numbers.start).unusual().await?;
@@ -101,9 +103,7 @@ impl Visit<'_> {
                     expected_tool: Some("shop__track_parcel".to_owned()),
                     ..Feedback::default()
                 };
-                self.engine
-                    .hear_feedback(self.agent, &self.context("orders", "", "")?, &wrong.call_id, feedback)
-                    .await?;
+                self.engine.hear_feedback(self.agent, &self.context("orders", "")?, &wrong.call_id, feedback).await?;
             }
             _ => {
                 self.call("orders", "Where is my order?", "shop__get_order", id).await?;
@@ -127,8 +127,7 @@ impl Visit<'_> {
         let ticket = json!({ "order_id": super::shop::UNLUCKY_ORDER, "subject": "The invoice has the wrong address" });
         self.call("refunds", "Please correct my invoice.", "shop__create_ticket", ticket).await?;
 
-        let (mut context, tool) =
-            (self.context("orders", "Is it on its way?", "shop__track_parcel")?, "shop__track_parcel".to_owned());
+        let (mut context, tool) = (self.context("orders", "Is it on its way?")?, "shop__track_parcel".to_owned());
         context.chain = Some(vec!["front-desk".to_owned(), self.agent.name.clone()]);
         let handed = ActionRequest {
             tool,
@@ -154,16 +153,25 @@ impl Visit<'_> {
     }
 
     async fn call(&self, scene: &str, words: &str, tool: &str, arguments: Value) -> Result<ActionResult> {
-        let context = Some(self.context(scene, words, tool)?);
+        let (mut context, finder) = (self.context(scene, words)?, self.engine.finder());
+        let found = finder
+            .rank(self.agent, &context, words)
+            .await?
+            .offers(3)
+            .into_iter()
+            .map(|(_, hit)| json!({ "name": hit.name }))
+            .collect();
+        context.decision = context.decision.map(|decision| Routing { candidates: found, ..decision });
+        let context = Some(context);
         Ok(self
             .engine
             .call(self.agent, ActionRequest { tool: tool.to_owned(), arguments, context, ..ActionRequest::default() })
             .await)
     }
 
-    fn context(&self, scene: &str, words: &str, tool: &str) -> Result<Context> {
+    fn context(&self, scene: &str, words: &str) -> Result<Context> {
         let (user, session) = (format!("customer-{}", self.number % 60), format!("chat-{}", self.number));
-        let decision = json!({ "words": words, "candidates": [tool] });
+        let decision = json!({ "words": words });
         Ok(serde_json::from_value(json!({ "user": user, "session": session, "scene": scene, "decision": decision }))?)
     }
 }

@@ -67,7 +67,10 @@ fn the_receivers_own_checks_and_approvals_hold() {
     let waiting = refund(json!(5));
     assert_eq!(waiting["status"], "pending");
     assert!(scheduler.upstream.take().is_empty());
-    assert_eq!(far.decide(PERSON, scheduler.audit().last().unwrap(), "approve").0, 200);
+    assert_eq!(
+        far.decide(PERSON, scheduler.audit().iter().find(|record| record["event"] == "held").unwrap(), "approve").0,
+        200
+    );
     assert_eq!(gist(&near.ended(&waiting)), "success");
 
     let (status, cancelled) = near.decide(AGENT, &refund(json!(6)), "cancel");

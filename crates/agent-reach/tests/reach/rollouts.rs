@@ -117,6 +117,7 @@ fn a_write_is_known_again_whichever_version_gets_the_repeat() {
     gateway.call("note", json!({ "text": "b" }));
     assert_eq!(project.upstream.take_one().json(), json!({ "text": "b", "channel": "chat" }));
     assert_eq!(gateway.call("note", json!({ "text": "b", "tag": "new" }))["replayed"], false);
+    assert_eq!(gateway.call("note", json!({ "text": "b", "channel": "chat" }))["replayed"], true);
     project.run(&["rollout", "back", "api__note"]).ok();
     assert_eq!(gateway.call("note", json!({ "text": "b" }))["replayed"], true);
     assert_eq!(project.upstream.take().len(), 1);
@@ -168,4 +169,67 @@ fn a_version_keeps_the_rules_and_its_faults_are_told_by_line() {
         ));
         assert_says(project.run(&["check"]).failure(), fault);
     }
+}
+
+#[test]
+fn another_default_neither_repeats_a_write_nor_swallows_one_and_promotion_keeps_the_keys() {
+    let project = Project::with_receptor(
+        "operations:
+  - { id: pay, method: POST, path: /pay, level: execute, parameters: { properties: { sum: {}, in: {} } },
+      arguments: { in: { default: USD } }, versions: { v2: { arguments: { in: { default: EUR } } } } }",
+    );
+    project.run(&["rollout", "set", "api__pay", "v2", "--everyone"]).ok();
+    let replays = |arguments: Value| {
+        project.run(&["call", "api__pay", "--as", "agent", "--json", "--args", &arguments.to_string()]).ok().json()["replayed"]
+            == true
+    };
+    let asked = [
+        json!({ "sum": 1 }),
+        json!({ "sum": 1, "in": "EUR" }),
+        json!({ "sum": 1, "in": "USD" }),
+        json!({ "sum": 2, "in": "USD" }),
+        json!({ "sum": 2 }),
+    ];
+    assert_eq!(asked.map(replays), [false, true, false, false, false]);
+    project.edit("receptors/api.yaml", "USD } }, versions: { v2: { arguments: { in: { default: EUR } } } }", "EUR } }");
+    assert!(replays(json!({ "sum": 1 })));
+    assert_eq!(project.upstream.take().len(), 4);
+}
+
+#[test]
+fn a_shadow_is_judged_by_its_own_rules_and_names_no_sensitive_member() {
+    let (project, next) = with_v2();
+    project.edit(
+        "receptors/api.yaml",
+        "id: get,",
+        "id: get, versions: { v2: { sensitive: [cards], rules: [{ when: \"args.id == '2'\", deny: No. }] } },",
+    );
+    project.edit("receptors/api.yaml", "id: note,", "id: note, versions: { v2: { level: require-confirm } },");
+    let cards = |limit| Answer::json(200, json!({ "cards": { "4111111111111111": limit } }));
+    project.upstream.answer(cards(1));
+    next.answer(cards(2));
+    project.run(&["rollout", "set", "api", "v2", "--shadow"]).ok();
+    for (tool, arguments) in [("api__get", r#"{"id":"1"}"#), ("api__get", r#"{"id":"2"}"#), ("api__note", "{}")] {
+        project.run(&["call", tool, "--as", "agent", "--args", arguments]).ok();
+    }
+    let found: Value = shadows(&project).iter().map(|shadow| shadow["differences"].clone()).collect();
+    assert_eq!(found, json!([["result/cards"], ["deny instead of run"], ["hold instead of run", "request/url"]]));
+    assert_eq!(next.take().len(), 1);
+}
+
+#[test]
+fn the_base_is_guarded_too_and_a_fallback_hides_no_failure() {
+    let (project, _next) = with_v2();
+    project.edit("receptors/api.yaml", "id: get,", "id: spare, method: GET, path: /spare, parameters: { properties: { id: {} } } }\n  - { id: get, fallback: api__spare,");
+    project.upstream.script(|seen| Answer::json(if seen.target.starts_with("/spare") { 200 } else { 500 }, json!({})));
+    project.run(&["rollout", "set", "api__get", "v2", "--everyone"]).ok();
+    assert_says(
+        project.run(&["rollout", "set", "api__get", "base", "--everyone", "--window", "4"]).failure(),
+        "needs an error rate",
+    );
+    project.run(&["rollout", "set", "api__get", "base", "--everyone", "--max-error-rate", "0%"]).ok();
+    let gateway = project.serve();
+    assert_eq!(read_for(&gateway, "u")["degraded"], true);
+    gateway.await_log("version base of api__get was rolled back");
+    assert_eq!(read_for(&gateway, "u")["degraded"], false);
 }

@@ -87,6 +87,6 @@ async fn any_period_counts_just_its_own_calls_and_retention_takes_the_old_ones()
         );
         assert_eq!(counted(since, None).await, minutes.iter().filter(|minute| **minute >= since).count());
     }
-    world.pass(32 * 86_400).await;
+    world.pass(38 * 86_400).await;
     assert_eq!(counted(minutes[0], None).await, 0);
 }

@@ -106,6 +106,20 @@ fn a_stuck_sink_drops_and_counts_and_a_reload_replaces_it() {
 }
 
 #[test]
+fn a_stderr_that_nobody_reads_stops_neither_calls_nor_reloads_nor_the_end() {
+    let project = watched(SHOP, "loop_guard: false\nsinks: [{ type: log, content: true }]\n");
+    let gateway = project.serve_after("/usr/bin/mkfifo stuck; exec 3<>stuck 2>stuck");
+    (0..50).for_each(|_| _ = gateway.call("absent", json!({ "text": "x".repeat(4000) })));
+    project.edit("reach.yaml", "operations: {", "idle: { allow: [nothing] }\n  operations: {");
+    project.edit("receptors/api.yaml", "id: get,", "id: fetch,");
+    let started = std::time::Instant::now();
+    while gateway.call("fetch", json!({ "id": "1" }))["status"] != "success" {
+        assert!(started.elapsed() < PATIENCE);
+    }
+    gateway.stop();
+}
+
+#[test]
 fn without_a_collector_the_callers_own_span_is_passed_on() {
     let project = Project::with_receptor(SHOP);
     let gateway = project.serve();

@@ -25,8 +25,8 @@ impl Evidence<'_> {
             let missing: Vec<&str> =
                 needs.iter().filter(|(_, is_connected)| !**is_connected).map(|(name, _)| *name).collect();
             let english = [
-                format!("The scene {name} lacks tools that it needs"),
-                format!("Not connected, of {}: {}.", needs.len(), missing.join(", ")),
+                format!("The scene `{name}` lacks tools that it needs"),
+                format!("It needs {}, and lacks {}.", needs.len(), missing.join(", ")),
                 "Import or enable them, and list them in the scene's `tools`.".to_owned(),
             ];
             let chinese = [

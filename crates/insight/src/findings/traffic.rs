@@ -37,7 +37,10 @@ impl Evidence<'_> {
         let (tool, since) = (&oldest.tool, oldest.received_at.strftime("%F %R UTC"));
         let english = [
             "Some writes may or may not have taken effect".to_owned(),
-            format!("In doubt: {count}. The oldest is a call of {tool} from {since}."),
+            match count {
+                1 => format!("A call of {tool} from {since} is in doubt."),
+                _ => format!("{count} calls are in doubt. The oldest is one of {tool} from {since}."),
+            },
             "Look each one up at its upstream, and settle it in the inbox or with `reach approvals settle`. A `verify` read does that by itself.".to_owned(),
         ];
         let chinese = [

@@ -25,7 +25,8 @@ const PERIODS: [&str; 4] = ["1h", "24h", "7d", "30d"];
 struct Filters {
     period: Option<String>,
     lang: Option<String>,
-    status: Option<Status>,
+    /// With commas between them.
+    status: Option<String>,
     code: Option<Code>,
     tool: Option<String>,
     receptor: Option<String>,
@@ -88,8 +89,12 @@ pub(super) async fn calls(State(engine): Shared, uri: Uri) -> Reply<Value> {
         ..
     } = asked(&uri)?;
     let since = named.map(|_| period(&engine, &uri)).transpose()?.map(|period| period.since);
+    let statuses =
+        status.iter().flat_map(|listed| listed.split(',')).map(|name| serde_json::from_value::<Status>(name.into()));
+    let statuses =
+        statuses.collect::<Result<_, _>>().map_err(|error| Problem::bad_request(format!("`status`: {error}.")))?;
     let query = HistoryQuery {
-        status,
+        statuses,
         code,
         tool,
         receptor,

@@ -61,20 +61,39 @@ pub(super) async fn show(State(engine): Shared, Path(name): Path<String>, uri: U
     Ok(Json(shown))
 }
 
-pub(super) async fn pause(State(engine): Shared, Path(name): Path<String>, body: Body) -> Done {
+pub(super) async fn pause(
+    State(engine): Shared,
+    Authenticated(admin): Authenticated,
+    Path(name): Path<String>,
+    body: Body,
+) -> Done {
     let (Reason { reason }, services) = (read(&engine, body).await?, engine.services());
     let name = named(&engine.catalog(), &name)?.canonical_name.clone();
     let reason = reason.map(|reason| clip(&reason, 2000));
-    pauses::pause(&*services.store, &Pause { subject: Subject::Tool, name, reason, since: services.clock.now() })
-        .await?;
+    pauses::pause(
+        &*services.store,
+        &Pause { subject: Subject::Tool, name, reason, since: services.clock.now() },
+        &admin.name,
+    )
+    .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// A pause of the whole receptor stays, since ending it would start other tools too.
-pub(super) async fn resume(State(engine): Shared, Path(name): Path<String>) -> Done {
+pub(super) async fn resume(
+    State(engine): Shared,
+    Authenticated(admin): Authenticated,
+    Path(name): Path<String>,
+) -> Done {
     let (catalog, services) = (engine.catalog(), engine.services());
-    pauses::resume(&*services.store, Subject::Tool, &named(&catalog, &name)?.canonical_name, services.clock.now())
-        .await?;
+    pauses::resume(
+        &*services.store,
+        Subject::Tool,
+        &named(&catalog, &name)?.canonical_name,
+        &admin.name,
+        services.clock.now(),
+    )
+    .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -42,7 +42,7 @@ pub(super) async fn run(project: &Project, config: PathBuf, calls: Vec<AuditReco
     edited.must_exist()?;
     let catalog = sound(edited.load_with(project.secrets().await?).await?, Warnings::Hide)?;
     let store = project.store()?;
-    let rollouts = Rollouts::read(&*store).await?;
+
     let (mut judged, mut changed, mut skipped) = (0_usize, Vec::new(), Vec::new());
     // A plan has no decision of its own; its steps have theirs.
     let is_own = |call: &AuditRecord| {
@@ -52,7 +52,7 @@ pub(super) async fn run(project: &Project, config: PathBuf, calls: Vec<AuditReco
     };
     for call in calls.into_iter().filter(is_own) {
         let call_id = call.call_id.clone().unwrap_or_default();
-        match judge(&*store, &catalog, &rollouts, &call).await? {
+        match judge(&*store, &catalog, &call).await? {
             Ok([before, after]) => {
                 judged += 1;
                 changed.extend((before.decision != after.decision).then_some(Difference {
@@ -92,7 +92,6 @@ pub(super) async fn run(project: &Project, config: PathBuf, calls: Vec<AuditReco
 async fn judge(
     store: &dyn Store,
     catalog: &Catalog,
-    rollouts: &Rollouts,
     record: &AuditRecord,
 ) -> Result<Result<[Ruling; 2], &'static str>> {
     let decision = match record.code() {
@@ -129,6 +128,8 @@ async fn judge(
         return Ok(Err("the audit log does not keep their masked values, attributes or token"));
     }
     let caller = catalog.recall(&call.caller, &call.roles).unwrap_or_else(|| Caller::former(&call.caller).into());
+    let rollouts =
+        &catalog.tool(&call.tool).map(|tool| Rollouts::pinned(tool, record.version.clone())).unwrap_or_default();
     let lookups = lookups(store, catalog, rollouts, &call).await?;
     let request = ActionRequest { tool: call.tool, arguments, context: Some(call.context), ..ActionRequest::default() };
     let found = rehearse_offline(catalog, &caller, request, call.received_at, lookups, rollouts).await;
