@@ -51,7 +51,7 @@ const KEYS = {
 export function listenForShortcuts() {
   let previous = "";
   addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
+    const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select, dialog[open]");
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !session.person) return;
     const section = previous === "g" && sections().find(({ key }) => key === event.key);
     previous = event.key;

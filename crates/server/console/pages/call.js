@@ -22,9 +22,10 @@ import { jsonBlock } from "../parts/values.js";
 /** @param {Call} call */
 function particulars(call) {
   /** @param {"caller" | "user" | "scene" | "session" | "trace_id" | "receptor"} name */
-  const alike = (name) => call[name] && h("a", { href: href("calls", "", { [name]: call[name] }) }, call[name]);
+  const alike = (name, selector = "a") =>
+    call[name] && h(selector, { href: href("calls", "", { [name]: call[name] }) }, call[name]);
   /** @param {string | undefined} id */
-  const other = (id) => id && h("a", { href: href("calls", id) }, id);
+  const other = (id) => id && h("a.id-link.clamp", { href: href("calls", id) }, id);
   return facts([
     [t("Tool"), call.receptor && h("a", { href: href("tools", call.tool) }, call.tool)],
     [t("Version"), call.version],
@@ -33,7 +34,7 @@ function particulars(call) {
     [t("User"), alike("user")],
     [t("Scene"), alike("scene")],
     [t("Session"), alike("session")],
-    [t("Trace"), alike("trace_id")],
+    [t("Trace"), alike("trace_id", "a.id-link.clamp")],
     [t("Received"), clock(call.received_at ?? call.at, "full")],
     [t("Took"), call.cost_ms != null && duration(call.cost_ms)],
     [t("Attempts"), !!call.attempts && number(call.attempts)],
@@ -91,10 +92,10 @@ export async function callPage({ id }) {
     termBadge(STATUSES, call.status),
     call.write && badge("plain", t("Writes")),
     call.degraded && badge("warn", t("Degraded")),
-    h("span.id", h("span", call.call_id), copyButton(call.call_id)),
+    h("span.id", h("span", call.call_id), copyButton(call.call_id), refreshButton()),
   );
   return [
-    pageHead(call.tool, { back, note, actions: refreshButton() }),
+    pageHead(call.tool, { back, note }),
     verdict(call),
     !!plan?.length && panel(t("Plan"), planGraph(plan, call.call_id)),
     !!chain?.length && panel(t("Hand-offs"), handOffs(chain)),

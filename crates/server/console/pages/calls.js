@@ -21,6 +21,7 @@ import { rows, table } from "../parts/table.js";
 const FILTERS = {
   tool: ["Tool"],
   receptor: ["Receptor"],
+  version: ["Version"],
   caller: ["Caller"],
   user: ["User"],
   scene: ["Scene"],
@@ -28,6 +29,9 @@ const FILTERS = {
   trace_id: ["Trace"],
   code: ["Cause"],
 };
+
+/** @type {Terms} The last two are what the overview counts. */
+const STATUS_CHOICES = { ...STATUSES, "failed,unknown": ["Errors"], "denied,needs_input": ["Refused"] };
 
 /**
  * Where an id leads, since a person who pastes one seldom knows its kind.
@@ -90,7 +94,7 @@ function toolbar(filter) {
     h(
       "div.toolbar",
       h("form", { role: "search", onsubmit }, box),
-      menu("status", t("Status"), t("Any status"), STATUSES),
+      menu("status", t("Status"), t("Any status"), STATUS_CHOICES),
       menu("period", t("Period"), t("Any time"), PERIODS),
       h("button.button", { id: "filters", onclick: () => askForFilters(filter) }, t("Filters")),
     ),

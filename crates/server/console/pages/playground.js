@@ -100,10 +100,16 @@ export async function playgroundPage({ query }) {
   );
   const [problem, answer, hint] = [problemLine(), h("div", { "aria-live": "polite" }), h("small")];
 
+  /** @param {HTMLElement} result It is below the form, and so may be out of sight. */
+  function show(result) {
+    fill(answer, result);
+    result.scrollIntoView({ block: "nearest" });
+  }
+
   const dryRun = attempt(problem, async () => {
     const typed = { arguments: jsonOf(given), context: jsonOf(context) };
     if (!form.reportValidity()) return;
-    fill(answer, rehearsalPanel(await post("dry-runs", splice({ as: caller.value, tool: tool.value.trim() }, typed))));
+    show(rehearsalPanel(await post("dry-runs", splice({ as: caller.value, tool: tool.value.trim() }, typed))));
   });
 
   function call() {
@@ -117,7 +123,7 @@ export async function playgroundPage({ query }) {
         codeBlock(typed),
       ],
       action: t("Call"),
-      work: async () => fill(answer, resultPanel(await post("calls", splice({ tool: name }, { arguments: typed })))),
+      work: async () => show(resultPanel(await post("calls", splice({ tool: name }, { arguments: typed })))),
     });
   }
 

@@ -55,7 +55,11 @@ export async function toolsPage({ query }) {
   const { tools } = await get("tools", { period });
   const box = searchBox(t("Filter by name or description"), { value: query.q, oninput: narrow });
   const order = select({ "aria-label": t("Order"), onchange: narrow }, optionsOf(ORDERS), query.order);
-  const [list, count, picker] = [h("div.panel.flush"), h("span", { role: "status" }), h("div", periodPicker(period))];
+  const [list, count, picker] = [
+    h("div.panel.flush"),
+    h("span", { role: "status" }),
+    h("div.picker", periodPicker(period)),
+  ];
   const more = h("button.button.more", { onclick: () => draw(shown + BATCH) }, t("Show more"));
   let shown = BATCH;
 

@@ -130,9 +130,8 @@ export function approvalCard(first) {
     if (drawn.phase === "ended") return;
     item = next;
     const phase = phaseOf(item);
-    // A card never shrinks, or the next one's buttons would slide under the pointer.
-    if (element.isConnected && drawn.state !== `${phase} ${item.may_decide}`)
-      element.style.minHeight = `${element.offsetHeight}px`;
+    const state = `${phase} ${item.may_decide}`;
+    if (element.isConnected && state !== drawn.state) keepHeight();
     if (item.approval?.decisions && item.approval.decisions.length !== decisions.childElementCount) {
       fill(decisions, decisionList(item.approval.decisions));
     }
@@ -141,13 +140,17 @@ export function approvalCard(first) {
       fill(status, phase === "held" ? badge("info", t("Held")) : termBadge(STATUSES, item.status));
       if (phase === "held" || phase === "doubt") fill(details, approvalDetails(item));
     }
-    const state = `${phase} ${item.may_decide}`;
     if (state !== drawn.state) {
       if (footer.contains(document.activeElement)) element.focus({ preventScroll: true });
       fill(footer, actions());
       if (drawn.state && item.may_decide) steady();
     }
     drawn = { phase, state };
+  }
+
+  /** A card never shrinks, or the next one's buttons would slide under the pointer. */
+  function keepHeight() {
+    element.style.minHeight = `${element.getBoundingClientRect().height}px`;
   }
 
   /** Ignores clicks for a moment, since they were aimed at whatever was here before. */
@@ -159,7 +162,7 @@ export function approvalCard(first) {
 
   /** The call is no longer this person's to see. */
   function lose() {
-    element.style.minHeight = `${element.offsetHeight}px`;
+    keepHeight();
     element.dataset.phase = drawn.phase = "ended";
     fill(status, badge("plain", t("Closed")));
     fill(footer, h("p.outcome.plain", t("This call no longer waits for you.")));

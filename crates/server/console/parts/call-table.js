@@ -3,6 +3,7 @@
 import { h, joined } from "../lib/dom.js";
 import { clock, duration } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
+import { hasMembers } from "../lib/json.js";
 import { href } from "../lib/router.js";
 import { CODES, STATUSES, wording } from "../lib/terms.js";
 import { termBadge } from "./layout.js";
@@ -10,8 +11,17 @@ import { rowLink } from "./table.js";
 
 /** @import { Call } from "../lib/types.js" */
 
+const GLIMPSE = 160;
+
+/** @param {unknown} given The start of the arguments, which tells the calls of one tool apart. */
+function glimpse(given) {
+  const members = hasMembers(given) ? Object.entries(given) : [];
+  const text = members.map(([key, value]) => `${key}: ${JSON.stringify(value)}`).join(", ");
+  return text && h("bdi.given", text.length > GLIMPSE ? `${text.slice(0, GLIMPSE)}…` : text);
+}
+
 /** @param {Call} call */
-function remarks({ error, event, step, lookup_for, degraded, version }) {
+function remarks({ error, event, step, lookup_for, degraded, version, arguments: given }) {
   const all = [
     error && wording(CODES, error.code),
     event === "held" && t("Waiting for approval"),
@@ -20,8 +30,9 @@ function remarks({ error, event, step, lookup_for, degraded, version }) {
     step && t("Step {step} of a plan", { step }),
     lookup_for && t("Lookup"),
     version,
+    glimpse(given),
   ];
-  return h("small", joined(all, " · "));
+  return h("small.clamp", joined(all, " · "));
 }
 
 /** @param {string} at */

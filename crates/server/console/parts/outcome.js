@@ -9,11 +9,13 @@ import { literal, prose } from "./values.js";
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Failure, Question, Repair, Step } from "../lib/types.js" */
 
-/** @param {Question[]} questions */
+/** @param {Question[]} questions Most name their own field. */
 export const questionList = (questions) =>
   h(
     "ul.list",
-    questions.map(({ field, problem }) => h("li", h("code", field), " ", prose(problem))),
+    questions.map(({ field, problem }) =>
+      h("li", !problem.includes(`\`${field}\``) && [h("code", field), " "], prose(problem)),
+    ),
   );
 
 /** @param {Repair[]} repairs */
@@ -23,6 +25,13 @@ export const repairList = (repairs) =>
     repairs.map(({ field, from, to, reason }) =>
       h("li", h("code", field), " ", literal(from), " → ", literal(to), h("small", prose(reason))),
     ),
+  );
+
+/** @param {string[]} differences Where a shadow strayed from the live version. */
+export const differenceList = (differences) =>
+  h(
+    "div.row",
+    differences.map((difference) => h("code", difference)),
   );
 
 /** @param {Step} step */

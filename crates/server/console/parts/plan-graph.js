@@ -75,5 +75,12 @@ export function planGraph(steps, current) {
   const height = Math.max(...[...spots.values()].map(({ y }) => y)) + NODE.height;
   const edges = steps.map(({ id, after }) => after.map((other) => spots.has(other) && edge(spotOf(other), spotOf(id))));
   const nodes = steps.map((step) => node(step, spotOf(step.id), step.call_id === current));
-  return h("div.graph", h("div", svg("svg", { width, height, "aria-hidden": "true" }, edges), nodes));
+  const graph = h("div.graph", h("div", svg("svg", { width, height, "aria-hidden": "true" }, edges), nodes));
+  // A graph that is wider than the page opens on this call's step.
+  const own = steps.find((step) => step.call_id === current);
+  if (own) {
+    const middle = spotOf(own.id).x + NODE.width / 2;
+    new ResizeObserver(() => (graph.scrollLeft = middle - graph.clientWidth / 2)).observe(graph);
+  }
+  return graph;
 }

@@ -29,7 +29,9 @@ export function askForRollout({ name, versions, rollout }) {
   const users = h("input", { value: rollout?.users?.join(", ") });
   const share = h("input", { type: "number", min: 0, max: 100, required: true, value: rollout?.percent || 10 });
   const limit = rollout?.max_error_rate == null ? "" : Number((rollout.max_error_rate * 100).toPrecision(12));
-  const errorRate = h("input", { type: "number", min: 0, max: 100, step: "any", value: limit });
+  // The gateway keeps a limit that a change leaves out, so an emptied field would mislead.
+  const need = limit === "" ? { placeholder: t("Optional") } : { required: true };
+  const errorRate = h("input", { type: "number", min: 0, max: 99.9, step: "any", value: limit, ...need });
   const window = h("input", { type: "number", min: 1, value: rollout?.window });
   const ofStage = h("div.stack");
   const namesUsers = () => stage.value === "users" || stage.value === "percent";
@@ -68,11 +70,8 @@ export function askForRollout({ name, versions, rollout }) {
   const content = [
     h("div.pair", field(t("Version"), version), field(t("Stage"), stage)),
     ofStage,
-    h(
-      "div.pair",
-      field(t("Roll back above (% errors)"), errorRate, t("Optional")),
-      field(t("Over the last (calls)"), window),
-    ),
+    h("div.pair", field(t("Most errors (%)"), errorRate), field(t("Over the last (calls)"), window)),
+    h("small", t("More errors than this roll the version back.")),
   ];
   ask({ title: t("Roll out {tool}", { tool: name }), content, action: t("Apply"), work });
 }

@@ -9,12 +9,15 @@ import { STAGES, wording } from "../lib/terms.js";
 import { ask } from "./dialog.js";
 import { ago, banner, facts, panel } from "./layout.js";
 import { toast } from "./notices.js";
+import { differenceList } from "./outcome.js";
 import { askForRollout, ORDER } from "./rollout-form.js";
 import { table } from "./table.js";
-import { textList } from "./timeline.js";
 import { codeBlock, name, prose } from "./values.js";
 
 /** @import { Rollout, Tool } from "../lib/types.js" */
+
+/** @param {string | undefined} label */
+const versionName = (label) => (label && label !== "base" ? h("code", label) : t("Base version"));
 
 /** @param {Rollout} rollout */
 function progress({ version, stage, live, users, percent: share, max_error_rate, window, since, reason }) {
@@ -28,7 +31,7 @@ function progress({ version, stage, live, users, percent: share, max_error_rate,
       [t("Version"), h("code", version)],
       [t("Named users"), ["users", "percent"].includes(stage) && !!users?.length && joined(users.map(name), ", ")],
       [t("Share"), stage === "percent" && percent((share ?? 0) / 100)],
-      [t("Live version"), stage !== "everyone" && (live ? h("code", live) : t("Base version"))],
+      [t("Live version"), stage !== "everyone" && versionName(live)],
       [
         t("Rolls back"),
         stage !== "rolled_back" && max_error_rate != null && t("above {rate} errors in {n} calls", guard),
@@ -42,7 +45,7 @@ function progress({ version, stage, live, users, percent: share, max_error_rate,
 function comparison({ by_version, shadows }) {
   /** @type {import("./table.js").Column<Tool["by_version"][number]>[]} */
   const columns = [
-    { label: t("Version"), style: "main", cell: (row) => row.version ?? t("Base version") },
+    { label: t("Version"), style: "main", cell: (row) => versionName(row.version) },
     { label: t("Calls"), style: "figure", cell: (row) => number(row.calls) },
     { label: t("Errors"), style: "figure", cell: (row) => number(row.errors) },
     { label: "p95", style: "figure", cell: (row) => duration(row.p95_ms) },
@@ -52,9 +55,14 @@ function comparison({ by_version, shadows }) {
   return [
     by_version.some((row) => row.version) && table(columns, by_version),
     shadows.compared > 0 && h("h3", t("Shadow calls that differed: {n} of {total}", counts)),
-    differing.map(({ call_id, at, differences }) =>
-      h("div", h("a", { href: href("calls", call_id) }, ago(at)), textList(differences)),
-    ),
+    differing.length > 0 &&
+      h(
+        "div.differences",
+        differing.map(({ call_id, at, differences }) => [
+          h("a", { href: href("calls", call_id) }, ago(at)),
+          differenceList(differences),
+        ]),
+      ),
   ];
 }
 

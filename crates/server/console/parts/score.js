@@ -85,8 +85,8 @@ export function health(score, series, filter) {
   const share = (/** @type {number} */ count) => t("{share} of calls", { share: percent(calls && count / calls) });
   const tiles = [
     tile(t("Calls"), number(calls), t("in this period"), {}),
-    tile(t("Errors"), number(errors), share(errors), { status: "failed" }),
-    tile(t("Refused"), number(refused), share(refused), { status: "denied" }),
+    tile(t("Errors"), number(errors), share(errors), { status: "failed,unknown" }),
+    tile(t("Refused"), number(refused), share(refused), { status: "denied,needs_input" }),
     tile(t("95th percentile"), duration(series.p95_ms), t("median {time}", { time: duration(series.p50_ms) })),
   ];
   return h("div.halves", scorePanel(score, filter), h("div.tiles", tiles));

@@ -5,7 +5,8 @@ import { clock, duration, number, percent } from "../lib/format.js";
 import { sentence, t } from "../lib/i18n.js";
 import { CODES, STATUSES, toneOf, wording } from "../lib/terms.js";
 import { icon } from "./icons.js";
-import { questionList, repairList } from "./outcome.js";
+import { fold } from "./layout.js";
+import { differenceList, questionList, repairList } from "./outcome.js";
 import { fields, jsonBlock, name, prose, quote } from "./values.js";
 
 /** @import { Child } from "../lib/dom.js" */
@@ -14,11 +15,14 @@ import { fields, jsonBlock, name, prose, quote } from "./values.js";
 /** @import { Moment } from "../lib/types.js" */
 /** @typedef {{ title: Child, body?: Child, tone?: Tone, symbol?: import("./icons.js").IconName }} Telling */
 
+/** Arguments of more characters are folded, or they would push the rest of the story out of sight. */
+const LONG = 300;
+
 /** @param {unknown} value It may be kept as its digits. */
 const figure = (value) => Number(JSON.stringify(value));
 
 /** @param {string[] | undefined} texts */
-export const textList = (texts) =>
+const textList = (texts) =>
   !!texts?.length &&
   h(
     "ul.list",
@@ -66,7 +70,7 @@ const KINDS = {
   }),
   received: ({ by, text, data }) => ({
     title: sentence("{caller} called {tool}", { caller: name(by), tool: h("code", text) }),
-    body: fields(data),
+    body: JSON.stringify(data ?? null).length > LONG ? fold(t("Arguments"), () => jsonBlock(data)) : fields(data),
     symbol: "next",
   }),
   repaired: ({ data }) => ({ title: t("Arguments were repaired"), body: repairList(data ?? []), tone: "info" }),
@@ -94,7 +98,9 @@ const KINDS = {
   replayed: () => ({ title: t("A repeat got the same result, and nothing was sent"), symbol: "refresh" }),
   shadow: ({ text, data }) => ({
     title: sentence("Compared with the shadow {version}", { version: h("code", text) }),
-    body: textList(data?.differences) || h("p.muted", t("No differences")),
+    body: data?.differences?.length
+      ? h("figure", h("figcaption", t("It differed in")), differenceList(data.differences))
+      : h("p.muted", t("No differences")),
     symbol: "copy",
   }),
   feedback: ({ by, text, data }) => ({
