@@ -23,10 +23,13 @@ export async function listen(t, handler) {
   return { server, port: server.address().port, url: `http://127.0.0.1:${server.address().port}` };
 }
 
+const folders = [];
+process.on("exit", () => folders.forEach((folder) => rmSync(folder, { recursive: true, force: true })));
+
 /** A folder that is removed once the test's processes have been stopped. */
 export function scratch() {
   const folder = mkdtempSync(join(tmpdir(), "reach-"));
-  process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+  folders.push(folder);
   return folder;
 }
 

@@ -56,7 +56,7 @@ export async function daemon(t, [program, ...args], ready, { signal = "SIGKILL",
   const stop = () => (child.kill(signal), ended);
   t.after(stop);
   await start();
-  return { restart: async () => (await stop(), start()) };
+  return { start, stop, restart: async () => (await stop(), start()), signal: (name) => child.kill(name) };
 }
 
 function ownFolder() {
@@ -65,7 +65,8 @@ function ownFolder() {
   return folder;
 }
 
-export async function postgres(t) {
+/** With SIGQUIT as its `signal`, it stops as in a crash. */
+export async function postgres(t, { signal = "SIGINT", fsync = "off" } = {}) {
   const [cwd, port, tls] = [ownFolder(), await freePort(), certificate()];
   const bin = join("/usr/lib/postgresql", readdirSync("/usr/lib/postgresql").sort().at(-1), "bin");
   const flags = "-D data -U admin -E UTF8 --no-locale --no-sync --auth-local=trust --auth-host=scram-sha-256";
@@ -74,7 +75,7 @@ export async function postgres(t) {
     port,
     listen_addresses: "127.0.0.1",
     unix_socket_directories: cwd,
-    fsync: "off",
+    fsync,
     timezone: "UTC",
     ssl: "on",
     ssl_cert_file: tls.certFile,
@@ -86,7 +87,7 @@ export async function postgres(t) {
     "data",
     ...Object.entries(settings).map(([name, value]) => `--${name}=${value}`),
   ];
-  const server = await daemon(t, command, /ready to accept connections/, { cwd, signal: "SIGINT", ...UNPRIVILEGED });
+  const server = await daemon(t, command, /ready to accept connections/, { cwd, signal, ...UNPRIVILEGED });
   const sql = (input) =>
     execFileSync(join(bin, "psql"), ["-XqAt", "-vON_ERROR_STOP=1", "-h", cwd, "-p", port, "-U", "admin", "postgres"], {
       input,
@@ -94,6 +95,29 @@ export async function postgres(t) {
     });
   sql(`CREATE USER app SUPERUSER PASSWORD '${SECRET}'`);
   return { ...server, port, sql, tls, url: (at) => `postgres://app@localhost:${at}/postgres` };
+}
+
+export async function redis(t) {
+  const [port, tlsPort, tls] = [await freePort(), await freePort(), certificate()];
+  const flags = {
+    port,
+    bind: "127.0.0.1",
+    save: "",
+    requirepass: SECRET,
+    "tls-port": tlsPort,
+    "tls-auth-clients": "no",
+    "tls-cert-file": tls.certFile,
+    "tls-key-file": tls.keyFile,
+  };
+  const command = ["redis-server", ...Object.entries(flags).flatMap(([name, value]) => [`--${name}`, value])];
+  const server = await daemon(t, command, /Ready to accept connections/, { cwd: scratch() });
+  const password = encodeURIComponent(SECRET);
+  return {
+    ...server,
+    tls,
+    url: `redis://:${password}@127.0.0.1:${port}`,
+    tlsUrl: `rediss://:${password}@localhost:${tlsPort}`,
+  };
 }
 
 export async function mariadb(t) {

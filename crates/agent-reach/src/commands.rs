@@ -24,3 +24,4 @@ pub(crate) mod tune;
 
 /// Who made a change, as the audit log has it. Whoever can read the project folder needs no name.
 const BY_COMMAND: &str = "a command";
+pub(crate) mod store;

@@ -9,6 +9,7 @@ mod project;
 mod reload;
 mod schedule;
 mod signals;
+mod state;
 mod viewpoint;
 mod waiting;
 
@@ -21,7 +22,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     approvals, ask, audit, call, check, doctor, drift, eval, init, key, mcp, pause, plan, replay, rollout, score,
-    search, secret, serve, tools, tune,
+    search, secret, serve, store, tools, tune,
 };
 use crate::project::Project;
 
@@ -72,6 +73,8 @@ enum Command {
     Key(key::Args),
     /// Keep secrets in the encrypted store
     Secret(secret::Args),
+    /// Back up and restore the SQLite store, or copy it into PostgreSQL
+    Store(store::Args),
     /// Stop a tool, a receptor or an agent at once
     Pause(pause::PauseArgs),
     /// End a pause
@@ -140,6 +143,7 @@ async fn run(command: Command, project: Project) -> Result<ExitCode> {
         Command::Approvals(args) => return approvals::run(args, &project).await,
         Command::Key(args) => key::run(args, &project).await?,
         Command::Secret(args) => secret::run(args, &project).await?,
+        Command::Store(args) => store::run(args, &project).await?,
         Command::Pause(args) => pause::pause(args, &project).await?,
         Command::Resume(args) => pause::resume(args, &project).await?,
         Command::Audit(args) => audit::run(args, &project).await?,

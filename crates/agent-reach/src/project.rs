@@ -1,26 +1,29 @@
 //! The project folder that a command works in.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, StoredSecrets};
 use reach_core::text::nearest;
-use reach_core::{FactKind, Services, Store, SystemClock};
+use reach_core::{Fact, FactKind, Services, Store};
 use reach_engine::Engine;
 use reach_search::Finder;
-use reach_store::Sqlite;
+use reach_store::{Redis, Sqlite};
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::output;
+use crate::state::{State, backing};
 
 pub(crate) const KEY_VARIABLE: &str = "REACH_KEY";
-pub(crate) const MASTER_KEY_VARIABLE: &str = "REACH_MASTER_KEY";
 
 pub(crate) struct Project {
     pub(crate) config: PathBuf,
     /// Whether output is for scripts.
     pub(crate) json: bool,
-    store: OnceLock<Arc<dyn Store>>,
+    state: OnceCell<State>,
+    /// The stored secrets, as of one revision of the store.
+    secrets: Mutex<(Option<i64>, Vec<Fact>)>,
 }
 
 /// Whether a command passes on warnings, which those who only look at the record have no use for.
@@ -32,7 +35,7 @@ pub(crate) enum Warnings {
 
 impl Project {
     pub(crate) fn new(config: PathBuf, json: bool) -> Self {
-        Self { config, json, store: OnceLock::new() }
+        Self { config, json, state: OnceCell::new(), secrets: Mutex::default() }
     }
 
     /// Settings can be checked, and tools listed, by somebody who cannot unlock the store.
@@ -67,32 +70,48 @@ impl Project {
     }
 
     pub(crate) async fn secrets(&self) -> Result<StoredSecrets> {
-        if self.store.get().is_none() && !Sqlite::exists(&self.state_folder()) {
+        if self.state.get().is_none()
+            && !Sqlite::exists(&self.state_folder())
+            && backing(&self.config).is_ok_and(|backing| backing.store.is_none())
+        {
             return Ok(StoredSecrets::new());
         }
-        let stored = self.store()?.facts(FactKind::Secret).await?;
-        stored.iter().map(|secret| Ok((secret.name.clone(), secret.read::<String>()?.into()))).collect()
+        self.secrets_now()
+            .await?
+            .iter()
+            .map(|secret| Ok((secret.name.clone(), secret.read::<String>()?.into())))
+            .collect()
     }
 
-    pub(crate) fn store(&self) -> Result<Arc<dyn Store>> {
-        if let Some(store) = self.store.get() {
-            return Ok(store.clone());
+    /// They are read again only when the store has changed, so settings can be reloaded while it is down.
+    pub(crate) async fn secrets_now(&self) -> Result<Vec<Fact>> {
+        let (store, mut known) = (self.store().await?, self.secrets.lock().await);
+        let revision = store.revision().await?;
+        if known.0 != Some(revision) {
+            *known = (Some(revision), store.facts(FactKind::Secret).await?);
         }
-        self.must_exist()?;
-        let store = Arc::new(Sqlite::open(&self.state_folder(), variable(MASTER_KEY_VARIABLE).as_deref())?);
-        Ok(self.store.get_or_init(|| store).clone())
+        Ok(known.1.clone())
+    }
+
+    pub(crate) async fn state(&self) -> Result<&State> {
+        self.state.get_or_try_init(async || self.must_exist().map(|()| State::open(&self.config))?.await).await
+    }
+
+    pub(crate) async fn store(&self) -> Result<Arc<dyn Store>> {
+        Ok(self.state().await?.store())
     }
 
     /// What a link needs where no engine runs.
-    pub(crate) fn services(&self, settings: &Settings) -> Result<Services> {
-        let (store, clock) = (self.store()?, Arc::new(SystemClock));
+    pub(crate) async fn services(&self, settings: &Settings) -> Result<Services> {
+        let store = self.store().await?;
+        let clock = store.clock();
         Ok(Services { store, clock, url: settings.url(), name: settings.name.clone(), reply_url: None, listener: None })
     }
 
     /// The store, once its history has caught up with its audit log.
     pub(crate) async fn indexed(&self) -> Result<Arc<dyn Store>> {
         const TOLD_EVERY: u64 = 100_000;
-        let store = self.store()?;
+        let store = self.store().await?;
         let progress = |left: u64| {
             if left >= TOLD_EVERY && left % TOLD_EVERY < 500 {
                 output::tell(format!("Indexing the record: {left} left"));
@@ -104,7 +123,7 @@ impl Project {
 
     /// The store, for work that is done as well without one.
     pub(crate) async fn store_if_any(&self) -> Option<Arc<dyn Store>> {
-        self.secrets().await.ok().and(self.store.get()).cloned()
+        self.secrets().await.ok().and(self.state.get()).map(State::store)
     }
 
     pub(crate) fn state_folder(&self) -> PathBuf {
@@ -117,7 +136,13 @@ impl Project {
         catalog: Catalog,
         work: impl AsyncFnOnce(&Arc<Engine>) -> Result<T>,
     ) -> Result<T> {
-        let engine = Engine::start(catalog, self.store()?, Arc::new(SystemClock));
+        let (store, settings) = (self.store().await?, &catalog.settings);
+        let counters = match &settings.backing.redis {
+            Some(url) => Some(Redis::connect(url, &settings.network, &settings.name).await?),
+            None => None,
+        };
+        let engine = Engine::start(catalog, store.clone(), store.clock());
+        counters.into_iter().for_each(|counters| engine.count_with(Arc::new(counters)));
         let done = work(&engine).await;
         engine.stop().await.context("the last calls could not be recorded")?;
         done
@@ -127,7 +152,7 @@ impl Project {
     pub(crate) async fn finder(&self, catalog: Arc<Catalog>) -> Result<Finder> {
         // The store makes the state folder private, and the model's files go there.
         if catalog.search.embeddings.is_some() {
-            self.store()?;
+            self.store().await?;
         }
         let finder = Finder::new(catalog, None);
         finder.until_warm().await;

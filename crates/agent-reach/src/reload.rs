@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use reach_catalog::{Catalog, Loaded, Settings, Severity};
-use reach_core::FactKind;
+
 use reach_engine::Engine;
 
 use crate::log;
@@ -87,18 +87,21 @@ impl<'a> Reloader<'a> {
         if next.listen != self.listen || switches_tls {
             tracing::warn!("a change of `listen`, and turning `tls` on or off, take a restart");
         }
+        if (&next.backing.store, &next.backing.redis) != (&present.backing.store, &present.backing.redis) {
+            tracing::warn!("a change of `store` or `redis` takes a restart");
+        }
         if switches_tls {
             next.tls.clone_from(&present.tls);
         }
         next.listen = present.listen;
+        next.backing.clone_from(&present.backing);
     }
 }
 
 impl Sources {
     async fn now(project: &Project, files: impl Iterator<Item = PathBuf>) -> Result<Self> {
         let files = files.map(|file| (file.clone(), stamp(&file))).collect();
-        let secrets = project.store()?.facts(FactKind::Secret).await?;
-        Ok(Self { files, secret_versions: secrets.iter().map(|secret| secret.version).collect() })
+        Ok(Self { files, secret_versions: project.secrets_now().await?.iter().map(|secret| secret.version).collect() })
     }
 
     fn follow(&mut self, loaded: &Loaded) {

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
 
 use crate::secret::Secrets;
+use crate::tenants::{Tenants, named_tenant};
 use crate::{Fields, Setting, Tool};
 
 /// An authenticated agent or person.
@@ -22,6 +23,8 @@ pub struct Caller {
     pub kind: CallerKind,
     /// What the caller may do.
     pub roles: Vec<Arc<Role>>,
+    /// The tenant to which it is confined, if any.
+    pub tenant: Option<String>,
     /// Whether the caller may say who its user is.
     pub may_name_users: bool,
     /// Whether it may pass on its user's answer to a held call.
@@ -37,6 +40,7 @@ impl Caller {
         Self {
             name,
             kind,
+            tenant: None,
             roles: Vec::new(),
             may_name_users: false,
             may_relay_confirmation: false,
@@ -61,9 +65,9 @@ impl Caller {
         self.roles.iter().map(|role| role.name.clone()).collect()
     }
 
-    /// Whether a role makes it an admin.
+    /// Whether a role makes it an admin. An admin sees every tenant, so nobody within one is.
     pub fn is_admin(&self) -> bool {
-        self.roles.iter().any(|role| role.admin)
+        self.tenant.is_none() && self.roles.iter().any(|role| role.admin)
     }
 }
 
@@ -154,11 +158,16 @@ pub(crate) fn named_role(item: &Setting<'_>, roles: &Roles) -> Option<Arc<Role>>
     roles.get(name).cloned().or_else(|| item.error(format!("there is no role `{name}`{}", hint().unwrap_or_default())))
 }
 
-pub(crate) fn read_callers(root: &Fields<'_>, roles: &Roles, secrets: &Secrets<'_>) -> Vec<Arc<Caller>> {
+pub(crate) fn read_callers(
+    root: &Fields<'_>,
+    roles: &Roles,
+    tenants: &Tenants,
+    secrets: &Secrets<'_>,
+) -> Vec<Arc<Caller>> {
     let mut callers: Vec<Arc<Caller>> = Vec::new();
     for (section, kind) in [("agents", CallerKind::Agent), ("people", CallerKind::Person)] {
         for entry in root.entries(section) {
-            let Some(caller) = read_caller(entry, kind, roles, secrets) else { continue };
+            let Some(caller) = read_caller(entry, kind, roles, tenants, secrets) else { continue };
             for other in &callers {
                 if other.name == caller.name {
                     entry.error::<()>(format!("`{}` is the name of both an agent and a person", caller.name));
@@ -196,7 +205,13 @@ fn read_role(entry: Setting<'_>, tool_names: &[String]) -> Role {
     Role { name, allow, deny, approve, admin, hide, mask }
 }
 
-fn read_caller(entry: Setting<'_>, kind: CallerKind, roles: &Roles, secrets: &Secrets<'_>) -> Option<Caller> {
+fn read_caller(
+    entry: Setting<'_>,
+    kind: CallerKind,
+    roles: &Roles,
+    tenants: &Tenants,
+    secrets: &Secrets<'_>,
+) -> Option<Caller> {
     let fields = entry.fields()?;
     let rights = if kind == CallerKind::Agent { fields.list("may") } else { Vec::new() };
     let rights: Vec<&str> = rights
@@ -205,11 +220,15 @@ fn read_caller(entry: Setting<'_>, kind: CallerKind, roles: &Roles, secrets: &Se
         .collect();
     let caller = Caller {
         roles: fields.list("roles").iter().filter_map(|role| named_role(role, roles)).collect(),
+        tenant: fields.get("tenant").and_then(|name| named_tenant(name, tenants)),
         may_name_users: rights.contains(&"name_users"),
         may_relay_confirmation: rights.contains(&"relay_confirmation"),
         key_digest: fields.get("key").and_then(|key| read_key(key, entry.name(), secrets)),
         ..Caller::without_rights(entry.name().to_owned(), kind)
     };
+    if let Some(tenant) = fields.get("tenant").filter(|_| caller.roles.iter().any(|role| role.admin)) {
+        tenant.warn(format!("an admin sees every tenant, so `{}` is none while they belong to one", caller.name));
+    }
     fields.finish();
     if caller.name.contains('/') {
         entry.error("a `/` in a name is kept for the holders of tokens")

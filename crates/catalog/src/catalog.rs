@@ -9,6 +9,7 @@ use reach_core::{Call, FieldNames};
 
 use crate::callers::{read_callers, read_roles};
 use crate::chains::Chains;
+use crate::connections::read_network;
 use crate::cross_check::cross_check;
 use crate::groups::Groups;
 use crate::issuers::read_issuers;
@@ -18,9 +19,10 @@ use crate::quotas::read_quotas;
 use crate::receptor::Compiler;
 use crate::scenes::read_scenes;
 use crate::secret::Secrets;
+use crate::tenants::{Tenants, read_tenants};
 use crate::{
-    Budget, Caller, Case, Fields, Group, Issuer, Limits, Problem, RateLimit, Receptor, ReceptorType, Router, Scene,
-    Search, Setting, Settings, Severity, StoredSecrets, Tool, document, safeguards, saved_plans,
+    Backing, Budget, Caller, Case, Fields, Group, Issuer, Limits, Problem, RateLimit, Receptor, ReceptorType, Router,
+    Scene, Search, Setting, Settings, Severity, StoredSecrets, Tenant, Tool, document, safeguards, saved_plans,
 };
 
 const RECEPTORS: &str = "receptors";
@@ -46,6 +48,7 @@ pub struct Catalog {
     /// Where state is kept that the project's processes share.
     pub state_folder: PathBuf,
     groups: Groups,
+    tenants: Tenants,
     scenes: BTreeMap<String, Scene>,
     callers: Vec<Arc<Caller>>,
     callers_by_key: HashMap<String, Arc<Caller>>,
@@ -84,9 +87,14 @@ impl Catalog {
         problems.extend(saved_plans::resolve(plans, &mut tools));
 
         let roles = read_roles(&root, &names);
-        let (callers, issuers, scenes) =
-            (read_callers(&root, &roles, &secrets), read_issuers(&root, &roles, &secrets), read_scenes(&root, &names));
-        let (rate_limits, budgets) = read_quotas(&root, &names, &callers);
+        let (tenants, quotas) = read_tenants(&root);
+        let (callers, issuers, scenes) = (
+            read_callers(&root, &roles, &tenants, &secrets),
+            read_issuers(&root, &roles, &tenants, &secrets),
+            read_scenes(&root, &names),
+        );
+        let (mut rate_limits, budgets) = read_quotas(&root, &names, &callers, &tenants);
+        rate_limits.extend(quotas);
         let groups = Groups::read(&root, &names, &tools, &roles);
         let offered_names: Vec<String> = names.iter().chain(groups.by_name.keys()).cloned().collect();
         let (search, router) = (Search::read(&root, &names, &offered_names, &secrets), Router::read(&root, &secrets));
@@ -109,6 +117,7 @@ impl Catalog {
             router,
             state_folder: Self::state_of(config),
             groups,
+            tenants,
             scenes,
             callers_by_key: callers
                 .iter()
@@ -130,6 +139,22 @@ impl Catalog {
         let node = read_file(config, Limits::default().document, &report).unwrap_or(Node::EMPTY);
         let root = Setting::root(&node, &report);
         Settings::read(&root.fields().unwrap_or_else(|| Fields::none(root)), &Secrets::new(config, stored)).0
+    }
+
+    /// Where the project's state is, whatever else is wrong with it. Nothing if `config` cannot be read at all, and the faults if its `store` or `redis` cannot.
+    pub fn backing_in(config: &Path) -> Option<Result<Backing, Vec<Problem>>> {
+        let (report, elsewhere, stored) = (Report::new(config), Report::new(config), StoredSecrets::new());
+        let (node, secrets) =
+            (read_file(config, Limits::default().document, &elsewhere)?, Secrets::new(config, &stored));
+        let network =
+            read_network(&Setting::root(&node, &elsewhere).fields()?, &Default::default(), &secrets, crate::GATEWAY);
+        let root = Setting::root(&node, &report).fields()?;
+        // An empty file may be one that is being written.
+        root.get("version")?;
+        let backing = Backing::read(&root, &network, &secrets);
+        let errors: Vec<Problem> =
+            report.take().into_iter().filter(|problem| problem.severity == Severity::Error).collect();
+        Some(if errors.is_empty() { Ok(backing) } else { Err(errors) })
     }
 
     /// Lets `look` read the receptor `id` from a `text` that is not yet in the project, or gives the errors that it met.
@@ -213,6 +238,11 @@ impl Catalog {
         self.scenes.get(name)
     }
 
+    /// The tenant called `name`.
+    pub fn tenant(&self, name: &str) -> Option<&Tenant> {
+        self.tenants.get(name).map(AsRef::as_ref)
+    }
+
     /// Every scene, in the order of their names.
     pub fn scenes(&self) -> impl Iterator<Item = (&String, &Scene)> {
         self.scenes.iter()
@@ -239,7 +269,12 @@ impl Catalog {
         let Some((issuer, _)) = name.split_once('/') else { return self.caller(name).cloned() };
         let issuer = self.issuers.iter().find(|known| known.name == issuer)?;
         let (kind, roles) = (issuer.kind, roles.iter().filter_map(|role| issuer.role(role)).collect());
-        Some(Arc::new(Caller { roles, may_name_users: true, ..Caller::without_rights(name.to_owned(), kind) }))
+        Some(Arc::new(Caller {
+            roles,
+            may_name_users: true,
+            tenant: issuer.tenant.clone(),
+            ..Caller::without_rights(name.to_owned(), kind)
+        }))
     }
 }
 

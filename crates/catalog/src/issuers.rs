@@ -8,6 +8,7 @@ use url::Url;
 
 use crate::callers::{Roles, named_role};
 use crate::secret::Secrets;
+use crate::tenants::{Tenants, named_tenant};
 use crate::{Caller, CallerKind, Fields, GATEWAY, Role, Secret, Setting};
 
 /// One provider, for one audience.
@@ -25,6 +26,8 @@ pub struct Issuer {
     pub scopes: Vec<String>,
     /// Whether its tokens are held by agents or by people.
     pub kind: CallerKind,
+    /// The tenant to which the holders of its tokens belong, if any.
+    pub tenant: Option<String>,
     /// Set if its people can sign in to the console.
     pub console: Option<SignIn>,
     user_claim: String,
@@ -72,6 +75,7 @@ impl Issuer {
         let holder = if self.kind == CallerKind::Agent { text("azp").or_else(|| text("client_id")) } else { None };
         Some(Caller {
             roles: self.roles.iter().chain(granted).cloned().collect(),
+            tenant: self.tenant.clone(),
             identity: Some((user.clone(), attributes.collect::<Map<_, _>>())),
             ..Caller::without_rights(format!("{}/{}", self.name, holder.unwrap_or(user)), self.kind)
         })
@@ -79,10 +83,10 @@ impl Issuer {
 }
 
 /// Those for agents come first: a token that would pass for both kinds may be in a model's hands.
-pub(crate) fn read_issuers(root: &Fields<'_>, roles: &Roles, secrets: &Secrets<'_>) -> Vec<Issuer> {
+pub(crate) fn read_issuers(root: &Fields<'_>, roles: &Roles, tenants: &Tenants, secrets: &Secrets<'_>) -> Vec<Issuer> {
     let mut issuers: Vec<Issuer> = Vec::new();
     for entry in root.entries("issuers") {
-        let Some(issuer) = read_issuer(entry, roles, secrets) else { continue };
+        let Some(issuer) = read_issuer(entry, roles, tenants, secrets) else { continue };
         if let Some(other) =
             issuers.iter().find(|other| other.issuer == issuer.issuer && other.audience == issuer.audience)
         {
@@ -97,7 +101,7 @@ pub(crate) fn read_issuers(root: &Fields<'_>, roles: &Roles, secrets: &Secrets<'
     issuers
 }
 
-fn read_issuer(entry: Setting<'_>, roles: &Roles, secrets: &Secrets<'_>) -> Option<Issuer> {
+fn read_issuer(entry: Setting<'_>, roles: &Roles, tenants: &Tenants, secrets: &Secrets<'_>) -> Option<Issuer> {
     let fields = entry.fields()?;
     let issuer = fields.require("issuer").and_then(|issuer| issuer.private_url().and(issuer.text()));
     let audience = fields.require("audience").and_then(|audience| audience.text());
@@ -128,6 +132,7 @@ fn read_issuer(entry: Setting<'_>, roles: &Roles, secrets: &Secrets<'_>) -> Opti
         fields.list("scopes").into_iter().filter_map(owned).collect(),
     );
     let roles = fields.list("roles").iter().filter_map(|role| named_role(role, roles)).collect();
+    let tenant = fields.get("tenant").and_then(|name| named_tenant(name, tenants));
     let console = fields.section("console", |own| {
         if kind != Some(CallerKind::Person) {
             own.owner().error::<()>("only people sign in to the console, so this needs `kind: person`");
@@ -147,6 +152,7 @@ fn read_issuer(entry: Setting<'_>, roles: &Roles, secrets: &Secrets<'_>) -> Opti
         jwks_url,
         scopes,
         kind: kind.unwrap_or(CallerKind::Agent),
+        tenant,
         console,
         user_claim: user_claim.unwrap_or_else(|| "sub".to_owned()),
         roles_claim,

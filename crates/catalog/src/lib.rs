@@ -4,6 +4,7 @@
 //! This crate knows nothing of calls.
 
 mod argument_rules;
+mod backing;
 mod callers;
 mod cases;
 mod catalog;
@@ -32,11 +33,13 @@ mod scenes;
 mod secret;
 mod setting;
 mod settings;
+mod tenants;
 mod tool;
 mod versions;
 mod wording;
 mod written_schema;
 
+pub use backing::Backing;
 pub use callers::{Caller, CallerKind, Patterns, Role, key_digest};
 pub use cases::Case;
 pub use catalog::{Catalog, Loaded};
@@ -61,5 +64,6 @@ pub use scenes::Scene;
 pub use secret::{GATEWAY, Secret, StoredSecrets, secret_variable, stored_name};
 pub use setting::{Fields, Setting};
 pub use settings::{Limits, LoopGuard, Settings};
+pub use tenants::Tenant;
 pub use tool::{Level, Returns, Tool};
 pub use wording::Wording;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::tenants::{Tenants, named_tenant};
 use crate::{Caller, Fields, Patterns, Setting};
 
 /// Costs are counted in whole thousandths, so that sums are exact.
@@ -19,6 +20,8 @@ pub struct Coverage {
     pub tools: Option<Patterns>,
     /// The callers, if not all.
     pub callers: Option<Patterns>,
+    /// The tenant, if not all.
+    pub tenant: Option<String>,
     /// Calls that differ in one of these are counted apart.
     pub per: Vec<Per>,
 }
@@ -32,6 +35,8 @@ pub enum Per {
     User,
     /// Their tool.
     Tool,
+    /// Their tenant.
+    Tenant,
 }
 
 /// A bound on how fast calls come.
@@ -71,24 +76,25 @@ pub(crate) fn read_quotas(
     root: &Fields<'_>,
     tool_names: &[String],
     callers: &[Arc<Caller>],
+    tenants: &Tenants,
 ) -> (Vec<RateLimit>, Vec<Budget>) {
     let coverage = |fields: &Fields<'_>| Coverage {
         name: fields.owner().name().to_owned(),
         tools: fields.get("tools").map(|list| Patterns::read(&list.list(), tool_names)),
         callers: fields.get("callers").map(|list| Patterns::of_callers(&list.list(), callers)),
+        tenant: fields.get("tenant").and_then(|name| named_tenant(name, tenants)),
         per: fields
             .list("per")
             .iter()
-            .filter_map(|per| per.choice(&[("agent", Per::Agent), ("user", Per::User), ("tool", Per::Tool)]))
+            .filter_map(|per| {
+                per.choice(&[("agent", Per::Agent), ("user", Per::User), ("tool", Per::Tool), ("tenant", Per::Tenant)])
+            })
             .collect(),
     };
     let rate_limit = |fields: Fields<'_>| {
-        let (coverage, calls) = (coverage(&fields), fields.require("calls").and_then(|_| fields.count("calls", 1)));
-        let every = fields.require("every").and_then(|every| {
-            Some(every.duration()?).filter(|time| *time <= LONGEST_RATE).or_else(|| every.must_be("a day at most"))
-        });
+        let limit = read_rate(&fields, coverage(&fields));
         fields.finish();
-        Some(RateLimit { coverage, calls: calls?, every: every? })
+        limit
     };
     let budget = |fields: Fields<'_>| {
         let (coverage, limit) = (coverage(&fields), fields.require("limit").and_then(read_cost));
@@ -100,6 +106,14 @@ pub(crate) fn read_quotas(
     };
     let each = |key| root.entries(key).into_iter().filter_map(|entry| entry.fields());
     (each("rate_limits").filter_map(rate_limit).collect(), each("budgets").filter_map(budget).collect())
+}
+
+pub(crate) fn read_rate(fields: &Fields<'_>, coverage: Coverage) -> Option<RateLimit> {
+    let calls = fields.require("calls").and_then(|_| fields.count("calls", 1));
+    let every = fields.require("every").and_then(|every| {
+        Some(every.duration()?).filter(|time| *time <= LONGEST_RATE).or_else(|| every.must_be("a day at most"))
+    });
+    Some(RateLimit { coverage, calls: calls?, every: every? })
 }
 
 pub(crate) fn read_cost(setting: Setting<'_>) -> Option<i64> {

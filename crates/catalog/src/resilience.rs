@@ -66,6 +66,8 @@ pub struct Concurrency {
     pub agents: usize,
     /// To one receptor.
     pub receptor: usize,
+    /// Whether `receptor` was set, and so is for all nodes together. The default is a part of one node's own places.
+    pub is_receptor_shared: bool,
     /// How many more may wait for each of these.
     pub queue: usize,
 }
@@ -174,6 +176,7 @@ impl Concurrency {
             agents,
             receptor: receptor.map_or(agents.div_ceil(2), |count| count as usize),
             queue: queue.unwrap_or(1000) as usize,
+            is_receptor_shared: receptor.is_some(),
         }
     }
 }

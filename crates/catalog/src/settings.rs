@@ -11,7 +11,7 @@ use url::{Origin, Url};
 use crate::connections::{read_network, read_tls, read_webhook};
 use crate::resilience::read_period;
 use crate::secret::Secrets;
-use crate::{Concurrency, Fields, GATEWAY, Observing, Plans, Setting, Tls, Webhook};
+use crate::{Backing, Concurrency, Fields, GATEWAY, Observing, Plans, Setting, Tls, Webhook};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -29,6 +29,8 @@ pub struct Settings {
     pub tls: Option<Tls>,
     /// How it connects to others.
     pub network: Network,
+    /// The servers that its nodes share.
+    pub backing: Backing,
     /// How callers reach it, if not at `listen`.
     pub public_url: Option<Url>,
     /// The web pages that may call it, besides its own.
@@ -125,6 +127,7 @@ impl Settings {
         let audit =
             |fields: &Fields<'_>| (fields.boolean("strict"), fields.get("result_size").and_then(|size| size.size()));
         let (strict_audit, audit_result) = root.section("audit", audit).unwrap_or_default();
+        let network = read_network(root, &Network::default(), secrets, GATEWAY);
         let settings = Self {
             name: root.get("name").and_then(|name| name.agent_name()).unwrap_or("reach").to_owned(),
             callbacks: root
@@ -136,7 +139,8 @@ impl Settings {
             observing: Observing::read(root, secrets),
             listen: root.get("listen").and_then(read_address).unwrap_or((Ipv4Addr::LOCALHOST, 7800).into()),
             tls: root.get("tls").and_then(|tls| read_tls(tls, secrets, GATEWAY)),
-            network: read_network(root, &Network::default(), secrets, GATEWAY),
+            backing: Backing::read(root, &network, secrets),
+            network,
             public_url: root.get("public_url").and_then(read_public_url),
             allowed_origins: root.list("allowed_origins").iter().filter_map(|url| Some(url.url()?.origin())).collect(),
             limits: root.section("limits", Limits::read).unwrap_or_default(),

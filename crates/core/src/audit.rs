@@ -1,6 +1,6 @@
 //! The audit log's records. Their JSON form is what `reach audit export` prints.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;
 
 use jiff::Timestamp;
@@ -67,6 +67,8 @@ pub struct AuditRecord {
     pub parent_span: Option<String>,
     pub session: Option<String>,
     pub caller: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
     /// The roles to which the request narrowed the caller's, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<Vec<String>>,
@@ -306,6 +308,7 @@ impl AuditRecord {
             received_at: Some(call.received_at),
             parent_span: call.parent_span.clone(),
             roles: call.context.roles.clone(),
+            tenant: call.tenant.clone(),
             timezone: call.context.timezone.clone(),
             had_attributes: call.context.attributes.as_ref().is_some_and(|attributes| !attributes.is_empty()),
             receptor: call.receptor.clone(),
@@ -380,17 +383,23 @@ pub struct Checkpoint {
     pub seq: i64,
     /// Its link in the chain, in hexadecimal.
     pub mac: String,
+    /// The ends of the further chains that PostgreSQL keeps, by their numbers.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub chains: BTreeMap<i32, Checkpoint>,
 }
 
 /// What came of following the chain.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Verification {
     /// How many records were found to be sound.
     pub records: u64,
-    /// The place of the last record that retention has removed; 0 if none.
+    /// How many records retention has removed.
     pub pruned_to: i64,
     /// The last sound record.
     pub checkpoint: Checkpoint,
+    /// Retention has removed the record at which the given checkpoint was taken.
+    #[serde(skip)]
+    pub is_past_checkpoint: bool,
     /// The first thing that is wrong.
     pub fault: Option<String>,
 }

@@ -33,6 +33,9 @@ pub struct Call {
     pub group: Option<String>,
     /// The authenticated caller's name.
     pub caller: String,
+    /// Its tenant, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
     /// The names of all its roles.
     pub roles: Vec<String>,
     /// The call whose rules needed this read, if the gateway made it.

@@ -92,3 +92,27 @@ impl Change {
         Self { record: Some(Box::new(AuditRecord::change(what, at))), ..self }
     }
 }
+
+impl FactKind {
+    /// Its name in the stores.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Key => "key",
+            Self::Pause => "pause",
+            Self::Secret => "secret",
+            Self::Token => "token",
+            Self::Ticket => "ticket",
+            Self::Notice => "notice",
+            Self::Callback => "callback",
+            Self::Task => "task",
+            Self::Rollout => "rollout",
+            Self::Session => "session",
+            Self::Drift => "drift",
+        }
+    }
+
+    /// Whether a change to such a fact changes the store's revision.
+    pub fn is_watched(self) -> bool {
+        matches!(self, Self::Key | Self::Pause | Self::Rollout | Self::Secret)
+    }
+}

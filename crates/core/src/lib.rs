@@ -6,6 +6,7 @@ mod action;
 mod audit;
 mod call;
 mod clock;
+mod counters;
 mod fact;
 mod failure;
 mod fields;
@@ -27,6 +28,7 @@ pub use action::{
 pub use audit::{Asked, AuditEvent, AuditQuery, AuditRecord, Checkpoint, Feedback, GraphStep, Rating, Verification};
 pub use call::{Call, Charge, Claim, Decision, Effort, Hold, Job, Outcome, Progress, Step, Try, Verdict};
 pub use clock::{Clock, SystemClock, later, millis, parse_duration};
+pub use counters::{Bucket, Counters, Occupancy};
 pub use fact::{Change, Fact, FactKind};
 pub use failure::{Code, Failure};
 pub use fields::{FieldNames, MASK};

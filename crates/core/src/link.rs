@@ -154,6 +154,9 @@ pub struct Principal {
     pub tool: String,
     /// The caller's name.
     pub caller: String,
+    /// Its tenant, if it has one.
+    #[serde(default)]
+    pub tenant: Option<String>,
     /// All its roles.
     pub roles: Vec<String>,
     /// The verified user.

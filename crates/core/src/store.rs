@@ -3,12 +3,14 @@
 //! Several processes share one store, so every change of a call's state is a compare-and-set,
 //! committed together with its audit record.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::{
-    AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Counts, Fact, FactKind, HistoryQuery, Status,
-    TallyKey, TallyQuery, Verification,
+    AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Clock, Counts, Fact, FactKind, HistoryQuery,
+    Status, SystemClock, TallyKey, TallyQuery, Verification,
 };
 
 /// Keeps calls and the audit log. A method that changes something returns once the change is on disk.
@@ -36,6 +38,15 @@ pub trait Store: Send + Sync {
 
     /// Moves the due time of those of these calls that are still in `state`.
     async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError>;
+
+    /// The same for one call, and only if it is due. It says whether it was, so that of several processes one does what is due.
+    async fn take_turn(
+        &self,
+        state: State,
+        call_id: &str,
+        now: Timestamp,
+        until: Timestamp,
+    ) -> Result<bool, StoreError>;
 
     /// Calls in `state` that are due. A running call is also due if its process is known to be gone.
     async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError>;
@@ -85,7 +96,26 @@ pub trait Store: Send + Sync {
     async fn change(&self, change: Change) -> Result<bool, StoreError>;
 
     /// A number that changes whenever a key, a pause, a rollout or a secret does. It is cheap enough to ask for at every call.
+    /// A store on another machine gives the last that it saw, which is under a second old unless that machine is down.
     async fn revision(&self) -> Result<i64, StoreError>;
+
+    /// Fails if calls cannot be stored now, as far as is known.
+    async fn check(&self) -> Result<(), StoreError> {
+        self.revision().await.map(drop)
+    }
+
+    /// The clock that all users of the store go by.
+    fn clock(&self) -> Arc<dyn Clock> {
+        Arc::new(SystemClock)
+    }
+
+    /// Counts this process among the nodes from now on.
+    fn join(&self) {}
+
+    /// How many nodes serve from the store, if it is one that several machines can share.
+    fn nodes(&self) -> Option<u32> {
+        None
+    }
 }
 
 /// Where a stored call stands, and so what its due time means.
@@ -178,3 +208,16 @@ pub struct CallQuery {
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
+
+impl State {
+    /// Its name in the stores.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::InDoubt => "in_doubt",
+            Self::Ended => "ended",
+        }
+    }
+}

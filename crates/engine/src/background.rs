@@ -41,6 +41,9 @@ impl Engine {
     /// From now on takes up the waiting calls and the callbacks of every caller, or of `only` one.
     /// A short command does not, since it may lack the secrets and would soon leave them again.
     pub fn attend(&self, courier: Arc<dyn Courier>, only: Option<String>) {
+        if only.is_none() {
+            self.ledger.store.join();
+        }
         _ = self.attendance.set(Attendance { courier, deliveries: Arc::new(Semaphore::new(CALLBACKS_AT_ONCE)), only });
     }
 
@@ -133,9 +136,10 @@ impl Engine {
             // No second poll may begin while one is under way.
             let polling = call.job.as_ref().and(catalog.tool_of(&call)).map(|tool| tool.resilience.timeout);
             let again = later(now, (waited / 10).clamp(LOOK_AGAIN.0, LOOK_AGAIN.1) + polling.unwrap_or_default());
-            self.ledger.store.postpone(State::Waiting, vec![call.id.clone()], again).await?;
-            let engine = self.clone();
-            self.calls.spawn(async move { engine.look_at(call).await });
+            if self.ledger.store.take_turn(State::Waiting, &call.id, now, again).await? {
+                let engine = self.clone();
+                self.calls.spawn(async move { engine.look_at(call).await });
+            }
         }
         Ok(())
     }

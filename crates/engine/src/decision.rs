@@ -7,7 +7,7 @@ use reach_core::text::clip;
 use reach_core::{
     ActionResult, AuditEvent, AuditRecord, Call, Code, Context, Decision, Failure, Permit, Progress, State, Verdict,
 };
-use reach_policy::{Access, Demand, Standing, Tally, may_decide, may_relay, standing, vouched};
+use reach_policy::{Access, Demand, Standing, Tally, is_foreign, may_decide, may_relay, standing, vouched};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -81,7 +81,8 @@ impl Engine {
         presence: &Presence,
     ) -> Result<Option<ActionResult>, EngineError> {
         let (started, catalog) = (Instant::now(), self.catalog());
-        let mut call = self.ledger.find(id).await?.ok_or(EngineError::NotFound)?;
+        let mut call =
+            self.ledger.find(id).await?.filter(|call| !is_foreign(caller, call)).ok_or(EngineError::NotFound)?;
         let (decision, standing) = match self.hear(&catalog, caller, &call, answer) {
             Ok(heard) => heard,
             Err(error) => return Err(self.refuse(caller, &call, answer.verdict, error).await),

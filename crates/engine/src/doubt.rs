@@ -54,9 +54,10 @@ impl Engine {
             let age =
                 call.doubted_at.and_then(|since| now.duration_since(since).try_into().ok()).unwrap_or(Duration::ZERO);
             let again = later(now, age.clamp(VERIFY_AGAIN.0, VERIFY_AGAIN.1));
-            self.ledger.store.postpone(State::InDoubt, vec![call.id.clone()], again).await?;
-            let engine = self.clone();
-            self.calls.spawn(async move { engine.verify(&engine.catalog(), &mut call, None).await });
+            if self.ledger.store.take_turn(State::InDoubt, &call.id, now, again).await? {
+                let engine = self.clone();
+                self.calls.spawn(async move { engine.verify(&engine.catalog(), &mut call, None).await });
+            }
         }
         Ok(())
     }

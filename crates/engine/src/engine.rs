@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
 
 use reach_catalog::{Caller, Catalog, key_digest};
-use reach_core::{AuditRecord, Clock, Services, Store, StoreError};
+use reach_core::{AuditRecord, Clock, Counters, Services, Store, StoreError};
 use reach_search::{Finder, SearchError};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ use crate::keys::Keys;
 use crate::ledger::Ledger;
 use crate::pauses::Pauses;
 use crate::rollouts::Rollouts;
-use crate::traffic::Traffic;
+use crate::traffic::{Cluster, Traffic};
 
 /// Runs calls against one store, under the catalog that is in force when each arrives.
 pub struct Engine {
@@ -24,6 +24,7 @@ pub struct Engine {
     /// Calls run in tasks of their own, so that a caller who hangs up never abandons one halfway.
     pub(crate) calls: TaskTracker,
     pub(crate) traffic: Traffic,
+    pub(crate) cluster: Cluster,
     /// Breaks off the calls that are still being sent when the time to stop is up.
     pub(crate) cut_off: CancellationToken,
     /// Set in a process that stays, and so takes up the work that waits in the store.
@@ -81,6 +82,7 @@ impl From<SearchError> for EngineError {
 impl Engine {
     /// Starts the engine and its upkeep on the current runtime.
     pub fn start(catalog: Catalog, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Arc<Self> {
+        let cluster = Cluster { store: store.clone(), counters: OnceLock::new() };
         let ledger = Ledger::new(store, clock.clone(), catalog);
         let engine = Arc::new_cyclic(|itself| Self {
             itself: itself.clone(),
@@ -91,6 +93,7 @@ impl Engine {
             ledger,
             calls: TaskTracker::new(),
             traffic: Traffic::default(),
+            cluster,
             shadows: Arc::new(Semaphore::new(crate::shadow::AT_ONCE)),
             cut_off: CancellationToken::new(),
             controls: Mutex::default(),
@@ -99,6 +102,11 @@ impl Engine {
         let running = engine.clone();
         tokio::spawn(async move { running.stopped.run_until_cancelled(running.keep_up()).await });
         engine
+    }
+
+    /// From now on shares rate limits and concurrency counts with other nodes through `counters`.
+    pub fn count_with(&self, counters: Arc<dyn Counters>) {
+        _ = self.cluster.counters.set(counters);
     }
 
     /// The settings, callers and tools that are in force.
@@ -144,7 +152,7 @@ impl Engine {
     pub async fn is_ready(&self) -> bool {
         !self.ledger.winding_down.is_cancelled()
             && !self.ledger.recorder.is_losing()
-            && self.ledger.store.revision().await.is_ok()
+            && self.ledger.store.check().await.is_ok()
     }
 
     /// Whether searches are as good as they will get, or have been since the start.
@@ -184,7 +192,7 @@ impl Engine {
         flushed
     }
 
-    /// The store's revision is asked for every time, so a pause or a revocation holds as soon as its command returns.
+    /// The store's revision is asked for every time, so a pause or a revocation holds as soon as the store tells of it.
     pub(crate) async fn controls(&self) -> Result<Arc<Controls>, StoreError> {
         let (store, cached) = (&*self.ledger.store, || self.controls.lock().unwrap_or_else(PoisonError::into_inner));
         let revision = store.revision().await?;

@@ -25,6 +25,9 @@ pub(crate) const LEASE: Duration = Duration::from_secs(10);
 /// Another process may be the one that moves a call on, so waiting for one is polling.
 const POLL: Duration = Duration::from_millis(50);
 
+/// By then, other nodes have recorded the reads that they had answered.
+const OTHERS_BATCHES: Duration = Duration::from_millis(200);
+
 /// For this long, a write that a person has rejected is rejected again.
 const REJECTION: Duration = Duration::from_secs(3600);
 
@@ -121,6 +124,16 @@ impl Ledger {
     /// Whether this process has a lease on `call` that it could not renew in time.
     pub(crate) fn has_lapsed(&self, call: &Call) -> bool {
         locked(&self.leases).get(&call.id).is_some_and(|tenure| tenure.until <= self.clock.now())
+    }
+
+    /// Whether another process has changed a call that this one is sending, and so has taken it for lost or withdrawn it.
+    pub(crate) async fn is_fenced(&self, call: &Call) -> bool {
+        self.is_leased(call)
+            && self
+                .store
+                .call(&call.id)
+                .await
+                .is_ok_and(|stored| stored.is_some_and(|stored| stored.revision != call.revision))
     }
 
     pub(crate) async fn renew(&self) -> Result<(), StoreError> {
@@ -238,6 +251,10 @@ impl Ledger {
             return Ok(Some(call));
         }
         self.recorder.flush().await?;
+        match self.store.call(id).await? {
+            None if self.store.nodes() > Some(1) => tokio::time::sleep(OTHERS_BATCHES).await,
+            found => return Ok(found),
+        }
         self.store.call(id).await
     }
 

@@ -49,7 +49,7 @@ impl Engine {
         let controls = self.controls().await?;
         let tool = intake::resolve(catalog, access, &controls.rollouts, call)?;
         controls.pauses.check(tool, call)?;
-        self.traffic.rates.take(catalog, tool, call)?;
+        self.traffic.rates.take(&self.cluster, catalog, tool, call).await?;
         self.check_relevance(catalog, caller, call).await?;
         intake::prepare(&catalog.settings, tool, call)?;
         plans::attach_saved(catalog, tool, call)?;

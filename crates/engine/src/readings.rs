@@ -10,13 +10,8 @@ impl Engine {
     /// The metrics of this process, as Prometheus reads them. They are needed most when the store fails, so they do not depend on it.
     pub async fn metrics(&self) -> String {
         let mut readings = Readings { lost_records: self.ledger.recorder.lost(), ..Readings::default() };
-        for (name, state) in [
-            ("held", State::Held),
-            ("running", State::Running),
-            ("waiting", State::Waiting),
-            ("in_doubt", State::InDoubt),
-        ] {
-            readings.open_calls.extend(self.ledger.store.count(state).await.ok().map(|count| (name, count)));
+        for state in [State::Held, State::Running, State::Waiting, State::InDoubt] {
+            readings.open_calls.extend(self.ledger.store.count(state).await.ok().map(|count| (state.as_str(), count)));
         }
         readings.open_circuits =
             self.catalog().tools().filter(|tool| self.is_resting(tool)).map(|tool| tool.name.clone()).collect();

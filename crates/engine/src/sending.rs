@@ -41,8 +41,7 @@ impl Engine {
             )
             .retryable());
         }
-        let entering =
-            self.traffic.gates.enter(catalog.settings.concurrency, tool, lane, call.context.handoffs(), last_start);
+        let entering = self.traffic.gates.enter(&self.cluster, catalog, tool, call, lane, last_start);
         let entered = self.ledger.winding_down.run_until_cancelled(entering).await;
         call.effort.queued_ms += millis(arrived.elapsed());
         let _places = entered.unwrap_or_else(|| {
@@ -86,7 +85,11 @@ impl Engine {
                 Some(pause) => self.ledger.winding_down.run_until_cancelled(tokio::time::sleep(pause)).await.is_some(),
                 None => false,
             };
-            if !has_paused || !admission.pass.is_current() || self.check_pauses(tool, call).await.is_err() {
+            if !has_paused
+                || !admission.pass.is_current()
+                || self.ledger.is_fenced(call).await
+                || self.check_pauses(tool, call).await.is_err()
+            {
                 return Err(doubt.filter(|_| tool.write).unwrap_or(error));
             }
             (doubt, retries) =

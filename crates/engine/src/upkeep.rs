@@ -28,6 +28,8 @@ impl Engine {
             every(NOTIFY_EVERY, "calling back", || self.deliver_callbacks()),
             every(SWEEP_EVERY, "indexing the record", || ledger.store.index(|_| {})),
             every(NOTIFY_EVERY, "guarding rollouts", || self.guard_rollouts()),
+            // So that they are at hand if the store goes down before the next request.
+            every(NOTIFY_EVERY, "reading keys and pauses", || async { self.controls().await.map(drop) }),
             every(PRUNE_EVERY, "forgetting old results", || self.prune()),
             every(NOTIFY_EVERY, "sending webhooks", || async {
                 ledger.notifier.deliver(&self.catalog().settings).await
@@ -72,11 +74,14 @@ impl Ledger {
 }
 
 async fn every<F: Future<Output = Result<(), StoreError>>>(period: Duration, chore: &str, work: impl Fn() -> F) {
+    let mut is_failing = false;
     loop {
         tokio::time::sleep(period).await;
-        if let Err(error) = work().await {
+        let done = work().await;
+        if let Some(error) = done.as_ref().err().filter(|_| !is_failing) {
             tracing::warn!("{chore} failed: {error}");
         }
+        is_failing = done.is_err();
     }
 }
 

@@ -4,6 +4,7 @@ use percent_encoding::percent_decode_str;
 use reach_catalog::{Receptor, Secret};
 use reach_core::Failure;
 use reach_outbound::Network;
+use reach_outbound::without_parameter;
 use secrecy::ExposeSecret;
 use serde_json::json;
 use url::Url;
@@ -110,15 +111,6 @@ pub(crate) fn draft(spec: &str, import: &Import) -> Result<Draft, String> {
         .into_iter()
         .for_each(|password| draft.set("password", password));
     Ok(draft)
-}
-
-/// `url` without its query parameter `name`.
-pub(crate) fn without_parameter(url: &Url, name: &str) -> Url {
-    let kept: Vec<&str> =
-        url.query().unwrap_or_default().split('&').filter(|pair| pair.split('=').next() != Some(name)).collect();
-    let mut url = url.clone();
-    url.set_query(Some(kept.join("&")).filter(|query| !query.is_empty()).as_deref());
-    url
 }
 
 fn without_password(url: &Url) -> String {

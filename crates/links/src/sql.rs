@@ -22,7 +22,7 @@ use url::Url;
 
 use self::rows::Rows;
 use self::statement::{Dialect, Statement};
-use crate::address::{Address, without_parameter};
+use crate::address::Address;
 use crate::attempt::Attempt;
 use crate::fault::Fault;
 use crate::parameters::{self, Renames, check_declared};
@@ -240,17 +240,4 @@ impl Link for SqlLink {
         };
         attempt.run(work).await
     }
-}
-
-/// `url` without its `sslmode`, and whether that asks for TLS. A server on another machine needs it unless told otherwise.
-fn split_tls(url: &Url) -> Result<(Url, bool), String> {
-    let is_local =
-        reach_outbound::is_loopback(url) || url.host_str().is_some_and(|host| host.to_lowercase().starts_with("%2f"));
-    let needs_tls = match url.query_pairs().find(|(name, _)| name == "sslmode").map(|(_, mode)| mode).as_deref() {
-        None => !is_local,
-        Some("disable") => false,
-        Some("require" | "verify-ca" | "verify-full") => true,
-        Some(_) => return Err("`sslmode` must be `disable` or `require`".to_owned()),
-    };
-    Ok((without_parameter(&without_parameter(url, "sslmode"), "password"), needs_tls))
 }

@@ -117,6 +117,7 @@ fn attributes(event: &AuditRecord) -> Vec<Attribute> {
         ("user.id", event.user.clone()),
         ("reach.status", event.status.map(|status| Status::as_str(status).to_owned())),
         ("reach.caller", event.caller.clone()),
+        ("reach.tenant", event.tenant.clone()),
         ("reach.receptor", event.receptor.clone()),
         ("reach.version", event.version.clone()),
         ("reach.scene", event.scene.clone()),

@@ -98,7 +98,13 @@ impl<'a> Access<'a> {
     /// On whose behalf a call of `tool` is sent. Setting a role aside never gains another credential.
     pub fn principal(&self, tool: &Tool) -> Principal {
         let roles = self.caller.role_names();
-        Principal { tool: tool.name.clone(), caller: self.caller.name.clone(), roles, user: self.context.user.clone() }
+        Principal {
+            tool: tool.name.clone(),
+            caller: self.caller.name.clone(),
+            tenant: self.caller.tenant.clone(),
+            roles,
+            user: self.context.user.clone(),
+        }
     }
 
     pub(crate) fn active_roles(&self) -> impl Iterator<Item = &Role> {

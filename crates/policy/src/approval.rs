@@ -67,13 +67,22 @@ impl<'a> Tally<'a> {
 
 /// `user` is the person for whom `caller` asks, and `tool` is the call's, if it still exists.
 pub fn standing(caller: &Caller, user: Option<&str>, call: &Call, tool: Option<&Tool>) -> Standing {
-    if caller.is_admin() || ((call.hold.is_some() || call.doubted_at.is_some()) && is_approver(caller, call, tool)) {
+    if is_foreign(caller, call) {
+        Standing::Stranger
+    } else if caller.is_admin()
+        || ((call.hold.is_some() || call.doubted_at.is_some()) && is_approver(caller, call, tool))
+    {
         Standing::Overseer
     } else if is_owner(caller, user, call) {
         Standing::Owner
     } else {
         Standing::Stranger
     }
+}
+
+/// Whether `call` is another tenant's. People without a tenant work for all.
+pub fn is_foreign(caller: &Caller, call: &Call) -> bool {
+    caller.tenant.is_some() && caller.tenant != call.tenant
 }
 
 /// Whether `caller` has a say in `call`, or else why not. Whose turn it is, is for the [`Tally`] to tell.
@@ -116,6 +125,7 @@ fn is_owner(caller: &Caller, user: Option<&str>, call: &Call) -> bool {
 fn is_approver(caller: &Caller, call: &Call, tool: Option<&Tool>) -> bool {
     let mut rights = caller.roles.iter().map(|role| &role.approve);
     caller.kind == CallerKind::Person
+        && !is_foreign(caller, call)
         && rights.any(|right| tool.map_or_else(|| right.cover_name(&call.tool), |tool| right.cover(tool)))
 }
 

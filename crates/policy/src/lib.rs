@@ -9,6 +9,6 @@ mod ruling;
 mod veil;
 
 pub use access::{Access, vouched};
-pub use approval::{Standing, Tally, may_decide, may_relay, standing};
+pub use approval::{Standing, Tally, is_foreign, may_decide, may_relay, standing};
 pub use ruling::{Demand, Facts, Ruled, Ruling};
 pub use veil::Veil;

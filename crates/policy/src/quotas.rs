@@ -14,11 +14,16 @@ const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 /// What `call` has in common with those that share its allowance, if it is covered at all.
 pub fn allowance(coverage: &Coverage, tool: &Tool, call: &Call) -> Option<Value> {
     let is_covered = coverage.tools.as_ref().is_none_or(|tools| tools.cover(tool))
-        && coverage.callers.as_ref().is_none_or(|callers| callers.cover_name(&call.caller));
+        && coverage.callers.as_ref().is_none_or(|callers| callers.cover_name(&call.caller))
+        && (coverage.tenant.is_none() || coverage.tenant == call.tenant);
     let part = |per: &Per| match (per, &call.context.user) {
         // Leaving the user out must not be a way round a limit, so an agent's calls for nobody share one.
         (Per::Agent, _) | (Per::User, None) => json!({ "agent": call.caller }),
-        (Per::User, Some(user)) => json!({ "user": user }),
+        // Two tenants may well have a user of the same name.
+        (Per::User, Some(user)) => {
+            call.tenant.as_ref().map_or(json!({ "user": user }), |tenant| json!({ "user": user, "tenant": tenant }))
+        }
+        (Per::Tenant, _) => json!({ "tenant": call.tenant }),
         (Per::Tool, _) => json!({ "tool": tool.canonical_name }),
     };
     is_covered.then(|| json!([coverage.name, coverage.per.iter().map(part).collect::<Value>()]))

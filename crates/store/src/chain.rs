@@ -1,36 +1,67 @@
-//! The audit log as a keyed hash chain: without the key, no record can be changed, removed, moved or added unseen.
+//! The audit log as keyed hash chains: without the key, no record can be changed, removed, moved or added unseen.
+//!
+//! SQLite has only the chain 0. Each chain starts from its own number, so no record fits into another.
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
-use reach_core::{AuditQuery, AuditRecord, Checkpoint, Status, Verification, json};
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use reach_core::{AuditRecord, Checkpoint, StoreError, Verification, json};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use crate::cipher::{Cipher, parse};
 
-const ANCHOR: &str = "start of the audit log";
-
 const PROGRESS_EVERY: u64 = 500_000;
 
 /// How many records are pruned in one commit.
-const PORTION: i64 = 1000;
+pub(crate) const PORTION: i64 = 1000;
 
 pub(crate) struct Chain {
     key: Hmac<Sha256>,
     cipher: Cipher,
 }
 
-/// A place in the chain.
-#[derive(Default, Serialize, Deserialize)]
+/// A place in a chain.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Link {
-    seq: i64,
-    mac: Vec<u8>,
+    pub(crate) seq: i64,
+    pub(crate) mac: Vec<u8>,
+}
+
+/// A place that is kept sealed.
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    /// The last pruned record, from which the chain goes on.
+    Start,
+    End,
+}
+
+/// Follows chains from end to end, and stops at the first fault.
+pub(crate) struct Walk<'a> {
+    chain: &'a Chain,
+    checkpoint: Option<Checkpoint>,
+    progress: fn(u64),
+    number: i32,
+    last: Link,
+    found: Verification,
 }
 
 impl Link {
+    pub(crate) fn before_first(number: i32) -> Self {
+        Self { seq: 0, mac: if number == 0 { Vec::new() } else { number.to_be_bytes().into() } }
+    }
+
     fn checkpoint(&self) -> Checkpoint {
-        Checkpoint { seq: self.seq, mac: hex::encode(&self.mac) }
+        Checkpoint { seq: self.seq, mac: hex::encode(&self.mac), ..Checkpoint::default() }
+    }
+}
+
+impl Mark {
+    fn label(self, number: i32) -> String {
+        match (self, number) {
+            (Self::Start, 0) => "start of the audit log".to_owned(),
+            (Self::Start, _) => format!("start of the audit log's chain {number}"),
+            (Self::End, _) => format!("end of the audit log's chain {number}"),
+        }
     }
 }
 
@@ -41,137 +72,107 @@ impl Chain {
         Self { key: Hmac::new(&block.into()), cipher }
     }
 
-    pub(crate) fn append<'a>(
-        &self,
-        connection: &Connection,
-        records: impl IntoIterator<Item = &'a str>,
-    ) -> rusqlite::Result<()> {
-        let last = connection
-            .prepare_cached("SELECT seq, mac FROM audit ORDER BY seq DESC LIMIT 1")?
-            .query_row([], link)
-            .optional()?;
-        let mut last = last.map_or_else(|| self.anchor(connection), Ok)?;
-        let mut insert = connection.prepare_cached("INSERT INTO audit (seq, record, mac) VALUES (?1, ?2, ?3)")?;
-        for record in records {
-            last = self.next(&last, record.as_bytes());
-            insert.execute(params![last.seq, record, last.mac])?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn verify(
-        &self,
-        connection: &Connection,
-        checkpoint: Option<Checkpoint>,
-        progress: fn(u64),
-    ) -> rusqlite::Result<Verification> {
-        // One snapshot, or another process's pruning would look like a removal.
-        let _snapshot = connection.unchecked_transaction()?;
-        let anchor = self.anchor(connection);
-        let mut fault = anchor.as_ref().err().map(ToString::to_string);
-        let (mut last, mut records) = (anchor.unwrap_or_default(), 0);
-        let pruned_to = last.seq;
-        let strays = |link: &Link| {
-            let differs = checkpoint
-                .as_ref()
-                .is_some_and(|checkpoint| checkpoint.seq == link.seq && *checkpoint != link.checkpoint());
-            differs.then(|| format!("record {} is not the checkpoint's: the log was cut or replaced", link.seq))
-        };
-        fault = fault.or_else(|| strays(&last));
-        let mut statement = connection.prepare("SELECT seq, mac, record FROM audit ORDER BY seq")?;
-        let mut rows = statement.query([])?;
-        while fault.is_none()
-            && let Some(row) = rows.next()?
-        {
-            let (found, expected) = (link(row)?, self.next(&last, row.get_ref(2)?.as_bytes()?));
-            if found.seq != expected.seq {
-                fault = Some(format!("record {} is missing: the next one is {}", expected.seq, found.seq));
-            } else if found.mac != expected.mac {
-                fault = Some(format!("record {} was changed or moved", found.seq));
-            } else {
-                (fault, last, records) = (strays(&found), found, records + 1);
-                if records % PROGRESS_EVERY == 0 {
-                    progress(records);
-                }
-            }
-        }
-        let cut = checkpoint.as_ref().filter(|checkpoint| checkpoint.seq > last.seq);
-        let fault = fault.or(cut.map(|checkpoint| {
-            format!("the log ends at record {}, but reached {}: its tail was cut", last.seq, checkpoint.seq)
-        }));
-        Ok(Verification { records, pruned_to, checkpoint: last.checkpoint(), fault })
-    }
-
-    /// Removes a portion of the oldest records from before `from`, and says how many. It stops at
-    /// a break in the chain, so that a backdated record cannot have the evidence removed.
-    pub(crate) fn prune(&self, connection: &Connection, from: Timestamp) -> rusqlite::Result<usize> {
-        let mut anchor = self.anchor(connection)?;
-        let mut statement = connection.prepare_cached("SELECT seq, mac, record FROM audit ORDER BY seq LIMIT ?1")?;
-        let mut rows = statement.query([PORTION])?;
-        while let Some(row) = rows.next()? {
-            let (found, record) = (link(row)?, row.get_ref(2)?.as_bytes()?);
-            let expected = self.next(&anchor, record);
-            if (found.seq, &found.mac) != (expected.seq, &expected.mac) || parse::<AuditRecord>(record)?.at >= from {
-                break;
-            }
-            anchor = found;
-        }
-        drop(rows);
-        let removed = connection.execute("DELETE FROM audit WHERE seq <= ?1", [anchor.seq])?;
-        if removed > 0 {
-            connection.execute("UPDATE store SET anchor = ?1", [self.seal_anchor(&anchor)?])?;
-        }
-        Ok(removed)
-    }
-
-    pub(crate) fn seal_anchor(&self, anchor: &Link) -> rusqlite::Result<Vec<u8>> {
-        self.cipher.seal(ANCHOR, json::compact(anchor).as_bytes())
-    }
-
-    fn anchor(&self, connection: &Connection) -> rusqlite::Result<Link> {
-        connection
-            .query_row("SELECT anchor FROM store", [], |row| self.cipher.open_json(ANCHOR, row.get_ref(0)?.as_blob()?))
-    }
-
-    fn next(&self, last: &Link, record: &[u8]) -> Link {
+    pub(crate) fn next(&self, last: &Link, record: &[u8]) -> Link {
         let seq = last.seq.saturating_add(1);
         let mac = self.key.clone().chain_update(seq.to_be_bytes()).chain_update(&last.mac).chain_update(record);
         Link { seq, mac: mac.finalize().into_bytes().to_vec() }
     }
+
+    pub(crate) fn seal(&self, mark: Mark, number: i32, link: &Link) -> Result<Vec<u8>, StoreError> {
+        self.cipher.seal(&mark.label(number), json::compact(link).as_bytes())
+    }
+
+    pub(crate) fn open(&self, mark: Mark, number: i32, sealed: &[u8]) -> Result<Link, StoreError> {
+        self.cipher.open_json(&mark.label(number), sealed)
+    }
+
+    /// Whether the record after `start` is from before `from`. Pruning stops at a break, so that a backdated record cannot have the evidence removed.
+    pub(crate) fn may_prune(&self, start: &Link, found: &Link, record: &[u8], from: Timestamp) -> bool {
+        *found == self.next(start, record) && parse::<AuditRecord>(record).is_ok_and(|record| record.at < from)
+    }
+
+    pub(crate) fn walk(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Walk<'_> {
+        Walk { chain: self, checkpoint, progress, number: 0, last: Link::default(), found: Verification::default() }
+    }
 }
 
-/// Filters read the records themselves, which the chain covers, and no copy in a column.
-pub(crate) fn search(connection: &Connection, query: &AuditQuery) -> rusqlite::Result<Vec<AuditRecord>> {
-    let field = |name: &str, value: Option<String>| value.map(|value| (format!("record ->> '{name}' = ?"), value));
-    let moment = |relation: &str, moment: Option<Timestamp>| {
-        moment.map(|moment| {
-            (format!("unixepoch(record ->> 'at', 'subsec') {relation} unixepoch(?, 'subsec')"), moment.to_string())
-        })
-    };
-    let filters = [
-        field("call_id", query.call_id.clone()),
-        field("trace_id", query.trace_id.clone()),
-        field("session", query.session.clone()),
-        field("caller", query.caller.clone()),
-        field("user", query.user.clone()),
-        field("tool", query.tool.clone()),
-        field("status", query.status.map(Status::as_str).map(str::to_owned)),
-        field("event", query.event.map(|event| event.to_string())),
-        moment(">=", query.since),
-        moment("<", query.until),
-    ];
-    let (conditions, values): (String, Vec<String>) =
-        filters.into_iter().flatten().map(|(condition, value)| (format!(" AND {condition}"), value)).unzip();
-    let (after, limit, order) = (query.after, query.limit, if query.newest_first { "DESC" } else { "ASC" });
-    let sql =
-        format!("SELECT seq, record FROM audit WHERE seq > {after}{conditions} ORDER BY seq {order} LIMIT {limit}");
-    connection.prepare(&sql)?.query_map(rusqlite::params_from_iter(values), numbered)?.collect()
-}
+impl Walk<'_> {
+    pub(crate) fn is_sound(&self) -> bool {
+        self.found.fault.is_none()
+    }
 
-pub(crate) fn numbered(row: &Row<'_>) -> rusqlite::Result<AuditRecord> {
-    Ok(AuditRecord { seq: row.get(0)?, ..parse(row.get_ref(1)?.as_bytes()?)? })
-}
+    pub(crate) fn place(&self) -> i64 {
+        self.last.seq
+    }
 
-fn link(row: &Row<'_>) -> rusqlite::Result<Link> {
-    Ok(Link { seq: row.get(0)?, mac: row.get(1)? })
+    /// Begins the chain `number` at its sealed start.
+    pub(crate) fn begin(&mut self, number: i32, start: &[u8]) {
+        self.number = number;
+        self.last = self.chain.open(Mark::Start, number, start).map_err(|error| self.fail(error.0)).unwrap_or_default();
+        self.found.pruned_to += self.last.seq;
+        self.found.is_past_checkpoint |= self.expected().is_some_and(|expected| expected.seq < self.last.seq);
+        self.compare();
+    }
+
+    pub(crate) fn step(&mut self, found: Link, record: &[u8]) {
+        let expected = self.chain.next(&self.last, record);
+        if found.seq != expected.seq {
+            self.fail(format!("record {} is missing: the next one is {}", expected.seq, found.seq));
+        } else if found.mac != expected.mac {
+            self.fail(format!("record {} was changed or moved", found.seq));
+        } else {
+            (self.last, self.found.records) = (found, self.found.records + 1);
+            self.compare();
+            if self.found.records.is_multiple_of(PROGRESS_EVERY) {
+                (self.progress)(self.found.records);
+            }
+        }
+    }
+
+    /// Ends the chain, at its sealed end if the store keeps one.
+    pub(crate) fn end(&mut self, sealed: Option<&[u8]>) {
+        let last = self.last.seq;
+        if let Some(reached) = self.expected().map(|expected| expected.seq).filter(|reached| *reached > last) {
+            self.fail(format!("the log ends at record {last}, but reached {reached}: its tail was cut"));
+        }
+        match sealed.map(|sealed| self.chain.open(Mark::End, self.number, sealed)) {
+            Some(Err(error)) => self.fail(error.0),
+            Some(Ok(end)) if end != self.last => {
+                self.fail(format!("the records end at {last}, but {} were written", end.seq))
+            }
+            _ => {}
+        }
+        match self.number {
+            0 => self.found.checkpoint = self.last.checkpoint(),
+            number => self.found.checkpoint.chains.extend((last > 0).then(|| (number, self.last.checkpoint()))),
+        }
+    }
+
+    pub(crate) fn fail(&mut self, fault: String) {
+        let number = self.number;
+        self.found.fault.get_or_insert(if number == 0 { fault } else { format!("in chain {number}, {fault}") });
+    }
+
+    pub(crate) fn finish(mut self) -> Verification {
+        let mut expected = self.checkpoint.iter().flat_map(|checkpoint| checkpoint.chains.keys());
+        if let Some(gone) = expected.find(|number| !self.found.checkpoint.chains.contains_key(number)) {
+            self.found.fault.get_or_insert(format!("the checkpoint has a chain {gone}, and the log has none"));
+        }
+        self.found
+    }
+
+    fn expected(&self) -> Option<&Checkpoint> {
+        self.checkpoint
+            .as_ref()
+            .and_then(|first| if self.number == 0 { Some(first) } else { first.chains.get(&self.number) })
+    }
+
+    fn compare(&mut self) {
+        if self
+            .expected()
+            .is_some_and(|expected| expected.seq == self.last.seq && expected.mac != hex::encode(&self.last.mac))
+        {
+            self.fail(format!("record {} is not the checkpoint's: the log was cut or replaced", self.last.seq));
+        }
+    }
 }

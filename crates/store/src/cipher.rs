@@ -2,8 +2,11 @@
 
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
-use rusqlite::types::Type;
+use reach_core::{Call, Entry, Fact, StoreError};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::failed;
 
 const NONCE_BYTES: usize = 24;
 
@@ -15,10 +18,10 @@ impl Cipher {
         Self(XChaCha20Poly1305::new(&key.into()))
     }
 
-    pub(crate) fn seal(&self, label: &str, plain: &[u8]) -> rusqlite::Result<Vec<u8>> {
+    pub(crate) fn seal(&self, label: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
         let nonce: [u8; NONCE_BYTES] = random()?;
         let sealed = self.0.encrypt(&nonce.into(), Payload { msg: plain, aad: label.as_bytes() });
-        Ok([&nonce, sealed.map_err(|_| fault("a value is too large to be encrypted"))?.as_slice()].concat())
+        Ok([&nonce, sealed.map_err(|_| failed("a value is too large to be encrypted"))?.as_slice()].concat())
     }
 
     pub(crate) fn open(&self, label: &str, sealed: &[u8]) -> Option<Vec<u8>> {
@@ -26,28 +29,40 @@ impl Cipher {
         self.0.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: label.as_bytes() }).ok()
     }
 
-    pub(crate) fn open_json<T: DeserializeOwned>(&self, label: &str, sealed: &[u8]) -> rusqlite::Result<T> {
+    pub(crate) fn open_json<T: DeserializeOwned>(&self, label: &str, sealed: &[u8]) -> Result<T, StoreError> {
         parse(
             &self
                 .open(label, sealed)
-                .ok_or_else(|| fault(format!("the stored {label} was changed by something else")))?,
+                .ok_or_else(|| failed(format!("the stored {label} was changed by something else")))?,
         )
+    }
+
+    pub(crate) fn seal_call(&self, entry: &Entry) -> Result<Vec<u8>, StoreError> {
+        self.seal(&format!("call {}", entry.call_id), entry.call.as_bytes())
+    }
+
+    pub(crate) fn open_call(&self, id: &str, sealed: &[u8]) -> Result<Call, StoreError> {
+        self.open_json(&format!("call {id}"), sealed)
+    }
+
+    pub(crate) fn seal_fact(&self, kind: &str, name: &str, value: &Value) -> Result<Vec<u8>, StoreError> {
+        self.seal(&format!("{kind} {name}"), value.to_string().as_bytes())
+    }
+
+    pub(crate) fn open_fact(&self, kind: &str, name: String, version: i64, sealed: &[u8]) -> Result<Fact, StoreError> {
+        Ok(Fact { value: self.open_json(&format!("{kind} {name}"), sealed)?, name, version })
     }
 }
 
-pub(crate) fn random<const N: usize>() -> rusqlite::Result<[u8; N]> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], StoreError> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(fault)?;
+    getrandom::fill(&mut bytes).map_err(failed)?;
     Ok(bytes)
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> rusqlite::Result<T> {
+pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, StoreError> {
     let mut json = serde_json::Deserializer::from_slice(json);
     // What was stored passed a depth limit on its way in, and lies a few levels deeper here.
     json.disable_recursion_limit();
-    T::deserialize(&mut json).map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
-}
-
-fn fault(message: impl ToString) -> rusqlite::Error {
-    rusqlite::Error::ToSqlConversionFailure(message.to_string().into())
+    T::deserialize(&mut json).map_err(failed)
 }

@@ -8,12 +8,11 @@ use std::path::Path;
 
 use reach_core::StoreError;
 use reach_core::text::unguessable;
-use rusqlite::{Connection, OptionalExtension, params};
 use sha2::{Digest, Sha256};
 
-use crate::chain::{self, Chain};
+use crate::chain::Chain;
 use crate::cipher::{Cipher, random};
-use crate::worker::failed;
+use crate::failed;
 
 const LABEL: &str = "keys";
 const FILE: &str = "master.key";
@@ -31,13 +30,14 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    /// Unlocks the keys with `given` or else the master key in `folder`. A new store gets new ones.
-    pub(crate) fn unlock(connection: &Connection, folder: &Path, given: Option<&str>) -> Result<Self, StoreError> {
-        let sealed: Option<Vec<u8>> =
-            connection.query_row("SELECT keys FROM store", [], |row| row.get(0)).optional().map_err(failed)?;
-        let Some(sealed) = sealed else { return Self::create(connection, folder, given) };
+    pub(crate) fn generate() -> Result<Self, StoreError> {
+        Ok(Self::new([random()?, random()?]))
+    }
+
+    /// Opens the `sealed` keys with `given`, or else with the master key in `folder`.
+    pub(crate) fn unlock(sealed: &[u8], folder: &Path, given: Option<&str>) -> Result<Self, StoreError> {
         let open = |master: &str| {
-            let bytes = master_cipher(master).ok()?.open(LABEL, &sealed)?;
+            let bytes = master_cipher(master).ok()?.open(LABEL, sealed)?;
             Some(Self::new(bytes.as_chunks().0.try_into().ok()?))
         };
         if let Some(given) = given {
@@ -45,46 +45,44 @@ impl Keys {
         }
         let from_file = |name| open(&fs::read_to_string(folder.join(name)).ok()?);
         if let Some(keys) = from_file(NEXT_FILE) {
-            return fs::rename(folder.join(NEXT_FILE), folder.join(FILE)).map(|()| keys).map_err(failed);
+            return finish_rotation(folder, None).map(|()| keys);
         }
         from_file(FILE).ok_or_else(|| {
             failed(format!("its master key is not in {FILE}; restore that file, or set REACH_MASTER_KEY"))
         })
     }
 
-    /// Seals the keys with `next`, or else with a new master key in `folder`.
-    pub(crate) fn rotate(&self, connection: &Connection, folder: &Path, next: Option<&str>) -> Result<(), StoreError> {
-        let master = next.map_or_else(|| write_master(&folder.join(NEXT_FILE)), |next| Ok(next.to_owned()))?;
-        connection.execute("UPDATE store SET keys = ?1", [self.sealed(&master)?]).map_err(failed)?;
-        // The old master key must not open a page that lingers in the log.
-        connection.pragma_update(None, "wal_checkpoint", "TRUNCATE").map_err(failed)?;
-        match next {
-            None => fs::rename(folder.join(NEXT_FILE), folder.join(FILE)).map_err(failed),
-            Some(_) if folder.join(FILE).exists() => fs::remove_file(folder.join(FILE)).map_err(failed),
-            Some(_) => Ok(()),
-        }
+    pub(crate) fn sealed(&self, master: &str) -> Result<Vec<u8>, StoreError> {
+        master_cipher(master)?.seal(LABEL, self.bytes.as_flattened())
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
     }
 
     fn new(bytes: [[u8; 32]; 2]) -> Self {
         let cipher = Cipher::new(bytes[0]);
         Self { chain: Chain::new(bytes[1], cipher.clone()), cipher, bytes }
     }
+}
 
-    fn create(connection: &Connection, folder: &Path, given: Option<&str>) -> Result<Self, StoreError> {
-        let master = match given.map(str::to_owned).or_else(|| fs::read_to_string(folder.join(FILE)).ok()) {
-            Some(master) => master,
-            None => write_master(&folder.join(FILE))?,
-        };
-        let keys = Self::new([random().map_err(failed)?, random().map_err(failed)?]);
-        let anchor = keys.chain.seal_anchor(&chain::Link::default()).map_err(failed)?;
-        connection
-            .execute("INSERT INTO store (id, keys, anchor) VALUES (1, ?1, ?2)", params![keys.sealed(&master)?, anchor])
-            .map_err(failed)?;
-        Ok(keys)
-    }
+/// The master key for a new store in `folder`: the `given` one, the one that is there, or a new one.
+pub(crate) fn first_master(folder: &Path, given: Option<&str>) -> Result<String, StoreError> {
+    let known = given.map(str::to_owned).or_else(|| fs::read_to_string(folder.join(FILE)).ok());
+    known.map_or_else(|| write_master(&folder.join(FILE)), Ok)
+}
 
-    fn sealed(&self, master: &str) -> Result<Vec<u8>, StoreError> {
-        master_cipher(master)?.seal(LABEL, self.bytes.as_flattened()).map_err(failed)
+/// The master key to rotate to: `next`, or else a new one that waits in `folder`.
+pub(crate) fn begin_rotation(folder: &Path, next: Option<&str>) -> Result<String, StoreError> {
+    next.map_or_else(|| write_master(&folder.join(NEXT_FILE)), |next| Ok(next.to_owned()))
+}
+
+/// Once the keys are sealed anew, leaves only the new master key in `folder`, or none.
+pub(crate) fn finish_rotation(folder: &Path, next: Option<&str>) -> Result<(), StoreError> {
+    match next {
+        None => fs::rename(folder.join(NEXT_FILE), folder.join(FILE)).map_err(failed),
+        Some(_) if folder.join(FILE).exists() => fs::remove_file(folder.join(FILE)).map_err(failed),
+        Some(_) => Ok(()),
     }
 }
 

@@ -1,18 +1,20 @@
-//! Calls and the audit log in one SQLite file, which several processes share.
+//! Where calls and the audit log are kept: a SQLite file for the processes of one machine, or PostgreSQL for
+//! several nodes. Redis counts those nodes' traffic.
 //!
 //! This crate knows nothing of the pipeline.
 
-mod calls;
 mod chain;
 mod cipher;
-mod facts;
-mod history;
+mod digest;
 mod keys;
-mod migrations;
-mod presence;
-mod spending;
+mod postgres;
+mod redis;
 mod sqlite;
-mod tallies;
-mod worker;
 
-pub use sqlite::Sqlite;
+pub use postgres::Postgres;
+pub use redis::Redis;
+pub use sqlite::{Restored, Sqlite};
+
+fn failed(error: impl std::fmt::Display) -> reach_core::StoreError {
+    reach_core::StoreError(error.to_string())
+}

@@ -1,5 +1,17 @@
 //! The [`Store`] trait on SQLite.
 
+mod audit;
+mod backup;
+mod calls;
+mod export;
+mod facts;
+mod history;
+mod migrations;
+mod presence;
+mod spending;
+mod tallies;
+mod worker;
+
 use std::fs::{self, DirBuilder, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,12 +24,16 @@ use reach_core::{
     AuditQuery, AuditRecord, Call, CallQuery, Change, Charge, Checkpoint, Counts, Entry, Fact, FactKind, HistoryQuery,
     Opened, State, Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
 };
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::de::DeserializeOwned;
 
-use crate::keys::Keys;
-use crate::presence::Presence;
-use crate::worker::{Worker, commit_together, failed, read_each};
-use crate::{calls, chain, facts, history, migrations, spending, tallies};
+pub use self::backup::Restored;
+pub(crate) use self::export::Table;
+use self::presence::Presence;
+use self::worker::{Worker, commit_together, read_each};
+use crate::chain::{Link, Mark};
+use crate::failed;
+use crate::keys::{self, Keys};
 
 const FILE: &str = "reach.db";
 
@@ -65,7 +81,7 @@ impl Sqlite {
     pub fn in_memory() -> Result<Self, StoreError> {
         let mut connection = Connection::open_in_memory().map_err(failed)?;
         migrations::apply(&mut connection)?;
-        let keys = Arc::new(Keys::unlock(&connection, Path::new(""), Some(&unguessable()))?);
+        let keys = Arc::new(unlock(&connection, Path::new(""), Some(&unguessable()))?);
         let watcher = Arc::new(Mutex::new(connection));
         let [writer, reader, searcher] =
             [commit_together, read_each, read_each].map(|run| Worker::Inline(watcher.clone(), run));
@@ -74,7 +90,14 @@ impl Sqlite {
 
     /// Replaces the master key with `next`, or else with a new one in the folder. Running processes go on.
     pub fn rotate_master_key(folder: &Path, master_key: Option<&str>, next: Option<&str>) -> Result<(), StoreError> {
-        unlocked(folder, master_key, |connection, keys| keys.rotate(&connection, folder, next))
+        unlocked(folder, master_key, |connection, keys| {
+            connection
+                .execute("UPDATE store SET keys = ?1", [keys.sealed(&keys::begin_rotation(folder, next)?)?])
+                .map_err(failed)?;
+            // The old master key must not open a page that lingers in the log.
+            connection.pragma_update(None, "wal_checkpoint", "TRUNCATE").map_err(failed)?;
+            keys::finish_rotation(folder, next)
+        })
     }
 
     fn process(&self) -> String {
@@ -122,7 +145,7 @@ impl Store for Sqlite {
         let (records, process): (Vec<String>, _) = (records.iter().map(json::compact).collect(), self.process());
         let work = move |connection: &Connection, keys: &Keys| {
             calls::insert(connection, keys, &process, &entries)?;
-            keys.chain.append(connection, records.iter().map(String::as_str))
+            audit::append(connection, &keys.chain, records.iter().map(String::as_str))
         };
         self.on(&self.writer, work).await
     }
@@ -132,15 +155,35 @@ impl Store for Sqlite {
             let mut update = connection.prepare_cached("UPDATE calls SET due_at = ?2 WHERE id = ?1 AND state = ?3")?;
             call_ids
                 .iter()
-                .try_for_each(|id| update.execute(params![id, until.as_millisecond(), calls::name(state)]).map(drop))
+                .try_for_each(|id| update.execute(params![id, until.as_millisecond(), state.as_str()]).map(drop))
         };
         self.writer.run(work).await
+    }
+
+    async fn take_turn(
+        &self,
+        state: State,
+        call_id: &str,
+        now: Timestamp,
+        until: Timestamp,
+    ) -> Result<bool, StoreError> {
+        let (id, sql) =
+            (call_id.to_owned(), "UPDATE calls SET due_at = ?4 WHERE id = ?1 AND state = ?2 AND due_at <= ?3");
+        let work = move |connection: &Connection| {
+            connection.prepare_cached(sql)?.execute(params![
+                id,
+                state.as_str(),
+                now.as_millisecond(),
+                until.as_millisecond()
+            ])
+        };
+        Ok(self.writer.run(work).await? > 0)
     }
 
     async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
         let presence = self.presence.clone().filter(|_| state == State::Running);
         let work = move |connection: &Connection, keys: &Keys| {
-            let due = params![calls::name(state), now.as_millisecond()];
+            let due = params![state.as_str(), now.as_millisecond()];
             let mut found =
                 calls::select(connection, keys, "state = ?1 AND due_at <= ?2 ORDER BY due_at LIMIT 1000", due)?;
             let Some(presence) = presence else { return Ok(found) };
@@ -164,7 +207,7 @@ impl Store for Sqlite {
             connection.execute("DELETE FROM facts WHERE expires_at <= ?1", [now.as_millisecond()])?;
             let of_audit = |from| -> rusqlite::Result<usize> {
                 tallies::prune(connection, from)?;
-                Ok(keys.chain.prune(connection, from)? + history::prune(connection)?)
+                Ok(audit::prune(connection, &keys.chain, from)? + history::prune(connection)?)
             };
             Ok(connection.execute(calls, [now.as_millisecond()])? + audit_from.map_or(Ok(0), of_audit)?)
         };
@@ -188,7 +231,7 @@ impl Store for Sqlite {
     }
 
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
-        self.searcher.run(move |connection| chain::search(connection, &query)).await
+        self.searcher.run(move |connection| audit::search(connection, &query)).await
     }
 
     async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
@@ -214,13 +257,14 @@ impl Store for Sqlite {
 
     async fn count(&self, state: State) -> Result<u64, StoreError> {
         let count = move |connection: &Connection| {
-            connection.query_row("SELECT count(*) FROM calls WHERE state = ?1", [calls::name(state)], |row| row.get(0))
+            connection.query_row("SELECT count(*) FROM calls WHERE state = ?1", [state.as_str()], |row| row.get(0))
         };
         self.reader.run(count).await.map(i64::unsigned_abs)
     }
 
     async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
-        self.on(&self.searcher, move |connection, keys| keys.chain.verify(connection, checkpoint, progress)).await
+        self.on(&self.searcher, move |connection, keys| audit::verify(connection, &keys.chain, checkpoint, progress))
+            .await
     }
 
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
@@ -274,10 +318,40 @@ fn unlocked<T>(
         turn.lock().map_err(failed)?;
         let mut connection = connect(folder).map_err(failed)?;
         migrations::apply(&mut connection)?;
-        let keys = Keys::unlock(&connection, folder, master_key)?;
+        let keys = unlock(&connection, folder, master_key)?;
         work(connection, keys)
     };
     open().map_err(|error| StoreError(format!("cannot use the store {}: {error}", folder.join(FILE).display())))
+}
+
+/// A new store gets new keys.
+fn unlock(connection: &Connection, folder: &Path, master_key: Option<&str>) -> Result<Keys, StoreError> {
+    if let Some(sealed) = sealed_keys(connection).optional().map_err(failed)? {
+        return Keys::unlock(&sealed, folder, master_key);
+    }
+    let (master, keys) = (keys::first_master(folder, master_key)?, Keys::generate()?);
+    let sealed = [keys.sealed(&master)?, keys.chain.seal(Mark::Start, 0, &Link::before_first(0))?];
+    connection.execute("INSERT INTO store (id, keys, anchor) VALUES (1, ?1, ?2)", sealed).map_err(failed)?;
+    Ok(keys)
+}
+
+fn sealed_keys(connection: &Connection) -> rusqlite::Result<Vec<u8>> {
+    connection.query_row("SELECT keys FROM store", [], |row| row.get(0))
+}
+
+/// Lets a fault that is not SQLite's end a piece of its work.
+trait Sql<T> {
+    fn sql(self) -> rusqlite::Result<T>;
+}
+
+impl<T> Sql<T> for Result<T, StoreError> {
+    fn sql(self) -> rusqlite::Result<T> {
+        self.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+    }
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> rusqlite::Result<T> {
+    crate::cipher::parse(json).sql()
 }
 
 #[cfg(unix)]
@@ -291,7 +365,7 @@ fn identity(file: &Path) -> std::io::Result<u64> {
     fs::metadata(file).map(|_| 0)
 }
 
-fn make_private_folder(folder: &Path) -> std::io::Result<()> {
+pub(crate) fn make_private_folder(folder: &Path) -> std::io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tempfile::TempDir;
 
+#[allow(dead_code, reason = "some benchmarks have callers of their own")]
 pub(crate) const KEY: &str = "bench";
 
 pub(crate) struct Gateway {

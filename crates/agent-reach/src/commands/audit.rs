@@ -15,7 +15,7 @@ use crate::flags::{moment, word};
 use crate::output::{show, show_json, show_table, tell};
 use crate::project::Project;
 
-const CHECKPOINT_BYTES: usize = 4096;
+const CHECKPOINT_BYTES: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -76,7 +76,7 @@ struct Filters {
     /// success, needs_input, pending, denied, failed or unknown
     #[arg(long, value_parser = word::<Status>)]
     status: Option<Status>,
-    /// held, intent, outcome, replayed, refused, gap or change
+    /// held, intent, outcome, replayed, refused, feedback, shadow, gap or change
     #[arg(long, value_parser = word::<AuditEvent>)]
     event: Option<AuditEvent>,
     /// From this time on: 2025-03-03T09:00:00+08:00, a day in UTC, or how long ago, as in 2h
@@ -111,7 +111,7 @@ impl Filters {
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
-    let store = project.store()?;
+    let store = project.store().await?;
     match args.action {
         Action::List { filters, limit } => {
             let newest_first = filters.after.is_none();
@@ -176,8 +176,8 @@ async fn verify(store: &dyn Store, file: Option<&Path>, as_json: bool) -> Result
     if as_json {
         show_json(&found)?;
     }
-    let Verification { records, pruned_to, .. } = sound(found)?;
-    if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.seq < pruned_to) {
+    let Verification { records, pruned_to, is_past_checkpoint, .. } = sound(found)?;
+    if is_past_checkpoint {
         bail!("the checkpoint is older than the oldest record that is kept, so it proves nothing; give a later one");
     }
     if as_json {
@@ -192,13 +192,13 @@ fn read_checkpoint(file: &Path) -> Result<Checkpoint> {
     Ok(serde_json::from_str(&document::read(file, CHECKPOINT_BYTES).map_err(|fault| anyhow!("{fault}"))?)?)
 }
 
-fn sound(found: Verification) -> Result<Verification> {
+pub(crate) fn sound(found: Verification) -> Result<Verification> {
     match &found.fault {
         Some(fault) => bail!("the audit log is not as it was written: {fault}"),
         None => Ok(found),
     }
 }
 
-fn progress(records: u64) {
+pub(crate) fn progress(records: u64) {
     tell(format!("{records} records so far"));
 }

@@ -44,7 +44,7 @@ struct Connection<'a> {
 
 pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
     let catalog = project.catalog(Warnings::Show).await?;
-    let (services, language) = (project.services(&catalog.settings)?, catalog.settings.language);
+    let (services, language) = (project.services(&catalog.settings).await?, catalog.settings.language);
     let connections = if args.offline { Vec::new() } else { try_all(&catalog, &services).await };
     let mut found: Vec<Finding> = connections.iter().filter_map(|connection| connection.finding(language)).collect();
     found.extend(

@@ -189,7 +189,7 @@ async fn compare(
         is_dry: true,
         config: project.config.clone(),
         stored: project.secrets().await?,
-        services: Some(project.services(settings)?),
+        services: Some(project.services(settings).await?),
     };
     Ok((true, import.run(&import::Draft::of_existing(name)).await?))
 }

@@ -154,7 +154,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     }
     for (name, value) in secrets {
         let change = Change::set(FactKind::Secret, &name, &value.expose_secret());
-        project.store()?.change(change.recorded(format!("secret {name} set"), SystemClock.now())).await?;
+        project.store().await?.change(change.recorded(format!("secret {name} set"), SystemClock.now())).await?;
         tell(format!("Stored the secret {name}."));
     }
     if project.json {
@@ -205,7 +205,7 @@ async fn from_upstream(args: Args, project: &Project) -> Result<Imported> {
         is_dry: false,
         config: project.config.clone(),
         stored: project.secrets().await?,
-        services: project.config.exists().then(|| project.services(&settings)).transpose()?,
+        services: if project.config.exists() { Some(project.services(&settings).await?) } else { None },
     };
     // A program is started in the project folder.
     fs::create_dir_all(Catalog::folder_of(&project.config))?;

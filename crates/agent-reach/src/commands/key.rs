@@ -51,7 +51,8 @@ struct NewKey {
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
-    let (store, now) = (project.store()?, SystemClock.now());
+    let store = project.store().await?;
+    let now = store.clock().now();
     // A key that has leaked must be revocable while the settings are broken.
     let catalog = project.catalog(Warnings::Hide).await;
     let stored = Keys::read(&*store).await?;

@@ -67,7 +67,7 @@ pub(crate) async fn pause(args: PauseArgs, project: &Project) -> Result<()> {
             );
         }
         pauses::pause(
-            &*project.store()?,
+            &*project.store().await?,
             &Pause { subject, name, reason: args.reason, since: SystemClock.now() },
             BY_COMMAND,
         )
@@ -77,7 +77,7 @@ pub(crate) async fn pause(args: PauseArgs, project: &Project) -> Result<()> {
 }
 
 pub(crate) async fn resume(args: ResumeArgs, project: &Project) -> Result<()> {
-    let (store, catalog) = (project.store()?, project.load().await?.catalog);
+    let (store, catalog) = (project.store().await?, project.load().await?.catalog);
     let exposed = catalog.as_ref().and_then(|catalog| catalog.tool(&args.name)).map(|tool| &tool.canonical_name);
     let candidate = |pause: Pause| {
         let is_exposed = pause.subject == Subject::Tool && Some(&pause.name) == exposed;
@@ -123,7 +123,7 @@ fn only_one(
 }
 
 async fn list(project: &Project) -> Result<()> {
-    let Pauses(paused) = Pauses::read(&*project.store()?).await?;
+    let Pauses(paused) = Pauses::read(&*project.store().await?).await?;
     let row = |pause: Pause| {
         [pause.subject.to_string(), pause.name, format!("{:.0}", pause.since), pause.reason.unwrap_or_default()]
     };

@@ -78,7 +78,7 @@ async fn set(set: Set, project: &Project) -> Result<()> {
         Set { percent: Some(_), .. } => Stage::Percent,
         Set { .. } => Stage::Users,
     };
-    let (mut tools, store) = (named(&catalog, &set.name)?, project.store()?);
+    let (mut tools, store) = (named(&catalog, &set.name)?, project.store().await?);
     let under_way = Rollouts::read(&*store).await?;
     let has_it = |tool: &&Tool| match set.version.as_str() {
         BASE => under_way.0.contains_key(&tool.canonical_name),
@@ -101,7 +101,7 @@ async fn set(set: Set, project: &Project) -> Result<()> {
 
 /// It must work while the settings have errors, since a bad version may be why they are being edited.
 async fn back(name: &str, project: &Project) -> Result<()> {
-    let (store, catalog) = (project.store()?, project.load().await?.catalog);
+    let (store, catalog) = (project.store().await?, project.load().await?.catalog);
     let exposed = catalog.as_ref().and_then(|catalog| catalog.tool(name)).map_or(name, |tool| &tool.canonical_name);
     let mut tools: Vec<String> = Rollouts::read(&*store).await?.0.into_keys().collect();
     tools.retain(|tool| tool == exposed || tool.starts_with(&reach_core::names::tool(name, "")));

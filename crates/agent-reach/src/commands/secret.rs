@@ -4,12 +4,13 @@ use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reach_catalog::{document, secret_variable, stored_name};
-use reach_core::{AuditRecord, Change, Clock, FactKind, SystemClock, names};
+use reach_core::{AuditRecord, Change, FactKind, names};
 use reach_store::Sqlite;
 use serde_json::json;
 
 use crate::output::{show, show_json, show_table, tell};
-use crate::project::{MASTER_KEY_VARIABLE, Project, variable};
+use crate::project::{Project, variable};
+use crate::state::{MASTER_KEY_VARIABLE, State};
 
 const NEXT_MASTER_KEY_VARIABLE: &str = "REACH_NEW_MASTER_KEY";
 
@@ -50,7 +51,8 @@ struct Named {
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
-    let (store, now) = (project.store()?, SystemClock.now());
+    let store = project.store().await?;
+    let now = store.clock().now();
     let done = match args.action {
         Action::Set(Named { owner, name }) => {
             let (stored, overriding) = (stored_name(&owner, &name), secret_variable(&owner, &name));
@@ -58,6 +60,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
             store.change(change.recorded(format!("secret {stored} set"), now)).await?;
             variable(&overriding)
                 .inspect(|_| tell(format!("{overriding} is set too, and is used instead wherever it is.")));
+            project.state().await?.warn_if_unprotected();
             format!("Stored {stored}.")
         }
         Action::Remove(Named { owner, name }) => {
@@ -87,7 +90,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
             format!("Disconnected {user} at {receptor}.")
         }
         Action::RotateMaster => {
-            let done = rotate_master_key(project)?;
+            let done = rotate_master_key(project).await?;
             store.append(Vec::new(), vec![AuditRecord::change("master key replaced".to_owned(), now)]).await?;
             done
         }
@@ -95,13 +98,19 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     if project.json { show_json(&json!({ "done": done })) } else { show(done) }
 }
 
-fn rotate_master_key(project: &Project) -> Result<String> {
+async fn rotate_master_key(project: &Project) -> Result<String> {
     let (present, next) = (variable(MASTER_KEY_VARIABLE), variable(NEXT_MASTER_KEY_VARIABLE));
     // Whoever keeps the master key out of the folder would not expect it to land there.
     if present.is_some() && next.is_none() {
         bail!("the master key is in {MASTER_KEY_VARIABLE}; put the next one in {NEXT_MASTER_KEY_VARIABLE}");
     }
-    Sqlite::rotate_master_key(&project.state_folder(), present.as_deref(), next.as_deref())?;
+    match project.state().await? {
+        State::Sqlite(_) => Sqlite::rotate_master_key(&project.state_folder(), present.as_deref(), next.as_deref())?,
+        State::Postgres(_) if next.is_none() => {
+            bail!("every node needs the next master key, so give it in {NEXT_MASTER_KEY_VARIABLE}")
+        }
+        State::Postgres(store) => store.rotate_master_key(&project.state_folder(), next.as_deref()).await?,
+    }
     Ok(match next {
         Some(_) => format!("Replaced the master key. From now on, set {MASTER_KEY_VARIABLE} to the new one."),
         None => "Replaced the master key in .reach/master.key. Back it up again.".to_owned(),

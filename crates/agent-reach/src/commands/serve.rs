@@ -22,6 +22,7 @@ pub(crate) async fn run(project: &Project) -> Result<()> {
         tracing::warn!("the limit on open files could not be raised: {error}");
     }
     let (reloader, mut catalog) = Reloader::start(project).await?;
+    project.state().await?.warn_if_unprotected();
     let (listener, stop) = (listen(&mut catalog).await?, signals::catch()?);
     let (address, url, tools) = (catalog.settings.listen, catalog.settings.url(), catalog.tools().len());
     let serve = async |engine: &Arc<Engine>| {

@@ -88,7 +88,7 @@ async fn apply(project: &Project, catalog: &Catalog, proposal: &Proposal, verb: 
     set_operation_key(&path, id, proposal.setting.into(), proposal.setting.written(proposal.to))
         .map_err(|why| anyhow!("cannot write {} into {}: {why}", change(proposal), file.display()))?;
     let what = format!("{verb} {}, because {}", change(proposal), proposal.evidence);
-    Ok(project.store()?.append(Vec::new(), vec![AuditRecord::change(what, SystemClock.now())]).await?)
+    Ok(project.store().await?.append(Vec::new(), vec![AuditRecord::change(what, SystemClock.now())]).await?)
 }
 
 fn change(Proposal { tool, setting, from, to, .. }: &Proposal) -> String {

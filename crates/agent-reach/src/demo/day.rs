@@ -47,14 +47,14 @@ pub(super) async fn play(project: &Project) -> Result<()> {
         window: None,
     };
     rollouts::set(
-        &*project.store()?,
+        &*project.store().await?,
         &Vec::from_iter(catalog.tool("shop__list_orders")),
         &shadow,
         &lead.name,
         clock.now(),
     )
     .await?;
-    let engine = Engine::start(catalog, project.store()?, clock.clone());
+    let engine = Engine::start(catalog, project.store().await?, clock.clone());
     let (visit, mut numbers) = (|number| Visit { engine: &engine, agent: &agent, lead: &lead, number }, 0..);
     for (hours_ago, customers) in (0..24).rev().zip(CUSTOMERS) {
         for sixth in (0..6).rev() {

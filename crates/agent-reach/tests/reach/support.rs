@@ -3,6 +3,7 @@
 mod desk;
 mod gateway;
 mod issuer;
+mod postgres;
 mod project;
 mod scripted;
 mod upstream;
@@ -11,6 +12,7 @@ mod world;
 pub(crate) use desk::{DESK, Model, calling, names, saying};
 pub(crate) use gateway::{Gateway, PATIENCE};
 pub(crate) use issuer::Issuer;
+pub(crate) use postgres::Server;
 pub(crate) use project::{AGENT, APPLICATION, OUTSIDER, PERSON, Project};
 pub(crate) use scripted::{Node, Sent, broken, script};
 use serde_json::{Value, json};

@@ -1,7 +1,7 @@
 //! Bounds how many calls are sent at once, and how many wait.
 //!
-//! A call takes a place at its tool, at its receptor, among the callers and in the total, always in
-//! that order. One that waits for a hanging tool therefore holds no place that another tool needs.
+//! A call takes a place in its tenant's quota, at its tool, at its receptor, among the callers and in the total, always
+//! in that order. One that waits for a hanging tool therefore holds no place that another tool needs.
 //!
 //! A hand-off holds its places while the other agent calls back. So hand-offs have places of their
 //! own at each depth, and none ever waits for a call that waits for it.
@@ -10,14 +10,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reach_catalog::{Concurrency, Tool};
-use reach_core::{Code, Failure};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout_at};
+use reach_catalog::{Catalog, Tool};
+use reach_core::{Call, Code, Failure, Occupancy};
+use tokio::time::{Instant, sleep};
 
-use super::locked;
+use super::gate::{Gate, Place, Sizes};
+use super::{Cluster, locked};
 
 const COME_BACK: Duration = Duration::from_secs(1);
+
+/// About how often a call asks again for a place that other nodes hold.
+const ASK_AGAIN: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Gates(Mutex<HashMap<(Scope, String), Arc<Gate>>>);
@@ -30,11 +33,16 @@ pub(crate) enum Lane {
     Reserved,
 }
 
-/// Held while a call is being sent.
-pub(crate) struct Places(#[expect(dead_code, reason = "dropping them frees the places")] Vec<OwnedSemaphorePermit>);
+/// Held while a call is being sent. Those that all nodes count are freed first, so that the next call here finds them free.
+#[derive(Default)]
+pub(crate) struct Places {
+    shared: Option<Occupancy>,
+    own: Vec<Place>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Scope {
+    Tenant,
     Tool,
     Receptor,
     Callers,
@@ -43,65 +51,76 @@ enum Scope {
     Total,
 }
 
-struct Gate {
-    sizes: (usize, usize),
-    places: Arc<Semaphore>,
-    queue: Semaphore,
-}
-
 impl Gates {
     pub(crate) async fn enter(
         &self,
-        limits: Concurrency,
+        cluster: &Cluster,
+        catalog: &Catalog,
         tool: &Tool,
+        call: &Call,
         lane: Lane,
-        handoffs: usize,
         until: Instant,
     ) -> Result<Places, Failure> {
-        let own = tool.versioned_name();
-        let gates = [
-            (Scope::Tool, &*own, (tool.resilience.concurrency, tool.resilience.queue)),
-            (Scope::Receptor, &tool.receptor, (limits.receptor, limits.queue)),
-            (Scope::Callers, "", (limits.agents, limits.queue)),
-            (Scope::Sending, &*own, (tool.resilience.concurrency, Semaphore::MAX_PERMITS)),
-            (Scope::Total, "", (limits.total, limits.queue)),
+        let (limits, own, tenant) = (
+            catalog.settings.concurrency,
+            tool.versioned_name(),
+            call.tenant.as_ref().and_then(|name| catalog.tenant(name)),
+        );
+        let quota = tenant
+            .and_then(|tenant| Some((Scope::Tenant, tenant.name.as_str(), (tenant.concurrency?, limits.queue), true)));
+        // The last of each says whether the limit is for all nodes together.
+        let gates: [(Scope, &str, Sizes, bool); 5] = [
+            (Scope::Tool, &own, (tool.resilience.concurrency, tool.resilience.queue), true),
+            (Scope::Receptor, &tool.receptor, (limits.receptor, limits.queue), limits.is_receptor_shared),
+            (Scope::Callers, "", (limits.agents, limits.queue), false),
+            (Scope::Sending, &own, (tool.resilience.concurrency, usize::MAX), true),
+            (Scope::Total, "", (limits.total, limits.queue), false),
         ];
-        let mut places = Vec::with_capacity(gates.len());
-        for (scope, name, sizes) in gates
-            .into_iter()
-            .filter(|(scope, ..)| lane == Lane::Callers || matches!(scope, Scope::Sending | Scope::Total))
-        {
-            let name = if tool.link.target().is_some() { format!("{name} {handoffs}") } else { name.to_owned() };
-            places.push(self.gate(scope, name, sizes).enter(until).await.ok_or_else(|| overloaded(scope, tool))?);
+        let is_in_lane =
+            |(scope, ..): &(Scope, _, _, _)| lane == Lane::Callers || matches!(scope, Scope::Sending | Scope::Total);
+        let (counters, mut places, mut counted) = (cluster.counters(), Places::default(), Vec::new());
+        for (scope, name, (limit, queue), is_shared) in quota.into_iter().chain(gates).filter(is_in_lane) {
+            let name = if tool.link.target().is_some() {
+                format!("{name} {}", call.context.handoffs())
+            } else {
+                name.to_owned()
+            };
+            counted.extend(
+                (is_shared && counters.is_some() && scope != Scope::Tool)
+                    .then(|| (scope, (format!("{scope:?}:{name}"), limit))),
+            );
+            let limit = if is_shared && counters.is_none() { cluster.share_of(limit) } else { limit };
+            let gate = locked(&self.0).entry((scope, name)).or_default().clone();
+            places.own.push(gate.enter((limit, queue), tenant, until).await.ok_or_else(|| overloaded(scope, tool))?);
         }
-        Ok(Places(places))
-    }
-
-    /// A gate whose sizes have been edited is replaced. Calls that are under way keep their places at the old one.
-    fn gate(&self, scope: Scope, name: String, sizes: (usize, usize)) -> Arc<Gate> {
-        let new =
-            || Arc::new(Gate { sizes, places: Arc::new(Semaphore::new(sizes.0)), queue: Semaphore::new(sizes.1) });
-        let mut gates = locked(&self.0);
-        let gate = gates.entry((scope, name)).or_insert_with(new);
-        if gate.sizes != sizes {
-            *gate = new();
+        let (Some(counters), (scopes, counted)): (_, (Vec<_>, Vec<_>)) = (counters, counted.into_iter().unzip()) else {
+            return Ok(places);
+        };
+        loop {
+            match counters.enter(&counted).await {
+                Some(Ok(occupancy)) => {
+                    places.shared = Some(occupancy);
+                    return Ok(places);
+                }
+                Some(Err(full))
+                    if Instant::now() + ASK_AGAIN >= until
+                        || (tool.resilience.queue == 0 && scopes[full] == Scope::Sending) =>
+                {
+                    return Err(overloaded(scopes[full], tool));
+                }
+                Some(Err(_)) => sleep(ASK_AGAIN.mul_f64(0.5 + fastrand::f64())).await,
+                None => {
+                    drop(places);
+                    return Box::pin(self.enter(cluster, catalog, tool, call, lane, until)).await;
+                }
+            }
         }
-        gate.clone()
-    }
-}
-
-impl Gate {
-    async fn enter(&self, until: Instant) -> Option<OwnedSemaphorePermit> {
-        if let Ok(place) = self.places.clone().try_acquire_owned() {
-            return Some(place);
-        }
-        let _waiting = self.queue.try_acquire().ok()?;
-        timeout_at(until, self.places.clone().acquire_owned()).await.ok()?.ok()
     }
 }
 
 fn overloaded(scope: Scope, tool: &Tool) -> Failure {
     let message = match scope {
+        Scope::Tenant => "Too many of this tenant's calls are running (its `quota`).".to_owned(),
         Scope::Tool | Scope::Sending => format!("Too many calls of {} are running (its `concurrency`).", tool.name),
         Scope::Receptor => format!("Too many calls to {} are running (`concurrency.receptor`).", tool.receptor),
         Scope::Callers | Scope::Total => "Too many calls are running (`concurrency.total`).".to_owned(),

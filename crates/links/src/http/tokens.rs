@@ -32,6 +32,7 @@ pub(super) struct TokenSource {
     clients: Arc<Clients>,
     /// One lock for each token that some task is refreshing.
     turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    last_seen: Mutex<Option<Stored>>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -44,7 +45,7 @@ struct Stored {
 
 impl TokenSource {
     pub(super) fn new(receptor: &str, grant: Grant, clients: Arc<Clients>) -> Self {
-        Self { receptor: receptor.to_owned(), grant, clients, turns: Mutex::default() }
+        Self { receptor: receptor.to_owned(), grant, clients, turns: Mutex::default(), last_seen: Mutex::default() }
     }
 
     pub(super) fn is_per_user(&self) -> bool {
@@ -72,7 +73,7 @@ impl TokenSource {
             let is_fresh = stored.good_until.is_none_or(|end| services.clock.now() < end);
             stored.access.clone().filter(|access| is_fresh && Some(access.as_str()) != refused)
         };
-        if let Some(access) = usable(&read(&name, services).await?.0) {
+        if let Some(access) = usable(&self.recall(&name, services).await?) {
             return Ok(access);
         }
         let turn = self.turn(&name);
@@ -108,6 +109,16 @@ impl TokenSource {
                 return Ok(access);
             }
         }
+    }
+
+    /// The stored token. One that all users share serves on while the store is down, as reads do.
+    async fn recall(&self, name: &str, services: &Services) -> Result<Stored, Failure> {
+        let found = read(name, services).await.map(|(stored, _)| stored);
+        let mut last = self.last_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(stored) = found.as_ref().ok().filter(|_| !self.is_per_user()) {
+            *last = Some(stored.clone());
+        }
+        found.or_else(|failure| last.clone().ok_or(failure))
     }
 
     /// Redeems the code that a user brought back.
@@ -195,9 +206,13 @@ impl TokenSource {
                 "The calling application must say who the user is.",
             ));
         }
-        // Two issuers may well have a user of the same name.
+        // Two issuers or tenants may well have a user of the same name.
         let issuer = user.and(principal.caller.split_once('/')).map(|(issuer, _)| issuer);
-        Ok(names::tokens_of(&self.receptor, user.map_or("", String::as_str)) + &json::digest(json!([settings, issuer])))
+        let owner = match user.and(principal.tenant.as_ref()) {
+            Some(tenant) => json!([settings, issuer, tenant]),
+            None => json!([settings, issuer]),
+        };
+        Ok(names::tokens_of(&self.receptor, user.map_or("", String::as_str)) + &json::digest(owner))
     }
 
     fn turn(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {

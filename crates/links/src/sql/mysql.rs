@@ -12,7 +12,7 @@ use url::Url;
 
 use super::pool::Pool;
 use super::rows::{Rows, number, parsed};
-use super::{Bound, Driver, Job, split_tls};
+use super::{Bound, Driver, Job};
 use crate::address::Address;
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
@@ -30,7 +30,8 @@ struct Killer(Option<(Opts, u32)>);
 
 impl MySql {
     pub(super) fn new(address: &Address, url: &Url, connections: usize) -> Result<Self, String> {
-        let ((url, needs_tls), pem) = (split_tls(url)?, address.network.pem());
+        let ((url, needs_tls), pem) =
+            (reach_outbound::split_tls(&reach_outbound::without_parameter(url, "password"))?, address.network.pem());
         let options =
             Opts::from_url(&url.as_str().replacen(url.scheme(), "mysql", 1)).map_err(|error| error.to_string())?;
         let bytes = |text: &str| text.as_bytes().to_vec().into();

@@ -19,7 +19,7 @@ use url::Url;
 
 use super::pool::Pool;
 use super::rows::{Rows, parsed};
-use super::{Bound, Driver, Job, split_tls};
+use super::{Bound, Driver, Job};
 use crate::address::Address;
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
@@ -51,7 +51,7 @@ struct Raw(Vec<u8>);
 
 impl Postgres {
     pub(super) fn new(address: &Address, url: &Url, connections: usize) -> Result<Self, String> {
-        let (url, needs_tls) = split_tls(url)?;
+        let (url, needs_tls) = reach_outbound::split_tls(&reach_outbound::without_parameter(url, "password"))?;
         let mut config: Config = url.as_str().parse().map_err(|error| innermost(&error))?;
         config.ssl_mode(if needs_tls { SslMode::Require } else { SslMode::Disable });
         if config.get_application_name().is_none() {

@@ -41,7 +41,7 @@ pub(super) async fn run(project: &Project, config: PathBuf, calls: Vec<AuditReco
     let edited = Project::new(config, project.json);
     edited.must_exist()?;
     let catalog = sound(edited.load_with(project.secrets().await?).await?, Warnings::Hide)?;
-    let store = project.store()?;
+    let store = project.store().await?;
 
     let (mut judged, mut changed, mut skipped) = (0_usize, Vec::new(), Vec::new());
     // A plan has no decision of its own; its steps have theirs.

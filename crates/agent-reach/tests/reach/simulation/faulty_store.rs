@@ -107,6 +107,16 @@ impl Store for FaultyStore {
         self.chore(self.inner.postpone(state, call_ids, until)).await
     }
 
+    async fn take_turn(
+        &self,
+        state: State,
+        call_id: &str,
+        now: Timestamp,
+        until: Timestamp,
+    ) -> Result<bool, StoreError> {
+        self.chore(self.inner.take_turn(state, call_id, now, until)).await
+    }
+
     async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
         self.chore(self.inner.overdue(state, now)).await
     }

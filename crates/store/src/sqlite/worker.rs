@@ -6,6 +6,8 @@ use reach_core::StoreError;
 use rusqlite::Connection;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::failed;
+
 const QUEUE: usize = 1024;
 
 /// Does its work, and returns the means to answer once the commit's fate is known.
@@ -83,10 +85,6 @@ pub(crate) fn commit_together(connection: &Connection, jobs: Vec<Job>) {
     for answer in answers {
         answer(group.clone());
     }
-}
-
-pub(crate) fn failed(error: impl std::fmt::Display) -> StoreError {
-    StoreError(error.to_string())
 }
 
 fn stopped() -> StoreError {

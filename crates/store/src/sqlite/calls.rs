@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use reach_core::{Call, Entry, Opened, State};
 use rusqlite::{Connection, Params, Row, params};
 
+use super::{Sql, audit, spending};
 use crate::keys::Keys;
-use crate::spending;
 
 /// A plan that is taken over may already have closed the id of a step that its former process still records.
 const INSERT: &str =
@@ -43,7 +43,7 @@ pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &
 
 pub(crate) fn insert(connection: &Connection, keys: &Keys, process: &str, entries: &[Entry]) -> rusqlite::Result<()> {
     entries.iter().try_for_each(|entry| write(connection, keys, process, INSERT, entry).map(drop))?;
-    keys.chain.append(connection, entries.iter().filter_map(|entry| entry.record.as_deref()))
+    audit::append(connection, &keys.chain, entries.iter().filter_map(|entry| entry.record.as_deref()))
 }
 
 pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<bool> {
@@ -57,7 +57,7 @@ pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry
         connection.prepare_cached(WAKE_CALLBACKS)?.execute(params![entry.call_id, entry.at.as_millisecond()])?;
     }
     spending::charge(connection, &entry.charges)?;
-    keys.chain.append(connection, entry.record.as_deref()).map(|()| true)
+    audit::append(connection, &keys.chain, entry.record.as_deref()).map(|()| true)
 }
 
 pub(crate) fn claimant(
@@ -83,7 +83,7 @@ pub(crate) fn select(
     condition: &str,
     params: impl Params,
 ) -> rusqlite::Result<Vec<Call>> {
-    let opened = |row: &Row<'_>| keys.cipher.open_json(&label(row.get_ref(0)?.as_str()?), row.get_ref(1)?.as_blob()?);
+    let opened = |row: &Row<'_>| keys.cipher.open_call(row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_blob()?).sql();
     connection
         .prepare_cached(&format!("SELECT id, sealed FROM calls WHERE {condition}"))?
         .query_map(params, opened)?
@@ -94,7 +94,7 @@ fn write(connection: &Connection, keys: &Keys, process: &str, sql: &str, entry: 
     let claim = entry.claimed_until.map(|_| &entry.claim);
     let written = connection.prepare_cached(sql)?.execute(params![
         entry.call_id,
-        name(entry.state),
+        entry.state.as_str(),
         entry.revision,
         entry.status.as_str(),
         claim.and_then(|claim| claim.key.as_ref()),
@@ -103,21 +103,7 @@ fn write(connection: &Connection, keys: &Keys, process: &str, sql: &str, entry: 
         entry.claimed_until.map(|until| until.as_millisecond()),
         entry.due_at.as_millisecond(),
         process,
-        keys.cipher.seal(&label(&entry.call_id), entry.call.as_bytes())?,
+        keys.cipher.seal_call(entry).sql()?,
     ])?;
     Ok(written > 0)
-}
-
-fn label(call_id: &str) -> String {
-    format!("call {call_id}")
-}
-
-pub(crate) fn name(state: State) -> &'static str {
-    match state {
-        State::Held => "held",
-        State::Running => "running",
-        State::Waiting => "waiting",
-        State::InDoubt => "in_doubt",
-        State::Ended => "ended",
-    }
 }

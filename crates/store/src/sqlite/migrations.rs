@@ -3,11 +3,13 @@
 use reach_core::StoreError;
 use rusqlite::{Connection, TransactionBehavior};
 
-use crate::worker::failed;
+use crate::failed;
 
 /// Migration `n` makes format `n`. A released one is never edited: add another.
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../migrations/0001_calls_and_audit.sql"), include_str!("../migrations/0002_history.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("../../migrations/sqlite/0001_calls_and_audit.sql"),
+    include_str!("../../migrations/sqlite/0002_history.sql"),
+];
 
 pub(crate) fn apply(connection: &mut Connection) -> Result<(), StoreError> {
     // A store that is up to date is opened without its write lock, which another process may hold.

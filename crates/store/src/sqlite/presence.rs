@@ -30,6 +30,12 @@ impl Presence {
         Ok(Self { name, folder, _locked: locked })
     }
 
+    /// Whether a process other than `own` has the store in `store_folder` open.
+    pub(crate) fn has_others(store_folder: &Path, own: &str) -> bool {
+        let mut files = fs::read_dir(store_folder.join(FOLDER)).into_iter().flatten().flatten();
+        files.any(|file| file.file_name() != own && !is_abandoned(&file.path()))
+    }
+
     pub(crate) fn is_gone(&self, process: &str) -> bool {
         process != self.name && is_abandoned(&self.folder.join(process))
     }

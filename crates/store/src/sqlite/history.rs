@@ -1,15 +1,13 @@
 //! An index of the audit log. It follows the log in batches, so that no call's commit pays for it.
 
 use jiff::Timestamp;
-use reach_core::{AuditEvent, AuditRecord, Code, HistoryQuery, Status};
+use reach_core::{AuditEvent, AuditRecord, HistoryQuery, Status};
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-use crate::chain::numbered;
-use crate::cipher::parse;
-use crate::tallies::Changes;
+use super::audit::numbered;
+use super::{parse, tallies};
+use crate::digest::{Changes, Digest};
 
 /// How many records are indexed in one commit, which calls wait for.
 const PORTION: i64 = 500;
@@ -17,68 +15,12 @@ const PORTION: i64 = 500;
 /// How much later than its `at` a record may have been appended, in milliseconds.
 const LATENESS: i64 = 60_000;
 
-/// As much of an [`AuditRecord`] as is indexed or counted.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Digest {
-    pub(crate) at: Timestamp,
-    pub(crate) event: AuditEvent,
-    call_id: Option<String>,
-    trace_id: Option<String>,
-    session: Option<String>,
-    caller: Option<String>,
-    user: Option<String>,
-    pub(crate) scene: Option<String>,
-    pub(crate) tool: Option<String>,
-    pub(crate) tool_version: Option<IgnoredAny>,
-    pub(crate) receptor: Option<String>,
-    pub(crate) version: Option<String>,
-    pub(crate) lookup_for: Option<IgnoredAny>,
-    pub(crate) fallback_for: Option<IgnoredAny>,
-    repairs: Vec<Filled>,
-    status: Option<Status>,
-    error: Option<Cause>,
-    pub(crate) cost_ms: u64,
-    pub(crate) queued_ms: i64,
-    pub(crate) reached: bool,
-    pub(crate) degraded: bool,
-    pub(crate) differences: Vec<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct Cause {
-    code: Code,
-}
-
-/// A repair without a `from` is only a default that was filled in.
-#[derive(Deserialize)]
-struct Filled {
-    from: Option<IgnoredAny>,
-}
-
 /// The next records of the log.
 pub(crate) struct Portion {
     after: i64,
     last: i64,
     pub(crate) left: u64,
     records: Vec<(i64, Digest)>,
-}
-
-impl Digest {
-    pub(crate) fn code(&self) -> Option<Code> {
-        self.error.as_ref().map(|error| error.code)
-    }
-
-    fn is_troubled(&self) -> bool {
-        match self.event {
-            AuditEvent::Shadow => !self.differences.is_empty(),
-            _ => {
-                self.status != Some(Status::Success)
-                    || self.degraded
-                    || self.repairs.iter().any(|repair| repair.from.is_some())
-            }
-        }
-    }
 }
 
 /// Reads what is to be indexed next, if there is anything. A record that cannot be read is for `verify` to report.
@@ -135,7 +77,7 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
             record.trace_id,
         ])?;
     }
-    changes.save(connection)
+    tallies::save(connection, changes)
 }
 
 fn take_earlier(connection: &Connection, record: &Digest, seq: i64) -> rusqlite::Result<Option<Digest>> {

@@ -1,0 +1,68 @@
+//! Opens the store that a project's settings name.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use reach_catalog::{Backing, Catalog};
+use reach_core::Store;
+use reach_store::{Postgres, Sqlite};
+
+use crate::project::variable;
+
+pub(crate) const MASTER_KEY_VARIABLE: &str = "REACH_MASTER_KEY";
+
+/// While the settings cannot be read, only this file keeps a pause from going to a store that no node looks at.
+const USES_POSTGRES: &str = "uses-postgres";
+
+/// A store that is open.
+pub(crate) enum State {
+    Sqlite(Arc<Sqlite>),
+    Postgres(Arc<Postgres>),
+}
+
+impl State {
+    pub(crate) async fn open(config: &Path) -> Result<Self> {
+        let (Backing { store, network, .. }, folder, master_key) =
+            (backing(config)?, Catalog::state_of(config), variable(MASTER_KEY_VARIABLE));
+        let Some(url) = store else {
+            _ = fs::remove_file(marker(config));
+            return Ok(Self::Sqlite(Arc::new(Sqlite::open(&folder, master_key.as_deref())?)));
+        };
+        let store = Postgres::open(&url, &network, &folder, master_key.as_deref()).await?;
+        _ = fs::write(marker(config), "");
+        Ok(Self::Postgres(Arc::new(store)))
+    }
+
+    pub(crate) fn store(&self) -> Arc<dyn Store> {
+        match self {
+            Self::Sqlite(store) => store.clone(),
+            Self::Postgres(store) => store.clone(),
+        }
+    }
+
+    pub(crate) fn warn_if_unprotected(&self) {
+        if matches!(self, Self::Postgres(store) if store.is_unprotected()) {
+            tracing::warn!(
+                "the master key is kept in the database, so whoever can read that can read stored calls and secrets, and rewrite the audit log; \
+                 set {MASTER_KEY_VARIABLE} to the same 32 or more random characters on every node"
+            );
+        }
+    }
+}
+
+pub(crate) fn backing(config: &Path) -> Result<Backing> {
+    match Catalog::backing_in(config) {
+        Some(Ok(backing)) => Ok(backing),
+        Some(Err(problems)) => bail!("{}", problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")),
+        None if marker(config).exists() => {
+            bail!("{} cannot be read, so its `store` is not known; `reach check` says why", config.display())
+        }
+        None => Ok(Backing::default()),
+    }
+}
+
+fn marker(config: &Path) -> PathBuf {
+    Catalog::state_of(config).join(USES_POSTGRES)
+}

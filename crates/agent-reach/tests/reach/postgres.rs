@@ -1,0 +1,115 @@
+//! What only the PostgreSQL store has. Several nodes at work are in `tests/cluster`.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const MASTER_KEY: &str = "0123456789abcdef0123456789abcdef";
+
+fn on(url: &str) -> Project {
+    Project::with_receptor(SHOP).with_settings(&format!("store: {url}\n"))
+}
+
+#[test]
+fn verify_finds_a_missing_chain_a_cut_one_and_a_hidden_record() {
+    let server = Server::start();
+    let project = on(&server.database("sound"));
+    project.run(&["call", "api__note", "--as", "agent"]).ok();
+    // As while another node commits there, which must not make this one wait.
+    let holding = "BEGIN; SELECT FROM chains WHERE chain = 0 FOR UPDATE; DO $$ BEGIN
+        WHILE (SELECT length FROM chains WHERE chain = 1) < 2 LOOP PERFORM pg_sleep(0.02); END LOOP; END $$; COMMIT";
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.sql("sound", holding));
+        while server.sql("sound", "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "0" {}
+        project.run(&["call", "api__note", "--as", "application"]).ok();
+    });
+    assert_eq!(project.audit().len(), 4);
+    let checkpoint = project.run(&["audit", "checkpoint"]).ok();
+    assert_has(&checkpoint.json(), json!({ "seq": 2, "chains": { "1": { "seq": 2 } } }));
+
+    let cases = [
+        ("DELETE FROM audit WHERE chain = 1", "in chain 1, the records end at 0, but 2 were written"),
+        ("DELETE FROM audit WHERE chain = 1; DELETE FROM chains WHERE chain = 1", "has 255 chains"),
+        (
+            "DELETE FROM audit WHERE chain = 1; UPDATE chains SET finish = start WHERE chain = 1",
+            "was changed by something else",
+        ),
+        ("DELETE FROM audit WHERE chain = 0 AND place = 2", "the records end at 1"),
+        (
+            "UPDATE audit SET chain = 3 - chain * 3 + 2; UPDATE audit SET chain = (chain - 2) / 3",
+            "record 1 was changed or moved",
+        ),
+        ("UPDATE audit SET record = replace(record, 'application', 'agent')", "in chain 1, record 1 was changed"),
+        ("INSERT INTO audit SELECT 999, place, record, mac FROM audit WHERE chain = 0", "a chain 999"),
+        ("DELETE FROM history WHERE seq = 3", "record 1 is hidden"),
+        ("UPDATE history SET caller = 'other'", "is hidden"),
+    ];
+    for (number, (sql, told)) in cases.into_iter().enumerate() {
+        let name = format!("changed{number}");
+        let url = server.database(&name);
+        server.sql("postgres", &format!("DROP DATABASE {name}"));
+        server.sql("postgres", &format!("CREATE DATABASE {name} TEMPLATE sound"));
+        server.sql(&name, sql);
+        assert_says(on(&url).run(&["audit", "verify"]).failure(), told);
+    }
+    project.write("checkpoint.json", checkpoint.stdout);
+    assert_says(project.run(&["audit", "verify", "--checkpoint", "checkpoint.json"]).ok().stdout, "Records: 4.");
+}
+
+#[test]
+fn nodes_start_together_share_one_master_key_and_refuse_a_newer_store() {
+    let server = Server::start();
+    let url = server.database("shared");
+    let projects = [0; 4].map(|_| on(&url));
+    let gateways = std::thread::scope(|scope| {
+        projects.each_ref().map(|project| scope.spawn(|| project.serve())).map(|starting| starting.join().unwrap())
+    });
+    gateways[0].await_log("the master key is kept in the database");
+    projects[0].set_secret("api", "token", "sesame");
+
+    let with_key = |key: &str, args: &[&str]| projects[1].run_with(args, &[("REACH_MASTER_KEY", key)], Vec::new());
+    assert_says(with_key(MASTER_KEY, &["secret", "list"]).ok().stdout, "token");
+    assert_eq!(server.sql("shared", "SELECT open_master IS NULL FROM store"), "t");
+    assert_says(projects[2].run(&["secret", "list"]).failure(), "set REACH_MASTER_KEY");
+    assert_says(with_key(&MASTER_KEY.replace('0', "1"), &["secret", "list"]).failure(), "not this store's master key");
+    assert_eq!(gist(&gateways[3].call("note", json!({}))), "success");
+
+    server.sql("shared", "UPDATE format SET number = 99");
+    assert_says(with_key(MASTER_KEY, &["serve"]).failure(), "it has format 99");
+    projects[0].write("reach.yaml", "broken: [");
+    assert_says(projects[0].run(&["pause", "api", "--kind", "receptor"]).failure(), "its `store` is not known");
+    assert!(!projects[0].path(".reach/reach.db").exists());
+}
+
+#[test]
+fn leases_and_records_go_by_the_databases_clock() {
+    let server = Server::start();
+    let project = on(&server.database("ahead"));
+    project.audit();
+    server.sql("ahead", "CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql AS 'SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint + 86400000'");
+    let (gateway, meeting) = (project.serve(), project.upstream.meet());
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| gateway.call("note", json!({})));
+        meeting.wait();
+        assert_eq!(server.sql("ahead", "SELECT due_at - now_ms() BETWEEN -60000 AND 10100 FROM calls"), "t");
+        meeting.wait();
+        assert_eq!(gist(&call.join().unwrap()), "success");
+    });
+    assert_eq!(project.run(&["audit", "export", "--until", "0s"]).ok().stdout, "");
+}
+
+#[test]
+fn a_store_that_cannot_be_used_is_told_without_its_password() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (setting, why) in [
+        (format!("postgres://reach:hunter2@{closed}/reach"), "cannot use the store postgres://reach@127.0.0.1"),
+        ("mysql://reach:hunter2@localhost/reach".to_owned(), "must be a URL that starts with postgres://"),
+        ("{ env: UNSET }".to_owned(), "UNSET is not set"),
+        ("{ secret: url }".to_owned(), "use `env` or `file`"),
+    ] {
+        let project = on(&setting);
+        let told = project.run(&["serve"]).failure();
+        assert_says(&told, why);
+        assert!(!told.contains("hunter2") && !project.path(".reach/reach.db").exists(), "{told}");
+    }
+}

@@ -1,0 +1,352 @@
+//! What the engine expects of any store. Each case gets two handles on an empty one, as two processes have.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use reach_core::*;
+use reach_store::{Postgres, Sqlite};
+use serde_json::{Value, json};
+
+use crate::support::Server;
+
+type Pair = [Arc<dyn Store>; 2];
+
+async fn conform(mut open: impl AsyncFnMut(&'static str) -> Pair) {
+    macro_rules! cases {
+        ($($case:ident),*) => { $( eprintln!(stringify!($case)); $case(open(stringify!($case)).await).await; )* };
+    }
+    cases!(claims, races, resources, budgets, due_times, facts, callbacks, audit_log, history, retention);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sqlite_conforms() {
+    let folder = tempfile::tempdir().unwrap();
+    conform(async |case| [0; 2].map(|_| Arc::new(Sqlite::open(&folder.path().join(case), None).unwrap()) as _)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn postgres_conforms() {
+    let (server, folder, network) = (Server::start(), tempfile::tempdir().unwrap(), Default::default());
+    conform(async |case| {
+        let url = server.database(case).parse().unwrap();
+        let open = async || Arc::new(Postgres::open(&url, &network, folder.path(), None).await.unwrap()) as _;
+        tokio::join!(open(), open()).into()
+    })
+    .await;
+}
+
+fn at(second: u64) -> Timestamp {
+    later("2030-01-01T00:00:00Z".parse().unwrap(), Duration::from_secs(second))
+}
+
+fn write(id: &str, derived: &str) -> Call {
+    let claim = Claim { derived: derived.to_owned(), holds_derived: true, ..Claim::default() };
+    Call {
+        id: id.to_owned(),
+        tool: "tool".to_owned(),
+        receptor: Some("api".to_owned()),
+        write: true,
+        claim,
+        ..Call::default()
+    }
+}
+
+fn ended(call: &Call, code: Option<Code>) -> Call {
+    let outcome = code.map_or_else(Outcome::default, |code| Failure::new(code, "", "").into());
+    Call { revision: call.revision + 1, progress: Progress::Ended(Box::new(outcome)), ..call.clone() }
+}
+
+/// A step at second 0, which is due at second 10 and claims until second 100 unless it has failed.
+fn step(call: &Call) -> Entry {
+    let claimed_until = (call.status() != Status::Failed).then(|| at(100));
+    Entry { claimed_until, ..Entry::new(call, &AuditRecord::of(call, at(0), 100), at(10)) }
+}
+
+fn charge(account: &str, amount: i64) -> Charge {
+    Charge { budget: account.to_owned(), account: account.to_owned(), amount, limit: 10, ends_at: at(50) }
+}
+
+async fn opened(store: &Arc<dyn Store>, entry: Entry) -> String {
+    match store.open(entry).await.unwrap() {
+        Opened::New => "new".to_owned(),
+        Opened::Taken(call) => call.id,
+        Opened::OverBudget(charge) => format!("over {}", charge.account),
+    }
+}
+
+async fn claimant(store: &Arc<dyn Store>, digest: &str, second: u64) -> Option<String> {
+    store.claimant(digest, at(second)).await.unwrap().map(|call| call.id)
+}
+
+async fn records(store: &Arc<dyn Store>, query: AuditQuery) -> Vec<AuditRecord> {
+    store.audit(AuditQuery { limit: if query.limit == 0 { 1000 } else { query.limit }, ..query }).await.unwrap()
+}
+
+async fn claims([one, other]: Pair) {
+    let keyed = |id, derived, key: &str| {
+        let call = write(id, derived);
+        Call { claim: Claim { key: Some(key.to_owned()), shares_derived: true, ..call.claim }, ..call }
+    };
+    let rival = Call { claim: Claim { rivals: vec!["x".to_owned()], ..write("", "z").claim }, ..write("f", "") };
+    let calls = [write("a", "x"), write("b", "x"), write("a", "y"), keyed("c", "x", "k"), keyed("d", "y", "k"), rival];
+    for (call, expected) in calls.iter().zip(["new", "a", "a", "new", "c", "a"]) {
+        assert_eq!(opened(&one, step(call)).await, expected);
+    }
+    assert_eq!([claimant(&other, "x", 99).await, claimant(&other, "x", 100).await], [Some("a".to_owned()), None]);
+    assert!(other.advance(step(&ended(&calls[3], Some(Code::OutcomeUnknown)))).await.unwrap());
+    assert_eq!(claimant(&one, "x", 0).await.unwrap(), "c");
+    assert!(!one.advance(step(&ended(&calls[3], None))).await.unwrap());
+    assert!(one.advance(step(&ended(&ended(&calls[3], None), Some(Code::Timeout)))).await.unwrap());
+    assert_eq!(claimant(&other, "k", 0).await, None);
+    assert!(other.call("b").await.unwrap().is_none() && other.call("\0").await.unwrap().is_none());
+    assert_eq!(records(&one, AuditQuery::default()).await.len(), 4);
+}
+
+async fn races(pair: Pair) {
+    let opens = (0..300)
+        .map(|number| opened(&pair[number % 2], step(&write(&format!("c{number}"), &format!("d{}", number / 6)))));
+    assert_eq!(join_all(opens).await.iter().filter(|found| *found == "new").count(), 50);
+    let calls = pair[0].overdue(State::Running, at(10)).await.unwrap();
+    let ends = calls.iter().flat_map(|call| pair.iter().map(|store| store.advance(step(&ended(call, None)))));
+    assert_eq!(join_all(ends).await.into_iter().filter(|won| *won.as_ref().unwrap()).count(), 50);
+    let verified = pair[1].verify(None, |_| {}).await.unwrap();
+    assert_eq!((verified.records, verified.fault), (100, None));
+}
+
+async fn resources([one, other]: Pair) {
+    let to_door = |id, derived| {
+        let call = write(id, derived);
+        Call { claim: Claim { resource: Some("door".to_owned()), ..call.claim }, ..call }
+    };
+    let calls = [
+        (to_door("a", "lock"), None),
+        (to_door("b", "open"), Some(Code::OutcomeUnknown)),
+        (to_door("c", "shut"), None),
+    ];
+    for (call, code) in &calls {
+        opened(&one, step(call)).await;
+        assert_eq!(other.writing_to("door").await.unwrap().unwrap().id, call.id);
+        other.advance(Entry { retires_earlier: true, ..step(&ended(call, *code)) }).await.unwrap();
+    }
+    assert!(one.writing_to("door").await.unwrap().is_none());
+    let holders = async || {
+        join_all(["lock", "open", "shut"].map(|digest| claimant(&one, digest, 0)))
+            .await
+            .into_iter()
+            .flatten()
+            .collect::<String>()
+    };
+    assert_eq!(holders().await, "bc");
+    one.advance(step(&ended(&ended(&calls[1].0, None), None))).await.unwrap();
+    assert_eq!(holders().await, "c");
+}
+
+async fn budgets(pair: Pair) {
+    let both = |number: usize| {
+        if number.is_multiple_of(3) {
+            vec![charge("a", 1), charge("b", 1)]
+        } else {
+            vec![charge("b", 1), charge("a", 1)]
+        }
+    };
+    let opens = (0..40).map(|number| {
+        opened(
+            &pair[number % 2],
+            Entry { charges: both(number), ..step(&write(&number.to_string(), &format!("d{number}"))) },
+        )
+    });
+    assert_eq!(join_all(opens).await.iter().filter(|found| *found == "new").count(), 10);
+    let unfit = async |charges| pair[0].charge(charges).await.unwrap().map(|charge| charge.account);
+    assert_eq!(unfit(vec![charge("c", 10), charge("a", 1)]).await.unwrap(), "a");
+    assert_eq!(unfit(vec![charge("c", 10), charge("a", -30)]).await, None);
+    assert_eq!([unfit(vec![charge("a", 10)]).await, unfit(vec![charge("a", 1)]).await], [None, Some("a".to_owned())]);
+    pair[1].prune(at(50), None).await.unwrap();
+    assert_eq!(unfit(vec![charge("b", 10)]).await, None);
+}
+
+async fn due_times([one, other]: Pair) {
+    let due = async |state, second| {
+        other.overdue(state, at(second)).await.unwrap().into_iter().map(|call| call.id).collect::<String>()
+    };
+    for call in [write("a", "a"), write("b", "b"), Call { progress: Progress::Waiting, ..write("c", "c") }] {
+        opened(&one, step(&call)).await;
+    }
+    one.postpone(State::Running, vec!["a".to_owned(), "c".to_owned()], at(20)).await.unwrap();
+    assert_eq!(
+        [due(State::Running, 9).await, due(State::Running, 10).await, due(State::Running, 20).await],
+        ["", "b", "ba"]
+    );
+    let turns = join_all([&one, &other, &one].map(|store| store.take_turn(State::Waiting, "c", at(10), at(30)))).await;
+    assert_eq!(turns.into_iter().filter(|is_mine| *is_mine.as_ref().unwrap()).count(), 1);
+    assert_eq!([due(State::Waiting, 29).await, due(State::Waiting, 30).await], ["", "c"]);
+    assert_eq!(other.count(State::Running).await.unwrap(), 2);
+
+    one.append(
+        vec![step(&Call { revision: 0, ..ended(&Call { id: "D".to_owned(), ..Call::default() }, None) })],
+        Vec::new(),
+    )
+    .await
+    .unwrap();
+    let page = async |status, after: &str, limit| {
+        other
+            .calls(CallQuery { status, after: after.to_owned(), limit })
+            .await
+            .unwrap()
+            .into_iter()
+            .map(|call| call.id)
+            .collect::<String>()
+    };
+    assert_eq!(
+        [page(None, "", 3).await, page(Some(Status::Pending), "a", 9).await, page(Some(Status::Success), "", 9).await],
+        ["Dab", "bc", "D"]
+    );
+    other.prune(at(40), None).await.unwrap();
+    assert_eq!(page(None, "", 9).await, "abc");
+}
+
+async fn facts([one, other]: Pair) {
+    let set = |name: &str, value: Value| Change::set(FactKind::Task, name, &value);
+    let names =
+        |facts: Result<Vec<Fact>, StoreError>| facts.unwrap().into_iter().map(|fact| fact.name).collect::<Vec<_>>();
+    let made =
+        join_all([&one, &other, &one, &other].map(|store| store.change(set("a/1", json!("\0 值")).at_version(0))))
+            .await;
+    assert_eq!(made.into_iter().filter(|made| *made.as_ref().unwrap()).count(), 1);
+    let first = other.fact(FactKind::Task, "a/1").await.unwrap().unwrap();
+    assert_eq!(first.value, "\0 值");
+    assert!(
+        one.change(Change::remove(FactKind::Task, "a/1")).await.unwrap()
+            && !one.change(Change::remove(FactKind::Task, "a/1")).await.unwrap()
+    );
+    one.change(set("a/1", json!(2))).await.unwrap();
+    assert!(!other.change(set("a/1", json!(3)).at_version(first.version)).await.unwrap());
+
+    one.change(Change { due_at: Some(at(5)), ..set("a/值", json!(1)) }).await.unwrap();
+    one.change(Change { expires_at: Some(at(5)), ..set("B", json!(1)) }).await.unwrap();
+    assert_eq!(names(other.facts(FactKind::Task).await), ["B", "a/1", "a/值"]);
+    assert_eq!(names(other.facts_under(FactKind::Task, "a/").await), ["a/1", "a/值"]);
+    assert_eq!(
+        [names(other.due(FactKind::Task, at(4)).await).len(), names(other.due(FactKind::Task, at(5)).await).len()],
+        [0, 1]
+    );
+    other.prune(at(5), None).await.unwrap();
+    assert_eq!(names(one.facts(FactKind::Task).await).len(), 2);
+
+    let revision = one.revision().await.unwrap();
+    one.change(set("c", json!(1))).await.unwrap();
+    assert_eq!(one.revision().await.unwrap(), revision);
+    one.change(Change::set(FactKind::Pause, "tool", &1).recorded("paused".to_owned(), at(0))).await.unwrap();
+    assert_ne!(one.revision().await.unwrap(), revision);
+    assert_eq!(records(&other, AuditQuery::default()).await[0].change.as_deref(), Some("paused"));
+}
+
+async fn callbacks([one, other]: Pair) {
+    for name in ["a/1", "ab/1"] {
+        one.change(Change { due_at: Some(at(600)), ..Change::set(FactKind::Callback, name, &1) }).await.unwrap();
+    }
+    let before = one.fact(FactKind::Callback, "a/1").await.unwrap().unwrap();
+    opened(&one, step(&write("a", "a"))).await;
+    other.advance(step(&ended(&write("a", "a"), None))).await.unwrap();
+    let [due] = one.due(FactKind::Callback, at(0)).await.unwrap().try_into().unwrap();
+    assert!(due.name == "a/1" && due.version != before.version);
+}
+
+fn outcome(number: u64, user: &str, code: Option<Code>) -> AuditRecord {
+    let context = Context { user: Some(user.to_owned()), ..Context::default() };
+    AuditRecord::of(&ended(&Call { context, ..write(&format!("c{number}"), "") }, code), at(number * 60), 100)
+}
+
+async fn audit_log(pair: Pair) {
+    let long = (0..9000).map(|number| number.to_string()).collect::<String>();
+    let users = ["u", "' OR 1=1 --", "nul\0", &long];
+    for number in 0..8 {
+        pair[number % 2].append(Vec::new(), vec![outcome(number as u64, users[number % 4], None)]).await.unwrap();
+    }
+    let found =
+        async |query| records(&pair[0], query).await.into_iter().map(|record| record.seq.unwrap()).collect::<Vec<_>>();
+    for (user, first) in users.into_iter().zip(1..) {
+        assert_eq!(
+            found(AuditQuery { user: Some(user.to_owned()), ..AuditQuery::default() }).await,
+            [first, first + 4]
+        );
+    }
+    assert_eq!(found(AuditQuery { after: 2, limit: 2, ..AuditQuery::default() }).await, [3, 4]);
+    assert_eq!(found(AuditQuery { newest_first: true, limit: 2, ..AuditQuery::default() }).await, [8, 7]);
+    assert_eq!(found(AuditQuery { since: Some(at(60)), until: Some(at(180)), ..AuditQuery::default() }).await, [2, 3]);
+    let checkpoint = pair[0].verify(None, |_| {}).await.unwrap().checkpoint;
+    assert_eq!(pair[1].verify(Some(checkpoint.clone()), |_| {}).await.unwrap().fault, None);
+    assert!(pair[1].verify(Some(Checkpoint { seq: 9, ..checkpoint }), |_| {}).await.unwrap().fault.is_some());
+}
+
+async fn history([one, other]: Pair) {
+    let calls = (0..2500).map(|number| outcome(number, "u", (number % 1000 == 0).then_some(Code::OutcomeUnknown)));
+    one.append(Vec::new(), calls.collect()).await.unwrap();
+    tokio::try_join!(one.index(|_| {}), other.index(|_| {})).unwrap();
+    let shadow =
+        AuditRecord { event: AuditEvent::Shadow, differences: vec!["result".to_owned()], ..outcome(2501, "u", None) };
+    other
+        .append(Vec::new(), vec![AuditRecord { at: at(2500 * 60), ..outcome(1000, "u", None) }, shadow])
+        .await
+        .unwrap();
+    other.index(|_| {}).await.unwrap();
+
+    let found = async |query| {
+        one.history(HistoryQuery { limit: 3, ..query })
+            .await
+            .unwrap()
+            .into_iter()
+            .filter_map(|record| record.call_id)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        found(HistoryQuery { version: Some("base".to_owned()), ..HistoryQuery::default() }).await,
+        ["c1000", "c2499", "c2498"]
+    );
+    assert_eq!(
+        found(HistoryQuery { statuses: vec![Status::Unknown, Status::Failed], ..HistoryQuery::default() }).await,
+        ["c2000", "c0"]
+    );
+    assert_eq!(
+        found(HistoryQuery {
+            since: Some(at(999 * 60)),
+            until: Some(at(1002 * 60)),
+            oldest_first: true,
+            ..HistoryQuery::default()
+        })
+        .await,
+        ["c999", "c1001"]
+    );
+    assert_eq!(
+        found(HistoryQuery { event: Some(AuditEvent::Shadow), is_troubled: true, ..HistoryQuery::default() }).await,
+        ["c2501"]
+    );
+    for (grain, detail) in
+        Grain::ALL.into_iter().zip([Detail::Totals, Detail::Tools, Detail::Tool("tool".to_owned()), Detail::Tools])
+    {
+        let tallies = one.tallies(TallyQuery { grain, starts: 0..i64::MAX, detail }).await.unwrap();
+        let calls =
+            |code| tallies.iter().filter(|(key, _)| key.code == code).map(|(_, counts)| counts.calls).sum::<i64>();
+        assert_eq!([calls(None), calls(Some(Code::OutcomeUnknown))], [2498, 2]);
+    }
+}
+
+async fn retention([one, other]: Pair) {
+    one.append(Vec::new(), (0..1500).map(|number| outcome(number, "u", None)).collect()).await.unwrap();
+    one.index(|_| {}).await.unwrap();
+    let old = one.verify(None, |_| {}).await.unwrap().checkpoint;
+    other.prune(at(0), Some(at(1200 * 60))).await.unwrap();
+    let verified = one.verify(Some(old.clone()), |_| {}).await.unwrap();
+    assert_eq!(
+        (verified.records, verified.pruned_to, verified.fault, verified.is_past_checkpoint),
+        (300, 1200, None, false)
+    );
+    assert_eq!(one.history(HistoryQuery { limit: 2000, ..HistoryQuery::default() }).await.unwrap().len(), 300);
+    one.append(Vec::new(), vec![outcome(1500, "u", None)]).await.unwrap();
+    other.prune(at(0), Some(at(9999 * 60))).await.unwrap();
+    one.append(Vec::new(), vec![outcome(10_000, "u", None)]).await.unwrap();
+    let verified = other.verify(Some(old), |_| {}).await.unwrap();
+    assert_eq!((verified.records, verified.fault, verified.is_past_checkpoint), (1, None, true));
+    assert_eq!(records(&one, AuditQuery::default()).await[0].seq, Some(1502));
+}

@@ -1,0 +1,148 @@
+//! One limit on how many calls are sent at once, shared fairly among tenants.
+//!
+//! While nobody waits, any tenant may take every place. Once some do, a free place goes to the highest priority, and
+//! within that to the tenant that has had the least time in places for its weight since the waiting began.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use reach_catalog::Tenant;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use super::locked;
+
+#[derive(Default)]
+pub(super) struct Gate(Mutex<State>);
+
+/// How many calls are sent at once, and how many more of each tenant may wait.
+pub(super) type Sizes = (usize, usize);
+
+#[derive(Default)]
+struct State {
+    limit: usize,
+    taken: usize,
+    /// Up to when `Share::had` has been counted, while somebody waits.
+    counted_to: Option<Instant>,
+    tickets: u64,
+    /// Callers without a tenant have the empty name.
+    shares: HashMap<String, Share>,
+}
+
+#[derive(Default)]
+struct Share {
+    weight: f64,
+    priority: i8,
+    taken: usize,
+    /// Seconds in places, over its weight.
+    had: f64,
+    /// How far behind the others it was when its last waiting call got a place.
+    owed: f64,
+    waiting: BTreeMap<u64, oneshot::Sender<()>>,
+}
+
+/// A place, or a call's turn in the queue for one. Dropping it gives up either.
+pub(super) struct Place {
+    gate: Arc<Gate>,
+    tenant: String,
+    ticket: u64,
+}
+
+impl Gate {
+    pub(super) async fn enter(
+        self: Arc<Self>,
+        (limit, queue): Sizes,
+        tenant: Option<&Tenant>,
+        until: Instant,
+    ) -> Option<Place> {
+        let name = tenant.map(|tenant| tenant.name.clone()).unwrap_or_default();
+        let (ticket, turn) = {
+            let mut state = locked(&self.0);
+            state.count();
+            (state.limit, state.tickets) = (limit, state.tickets + 1);
+            state.hand_out();
+            let (ticket, is_free) = (state.tickets, state.taken < limit);
+            let priority = tenant.map_or(0, |tenant| tenant.priority);
+            let least = state.least_had(priority);
+            let share = state.shares.entry(name.clone()).or_default();
+            (share.weight, share.priority) = (tenant.map_or(1.0, |tenant| tenant.weight.into()), priority);
+            if is_free {
+                share.taken += 1;
+                state.taken += 1;
+                (ticket, None)
+            } else if share.waiting.len() < queue {
+                // Time in which a tenant wanted nothing earns it no credit.
+                if share.waiting.is_empty() {
+                    share.had = share.had.max(least - share.owed);
+                }
+                let (call, turn) = oneshot::channel();
+                share.waiting.insert(ticket, call);
+                state.counted_to.get_or_insert_with(Instant::now);
+                (ticket, Some(turn))
+            } else {
+                return None;
+            }
+        };
+        let place = Place { gate: self, tenant: name, ticket };
+        if let Some(turn) = turn {
+            timeout_at(until, turn).await.ok()?.ok()?;
+        }
+        Some(place)
+    }
+}
+
+impl State {
+    fn least_had(&self, priority: i8) -> f64 {
+        let rivals = self.shares.values().filter(|share| !share.waiting.is_empty() && share.priority == priority);
+        rivals.map(|share| share.had).min_by(f64::total_cmp).unwrap_or(0.0)
+    }
+
+    fn count(&mut self) {
+        let Some(since) = self.counted_to.as_mut() else { return };
+        let now = Instant::now();
+        let seconds = (now - std::mem::replace(since, now)).as_secs_f64();
+        self.shares.values_mut().for_each(|share| share.had += share.taken as f64 * seconds / share.weight);
+    }
+
+    fn hand_out(&mut self) {
+        while self.counted_to.is_some() {
+            let rank = |share: &Share| {
+                (-share.priority, share.had, share.taken as f64 / share.weight, share.waiting.keys().next().copied())
+            };
+            let wanting = self.shares.iter().filter(|(_, share)| !share.waiting.is_empty());
+            let next =
+                wanting.min_by(|(_, one), (_, other)| rank(one).partial_cmp(&rank(other)).unwrap_or(Ordering::Equal));
+            match next.map(|(tenant, _)| tenant.clone()) {
+                Some(_) if self.taken >= self.limit => return,
+                Some(tenant) => self.give_place(tenant),
+                None => {
+                    self.counted_to = None;
+                    self.shares.values_mut().for_each(|share| (share.had, share.owed) = (0.0, 0.0));
+                }
+            }
+        }
+    }
+
+    fn give_place(&mut self, tenant: String) {
+        let Some(mut share) = self.shares.remove(&tenant) else { return };
+        (share.taken, self.taken) = (share.taken + 1, self.taken + 1);
+        _ = share.waiting.pop_first().map(|(_, call)| call.send(()));
+        share.owed = (self.least_had(share.priority) - share.had).max(0.0);
+        self.shares.insert(tenant, share);
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let mut state = locked(&self.gate.0);
+        state.count();
+        if let Some(share) = state.shares.get_mut(&self.tenant)
+            && share.waiting.remove(&self.ticket).is_none()
+        {
+            share.taken -= 1;
+            state.taken -= 1;
+        }
+        state.hand_out();
+    }
+}

@@ -1,0 +1,126 @@
+//! What both stores derive from an audit record: the columns of their index, and what it adds to the tallies.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use reach_core::{AuditEvent, Code, Counts, Grain, Status, TallyKey};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde::de::value::{Error, StrDeserializer};
+
+/// As much of an [`AuditRecord`] as is indexed or counted.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Digest {
+    pub(crate) at: Timestamp,
+    pub(crate) event: AuditEvent,
+    pub(crate) call_id: Option<String>,
+    pub(crate) trace_id: Option<String>,
+    pub(crate) session: Option<String>,
+    pub(crate) caller: Option<String>,
+    pub(crate) user: Option<String>,
+    pub(crate) scene: Option<String>,
+    pub(crate) tool: Option<String>,
+    pub(crate) tool_version: Option<IgnoredAny>,
+    pub(crate) receptor: Option<String>,
+    pub(crate) version: Option<String>,
+    pub(crate) lookup_for: Option<IgnoredAny>,
+    pub(crate) fallback_for: Option<IgnoredAny>,
+    repairs: Vec<Filled>,
+    pub(crate) status: Option<Status>,
+    error: Option<Cause>,
+    pub(crate) cost_ms: u64,
+    pub(crate) queued_ms: i64,
+    pub(crate) reached: bool,
+    pub(crate) degraded: bool,
+    pub(crate) differences: Vec<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Cause {
+    code: Code,
+}
+
+/// A repair without a `from` is only a default that was filled in.
+#[derive(Deserialize)]
+struct Filled {
+    from: Option<IgnoredAny>,
+}
+
+impl Digest {
+    pub(crate) fn code(&self) -> Option<Code> {
+        self.error.as_ref().map(|error| error.code)
+    }
+
+    /// Whether it is a step in the life of a call, of which only the latest is listed.
+    pub(crate) fn is_step(&self) -> bool {
+        matches!(self.event, AuditEvent::Held | AuditEvent::Intent | AuditEvent::Waiting | AuditEvent::Outcome)
+    }
+
+    pub(crate) fn is_troubled(&self) -> bool {
+        match self.event {
+            AuditEvent::Shadow => !self.differences.is_empty(),
+            _ => {
+                self.status != Some(Status::Success)
+                    || self.degraded
+                    || self.repairs.iter().any(|repair| repair.from.is_some())
+            }
+        }
+    }
+}
+
+/// What some records add to each tally: by its grain, whether it is a total, and its key.
+#[derive(Default)]
+pub(crate) struct Changes(pub(crate) BTreeMap<(Grain, bool, TallyKey), Counts>);
+
+impl Changes {
+    pub(crate) fn count(&mut self, record: &Digest, times: i64) {
+        let Some((key, counts)) = tally(record) else { return };
+        for grain in Grain::ALL {
+            let start = grain.floor(record.at.as_second());
+            let total = TallyKey { start, code: key.code, ..TallyKey::default() };
+            self.0.entry((grain, true, total)).or_default().add(&counts, times);
+            self.0.entry((grain, false, TallyKey { start, ..key.clone() })).or_default().add(&counts, times);
+        }
+    }
+}
+
+/// The reads that the gateway makes for a call are no calls of their own here.
+fn tally(record: &Digest) -> Option<(TallyKey, Counts)> {
+    let (code, counts) = match record.event {
+        AuditEvent::Shadow => {
+            (None, Counts { shadows: 1, differing: (!record.differences.is_empty()).into(), ..Counts::default() })
+        }
+        AuditEvent::Outcome if record.lookup_for.is_none() && record.fallback_for.is_none() => {
+            let counts = Counts {
+                calls: 1,
+                connected: (record.code().is_none() || (record.reached && record.code() != Some(Code::UpstreamAuth)))
+                    .into(),
+                degraded: record.degraded.into(),
+                queued_ms: record.queued_ms,
+                latency: record.reached.then(|| (Counts::bucket(record.cost_ms), 1)).into_iter().collect(),
+                ..Counts::default()
+            };
+            (record.code(), counts)
+        }
+        _ => return None,
+    };
+    // A scene that does not exist is refused before the tool is looked for.
+    let is_scene_known = record.tool_version.is_some() || code != Some(Code::Forbidden);
+    let key = TallyKey {
+        start: 0,
+        tool: record.tool.clone().filter(|_| record.receptor.is_some()).unwrap_or_default(),
+        receptor: record.receptor.clone().unwrap_or_default(),
+        version: record.version.clone().unwrap_or_default(),
+        scene: record.scene.clone().filter(|_| is_scene_known).unwrap_or_default(),
+        code,
+    };
+    Some((key, counts))
+}
+
+/// The code that a tally's row names; it is empty for successes.
+pub(crate) fn code_named(name: &str) -> Option<Code> {
+    Some(name)
+        .filter(|name| !name.is_empty())
+        .and_then(|name| Code::deserialize(StrDeserializer::<Error>::new(name)).ok())
+}

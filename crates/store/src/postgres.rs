@@ -1,0 +1,264 @@
+//! The [`Store`] trait on PostgreSQL, for nodes that share nothing else.
+
+mod audit;
+mod commits;
+mod copy;
+mod database;
+mod history;
+mod pulse;
+mod setup;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use reach_core::{
+    AuditQuery, AuditRecord, Call, CallQuery, Change, Charge, Checkpoint, Clock, Counts, Entry, Fact, FactKind,
+    HistoryQuery, Opened, State, Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
+};
+use reach_outbound::Network;
+use tokio_postgres::Row;
+use url::Url;
+
+use self::commits::{Commits, Done, Work};
+use self::database::{Database, Values};
+use self::pulse::Pulse;
+use crate::keys::{self, Keys};
+use crate::{failed, sqlite};
+
+/// A process that has lost its connection gets this long to come back, before its calls are taken for abandoned.
+const GRACE_MS: i64 = 750;
+
+/// The store of all nodes that name one database.
+pub struct Postgres {
+    database: Arc<Database>,
+    keys: Arc<Keys>,
+    commits: Commits,
+    pulse: Arc<Pulse>,
+    is_unprotected: bool,
+}
+
+impl Postgres {
+    /// Opens the store at `url`, and makes or upgrades its tables. Without a `master_key`, the one in `folder` is used; or, if
+    /// the store has never had one, a key that is kept in the database itself.
+    pub async fn open(
+        url: &Url,
+        network: &Network,
+        folder: &Path,
+        master_key: Option<&str>,
+    ) -> Result<Self, StoreError> {
+        let open = async {
+            let database = Arc::new(Database::new(url, network)?);
+            sqlite::make_private_folder(folder).map_err(failed)?;
+            let (keys, is_unprotected) = setup::open(&database, folder, master_key).await?;
+            let (keys, pulse) = (Arc::new(keys), Pulse::start(database.clone()).await?);
+            let commits = Commits::start(database.clone(), keys.clone(), pulse.process);
+            Ok(Self { database, keys, commits, pulse, is_unprotected })
+        };
+        open.await
+            .map_err(|error: StoreError| failed(format!("cannot use the store {}: {error}", database::shown(url))))
+    }
+
+    /// Whether the master key is in the database, and so protects nothing from those who can read that.
+    pub fn is_unprotected(&self) -> bool {
+        self.is_unprotected
+    }
+
+    /// Replaces the master key with `next`, or else with a new one in `folder`. Running nodes go on.
+    pub async fn rotate_master_key(&self, folder: &Path, next: Option<&str>) -> Result<(), StoreError> {
+        let sealed = self.keys.sealed(&keys::begin_rotation(folder, next)?)?;
+        self.database.query("UPDATE store SET keys = $1, open_master = NULL", &[&sealed]).await?;
+        keys::finish_rotation(folder, next)
+    }
+
+    async fn select(&self, source: &str, values: Values<'_>) -> Result<Vec<Call>, StoreError> {
+        let rows = self.database.query(&format!("SELECT id, sealed FROM {source}"), values).await?;
+        rows.iter().map(|row| self.keys.cipher.open_call(row.get(0), row.get(1))).collect()
+    }
+
+    async fn select_facts(
+        &self,
+        kind: FactKind,
+        condition: &str,
+        value: &(dyn tokio_postgres::types::ToSql + Sync),
+    ) -> Result<Vec<Fact>, StoreError> {
+        let sql = format!("SELECT name, version, sealed FROM facts WHERE kind = $1 AND {condition}");
+        let opened = |row: &Row| self.keys.cipher.open_fact(kind.as_str(), row.get(0), row.get(1), row.get(2));
+        self.database.query(&sql, &[&kind.as_str(), value]).await?.iter().map(opened).collect()
+    }
+}
+
+/// PostgreSQL cannot hold a NUL in text, so nothing that is stored has the name that a caller gave with one.
+fn askable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+#[async_trait]
+impl Store for Postgres {
+    async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
+        Ok(match self.commits.make(Work::Open(entry)).await? {
+            Done::Taken(id, sealed) => Opened::Taken(Box::new(self.keys.cipher.open_call(&id, &sealed)?)),
+            Done::Unfit(charge) => Opened::OverBudget(charge),
+            Done::Made | Done::Outdated => Opened::New,
+        })
+    }
+
+    async fn advance(&self, entry: Entry) -> Result<bool, StoreError> {
+        Ok(matches!(self.commits.make(Work::Advance(entry)).await?, Done::Made))
+    }
+
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
+        Ok(self.select("claimant($1, $2)", &[&digest, &now.as_millisecond()]).await?.pop())
+    }
+
+    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
+        Ok(self
+            .select("calls WHERE resource = $1 AND state IN ('running', 'waiting') LIMIT 1", &[&resource])
+            .await?
+            .pop())
+    }
+
+    async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
+        Ok(if let Done::Unfit(charge) = self.commits.make(Work::Charge(charges)).await? { Some(charge) } else { None })
+    }
+
+    async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
+        self.commits.make(Work::Append(entries, records.iter().map(json::compact).collect())).await.map(drop)
+    }
+
+    async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
+        // A row that is locked is being given its next state, and with it a new time.
+        let sql = "UPDATE calls SET due_at = $3 WHERE id IN (SELECT id FROM calls WHERE id = ANY($1) AND state = $2 FOR UPDATE SKIP LOCKED)";
+        self.database.query(sql, &[&call_ids, &state.as_str(), &until.as_millisecond()]).await.map(drop)
+    }
+
+    async fn take_turn(
+        &self,
+        state: State,
+        call_id: &str,
+        now: Timestamp,
+        until: Timestamp,
+    ) -> Result<bool, StoreError> {
+        let sql = "UPDATE calls SET due_at = $4 WHERE id IN (SELECT id FROM calls WHERE id = $1 AND state = $2 AND due_at <= $3 FOR UPDATE SKIP LOCKED) RETURNING 1";
+        Ok(!self
+            .database
+            .query(sql, &[&call_id, &state.as_str(), &now.as_millisecond(), &until.as_millisecond()])
+            .await?
+            .is_empty())
+    }
+
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+        let (name, now) = (state.as_str(), now.as_millisecond());
+        let mut due =
+            self.select("calls WHERE state = $1 AND due_at <= $2 ORDER BY due_at LIMIT 1000", &[&name, &now]).await?;
+        if state == State::Running {
+            // A restart of the database frees every lock, so only a process that has been seen since can be known to be gone.
+            let abandoned =
+                "calls WHERE state = 'running' AND due_at > $1 AND process IN (SELECT process FROM processes WHERE CASE
+                WHEN seen_at < now_ms() - $2 AND seen_at > extract(epoch FROM pg_postmaster_start_time()) * 1000
+                THEN pg_try_advisory_xact_lock(process) END) LIMIT 1000";
+            due.extend(self.select(abandoned, &[&now, &GRACE_MS]).await?);
+        }
+        Ok(due)
+    }
+
+    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
+        for (table, condition) in [
+            ("calls", "state = 'ended' AND due_at <= $1"),
+            ("spending", "ends_at <= $1"),
+            ("facts", "expires_at <= $1"),
+            ("processes", "seen_at < $1::bigint - 60000"),
+        ] {
+            let sql = format!(
+                "DELETE FROM {table} WHERE ctid = ANY(ARRAY(SELECT ctid FROM {table} WHERE {condition} LIMIT 1000 FOR UPDATE SKIP LOCKED)) RETURNING 1"
+            );
+            while !self.database.query(&sql, &[&now.as_millisecond()]).await?.is_empty() {}
+        }
+        if let Some(from) = audit_from {
+            history::follow(&self.database, |_| {}).await?;
+            audit::prune(&self.database, &self.keys.chain, from).await?;
+        }
+        Ok(())
+    }
+
+    async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        Ok(self.select("calls WHERE id = $1", &[&askable(id)]).await?.pop())
+    }
+
+    async fn calls(&self, CallQuery { status, after, limit }: CallQuery) -> Result<Vec<Call>, StoreError> {
+        let of_status = status.map(|status| format!("AND status = '{}'", Status::as_str(status))).unwrap_or_default();
+        self.select(
+            &format!("calls WHERE id > $1 {of_status} ORDER BY id LIMIT $2"),
+            &[&askable(&after), &i64::from(limit)],
+        )
+        .await
+    }
+
+    async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
+        history::follow(&self.database, |_| {}).await?;
+        history::page(&self.database, query).await
+    }
+
+    async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
+        history::follow(&self.database, progress).await
+    }
+
+    async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError> {
+        history::search(&self.database, query).await
+    }
+
+    async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
+        history::tallies(&self.database, query).await
+    }
+
+    async fn count(&self, state: State) -> Result<u64, StoreError> {
+        let rows = self.database.query("SELECT count(*) FROM calls WHERE state = $1", &[&state.as_str()]).await?;
+        Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0).unsigned_abs()))
+    }
+
+    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
+        audit::verify(&self.database, self.keys.chain.walk(checkpoint, progress)).await
+    }
+
+    async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
+        Ok(self.select_facts(kind, "name = $2", &askable(name)).await?.pop())
+    }
+
+    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError> {
+        self.select_facts(kind, "name >= $2 AND name < $2 || chr(1114111) ORDER BY name", &askable(prefix)).await
+    }
+
+    async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError> {
+        self.select_facts(kind, "due_at <= $2 ORDER BY due_at LIMIT 256", &now.as_millisecond()).await
+    }
+
+    async fn change(&self, change: Change) -> Result<bool, StoreError> {
+        let is_watched = change.kind.is_watched();
+        let is_made = matches!(self.commits.make(Work::Change(change)).await?, Done::Made);
+        if is_made && is_watched {
+            self.pulse.refresh().await;
+        }
+        Ok(is_made)
+    }
+
+    async fn revision(&self) -> Result<i64, StoreError> {
+        Ok(self.pulse.revision().await)
+    }
+
+    async fn check(&self) -> Result<(), StoreError> {
+        self.database.check()
+    }
+
+    fn clock(&self) -> Arc<dyn Clock> {
+        self.pulse.clone()
+    }
+
+    fn join(&self) {
+        self.pulse.join();
+    }
+
+    fn nodes(&self) -> Option<u32> {
+        Some(self.pulse.nodes())
+    }
+}

@@ -1,0 +1,82 @@
+//! Copies a SQLite store whole. Its audit log becomes the chain 0, so its checkpoints stay good.
+
+use reach_core::{Store, StoreError, Verification, json};
+use reach_outbound::Network;
+use url::Url;
+
+use super::database::{Database, Fault, Lent, shown};
+use super::{Postgres, audit, history, setup};
+use crate::chain::{Link, Mark};
+use crate::sqlite::Table;
+use crate::{Sqlite, failed};
+
+/// Any command that was run with the new `store` has made tables and keys there, which can go.
+const IS_USED: &str =
+    "SELECT EXISTS (SELECT FROM calls) OR EXISTS (SELECT FROM facts) OR EXISTS (SELECT FROM chains WHERE length > 0)
+    OR EXISTS (SELECT FROM processes WHERE NOT pg_try_advisory_xact_lock(process))";
+
+impl Postgres {
+    /// Copies `source`, which no other process may be using, into the empty store at `url`: all of it, or nothing.
+    /// `progress` is told what is being done, how many rows are done, and how many there are.
+    pub async fn copy(
+        source: &Sqlite,
+        url: &Url,
+        network: &Network,
+        progress: fn(&str, i64, i64),
+    ) -> Result<Verification, StoreError> {
+        let copy = async {
+            let expected = source.verify(None, |_| {}).await?;
+            if let Some(fault) = &expected.fault {
+                return Err(failed(format!("the audit log is not as it was written: {fault}")).into());
+            }
+            let database = Database::new(url, network)?;
+            let connection = database.lend().await?;
+            connection.batch_execute(setup::TAKE_TURN).await?;
+            setup::migrate(&connection).await?;
+            if connection.query_one(IS_USED, &[]).await?.get(0) {
+                return Err(failed("it holds calls, facts or records already, or a gateway is using it").into());
+            }
+            connection
+                .batch_execute("DELETE FROM store; DELETE FROM chains; DELETE FROM indexing; DELETE FROM spending")
+                .await?;
+            copy_rows(source, &connection, &expected, progress).await?;
+            if source.is_in_use() || source.verify(None, |_| {}).await?.checkpoint != expected.checkpoint {
+                return Err(failed("the SQLite store was used meanwhile; stop the gateway, and copy again").into());
+            }
+            connection.commit().await?;
+
+            progress("indexing", 0, expected.records as i64);
+            history::follow(&database, |_| {}).await?;
+            progress("verifying", 0, expected.records as i64);
+            Ok::<_, Fault>(audit::verify(&database, source.keys().chain.walk(Some(expected.checkpoint), |_| {})).await?)
+        };
+        copy.await.map_err(|fault| failed(format!("cannot copy the store to {}: {}", shown(url), fault.error)))
+    }
+}
+
+async fn copy_rows(
+    source: &Sqlite,
+    connection: &Lent<'_>,
+    log: &Verification,
+    progress: fn(&str, i64, i64),
+) -> Result<(), Fault> {
+    let ([keys, start], chain) = (source.seals().await?, &source.keys().chain);
+    setup::fill(connection, source.keys(), &keys, None).await?;
+    for table in &Table::ALL {
+        let sql =
+            format!("INSERT INTO {0} SELECT * FROM json_populate_recordset(NULL::{0}, $1::text::json)", table.name);
+        let (size, mut copied, mut after) = (source.size(table).await?, 0, i64::MIN);
+        while let rows @ [.., (last, _)] = &source.rows(table, after).await?[..] {
+            connection.rows(&sql, &[&json::compact(&rows.iter().map(|(_, row)| row).collect::<Vec<_>>())]).await?;
+            (after, copied) = (*last, copied + rows.len() as i64);
+            progress(table.name, copied, size);
+        }
+    }
+    let end = Link { seq: log.checkpoint.seq, mac: hex::decode(&log.checkpoint.mac).map_err(failed)? };
+    let marks = "UPDATE chains SET (start, finish, length) = ($1, $2, $3) WHERE chain = 0";
+    connection.execute(marks, &[&start, &chain.seal(Mark::End, 0, &end)?, &end.seq]).await?;
+    connection.execute("UPDATE indexing SET places[1] = $1, last_seq = $1", &[&log.pruned_to]).await?;
+    Ok(connection
+        .batch_execute("SELECT setval('fact_versions', coalesce(max(version), 1)) FROM facts; ANALYZE calls, audit")
+        .await?)
+}

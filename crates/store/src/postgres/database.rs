@@ -1,0 +1,205 @@
+//! The connections to PostgreSQL. No request waits long for a server that is down.
+
+use std::ops::Deref;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use deadpool_postgres::{ClientWrapper, Manager, Object, Pool, PoolError};
+use reach_core::StoreError;
+use reach_outbound::{Network, innermost, split_tls, without_parameter};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Config, NoTls, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use url::Url;
+
+use crate::failed;
+
+/// With the pulse's own, a process has one more.
+const CONNECTIONS: usize = 8;
+
+/// How many of them may be at long work, so that calls always find one.
+const FOR_SEARCHES: usize = 2;
+
+const CONNECT_TIME: Duration = Duration::from_secs(3);
+
+/// Less than a lease, so that a commit which takes longer has failed before its call could be taken for lost.
+pub(super) const PATIENCE: Duration = Duration::from_secs(8);
+
+/// The server ends the transaction of a node that has frozen inside one, well before others give up on its locks.
+const SESSION: &str = "-c search_path=reach -c idle_in_transaction_session_timeout=3s -c lock_timeout=6s \
+    -c synchronous_commit=on -c default_transaction_isolation=read\\ committed -c client_min_messages=error -c jit=off";
+
+pub(super) type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+pub(super) struct Database {
+    pool: Pool,
+    searches: Semaphore,
+    /// Why the server is taken to be down, while it is.
+    outage: Mutex<Option<StoreError>>,
+}
+
+/// A connection that is closed unless it is given back, since it may be inside a transaction or waiting for a dead server.
+pub(super) struct Lent<'a> {
+    connection: Option<Object>,
+    _turn: Option<SemaphorePermit<'a>>,
+}
+
+/// Why work on the database failed.
+pub(super) struct Fault {
+    pub(super) error: StoreError,
+    /// The connection was gone, or the server broke a deadlock. Neither need happen again.
+    pub(super) is_passing: bool,
+}
+
+impl From<tokio_postgres::Error> for Fault {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let is_passing =
+            error.code().is_none_or(|state| ["40", "57P", "25P03"].iter().any(|class| state.code().starts_with(class)));
+        Self {
+            error: failed(error.as_db_error().map_or_else(|| innermost(&error), |told| told.message().to_owned())),
+            is_passing,
+        }
+    }
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self { error, is_passing: false }
+    }
+}
+
+impl From<Fault> for StoreError {
+    fn from(fault: Fault) -> Self {
+        fault.error
+    }
+}
+
+impl Database {
+    pub(super) fn new(url: &Url, network: &Network) -> Result<Self, StoreError> {
+        let (url, needs_tls) = split_tls(url).map_err(failed)?;
+        let mut config: Config = url.as_str().parse().map_err(|error| failed(innermost(&error)))?;
+        let options = format!("{SESSION} {}", config.get_options().unwrap_or_default());
+        let name = config.get_application_name().unwrap_or("agent-reach").to_owned();
+        config.options(options).application_name(name).target_session_attrs(TargetSessionAttrs::ReadWrite);
+        config.connect_timeout(CONNECT_TIME).keepalives_idle(PATIENCE).ssl_mode(if needs_tls {
+            SslMode::Require
+        } else {
+            SslMode::Disable
+        });
+        let manager = match needs_tls {
+            true => Manager::new(config, MakeRustlsConnect::new(network.tls().map_err(failed)?)),
+            false => Manager::new(config, NoTls),
+        };
+        let pool = Pool::builder(manager).max_size(CONNECTIONS).build().map_err(failed)?;
+        Ok(Self { pool, searches: Semaphore::new(FOR_SEARCHES), outage: Mutex::default() })
+    }
+
+    /// Runs one statement. It is tried twice, so it must be one that does no harm if it has run already.
+    pub(super) async fn query(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, StoreError> {
+        let run = async || {
+            let connection = self.lend().await?;
+            let rows = connection.rows(sql, values).await?;
+            connection.give_back();
+            Ok(rows)
+        };
+        let twice = async {
+            match run().await {
+                Err(Fault { is_passing: true, .. }) => run().await,
+                done => done,
+            }
+        };
+        Ok(patiently(twice).await?)
+    }
+
+    pub(super) async fn lend(&self) -> Result<Lent<'_>, Fault> {
+        self.check()?;
+        let connection = patiently(async { self.pool.get().await.map_err(unconnected) }).await?;
+        Ok(Lent { connection: Some(connection), _turn: None })
+    }
+
+    /// A connection for work that may take long.
+    pub(super) async fn lend_for_search(&self) -> Result<Lent<'_>, Fault> {
+        let turn = self.searches.acquire().await.map_err(failed)?;
+        let mut lent = self.lend().await?;
+        lent._turn = Some(turn);
+        Ok(lent)
+    }
+
+    /// A new connection, outside the pool.
+    pub(super) async fn connect(&self) -> Result<ClientWrapper, Fault> {
+        Ok(deadpool::managed::Manager::create(self.pool.manager()).await?)
+    }
+
+    pub(super) fn check(&self) -> Result<(), StoreError> {
+        self.outage.lock().unwrap_or_else(PoisonError::into_inner).clone().map_or(Ok(()), Err)
+    }
+
+    /// Notes that the server is down, or that it is up. Connections from before an outage are not trusted.
+    pub(super) fn report(&self, outage: Option<StoreError>) {
+        let was_down =
+            std::mem::replace(&mut *self.outage.lock().unwrap_or_else(PoisonError::into_inner), outage.clone())
+                .is_some();
+        match outage {
+            Some(why) if !was_down => {
+                tracing::error!("PostgreSQL is down, so writes are refused until it is back: {why}")
+            }
+            None if was_down => tracing::info!("PostgreSQL is back"),
+            _ => return,
+        }
+        self.pool.retain(|_, _| false);
+    }
+}
+
+impl Lent<'_> {
+    pub(super) async fn rows(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, Fault> {
+        Ok(self.query(&self.prepare_cached(sql).await?, values).await?)
+    }
+
+    pub(super) async fn commit(self) -> Result<(), Fault> {
+        self.batch_execute("COMMIT").await?;
+        self.give_back();
+        Ok(())
+    }
+
+    pub(super) fn give_back(mut self) {
+        self.connection = None;
+    }
+}
+
+impl Deref for Lent<'_> {
+    type Target = ClientWrapper;
+
+    #[expect(clippy::expect_used, reason = "the connection is taken only by the methods that consume its holder")]
+    fn deref(&self) -> &ClientWrapper {
+        self.connection.as_ref().expect("a lent connection")
+    }
+}
+
+impl Drop for Lent<'_> {
+    fn drop(&mut self) {
+        drop(self.connection.take().map(Object::take));
+    }
+}
+
+pub(super) async fn patiently<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    timeout(PATIENCE, work)
+        .await
+        .unwrap_or_else(|_| Err(failed(format!("PostgreSQL did not answer within {} s", PATIENCE.as_secs())).into()))
+}
+
+fn unconnected(error: PoolError) -> Fault {
+    match error {
+        PoolError::Backend(error) => error.into(),
+        other => failed(other).into(),
+    }
+}
+
+/// `url` without its password.
+pub(super) fn shown(url: &Url) -> Url {
+    let mut url = without_parameter(url, "password");
+    _ = url.set_password(None);
+    url
+}

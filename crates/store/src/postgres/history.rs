@@ -1,0 +1,285 @@
+//! Puts the chains' records into one order, and indexes and counts them. One node at a time does that, after their commits.
+
+use std::collections::{HashMap, VecDeque};
+
+use jiff::Timestamp;
+use reach_core::{
+    AuditQuery, AuditRecord, Counts, Detail, HistoryQuery, Status, StoreError, TallyKey, TallyQuery, json,
+};
+use serde_json::{Value, json};
+use sha2::{Digest as _, Sha256};
+use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
+
+use super::askable;
+use super::database::{Database, Fault, Lent, patiently};
+use crate::cipher::parse;
+use crate::digest::{Changes, Digest, code_named};
+
+/// How many records are indexed in one transaction, about.
+const PORTION: i64 = 1000;
+
+/// An index entry has room for a few of these.
+const LONGEST_KEY: usize = 256;
+
+const BEHIND: &str = "SELECT chain, length FROM chains, indexing WHERE length > places[chain + 1]";
+const NEXT: &str = "SELECT c.chain, a.place, a.record FROM unnest($1::integer[], $2::bigint[], $3::bigint[]) AS c(chain, after, upto),
+    LATERAL (SELECT place, record FROM audit WHERE chain = c.chain AND place > c.after AND place <= c.upto ORDER BY place LIMIT $4) a";
+const SUPERSEDE: &str = "WITH earlier AS (UPDATE history SET is_latest = false WHERE call_id = ANY($1) AND is_latest RETURNING chain, place, event)
+    SELECT record FROM earlier JOIN audit USING (chain, place) WHERE event = 'outcome'";
+const COUNTED: &str = "SELECT k.number, t.counts FROM json_populate_recordset(NULL::tallies, $1::text::json)
+        WITH ORDINALITY AS k(grain, is_total, start, tool, receptor, version, scene, code, counts, number),
+    LATERAL (SELECT counts FROM tallies WHERE (grain, is_total, start, tool, receptor, version, scene, code)
+        = (k.grain, k.is_total, k.start, k.tool, k.receptor, k.version, k.scene, k.code) LIMIT 1) t";
+const COUNT: &str = "INSERT INTO tallies SELECT * FROM json_populate_recordset(NULL::tallies, $1::text::json)
+    ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET counts = excluded.counts";
+
+/// Indexes all that had been committed when it was called.
+pub(super) async fn follow(database: &Database, progress: fn(u64)) -> Result<(), StoreError> {
+    let ends: Vec<(i32, i64)> = database.query(BEHIND, &[]).await?.iter().map(|row| (row.get(0), row.get(1))).collect();
+    while !ends.is_empty() {
+        match patiently(index_portion(database.lend_for_search().await?, &ends)).await? {
+            0 => break,
+            left => progress(left),
+        }
+    }
+    Ok(())
+}
+
+/// Says how many records are left before the chains' `ends`.
+async fn index_portion(connection: Lent<'_>, ends: &[(i32, i64)]) -> Result<u64, Fault> {
+    connection.batch_execute("BEGIN").await?;
+    let state = connection.query_one("SELECT places, last_seq FROM indexing FOR UPDATE", &[]).await?;
+    let (mut places, last_seq): (Vec<i64>, i64) = (state.get(0), state.get(1));
+    let behind: Vec<(i32, i64)> = ends
+        .iter()
+        .copied()
+        .filter(|(chain, end)| places.get(*chain as usize).is_some_and(|place| place < end))
+        .collect();
+    let (chains, upto): (Vec<i32>, Vec<i64>) = behind.iter().copied().unzip();
+    let (after, each): (Vec<i64>, _) =
+        (chains.iter().map(|chain| places[*chain as usize]).collect(), PORTION / chains.len().max(1) as i64 + 50);
+    let mut queues: HashMap<i32, VecDeque<(i64, Digest)>> =
+        chains.iter().map(|chain| (*chain, VecDeque::new())).collect();
+    for row in connection.rows(NEXT, &[&chains, &after, &upto, &each]).await? {
+        // A record that cannot be read is for `verify` to report.
+        queues
+            .entry(row.get(0))
+            .or_default()
+            .push_back((row.get(1), parse(row.get::<_, &str>(2).as_bytes()).unwrap_or_default()));
+    }
+    let is_cut: Vec<i32> =
+        queues.iter().filter(|(_, queue)| queue.len() as i64 == each).map(|(chain, _)| *chain).collect();
+    let mut records = Vec::new();
+    // The earliest comes next. Once a chain that has more runs out, nobody knows which that is.
+    while let Some((chain, queue)) =
+        queues.iter_mut().filter(|(_, queue)| !queue.is_empty()).min_by_key(|(chain, queue)| (queue[0].1.at, **chain))
+    {
+        records.extend(queue.pop_front().map(|(place, digest)| (*chain, place, digest)));
+        if queue.is_empty() && is_cut.contains(chain) {
+            break;
+        }
+    }
+    records.iter().for_each(|(chain, place, _)| places[*chain as usize] = *place);
+    behind
+        .iter()
+        .filter(|(chain, _)| !is_cut.contains(chain) && queues[chain].is_empty())
+        .for_each(|(chain, end)| places[*chain as usize] = *end);
+    store(&connection, &records, last_seq).await?;
+    connection
+        .rows("UPDATE indexing SET places = $1, last_seq = $2", &[&places, &(last_seq + records.len() as i64)])
+        .await?;
+    connection.commit().await?;
+    Ok(behind.iter().map(|(chain, end)| (end - places[*chain as usize]).unsigned_abs()).sum())
+}
+
+async fn store(connection: &Lent<'_>, records: &[(i32, i64, Digest)], last_seq: i64) -> Result<(), Fault> {
+    let steps = records.iter().enumerate().filter(|(_, (.., record))| record.is_step());
+    let latest: HashMap<Option<&String>, usize> =
+        steps.map(|(index, (.., record))| (record.call_id.as_ref(), index)).collect();
+    let (mut changes, mut rows) = (Changes::default(), Vec::new());
+    // A call in doubt ends a second time when it is settled, and counts once.
+    for earlier in connection.rows(SUPERSEDE, &[&latest.keys().flatten().map(|id| key(id)).collect::<Vec<_>>()]).await?
+    {
+        parse(earlier.get::<_, &str>(0).as_bytes()).iter().for_each(|earlier| changes.count(earlier, -1));
+    }
+    for (index, (chain, place, record)) in records.iter().enumerate() {
+        let is_latest = latest.get(&record.call_id.as_ref()) == Some(&index);
+        if is_latest || !record.is_step() {
+            changes.count(record, 1);
+        }
+        let mut row = columns(record);
+        (row["seq"], row["chain"], row["place"]) = (json!(last_seq + 1 + index as i64), json!(chain), json!(place));
+        (row["is_latest"], row["troubled"]) = (json!(is_latest), json!(record.is_troubled()));
+        rows.push(row);
+    }
+    connection
+        .rows(
+            "INSERT INTO history SELECT * FROM json_populate_recordset(NULL::history, $1::text::json)",
+            &[&json::compact(&rows)],
+        )
+        .await?;
+
+    let (mut rows, mut sums): (Vec<Value>, Vec<Counts>) = changes.0.into_iter().map(|((grain, is_total, of), counts)| {
+        let [tool, receptor, version, scene] = [&of.tool, &of.receptor, &of.version, &of.scene].map(|name| key(name));
+        let code = of.code.map(|code| code.to_string()).unwrap_or_default();
+        (json!({ "grain": grain as i64, "is_total": is_total, "start": of.start, "tool": tool, "receptor": receptor, "version": version, "scene": scene, "code": code }), counts)
+    }).unzip();
+    for counted in connection.rows(COUNTED, &[&json::compact(&rows)]).await? {
+        sums[counted.get::<_, i64>(0) as usize - 1].add(&parse(counted.get::<_, &str>(1).as_bytes())?, 1);
+    }
+    rows.iter_mut().zip(&sums).for_each(|(row, sum)| row["counts"] = json::compact(sum).into());
+    connection.rows(COUNT, &[&json::compact(&rows)]).await.map(drop)
+}
+
+/// The columns by which a record is found.
+pub(super) fn columns(record: &Digest) -> Value {
+    let text = |text: &Option<String>| text.as_deref().map(key);
+    json!({
+        "at": record.at.as_millisecond(),
+        "event": record.event,
+        "status": record.status,
+        "code": record.code(),
+        "call_id": text(&record.call_id),
+        "tool": text(&record.tool),
+        "receptor": text(&record.receptor),
+        "version": key(record.version.as_deref().unwrap_or(reach_core::names::BASE)),
+        "caller": text(&record.caller),
+        "for_user": text(&record.user),
+        "session": text(&record.session),
+        "scene": text(&record.scene),
+        "trace_id": text(&record.trace_id),
+    })
+}
+
+/// A caller's text in a form that PostgreSQL can hold and index.
+fn key(text: &str) -> String {
+    if text.len() > LONGEST_KEY || text.contains('\0') { hex::encode(Sha256::digest(text)) } else { text.to_owned() }
+}
+
+pub(super) async fn page(database: &Database, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
+    let AuditQuery {
+        call_id,
+        trace_id,
+        session,
+        caller,
+        user,
+        tool,
+        status,
+        event,
+        since,
+        until,
+        after,
+        limit,
+        newest_first,
+    } = query;
+    let (status, event) = (status.map(|status| status.as_str().to_owned()), event.map(|event| event.to_string()));
+    let filters = [
+        ("call_id", call_id),
+        ("trace_id", trace_id),
+        ("session", session),
+        ("caller", caller),
+        ("for_user", user),
+        ("tool", tool),
+        ("status", status),
+        ("event", event),
+    ];
+    select(database, format!("seq > {after}"), &filters, [since, until], newest_first, limit).await
+}
+
+pub(super) async fn search(database: &Database, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError> {
+    let is_troubled = query.needs_trouble();
+    let HistoryQuery {
+        event,
+        tool,
+        receptor,
+        version,
+        caller,
+        user,
+        session,
+        scene,
+        trace_id,
+        since,
+        until,
+        before,
+        ..
+    } = query.clone();
+    let mut condition = event.map_or("is_latest".to_owned(), |event| format!("event = '{event}'"));
+    condition.extend(is_troubled.then_some(" AND troubled"));
+    condition.extend(before.map(|before| format!(" AND seq < {before}")));
+    if !query.statuses.is_empty() {
+        condition += &format!(
+            " AND status IN ('{}')",
+            query.statuses.iter().copied().map(Status::as_str).collect::<Vec<_>>().join("', '")
+        );
+    }
+    let filters = [
+        ("code", query.code.map(|code| code.to_string())),
+        ("tool", tool),
+        ("receptor", receptor),
+        ("version", version),
+        ("caller", caller),
+        ("for_user", user),
+        ("session", session),
+        ("scene", scene),
+        ("trace_id", trace_id),
+    ];
+    select(database, condition, &filters, [since, until], !query.oldest_first, query.limit).await
+}
+
+/// It is planned anew for its values, since one may match a few rows and another most.
+async fn select(
+    database: &Database,
+    mut condition: String,
+    filters: &[(&str, Option<String>)],
+    [since, until]: [Option<Timestamp>; 2],
+    newest_first: bool,
+    limit: u32,
+) -> Result<Vec<AuditRecord>, StoreError> {
+    let (columns, values): (Vec<&str>, Vec<String>) =
+        filters.iter().filter_map(|(column, value)| Some((*column, key(value.as_ref()?)))).unzip();
+    condition.extend(columns.iter().zip(1..).map(|(column, number)| format!(" AND {column} = ${number}")));
+    condition.extend(
+        [(">=", since), ("<", until)]
+            .into_iter()
+            .filter_map(|(relation, at)| Some(format!(" AND at {relation} {}", at?.as_millisecond()))),
+    );
+    let order = if newest_first { "DESC" } else { "ASC" };
+    let sql = format!(
+        "SELECT seq, record FROM (SELECT seq, chain, place FROM history WHERE {condition} ORDER BY seq {order} LIMIT {limit}) found
+         JOIN audit USING (chain, place) ORDER BY seq {order}"
+    );
+    let connection = database.lend_for_search().await?;
+    let rows = connection
+        .query(&sql, &values.iter().map(|value| value as &(dyn ToSql + Sync)).collect::<Vec<_>>())
+        .await
+        .map_err(Fault::from)?;
+    connection.give_back();
+    rows.iter().map(|row| Ok(AuditRecord { seq: row.get(0), ..parse(row.get::<_, &str>(1).as_bytes())? })).collect()
+}
+
+pub(super) async fn tallies(
+    database: &Database,
+    TallyQuery { grain, starts, detail }: TallyQuery,
+) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
+    let sql = "SELECT start, tool, receptor, version, scene, code, counts FROM tallies
+               WHERE grain = $1 AND is_total = $2 AND start >= $3 AND start < $4 AND ($5::text IS NULL OR tool = $5)";
+    let tool = if let Detail::Tool(tool) = &detail { Some(askable(tool)) } else { None };
+    let tally = |row: &Row| {
+        let key = TallyKey {
+            start: row.get(0),
+            tool: row.get(1),
+            receptor: row.get(2),
+            version: row.get(3),
+            scene: row.get(4),
+            code: code_named(row.get(5)),
+        };
+        Ok((key, parse(row.get::<_, &str>(6).as_bytes())?))
+    };
+    database
+        .query(sql, &[&(grain as i64), &(detail == Detail::Totals), &starts.start, &starts.end, &tool])
+        .await?
+        .iter()
+        .map(tally)
+        .collect()
+}

@@ -1,0 +1,147 @@
+//! One round trip, four times a second: it shows that this process lives, and brings back the database's
+//! time, the store's revision and the number of nodes. So a read needs no round trip of its own.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
+use std::time::Duration;
+
+use deadpool_postgres::ClientWrapper;
+use jiff::Timestamp;
+use reach_core::{Clock, StoreError, later};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::database::{Database, Fault};
+use crate::cipher::random;
+use crate::failed;
+
+const EVERY: Duration = Duration::from_millis(250);
+
+/// A revision that is older than this is asked for again before it is used.
+const FRESH: Duration = Duration::from_millis(900);
+
+const ANSWER_TIME: Duration = Duration::from_secs(3);
+
+/// A slower answer says too little about the time.
+const QUICK: Duration = Duration::from_millis(50);
+
+/// A node that has not been seen for this many milliseconds no longer has a share.
+const NODE_LIFE: i64 = 3000;
+
+const BEAT: &str = "WITH seen AS (
+        INSERT INTO processes VALUES ($1, $2, now_ms()) ON CONFLICT (process) DO UPDATE SET (is_node, seen_at) = ($2, excluded.seen_at))
+    SELECT now_ms(), revision, (SELECT count(*) FROM processes WHERE is_node AND process <> $1 AND seen_at > now_ms() - $3) FROM store";
+
+pub(super) struct Pulse {
+    pub(super) process: i64,
+    database: Arc<Database>,
+    is_node: AtomicBool,
+    /// It holds this process's advisory lock, which the server frees however the process dies.
+    connection: Mutex<Option<ClientWrapper>>,
+    known: RwLock<Known>,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    asked_at: Instant,
+    revision: i64,
+    other_nodes: u32,
+    /// What the database's clock showed at some instant.
+    time: Option<(Timestamp, Instant)>,
+}
+
+impl Pulse {
+    pub(super) async fn start(database: Arc<Database>) -> Result<Arc<Self>, StoreError> {
+        let known = RwLock::new(Known { asked_at: Instant::now(), revision: 0, other_nodes: 0, time: None });
+        let pulse = Arc::new(Self {
+            process: i64::from_be_bytes(random()?),
+            database,
+            is_node: false.into(),
+            connection: Mutex::default(),
+            known,
+        });
+        pulse.beat(&mut *pulse.connection.lock().await).await?;
+        tokio::spawn(keep_beating(Arc::downgrade(&pulse)));
+        Ok(pulse)
+    }
+
+    pub(super) fn join(&self) {
+        self.is_node.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn nodes(&self) -> u32 {
+        self.known().other_nodes + 1
+    }
+
+    /// A process that wakes from a freeze must not go by what it knew before.
+    pub(super) async fn revision(&self) -> i64 {
+        let is_stale = || self.known().asked_at.elapsed() > FRESH && self.database.check().is_ok();
+        if is_stale() {
+            let deadline = Instant::now() + FRESH;
+            while is_stale() && Instant::now() < deadline {
+                sleep(EVERY / 25).await;
+            }
+        }
+        self.known().revision
+    }
+
+    /// A connection that has merely been closed says nothing of the server, so there is a second try.
+    pub(super) async fn refresh(&self) {
+        let mut connection = self.connection.lock().await;
+        let was_connected = connection.is_some();
+        let beaten = match self.beat(&mut connection).await {
+            Err(_) if was_connected => self.beat(&mut connection).await,
+            beaten => beaten,
+        };
+        self.database.report(beaten.err());
+    }
+
+    async fn beat(&self, slot: &mut Option<ClientWrapper>) -> Result<(), StoreError> {
+        let beating = async {
+            let connection = match slot.take() {
+                Some(connection) => connection,
+                None => {
+                    let connection = self.database.connect().await?;
+                    // A session that was lost may hold the lock still; a shared one is granted beside it.
+                    connection.execute("SELECT pg_advisory_lock_shared($1)", &[&self.process]).await?;
+                    connection
+                }
+            };
+            let (statement, is_node) = (connection.prepare_cached(BEAT).await?, self.is_node.load(Ordering::Relaxed));
+            let asked_at = Instant::now();
+            let row = connection.query_one(&statement, &[&self.process, &is_node, &NODE_LIFE]).await?;
+            self.learn(asked_at, Timestamp::from_millisecond(row.get(0)).map_err(failed)?, row.get(1), row.get(2));
+            Ok::<_, Fault>(connection)
+        };
+        *slot = Some(timeout(ANSWER_TIME, beating).await.map_err(|_| failed("it does not answer"))??);
+        Ok(())
+    }
+
+    fn learn(&self, asked_at: Instant, told: Timestamp, revision: i64, other_nodes: i64) {
+        let (mut known, took) = (self.known.write().unwrap_or_else(PoisonError::into_inner), asked_at.elapsed());
+        // The clock is set only if the answer disproves it, so that it does not jump back and forth.
+        let is_wrong = |(then, instant): (Timestamp, Instant)| {
+            let believed = later(then, (asked_at + took / 2).saturating_duration_since(instant));
+            took < QUICK && believed.duration_since(told).unsigned_abs() > took / 2 + Duration::from_millis(2)
+        };
+        let time = if known.time.is_none_or(is_wrong) { Some((told, asked_at + took / 2)) } else { known.time };
+        *known = Known { asked_at, revision, other_nodes: other_nodes as u32, time };
+    }
+
+    fn known(&self) -> Known {
+        *self.known.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Clock for Pulse {
+    fn now(&self) -> Timestamp {
+        self.known().time.map_or(Timestamp::UNIX_EPOCH, |(then, instant)| later(then, instant.elapsed()))
+    }
+}
+
+async fn keep_beating(pulse: Weak<Pulse>) -> Option<()> {
+    loop {
+        sleep(EVERY).await;
+        pulse.upgrade()?.refresh().await;
+    }
+}

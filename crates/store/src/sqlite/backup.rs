@@ -1,0 +1,166 @@
+//! Backs up and restores a store while other processes use it.
+
+use std::fs::{self, OpenOptions};
+use std::path::{Path, PathBuf};
+
+use reach_core::{AuditRecord, Clock, StoreError, SystemClock, Verification, json};
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::presence::Presence;
+use super::{FILE, Sqlite, audit, make_private_folder, migrations, sealed_keys, unlocked};
+use crate::failed;
+use crate::keys::Keys;
+
+/// A call or a budget never goes back: that would let a write be sent again, or money be spent twice.
+const RESTORE: &str = "
+    DELETE FROM audit; INSERT INTO audit SELECT * FROM backup.audit;
+    DELETE FROM history; INSERT INTO history SELECT * FROM backup.history;
+    DELETE FROM tallies; INSERT INTO tallies SELECT * FROM backup.tallies;
+    DELETE FROM facts WHERE kind NOT IN ('token', 'callback', 'task');
+    INSERT OR IGNORE INTO facts SELECT * FROM backup.facts WHERE kind NOT IN ('session', 'ticket', 'callback', 'notice');
+    INSERT OR IGNORE INTO calls SELECT * FROM backup.calls WHERE state = 'ended';
+    INSERT OR IGNORE INTO spending SELECT * FROM backup.spending;
+    UPDATE store SET (anchor, indexed_to) = (SELECT anchor, indexed_to FROM backup.store),
+        last_version = max(last_version, (SELECT last_version FROM backup.store)), revision = revision + 1;";
+
+/// What came of a restore.
+#[derive(Debug)]
+pub struct Restored {
+    /// How many audit records the backup has.
+    pub records: u64,
+    /// Where the store that was there has been put.
+    pub replaced: Option<PathBuf>,
+    /// Whether that store's calls were kept, so that no write since the backup is forgotten.
+    pub kept_calls: bool,
+}
+
+/// Removes a file that was only a step on the way.
+struct Staged(PathBuf);
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Sqlite {
+    /// Writes the store in `folder` as of one moment to the new file `to`, and verifies that copy.
+    pub fn back_up(
+        folder: &Path,
+        master_key: Option<&str>,
+        to: &Path,
+        progress: fn(u64),
+    ) -> Result<Verification, StoreError> {
+        let (connection, keys) = unlocked(folder, master_key, |connection, keys| Ok((connection, keys)))?;
+        if to.exists() {
+            return Err(failed(format!("{} exists already", to.display())));
+        }
+        let staged = Staged(to.with_added_extension("new"));
+        snapshot(&connection, &staged.0)?;
+        let verified = audit::verify(&Connection::open(&staged.0).map_err(failed)?, &keys.chain, None, progress)
+            .map_err(failed)?;
+        fs::rename(&staged.0, to).map_err(failed)?;
+        Ok(verified)
+    }
+
+    /// Takes the store in `folder` back to the backup `from`, unless its chain is broken. What was there is kept beside it.
+    pub fn restore(
+        folder: &Path,
+        master_key: Option<&str>,
+        from: &Path,
+        progress: fn(u64),
+    ) -> Result<Restored, StoreError> {
+        make_private_folder(folder).map_err(failed)?;
+        let (now, staged) = (SystemClock.now(), Staged(folder.join(format!("restoring-{}.db", std::process::id()))));
+        let unusable = |error: StoreError| failed(format!("{} cannot be restored: {error}", from.display()));
+        let (keys, records) = stage(from, &staged.0, folder, master_key, progress).map_err(unusable)?;
+        let replaced =
+            Self::exists(folder).then(|| folder.join(format!("replaced-{}.db", now.strftime("%Y%m%d-%H%M%S%.3f"))));
+        let record =
+            json::compact(&AuditRecord::change(format!("store restored from a backup of {records} records"), now));
+
+        let live = replaced
+            .as_ref()
+            .and_then(|_| unlocked(folder, master_key, |connection, keys| Ok((connection, keys))).ok());
+        let live = live.filter(|(connection, own)| {
+            own.is_same(&keys) && replaced.iter().all(|to| snapshot(connection, to).is_ok())
+        });
+        let kept_calls = live.is_some();
+        match live {
+            Some((mut connection, _)) => {
+                let mut merge = || {
+                    connection.execute("ATTACH ?1 AS backup", [staged.0.to_string_lossy()])?;
+                    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                    transaction.execute_batch(RESTORE)?;
+                    audit::append(&transaction, &keys.chain, [record.as_str()])?;
+                    transaction.commit()
+                };
+                merge().map_err(failed)?;
+            }
+            None if Presence::has_others(folder, "") => {
+                return Err(failed(
+                    "the store in use is another one than the backup's, or is damaged; stop the gateway first",
+                ));
+            }
+            None => {
+                Connection::open(&staged.0)
+                    .and_then(|backup| audit::append(&backup, &keys.chain, [record.as_str()]))
+                    .map_err(failed)?;
+                replace_files(folder, &staged.0, replaced.as_deref()).map_err(failed)?;
+            }
+        }
+        Ok(Restored { records, replaced, kept_calls })
+    }
+}
+
+/// Makes a working copy of the backup in today's format, and gives its keys and its number of records.
+fn stage(
+    from: &Path,
+    staged: &Path,
+    folder: &Path,
+    master_key: Option<&str>,
+    progress: fn(u64),
+) -> Result<(Keys, u64), StoreError> {
+    let mut copy = create_private(staged).map_err(failed)?;
+    std::io::copy(&mut fs::File::open(from).map_err(failed)?, &mut copy)
+        .and_then(|_| copy.sync_all())
+        .map_err(failed)?;
+    let mut backup = Connection::open(staged).map_err(failed)?;
+    let sealed = sealed_keys(&backup).map_err(|error| failed(format!("it is no backup of a store ({error})")))?;
+    let keys = Keys::unlock(&sealed, folder, master_key)?;
+    migrations::apply(&mut backup)?;
+    let state: String = backup.pragma_query_value(None, "quick_check", |row| row.get(0)).map_err(failed)?;
+    match audit::verify(&backup, &keys.chain, None, progress).map_err(failed)? {
+        _ if state != "ok" => Err(failed(format!("it is damaged: {state}"))),
+        Verification { fault: Some(fault), .. } => {
+            Err(failed(format!("its audit log is not as it was written: {fault}")))
+        }
+        Verification { records, .. } => Ok((keys, records)),
+    }
+}
+
+fn replace_files(folder: &Path, staged: &Path, replaced: Option<&Path>) -> std::io::Result<()> {
+    for ending in ["", "-wal", "-shm"] {
+        let old = folder.join(format!("{FILE}{ending}"));
+        match replaced {
+            _ if !old.exists() => {}
+            Some(replaced) => fs::rename(old, format!("{}{ending}", replaced.display()))?,
+            None => fs::remove_file(old)?,
+        }
+    }
+    fs::rename(staged, folder.join(FILE))
+}
+
+fn snapshot(connection: &Connection, to: &Path) -> Result<(), StoreError> {
+    let unwritten = |error: &dyn std::fmt::Display| failed(format!("cannot write {}: {error}", to.display()));
+    let file = create_private(to).map_err(|error| unwritten(&error))?;
+    connection.execute("VACUUM INTO ?1", [to.to_string_lossy()]).map_err(|error| unwritten(&error))?;
+    file.sync_all().map_err(|error| unwritten(&error))
+}
+
+fn create_private(path: &Path) -> std::io::Result<fs::File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(true).open(path)
+}

@@ -1,0 +1,81 @@
+//! A store's rows as they are, sealed, for a copy into PostgreSQL.
+
+use reach_core::StoreError;
+use rusqlite::types::ValueRef;
+use serde_json::{Map, Value};
+
+use super::presence::Presence;
+use super::{Sqlite, audit, sealed_keys};
+use crate::keys::Keys;
+
+const PORTION: i64 = 1000;
+
+/// One table, and its columns under the names that PostgreSQL has for them.
+pub(crate) struct Table {
+    pub(crate) name: &'static str,
+    columns: &'static str,
+}
+
+impl Table {
+    pub(crate) const ALL: [Self; 4] = [
+        Self {
+            name: "calls",
+            columns: "id, state, revision, status, key, derived, resource, iif(overtaken, 'true', 'false') AS overtaken, \
+                      claimed_until, due_at, 0 AS process, sealed",
+        },
+        Self { name: "facts", columns: "kind, name, version, expires_at, due_at, sealed" },
+        Self { name: "spending", columns: "account, spent, ends_at" },
+        Self { name: "audit", columns: "0 AS chain, seq AS place, record, mac" },
+    ];
+}
+
+impl Sqlite {
+    /// Whether another process has the store open.
+    pub fn is_in_use(&self) -> bool {
+        self.file
+            .as_ref()
+            .and_then(|(file, _)| file.parent())
+            .is_some_and(|folder| Presence::has_others(folder, &self.process()))
+    }
+
+    pub(crate) fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// The sealed keys, and the sealed start of the chain.
+    pub(crate) async fn seals(&self) -> Result<[Vec<u8>; 2], StoreError> {
+        self.searcher.run(|connection| Ok([sealed_keys(connection)?, audit::sealed_start(connection)?])).await
+    }
+
+    pub(crate) async fn size(&self, table: &Table) -> Result<i64, StoreError> {
+        let sql = format!("SELECT count(*) FROM {}", table.name);
+        self.searcher.run(move |connection| connection.query_row(&sql, [], |row| row.get(0))).await
+    }
+
+    /// The rows after the one called `after`, each with what it is called. Bytes are written as PostgreSQL reads them.
+    pub(crate) async fn rows(&self, table: &Table, after: i64) -> Result<Vec<(i64, Value)>, StoreError> {
+        let sql = format!(
+            "SELECT rowid, {} FROM {} WHERE rowid > ?1 ORDER BY rowid LIMIT {PORTION}",
+            table.columns, table.name
+        );
+        let read = move |connection: &rusqlite::Connection| {
+            let mut select = connection.prepare(&sql)?;
+            let names: Vec<String> = select.column_names().map(str::to_owned).collect();
+            let row = |row: &rusqlite::Row<'_>| {
+                let mut members = Map::new();
+                for (index, name) in names.iter().enumerate().skip(1) {
+                    let value = match row.get_ref(index)? {
+                        ValueRef::Null => Value::Null,
+                        ValueRef::Integer(number) => number.into(),
+                        ValueRef::Blob(bytes) => format!("\\x{}", hex::encode(bytes)).into(),
+                        text => text.as_str()?.into(),
+                    };
+                    members.insert(name.clone(), value);
+                }
+                Ok((row.get(0)?, members.into()))
+            };
+            select.query_map([after], row)?.collect()
+        };
+        self.searcher.run(read).await
+    }
+}
