@@ -1,0 +1,110 @@
+// A gateway's tools, for the Vercel AI SDK.
+
+import { dynamicTool, jsonSchema, type Tool } from "ai";
+
+import type { ReachAPI, RequestOptions } from "./client.js";
+import { forModel, toModelOutput } from "./model-output.js";
+import type { ActionResult, Approval } from "./results.js";
+import type { ToolFormats } from "./tools.js";
+
+const LONGEST_WAIT_SECONDS = 50;
+
+const GET_CALL = {
+  name: "get_call",
+  description:
+    "Use when: an earlier call is pending, or its result was trimmed.\nGives that call's result, and never runs it again.",
+  inputSchema: {
+    type: "object",
+    required: ["call_id"],
+    properties: {
+      call_id: { type: "string", description: "The id that the earlier result gave." },
+      wait_seconds: {
+        type: "integer",
+        minimum: 0,
+        maximum: LONGEST_WAIT_SECONDS,
+        description: "How long to wait for a pending call to end.",
+      },
+      path: { type: "string", description: "A `path` from a trimmed result's `omitted`." },
+      offset: { type: "integer", minimum: 0, description: "The `offset` that goes with that path." },
+    },
+    additionalProperties: false,
+  },
+} as const;
+
+/** Models fill unused arguments with null. */
+interface GetCallInput {
+  call_id: string;
+  wait_seconds?: number | null;
+  path?: string | null;
+  offset?: number | null;
+}
+
+/** `context` goes with the listing and with every call. `signal` ends only the listing. */
+export interface ReachToolsOptions extends RequestOptions {
+  /** Offers only the tools that a search for these words finds. */
+  query?: string;
+  /** How many tools that search gives; 5 by default. */
+  limit?: number;
+  /** Asks the user, where their own answer is enough to decide a held call. */
+  confirm?: (approval: Approval) => boolean | Promise<boolean>;
+  /** Is told of a call that waits for an approver or runs in the background, before any waiting. */
+  onPending?: (result: ActionResult) => unknown;
+  /** How long a tool waits for such a call before the model is told that it is pending. 0 by default. */
+  waitMs?: number;
+}
+
+/** The caller's tools for `generateText`, `streamText` or an agent, and `get_call` to follow or page a result. */
+export async function reachTools(reach: ReachAPI, options: ReachToolsOptions = {}): Promise<Record<string, Tool>> {
+  const { query, limit, context, signal } = options;
+  const offered =
+    query === undefined
+      ? (await reach.tools({ context, signal })).tools
+      : (await reach.search(query, { limit, context, signal })).tools.map((hit) => hit.tool);
+  return Object.fromEntries([
+    ...offered.map((tool) => entry(tool, (input, signal) => call(reach, tool, input, { ...options, signal }))),
+    entry(GET_CALL, (input, signal) => getCall(reach, input as GetCallInput, { context, signal })),
+  ]);
+}
+
+function entry(
+  { name, description, inputSchema }: Pick<ToolFormats["mcp"], "name" | "description" | "inputSchema">,
+  run: (input: unknown, signal: AbortSignal | undefined) => Promise<ActionResult>,
+): [string, Tool] {
+  const tool = dynamicTool({
+    description,
+    // With no validator, the arguments reach the gateway as the model wrote them, to be repaired there.
+    inputSchema: jsonSchema(inputSchema),
+    // An output is stored and streamed to browsers, so secrets are taken out here and not in `toModelOutput`.
+    execute: async (input, { abortSignal }) => forModel(await run(input, abortSignal)),
+    toModelOutput: ({ output }) => toModelOutput(output as ActionResult),
+  });
+  return [name, tool];
+}
+
+async function call(
+  reach: ReachAPI,
+  tool: ToolFormats["mcp"],
+  input: unknown,
+  { context, signal, confirm, onPending, waitMs = 0 }: ReachToolsOptions,
+): Promise<ActionResult> {
+  // A fresh key would tell the gateway that a model which repeats a write means a second one.
+  const idempotency_key = tool.annotations.readOnlyHint ? undefined : null;
+  const request = { tool: tool.name, arguments: input as object, idempotency_key };
+  let result = await reach.call(request, { context, signal });
+  if (confirm && result.approval?.confirm_token) {
+    result = await reach.confirm(result, await confirm(result.approval), { context, signal });
+  }
+  if (result.status !== "pending") return result;
+  await onPending?.(result);
+  return waitMs > 0 ? reach.wait(result.call_id, { timeoutMs: waitMs, context, signal }) : result;
+}
+
+async function getCall(reach: ReachAPI, input: GetCallInput, options: RequestOptions): Promise<ActionResult> {
+  const { call_id, wait_seconds, path, offset } = input;
+  if (wait_seconds) {
+    const timeoutMs = Math.min(wait_seconds, LONGEST_WAIT_SECONDS) * 1000;
+    const result = await reach.wait(call_id, { ...options, timeoutMs });
+    if (result.status === "pending" || !(path || offset)) return result;
+  }
+  return reach.get(call_id, { ...options, path: path ?? undefined, offset: offset ?? undefined });
+}
