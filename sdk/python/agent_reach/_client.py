@@ -1,0 +1,286 @@
+"""The client of a gateway's REST API."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import math
+import time
+import uuid
+import warnings
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import quote
+
+from typing_extensions import Self
+
+from . import _vendors
+from ._encoding import context_headers, encode_step, overlay, present
+from ._errors import ReachError
+from ._requests import ActionRequest, Plan, ReachContext
+from ._results import ActionResult, Approval, Route, SearchResult, Status
+
+if TYPE_CHECKING:
+    import httpx
+    from langchain_core.tools import BaseTool
+
+ToolFormat = Literal["mcp", "openai", "openai-responses", "anthropic", "gemini"]
+Confirm = Callable[[Approval], "bool | Awaitable[bool]"]
+
+TIMEOUT_SECONDS = 120.0
+RETRIES = 3
+# Shorter than the time after which load balancers cut a silent request.
+POLL_SECONDS = 25.0
+SHORTEST_POLL_SECONDS = 0.25
+RUNNING_CALL_SECONDS = 60.0
+
+
+class ReachAPI:
+    """An async client. `context` goes with every request, under the request's own.
+
+    A request gets `timeout` seconds, and up to `retries` more attempts. `http_client` is for TLS and
+    proxy settings, and is left open.
+    """
+
+    _is_blocking = False
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        key: str,
+        context: ReachContext | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+        retries: int = RETRIES,
+        http_client: httpx.AsyncClient | None = None,
+    ) -> None:
+        # An executor imports this package at every call, and should not pay for httpx.
+        from ._transport import Transport
+
+        self._transport = Transport(url, key, timeout, retries, http_client, self._is_blocking)
+        self._context = context or ReachContext()
+        self._id = uuid.uuid4().hex
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Closes the connections, which the clients from `with_context` share."""
+        await self._transport.close()
+
+    def with_context(self, context: ReachContext) -> ReachAPI:
+        """A client on the same connections, with `context` laid over this one's."""
+        client = copy.copy(self)
+        client._context = overlay(self._context, context)
+        return client
+
+    async def call(self, request: ActionRequest, *, derive_key: bool = False) -> ActionResult:
+        """Makes a call. Its result may be of any status.
+
+        A request without an `idempotency_key` is given a new one, which every retry carries. With `derive_key`
+        the gateway derives it from the arguments, so that a repeat is replayed; use that for what a model chose.
+        """
+        body = {"tool": request.tool, "arguments": request.arguments}
+        return await self._submit("/v1/calls", body, request, derive_key)
+
+    async def plan(self, plan: Plan, *, derive_key: bool = False) -> ActionResult:
+        """Runs a plan, keyed as a call is. Each step's result is in `data["steps"]`."""
+        body = {"steps": [encode_step(step) for step in plan.steps], "limits": plan.limits}
+        return await self._submit("/v1/plans", body, plan, derive_key)
+
+    async def get(
+        self, call: ActionResult | str, *, whole: bool = False, path: str | None = None, offset: int | None = None
+    ) -> ActionResult:
+        """How a call stands now. Of a trimmed result, it gives the `whole`, or the part at `path` from `offset`."""
+        return await self._about(call, query=present({"whole": whole, "path": path, "offset": offset}))
+
+    async def wait(self, call: ActionResult | str, *, timeout: float | None = None) -> ActionResult:
+        """Waits until a call is no longer `pending`. After `timeout` seconds it gives the pending result."""
+        if isinstance(call, ActionResult) and call.status != "pending":
+            return call
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            began = time.monotonic()
+            seconds = max(0, min(deadline - began, POLL_SECONDS))
+            query = {"wait": f"{math.ceil(seconds * 1000)}ms"} if seconds else None
+            result = await self._about(call, query=query, extra_seconds=seconds)
+            if result.status != "pending" or time.monotonic() >= deadline:
+                return result
+            # A gateway that is stopping answers at once.
+            await self._transport.pause(max(0, min(began + SHORTEST_POLL_SECONDS, deadline) - time.monotonic()))
+
+    async def calls(self, status: Status | None = None) -> list[ActionResult]:
+        """The calls that this caller made or may decide, oldest first."""
+        found: list[ActionResult] = []
+        after = None
+        while True:
+            query = present({"status": status, "after": after})
+            page = await self._transport.request("/v1/calls", query=query, headers=context_headers(self._context))
+            found += [self._result(call, self._context) for call in page["calls"]]
+            if not (after := page["next"]):
+                return found
+
+    async def confirm(self, call: ActionResult | str, agreed: bool) -> ActionResult:
+        """Passes on the user's own answer to a held call. The agent needs `may: [relay_confirmation]`."""
+        if not isinstance(agreed, bool):
+            raise TypeError(f"The user's answer must be True or False, not {type(agreed).__name__}.")
+        held = call if isinstance(call, ActionResult) and _token(call) else await self.get(call)
+        if held.approval is None:
+            return held
+        if not _token(held):
+            raise ReachError(
+                f"The user cannot confirm call {held.call_id}. That takes `confirm_by: user` on the operation, "
+                "`may: [relay_confirmation]` on this agent, and no rule that demands an approver."
+            )
+        return await self._decide(held, "approve" if agreed else "reject", confirm_token=_token(held))
+
+    async def approve(self, call: ActionResult | str, *, reason: str | None = None) -> ActionResult:
+        """Approves a held call. It takes a person's key."""
+        return await self._decide(call, "approve", reason=reason)
+
+    async def reject(self, call: ActionResult | str, *, reason: str | None = None) -> ActionResult:
+        """Rejects a held call. It takes a person's key."""
+        return await self._decide(call, "reject", reason=reason)
+
+    async def settle(self, call: ActionResult | str, *, took_effect: bool, reason: str | None = None) -> ActionResult:
+        """Says what became of a call in doubt. It takes a person's key."""
+        return await self._decide(call, "settle", took_effect=took_effect, reason=reason)
+
+    async def cancel(self, call: ActionResult | str) -> ActionResult:
+        """Withdraws a call as far as that can still be done."""
+        return await self._about(call, "/cancel", body={})
+
+    async def feedback(
+        self,
+        call: ActionResult | str,
+        *,
+        verdict: Literal["good", "bad"] | None = None,
+        reply: str | None = None,
+        comment: str | None = None,
+        expected_tool: str | None = None,
+    ) -> None:
+        """Attaches the agent's final reply and a verdict to a call's record."""
+        path, context = self._place(call)
+        body = present({"verdict": verdict, "reply": reply, "comment": comment, "expected_tool": expected_tool})
+        await self._transport.request(f"{path}/feedback", body=body, headers=context_headers(context), can_repeat=False)
+
+    async def search(self, query: str, *, limit: int | None = None, format: ToolFormat = "mcp") -> SearchResult:
+        """The tools that suit a request best."""
+        body = {"query": query, "limit": limit, "format": _served(format), "context": present(vars(self._context))}
+        found = SearchResult.model_validate(await self._transport.request("/v1/search", body=present(body)))
+        for hit in found.tools:
+            hit.tool = _in_format(hit.tool, format)
+        return found
+
+    async def route(self, query: str, *, continuation: str | None = None) -> Route:
+        """Turns free text into a call or a question, and runs nothing. An answer goes with the `continuation`."""
+        body = {"query": query, "continuation": continuation, "context": present(vars(self._context))}
+        return Route.model_validate(await self._transport.request("/v1/route", body=present(body)))
+
+    async def tools(
+        self, format: ToolFormat = "mcp", *, query: str | None = None, limit: int | None = None
+    ) -> list[Any]:
+        """This caller's tools as a vendor's SDK takes them: all of them, or the `limit` best for a `query`."""
+        if query is not None:
+            return [hit.tool for hit in (await self.search(query, limit=limit, format=format)).tools]
+        if limit is not None:
+            raise TypeError("`limit` needs a `query`.")
+        listing = await self._transport.request(
+            "/v1/tools", query={"format": _served(format)}, headers=context_headers(self._context)
+        )
+        if warning := listing.get("warning"):
+            warnings.warn(warning, stacklevel=2)
+        return [_in_format(tool, format) for tool in listing["tools"]]
+
+    async def run_openai_calls(
+        self, answer: Any, *, wait: float | None = None, confirm: Confirm | None = None
+    ) -> list[Any]:
+        """Runs the tool calls of a chat completion, its message or a response, and gives the messages to append.
+
+        The list is empty if there were none. A pending call is waited for `wait` seconds; by default a running
+        one gets 60 and a held one none. `confirm` asks the user about a call that they may confirm.
+        """
+        calls = _vendors.openai_calls(answer)
+        return [call.reply(await self._run_for_model(call.request, wait, confirm)) for call in calls]
+
+    async def run_anthropic_calls(
+        self, message: Any, *, wait: float | None = None, confirm: Confirm | None = None
+    ) -> list[Any]:
+        """The same as `run_openai_calls`, for a message of Anthropic's SDK."""
+        calls = _vendors.anthropic_calls(message)
+        blocks = [call.reply(await self._run_for_model(call.request, wait, confirm)) for call in calls]
+        return [{"role": "user", "content": blocks}] if blocks else []
+
+    async def langchain_tools(
+        self,
+        *,
+        query: str | None = None,
+        limit: int | None = None,
+        wait: float | None = None,
+        confirm: Confirm | None = None,
+    ) -> list[BaseTool]:
+        """The same as `tools`, as LangChain tools that run as in `run_openai_calls`."""
+        from ._langchain import make_tool
+
+        async def run(request: ActionRequest) -> ActionResult:
+            return await self._run_for_model(request, wait, confirm)
+
+        definitions = await self.tools("anthropic", query=query, limit=limit)
+        return [make_tool(definition, run, self._is_blocking) for definition in definitions]
+
+    async def _run_for_model(self, request: ActionRequest, wait: float | None, confirm: Confirm | None) -> ActionResult:
+        result = await self.call(request, derive_key=True)
+        if confirm and result.approval and _token(result):
+            agreed = confirm(result.approval)
+            result = await self.confirm(result, await agreed if inspect.isawaitable(agreed) else agreed)
+        if wait is None:
+            wait = 0 if result.approval else RUNNING_CALL_SECONDS
+        return await self.wait(result, timeout=wait) if wait else result
+
+    async def _submit(
+        self, path: str, members: Mapping[str, Any], request: ActionRequest | Plan, derive_key: bool
+    ) -> ActionResult:
+        context, key = overlay(self._context, request.context), request.idempotency_key
+        if key is None and not derive_key:
+            key = str(uuid.uuid4())
+        envelope = {"context": present(vars(context)), "idempotency_key": key, "background": request.background}
+        # An operation may have derived keys turned off, so only an explicit one makes a second attempt safe.
+        answer = await self._transport.request(path, body=present({**members, **envelope}), can_repeat=key is not None)
+        return self._result(answer, context)
+
+    async def _decide(self, call: ActionResult | str, verb: str, **members: Any) -> ActionResult:
+        return await self._about(call, f"/{verb}", body=present(members), can_repeat=False)
+
+    async def _about(self, call: ActionResult | str, tail: str = "", **request: Any) -> ActionResult:
+        path, context = self._place(call)
+        return self._result(
+            await self._transport.request(path + tail, headers=context_headers(context), **request), context
+        )
+
+    def _place(self, call: ActionResult | str) -> tuple[str, ReachContext]:
+        call_id, context = (
+            (call, None) if isinstance(call, str) else (call.call_id, call._context_by_client.get(self._id))
+        )
+        if not call_id.strip("."):
+            raise ValueError(f"{call_id!r} is no call id.")
+        return f"/v1/calls/{quote(call_id, safe='')}", overlay(self._context, context)
+
+    def _result(self, answer: Any, context: ReachContext) -> ActionResult:
+        result = ActionResult.model_validate(answer)
+        result._context_by_client[self._id] = context
+        return result
+
+
+def _token(result: ActionResult) -> str | None:
+    return result.approval.confirm_token if result.approval else None
+
+
+def _served(format: ToolFormat) -> str:
+    return "openai" if format == "openai-responses" else format
+
+
+def _in_format(tool: dict[str, Any], format: ToolFormat) -> dict[str, Any]:
+    return _vendors.responses_tool(tool) if format == "openai-responses" else tool

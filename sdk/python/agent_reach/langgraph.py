@@ -1,0 +1,55 @@
+"""Pausing a LangGraph graph while the gateway holds a call.
+
+A resumed node runs again from its start. So the pause is a node of its own, which only reads: resuming can
+repeat no call, and can approve none.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+try:
+    from langchain_core.messages import ToolMessage
+    from langchain_core.runnables import Runnable, RunnableLambda
+    from langgraph.types import interrupt
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("This needs LangGraph: pip install 'agent-reach-gateway[langgraph]'") from error
+
+from ._blocking import SyncReachAPI, finish
+from ._client import ReachAPI
+from ._langchain import message_fields
+
+__all__ = ["wait_node"]
+
+
+def wait_node(reach: ReachAPI | SyncReachAPI) -> Runnable[Any, dict[str, Any]]:
+    """A node for after the tools. It interrupts the graph until their calls have ended, and fills in the results.
+
+    The interrupt's value is `{"pending": [result, ...]}`. Resume with any value; the node asks the gateway again.
+    """
+    client = reach._client if isinstance(reach, SyncReachAPI) else reach
+
+    async def wait_for_calls(state: Any) -> dict[str, Any]:
+        messages = _pending_messages(state["messages"] if isinstance(state, Mapping) else state.messages)
+        results = [await client.get(message.artifact["call_id"]) for message in messages]
+        pending = [result.model_dump(mode="json") for result in results if result.status == "pending"]
+        while pending:
+            # This returns once for each earlier resumption, and then raises.
+            interrupt({"pending": pending})
+        ended = zip(messages, results, strict=True)
+        return {"messages": [message.model_copy(update=message_fields(result)) for message, result in ended]}
+
+    if isinstance(reach, SyncReachAPI):
+        return RunnableLambda(lambda state: finish(wait_for_calls(state)), name="wait_for_calls")
+    return RunnableLambda(wait_for_calls)
+
+
+def _pending_messages(messages: list[Any]) -> list[ToolMessage]:
+    """The tool messages of the last turn whose calls had not ended."""
+    found: list[ToolMessage] = []
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            break
+        result = message.artifact
+        if isinstance(result, dict) and result.get("status") == "pending" and {"call_id", "trace_id"} <= result.keys():
+            found.insert(0, message)
+    return found
