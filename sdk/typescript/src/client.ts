@@ -2,8 +2,9 @@ import { contextHeaders, mergeContexts, type ReachContext } from "./context.js";
 import { ReachError } from "./error.js";
 import { readJson } from "./json.js";
 import { pause } from "./pause.js";
-import { byTool, type ActionRequest, type Envelope, type PlanRequest } from "./requests.js";
-import type { ActionResult, PlanResult } from "./results.js";
+import { byTool, type ActionRequest, type Envelope, type Feedback, type PlanRequest } from "./requests.js";
+import type { ActionResult, PlanResult, Status } from "./results.js";
+import type { Route } from "./route.js";
 import type { SearchResult, ToolFormats, ToolList } from "./tools.js";
 import { Transport, type Exchange, type TransportOptions } from "./transport.js";
 
@@ -25,6 +26,11 @@ export interface RequestOptions {
 }
 
 type DecisionOptions = RequestOptions & { reason?: string };
+
+interface CallPage {
+  calls: ActionResult[];
+  next: string | null;
+}
 
 /** A gateway, as one caller sees it. A result is returned whatever its status; with none, a `ReachError` is thrown. */
 export class ReachAPI {
@@ -61,6 +67,30 @@ export class ReachAPI {
   ): Promise<SearchResult<Format>> {
     const body = { query, limit, format, context: mergeContexts(this.#context, context) };
     return (await this.#transport.send({ path: "/v1/search", body, read: readTools, signal })) as SearchResult<Format>;
+  }
+
+  /** Turns free text into a call or a question, and runs nothing. The user's answer goes with the `continuation`. */
+  async route(
+    query: string,
+    { continuation, context, signal }: RequestOptions & { continuation?: string } = {},
+  ): Promise<Route> {
+    const body = { query, continuation, context: mergeContexts(this.#context, context) };
+    const read = (text: string) => having("candidates", readJson(text));
+    const route = (await this.#transport.send({ path: "/v1/route", body, read, signal })) as Route;
+    // No application chose this call, so a repeat of it is not known to be meant.
+    if (route.call) route.call.idempotency_key ??= null;
+    return route;
+  }
+
+  /** The calls that this caller made or may decide, oldest first. Pages are fetched as they are needed. */
+  async *calls({ status, ...options }: RequestOptions & { status?: Status } = {}): AsyncGenerator<ActionResult, void> {
+    const read = (text: string) => having("calls", readJson(text));
+    let after: string | undefined;
+    do {
+      const page = (await this.#send({ path: "/v1/calls", query: { status, after }, read }, options)) as CallPage;
+      yield* page.calls;
+      after = page.next ?? undefined;
+    } while (after);
   }
 
   /** A call's result so far. `path` and `offset` give a part that was trimmed, and `whole` all of it. */
@@ -105,7 +135,7 @@ export class ReachAPI {
       );
     }
     try {
-      return await this.#decide(held.call_id, agreed ? "approve" : "reject", options, token);
+      return await this.#decide(held.call_id, agreed ? "approve" : "reject", options, { confirm_token: token });
     } catch (error) {
       if (!(error instanceof ReachError) || error.httpStatus !== 403) throw error;
       // The token works once, and an attempt whose reply was lost may have spent it.
@@ -130,6 +160,17 @@ export class ReachAPI {
     return this.#decide(callId, "cancel", options);
   }
 
+  /** Says whether a call in doubt took effect. The key must be that of a person who may. */
+  settle(callId: string, tookEffect: boolean, options: DecisionOptions = {}): Promise<ActionResult> {
+    return this.#decide(callId, "settle", options, { took_effect: tookEffect });
+  }
+
+  /** Attaches the agent's final reply and a verdict to a call's record. It is not retried, since each one counts. */
+  async feedback(callId: string, feedback: Feedback, options: RequestOptions = {}): Promise<void> {
+    const read = (text: string) => (text === "" ? null : undefined);
+    await this.#send({ path: `${pathOf(callId)}/feedback`, body: feedback, isSentOnce: true, read }, options);
+  }
+
   #submit(path: string, request: Envelope, { context, signal }: RequestOptions): Promise<unknown> {
     const idempotencyKey = request.idempotency_key === undefined ? crypto.randomUUID() : request.idempotency_key;
     // To the gateway an empty key is none, which would make a retry unsafe.
@@ -139,11 +180,13 @@ export class ReachAPI {
       idempotency_key: idempotencyKey,
       context: mergeContexts(this.#context, context, request.context),
     };
-    return this.#transport.send({ path, body, idempotencyKey, read: readResult, signal });
+    // Without a key, a second attempt could be a second write.
+    const isSentOnce = idempotencyKey === null;
+    return this.#transport.send({ path, body, idempotencyKey, isSentOnce, read: readResult, signal });
   }
 
-  async #decide<Data>(callId: string, verb: string, options: DecisionOptions, token?: string) {
-    const body = { reason: options.reason, confirm_token: token };
+  async #decide<Data>(callId: string, verb: string, options: DecisionOptions, particulars?: object) {
+    const body = { reason: options.reason, ...particulars };
     const exchange = { path: `${pathOf(callId)}/${verb}`, body, read: readResult };
     return (await this.#send(exchange, options)) as ActionResult<Data>;
   }

@@ -51,6 +51,16 @@ export interface PlanRequest extends Envelope {
   limits?: { concurrency?: number; cost?: number; time?: string };
 }
 
+/** How a call turned out for the user. It needs at least one field. */
+export interface Feedback {
+  verdict?: "good" | "bad";
+  /** What the agent told its user in the end. */
+  reply?: string;
+  comment?: string;
+  /** The tool that should have been chosen. */
+  expected_tool?: string;
+}
+
 /** The request as the gateway takes it. Unknown fields stay in, so that a misspelt one is refused and not lost. */
 export function byTool(request: ActionRequest): Envelope & Pick<ByTool, "tool" | "arguments"> {
   const { tool, receptor_id, operation_id, parameters, ...rest } = request;

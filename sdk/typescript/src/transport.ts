@@ -24,8 +24,9 @@ export interface Exchange {
   headers?: Record<string, string>;
   /** With one, the request is a POST. */
   body?: object;
-  /** Set for a call or a plan. Without a key, a second attempt could be a second write, so there is none. */
+  /** Set for a call or a plan, and null if it has no key. */
   idempotencyKey?: string | null;
+  isSentOnce?: boolean;
   /** Gives the answer in a reply, or undefined if the reply is not the gateway's. */
   read: (text: string) => unknown;
   signal: AbortSignal | undefined;
@@ -54,14 +55,15 @@ export class Transport {
     this.#fetch = fetch;
   }
 
-  async send({ path, query = {}, headers, body, idempotencyKey, read, signal }: Exchange): Promise<unknown> {
+  async send(exchange: Exchange): Promise<unknown> {
+    const { path, query = {}, headers, body, idempotencyKey, isSentOnce, read, signal } = exchange;
     const url = new URL(this.#base + path);
     for (const [name, value] of Object.entries(query)) {
       if (value !== undefined) url.searchParams.set(name, String(value));
     }
     // Following a redirect would turn a POST into a GET, or take the arguments to another host.
     const init = { method: body ? "POST" : "GET", body: body && writeJson(body), redirect: "manual", signal } as const;
-    const retries = idempotencyKey === null ? 0 : this.#retries;
+    const retries = isSentOnce ? 0 : this.#retries;
     let mayHaveRun = false;
     const failure = (message: string, details: Pick<Miss, "httpStatus" | "cause">) => {
       const advice = mayHaveRun ? adviceInDoubt(idempotencyKey) : "";

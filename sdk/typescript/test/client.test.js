@@ -179,3 +179,28 @@ test("a user's answer decides a call that is theirs to confirm, and no other", a
   await assert.rejects(reach.approve(refund.call_id), { httpStatus: 403, message: /only a person/ });
   assert.equal(writes.length, 1);
 });
+
+test("free text is routed to a question, and its answer to a call", async (t) => {
+  const { reach } = await openShop(t);
+  const { status, questions, continuation } = await reach.route("where is my parcel?");
+  assert.deepEqual([status, questions[0].field], ["question", "number"]);
+  const { call } = await reach.route("P7", { continuation });
+  assert.equal(call.idempotency_key, null);
+  assert.deepEqual(assertEnds(await reach.call(call), "success").data, { number: "P7", place: "depot" });
+});
+
+test("calls are listed past the first page, and a person finds and settles the one in doubt", async (t) => {
+  const { reach, lead } = await openShop(t);
+  const listed = async (calls) => {
+    const ids = [];
+    for await (const call of calls) ids.push(call.call_id);
+    return ids.sort();
+  };
+  const reads = Array.from({ length: 101 }, (_, id) => ({ tool: "shop__get_order", arguments: { order_id: `${id}` } }));
+  const made = await Promise.all(reads.map((request) => reach.call(request)));
+  assert.deepEqual(await listed(reach.calls()), await listed(made));
+
+  const doubtful = await reach.call({ ...TEA, arguments: { sku: "missing", quantity: 1 } });
+  assert.deepEqual(await listed(lead.calls({ status: "unknown" })), [doubtful.call_id]);
+  assertEnds(await lead.settle(doubtful.call_id, true), "success");
+});

@@ -48,6 +48,15 @@ test("a call without a key is not retried", async (t) => {
   assert.deepEqual([bodies.length, writes.length], [1, 1]);
 });
 
+test("feedback is taken, and not retried", async (t) => {
+  const { reach, bodies } = await behindFaults(t, [undefined, "lose"]);
+  const [{ call_id }, feedback] = [await reach.call(VOUCHER), { verdict: "good", reply: "Here it is." }];
+  await assert.rejects(reach.feedback(call_id, feedback), /No answer came/);
+  await reach.feedback(call_id, feedback);
+  assert.deepEqual(bodies.slice(1), [feedback, feedback]);
+  await assert.rejects(reach.feedback(call_id, {}), { httpStatus: 400 });
+});
+
 test("a confirmation whose reply is lost gives the call's result", async (t) => {
   const { reach, writes, bodies } = await behindFaults(t, [undefined, "lose"]);
   const held = await reach.call({ tool: "shop__cancel_order", arguments: { order_id: "A1" } });

@@ -42,7 +42,7 @@ const OPERATIONS = [
 
 export const PRODUCTS = Array.from({ length: 3000 }, (_, index) => `product ${index} of a catalog that is long`);
 
-/** `writes` has the path and the body of each write that reached the shop. */
+/** `writes` has the path and body of each write that reached the shop. One about a "missing" thing gets no reply. */
 export async function openShop(t, { settings = {}, secrets } = {}) {
   const writes = [];
   const upstream = await listen(t, async (request, response) => {
@@ -51,6 +51,7 @@ export async function openShop(t, { settings = {}, secrets } = {}) {
     if (request.method === "POST") {
       const body = await text(request);
       writes.push({ path: request.url, body });
+      if (body.includes("missing")) return response.destroy();
       return send(kind === "ledger" ? body : JSON.stringify({ id: `N${writes.length}` }));
     }
     if (kind === "photo") return send(PHOTO, "image/png");
