@@ -1,0 +1,1 @@
+"""What scripts/reference.py and the tests in tests/promises/ know of the public surface."""

@@ -1,0 +1,48 @@
+"""Everything public, as the checkout's schemas and a built binary tell it."""
+
+import json
+import subprocess
+import tempfile
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import usage
+from .shapes import Json
+
+ROOT = Path(__file__).resolve().parents[2]
+KINDS = ("settings", "receptor", "cases")
+
+# In seconds.
+PATIENCE = 60
+
+
+@dataclass(frozen=True)
+class Surface:
+    schemas: dict[str, Json]
+    commands: list[usage.Command]
+    openapi: Json
+
+    @classmethod
+    def of(cls, binary: Path) -> "Surface":
+        return cls({kind: schema(kind) for kind in KINDS}, list(usage.commands(binary)), _served_description(binary))
+
+
+def schema(kind: str) -> Json:
+    found: Json = json.loads((ROOT / f"crates/agent-reach/schemas/{kind}.json").read_bytes())
+    return found
+
+
+def _served_description(binary: Path) -> Json:
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "reach.yaml").write_text("version: 1\nlisten: 127.0.0.1:0\n")
+        with subprocess.Popen([binary, "serve", "--json"], cwd=folder, env={}, stdout=subprocess.PIPE) as gateway:
+            try:
+                assert gateway.stdout
+                url = json.loads(gateway.stdout.readline())["url"]
+                with without_proxy.open(f"{url}/openapi.json", timeout=PATIENCE) as reply:
+                    description: Json = json.load(reply)
+                    return description
+            finally:
+                gateway.kill()
