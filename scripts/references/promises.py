@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .routes import Route, routes
+from .routes import Route, routes, schema_of
 from .shapes import Json, places, spelled, words
 from .surface import ROOT, Surface
 from .usage import Command
@@ -47,7 +47,7 @@ def _of_schema(subject: str, schema: Json | bool, root: Json, *, is_reply: bool 
 def _of_route(route: Route, description: Json) -> Iterator[str]:
     yield route.name
     for parameter in route.parameters:
-        yield from _of_schema(f"{route.name} {parameter['in']} {parameter['name']}", parameter["schema"], description)
+        yield from _of_schema(f"{route.name} {parameter['in']} {parameter['name']}", schema_of(parameter), description)
     for media_type, schema in route.body.items():
         yield from _of_schema(f"{route.name} takes {media_type}", schema, description)
     for status, content in route.replies.items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .markdown import code, either, link, sentence, table
-from .routes import Content, Route, routes
+from .routes import Content, Route, routes, schema_of
 from .shapes import Json, choices, spelled, words
 
 _HEAD = ["Field", "Type", "Meaning"]
@@ -56,7 +56,7 @@ def _route(route: Route, headers: list[Json]) -> Iterator[str]:
     own = (one for one in route.parameters if one not in headers and one["in"] != "path")
     yield table(
         ["Parameter", "Type", "Meaning"],
-        (_row(one["name"], one.get("required", False), one["schema"], one.get("description")) for one in own),
+        (_row(one["name"], one.get("required", False), schema_of(one), one.get("description")) for one in own),
     )
     yield table(["Body field", *_HEAD[1:]], (row for schema in route.body.values() for row in _fields(schema)))
     replies = (schema for content in successes.values() for schema in content.values())

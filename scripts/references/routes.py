@@ -19,6 +19,13 @@ class Route:
     replies: dict[str, Content]
 
 
+def schema_of(parameter: Json) -> Json:
+    """A parameter that holds JSON has its schema under its one media type."""
+    holder = next(iter(parameter["content"].values())) if "content" in parameter else parameter
+    schema: Json = holder["schema"]
+    return schema
+
+
 def routes(description: Json) -> Iterator[Route]:
     def whole(part: Json) -> Json:
         return resolve(part["$ref"], description) if "$ref" in part else part
