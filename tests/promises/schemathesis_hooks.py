@@ -27,6 +27,9 @@ def filter_failure(context, failure, case, response):
     # A misshapen plan is refused in a result, whose questions a model can act on.
     if isinstance(failure, AcceptedNegativeData) and case.path == "/v1/plans":
         return response.json()["status"] not in ("needs_input", "denied")
+    # White space alone counts as no body, which a decision may have.
+    if isinstance(failure, AcceptedNegativeData) and case.path.endswith(("/approve", "/reject", "/cancel")):
+        return not (isinstance(response.request.body, bytes) and response.request.body.isspace())
     return True
 
 

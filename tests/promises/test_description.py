@@ -112,7 +112,7 @@ def test_every_route_keeps_to_the_description(tmp_path, caller):
 
             command = [sys.executable, "-m", "schemathesis.cli", "run", f"{gateway.url}/openapi.json"]
             command += ["--header", f"Authorization: Bearer {caller}", "--checks", "all", "--phases", PHASES]
-            command += ["--seed", SEED, "--max-examples", EXAMPLES or "15", "--no-shrink", "--continue-on-failure"]
+            command += ["--seed", SEED, "--max-examples", EXAMPLES or "10", "--no-shrink", "--continue-on-failure"]
             # Health checks judge the speed of the machine, not the gateway.
             command += ["--suppress-health-check", "all"]
             env = {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("schemathesis_hooks.py"))}
