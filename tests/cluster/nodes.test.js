@@ -197,3 +197,45 @@ test("a rolling restart behind nginx fails no write", async (t) => {
   await clients;
   assert.deepEqual([shop.made.length, new Set(shop.made).size], [serial, serial]);
 });
+
+test("a write is not verified while a node that lost the store may still be sending it", async (t) => {
+  const [database, shop] = await Promise.all([postgres(t), upstream(t)]);
+  const between = await relay(t, database.port);
+  const verify = { tool: "api__get", took_effect: "result.done", delay: "0s" };
+  const order = { id: "order", method: "POST", path: "/order", level: "execute", verify, deadline: "10s" };
+  const receptor = { operations: [{ id: "get", method: "GET", path: "/get" }, order] };
+  const [sender, other] = await Promise.all(
+    [between.port, database.port].map((port) => node(t, shop, { store: storeUrl(database, port), receptor })),
+  );
+  let [sent, finish, done] = [0, undefined, false];
+  shop.answer = async ({ method }) => {
+    if (method === "POST" && ++sent === 1) await new Promise((resolve) => (finish = resolve));
+    return { done };
+  };
+  const first = sender.use("order");
+  await until(() => finish);
+  between.close();
+  await until(() => database.sql("SELECT id FROM reach.calls WHERE state = 'in_doubt'"));
+  assertEnds(await other.use("order"), "OUTCOME_UNKNOWN");
+  done = true;
+  finish();
+  assertEnds(await first, "success");
+  await until(() => database.sql("SELECT id FROM reach.calls WHERE status = 'success' AND derived IS NOT NULL"));
+  assert.ok(assertEnds(await other.use("order"), "success").replayed);
+  assert.equal(sent, 1);
+});
+
+test("a background write whose commit waits for a replica is not called unsent", async (t) => {
+  const [database, shop] = await Promise.all([postgres(t), upstream(t)]);
+  const server = await node(t, shop, { store: storeUrl(database) });
+  const replicate = (name) =>
+    database.sql(`ALTER SYSTEM SET synchronous_standby_names = '${name}'; SELECT pg_reload_conf()`);
+  replicate("absent");
+  await until(() => database.sql("SHOW synchronous_standby_names") === "absent\n");
+  const request = { tool: "api__order", arguments: { ref: "late" }, background: true };
+  const told = await (await server.post("app", "/v1/calls", request)).json();
+  replicate("");
+  assertEnds(told, "OUTCOME_UNKNOWN");
+  await until(async () => gist(await result(server, told)) === "success");
+  assert.deepEqual(shop.made, ["late"]);
+});

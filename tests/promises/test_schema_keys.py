@@ -22,8 +22,6 @@ LEFT_OUT = {
     "secret": r"store|redis",
     # It is refused once it holds a version.
     "versions": r"\(type=plan\).*",
-    # The code that all types share looks at it, but for these it means nothing.
-    "body": r"\(type=(sql|process|agent|plan).*\)\.operations\[\]",
 }
 
 

@@ -121,7 +121,7 @@ def test_a_collector_gets_spans_that_join_the_callers_trace_and_the_upstreams(tm
     assert len({span.span_id for span in spans}) == len(spans)
 
     refund, broken = (span for span in spans if span.parent_span_id.hex() == PARENT)
-    parts = lambda whole: [span.name for span in spans if span.parent_span_id == whole.span_id and span.name != "queue"]  # noqa: E731
+    parts = lambda whole: [span.name for span in spans if span.parent_span_id == whole.span_id and span.name != "queue"]
     assert (refund.name, refund.kind, parts(refund)) == (
         "execute_tool shop__refund",
         Span.SPAN_KIND_SERVER,

@@ -15,13 +15,14 @@ pub(crate) mod pause;
 pub(crate) mod plan;
 pub(crate) mod replay;
 pub(crate) mod rollout;
+pub(crate) mod schema;
 pub(crate) mod score;
 pub(crate) mod search;
 pub(crate) mod secret;
 pub(crate) mod serve;
+pub(crate) mod store;
 pub(crate) mod tools;
 pub(crate) mod tune;
 
 /// Who made a change, as the audit log has it. Whoever can read the project folder needs no name.
 const BY_COMMAND: &str = "a command";
-pub(crate) mod store;

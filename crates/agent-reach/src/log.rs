@@ -53,7 +53,7 @@ pub(crate) fn start() {
     tracing_subscriber::registry()
         .with(text.with_filter(dynamic_filter_fn(|_, _| !is_json())))
         .with(json.with_filter(dynamic_filter_fn(|_, _| is_json())))
-        .with(Targets::new().with_target("reach", LevelFilter::INFO))
+        .with(Targets::new().with_targets(["reach", "agent_reach"].map(|ours| (ours, LevelFilter::INFO))))
         .init();
 }
 

@@ -21,6 +21,8 @@ pub(crate) struct Project {
     pub(crate) config: PathBuf,
     /// Whether output is for scripts.
     pub(crate) json: bool,
+    /// Whether it runs inside another program, whose stderr is not ours to write to.
+    pub(crate) is_embedded: bool,
     state: OnceCell<State>,
     /// The stored secrets, as of one revision of the store.
     secrets: Mutex<(Option<i64>, Vec<Fact>)>,
@@ -35,7 +37,7 @@ pub(crate) enum Warnings {
 
 impl Project {
     pub(crate) fn new(config: PathBuf, json: bool) -> Self {
-        Self { config, json, state: OnceCell::new(), secrets: Mutex::default() }
+        Self { config, json, is_embedded: false, state: OnceCell::new(), secrets: Mutex::default() }
     }
 
     /// Settings can be checked, and tools listed, by somebody who cannot unlock the store.

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use reach_catalog::{Catalog, Loaded, Settings, Severity};
 
 use reach_engine::Engine;
@@ -44,7 +44,7 @@ impl<'a> Reloader<'a> {
         let mut before = Sources::now(project, files.chain([project.config.clone(), receptors])).await?;
         let loaded = project.load_with(project.secrets().await?).await?;
         before.follow(&loaded);
-        let catalog = logged(loaded, false)?;
+        let catalog = logged(project, loaded, false)?;
         Ok((Self { project, loaded: before, listen: catalog.settings.listen }, catalog))
     }
 
@@ -74,7 +74,7 @@ impl<'a> Reloader<'a> {
         let loaded = self.project.load_with(self.project.secrets().await?).await?;
         seen.follow(&loaded);
         self.loaded = seen;
-        let mut catalog = logged(loaded, true)?;
+        let mut catalog = logged(self.project, loaded, true)?;
         self.keep_listener(&mut catalog.settings, &engine.catalog().settings);
         let tools = catalog.tools().len();
         engine.reload(catalog).await;
@@ -111,9 +111,15 @@ impl Sources {
 }
 
 /// The catalog, after its problems have been told in the log's format.
-fn logged(mut loaded: Loaded, is_serving: bool) -> Result<Catalog> {
-    loaded.catalog.iter().for_each(|catalog| log::follow(&catalog.settings));
-    for problem in loaded.problems.extract_if(.., |_| is_serving || log::is_json()) {
+fn logged(project: &Project, mut loaded: Loaded, is_serving: bool) -> Result<Catalog> {
+    match &loaded.catalog {
+        Some(catalog) if !project.is_embedded => log::follow(&catalog.settings),
+        None if project.is_embedded => {
+            bail!("{}", loaded.problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+        }
+        _ => {}
+    }
+    for problem in loaded.problems.extract_if(.., |_| is_serving || project.is_embedded || log::is_json()) {
         match problem.severity {
             Severity::Error => tracing::error!("{problem}"),
             Severity::Warning => tracing::warn!("{problem}"),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use reach_catalog::{Backing, Catalog};
 use reach_core::Store;
 use reach_store::{Postgres, Sqlite};
@@ -26,12 +26,22 @@ impl State {
     pub(crate) async fn open(config: &Path) -> Result<Self> {
         let (Backing { store, network, .. }, folder, master_key) =
             (backing(config)?, Catalog::state_of(config), variable(MASTER_KEY_VARIABLE));
+        let (marker, forgets) = (marker(config), "would forget earlier writes, revoked keys and pauses");
         let Some(url) = store else {
-            _ = fs::remove_file(marker(config));
+            ensure!(
+                !marker.exists(),
+                "this project has used PostgreSQL, and going on without `store` {forgets}; set it again, or remove {}",
+                marker.display()
+            );
             return Ok(Self::Sqlite(Arc::new(Sqlite::open(&folder, master_key.as_deref())?)));
         };
+        ensure!(
+            marker.exists() || !Sqlite::has_records(&folder),
+            "this project has used SQLite, and going on with `store` {forgets}; run `reach store copy`, or move {} away to start afresh",
+            folder.display()
+        );
         let store = Postgres::open(&url, &network, &folder, master_key.as_deref()).await?;
-        _ = fs::write(marker(config), "");
+        mark_as_postgres(config);
         Ok(Self::Postgres(Arc::new(store)))
     }
 
@@ -61,6 +71,10 @@ pub(crate) fn backing(config: &Path) -> Result<Backing> {
         }
         None => Ok(Backing::default()),
     }
+}
+
+pub(crate) fn mark_as_postgres(config: &Path) {
+    _ = fs::write(marker(config), "");
 }
 
 fn marker(config: &Path) -> PathBuf {

@@ -50,5 +50,11 @@ fn read_url(setting: Setting<'_>, schemes: [&str; 2], secrets: &Secrets<'_>) -> 
     if !setting.is_map() && url.as_ref().is_some_and(|url| url.password().is_some()) {
         setting.warn(format!("`{name}` has a password written in it; name the whole URL, as in `{{ env: NAME }}`"));
     }
-    url.or_else(|| setting.error(format!("`{name}` must be a URL that starts with {}://", schemes[0])))
+    // A password with a `/`, `?` or `#` in it would be read as a part that is shown in errors.
+    let url = url.filter(|url| {
+        !url.path().contains('@')
+            && url.fragment().is_none()
+            && !url.query().is_some_and(|query| query.split('=').next().is_some_and(|key| key.contains('@')))
+    });
+    url.or_else(|| setting.error(format!("`{name}` must be a URL that starts with {}://, with one host, and with `/`, `?` and `#` in its password percent-encoded", schemes[0])))
 }

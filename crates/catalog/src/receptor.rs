@@ -314,7 +314,8 @@ impl<'a> Compiler<'a> {
 
         let Definition { reads, schema, imported, renames, returns, link, .. } = definition?;
         let mut contract = Contract::new(schema, renames, if imported { Origin::Imported } else { Origin::Written });
-        let whole_body = if imported { None } else { fields.get("body").map(|body| body.value()) };
+        // It is only looked at, so that a link which has no such key still refuses it.
+        let whole_body = if imported { None } else { fields.owner().value().get("body").cloned() };
         let bodies = whole_body.iter().filter_map(|name| name.as_str()).chain(["body", "request_body"]);
         apply_rules(&mut contract, rules, &bodies.collect::<Vec<_>>());
         if !imported && let Err(fault) = contract.compile() {

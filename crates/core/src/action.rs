@@ -66,6 +66,7 @@ pub struct Context {
     pub parent_span: Option<String>,
     /// How many hand-offs between agents have led to the call.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = u32::MAX))]
     pub handoff: Option<u32>,
     /// The names of those agents, in order.
     #[serde(skip_serializing_if = "Option::is_none")]

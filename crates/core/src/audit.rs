@@ -191,6 +191,7 @@ pub struct GraphStep {
 /// What came of a call in the conversation.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "an object with `reply` and `verdict`")]
+#[schemars(transform = one_is_filled)]
 pub struct Feedback {
     /// What the agent told its user in the end.
     pub reply: Option<String>,
@@ -200,6 +201,11 @@ pub struct Feedback {
     pub comment: Option<String>,
     /// The tool that should have been chosen.
     pub expected_tool: Option<String>,
+}
+
+fn one_is_filled(schema: &mut schemars::Schema) {
+    let filled = |key: &str| serde_json::json!({ "required": [key], "properties": { key: { "type": "string" } } });
+    schema.insert("anyOf".to_owned(), ["reply", "verdict", "comment", "expected_tool"].map(filled).into());
 }
 
 /// Whether an answer was what the user wanted.
@@ -370,6 +376,7 @@ pub struct AuditQuery {
     /// Only the records after this place in the log.
     pub after: i64,
     /// At most this many.
+    #[schemars(range(max = 1000))]
     pub limit: u32,
     /// Take them from the end of the log, newest first.
     #[serde(skip)]

@@ -57,6 +57,11 @@ pub trait Store: Send + Sync {
     /// One call.
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError>;
 
+    /// One call, or an error if a commit that changes it may still be under way.
+    async fn call_after_commits(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        self.call(id).await
+    }
+
     /// A page of calls, oldest first.
     async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError>;
 

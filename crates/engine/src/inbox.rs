@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog};
-use reach_core::{ActionResult, Call, Context, State, Verdict};
+use reach_core::{ActionResult, Call, CallQuery, Context, State, Status, Verdict};
 use reach_policy::{Standing, Tally, may_decide};
 use serde::Serialize;
 
@@ -10,6 +10,7 @@ use crate::viewing::audience;
 use crate::{Engine, EngineError, Viewer};
 
 const SHOWN: usize = 200;
+const PAGE: u32 = 250;
 
 /// What one person oversees, oldest first.
 #[derive(Serialize)]
@@ -36,13 +37,18 @@ impl Engine {
     pub async fn inbox(&self, person: &Caller) -> Result<Inbox, EngineError> {
         let (catalog, mut is_cut) = (self.admit_viewer(Viewer::Caller(person, &Context::default())).await?, false);
         let mut lists = [Vec::new(), Vec::new()];
-        for (state, items) in [State::Held, State::InDoubt].into_iter().zip(&mut lists) {
-            let mut calls = self.ledger.store.overdue(state, Timestamp::MAX).await?;
-            is_cut |= self.ledger.store.count(state).await? > calls.len().max(SHOWN) as u64;
-            calls.sort_by(|one, other| one.id.cmp(&other.id));
-            let mut overseen = calls.into_iter().filter_map(|call| item(&catalog, person, call, Standing::Overseer));
-            items.extend(overseen.by_ref().take(SHOWN));
-            is_cut |= overseen.next().is_some();
+        for ((state, status), items) in
+            [(State::Held, Status::Pending), (State::InDoubt, Status::Unknown)].into_iter().zip(&mut lists)
+        {
+            let mut next = Some(String::new());
+            while let Some(after) = next.filter(|_| items.len() <= SHOWN) {
+                let calls = self.ledger.store.calls(CallQuery { status: Some(status), after, limit: PAGE }).await?;
+                next = calls.last().filter(|_| calls.len() == PAGE as usize).map(|last| last.id.clone());
+                let waiting = calls.into_iter().filter(|call| call.state() == state);
+                items.extend(waiting.filter_map(|call| item(&catalog, person, call, Standing::Overseer)));
+            }
+            is_cut |= items.len() > SHOWN;
+            items.truncate(SHOWN);
         }
         let [held, in_doubt] = lists;
         Ok(Inbox { held, in_doubt, is_cut })

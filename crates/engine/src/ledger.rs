@@ -156,7 +156,7 @@ impl Ledger {
             Ok(opened) => return Ok(opened),
             Err(error) => error,
         };
-        match self.store.call(&call.id).await {
+        match self.store.call_after_commits(&call.id).await {
             // A plan that was taken over has closed this id, or the call has been taken up by another process.
             Ok(Some(other)) if (other.state(), other.revision) != (call.state(), call.revision) => {
                 Ok(Opened::Taken(Box::new(other)))
@@ -330,7 +330,9 @@ impl Ledger {
         let (now, catalog) = (self.clock.now(), self.catalog());
         let (settings, is_rejected) =
             (&catalog.settings, call.error().is_some_and(|error| error.code == Code::Rejected));
-        let verify_at = || Some(later(now, catalog.tool_of(call)?.repeats.verify.as_ref()?.delay));
+        let verify_at = || {
+            Some(later(now.max(call.doubted_at.unwrap_or(now)), catalog.tool_of(call)?.repeats.verify.as_ref()?.delay))
+        };
         let (due_at, claimed_until) = match (call.state(), &call.hold) {
             (State::Held, Some(hold)) => (hold.expires_at, Some(Timestamp::MAX)),
             (State::Held | State::Running, _) => (later(now, LEASE), Some(Timestamp::MAX)),

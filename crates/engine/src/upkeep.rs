@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reach_core::{Call, Code, Failure, Progress, State, StoreError};
+use reach_core::{Call, Code, Failure, Progress, State, StoreError, later};
 
 use crate::Engine;
 use crate::ledger::Ledger;
@@ -64,9 +64,16 @@ impl Ledger {
                 self.revise(&mut call).await?;
                 continue;
             }
-            let is_idempotent = self.catalog().tool_of(&call).is_some_and(|tool| tool.idempotent);
+            let catalog = self.catalog();
+            let tool = catalog.tool_of(&call);
+            // Its process may only be cut off from the store, and go on sending until the deadline.
+            let sent_by = later(
+                call.updated_at.unwrap_or(call.received_at),
+                tool.map_or(Duration::ZERO, |tool| tool.resilience.deadline()),
+            );
+            let is_idempotent = tool.is_some_and(|tool| tool.idempotent);
             call.progress = Progress::Ended(Box::new(abandoned(&call, is_idempotent).into()));
-            (call.doubted_at, call.effort.has_left) = (call.write.then_some(now), true);
+            (call.doubted_at, call.effort.has_left) = (call.write.then_some(sent_by.max(now)), true);
             self.store_next(&mut call, true).await?;
         }
         Ok(())

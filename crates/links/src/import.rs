@@ -30,6 +30,9 @@ use crate::{agent, graphql, grpc, mcp, process, queue, sql};
 const SOURCES: [&dyn Source; 7] =
     [&mcp::Mcp, &sql::Sql, &graphql::GraphQl, &grpc::Grpc, &queue::Queue, &process::Process, &agent::Agent];
 
+/// Where a project keeps the schemas of its YAML files, for editors.
+pub const SCHEMA_FOLDER: &str = ".reach-schemas";
+
 /// The keys that `--spec` and `--base-url` replace in a receptor that exists. Any other is a person's by then.
 const WHERE: [&str; 3] = ["base_url", "url", "command"];
 

@@ -53,7 +53,7 @@ impl Notifier {
             "trace_id": call.trace_id,
             "tool": call.tool,
             "caller": call.caller,
-        "tenant": call.tenant,
+            "tenant": call.tenant,
             "user": call.context.user,
             "summary": hold.summary,
             "waiting_for": waiting_for,

@@ -82,7 +82,8 @@ pub fn standing(caller: &Caller, user: Option<&str>, call: &Call, tool: Option<&
 
 /// Whether `call` is another tenant's. People without a tenant work for all.
 pub fn is_foreign(caller: &Caller, call: &Call) -> bool {
-    caller.tenant.is_some() && caller.tenant != call.tenant
+    let is_own_from_before = call.tenant.is_none() && call.caller == caller.name;
+    caller.tenant.is_some() && caller.tenant != call.tenant && !is_own_from_before
 }
 
 /// Whether `caller` has a say in `call`, or else why not. Whose turn it is, is for the [`Tally`] to tell.

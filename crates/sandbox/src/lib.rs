@@ -11,7 +11,8 @@ mod supervisor;
 mod system_calls;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ use tokio::process::{Child, Command};
 const SUPERVISE: &str = "--supervise-program";
 #[cfg(unix)]
 const BECOME: &str = "--become-program";
+
+/// A binary that never calls [`take_over`] would run its own `main` again in the supervisor's place.
+static CAN_SUPERVISE: AtomicBool = AtomicBool::new(false);
 
 /// The exit code, and how stderr begins, if the program was never started.
 const NOT_STARTED: (u8, &str) = (126, "reach: the program was not started: ");
@@ -88,6 +92,11 @@ pub struct Sandbox {
 impl Plan {
     /// The command that carries the plan out. It has no environment yet.
     pub fn command(&self) -> std::io::Result<Command> {
+        if !CAN_SUPERVISE.load(Ordering::Relaxed) {
+            return Err(std::io::Error::other(
+                "the program that embeds the gateway must first call `agent_reach::supervise_programs`",
+            ));
+        }
         let mut command = Command::new(own_binary()?);
         command.env_clear().args([SUPERVISE, &serde_json::to_string(self)?, &std::process::id().to_string()]);
         // Ctrl-C at a terminal is for the gateway, which first lets its calls end.
@@ -110,8 +119,9 @@ pub fn why_not_started(code: Option<i32>, stderr: &str) -> Option<&str> {
     stderr.strip_prefix(NOT_STARTED.1).filter(|_| code == Some(NOT_STARTED.0.into())).map(str::trim)
 }
 
-/// Does a supervisor's work, if this process was started for that. `main` must call it first.
-pub fn take_over() -> Option<ExitCode> {
+/// Does a supervisor's work and exits, if this process was started for that. `main` must call it first.
+pub fn take_over() {
+    CAN_SUPERVISE.store(true, Ordering::Relaxed);
     let arguments: Vec<String> =
         std::env::args_os().skip(1).map_while(|argument| argument.into_string().ok()).collect();
     let ended = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -119,13 +129,14 @@ pub fn take_over() -> Option<ExitCode> {
         [SUPERVISE, plan, gateway] => supervisor::supervise(plan, gateway),
         #[cfg(unix)]
         [BECOME, plan] => supervisor::become_program(plan),
-        [SUPERVISE, ..] => Err::<ExitCode, Fault>("programs can be run only on Unix".into()),
-        _ => return None,
+        [SUPERVISE, ..] => Err::<u8, Fault>("programs can be run only on Unix".into()),
+        _ => return,
     };
-    Some(ended.unwrap_or_else(|why| {
+    let code = ended.unwrap_or_else(|why| {
         eprintln!("{}{why}", NOT_STARTED.1);
-        ExitCode::from(NOT_STARTED.0)
-    }))
+        NOT_STARTED.0
+    });
+    std::process::exit(code.into())
 }
 
 type Fault = Box<dyn std::error::Error>;

@@ -1,7 +1,6 @@
 //! Watches one program's process group, and ends it with the program, the gateway, or a limit.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
@@ -25,13 +24,13 @@ pub(crate) fn stop(supervisor: &Child) {
     pid_of(supervisor).into_iter().for_each(|pid| _ = kill_process(pid, Signal::TERM));
 }
 
-pub(crate) fn supervise(written: &str, gateway: &str) -> Result<ExitCode, Fault> {
+pub(crate) fn supervise(written: &str, gateway: &str) -> Result<u8, Fault> {
     let (plan, gateway): (Plan, u32) = (serde_json::from_str(written)?, gateway.parse()?);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (mut stopped, mut bereaved) = (signal(SignalKind::terminate())?, signal(SignalKind::child())?);
-// A process that leaves the group, which only one without a sandbox can, then still falls to the supervisor.
-#[cfg(target_os = "linux")]
-rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        // A process that leaves the group, which only one without a sandbox can, then still falls to the supervisor.
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let mut program = Command::new(own_binary()?).args([BECOME, written]).process_group(0).spawn()?;
         let group = pid_of(&program).ok_or("it has no process id")?;
         let is_due = tokio::select! {
@@ -53,15 +52,15 @@ rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         }
         _ = kill_process_group(group, Signal::KILL);
         let status = program.wait().await?;
-while let Some(orphan) = children().next().filter(|orphan| kill_process(*orphan, Signal::KILL).is_ok()) {
-    _ = waitpid(Some(orphan), WaitOptions::empty());
-}
-        Ok(ExitCode::from(status.code().unwrap_or(SIGNALLED + status.signal().unwrap_or(0)) as u8))
+        while let Some(orphan) = children().next().filter(|orphan| kill_process(*orphan, Signal::KILL).is_ok()) {
+            _ = waitpid(Some(orphan), WaitOptions::empty());
+        }
+        Ok(status.code().unwrap_or(SIGNALLED + status.signal().unwrap_or(0)) as u8)
     })
 }
 
 /// Returns only if the program could not be started.
-pub(crate) fn become_program(written: &str) -> Result<ExitCode, Fault> {
+pub(crate) fn become_program(written: &str) -> Result<u8, Fault> {
     let plan: Plan = serde_json::from_str(written)?;
     #[cfg(target_os = "linux")]
     crate::confinement::confine(&plan).map_err(|why| format!("its sandbox cannot be enforced: {why}"))?;

@@ -37,6 +37,7 @@ pub type Check<'a> = &'a (dyn Fn(&Tool, Value) -> Result<Prepared, Failure> + Sy
 #[serde(deny_unknown_fields, expecting = "an object with `query`")]
 pub struct RouteRequest {
     /// Their request, or their answer to a question.
+    #[schemars(pattern(r"\S"))]
     pub query: String,
     /// What came with that question.
     pub continuation: Option<String>,

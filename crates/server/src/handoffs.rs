@@ -27,6 +27,7 @@ const ID_LENGTH: usize = 200;
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "a ReachLink")]
 pub(crate) struct ReachLink {
+    #[schemars(length(min = 1, max = ID_LENGTH))]
     call_id: String,
     trace_id: String,
     initiator: String,
@@ -34,6 +35,7 @@ pub(crate) struct ReachLink {
     operation: String,
     #[serde(default)]
     arguments: Value,
+    #[schemars(range(max = u32::MAX))]
     handoff: u32,
     chain: Vec<String>,
     callback: Option<String>,

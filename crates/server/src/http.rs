@@ -69,10 +69,10 @@ pub async fn serve(
         tokio::time::sleep(LAST_ANSWERS).await;
     };
     tokio::select! {
-            served = served => served,
-            () = overdue => Ok(()),
-    never = metrics::serve_apart(engine.clone()) => match never {},
-        }
+        served = served => served,
+        () = overdue => Ok(()),
+        never = metrics::serve_apart(engine.clone()) => match never {},
+    }
 }
 
 fn router(engine: Arc<Engine>) -> Router {

@@ -1,5 +1,6 @@
 //! Reads what a caller sends, within the limits.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -46,6 +47,24 @@ pub(crate) async fn body(mut body: Body, limits: Limits) -> Result<Vec<u8>, Prob
 
 /// `value` as a `T`, or why it is none. It goes through text, since going straight would respell some numbers.
 pub(crate) fn shaped<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    // serde would fill a struct from a list by position.
+    if ["/context", "/context/decision"].iter().any(|place| value.pointer(place).is_some_and(Value::is_array)) {
+        return Err("`context` and its `decision` must be objects".to_owned());
+    }
+    let mut value = Cow::Borrowed(value);
+    // JSON Schema counts 3.0 as an integer, and Python writes some so.
+    for place in ["/limit", "/handoff", "/context/handoff"] {
+        let whole = value
+            .pointer(place)
+            .filter(|number| number.is_f64())
+            .and_then(Value::as_f64)
+            .filter(|number| number.fract() == 0.0);
+        if let Some(whole) = whole
+            && let Some(number) = value.to_mut().pointer_mut(place)
+        {
+            *number = (whole as i64).into();
+        }
+    }
     serde_json::from_str(&value.to_string()).map_err(|error| {
         let cause = error.to_string();
         clip(cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause), 300)

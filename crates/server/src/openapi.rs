@@ -16,7 +16,9 @@ use serde_json::{Value, json};
 
 use crate::handoffs::{ReachBack, ReachLink};
 use crate::http::Shared;
-use crate::rest::{AuditPage, CallPage, DecisionBody, DryRun, FormatQuery, GetQuery, ListQuery, SearchBody};
+use crate::rest::{
+    AuditPage, CallPage, DecisionBody, DryRun, FormatQuery, GetQuery, ListQuery, SearchBody, Settlement,
+};
 use crate::{handoffs, health, metrics, rest};
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -60,7 +62,7 @@ pub(crate) fn routes() -> Vec<Route> {
             "settle_call",
             "Say whether a call in doubt `took_effect`",
         ))
-        .taking::<DecisionBody>(),
+        .taking::<Settlement>(),
         post("/v1/calls/{id}/feedback", rest::feedback, "give_feedback", "Attach the agent's reply and a verdict")
             .taking::<Feedback>()
             .in_context(),

@@ -35,12 +35,14 @@ pub(crate) type CallId = Result<Path<String>, PathRejection>;
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetQuery {
     /// How long to wait for its end, such as `10s`; 60 s at most.
+    #[schemars(pattern(r"^[0-9]{1,6}(ms|s|m|h)$"))]
     wait: Option<String>,
     /// A JSON Pointer to the part of a trimmed result that is wanted.
     #[serde(default)]
     path: String,
     /// The first item, member or character of that part.
     #[serde(default)]
+    #[schemars(range(max = u64::MAX))]
     offset: usize,
     /// Do not trim the result.
     #[serde(default)]
@@ -66,6 +68,7 @@ pub(crate) struct FormatQuery {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `query`")]
 pub(crate) struct SearchBody {
+    #[schemars(pattern(r"\S"))]
     query: String,
     #[schemars(range(min = 1, max = MAX_HITS))]
     limit: Option<i64>,
@@ -79,7 +82,13 @@ pub(crate) struct SearchBody {
 pub(crate) struct DecisionBody {
     reason: Option<String>,
     confirm_token: Option<String>,
-    took_effect: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with `took_effect`")]
+pub(crate) struct Settlement {
+    took_effect: bool,
+    reason: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -184,19 +193,28 @@ pub(crate) async fn approve(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    decide(engine, person, id, &headers, body, Some(Verdict::Approved)).await
+    decide(engine, person, id, &headers, body, Verdict::Approved).await
 }
 
 pub(crate) async fn reject(engine: Shared, person: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
-    decide(engine, person, id, &headers, body, Some(Verdict::Rejected)).await
+    decide(engine, person, id, &headers, body, Verdict::Rejected).await
 }
 
 pub(crate) async fn cancel(engine: Shared, caller: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
-    decide(engine, caller, id, &headers, body, Some(Verdict::Cancelled)).await
+    decide(engine, caller, id, &headers, body, Verdict::Cancelled).await
 }
 
-pub(crate) async fn settle(engine: Shared, person: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
-    decide(engine, person, id, &headers, body, None).await
+pub(crate) async fn settle(
+    State(engine): Shared,
+    Authenticated(person): Authenticated,
+    id: CallId,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
+    let Settlement { took_effect, reason } = read(&engine, body).await?;
+    let verdict = if took_effect { Verdict::TookEffect } else { Verdict::NoEffect };
+    let answer = Answer { verdict, reason, confirm_token: None, context: Envelope::read(&headers)?.context };
+    Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }
 
 pub(crate) async fn feedback(
@@ -279,23 +297,18 @@ pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenti
     Ok(Json(AuditPage { records, next }))
 }
 
-/// Without a `verdict`, the body must say whether the call took effect.
 async fn decide(
     State(engine): Shared,
     Authenticated(person): Authenticated,
     id: CallId,
     headers: &HeaderMap,
     body: Body,
-    verdict: Option<Verdict>,
+    verdict: Verdict,
 ) -> Reply {
     let limits = engine.catalog().settings.limits;
     let body = input::body(body, limits).await?;
-    let DecisionBody { reason, confirm_token, took_effect } =
+    let DecisionBody { reason, confirm_token } =
         if body.trim_ascii().is_empty() { DecisionBody::default() } else { shaped(input::json(&body, limits)?)? };
-    let verdict =
-        verdict.xor(took_effect.map(|did| if did { Verdict::TookEffect } else { Verdict::NoEffect })).ok_or_else(
-            || Problem::bad_request("`took_effect`, true or false, must be given to /settle, and only there."),
-        )?;
     let answer = Answer { verdict, reason, confirm_token, context: Envelope::read(headers)?.context };
     Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }

@@ -10,6 +10,7 @@ mod setup;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -29,6 +30,8 @@ use crate::{failed, sqlite};
 
 /// A process that has lost its connection gets this long to come back, before its calls are taken for abandoned.
 const GRACE_MS: i64 = 750;
+
+const LOOKS_AT_A_COMMIT: usize = 10;
 
 /// The store of all nodes that name one database.
 pub struct Postgres {
@@ -184,6 +187,18 @@ impl Store for Postgres {
 
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
         Ok(self.select("calls WHERE id = $1", &[&askable(id)]).await?.pop())
+    }
+
+    async fn call_after_commits(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        // A commit that waits for a replica still holds its locks. One that was broken off frees them in a moment.
+        for _ in 0..LOOKS_AT_A_COMMIT {
+            let rows = self.database.query("SELECT pg_try_advisory_xact_lock($1)", &[&commits::lock_of(id)]).await?;
+            if rows.first().is_some_and(|row| row.get(0)) {
+                return self.call(id).await;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Err(failed("a commit has not ended"))
     }
 
     async fn calls(&self, CallQuery { status, after, limit }: CallQuery) -> Result<Vec<Call>, StoreError> {

@@ -76,7 +76,7 @@ struct Filters {
     /// success, needs_input, pending, denied, failed or unknown
     #[arg(long, value_parser = word::<Status>)]
     status: Option<Status>,
-    /// held, intent, outcome, replayed, refused, feedback, shadow, gap or change
+    /// held, waiting, intent, outcome, replayed, refused, feedback, shadow, gap or change
     #[arg(long, value_parser = word::<AuditEvent>)]
     event: Option<AuditEvent>,
     /// From this time on: 2025-03-03T09:00:00+08:00, a day in UTC, or how long ago, as in 2h

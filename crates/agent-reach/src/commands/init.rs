@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use reach_catalog::{Catalog, Level, StoredSecrets, key_digest};
 use reach_core::{Change, Clock, FactKind, SystemClock};
 use reach_engine::keys::generate;
-use reach_links::import::{self, Summary};
+use reach_links::import::{self, SCHEMA_FOLDER, Summary};
 use reach_links::openapi::{Filters, Import};
 use reach_policy::Access;
 use secrecy::ExposeSecret;
@@ -146,6 +146,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     last_failure.map_or(Ok(()), Err)?;
     ensure!(!summaries.is_empty(), "there is nothing to import: every server is disabled");
 
+    super::schema::write_all(&project.config)?;
     let keys = (!project.config.exists()).then(|| create_settings(&project.config, &summaries)).transpose()?;
     for summary in summaries.iter().filter(|summary| !summary.is_first) {
         if let Some(store) = project.store_if_any().await {
@@ -252,7 +253,8 @@ fn create_settings(config: &Path, receptors: &[Summary]) -> Result<Keys> {
     let keys = Keys::new();
     let (agent_digest, person_digest) = (key_digest(&keys.agent), key_digest(&keys.person));
     let text = format!(
-        r#"version: 1
+        r#"# yaml-language-server: $schema={SCHEMA_FOLDER}/settings.json
+version: 1
 listen: 127.0.0.1:7800
 agents:
   {AGENT}:

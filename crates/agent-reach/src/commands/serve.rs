@@ -21,19 +21,31 @@ pub(crate) async fn run(project: &Project) -> Result<()> {
     if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
         tracing::warn!("the limit on open files could not be raised: {error}");
     }
-    let (reloader, mut catalog) = Reloader::start(project).await?;
-    project.state().await?.warn_if_unprotected();
-    let (listener, stop) = (listen(&mut catalog).await?, signals::catch()?);
-    let (address, url, tools) = (catalog.settings.listen, catalog.settings.url(), catalog.tools().len());
-    let serve = async |engine: &Arc<Engine>| {
+    let announce = |engine: &Arc<Engine>| {
+        let (stop, catalog) = (signals::catch()?, engine.catalog());
+        let (address, url, tools) = (catalog.settings.listen, catalog.settings.url(), catalog.tools().len());
         match project.json {
             true => show_json(&json!({ "listen": address, "url": url, "tools": tools }))?,
             false => show(format!(
                 "Listening on {address}. Tools: {tools}. MCP is at {url}/mcp, REST at {url}/v1, and the console at {url}/."
             ))?,
         }
-        let served = schedule::during(project, engine, reach_server::serve(listener, engine.clone(), stop));
-        Ok(reloader.during(engine, served).await?)
+        Ok(stop)
+    };
+    serve(project, announce).await
+}
+
+/// Serves the project until the future that `started` gives completes.
+pub(crate) async fn serve<Stop: Future<Output = ()> + Send + 'static>(
+    project: &Project,
+    started: impl FnOnce(&Arc<Engine>) -> Result<Stop>,
+) -> Result<()> {
+    let (reloader, mut catalog) = Reloader::start(project).await?;
+    project.state().await?.warn_if_unprotected();
+    let listener = listen(&mut catalog).await?;
+    let serve = async |engine: &Arc<Engine>| {
+        let served = reach_server::serve(listener, engine.clone(), started(engine)?);
+        Ok(reloader.during(engine, schedule::during(project, engine, served)).await?)
     };
     project.with_engine(catalog, serve).await
 }

@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use super::audit::{progress, sound};
 use crate::output::{show, show_json, tell};
 use crate::project::{Project, variable};
-use crate::state::{MASTER_KEY_VARIABLE, backing};
+use crate::state::{MASTER_KEY_VARIABLE, backing, mark_as_postgres};
 
 const TOLD_EVERY: i64 = 50_000;
 
@@ -61,6 +61,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
                 "a gateway is using the SQLite store, and what it does next would not be copied; stop it first"
             );
             let copied = sound(Postgres::copy(&source, &url, &backing.network, tell_of_rows).await?)?;
+            mark_as_postgres(&project.config);
             let key = if master_key.is_some() {
                 String::new()
             } else {
@@ -96,9 +97,9 @@ async fn restore(folder: PathBuf, master_key: Option<String>, file: PathBuf) -> 
     let Restored { records, replaced, kept_calls } =
         spawn_blocking(move || Sqlite::restore(&folder, master_key.as_deref(), &file, progress)).await??;
     let calls = match kept_calls {
-        true => "Calls and budgets stay as they were, so no write since the backup can be sent again.",
+        true => "Every call and all spending that the replaced store knew of are kept.",
         false => {
-            "Writes since the backup are forgotten, and could be sent again. A call that is held may have been decided since: ask before approving it."
+            "Writes since the backup are forgotten, and could be sent again. Those that had not ended are now in doubt; `reach approvals` lists them."
         }
     };
     let kept = replaced

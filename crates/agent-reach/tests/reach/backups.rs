@@ -55,6 +55,35 @@ fn a_lost_store_is_restored_and_a_bad_backup_changes_nothing() {
 }
 
 #[test]
+fn what_had_not_ended_in_a_backup_is_in_doubt_until_a_later_backup_knows_better() {
+    let project = Project::with_receptor(SHOP);
+    let gateway = project.serve();
+    let held = gateway.call("refund", json!({ "amount": 1 }));
+    let steps = json!([{ "id": "a", "tool": "api__refund", "arguments": { "amount": 2 } }, { "id": "b", "tool": "api__note", "after": ["a"] }]);
+    let plan = gateway.post(AGENT, "/v1/plans", &json!({ "steps": steps })).1;
+    project.run(&["store", "backup", "first.db"]).ok();
+    gateway.decide(PERSON, &held, "approve");
+    project.run(&["store", "backup", "second.db"]).ok();
+    gateway.stop();
+    project.upstream.take();
+
+    project.write(".reach/reach.db", "damaged beyond opening");
+    project.run(&["store", "restore", "first.db"]).ok();
+    let gateway = project.serve();
+    let state = |call| gist(&gateway.get(AGENT, &Gateway::path_of(call, "")).1);
+    gateway.decide(PERSON, &held, "approve");
+    assert_eq!(
+        [state(&held), state(&plan), gist(&gateway.call("refund", json!({ "amount": 1 })))],
+        ["OUTCOME_UNKNOWN"; 3]
+    );
+    let settled = gateway.post(PERSON, &Gateway::path_of(&plan, "/settle"), &json!({ "took_effect": true })).1;
+    assert_eq!(gist(&settled), "success");
+    project.run(&["store", "restore", "second.db"]).ok();
+    assert_eq!([state(&held), state(&plan)], ["success"; 2]);
+    assert!(project.upstream.take().is_empty());
+}
+
+#[test]
 fn a_store_is_copied_whole_into_postgres() {
     let server = Server::start();
     let auth = "auth: { type: bearer, token: { secret: token } }";
@@ -72,7 +101,7 @@ fn a_store_is_copied_whole_into_postgres() {
     let project = project.with_settings(&format!("store: {}\n", server.database("copy")));
     assert_says(project.run(&["store", "copy"]).failure(), "stop it first");
     gateway.stop();
-    assert!(project.audit().is_empty());
+    assert_says(project.run(&["audit", "list"]).failure(), "run `reach store copy`");
     assert_says(project.run(&["store", "copy"]).ok().stderr, "audit: ");
     assert_says(project.run(&["store", "copy"]).failure(), "holds calls, facts or records already");
     assert_eq!(project.audit()[..records.len()], records);
@@ -87,4 +116,6 @@ fn a_store_is_copied_whole_into_postgres() {
     assert_eq!(gist(&gateway.call("get", json!({ "id": "1" }))), "DISABLED");
     assert_eq!([1, 2].map(|text| gist(&gateway.call("note", json!({ "text": text })))), ["success", "BUDGET_EXCEEDED"]);
     project.run(&["audit", "verify", "--checkpoint", "checkpoint.json"]).ok();
+    project.edit("reach.yaml", "\nstore:", "\nx-store:");
+    assert_says(project.run(&["audit", "list"]).failure(), "has used PostgreSQL");
 }

@@ -113,3 +113,28 @@ fn a_store_that_cannot_be_used_is_told_without_its_password() {
         assert!(!told.contains("hunter2") && !project.path(".reach/reach.db").exists(), "{told}");
     }
 }
+
+#[test]
+fn large_records_are_indexed_in_order_and_no_error_shows_a_password() {
+    let server = Server::start();
+    let project = on(&server.database("large"));
+    let gateway = project.serve();
+    for letter in ["a", "b", "c"] {
+        assert_eq!(gist(&gateway.call("note", json!({ "text": letter.repeat(1 << 20) }))), "success");
+    }
+    let firsts: String =
+        project.audit().iter().map(|record| &record["arguments"]["text"].as_str().unwrap()[..1]).collect();
+    assert_eq!(firsts, "aabbcc");
+
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for url in [
+        "localhost:1/sesame@HOST/db",
+        "localhost:1#sesame@HOST",
+        "localhost:1?sesame@HOST",
+        "app@HOST/db?sslpassword=sesame",
+    ] {
+        let said =
+            on(&format!("'postgres://{}'", url.replace("HOST", &closed.to_string()))).run(&["audit", "list"]).failure();
+        assert!(said.contains("store") && !said.contains("sesame"), "{said}");
+    }
+}

@@ -15,7 +15,10 @@ pub(crate) struct ReceptorFile {
 
 impl ReceptorFile {
     pub(crate) fn new() -> Self {
-        let lines = vec!["# Edit levels and wording here: importing again keeps them.".to_owned()];
+        let lines = vec![
+            format!("# yaml-language-server: $schema=../{}/receptor.json", super::SCHEMA_FOLDER),
+            "# Edit levels and wording here: importing again keeps them.".to_owned(),
+        ];
         Self { lines, line_end: "\n", is_json: false, value: json!({}) }
     }
 

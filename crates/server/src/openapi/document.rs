@@ -20,10 +20,13 @@ pub(super) fn of(routes: impl Iterator<Item = Route>) -> Value {
     let mut schemas = answered.take_definitions(true);
     schemas.extend(given.take_definitions(true));
     let header = |(name, description): &(&str, &str)| {
-        (
-            (*name).to_owned(),
-            json!({ "name": name, "in": "header", "description": description, "schema": { "type": "string" } }),
-        )
+        let mut header = json!({ "name": name, "in": "header", "description": description });
+        match *name {
+            "Reach-Attributes" => header["content"] = json!({ "application/json": { "schema": { "type": "object" } } }),
+            "Reach-Handoff" => header["schema"] = json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX }),
+            _ => header["schema"] = json!({ "type": "string" }),
+        }
+        ((*name).to_owned(), header)
     };
     let problem = json!({
         "type": "object",
@@ -56,7 +59,7 @@ fn operation(route: &Route, given: &mut SchemaGenerator, answered: &mut SchemaGe
         .collect();
     let query = route.query.map(|describe| describe(given).to_value()).unwrap_or_default();
     for (name, schema) in query["properties"].as_object().into_iter().flatten() {
-        parameters.push(json!({ "name": name, "in": "query", "schema": schema }));
+        parameters.push(json!({ "name": name, "in": "query", "allowEmptyValue": true, "schema": schema }));
     }
     let headers = HEADERS.iter().filter(|_| route.reads_context);
     parameters.extend(headers.map(|(name, _)| json!({ "$ref": format!("#/components/parameters/{name}") })));

@@ -21,7 +21,8 @@ CREATE TABLE history (
 ) STRICT;
 
 CREATE INDEX history_by_at ON history (at);
-CREATE INDEX history_by_tool ON history (tool);
+-- This and the last hold the usual second filters, so that a rare pair is not sought through the whole table.
+CREATE INDEX history_by_tool ON history (tool, seq, scene, status);
 CREATE INDEX history_by_receptor ON history (receptor);
 CREATE INDEX history_by_caller ON history (caller);
 CREATE INDEX history_by_scene ON history (scene) WHERE scene IS NOT NULL;
@@ -29,7 +30,7 @@ CREATE INDEX history_by_trace_id ON history (trace_id);
 CREATE INDEX history_by_session ON history (session) WHERE session IS NOT NULL;
 CREATE INDEX history_by_user ON history (user) WHERE user IS NOT NULL;
 CREATE INDEX history_by_event ON history (event) WHERE event IS NOT NULL;
-CREATE INDEX history_by_troubled ON history (troubled) WHERE troubled = 1;
+CREATE INDEX history_by_troubled ON history (troubled, seq, status, code) WHERE troubled = 1;
 
 -- Counts of ended calls for each minute, hour, day and week: `grain` and `start` are in seconds.
 CREATE TABLE tallies (

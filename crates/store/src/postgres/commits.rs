@@ -283,7 +283,7 @@ impl Work {
     }
 }
 
-fn lock_of(name: &str) -> i64 {
+pub(super) fn lock_of(name: &str) -> i64 {
     i64::from_be_bytes(Sha256::digest(name).first_chunk().copied().unwrap_or_default())
 }
 

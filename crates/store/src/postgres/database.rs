@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use deadpool_postgres::{ClientWrapper, Manager, Object, Pool, PoolError};
 use reach_core::StoreError;
-use reach_outbound::{Network, innermost, split_tls, without_parameter};
+use reach_outbound::{Network, innermost, split_tls};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
@@ -197,9 +197,10 @@ fn unconnected(error: PoolError) -> Fault {
     }
 }
 
-/// `url` without its password.
+/// `url` without what may hold a password.
 pub(super) fn shown(url: &Url) -> Url {
-    let mut url = without_parameter(url, "password");
+    let mut url = url.clone();
+    url.set_query(None);
     _ = url.set_password(None);
     url
 }

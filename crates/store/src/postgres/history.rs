@@ -18,13 +18,16 @@ use crate::digest::{Changes, Digest, code_named};
 
 /// How many records are indexed in one transaction, about.
 const PORTION: i64 = 1000;
+const PORTION_BYTES: i64 = 4 << 20;
 
 /// An index entry has room for a few of these.
 const LONGEST_KEY: usize = 256;
 
 const BEHIND: &str = "SELECT chain, length FROM chains, indexing WHERE length > places[chain + 1]";
 const NEXT: &str = "SELECT c.chain, a.place, a.record FROM unnest($1::integer[], $2::bigint[], $3::bigint[]) AS c(chain, after, upto),
-    LATERAL (SELECT place, record FROM audit WHERE chain = c.chain AND place > c.after AND place <= c.upto ORDER BY place LIMIT $4) a";
+    LATERAL (SELECT place, record, sum(octet_length(record)) OVER (ORDER BY place) - octet_length(record) AS bytes_before
+        FROM audit WHERE chain = c.chain AND place > c.after AND place <= c.upto ORDER BY place LIMIT $4) a
+    WHERE bytes_before < $5 ORDER BY c.chain, a.place";
 const SUPERSEDE: &str = "WITH earlier AS (UPDATE history SET is_latest = false WHERE call_id = ANY($1) AND is_latest RETURNING chain, place, event)
     SELECT record FROM earlier JOIN audit USING (chain, place) WHERE event = 'outcome'";
 const COUNTED: &str = "SELECT k.number, t.counts FROM json_populate_recordset(NULL::tallies, $1::text::json)
@@ -61,15 +64,16 @@ async fn index_portion(connection: Lent<'_>, ends: &[(i32, i64)]) -> Result<u64,
         (chains.iter().map(|chain| places[*chain as usize]).collect(), PORTION / chains.len().max(1) as i64 + 50);
     let mut queues: HashMap<i32, VecDeque<(i64, Digest)>> =
         chains.iter().map(|chain| (*chain, VecDeque::new())).collect();
-    for row in connection.rows(NEXT, &[&chains, &after, &upto, &each]).await? {
+    let bytes = PORTION_BYTES / chains.len().max(1) as i64;
+    for row in connection.rows(NEXT, &[&chains, &after, &upto, &each, &bytes]).await? {
         // A record that cannot be read is for `verify` to report.
         queues
             .entry(row.get(0))
             .or_default()
             .push_back((row.get(1), parse(row.get::<_, &str>(2).as_bytes()).unwrap_or_default()));
     }
-    let is_cut: Vec<i32> =
-        queues.iter().filter(|(_, queue)| queue.len() as i64 == each).map(|(chain, _)| *chain).collect();
+    let has_more = |(chain, end): &&(i32, i64)| queues[chain].back().is_some_and(|(place, _)| place < end);
+    let is_cut: Vec<i32> = behind.iter().filter(has_more).map(|(chain, _)| *chain).collect();
     let mut records = Vec::new();
     // The earliest comes next. Once a chain that has more runs out, nobody knows which that is.
     while let Some((chain, queue)) =

@@ -3,23 +3,28 @@
 use std::fs::{self, OpenOptions};
 use std::path::{Path, PathBuf};
 
-use reach_core::{AuditRecord, Clock, StoreError, SystemClock, Verification, json};
-use rusqlite::{Connection, TransactionBehavior};
+use jiff::Timestamp;
+use reach_core::{AuditRecord, Clock, Code, Entry, Failure, Progress, StoreError, SystemClock, Verification, json};
+use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::presence::Presence;
-use super::{FILE, Sqlite, audit, make_private_folder, migrations, sealed_keys, unlocked};
+use super::{FILE, Sqlite, audit, calls, make_private_folder, migrations, sealed_keys, unlocked};
 use crate::failed;
 use crate::keys::Keys;
 
 /// A call or a budget never goes back: that would let a write be sent again, or money be spent twice.
+/// Records that came after the snapshot of the replaced store are added to it first.
+
 const RESTORE: &str = "
+        INSERT INTO replaced.audit SELECT * FROM main.audit WHERE seq > (SELECT coalesce(max(seq), 0) FROM replaced.audit);
     DELETE FROM audit; INSERT INTO audit SELECT * FROM backup.audit;
     DELETE FROM history; INSERT INTO history SELECT * FROM backup.history;
     DELETE FROM tallies; INSERT INTO tallies SELECT * FROM backup.tallies;
     DELETE FROM facts WHERE kind NOT IN ('token', 'callback', 'task');
     INSERT OR IGNORE INTO facts SELECT * FROM backup.facts WHERE kind NOT IN ('session', 'ticket', 'callback', 'notice');
-    INSERT OR IGNORE INTO calls SELECT * FROM backup.calls WHERE state = 'ended';
-    INSERT OR IGNORE INTO spending SELECT * FROM backup.spending;
+    INSERT OR REPLACE INTO calls SELECT * FROM backup.calls AS old
+        WHERE NOT EXISTS (SELECT 1 FROM main.calls AS live WHERE live.id = old.id AND live.revision >= old.revision);
+    INSERT INTO spending SELECT * FROM backup.spending WHERE true ON CONFLICT DO UPDATE SET spent = max(spent, excluded.spent);
     UPDATE store SET (anchor, indexed_to) = (SELECT anchor, indexed_to FROM backup.store),
         last_version = max(last_version, (SELECT last_version FROM backup.store)), revision = revision + 1;";
 
@@ -90,6 +95,7 @@ impl Sqlite {
             Some((mut connection, _)) => {
                 let mut merge = || {
                     connection.execute("ATTACH ?1 AS backup", [staged.0.to_string_lossy()])?;
+                    connection.execute("ATTACH ?1 AS replaced", [replaced.as_deref().map(Path::to_string_lossy)])?;
                     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
                     transaction.execute_batch(RESTORE)?;
                     audit::append(&transaction, &keys.chain, [record.as_str()])?;
@@ -135,8 +141,38 @@ fn stage(
         Verification { fault: Some(fault), .. } => {
             Err(failed(format!("its audit log is not as it was written: {fault}")))
         }
-        Verification { records, .. } => Ok((keys, records)),
+        Verification { records, .. } => doubt_open_writes(&backup, &keys).map(|()| (keys, records)),
     }
+}
+
+/// What was held, queued or running at the time of a backup may have been sent since, so it must not go on from there.
+fn doubt_open_writes(backup: &Connection, keys: &Keys) -> Result<(), StoreError> {
+    let (now, open) = (
+        SystemClock.now(),
+        calls::select(backup, keys, "state IN ('held', 'running', 'waiting')", []).map_err(failed)?,
+    );
+    for mut call in open.into_iter().filter(|call| call.write || call.plan.is_some()) {
+        let doubt = Failure::new(
+            Code::OutcomeUnknown,
+            "The store was restored from a backup in which this call had not ended.",
+            "It may have taken effect. Do not try again: check with a tool that reads, or tell the user.",
+        );
+        (call.progress, call.doubted_at, call.effort.has_left) =
+            (Progress::Ended(Box::new(doubt.into())), Some(now), true);
+        (call.job, call.is_queued) = (None, false);
+        let entry = Entry::new(&call, &AuditRecord::of(&call, now, 0), Timestamp::MAX);
+        let row = params![
+            call.id,
+            entry.state.as_str(),
+            entry.status.as_str(),
+            entry.due_at.as_millisecond(),
+            keys.cipher.seal_call(&entry)?
+        ];
+        backup
+            .execute("UPDATE calls SET (state, status, due_at, sealed) = (?2, ?3, ?4, ?5) WHERE id = ?1", row)
+            .map_err(failed)?;
+    }
+    Ok(())
 }
 
 fn replace_files(folder: &Path, staged: &Path, replaced: Option<&Path>) -> std::io::Result<()> {

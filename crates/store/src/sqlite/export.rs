@@ -1,14 +1,18 @@
 //! A store's rows as they are, sealed, for a copy into PostgreSQL.
 
+use std::path::Path;
+
 use reach_core::StoreError;
+use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
 use super::presence::Presence;
-use super::{Sqlite, audit, sealed_keys};
+use super::{FILE, Sqlite, audit, sealed_keys};
 use crate::keys::Keys;
 
 const PORTION: i64 = 1000;
+const PORTION_BYTES: usize = 16 << 20;
 
 /// One table, and its columns under the names that PostgreSQL has for them.
 pub(crate) struct Table {
@@ -30,6 +34,18 @@ impl Table {
 }
 
 impl Sqlite {
+    /// Whether `folder` holds a store in which anything has happened, or one that cannot be read.
+    pub fn has_records(folder: &Path) -> bool {
+        let look = || {
+            Connection::open(folder.join(FILE))?.query_row(
+                "SELECT EXISTS (SELECT 1 FROM audit UNION ALL SELECT 1 FROM facts)",
+                [],
+                |row| row.get(0),
+            )
+        };
+        Self::exists(folder) && look().unwrap_or(true)
+    }
+
     /// Whether another process has the store open.
     pub fn is_in_use(&self) -> bool {
         self.file
@@ -58,7 +74,7 @@ impl Sqlite {
             "SELECT rowid, {} FROM {} WHERE rowid > ?1 ORDER BY rowid LIMIT {PORTION}",
             table.columns, table.name
         );
-        let read = move |connection: &rusqlite::Connection| {
+        let read = move |connection: &Connection| {
             let mut select = connection.prepare(&sql)?;
             let names: Vec<String> = select.column_names().map(str::to_owned).collect();
             let row = |row: &rusqlite::Row<'_>| {
@@ -72,9 +88,19 @@ impl Sqlite {
                     };
                     members.insert(name.clone(), value);
                 }
-                Ok((row.get(0)?, members.into()))
+                Ok::<_, rusqlite::Error>((row.get(0)?, members.into()))
             };
-            select.query_map([after], row)?.collect()
+            let (mut rows, mut portion, mut bytes) = (select.query([after])?, Vec::new(), 0);
+            while bytes < PORTION_BYTES
+                && let Some(next) = rows.next()?
+            {
+                bytes += (0..names.len())
+                    .filter_map(|index| next.get_ref(index).ok()?.as_bytes().ok())
+                    .map(<[u8]>::len)
+                    .sum::<usize>();
+                portion.push(row(next)?);
+            }
+            Ok(portion)
         };
         self.searcher.run(read).await
     }

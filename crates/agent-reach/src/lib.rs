@@ -1,0 +1,44 @@
+//! A gateway between AI agents and real systems, inside your own program.
+//!
+//! [`Gateway::start`] does what `reach serve` does. A [`Caller`] then makes calls without HTTP, under the same
+//! policy, approvals and record.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/refund.rs")]
+//! ```
+
+mod cli;
+mod commands;
+mod demo;
+mod embedded;
+mod flags;
+mod log;
+mod output;
+mod project;
+mod reload;
+mod schedule;
+mod signals;
+mod state;
+mod viewpoint;
+mod waiting;
+
+#[doc(hidden)]
+pub use cli::run_command;
+pub use embedded::caller::Caller;
+pub use embedded::gateway::Gateway;
+pub use embedded::values::{ActionRequest, ActionResult, Error, Failure, Status, ToolFormat};
+
+/// Compiling a schema recurses along its references, and large APIs have long chains of them. Unused stack costs nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Lets the gateway run other programs: `process` receptors, and MCP servers over stdio. Call it first in `main`.
+///
+/// The gateway starts your binary again to supervise each program. There this function does that work and
+/// exits; otherwise it returns at once. Without it, calls of such tools fail and nothing is started.
+pub fn supervise_programs() {
+    reach_sandbox::take_over();
+}
+
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()
+}
