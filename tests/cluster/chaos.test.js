@@ -57,8 +57,11 @@ test("no write is sent twice, no approval is lost, no budget is overspent, and t
     order: async (ref) => answers.set(ref, await call("order", ref)),
     gift: async (ref) => answers.set(ref, await call("gift", ref)),
     async refund(ref) {
-      const held = (await call("refund", ref)).find((told) => told.approval);
-      assert.ok(held, ref);
+      const told = await call("refund", ref);
+      const held = told.find(({ approval }) => approval);
+      // The database went down during the commit, so only asking again shows whether the call is held.
+      if (!held && told.some((answer) => gist(answer) === "OUTCOME_UNKNOWN")) return kinds.refund(ref);
+      assert.ok(held, JSON.stringify(told));
       answers.set(ref, await twice("lead", `/v1/calls/${held.call_id}/approve`, {}));
       approvals.push(held.call_id);
     },

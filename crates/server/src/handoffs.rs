@@ -74,8 +74,8 @@ pub(crate) async fn take(
             clip(&link.target, ID_LENGTH)
         )));
     }
-    if link.call_id.is_empty() || link.call_id.len() > ID_LENGTH {
-        return Err(Problem::bad_request(format!("`call_id` must have from 1 to {ID_LENGTH} bytes.")));
+    if link.call_id.is_empty() || link.call_id.chars().count() > ID_LENGTH {
+        return Err(Problem::bad_request(format!("`call_id` must have from 1 to {ID_LENGTH} characters.")));
     }
     // Whatever it says, it has been handed off at least this once.
     let context = Context {

@@ -14,9 +14,8 @@ use crate::keys::Keys;
 
 /// A call or a budget never goes back: that would let a write be sent again, or money be spent twice.
 /// Records that came after the snapshot of the replaced store are added to it first.
-
 const RESTORE: &str = "
-        INSERT INTO replaced.audit SELECT * FROM main.audit WHERE seq > (SELECT coalesce(max(seq), 0) FROM replaced.audit);
+    INSERT INTO replaced.audit SELECT * FROM main.audit WHERE seq > (SELECT coalesce(max(seq), 0) FROM replaced.audit);
     DELETE FROM audit; INSERT INTO audit SELECT * FROM backup.audit;
     DELETE FROM history; INSERT INTO history SELECT * FROM backup.history;
     DELETE FROM tallies; INSERT INTO tallies SELECT * FROM backup.tallies;
