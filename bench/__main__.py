@@ -1,0 +1,75 @@
+"""Measures the gateway, prints Markdown tables, and exits with 1 if a target is missed or a reply is wrong."""
+
+import argparse
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import programs, report
+from bench.parts import growth, peers, soak, waiting
+from bench.run import Failure, Run
+
+PARTS = {"peers": peers.measure, "waiting": waiting.measure, "growth": growth.measure, "soak": soak.measure}
+USUAL = ["peers", "waiting", "growth"]
+
+
+def main() -> int:
+    options = parse()
+    # Unwinding is what stops the servers and removes their stores.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    programs.require("nginx", "wrk")
+    reach = programs.reach()
+    print(report.machine(), flush=True)
+    all_met = True
+    for part in options.parts:
+        # Not in the system's temporary folder, which may be memory, where a durable write costs nothing.
+        with tempfile.TemporaryDirectory(prefix=f"{part}-", dir=programs.workspace()) as folder:
+            run = Run(
+                reach=reach,
+                folder=Path(folder),
+                seconds=options.seconds,
+                rounds=options.rounds,
+                stored=options.stored,
+                minutes=options.minutes,
+                chart=options.chart,
+            )
+            section = PARTS[part](run)
+        print(f"\n{section.markdown()}", flush=True)
+        all_met &= all(target.is_met for target in section.targets)
+    return 0 if all_met else 1
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench", description=__doc__, epilog="REACH_BIN names a binary to measure in place of a new build."
+    )
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all but soak")
+    add("--seconds", type=int, default=3, metavar="N", help="the length of one load (%(default)s)")
+    add("--rounds", type=int, default=5, metavar="N", help="how many loads a median is taken of (%(default)s)")
+    add("--stored", type=int, default=50_000, metavar="N", help="the calls in growth's smaller store (%(default)s)")
+    add("--minutes", type=float, default=10, metavar="N", help="the length of soak (%(default)s)")
+    add("--chart", type=Path, metavar="FILE", help="draw the CPU per call of peers as SVG")
+    options = parser.parse_args()
+    options.parts = options.parts or USUAL
+    for part in options.parts:
+        if part not in PARTS:
+            parser.error(f"there is no part {part!r}; choose from {', '.join(PARTS)}")
+    for name, least in {"seconds": 1, "rounds": 1, "stored": 100, "minutes": 0.1}.items():
+        if getattr(options, name) < least:
+            parser.error(f"--{name} must be at least {least}")
+    if options.chart and "peers" not in options.parts:
+        parser.error("--chart needs the part peers")
+    if options.chart and not options.chart.parent.is_dir():
+        parser.error(f"--chart: there is no folder {options.chart.parent}")
+    return options
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except Failure as failure:
+        sys.exit(f"error: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""Each part takes a `Run`, measures one thing, and gives a `Section` of the report."""
