@@ -21,7 +21,11 @@ fn uses(package: &Value) -> impl Iterator<Item = &str> {
 }
 
 fn short(package: &Value) -> &str {
-    package["name"].as_str().unwrap().trim_start_matches("agent-reach-")
+    shortened(package["name"].as_str().unwrap())
+}
+
+fn shortened(name: &str) -> &str {
+    name.trim_start_matches("agent-reach-")
 }
 
 #[test]
@@ -32,9 +36,9 @@ fn crates_depend_on_just_those_that_architecture_md_lists() {
         .map(|cells| (cells[1].trim_matches('`'), cells[4].split(", ").filter(|name| !name.is_empty()).collect()))
         .collect();
     let packages = packages();
-    let actual = packages
-        .iter()
-        .map(|package| (short(package), uses(package).filter_map(|name| name.strip_prefix("agent-reach-")).collect()));
+    let actual = packages.iter().map(|package| {
+        (short(package), uses(package).filter(|name| name.starts_with("agent-reach")).map(shortened).collect())
+    });
     assert_eq!(actual.collect::<BTreeMap<&str, BTreeSet<&str>>>(), documented);
 }
 
@@ -45,7 +49,7 @@ fn libraries_that_do_io_stay_in_their_crates() {
         packages.iter().filter(|package| uses(package).any(|name| name == library)).map(short).collect::<BTreeSet<_>>()
     };
     assert_eq!(users("rusqlite"), ["links", "store"].into());
-    assert_eq!(users("reqwest"), ["agent-reach", "links", "models", "observe", "outbound", "server"].into());
+    assert_eq!(users("reqwest"), ["agent-reach", "fuzz", "links", "models", "observe", "outbound", "server"].into());
     assert_eq!(users("axum"), ["agent-reach", "server"].into());
     assert!(users("tokio").is_disjoint(&["core", "arguments", "openapi", "catalog", "policy", "insight"].into()));
 }
