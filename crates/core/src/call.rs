@@ -1,5 +1,7 @@
 //! A call as the gateway keeps it. Its JSON form is part of the store's format.
 
+use std::ops::Not;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,13 +25,16 @@ pub struct Call {
     /// The tool that was asked for.
     pub tool: String,
     /// That tool's receptor, if there is such a tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub receptor: Option<String>,
     /// The version that a rollout chose, unless it is the base.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// A digest of the tool's contract and destination, once the tool is found.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_version: Option<String>,
     /// The group through which the tool was chosen, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
     /// The authenticated caller's name.
     pub caller: String,
@@ -37,24 +42,32 @@ pub struct Call {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<String>,
     /// The names of all its roles.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub roles: Vec<String>,
     /// The call whose rules needed this read, if the gateway made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub lookup_for: Option<String>,
     /// The fields that are masked in the audit log.
+    #[serde(skip_serializing_if = "FieldNames::is_empty")]
     pub sensitive: FieldNames,
     /// What its lookups found in such fields, which a message may quote.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sensitive_values: Vec<Value>,
     /// The context, with the user as verified.
     pub context: Context,
     /// Whether the call may change something.
+    #[serde(skip_serializing_if = "Not::not")]
     pub write: bool,
     /// What keeps a write from being sent again.
     pub claim: Claim,
     /// The earlier call that this one is meant to repeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat_of: Option<String>,
     /// That call may have taken effect, so a person must agree to this one whatever its level.
+    #[serde(skip_serializing_if = "Not::not")]
     pub is_risky_repeat: bool,
     /// The read that failed, if this one stands in for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_for: Option<String>,
     /// The plan that it is a step of, and that step's id.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,32 +85,43 @@ pub struct Call {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply_token: Option<String>,
     /// Its caller does not wait for it.
+    #[serde(skip_serializing_if = "Not::not")]
     pub is_background: bool,
     /// It is stored but has not been sent, so another process may send it.
+    #[serde(skip_serializing_if = "Not::not")]
     pub is_queued: bool,
     /// Its one event has gone to the metrics and the sinks.
+    #[serde(skip_serializing_if = "Not::not")]
     pub is_signalled: bool,
     /// When it was last stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Timestamp>,
     /// What it takes from budgets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub charges: Vec<Charge>,
     /// What sending it has taken.
     pub effort: Effort,
     /// When the gateway last lost sight of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub doubted_at: Option<Timestamp>,
     /// When the request arrived.
     pub received_at: Timestamp,
     /// The final arguments; those that were sent, if they never became final.
     pub arguments: Value,
     /// The arguments as they were sent, where they differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_arguments: Option<Value>,
     /// How the one became the other.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
     /// Set if the call had to wait for a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
     /// The rule that decided what became of the call, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     /// The answers that people gave, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub decisions: Vec<Decision>,
     /// Counts the changes to a stored call, so that of two racing ones only the first is stored.
     pub revision: u32,
@@ -118,10 +142,13 @@ pub struct Job {
 
 /// The digests by which a write is known again. All but `resource` are private to its caller and user.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Claim {
     /// Of the caller's idempotency key, or of the call that it repeats.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     /// Of the tool and the arguments.
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub derived: String,
     /// Of all the arguments of a repeat, as the version of the call that it repeats reads them.
     #[serde(skip)]
@@ -130,10 +157,13 @@ pub struct Claim {
     #[serde(skip)]
     pub rivals: Vec<String>,
     /// Whether a later write without a key finds this one by `derived`.
+    #[serde(skip_serializing_if = "Not::not")]
     pub holds_derived: bool,
     /// Whether it is meant to run beside an earlier call that is found so.
+    #[serde(skip_serializing_if = "Not::not")]
     pub shares_derived: bool,
     /// Of what it changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
 }
 
@@ -154,15 +184,17 @@ pub struct Charge {
 
 /// What sending a call has taken.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Effort {
     /// Time spent waiting for a free place.
     pub queued_ms: u64,
     /// How often it was tried.
     pub attempts: u32,
     /// Whether any attempt may have arrived.
+    #[serde(skip_serializing_if = "Not::not")]
     pub has_left: bool,
     /// Its first attempts.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tries: Vec<Try>,
 }
 
@@ -196,27 +228,35 @@ pub enum Progress {
 
 /// How a call ended.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Outcome {
     /// Time spent working on the call.
     pub cost_ms: u64,
     /// The whole reply.
     pub data: Value,
     /// Set when `data` is the base64 form of bytes of this type.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub media_type: Option<String>,
     /// MCP content blocks, if the reply had more than `data` can hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub content: Vec<Value>,
     /// A part of the work failed.
+    #[serde(skip_serializing_if = "Not::not")]
     pub is_partial: bool,
     /// Something that a reader of `data` should know.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     /// The fallback tool that gave `data`, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub served_by: Option<String>,
     /// The agent that ran it, if it was handed off.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub executor: Option<String>,
     /// Why it did not succeed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
     /// What was needed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub questions: Vec<Question>,
 }
 

@@ -11,8 +11,8 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Extension, Router, middleware};
+use futures_util::future::BoxFuture;
 use reach_engine::Engine;
-
 use tokio::net::TcpListener;
 
 use crate::courier::Webhooks;
@@ -40,11 +40,16 @@ const ROOTS: [&str; 10] = [
 ];
 
 /// Serves until `shutdown` completes and the open requests are answered.
-pub async fn serve(
+pub fn serve(
     listener: TcpListener,
     engine: Arc<Engine>,
-    shutdown: impl Future<Output = ()> + Send + 'static,
-) -> io::Result<()> {
+    shutdown: BoxFuture<'static, ()>,
+) -> BoxFuture<'static, io::Result<()>> {
+    // Boxed here, or the whole server would be compiled in the caller's crate, which is optimized less.
+    Box::pin(serve_until(listener, engine, shutdown))
+}
+
+async fn serve_until(listener: TcpListener, engine: Arc<Engine>, shutdown: BoxFuture<'static, ()>) -> io::Result<()> {
     engine.finder().warm_up();
     engine.attend(Arc::new(Webhooks), None);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));

@@ -69,19 +69,27 @@ impl Digest {
     }
 }
 
-/// What some records add to each tally: by its grain, whether it is a total, and its key.
+/// What some records add to the tallies of their minutes.
 #[derive(Default)]
-pub(crate) struct Changes(pub(crate) BTreeMap<(Grain, bool, TallyKey), Counts>);
+pub(crate) struct Changes(BTreeMap<TallyKey, Counts>);
 
 impl Changes {
     pub(crate) fn count(&mut self, record: &Digest, times: i64) {
-        let Some((key, counts)) = tally(record) else { return };
-        for grain in Grain::ALL {
-            let start = grain.floor(record.at.as_second());
-            let total = TallyKey { start, code: key.code, ..TallyKey::default() };
-            self.0.entry((grain, true, total)).or_default().add(&counts, times);
-            self.0.entry((grain, false, TallyKey { start, ..key.clone() })).or_default().add(&counts, times);
+        tally(record).into_iter().for_each(|(key, counts)| self.0.entry(key).or_default().add(&counts, times));
+    }
+
+    /// What they add to each tally: by its grain, whether it is a total, and its key.
+    pub(crate) fn in_every_grain(&self) -> BTreeMap<(Grain, bool, TallyKey), Counts> {
+        let mut sums = BTreeMap::<_, Counts>::new();
+        for (key, counts) in &self.0 {
+            for grain in Grain::ALL {
+                let start = grain.floor(key.start);
+                let total = TallyKey { start, code: key.code, ..TallyKey::default() };
+                sums.entry((grain, true, total)).or_default().add(counts, 1);
+                sums.entry((grain, false, TallyKey { start, ..key.clone() })).or_default().add(counts, 1);
+            }
         }
+        sums
     }
 }
 
@@ -108,7 +116,7 @@ fn tally(record: &Digest) -> Option<(TallyKey, Counts)> {
     // A scene that does not exist is refused before the tool is looked for.
     let is_scene_known = record.tool_version.is_some() || code != Some(Code::Forbidden);
     let key = TallyKey {
-        start: 0,
+        start: Grain::Minute.floor(record.at.as_second()),
         tool: record.tool.clone().filter(|_| record.receptor.is_some()).unwrap_or_default(),
         receptor: record.receptor.clone().unwrap_or_default(),
         version: record.version.clone().unwrap_or_default(),

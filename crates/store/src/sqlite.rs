@@ -10,11 +10,12 @@ mod migrations;
 mod presence;
 mod spending;
 mod tallies;
+mod watcher;
 mod worker;
 
 use std::fs::{self, DirBuilder, File};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -30,6 +31,7 @@ use serde::de::DeserializeOwned;
 pub use self::backup::Restored;
 pub(crate) use self::export::Table;
 use self::presence::Presence;
+use self::watcher::{StoreFile, Watcher};
 use self::worker::{Worker, commit_together, read_each};
 use crate::chain::{Link, Mark};
 use crate::failed;
@@ -47,10 +49,8 @@ pub struct Sqlite {
     /// Connections of their own, so that reads go on while a commit waits, and calls while the log is searched.
     reader: Worker,
     searcher: Worker,
-    /// Used without a thread: reading one row of a WAL database takes microseconds, and waits for no writer.
-    watcher: Arc<Mutex<Connection>>,
-    /// Absent in memory, as is `presence`.
-    file: Option<(PathBuf, u64)>,
+    watcher: Watcher,
+    /// Absent in memory.
     presence: Option<Arc<Presence>>,
 }
 
@@ -65,13 +65,14 @@ impl Sqlite {
     pub fn open(folder: &Path, master_key: Option<&str>) -> Result<Self, StoreError> {
         unlocked(folder, master_key, |writer, keys| {
             let another = || connect(folder).map_err(failed);
+            let file = StoreFile::at(folder.join(FILE))?;
+            let committed_to = file.clone();
             Ok(Self {
                 keys: Arc::new(keys),
-                writer: Worker::spawn(writer, commit_together)?,
+                writer: Worker::spawn(writer, move |writer, jobs| commit_together(writer, jobs, committed_to.check()))?,
                 reader: Worker::spawn(another()?, read_each)?,
                 searcher: Worker::spawn(another()?, read_each)?,
-                watcher: Arc::new(Mutex::new(another()?)),
-                file: Some((folder.join(FILE), identity(&folder.join(FILE)).map_err(failed)?)),
+                watcher: Watcher::new(Arc::new(Mutex::new(another()?)), Some(file)),
                 presence: Some(Arc::new(Presence::announce(folder).map_err(failed)?)),
             })
         })
@@ -82,10 +83,10 @@ impl Sqlite {
         let mut connection = Connection::open_in_memory().map_err(failed)?;
         migrations::apply(&mut connection)?;
         let keys = Arc::new(unlock(&connection, Path::new(""), Some(&unguessable()))?);
-        let watcher = Arc::new(Mutex::new(connection));
-        let [writer, reader, searcher] =
-            [commit_together, read_each, read_each].map(|run| Worker::Inline(watcher.clone(), run));
-        Ok(Self { keys, writer, reader, searcher, watcher, file: None, presence: None })
+        let shared = Arc::new(Mutex::new(connection));
+        let writer = Worker::Inline(shared.clone(), |writer, jobs| commit_together(writer, jobs, Ok(())));
+        let [reader, searcher] = [(); 2].map(|()| Worker::Inline(shared.clone(), read_each));
+        Ok(Self { keys, writer, reader, searcher, watcher: Watcher::new(shared, None), presence: None })
     }
 
     /// Replaces the master key with `next`, or else with a new one in the folder. Running processes go on.
@@ -289,19 +290,20 @@ impl Store for Sqlite {
     }
 
     async fn change(&self, change: Change) -> Result<bool, StoreError> {
-        self.on(&self.writer, move |connection, keys| facts::change(connection, keys, &change)).await
+        let is_watched = change.kind.is_watched() && self.watcher.file.is_some();
+        let is_made = self.on(&self.writer, move |connection, keys| facts::change(connection, keys, &change)).await?;
+        if is_made && is_watched {
+            tokio::task::spawn_blocking(watcher::outwait).await.map_err(failed)?;
+        }
+        Ok(is_made)
     }
 
     async fn revision(&self) -> Result<i64, StoreError> {
-        // SQLite would go on committing to a file that has been deleted, and the records would be lost with it.
-        if self.file.as_ref().is_some_and(|(path, opened)| identity(path).ok() != Some(*opened)) {
-            return Err(failed("its file has been removed or replaced; restart the gateway"));
-        }
-        let watcher = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
-        watcher
-            .prepare_cached("SELECT revision FROM store")
-            .and_then(|mut select| select.query_row([], |row| row.get(0)))
-            .map_err(failed)
+        self.watcher.revision()
+    }
+
+    async fn check(&self) -> Result<(), StoreError> {
+        self.watcher.look().map(drop)
     }
 }
 
@@ -352,17 +354,6 @@ impl<T> Sql<T> for Result<T, StoreError> {
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> rusqlite::Result<T> {
     crate::cipher::parse(json).sql()
-}
-
-#[cfg(unix)]
-fn identity(file: &Path) -> std::io::Result<u64> {
-    fs::metadata(file).map(|about| std::os::unix::fs::MetadataExt::ino(&about))
-}
-
-/// Elsewhere, a file that is open cannot be removed.
-#[cfg(not(unix))]
-fn identity(file: &Path) -> std::io::Result<u64> {
-    fs::metadata(file).map(|_| 0)
 }
 
 pub(crate) fn make_private_folder(folder: &Path) -> std::io::Result<()> {

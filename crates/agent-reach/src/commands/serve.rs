@@ -44,7 +44,7 @@ pub(crate) async fn serve<Stop: Future<Output = ()> + Send + 'static>(
     project.state().await?.warn_if_unprotected();
     let listener = listen(&mut catalog).await?;
     let serve = async |engine: &Arc<Engine>| {
-        let served = reach_server::serve(listener, engine.clone(), started(engine)?);
+        let served = reach_server::serve(listener, engine.clone(), Box::pin(started(engine)?));
         Ok(reloader.during(engine, schedule::during(project, engine, served)).await?)
     };
     project.with_engine(catalog, serve).await

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use jiff::Timestamp;
 use reach_core::{
-    AuditQuery, AuditRecord, Counts, Detail, HistoryQuery, Status, StoreError, TallyKey, TallyQuery, json,
+    AuditQuery, AuditRecord, Counts, Detail, Grain, HistoryQuery, Status, StoreError, TallyKey, TallyQuery, json,
 };
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
@@ -124,11 +124,16 @@ async fn store(connection: &Lent<'_>, records: &[(i32, i64, Digest)], last_seq: 
         )
         .await?;
 
-    let (mut rows, mut sums): (Vec<Value>, Vec<Counts>) = changes.0.into_iter().map(|((grain, is_total, of), counts)| {
+    let tally = |((grain, is_total, of), counts): ((Grain, bool, TallyKey), Counts)| {
         let [tool, receptor, version, scene] = [&of.tool, &of.receptor, &of.version, &of.scene].map(|name| key(name));
-        let code = of.code.map(|code| code.to_string()).unwrap_or_default();
-        (json!({ "grain": grain as i64, "is_total": is_total, "start": of.start, "tool": tool, "receptor": receptor, "version": version, "scene": scene, "code": code }), counts)
-    }).unzip();
+        let row = json!({
+            "grain": grain as i64, "is_total": is_total, "start": of.start,
+            "tool": tool, "receptor": receptor, "version": version, "scene": scene,
+            "code": of.code.map(|code| code.to_string()).unwrap_or_default(),
+        });
+        (row, counts)
+    };
+    let (mut rows, mut sums): (Vec<Value>, Vec<Counts>) = changes.in_every_grain().into_iter().map(tally).unzip();
     for counted in connection.rows(COUNTED, &[&json::compact(&rows)]).await? {
         sums[counted.get::<_, i64>(0) as usize - 1].add(&parse(counted.get::<_, &str>(1).as_bytes())?, 1);
     }

@@ -101,6 +101,7 @@ impl Sqlite {
                     transaction.commit()
                 };
                 merge().map_err(failed)?;
+                super::watcher::outwait();
             }
             None if Presence::has_others(folder, "") => {
                 return Err(failed(

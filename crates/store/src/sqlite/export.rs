@@ -48,9 +48,10 @@ impl Sqlite {
 
     /// Whether another process has the store open.
     pub fn is_in_use(&self) -> bool {
-        self.file
+        self.watcher
+            .file
             .as_ref()
-            .and_then(|(file, _)| file.parent())
+            .and_then(|file| file.path.parent())
             .is_some_and(|folder| Presence::has_others(folder, &self.process()))
     }
 

@@ -1,9 +1,11 @@
 //! An index of the audit log. It follows the log in batches, so that no call's commit pays for it.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use reach_core::{AuditEvent, AuditRecord, HistoryQuery, Status};
 use rusqlite::types::Value;
-use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, Statement, params, params_from_iter};
 
 use super::audit::numbered;
 use super::{parse, tallies};
@@ -14,6 +16,9 @@ const PORTION: i64 = 500;
 
 /// How much later than its `at` a record may have been appended, in milliseconds.
 const LATENESS: i64 = 60_000;
+
+const EARLIER: &str = "SELECT seq, record FROM audit INDEXED BY audit_by_call CROSS JOIN history USING (seq)
+    WHERE record ->> 'call_id' = ?1 AND seq <= ?2 AND event IS NULL ORDER BY audit.seq DESC LIMIT 1";
 
 /// The next records of the log.
 pub(crate) struct Portion {
@@ -34,6 +39,11 @@ pub(crate) fn next_portion(connection: &Connection) -> rusqlite::Result<Option<P
         last = row.get(0)?;
         records.extend(parse(row.get_ref(1)?.as_bytes()?).ok().map(|digest| (last, digest)));
     }
+    // Only a call's latest step is listed, and most writes begin and end within one portion.
+    let mut listed = HashSet::new();
+    let is_latest = |(_, record): &(i64, Digest)| !record.is_step() || listed.insert(record.call_id.clone());
+    let mut records: Vec<_> = records.into_iter().rev().filter(is_latest).collect();
+    records.reverse();
     let left = end.and_then(|end| (end - last).try_into().ok()).unwrap_or(0);
     Ok((last > after).then_some(Portion { after, last, left, records }))
 }
@@ -46,7 +56,7 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
     }
     let mut insert = connection
         .prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-    let mut changes = Changes::default();
+    let (mut changes, mut earlier) = (Changes::default(), connection.prepare_cached(EARLIER)?);
     for (seq, record) in &portion.records {
         let event = match record.event {
             AuditEvent::Held | AuditEvent::Intent | AuditEvent::Waiting | AuditEvent::Outcome => None,
@@ -55,7 +65,7 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
         };
         // A call in doubt ends a second time when it is settled, and counts once.
         if event.is_none()
-            && let Some(earlier) = take_earlier(connection, record, *seq)?
+            && let Some(earlier) = take_earlier(connection, &mut earlier, record, portion.after)?
         {
             changes.count(&earlier, -1);
         }
@@ -80,11 +90,14 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
     tallies::save(connection, changes)
 }
 
-fn take_earlier(connection: &Connection, record: &Digest, seq: i64) -> rusqlite::Result<Option<Digest>> {
-    let sql = "SELECT seq, record FROM audit INDEXED BY audit_by_call CROSS JOIN history USING (seq)
-               WHERE record ->> 'call_id' = ?1 AND seq < ?2 AND event IS NULL ORDER BY audit.seq DESC LIMIT 1";
+fn take_earlier(
+    connection: &Connection,
+    select: &mut Statement<'_>,
+    record: &Digest,
+    up_to: i64,
+) -> rusqlite::Result<Option<Digest>> {
     let found: Option<(i64, String)> =
-        connection.prepare_cached(sql)?.query_row(params![record.call_id, seq], |row| row.try_into()).optional()?;
+        select.query_row(params![record.call_id, up_to], |row| row.try_into()).optional()?;
     let Some((earlier, text)) = found else { return Ok(None) };
     connection.prepare_cached("DELETE FROM history WHERE seq = ?1")?.execute([earlier])?;
     Ok(parse(text.as_bytes()).ok())

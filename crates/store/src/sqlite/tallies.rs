@@ -12,7 +12,7 @@ pub(crate) fn save(connection: &Connection, changes: Changes) -> rusqlite::Resul
             "SELECT counts FROM tallies WHERE (grain, is_total, start, tool, receptor, version, scene, code) = (?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
     let mut replace = connection.prepare_cached("INSERT OR REPLACE INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-    for ((grain, is_total, key), mut counts) in changes.0 {
+    for ((grain, is_total, key), mut counts) in changes.in_every_grain() {
         let (grain, code) = (grain as i64, key.code.map(|code| code.to_string()).unwrap_or_default());
         let key: [&dyn ToSql; 8] =
             [&grain, &is_total, &key.start, &key.tool, &key.receptor, &key.version, &key.scene, &code];

@@ -14,7 +14,7 @@ const QUEUE: usize = 1024;
 pub(crate) type Job = Box<dyn FnOnce(Result<&Connection, StoreError>) -> Done + Send>;
 
 pub(crate) struct Done {
-    succeeded: bool,
+    error: Option<StoreError>,
     answer: Box<dyn FnOnce(Result<(), StoreError>)>,
 }
 
@@ -25,7 +25,10 @@ pub(crate) enum Worker {
 }
 
 impl Worker {
-    pub(crate) fn spawn(connection: Connection, run: fn(&Connection, Vec<Job>)) -> Result<Self, StoreError> {
+    pub(crate) fn spawn(
+        connection: Connection,
+        run: impl Fn(&Connection, Vec<Job>) + Send + 'static,
+    ) -> Result<Self, StoreError> {
         let (sender, mut receiver) = mpsc::channel(QUEUE);
         let serve = move || {
             let mut jobs = Vec::new();
@@ -45,7 +48,7 @@ impl Worker {
         let job: Job = Box::new(move |connection| {
             let result = connection.and_then(|connection| work(connection).map_err(failed));
             Done {
-                succeeded: result.is_ok(),
+                error: result.as_ref().err().cloned(),
                 answer: Box::new(move |committed| drop(reply.send(result.and_then(|value| committed.map(|()| value))))),
             }
         });
@@ -62,20 +65,20 @@ pub(crate) fn read_each(connection: &Connection, jobs: Vec<Job>) {
     jobs.into_iter().for_each(|job| (job(Ok(connection)).answer)(Ok(())));
 }
 
-/// Commits the jobs that are waiting as one group, so that they share a flush to disk.
-pub(crate) fn commit_together(connection: &Connection, jobs: Vec<Job>) {
+/// Commits the jobs that are waiting as one group, so that they share a flush to disk. All fail if the store is not `usable`.
+pub(crate) fn commit_together(connection: &Connection, jobs: Vec<Job>, usable: Result<(), StoreError>) {
     let execute = |sql: &str| connection.prepare_cached(sql).and_then(|mut s| s.execute([])).map(drop).map_err(failed);
-    let mut group = execute("BEGIN IMMEDIATE");
+    let mut group = usable.and_then(|()| execute("BEGIN IMMEDIATE"));
     let mut answers = Vec::with_capacity(jobs.len());
     for job in jobs {
-        // The savepoint lets one job fail alone. After a fault that ends the whole transaction,
-        // such as a full disk, returning to it fails, and so does the group.
-        group = group.and_then(|()| execute("SAVEPOINT job"));
+        let changes = connection.total_changes();
         let done = job(group.clone().map(|()| connection));
-        if !done.succeeded {
-            group = group.and_then(|()| execute("ROLLBACK TO job"));
+        // A job fails alone unless it is half done, or has ended the transaction, as a full disk does.
+        // Savepoints would spare the others then too, but they copy every page that a job changes.
+        if let Some(error) = done.error.filter(|_| connection.total_changes() != changes || connection.is_autocommit())
+        {
+            group = group.and(Err(error));
         }
-        group = group.and_then(|()| execute("RELEASE job"));
         answers.push(done.answer);
     }
     group = group.and_then(|()| execute("COMMIT"));
