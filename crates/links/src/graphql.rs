@@ -18,7 +18,7 @@ use self::query::{Root, Selection};
 use crate::attempt::Attempt;
 use crate::fault::Fault;
 use crate::http::{Partial, Post, Upstream};
-use crate::offers::chosen;
+use crate::offers::{chosen, read_spec};
 use crate::parameters::Renames;
 
 const DEFAULT_DEPTH: u32 = 3;
@@ -43,13 +43,7 @@ impl ReceptorType for GraphQl {
         let (fields, shared) = (receptor.fields, Partial::of(receptor));
         fields.require("base_url");
         let (depth, clean_errors) = (fields.count("depth", 1).unwrap_or(DEFAULT_DEPTH), fields.boolean("clean_errors"));
-        let schema = fields.require("spec").and_then(|spec| {
-            let path = spec.text()?;
-            read_schema(&receptor.path(path), receptor.limits.document)
-                .map_err(|why| spec.error::<()>(format!("{path} cannot be read: {why}")))
-                .ok()
-        });
-        let schema = schema.unwrap_or_else(|| Valid::assume_valid(Schema::new()));
+        let schema = read_spec(receptor, read_schema).unwrap_or_else(|| Valid::assume_valid(Schema::new()));
         let (offers, definitions) = (query::roots(receptor.id, &schema), arguments::definitions(&schema));
         let settings = |own: Option<&Fields<'_>>| {
             let written = own.and_then(|own| own.text("selection")).map(str::to_owned);

@@ -24,7 +24,7 @@ use self::wire::Call;
 use crate::attempt::Attempt;
 use crate::fault::Fault;
 use crate::http::{Partial, Upstream};
-use crate::offers::chosen;
+use crate::offers::{chosen, read_spec};
 use crate::parameters::{Renames, whole};
 
 const DEFAULT_MESSAGES: u32 = 100;
@@ -50,13 +50,7 @@ impl ReceptorType for Grpc {
         let (fields, shared) = (receptor.fields, Partial::of(receptor));
         fields.require("base_url");
         let max_messages = fields.count("max_messages", 1).unwrap_or(DEFAULT_MESSAGES);
-        let pool = fields.require("spec").and_then(|spec| {
-            let path = spec.text()?;
-            descriptors::read(&receptor.path(path), receptor.limits.document)
-                .map_err(|why| spec.error::<()>(format!("{path} cannot be read: {why}")))
-                .ok()
-        });
-        let pool = pool.unwrap_or_default();
+        let pool = read_spec(receptor, descriptors::read).unwrap_or_default();
         let (offers, schemas) = (descriptors::methods(receptor.id, &pool, |_| {}), Schemas::new(&pool));
         let settings = |own: Option<&Fields<'_>>| {
             let upstream = own.map_or_else(|| shared.clone(), |own| shared.overridden_by(own, receptor));

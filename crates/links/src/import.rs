@@ -24,6 +24,7 @@ pub(crate) use receptor_file::ReceptorFile;
 pub use receptor_file::set_operation_key;
 pub use summary::{ImportError, Summary};
 
+use crate::http::{Partial, Upstream};
 use crate::offers::{Offer, id_length};
 use crate::{agent, graphql, grpc, mcp, process, queue, sql};
 
@@ -230,6 +231,15 @@ impl Import {
             None => {}
         }
         Ok(vec![draft])
+    }
+
+    /// The upstream over HTTP that is asked to describe itself. It is at `--spec`, if that is a URL.
+    pub(crate) fn upstream_to_ask(&self, receptor: &Receptor<'_>) -> Option<Upstream> {
+        let mut settings = Partial::of(receptor);
+        receptor.fields.require("base_url")?;
+        settings.base_url =
+            self.spec.as_deref().filter(|spec| is_web(spec)).and_then(|spec| spec.parse().ok()).or(settings.base_url);
+        settings.complete(receptor.id)
     }
 
     /// The file that `--spec` names, unless that is a URL.

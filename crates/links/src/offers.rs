@@ -1,6 +1,7 @@
 //! What an upstream's own description offers, and which of that a receptor lists.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use reach_catalog::{Fields, Receptor};
 use reach_core::names;
@@ -12,6 +13,15 @@ pub(crate) struct Offer<T> {
     /// The upstream's full name for it.
     pub(crate) origin: String,
     pub(crate) item: T,
+}
+
+/// What `read` makes of the receptor's `spec`, given its path and its limit in bytes. A fault is reported at that key.
+pub(crate) fn read_spec<T>(receptor: &Receptor<'_>, read: fn(&Path, usize) -> Result<T, String>) -> Option<T> {
+    let spec = receptor.fields.require("spec")?;
+    let path = spec.text()?;
+    read(&receptor.path(path), receptor.limits.document)
+        .map_err(|why| spec.error::<()>(format!("{path} cannot be read: {why}")))
+        .ok()
 }
 
 /// Makes each offer's wished-for id fit into a tool's name. One that already does is kept by the first that has it.

@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::query::{self, Selection};
 use super::{DEFAULT_DEPTH, GraphQl, arguments, in_words, introspection, parse_schema, post, read_schema};
 use crate::attempt::Attempt;
-use crate::http::Partial;
-use crate::import::{Draft, Entry, Exploration, Found, Import, Source, is_web};
+use crate::import::{Draft, Entry, Exploration, Found, Import, Source};
 use crate::offers::Offer;
 
 impl Source for GraphQl {
@@ -22,11 +21,8 @@ impl Source for GraphQl {
     }
 
     fn explore(&self, receptor: &Receptor<'_>, import: &Import) -> Option<Exploration> {
-        let (mut settings, limit) = (Partial::of(receptor), receptor.limits.document);
-        receptor.fields.require("base_url")?;
-        settings.base_url =
-            import.spec.as_deref().filter(|spec| is_web(spec)).and_then(|spec| spec.parse().ok()).or(settings.base_url);
-        let (upstream, file) = (settings.complete(receptor.id)?, import.spec_file().map(ToOwned::to_owned));
+        let upstream = import.upstream_to_ask(receptor)?;
+        let (file, limit) = (import.spec_file().map(ToOwned::to_owned), receptor.limits.document);
         let attempt = Attempt::exploring(receptor, upstream.echoes(), import.services.clone());
         let old = receptor.fields.text("spec").and_then(|path| read_schema(&receptor.path(path), limit).ok());
         Some(Box::pin(async move {

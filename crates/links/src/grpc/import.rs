@@ -13,7 +13,7 @@ use super::wire::Call;
 use super::{Grpc, descriptors};
 use crate::attempt::Attempt;
 use crate::fault::Fault;
-use crate::http::{Partial, Upstream};
+use crate::http::Upstream;
 use crate::import::{Draft, Entry, Exploration, Found, Import, Source, is_web};
 use crate::offers::Offer;
 
@@ -56,11 +56,8 @@ impl Source for Grpc {
     }
 
     fn explore(&self, receptor: &Receptor<'_>, import: &Import) -> Option<Exploration> {
-        let (mut settings, limit) = (Partial::of(receptor), receptor.limits.document);
-        receptor.fields.require("base_url")?;
-        settings.base_url =
-            import.spec.as_deref().filter(|spec| is_web(spec)).and_then(|spec| spec.parse().ok()).or(settings.base_url);
-        let (upstream, file) = (settings.complete(receptor.id)?, import.spec_file().map(ToOwned::to_owned));
+        let upstream = import.upstream_to_ask(receptor)?;
+        let (file, limit) = (import.spec_file().map(ToOwned::to_owned), receptor.limits.document);
         let attempt = Attempt::exploring(receptor, upstream.echoes(), import.services.clone());
         let old = receptor.fields.text("spec").and_then(|path| descriptors::read(&receptor.path(path), limit).ok());
         Some(Box::pin(async move {
