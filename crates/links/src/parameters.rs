@@ -50,8 +50,12 @@ pub(crate) fn written(
 
 /// An operation's `parameters`. Without that key it takes no arguments.
 pub(crate) fn read(fields: &Fields<'_>) -> Option<Schema> {
-    let none = || Schema { root: object(Map::new(), Vec::new()), definitions: Arc::default() };
     fields.get("parameters").map_or_else(|| Some(none()), |parameters| parameters.parameters())
+}
+
+/// The schema of an operation that takes no arguments.
+pub(crate) fn none() -> Schema {
+    Schema { root: object(Map::new(), Vec::new()), definitions: Arc::default() }
 }
 
 /// The schema of an object that has no other properties.
@@ -89,7 +93,7 @@ pub(crate) fn require(root: &mut Value, name: &str) {
 }
 
 /// Gives each argument whose name vendors refuse a safe one, and returns both.
-pub(crate) fn rename_unsafe(root: &mut Value) -> Vec<(String, String)> {
+fn rename_unsafe(root: &mut Value) -> Vec<(String, String)> {
     let wire_names: Vec<String> = root["properties"].as_object().into_iter().flat_map(Map::keys).cloned().collect();
     let mut renames = Vec::new();
     for wire in wire_names.iter().filter(|name| !names::is_argument(name)) {

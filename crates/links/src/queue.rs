@@ -153,13 +153,9 @@ fn read_pull(fields: &Fields<'_>, setting: Setting<'_>, is_nats: bool) -> Option
     if is_nats && nats::consumer(source).is_none() {
         return setting.must_be("a stream and its consumer, such as ORDERS/agents");
     }
-    let schema = reach_core::Schema {
-        root: parameters::object(serde_json::Map::new(), Vec::new()),
-        definitions: Arc::default(),
-    };
     Some((
         Action::Pull { source: source.to_owned(), count: count as usize },
-        schema,
+        parameters::none(),
         format!("Take up to {count} waiting messages from {source}."),
     ))
 }

@@ -131,9 +131,7 @@ impl<'a> Selector<'a> {
         let mut parts = Vec::from_iter(schema.get_object(name).is_none().then(|| "__typename".to_owned()));
         parts.extend(self.fields(name, depth, &mut taken));
         let shared = taken.clone();
-        let is_member = |other: &&Name| {
-            schema.get_object(name).is_none() && schema.get_object(other).is_some() && schema.is_subtype(name, other)
-        };
+        let is_member = |other: &&Name| schema.get_object(other).is_some() && schema.is_subtype(name, other);
         let members: Vec<&Name> = if schema.get_object(name).is_some() {
             Vec::new()
         } else {

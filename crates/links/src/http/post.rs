@@ -35,17 +35,17 @@ impl Upstream {
 
     /// The data that a POST is answered with.
     pub(crate) async fn ask(&self, post: &Post, attempt: &Attempt) -> Result<Value, Fault> {
-        Ok(self.interpret(self.read(self.post(post, attempt).await?, attempt).await?, attempt)?.data)
+        self.data_of(self.post(post, attempt).await?, attempt).await
     }
 
     /// The data at `url`, which is sent the upstream's credentials.
     pub(crate) async fn get(&self, url: &Url, attempt: &Attempt) -> Result<Value, Fault> {
-        Ok(self
-            .interpret(
-                self.read(self.execute(|| Outgoing::get(url), None, false, attempt).await?, attempt).await?,
-                attempt,
-            )?
-            .data)
+        self.data_of(self.execute(|| Outgoing::get(url), None, false, attempt).await?, attempt).await
+    }
+
+    async fn data_of(&self, response: Response, attempt: &Attempt) -> Result<Value, Fault> {
+        let answer = self.read(response, attempt).await?;
+        Ok(self.interpret(answer, attempt)?.data)
     }
 
     /// A HEAD of `base_url` with the credentials. Only a 401 says that they are wrong, and no answer says that they are right.

@@ -4,7 +4,7 @@
 //! the others wait for its token, and a new refresh token is stored before anything uses it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -17,6 +17,7 @@ use sha2::{Digest, Sha256};
 
 use super::client::Clients;
 use super::grants::{Grant, Issued, REQUEST_TIME, Refusal};
+use crate::attempt::lock;
 
 /// How long others leave a refresh to the process that began it.
 const REFRESH_LEASE: Duration = REQUEST_TIME.saturating_add(Duration::from_secs(5));
@@ -55,7 +56,7 @@ impl TokenSource {
     /// Whether a token can be had, without asking for one.
     pub(super) async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
         let name = self.name(principal)?;
-        if self.grant.authorize_url().is_some() && read(&name, services).await?.1 == 0 {
+        if self.is_per_user() && read(&name, services).await?.1 == 0 {
             return Err(self.invite(name, principal, services).await);
         }
         Ok(())
@@ -86,7 +87,7 @@ impl TokenSource {
             if let Some(access) = usable(&stored) {
                 return Ok(access);
             }
-            if self.grant.authorize_url().is_some() && stored.refresh.is_none() {
+            if self.is_per_user() && stored.refresh.is_none() {
                 services
                     .store
                     .change(Change::remove(FactKind::Token, &name).at_version(version))
@@ -114,7 +115,7 @@ impl TokenSource {
     /// The stored token. One that all users share serves on while the store is down, as reads do.
     async fn recall(&self, name: &str, services: &Services) -> Result<Stored, Failure> {
         let found = read(name, services).await.map(|(stored, _)| stored);
-        let mut last = self.last_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.last_seen);
         if let Some(stored) = found.as_ref().ok().filter(|_| !self.is_per_user()) {
             *last = Some(stored.clone());
         }
@@ -155,7 +156,7 @@ impl TokenSource {
                 let next = stored(issued, claimed.refresh.clone(), services);
                 (next.clone(), Ok(next.access))
             }
-            Err(Refusal::Revoked) if self.grant.authorize_url().is_some() => (Stored::default(), Ok(None)),
+            Err(Refusal::Revoked) if self.is_per_user() => (Stored::default(), Ok(None)),
             Err(refusal) => (Stored { refreshing_until: None, ..claimed.clone() }, Err(self.failure(&refusal))),
         };
         // A failure must not erase a token that the user has connected meanwhile.
@@ -198,8 +199,8 @@ impl TokenSource {
     /// The name of the stored token. It changes with the settings that the token was issued under.
     fn name(&self, principal: &Principal) -> Result<String, Failure> {
         let settings = self.grant.identity().map_err(|why| crate::fault::missing(&self.receptor, &why))?;
-        let user = principal.user.as_ref().filter(|_| self.grant.authorize_url().is_some());
-        if user.is_none() && self.grant.authorize_url().is_some() {
+        let user = principal.user.as_ref().filter(|_| self.is_per_user());
+        if user.is_none() && self.is_per_user() {
             return Err(Failure::new(
                 Code::Forbidden,
                 "This tool acts in the user's own account, and the call has no `context.user`.",
@@ -216,7 +217,7 @@ impl TokenSource {
     }
 
     fn turn(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut turns = lock(&self.turns);
         turns.retain(|_, turn| turn.strong_count() > 0);
         let turn = turns.get(name).and_then(Weak::upgrade).unwrap_or_default();
         turns.insert(name.to_owned(), Arc::downgrade(&turn));

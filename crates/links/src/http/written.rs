@@ -13,7 +13,7 @@ use reqwest::header::HeaderName;
 use serde_json::{Value, json};
 
 use super::{HttpLink, Job, Partial, Routes, Upstream};
-use crate::parameters::{self, check_declared, rename_unsafe, require};
+use crate::parameters::{self, Renames, check_declared, require};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -109,9 +109,8 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
     }
     placeholders.iter().for_each(|name| require(&mut schema.root, name));
 
-    let renames = rename_unsafe(&mut schema.root);
-    let offered =
-        |name: &str| renames.iter().find(|(wire, _)| wire == name).map_or(name, |(_, offered)| offered).to_owned();
+    let renames = Renames::apply(&mut schema);
+    let offered = |name: &str| renames.offered(name).to_owned();
     let parameter = |name: &String| {
         place_of(name).map(|place| Parameter {
             argument: offered(name),
@@ -129,7 +128,7 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
         None if matches!(encoding, Encoding::Text | Encoding::Binary) => {
             return fields.owner().error(format!("a body of {media_type} needs `body` to name its argument"));
         }
-        None => Source::Rest(renames.iter().map(|(wire, offered)| (offered.clone(), wire.clone())).collect()),
+        None => Source::Rest(renames.0.iter().map(|(wire, offered)| (offered.clone(), wire.clone())).collect()),
     };
     let mut files = BTreeMap::new();
     for name in &in_body {
@@ -154,7 +153,7 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
     let parameters = names.iter().filter_map(parameter).collect();
     Some(Described {
         schema,
-        renames: renames.clone(),
+        renames: renames.0.clone(),
         template: Template { route: route.clone(), parameters, body, accept },
     })
 }

@@ -14,6 +14,7 @@ use wildmatch::WildMatch;
 use super::changes::Versions;
 use super::{absolute, auth_block, source};
 use crate::import::{ImportError, ReceptorFile, Summary, is_web, replace_files};
+use crate::offers::id_length;
 
 /// One import.
 #[derive(Debug)]
@@ -181,9 +182,7 @@ impl Import {
             // One that a person took out, or that an earlier filter left out, comes back only if a filter asks for it.
             let route = operation.template.route.to_string();
             if !listed_routes.contains(&route) && (!versions.had(&route) || !self.filters.is_empty()) {
-                let id = names::unique(&operation.id, names::MAX_LENGTH - names::tool(&self.name, "").len(), |id| {
-                    ids.contains(id)
-                });
+                let id = names::unique(&operation.id, id_length(&self.name), |id| ids.contains(id));
                 ids.insert(id.clone());
                 entries.push(self.entry(operation, id, &context, summary));
             }
