@@ -1,5 +1,7 @@
 //! The keys of a receptor that runs a program, and the start of that program.
 
+mod running;
+
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -7,24 +9,18 @@ use std::time::Duration;
 
 use reach_catalog::{Fields, Receptor, Secret, Setting};
 use reach_core::Failure;
-use reach_core::text::clip;
 use reach_sandbox::{Plan, SYSTEM_PATHS, Sandbox};
 use secrecy::ExposeSecret;
 use serde_json::json;
-use tokio::io::AsyncReadExt;
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
-use tokio::task::JoinHandle;
+use tokio::process::{ChildStdin, ChildStdout};
 
+pub(crate) use self::running::Running;
 use crate::attempt::lock;
 use crate::echoes::Echoes;
 use crate::fault::{Fault, missing, warn_if_missing};
 use crate::import::Import;
 
 const DEFAULT_MEMORY: usize = 512 << 20;
-
-/// How much of the end of stderr is kept, and how many characters from each end of that are told.
-const KEPT_STDERR: usize = 16 << 10;
-const TOLD_STDERR: usize = 400;
 
 #[derive(Clone)]
 pub(crate) struct Program {
@@ -35,20 +31,6 @@ pub(crate) struct Program {
     sandbox: Option<Sandbox>,
     project: PathBuf,
     private: Arc<Mutex<Vec<PathBuf>>>,
-}
-
-/// A program that is ended, with all that it has started, when this is dropped.
-pub(crate) struct Running {
-    supervisor: Child,
-    stderr: JoinHandle<Vec<u8>>,
-    echoes: Echoes,
-}
-
-/// How a program ended.
-pub(crate) struct Exit {
-    pub(crate) code: Option<i32>,
-    /// The end of its stderr, without secrets.
-    pub(crate) last_words: String,
 }
 
 impl Program {
@@ -161,8 +143,7 @@ impl Program {
         let mut supervisor =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(unstarted)?;
         let pipes = supervisor.stdin.take().zip(supervisor.stdout.take());
-        let running =
-            Running { stderr: tokio::spawn(drain(supervisor.stderr.take())), supervisor, echoes: self.echoes.clone() };
+        let running = Running::new(supervisor, self.echoes.clone());
         pipes
             .map(|(stdin, stdout)| (running, stdin, stdout))
             .ok_or_else(|| Fault::Unreachable("it has no pipes".to_owned()))
@@ -187,40 +168,6 @@ impl Program {
             }
         }
         Ok(())
-    }
-}
-
-impl Running {
-    pub(crate) fn stop(&mut self) {
-        reach_sandbox::stop(&mut self.supervisor);
-    }
-
-    /// Waits for the end of a program that did start.
-    pub(crate) async fn exit(&mut self) -> Result<Exit, Fault> {
-        let code = self.supervisor.wait().await.ok().and_then(|status| status.code());
-        let stderr = self.echoes.mask_message(&String::from_utf8_lossy(&(&mut self.stderr).await.unwrap_or_default()));
-        if let Some(why) = reach_sandbox::why_not_started(code, &stderr) {
-            return Err(Fault::Misconfigured(why.to_owned()));
-        }
-        // Some runtimes give the cause first and its trace after it, and others the other way round.
-        let stderr = stderr.trim();
-        let end = stderr.char_indices().nth_back(TOLD_STDERR).map_or(0, |(start, _)| start);
-        Ok(Exit { code, last_words: clip(&stderr[..end], TOLD_STDERR) + &stderr[end..] })
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
-
-impl std::fmt::Display for Exit {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.code {
-            Some(code) => write!(formatter, "the program ended with code {code}. {}", self.last_words),
-            None => write!(formatter, "the program was killed. {}", self.last_words),
-        }
     }
 }
 
@@ -282,16 +229,4 @@ fn variable_name(setting: Setting<'_>, name: &str) -> Option<String> {
 fn real(path: &Path) -> PathBuf {
     let whole = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     whole.canonicalize().ok().or_else(|| Some(real(whole.parent()?).join(whole.file_name()?))).unwrap_or(whole)
-}
-
-/// A program whose stderr nobody reads would stall once the pipe is full.
-async fn drain(stderr: Option<ChildStderr>) -> Vec<u8> {
-    let (mut kept, Some(mut stderr)) = (Vec::with_capacity(2 * KEPT_STDERR), stderr) else { return Vec::new() };
-    let mut is_cut = false;
-    while stderr.read_buf(&mut kept).await.is_ok_and(|count| count > 0) {
-        is_cut |= kept.drain(..kept.len().saturating_sub(KEPT_STDERR)).len() > 0;
-    }
-    // The first line may begin in the middle of a secret.
-    let start = kept.iter().position(|byte| *byte == b'\n').map_or(KEPT_STDERR / 2, |end| end.min(KEPT_STDERR / 2));
-    kept.split_off(if is_cut { start } else { 0 })
 }

@@ -1,0 +1,77 @@
+//! A program that has been started, and how it ends.
+
+use reach_core::text::clip;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStderr};
+use tokio::task::JoinHandle;
+
+use crate::echoes::Echoes;
+use crate::fault::Fault;
+
+/// How much of the end of stderr is kept, and how many characters from each end of that are told.
+const KEPT_STDERR: usize = 16 << 10;
+const TOLD_STDERR: usize = 400;
+
+/// A program that is ended, with all that it has started, when this is dropped.
+pub(crate) struct Running {
+    supervisor: Child,
+    stderr: JoinHandle<Vec<u8>>,
+    echoes: Echoes,
+}
+
+/// How a program ended.
+pub(crate) struct Exit {
+    pub(crate) code: Option<i32>,
+    /// The end of its stderr, without secrets.
+    pub(crate) last_words: String,
+}
+
+impl Running {
+    pub(super) fn new(mut supervisor: Child, echoes: Echoes) -> Self {
+        Self { stderr: tokio::spawn(drain(supervisor.stderr.take())), supervisor, echoes }
+    }
+
+    pub(crate) fn stop(&mut self) {
+        reach_sandbox::stop(&mut self.supervisor);
+    }
+
+    /// Waits for the end of a program that did start.
+    pub(crate) async fn exit(&mut self) -> Result<Exit, Fault> {
+        let code = self.supervisor.wait().await.ok().and_then(|status| status.code());
+        let stderr = self.echoes.mask_message(&String::from_utf8_lossy(&(&mut self.stderr).await.unwrap_or_default()));
+        if let Some(why) = reach_sandbox::why_not_started(code, &stderr) {
+            return Err(Fault::Misconfigured(why.to_owned()));
+        }
+        // Some runtimes give the cause first and its trace after it, and others the other way round.
+        let stderr = stderr.trim();
+        let end = stderr.char_indices().nth_back(TOLD_STDERR).map_or(0, |(start, _)| start);
+        Ok(Exit { code, last_words: clip(&stderr[..end], TOLD_STDERR) + &stderr[end..] })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.code {
+            Some(code) => write!(formatter, "the program ended with code {code}. {}", self.last_words),
+            None => write!(formatter, "the program was killed. {}", self.last_words),
+        }
+    }
+}
+
+/// A program whose stderr nobody reads would stall once the pipe is full.
+async fn drain(stderr: Option<ChildStderr>) -> Vec<u8> {
+    let (mut kept, Some(mut stderr)) = (Vec::with_capacity(2 * KEPT_STDERR), stderr) else { return Vec::new() };
+    let mut is_cut = false;
+    while stderr.read_buf(&mut kept).await.is_ok_and(|count| count > 0) {
+        is_cut |= kept.drain(..kept.len().saturating_sub(KEPT_STDERR)).len() > 0;
+    }
+    // The first line may begin in the middle of a secret.
+    let start = kept.iter().position(|byte| *byte == b'\n').map_or(KEPT_STDERR / 2, |end| end.min(KEPT_STDERR / 2));
+    kept.split_off(if is_cut { start } else { 0 })
+}
