@@ -3,10 +3,10 @@
 //! A receptor is drafted first. The upstream is then explored with that receptor's own settings, so an
 //! import signs in and trusts certificates exactly as calls will.
 
+mod found;
 mod receptor_file;
 mod summary;
 
-use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,18 +14,17 @@ use futures_util::future::BoxFuture;
 use reach_catalog::{
     Catalog, Level, Limits, Receptor, ReceptorType, StoredSecrets, document, secret_variable, stored_name,
 };
-use reach_core::{Services, names};
-use reach_openapi::Skipped;
+use reach_core::Services;
 use serde_json::{Map, Value, json};
 use url::Url;
 use wildmatch::WildMatch;
 
+pub(crate) use found::{Entry, Found};
 pub(crate) use receptor_file::ReceptorFile;
 pub use receptor_file::set_operation_key;
 pub use summary::{ImportError, Summary};
 
 use crate::http::{Partial, Upstream};
-use crate::offers::{Offer, id_length};
 use crate::{agent, graphql, grpc, mcp, process, queue, sql};
 
 const SOURCES: [&dyn Source; 7] =
@@ -90,34 +89,6 @@ pub(crate) trait Source: ReceptorType + Sync {
 
 pub(crate) type Exploration = BoxFuture<'static, Result<Found, String>>;
 
-/// What an upstream offers.
-#[derive(Default)]
-pub(crate) struct Found {
-    pub(crate) offers: Vec<Offer<Entry>>,
-    /// The shape of each offer at the last import, by its origin.
-    pub(crate) before: BTreeMap<String, Value>,
-    /// The origins of those that only read then.
-    pub(crate) read_before: HashSet<String>,
-    /// Where the upstream says that calls go.
-    pub(crate) base_url: Option<Url>,
-    /// The file to keep beside the receptor as its `spec`: its name and its bytes.
-    pub(crate) pinned: Option<(&'static str, Vec<u8>)>,
-    /// The origins of the offers whose change was not accepted.
-    pub(crate) held: HashSet<String>,
-    pub(crate) skipped: Vec<Skipped>,
-    pub(crate) notes: Vec<String>,
-}
-
-/// An offer, as far as a receptor file is concerned.
-#[derive(Default)]
-pub(crate) struct Entry {
-    pub(crate) reads: bool,
-    /// Its keys beside the id, the origin and the level.
-    pub(crate) keys: Value,
-    /// All that a change would show in.
-    pub(crate) shape: Value,
-}
-
 impl Draft {
     /// That of a receptor which exists, with nothing changed.
     pub fn of_existing(name: String) -> Self {
@@ -146,20 +117,6 @@ impl Draft {
         if let Some(token) = self.supplied("token", import) {
             self.set("auth", json!({ "type": "bearer", "token": token }));
         }
-    }
-}
-
-impl Found {
-    pub(crate) fn after(mut self, earlier: Option<Self>) -> Self {
-        for Offer { origin, item, .. } in earlier.into_iter().flat_map(|earlier| earlier.offers) {
-            self.read_before.extend(item.reads.then(|| origin.clone()));
-            self.before.insert(origin, item.shape);
-        }
-        self
-    }
-
-    pub(crate) fn skip(&mut self, origin: &str, reason: impl Into<String>) {
-        self.skipped.push(Skipped { route: origin.to_owned(), reason: reason.into() });
     }
 }
 
@@ -288,58 +245,6 @@ impl Import {
             }
         }
         Ok(file)
-    }
-
-    /// Adds the offers that `file` does not list yet, and notes what has become of those that it does.
-    fn list(&self, file: &mut ReceptorFile, found: &Found, key: &str, summary: &mut Summary) {
-        let has_list = file.value.get("operations").is_some();
-        let listed = file.value["operations"].as_array().cloned().unwrap_or_default();
-        let is_of = |entry: &Value, offer: &Offer<Entry>| {
-            entry.get(key).map_or(entry["id"] == *offer.id, |origin| *origin == *offer.origin)
-        };
-        let mut ids = HashSet::new();
-        for (entry, id) in listed.iter().filter_map(|entry| Some((entry, entry["id"].as_str()?.to_owned()))) {
-            ids.insert(id.clone());
-            match found.offers.iter().find(|offer| is_of(entry, offer)) {
-                Some(offer) if found.held.contains(&offer.origin) => summary.held.push(id),
-                Some(offer)
-                    if entry["level"] == "read" && !offer.item.reads && found.read_before.contains(&offer.origin) =>
-                {
-                    summary.notes.push(format!("{id} no longer says that it only reads, but still has `level: read`"));
-                    summary.changed.push(id);
-                }
-                Some(offer) => summary
-                    .changed
-                    .extend(found.before.get(&offer.origin).filter(|shape| **shape != offer.item.shape).map(|_| id)),
-                None => {
-                    summary.removed.extend(found.before.contains_key(entry[key].as_str().unwrap_or(&id)).then_some(id))
-                }
-            }
-        }
-        let mut entries = Vec::new();
-        for offer in found.offers.iter().filter(|offer| !listed.iter().any(|entry| is_of(entry, offer))) {
-            let was_known = found.before.contains_key(&offer.origin);
-            // Without a list, all that was known is in use. With one, what a person took out comes back only if they ask for it.
-            let is_in_use = was_known && !has_list;
-            let is_wanted =
-                if self.operations.is_empty() { !was_known } else { matches_any(&self.operations, &offer.id) };
-            if !is_wanted && !is_in_use {
-                continue;
-            }
-            let id = names::unique(&offer.id, id_length(&summary.name), |id| ids.contains(id));
-            ids.insert(id.clone());
-            let mut entry = Map::from_iter([("id".to_owned(), json!(id))]);
-            entry.entry(key).or_insert(json!(offer.origin));
-            if !is_in_use {
-                let level = if offer.item.reads { Level::Read } else { self.writes };
-                entry.insert("level".to_owned(), json!(level.as_str()));
-                entry.extend(offer.item.keys.as_object().cloned().unwrap_or_default());
-                entry.extend((!summary.is_first).then(|| ("enabled".to_owned(), json!(false))));
-                summary.added.push((id, level));
-            }
-            entries.push(entry);
-        }
-        file.add_operations(entries);
     }
 }
 
