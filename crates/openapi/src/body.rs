@@ -9,8 +9,8 @@ use crate::document::{Document, flag, items, members};
 use crate::files::{file_schema, is_bytes, with_files};
 use crate::flatten::{PlainObject, essence};
 use crate::heirs::convert_body;
-use crate::inputs::layout_of;
 use crate::keywords::{describe, has_type};
+use crate::layouts::{layout_of, swagger_layout};
 use crate::schemas::Schemas;
 use crate::{Encoding, Field, Place};
 
@@ -69,10 +69,8 @@ pub(crate) fn swagger_body<'a>(
             .iter()
             .any(|value| value["type"] == "file" || (is_bytes(value) && takes(Encoding::Multipart)));
         required.extend((flag(&parameter["required"]) == Some(true)).then(|| name.clone()));
-        fields.insert(
-            name.clone(),
-            Field { layout: Some(crate::inputs::swagger_layout(parameter, Place::Query)), ..Field::default() },
-        );
+        fields
+            .insert(name.clone(), Field { layout: Some(swagger_layout(parameter, Place::Query)), ..Field::default() });
         properties.insert(name, schemas.convert(parameter));
     }
     if properties.is_empty() {

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use reach_core::{Definitions, Schema};
 use serde_json::{Map, Value, json};
 
-use crate::document::{items, members};
+use crate::document::{MAX_HOPS, items, members};
 use crate::keywords::{has_type, names_in};
 
 /// The keywords that flat arguments can express, or can do without.
@@ -24,8 +24,6 @@ const PLAIN: [&str; 12] = [
     "deprecated",
     "format",
 ];
-
-const MAX_HOPS: usize = 32;
 
 /// An object that is no more than its properties.
 #[derive(Debug, Default)]

@@ -12,6 +12,7 @@ use crate::body::{self, Declared};
 use crate::document::{Document, flag, items, members};
 use crate::flatten::PlainObject;
 use crate::keywords::describe;
+use crate::layouts::{layout_of, swagger_layout};
 use crate::schemas::Schemas;
 use crate::{Body, Encoding, Layout, Parameter, Place, Route, Source, Style, is_reserved_header};
 
@@ -253,35 +254,4 @@ fn placeholder<'a>(route: &'a Route, name: &str) -> Option<&'a str> {
 /// Whether a `pair` that is written into the path gives the query parameter `name` its value.
 fn is_fixed(pair: &str, name: &str) -> bool {
     !pair.is_empty() && pair.split('=').next() == Some(name) && !pair.contains('{')
-}
-
-/// A style that does not exist in `place` gives way to the default there.
-pub(crate) fn layout_of(source: &Value, place: Place) -> Layout {
-    let style = match (source["style"].as_str().unwrap_or_default(), place) {
-        ("label", Place::Path) => Style::Label,
-        ("matrix", Place::Path) => Style::Matrix,
-        ("spaceDelimited", Place::Query) => Style::Delimited(' '),
-        ("pipeDelimited", Place::Query) => Style::Delimited('|'),
-        ("deepObject", Place::Query) => Style::DeepObject,
-        _ => Layout::default_in(place).style,
-    };
-    let explode = flag(&source["explode"]).unwrap_or(style == Style::Form && source["style"] != "simple");
-    let allow_reserved = place == Place::Query && flag(&source["allowReserved"]) == Some(true);
-    Layout { style, explode, allow_reserved, ..Layout::default_in(place) }
-}
-
-pub(crate) fn swagger_layout(source: &Value, place: Place) -> Layout {
-    let delimiter = |list: &Value| match list["collectionFormat"].as_str() {
-        Some("ssv") => Some(' '),
-        Some("tsv") => Some('\t'),
-        Some("pipes") => Some('|'),
-        _ => None,
-    };
-    let mut layout = Layout { explode: source["collectionFormat"] == "multi", ..Layout::default_in(place) };
-    layout.style = delimiter(source).map_or(layout.style, Style::Delimited);
-    let inner_lists = std::iter::successors(source.get("items"), |list| list.get("items"));
-    for (slot, list) in layout.inner_delimiters.iter_mut().zip(inner_lists.take_while(|list| list["type"] == "array")) {
-        *slot = Some(delimiter(list).unwrap_or(','));
-    }
-    layout
 }

@@ -19,6 +19,7 @@ mod heirs;
 mod identifiers;
 mod inputs;
 mod keywords;
+mod layouts;
 mod patterns;
 mod schemas;
 mod security;
