@@ -115,7 +115,7 @@ pub(crate) fn read(text: &str, layout: &Layout, moment: &Moment) -> Meaning {
 }
 
 impl Layout {
-    pub(crate) const DAY: &str = "%Y-%m-%d";
+    const DAY: &str = "%Y-%m-%d";
     pub(crate) const MONTH: &str = "%Y-%m";
 
     /// Whether a date written in `layout` can be read back.

@@ -103,7 +103,7 @@ impl Place {
     }
 
     /// Whether two names mean the same parameter here.
-    pub fn same_name(self, one: &str, other: &str) -> bool {
+    pub(crate) fn same_name(self, one: &str, other: &str) -> bool {
         one == other || (self == Self::Header && one.eq_ignore_ascii_case(other))
     }
 

@@ -50,7 +50,7 @@ pub(super) enum Channel {
 #[derive(Default)]
 pub(super) struct State {
     /// The revision agreed by `initialize`. There is none if each request stands alone.
-    pub(super) agreed: OnceLock<String>,
+    agreed: OnceLock<String>,
     pub(super) id: OnceLock<String>,
     pub(super) has_ended: AtomicBool,
     list_has_changed: AtomicBool,
