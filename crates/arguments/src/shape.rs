@@ -3,6 +3,9 @@
 //! A shape may accept more than its schema does, never less. So a value that a shape refuses is
 //! certainly invalid, which is why repair never touches a valid one.
 
+use std::collections::HashSet;
+use std::hash::Hash;
+
 use reach_core::Schema;
 use serde_json::Value;
 
@@ -212,12 +215,8 @@ fn both<'a>(left: Vec<Branch<'a>>, right: Vec<Branch<'a>>) -> Vec<Branch<'a>> {
     left.iter().flat_map(|a| right.iter().map(move |b| Branch([a.0.as_slice(), b.0.as_slice()].concat()))).collect()
 }
 
-pub(crate) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut kept = Vec::new();
-    for item in items {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-    }
-    kept
+/// The first of each, in order. A long list of choices comes through here once for every value that is repaired.
+pub(crate) fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.into_iter().filter(|item| seen.insert(T::clone(item))).collect()
 }
