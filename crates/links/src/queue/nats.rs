@@ -282,8 +282,8 @@ async fn ask(client: &Client, what: &str, question: Value) -> Result<Value, Faul
 async fn list(client: &Client, what: &str, key: &str) -> Result<Vec<Value>, Fault> {
     let mut items = Vec::new();
     loop {
-        match ask(client, what, json!({ "offset": items.len() })).await?[key].take() {
-            Value::Array(page) if !page.is_empty() => items.extend(page),
+        match ask(client, what, json!({ "offset": items.len() })).await?.get_mut(key).map(Value::take) {
+            Some(Value::Array(page)) if !page.is_empty() => items.extend(page),
             _ => return Ok(items),
         }
     }
