@@ -33,10 +33,12 @@ impl ReceptorType for Imported {
             .iter()
             .flatten()
             .map(|operation| {
+                // Asking for a key makes it a known one, even if the document cannot be read.
                 operation.fields.get("job");
                 (operation, operation.fields.text("route"), shared.overridden_by(&operation.fields, receptor))
             })
             .collect();
+        // Where the document was imported from, which no call needs.
         receptor.fields.text("source");
         let Some(spec) = receptor.fields.require("spec") else { return Vec::new() };
         let options =

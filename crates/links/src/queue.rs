@@ -207,7 +207,8 @@ impl Link for QueueLink {
             Action::Pull { source, count } => json!({ "broker": broker, "pull": source, "batch": count }),
             Action::Send(sending) => {
                 let verb = if sending.wants_reply { "request" } else { "publish" };
-                let mut preview = json!({ "broker": broker, verb: sending.subject.fill(&arguments).ok(), "body": sending.body(arguments) });
+                let subject = sending.subject.fill(&arguments).ok();
+                let mut preview = json!({ "broker": broker, verb: subject, "body": sending.body(arguments) });
                 if !sending.exchange.is_empty() {
                     preview["exchange"] = json!(sending.exchange);
                 }

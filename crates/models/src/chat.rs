@@ -103,7 +103,8 @@ impl Chat {
     fn describe(&self, Function { name, description, parameters }: &Function) -> Value {
         match self.form {
             ChatApi::OpenAi => {
-                let function = json!({ "name": name, "description": clip(description, DESCRIPTION_LENGTH), "parameters": parameters });
+                let description = clip(description, DESCRIPTION_LENGTH);
+                let function = json!({ "name": name, "description": description, "parameters": parameters });
                 json!({ "type": "function", "function": function })
             }
             ChatApi::Anthropic => json!({ "name": name, "description": description, "input_schema": parameters }),

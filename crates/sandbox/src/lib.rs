@@ -11,7 +11,6 @@ mod supervisor;
 mod system_calls;
 
 use std::path::PathBuf;
-
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 

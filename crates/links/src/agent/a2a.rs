@@ -45,7 +45,11 @@ pub(super) async fn send(
         .into_iter()
         .filter_map(|(kind, name)| Some(json!({ kind: arguments.get(name)? })))
         .collect();
-    let metadata = json!({ "skill": link.operation, "io.agent-reach/context": context, "io.agent-reach/idempotencyKey": permit.call_id() });
+    let metadata = json!({
+        "skill": link.operation,
+        "io.agent-reach/context": context,
+        "io.agent-reach/idempotencyKey": permit.call_id(),
+    });
     let mut params = json!({
         "message": { "messageId": permit.call_id(), "role": "ROLE_USER", "parts": parts, "metadata": metadata },
         // Until the task's id is known, a lost connection would leave nothing to ask about.

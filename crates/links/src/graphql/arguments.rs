@@ -55,7 +55,8 @@ fn of_type(kind: &Type, schema: &GraphQlSchema) -> Value {
         (_, Some(ExtendedType::InputObject(_))) => json!({ "$ref": Schema::reference_to(name) }),
         // Only the server knows what a scalar of its own takes.
         (_, scalar) => {
-            return json!({ "description": format!("{name}. {}", scalar.and_then(ExtendedType::description).map_or("", |words| words)).trim_end() });
+            let about = scalar.and_then(ExtendedType::description).map_or("", |words| words);
+            return json!({ "description": format!("{name}. {about}").trim_end() });
         }
     };
     // To GraphQL, null and leaving a value out are two things: a mutation clears a field with the first.

@@ -122,7 +122,14 @@ impl Payload {
             Some(text) => json!(text),
             None => json!({ "bytes": part.bytes.len() }),
         };
-        let part = |part: &Part| json!({ "name": part.name, "filename": part.filename, "content_type": part.media_type, "content": shown(part) });
+        let part = |part: &Part| {
+            json!({
+                "name": part.name,
+                "filename": part.filename,
+                "content_type": part.media_type,
+                "content": shown(part),
+            })
+        };
         match &self.content {
             Content::Json(value) => value.clone(),
             Content::Text(text) => json!(text),

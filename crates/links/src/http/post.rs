@@ -48,7 +48,7 @@ impl Upstream {
         Ok(self.interpret(answer, attempt)?.data)
     }
 
-    /// A HEAD of `base_url` with the credentials. Only a 401 says that they are wrong, and no answer says that they are right.
+    /// A HEAD of `base_url` with the credentials. A 401 shows that they are wrong; nothing shows that they are right.
     pub(crate) async fn probe(
         &self,
         is_grpc: bool,

@@ -75,9 +75,8 @@ impl State {
         match (message["method"].as_str()?, message.get("id")) {
             ("ping", Some(id)) => return Some(json!({ "jsonrpc": "2.0", "id": id, "result": {} })),
             (_, Some(id)) => {
-                return Some(
-                    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32601, "message": "The gateway offers no such method." } }),
-                );
+                let error = json!({ "code": -32601, "message": "The gateway offers no such method." });
+                return Some(json!({ "jsonrpc": "2.0", "id": id, "error": error }));
             }
             ("notifications/tools/list_changed", _) => self.list_has_changed.store(true, Ordering::Relaxed),
             ("notifications/progress", _) => listener_of(&message["params"]["progressToken"])?(

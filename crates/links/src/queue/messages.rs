@@ -60,7 +60,13 @@ impl Batch {
         self.is_cut |= size > self.room;
         if !self.is_cut {
             let Reply { data, media_type, .. } = read_body(body, &self.echoes);
-            let mut message = json!({ "id": id, "subject": subject, "headers": headers, "redelivered": is_redelivered, "data": data });
+            let mut message = json!({
+                "id": id,
+                "subject": subject,
+                "headers": headers,
+                "redelivered": is_redelivered,
+                "data": data,
+            });
             media_type.into_iter().for_each(|media_type| message["media_type"] = media_type.into());
             self.kept.push(message);
             self.room -= size;
