@@ -38,7 +38,7 @@ pub(crate) fn supervise(written: &str, gateway: &str) -> Result<u8, Fault> {
             _ = stopped.recv() => true,
             () = async {
                 while bereaved.recv().await.is_some() {
-                    children().filter(|child| *child != group).for_each(|orphan| _ = waitpid(Some(orphan), WaitOptions::NOHANG));
+                    reap_orphans(group);
                 }
             } => true,
             excess = watch(&plan, group, gateway) => {
@@ -108,6 +108,11 @@ fn excess(sandbox: &Sandbox, group: Pid) -> Option<&'static str> {
     }
     (members.iter().sum::<u64>() * rustix::param::page_size() as u64 > sandbox.memory)
         .then_some("took more than `sandbox.memory`")
+}
+
+/// Collects the children that have ended, except for the program, whose status is still wanted.
+fn reap_orphans(program: Pid) {
+    children().filter(|child| *child != program).for_each(|orphan| _ = waitpid(Some(orphan), WaitOptions::NOHANG));
 }
 
 fn children() -> impl Iterator<Item = Pid> {
