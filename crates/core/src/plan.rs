@@ -1,5 +1,7 @@
 //! A graph of calls, and how far a stored one has come.
 
+use std::collections::{BTreeSet, HashSet};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -140,36 +142,39 @@ impl Turn {
 }
 
 impl Run {
-    /// Whether the step at `index` has changed something that has not been undone.
-    pub fn stands(&self, index: usize) -> bool {
+    /// The steps that have changed something that has not been undone.
+    pub fn standing(&self) -> BTreeSet<usize> {
         let has_written = |turn: &Turn| {
             turn.call.plan.as_ref().map_or(turn.call.write && turn.has_succeeded(), |run| run.has_changed_something())
         };
-        self.turns[index].as_ref().is_some_and(has_written) && !self.is_undone(index)
+        let undone = self.undone();
+        (0..self.steps.len())
+            .filter(|index| self.turns[*index].as_ref().is_some_and(has_written) && !undone.contains(index))
+            .collect()
     }
 
-    /// Whether the step at `index` has been undone, or the step that it has repeated.
-    pub fn is_undone(&self, index: usize) -> bool {
+    /// The steps that have been undone. Those that share one call are undone together.
+    pub fn undone(&self) -> BTreeSet<usize> {
         let (done, undoing) = self.turns.split_at(self.steps.len());
-        let mut undone = done.iter().zip(undoing).filter(|(_, undo)| undo.as_ref().is_some_and(Turn::has_succeeded));
-        done[index]
-            .as_ref()
-            .is_some_and(|own| undone.any(|(turn, _)| turn.as_ref().is_some_and(|turn| turn.call.id == own.call.id)))
+        let calls: HashSet<&str> = done
+            .iter()
+            .zip(undoing)
+            .filter(|(_, undo)| undo.as_ref().is_some_and(Turn::has_succeeded))
+            .filter_map(|(turn, _)| turn.as_ref().map(|turn| turn.call.id.as_str()))
+            .collect();
+        (0..done.len())
+            .filter(|index| done[*index].as_ref().is_some_and(|turn| calls.contains(turn.call.id.as_str())))
+            .collect()
     }
 
     /// Whether any of its writes stands.
     pub fn has_changed_something(&self) -> bool {
-        (0..self.steps.len()).any(|index| self.stands(index))
+        !self.standing().is_empty()
     }
 
-    /// The ids of the steps for which `test` holds.
-    pub fn ids(&self, test: impl Fn(&Self, usize) -> bool) -> Vec<&str> {
-        self.steps
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| test(self, *index))
-            .map(|(_, step)| step.id.as_str())
-            .collect()
+    /// The ids of these `steps`.
+    pub fn ids(&self, steps: &BTreeSet<usize>) -> Vec<&str> {
+        steps.iter().map(|index| self.steps[*index].id.as_str()).collect()
     }
 }
 

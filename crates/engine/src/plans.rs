@@ -91,12 +91,12 @@ impl Engine {
             return Ok(first);
         };
         let mut is_current = call.error().is_none_or(|error| error.code == Code::Rejected);
-        let mut standing = Vec::new();
+        let (written, mut standing) = (run.standing(), Vec::new());
         for (index, turn) in run.turns.iter().enumerate() {
             let Some(Turn { call: step, .. }) = turn.as_ref().filter(|turn| turn.call.write) else { continue };
             let is_claimed = self.ledger.store.claimant(&step.claim.derived, self.clock.now()).await?.is_some();
             is_current &= is_claimed;
-            if index < run.steps.len() && run.stands(index) && (is_claimed || !step.claim.holds_derived) {
+            if written.contains(&index) && (is_claimed || !step.claim.holds_derived) {
                 standing.push(index);
             }
         }
@@ -123,7 +123,7 @@ pub(crate) fn attach_saved(catalog: &Catalog, tool: &Tool, call: &mut Call) -> R
 
 /// A plan's `data`: which writes stand, which were undone, and each call's result.
 pub(crate) fn show(run: Run, audience: Audience<'_>, trace_id: &str) -> Value {
-    let mut data = json!({ "writes": run.ids(Run::stands), "undone": run.ids(Run::is_undone) });
+    let mut data = json!({ "writes": run.ids(&run.standing()), "undone": run.ids(&run.undone()) });
     let (mut steps, mut undoing, count) = (Map::new(), Map::new(), run.steps.len());
     for (index, turn) in run.turns.into_iter().enumerate().filter(|(index, turn)| *index < count || turn.is_some()) {
         let step = &run.steps[index % count];

@@ -315,7 +315,7 @@ impl Driver {
         }
         // What was undone must run again when it is next asked for, and not be replayed.
         let count = self.run.steps.len();
-        for index in (0..count).filter(|index| self.run.is_undone(*index)).flat_map(|index| [index, count + index]) {
+        for index in self.run.undone().into_iter().flat_map(|index| [index, count + index]) {
             for id in self.run.turns[index].iter().flat_map(|turn| ids_within(&turn.call)) {
                 self.engine.release_claim(id, true).await?;
             }

@@ -222,13 +222,13 @@ pub(super) fn outcome(run: &Run) -> Outcome {
     let listed = |heading: &str, ids: Vec<&str>| {
         (!ids.is_empty()).then(|| format!(" {heading}: {}.", clip(&ids.join(", "), LISTED_STEPS)))
     };
-    let not_undone = |run: &Run, index: usize| run.turns[run.steps.len() + index].is_some() && !run.is_undone(index);
-    let writes = listed("These writes did happen, and stand", run.ids(Run::stands))
+    let (count, undone) = (run.steps.len(), run.undone());
+    let not_undone: BTreeSet<usize> =
+        (0..count).filter(|index| run.turns[count + index].is_some() && !undone.contains(index)).collect();
+    let writes = listed("These writes did happen, and stand", run.ids(&run.standing()))
         .unwrap_or_else(|| " No write stands.".to_owned());
-    let undoing = [
-        listed("These were undone", run.ids(Run::is_undone)),
-        listed("Undoing these did not work", run.ids(not_undone)),
-    ];
+    let undoing =
+        [listed("These were undone", run.ids(&undone)), listed("Undoing these did not work", run.ids(&not_undone))];
     let message = format!("{lead}{writes}{}", undoing.into_iter().flatten().collect::<String>());
     Failure::new(code, message, "Each step's result is in `data.steps`. Tell the user what was done, and what was not.")
         .into()
