@@ -33,8 +33,10 @@ impl Composer<'_> {
     /// The next turn that can be taken, and its call. That call has ended already if it is not to be made.
     pub(super) fn next(&self, run: &Run, has_room: bool) -> Option<(usize, Call)> {
         let count = run.steps.len();
+        let positions: HashMap<&str, usize> =
+            run.steps.iter().enumerate().map(|(index, step)| (step.id.as_str(), index)).collect();
         for (index, step) in run.steps.iter().enumerate().filter(|(index, _)| run.turns[*index].is_none()) {
-            let needs = || step.needs().filter_map(|id| Some((id, &run.turns[position(run, id)?])));
+            let needs = || step.needs().filter_map(|id| Some((id, &run.turns[*positions.get(id)?])));
             let unmet = needs().find(|(_, turn)| turn.as_ref().is_some_and(|turn| !turn.is_open() && !turn.is_whole()));
             let why_not = unmet
                 .map(|(id, _)| format!("The step `{id}` did not succeed in full."))
