@@ -116,7 +116,7 @@ impl Engine {
 pub(crate) fn attach_saved(catalog: &Catalog, tool: &Tool, call: &mut Call) -> Result<(), Failure> {
     let Some(plan) = tool.link.plan() else { return Ok(()) };
     call.plan = Some(Box::new(run_of(catalog, plan)?));
-    // Its arguments may have been repaired.
+    // The marks from when the call was opened know neither repaired arguments nor the member that a group came to.
     mark_sensitive(catalog, call);
     Ok(())
 }

@@ -32,4 +32,6 @@ fn mark_inputs(catalog: &Catalog, plan: &Plan, input: &Value, call: &mut Call) {
             call.sensitive.0.extend(tool.safeguards.sensitive.0.iter().cloned());
         }
     }
+    call.sensitive.0.sort();
+    call.sensitive.0.dedup();
 }
