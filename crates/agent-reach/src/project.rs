@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, StoredSecrets};
-use reach_core::text::nearest;
+use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, StoredSecrets, nearest_hint};
 use reach_core::{Fact, FactKind, Services, Store};
 use reach_engine::Engine;
 use reach_search::Finder;
@@ -190,11 +189,8 @@ pub(crate) fn sound(loaded: Loaded, warnings: Warnings) -> Result<Catalog> {
 /// The caller that `--as` names.
 pub(crate) fn caller_named(catalog: &Catalog, name: &str) -> Result<Arc<Caller>> {
     catalog.caller(name).cloned().ok_or_else(|| {
-        let nearest = nearest(name, catalog.callers().iter().map(|caller| caller.name.as_str()));
-        anyhow!(
-            "there is no agent or person `{name}`{}",
-            nearest.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default()
-        )
+        let hint = nearest_hint(name, catalog.callers().iter().map(|caller| caller.name.as_str()));
+        anyhow!("there is no agent or person `{name}`{hint}")
     })
 }
 

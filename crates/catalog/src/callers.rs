@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use reach_core::FieldNames;
-use reach_core::text::nearest;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -12,7 +11,7 @@ use wildmatch::WildMatch;
 
 use crate::secret::Secrets;
 use crate::tenants::{Tenants, named_tenant};
-use crate::{Fields, Setting, Tool};
+use crate::{Fields, Setting, Tool, nearest_hint};
 
 /// An authenticated agent or person.
 #[derive(Debug)]
@@ -154,8 +153,8 @@ pub(crate) fn read_roles(root: &Fields<'_>, tool_names: &[String]) -> Roles {
 
 pub(crate) fn named_role(item: &Setting<'_>, roles: &Roles) -> Option<Arc<Role>> {
     let name = item.text()?;
-    let hint = || nearest(name, roles.keys().map(String::as_str)).map(|near| format!("; the nearest is `{near}`"));
-    roles.get(name).cloned().or_else(|| item.error(format!("there is no role `{name}`{}", hint().unwrap_or_default())))
+    let hint = || nearest_hint(name, roles.keys().map(String::as_str));
+    roles.get(name).cloned().or_else(|| item.error(format!("there is no role `{name}`{}", hint())))
 }
 
 pub(crate) fn read_callers(
@@ -184,8 +183,7 @@ pub(crate) fn read_callers(
 fn pattern(text: &str, place: &Setting<'_>, tool_names: &[String]) -> WildMatch {
     let pattern = WildMatch::new(text);
     if text != "*" && !tool_names.iter().any(|name| pattern.matches(name)) {
-        let nearest = nearest(text, tool_names.iter().map(String::as_str));
-        let hint = nearest.map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
+        let hint = nearest_hint(text, tool_names.iter().map(String::as_str));
         place.warn(format!("`{text}` matches no tool{hint}"));
     }
     pattern

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reach_core::Step;
-use reach_core::text::nearest;
 
-use crate::{Fields, Setting};
+use crate::{Fields, Setting, nearest_hint};
 
 /// The steps of an approval.
 #[derive(Debug, Clone)]
@@ -42,9 +41,8 @@ impl Chains {
 
     pub(crate) fn check_role(&self, entry: Setting<'_>) {
         if self.roles.iter().all(|role| role != entry.name()) {
-            let hint = nearest(entry.name(), self.roles.iter().map(String::as_str))
-                .map(|near| format!("; the nearest is `{near}`"));
-            entry.error::<()>(format!("there is no role `{}`{}", entry.name(), hint.unwrap_or_default()));
+            let hint = nearest_hint(entry.name(), self.roles.iter().map(String::as_str));
+            entry.error::<()>(format!("there is no role `{}`{hint}", entry.name()));
         }
     }
 
@@ -54,11 +52,7 @@ impl Chains {
             return Some(Chain { steps: vec![Step::ANY_APPROVER], expiry: None });
         }
         let name = setting.text()?;
-        let hint = || {
-            nearest(name, self.by_name.keys().map(String::as_str))
-                .map(|near| format!("; the nearest is `{near}`"))
-                .unwrap_or_default()
-        };
+        let hint = || nearest_hint(name, self.by_name.keys().map(String::as_str));
         self.by_name
             .get(name)
             .cloned()

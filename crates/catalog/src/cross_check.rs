@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use reach_core::text::nearest;
-
 use crate::callers::Roles;
 use crate::problem::Place;
-use crate::{Caller, CallerKind, Effect, Expression, Issuer, Level, Lookup, Problem, Severity, Tool};
+use crate::{Caller, CallerKind, Effect, Expression, Issuer, Level, Lookup, Problem, Severity, Tool, nearest_hint};
 
 pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>], issuers: &[Issuer]) -> Vec<Problem> {
     let mut problems = Vec::new();
@@ -138,5 +136,5 @@ fn error(place: &Place, message: String) -> Problem {
 }
 
 fn hint<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> String {
-    nearest(name, known.map(String::as_str)).map(|near| format!("; the nearest is `{near}`")).unwrap_or_default()
+    nearest_hint(name, known.map(String::as_str))
 }

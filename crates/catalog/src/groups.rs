@@ -5,11 +5,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use reach_core::names;
-use reach_core::text::nearest;
 
 use crate::callers::Roles;
 use crate::receptor::check_tool_name;
-use crate::{Fields, Setting, Tool, Wording};
+use crate::{Fields, Setting, Tool, Wording, nearest_hint};
 
 const DEFAULT_ARGUMENT: &str = "operation";
 
@@ -78,9 +77,8 @@ fn read_choices<'a>(fields: &Fields<'a>) -> Vec<Setting<'a>> {
 fn read_member<'t>(choice: Setting<'_>, tool_names: &[String], tools: &'t [Tool]) -> Option<&'t Tool> {
     let name = choice.text()?;
     if !tool_names.iter().any(|known| known == name) {
-        let hint =
-            nearest(name, tool_names.iter().map(String::as_str)).map(|near| format!("; the nearest is `{near}`"));
-        return choice.error(format!("there is no tool `{name}`{}", hint.unwrap_or_default()));
+        let hint = nearest_hint(name, tool_names.iter().map(String::as_str));
+        return choice.error(format!("there is no tool `{name}`{hint}"));
     }
     tools.iter().find(|tool| tool.name == name || tool.canonical_name == name)
 }

@@ -52,7 +52,7 @@ pub use issuers::{Issuer, SignIn};
 pub use observing::{Observing, Sink, SinkTarget, Tuning, Weights};
 pub use offer::Offer;
 pub use plans::{PlanFault, Plans, reference_path};
-pub use problem::{Place, Problem, Severity};
+pub use problem::{Place, Problem, Severity, nearest_hint};
 pub use projection::{Pick, Projection};
 pub use quotas::{Budget, Coverage, Per, Period, RateLimit};
 pub use reach_core::names::BASE;

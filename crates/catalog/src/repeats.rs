@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use reach_core::Arguments;
 use reach_core::json::plain;
-use reach_core::text::nearest;
 use serde_json::Value;
 
 use crate::resilience::read_period;
-use crate::{Expression, Fields, Lookup, Setting};
+use crate::{Expression, Fields, Lookup, Setting, nearest_hint};
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
 
@@ -46,8 +45,8 @@ impl Repeats {
             let Some(known) = properties.and_then(Value::as_object).filter(|known| !known.contains_key(name)) else {
                 return Some(name.to_owned());
             };
-            let hint = nearest(name, known.keys().map(String::as_str)).map(|near| format!("; the nearest is `{near}`"));
-            place.error(format!("the operation has no argument `{name}`{}", hint.unwrap_or_default()))
+            let hint = nearest_hint(name, known.keys().map(String::as_str));
+            place.error(format!("the operation has no argument `{name}`{hint}"))
         };
         let identity = fields.get("identity").and_then(|list| match list.list() {
             _ if !deduplicate => list.error("`identity` has no effect with `deduplicate: false`"),

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reach_core::plan::{FROM, INPUT, Plan, PlanStep, Undo, references};
-use reach_core::text::nearest;
 use reach_core::{Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Reply, Schema, Services, json};
 use serde_json::{Value, json};
 
 use crate::problem::Place;
 use crate::{
     Definition, Fields, Level, Operation, PlanFault, Problem, Receptor, ReceptorType, Setting, Severity, Tool,
+    nearest_hint,
 };
 
 /// Each step has its own tool's.
@@ -117,11 +117,10 @@ pub(crate) fn resolve(plans: Vec<Unresolved>, tools: &mut [Tool]) -> Vec<Problem
             let found = tools.iter().find(|tool| tool.name == wanted && tool.link.plan().is_none());
             writes |= found.is_some_and(|tool| tool.write);
             if found.is_none() {
-                let near = nearest(
+                let hint = nearest_hint(
                     wanted,
                     tools.iter().filter(|tool| tool.link.plan().is_none()).map(|tool| tool.name.as_str()),
                 );
-                let hint = near.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
                 problems.push(place.problem(
                     Severity::Error,
                     format!("a step needs an enabled tool that is no plan, and `{wanted}` is none{hint}"),

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use reach_core::text::nearest;
-
 use crate::quotas::read_rate;
-use crate::{Coverage, Fields, RateLimit, Setting};
+use crate::{Coverage, Fields, RateLimit, Setting, nearest_hint};
 
 pub(crate) type Tenants = BTreeMap<String, Arc<Tenant>>;
 
@@ -62,9 +60,9 @@ pub(crate) fn read_tenants(root: &Fields<'_>) -> (Tenants, Vec<RateLimit>) {
 /// The tenant that a caller or an issuer belongs to.
 pub(crate) fn named_tenant(setting: Setting<'_>, tenants: &Tenants) -> Option<String> {
     let name = setting.text()?;
-    let hint = || nearest(name, tenants.keys().map(String::as_str)).map(|near| format!("; the nearest is `{near}`"));
+    let hint = || nearest_hint(name, tenants.keys().map(String::as_str));
     tenants
         .contains_key(name)
         .then(|| name.to_owned())
-        .or_else(|| setting.error(format!("there is no tenant `{name}`{}", hint().unwrap_or_default())))
+        .or_else(|| setting.error(format!("there is no tenant `{name}`{}", hint())))
 }

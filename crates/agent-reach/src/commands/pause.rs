@@ -1,8 +1,7 @@
 //! `reach pause` and `reach resume`
 
 use anyhow::{Context, Result, bail};
-use reach_catalog::Catalog;
-use reach_core::text::nearest;
+use reach_catalog::{Catalog, nearest_hint};
 use reach_core::{Clock, SystemClock};
 use reach_engine::pauses::{self, Pause, Pauses, Subject};
 use serde_json::json;
@@ -112,9 +111,8 @@ fn only_one(
     candidates.retain(|(_, subject, _)| kind.is_none_or(|kind| kind == *subject));
     let mut found = candidates.iter().filter(|(name, ..)| name == wanted);
     let Some((_, subject, name)) = found.next() else {
-        let hint = nearest(wanted, candidates.iter().map(|(name, ..)| name.as_str()))
-            .map(|near| format!("; the nearest is `{near}`"));
-        bail!("there is no {what} `{wanted}`{}", hint.unwrap_or_default());
+        let hint = nearest_hint(wanted, candidates.iter().map(|(name, ..)| name.as_str()));
+        bail!("there is no {what} `{wanted}`{hint}");
     };
     if let Some((_, other, _)) = found.find(|(_, other, _)| other != subject) {
         bail!("`{wanted}` can mean two things; give --kind {subject} or --kind {other}");

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use reach_catalog::{BASE, Catalog, Tool};
-use reach_core::text::nearest;
+use reach_catalog::{BASE, Catalog, Tool, nearest_hint};
 use reach_core::{Clock, Stage, SystemClock};
 use reach_engine::rollouts::{self, Rollouts, Wish};
 use reach_insight::{Period, ToolReport};
@@ -117,11 +116,8 @@ fn named<'a>(catalog: &'a Catalog, name: &str) -> Result<Vec<&'a Tool>> {
     let found: Vec<&Tool> =
         all().filter(|tool| [&tool.name, &tool.canonical_name, &tool.receptor].contains(&&name.to_owned())).collect();
     if found.is_empty() {
-        let near = nearest(name, all().flat_map(|tool| [tool.name.as_str(), &tool.receptor]));
-        bail!(
-            "there is no tool or receptor `{name}`{}",
-            near.map(|near| format!("; the nearest is `{near}`")).unwrap_or_default()
-        );
+        let hint = nearest_hint(name, all().flat_map(|tool| [tool.name.as_str(), &tool.receptor]));
+        bail!("there is no tool or receptor `{name}`{hint}");
     }
     Ok(found)
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use reach_catalog::{Offer, document};
-use reach_core::text::{clip, nearest};
+use reach_catalog::{Offer, document, nearest_hint};
+use reach_core::text::clip;
 use serde_json::Value;
 
 const LISTED_FAULTS: usize = 20;
@@ -60,8 +60,8 @@ fn request(row: &Value, offered_as: &BTreeMap<&str, &str>) -> Result<(String, Ve
         };
     let offered = |name: &str| {
         offered_as.get(name).map(|offer| (*offer).to_owned()).ok_or_else(|| {
-            let hint = nearest(name, offered_as.keys().copied()).map(|near| format!("; the nearest is `{near}`"));
-            anyhow!("no tool `{}` is on offer{}", clip(name, 100), hint.unwrap_or_default())
+            let hint = nearest_hint(name, offered_as.keys().copied());
+            anyhow!("no tool `{}` is on offer{hint}", clip(name, 100))
         })
     };
     let mut expected =
