@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use reach_core::parse_duration;
 use reach_core::plan::{FROM, INPUT, Plan, PlanLimits, references};
-use reach_core::text::{clip, nearest};
+use reach_core::text::clip;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
 use crate::quotas::{COST_UNIT, read_cost};
-use crate::{Fields, Pick};
+use crate::{Fields, Pick, nearest_hint};
 
 const ID_LENGTH: usize = 64;
 
@@ -111,12 +111,10 @@ impl PlanFault {
             faults.extend(problem.map(|problem| fault(&format!("/steps/{index}/id"), problem)));
         }
         let unknown = |id: &str| {
-            let hint = || {
-                nearest(id, plan.steps.iter().map(|step| step.id.as_str()))
-                    .map(|near| format!("; the nearest is `{}`", clip(near, ID_LENGTH)))
-            };
+            // Comparing takes time in proportion to an id's length, so those that were refused above are left out.
+            let sound = plan.steps.iter().map(|step| step.id.as_str()).filter(|other| ids.contains_key(*other));
             (!ids.contains_key(id))
-                .then(|| format!("there is no step `{}`{}", clip(id, ID_LENGTH), hint().unwrap_or_default()))
+                .then(|| format!("there is no step `{}`{}", clip(id, ID_LENGTH), nearest_hint(id, sound)))
         };
         let unsound = |reference: &Value| match reference[FROM].as_str() {
             Some(id) => {
