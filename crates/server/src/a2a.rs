@@ -78,7 +78,10 @@ impl Desk {
             "GetTask" => self.show(&self.find(&params["id"]).await?, Duration::ZERO).await,
             "ListTasks" => self.list(params).await,
             "CancelTask" => self.cancel(self.find(&params["id"]).await?).await,
-            "GetExtendedAgentCard" => card::extended(&self.engine.catalog(), &self.caller, &self.envelope.context),
+            "GetExtendedAgentCard" => {
+                let rollouts = self.engine.rollouts().await.unwrap_or_default();
+                card::extended(&self.engine.catalog(), &rollouts, &self.caller, &self.envelope.context)
+            }
             "CreateTaskPushNotificationConfig" => {
                 let mut task = self.find(&params["taskId"]).await?;
                 let push = self.add_push(&mut task, params)?;

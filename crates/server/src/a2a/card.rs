@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use reach_catalog::{Caller, Catalog, Offer};
 use reach_core::Context;
+use reach_engine::rollouts::Rollouts;
 use reach_policy::Access;
 use serde_json::{Value, json};
 
@@ -24,7 +25,12 @@ pub(crate) async fn public(State(engine): Shared) -> Json<Value> {
     ))
 }
 
-pub(super) fn extended(catalog: &Catalog, caller: &Caller, context: &Context) -> Result<Value, Fault> {
+pub(super) fn extended(
+    catalog: &Catalog,
+    rollouts: &Rollouts,
+    caller: &Caller,
+    context: &Context,
+) -> Result<Value, Fault> {
     // A skill has no place for a schema but its description.
     let skill = |offer: &Offer<'_>| {
         let (tool, systems) = (
@@ -39,7 +45,7 @@ pub(super) fn extended(catalog: &Catalog, caller: &Caller, context: &Context) ->
         json!({ "id": offer.name(), "name": offer.name(), "description": description, "tags": systems })
     };
     let access = Access::new(catalog, caller, context).map_err(|failure| invalid(failure.message))?;
-    Ok(card(catalog, access.offers().iter().map(skill).collect()))
+    Ok(card(catalog, rollouts.offers(access, caller, context).iter().map(skill).collect()))
 }
 
 fn card(catalog: &Catalog, skills: Vec<Value>) -> Value {
