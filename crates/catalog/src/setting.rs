@@ -101,7 +101,7 @@ impl<'a> Setting<'a> {
     }
 
     /// The value as `true` or `false`.
-    pub fn boolean(&self) -> Option<bool> {
+    fn boolean(&self) -> Option<bool> {
         self.value().as_bool().or_else(|| self.must_be("true or false"))
     }
 
@@ -267,7 +267,7 @@ impl<'a> Fields<'a> {
     }
 
     /// An optional member such as `70%`, as a fraction.
-    pub fn share(&self, key: &'static str) -> Option<f64> {
+    pub(crate) fn share(&self, key: &'static str) -> Option<f64> {
         let setting = self.get(key)?;
         let percent = setting.value().as_str().and_then(|text| text.strip_suffix('%')?.trim().parse::<f64>().ok());
         percent

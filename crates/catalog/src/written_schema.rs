@@ -18,7 +18,7 @@ const ANNOTATIONS: &str = "$schema $comment title description default examples d
 
 impl Setting<'_> {
     /// The value as a JSON Schema 2020-12.
-    pub fn schema(&self) -> Option<Schema> {
+    pub(crate) fn schema(&self) -> Option<Schema> {
         let mut root = self.value();
         if !root.is_object() {
             return self.must_be("a JSON Schema");
