@@ -110,6 +110,11 @@ impl Tool {
             .map_or(Cow::Borrowed(&self.canonical_name), |label| format!("{}@{label}", self.canonical_name).into())
     }
 
+    /// Its operation's id in the receptor file.
+    pub fn operation(&self) -> &str {
+        &self.canonical_name[names::tool(&self.receptor, "").len()..]
+    }
+
     /// Its name without its receptor's.
     pub fn own_name(&self) -> &str {
         self.name.strip_prefix(&self.receptor).and_then(|rest| rest.strip_prefix("__")).unwrap_or(&self.name)

@@ -117,7 +117,7 @@ async fn look(
     // What is not known to be mended still stands.
     look.drifts.extend(known.iter().filter(|drift| drift.call_id.is_none() && !look.document_compared).cloned());
     for tool in tools {
-        let id = &tool.canonical_name[names::tool(receptor, "").len()..];
+        let id = tool.operation();
         let is_in = |ids: &[String]| ids.iter().any(|listed| listed == id);
         let outdated: Vec<&str> =
             summary.outdated.iter().filter(|(_, ids)| is_in(ids)).map(|(change, _)| change.as_str()).collect();

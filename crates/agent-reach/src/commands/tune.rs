@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use reach_catalog::Catalog;
 use reach_core::json::plain;
-use reach_core::{AuditRecord, Clock, SystemClock, names};
+use reach_core::{AuditRecord, Clock, SystemClock};
 use reach_insight::Period;
 use reach_insight::tuning::{LEAST_ATTEMPTS, Proposal, proposals};
 use reach_links::import::set_operation_key;
@@ -83,7 +83,7 @@ pub(crate) async fn within_bounds(project: &Project, catalog: &Catalog) -> Resul
 
 async fn apply(project: &Project, catalog: &Catalog, proposal: &Proposal, verb: &str) -> Result<()> {
     let tool = catalog.tool(&proposal.tool).context("the tool is gone")?;
-    let (file, id) = (tool.wording.place.file(), &tool.canonical_name[names::tool(&tool.receptor, "").len()..]);
+    let (file, id) = (tool.wording.place.file(), tool.operation());
     let path = Catalog::folder_of(&project.config).join(file);
     set_operation_key(&path, id, proposal.setting.into(), proposal.setting.written(proposal.to))
         .map_err(|why| anyhow!("cannot write {} into {}: {why}", change(proposal), file.display()))?;
