@@ -35,6 +35,10 @@ const REFUND_POLICY: &str = r#"    identity: [order_id]
         deny: "Order {args.order_id} cost {lookups.order.total}, so {args.amount} cannot be refunded."
 "#;
 
+const LISTING_KEYS: &str = "    arguments: { region: { aliases: { east_china: [华东, 华东区, East China] } } }
+    versions: { v2: { arguments: { limit: { default: 10 } } } }
+";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Keep running afterwards, with a console full of calls, and for your own MCP client
@@ -114,9 +118,8 @@ scenes:
     let edited = fs::read_to_string(&imported.file)?
         .replace("POST /tickets\n    level: require-confirm", "POST /tickets\n    level: execute")
         .replace("POST /refunds\n", &format!("POST /refunds\n{REFUND_POLICY}"))
-        .replace(
-            "GET /orders\n",
-            "GET /orders\n    arguments: { region: { aliases: { east_china: [华东, 华东区, East China] } } }\n    versions: { v2: { arguments: { limit: { default: 10 } } } }\n", ).replace("GET /parcels/{parcel_id}\n", "GET /parcels/{parcel_id}\n    retry: { delay: 20ms }\n");
+        .replace("GET /orders\n", &format!("GET /orders\n{LISTING_KEYS}"))
+        .replace("GET /parcels/{parcel_id}\n", "GET /parcels/{parcel_id}\n    retry: { delay: 20ms }\n");
     Ok(fs::write(&imported.file, edited)?)
 }
 

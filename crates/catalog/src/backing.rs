@@ -56,5 +56,11 @@ fn read_url(setting: Setting<'_>, schemes: [&str; 2], secrets: &Secrets<'_>) -> 
             && url.fragment().is_none()
             && !url.query().is_some_and(|query| query.split('=').next().is_some_and(|key| key.contains('@')))
     });
-    url.or_else(|| setting.error(format!("`{name}` must be a URL that starts with {}://, with one host, and with `/`, `?` and `#` in its password percent-encoded", schemes[0])))
+    url.or_else(|| {
+        setting.error(format!(
+            "`{name}` must be a URL that starts with {}://, with one host, \
+             and with `/`, `?` and `#` in its password percent-encoded",
+            schemes[0]
+        ))
+    })
 }

@@ -117,7 +117,10 @@ impl Embeddings {
             let name =
                 setting.value().as_str().filter(is_name).map(|name| Self::Local(LocalModel::Hub(name.to_owned())));
             return name.or_else(|| {
-                setting.must_be("a Hugging Face name such as sentence-transformers/all-MiniLM-L6-v2, `{ folder: PATH }` or `{ url: URL, model: NAME }`")
+                setting.must_be(
+                    "a Hugging Face name such as sentence-transformers/all-MiniLM-L6-v2, \
+                     `{ folder: PATH }` or `{ url: URL, model: NAME }`",
+                )
             });
         }
         let fields = setting.fields()?;

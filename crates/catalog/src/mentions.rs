@@ -82,5 +82,6 @@ fn text(node: &IdedExpr) -> Option<&str> {
 }
 
 fn is_roles(node: &IdedExpr) -> bool {
-    matches!(&node.expr, Expr::Select(select) if select.field == "roles" && matches!(&select.operand.expr, Expr::Ident(name) if name == "caller"))
+    let Expr::Select(select) = &node.expr else { return false };
+    select.field == "roles" && matches!(&select.operand.expr, Expr::Ident(name) if name == "caller")
 }

@@ -274,7 +274,9 @@ fn question(PlanFault { pointer, problem }: PlanFault) -> Question {
     Question {
         field: pointer.split('/').skip(1).map(step).collect::<String>().trim_start_matches('.').to_owned(),
         problem: format!("The plan is faulty: {problem}."),
-        accepts: "steps with `id`, `tool` and `arguments`, in which {\"$from\": ID, \"path\": \"$.field\"} takes a value from an earlier step".to_owned(),
+        accepts: "steps with `id`, `tool` and `arguments`, \
+                  in which {\"$from\": ID, \"path\": \"$.field\"} takes a value from an earlier step"
+            .to_owned(),
         question: "What should be done, and in which order?".to_owned(),
         choices: Vec::new(),
         default: None,

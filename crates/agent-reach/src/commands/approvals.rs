@@ -40,7 +40,8 @@ enum Action {
         #[command(flatten)]
         decided: Decided,
         /// Whether it took effect. If not, the same call can be made again
-        #[arg(long, required = true, action = clap::ArgAction::Set, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+        #[arg(long, required = true, action = clap::ArgAction::Set, value_name = "yes|no")]
+        #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
         took_effect: bool,
     },
 }

@@ -41,7 +41,9 @@ impl Evidence<'_> {
                 1 => format!("A call of {tool} from {since} is in doubt."),
                 _ => format!("{count} calls are in doubt. The oldest is one of {tool} from {since}."),
             },
-            "Look each one up at its upstream, and settle it in the inbox or with `reach approvals settle`. A `verify` read does that by itself.".to_owned(),
+            "Look each one up at its upstream, and settle it in the inbox or with `reach approvals settle`. \
+             A `verify` read does that by itself."
+                .to_owned(),
         ];
         let chinese = [
             "有写操作不确定是否已生效".to_owned(),

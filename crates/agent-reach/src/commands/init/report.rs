@@ -59,14 +59,16 @@ fn listed(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option
 }
 
 pub(super) fn as_json(summary: &Summary) -> Value {
+    let outdated = summary.outdated.iter().map(|(change, ids)| json!({ "change": change, "operations": ids }));
+    let skipped = summary.skipped.iter().map(|skipped| json!({ "route": skipped.route, "reason": skipped.reason }));
     json!({
         "file": summary.file.display().to_string(),
         "added": summary.added.iter().map(|(id, _)| id).collect::<Vec<_>>(),
         "changed": summary.changed,
-    "held": summary.held,
-        "outdated": summary.outdated.iter().map(|(change, ids)| json!({ "change": change, "operations": ids })).collect::<Vec<_>>(),
+        "held": summary.held,
+        "outdated": outdated.collect::<Vec<_>>(),
         "removed": summary.removed,
-        "skipped": summary.skipped.iter().map(|skipped| json!({ "route": skipped.route, "reason": skipped.reason })).collect::<Vec<_>>(),
+        "skipped": skipped.collect::<Vec<_>>(),
         "notes": summary.notes,
         "secrets": summary.secrets,
     })
