@@ -1,7 +1,7 @@
 //! Reads a project folder and compiles it, once, into an immutable [`Catalog`].
 //!
 //! Reading never stops at the first fault: every problem is reported, with its file and line.
-//! This crate knows nothing of calls.
+//! This crate neither judges nor runs a call.
 
 mod argument_rules;
 mod backing;

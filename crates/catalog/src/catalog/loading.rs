@@ -103,7 +103,8 @@ impl Catalog {
         Settings::read(&root.fields().unwrap_or_else(|| Fields::none(root)), &Secrets::new(config, stored)).0
     }
 
-    /// Where the project's state is, whatever else is wrong with it. Nothing if `config` cannot be read at all, and the faults if its `store` or `redis` cannot.
+    /// Where the project's state is, whatever else is wrong with it.
+    /// Nothing if `config` cannot be read at all, and the faults if its `store` or `redis` cannot.
     pub fn backing_in(config: &Path) -> Option<Result<Backing, Vec<Problem>>> {
         let (report, elsewhere, stored) = (Report::new(config), Report::new(config), StoredSecrets::new());
         let (node, secrets) =

@@ -12,7 +12,7 @@ use crate::output::{harmless, show_json};
 const PAGE: u32 = 1000;
 const PROGRESS_EVERY: usize = 100_000;
 
-/// The fields of a record.
+/// The fields of a record that a spreadsheet gets. JSON Lines has all of them.
 const COLUMNS: [&str; 31] = [
     "seq",
     "at",
