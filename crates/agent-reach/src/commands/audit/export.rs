@@ -13,7 +13,7 @@ const PAGE: u32 = 1000;
 const PROGRESS_EVERY: usize = 100_000;
 
 /// The fields of a record that a spreadsheet gets. JSON Lines has all of them.
-const COLUMNS: [&str; 31] = [
+const COLUMNS: [&str; 40] = [
     "seq",
     "at",
     "event",
@@ -21,14 +21,20 @@ const COLUMNS: [&str; 31] = [
     "trace_id",
     "session",
     "caller",
+    "tenant",
     "user",
     "scene",
+    "receptor",
     "tool",
+    "version",
     "tool_version",
     "group",
     "lookup_for",
     "fallback_for",
     "repeat_of",
+    "plan",
+    "step",
+    "handoff_of",
     "arguments",
     "requested_arguments",
     "repairs",
@@ -42,7 +48,10 @@ const COLUMNS: [&str; 31] = [
     "cost_ms",
     "queued_ms",
     "attempts",
+    "degraded",
     "served_by",
+    "feedback",
+    "differences",
     "lost",
     "change",
 ];
