@@ -32,19 +32,33 @@ impl From<String> for Unreadable {
     }
 }
 
-/// The text of a file of at most `limit` bytes.
+/// The text of a file of at most `limit` bytes, which `limits.document` sets.
 pub fn read(path: &Path, limit: usize) -> Result<String, Unreadable> {
-    let file = File::open(path).map_err(|error| error.to_string())?;
-    if file.metadata().is_ok_and(|about| about.len() > limit as u64) {
-        return Err(too_large(limit));
-    }
-    let mut bytes = Vec::new();
-    // A pipe or a device has no length to check beforehand.
-    file.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-    if bytes.len() > limit { Err(too_large(limit)) } else { decode(&bytes) }
+    read_within(path, limit)?.ok_or_else(|| too_large(limit))
 }
 
-/// The error for a file of more than `limit` bytes.
+/// The text of a file, unless it has more than `limit` bytes.
+pub fn read_within(path: &Path, limit: usize) -> Result<Option<String>, Unreadable> {
+    let file = File::open(path).map_err(|error| error.to_string())?;
+    if file.metadata().is_ok_and(|about| about.len() > limit as u64) {
+        return Ok(None);
+    }
+    read_all(file, limit)
+}
+
+/// The same for a pipe or a device, which has no length to check beforehand.
+pub fn read_all(source: impl Read, limit: usize) -> Result<Option<String>, Unreadable> {
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    (bytes.len() <= limit).then(|| decode(&bytes)).transpose()
+}
+
+/// The text of a file of a kind that never has more than `limit` bytes.
+pub fn read_small(path: &Path, limit: usize) -> Result<String, Unreadable> {
+    read_within(path, limit)?.ok_or_else(|| format!("it is larger than {}", reach_core::text::bytes(limit)).into())
+}
+
+/// The error for a document of more than `limit` bytes.
 pub fn too_large(limit: usize) -> Unreadable {
     format!("it is larger than the limit of {} (`limits.document`)", reach_core::text::bytes(limit)).into()
 }

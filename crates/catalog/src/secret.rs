@@ -122,7 +122,7 @@ impl<'a> Secrets<'a> {
     fn read_file(&self, name: &str) -> Result<String, String> {
         let path = self.folder.join(name);
         let text =
-            document::read(&path, FILE_LIMIT).map_err(|error| format!("the file {name} cannot be read: {error}"));
+            document::read_small(&path, FILE_LIMIT).map_err(|error| format!("the file {name} cannot be read: {error}"));
         self.files.borrow_mut().push(path);
         filled(&text?).ok_or_else(|| format!("the file {name} is empty"))
     }

@@ -189,7 +189,7 @@ async fn verify(store: &dyn Store, file: Option<&Path>, as_json: bool) -> Result
 }
 
 fn read_checkpoint(file: &Path) -> Result<Checkpoint> {
-    Ok(serde_json::from_str(&document::read(file, CHECKPOINT_BYTES).map_err(|fault| anyhow!("{fault}"))?)?)
+    Ok(serde_json::from_str(&document::read_small(file, CHECKPOINT_BYTES).map_err(|fault| anyhow!("{fault}"))?)?)
 }
 
 pub(crate) fn sound(found: Verification) -> Result<Verification> {

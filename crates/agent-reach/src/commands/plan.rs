@@ -1,6 +1,5 @@
 //! `reach plan`
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -52,18 +51,13 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
 
 fn read(file: &Path, limits: Limits) -> Result<ActionRequest> {
     let text = if file == Path::new("-") {
-        let mut given = Vec::new();
-        std::io::stdin().take(limits.request as u64 + 1).read_to_end(&mut given)?;
-        ensure!(
-            given.len() <= limits.request,
-            "it is larger than the limit of {} (`limits.request`)",
-            bytes(limits.request)
-        );
-        document::decode(&given)
+        document::read_all(std::io::stdin(), limits.request)
     } else {
-        document::read(file, limits.request)
+        document::read_within(file, limits.request)
     };
-    let plan = text.and_then(|text| document::parse(&text)).map_err(|fault| anyhow!("{fault}"))?;
+    let too_large = || format!("it is larger than the limit of {} (`limits.request`)", bytes(limits.request));
+    let plan =
+        text.and_then(|text| document::parse(&text.ok_or_else(too_large)?)).map_err(|fault| anyhow!("{fault}"))?;
     ensure!(
         json::depth(&plan) <= limits.depth,
         "it is nested deeper than the limit of {} (`limits.depth`)",
