@@ -126,7 +126,7 @@ pub enum Status {
     Pending,
     /// Nothing was sent.
     Denied,
-    /// It did not work, and changed nothing.
+    /// It did not work. A single call changed nothing; a plan lists the writes that stand in `data.writes`.
     Failed,
     /// A write that may have taken effect.
     Unknown,

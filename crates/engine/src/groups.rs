@@ -36,5 +36,6 @@ pub(crate) fn unfold<'a>(
     });
     call.sensitive = intake::sensitive_fields(catalog, Some(tool), &call.arguments);
     call.group = Some(std::mem::replace(&mut call.tool, tool.name.clone()));
+    crate::plans::mark_sensitive(catalog, call);
     Ok(tool)
 }

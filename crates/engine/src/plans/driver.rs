@@ -4,7 +4,7 @@
 //! If no call has it, they close the id for good before they begin the step anew, so a process that
 //! was only frozen cannot make the call after all.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +33,7 @@ struct Driver {
     /// The plan's call, without its `run`.
     call: Call,
     run: Run,
+    needs: Vec<BTreeSet<usize>>,
     tasks: JoinSet<(usize, Answered)>,
     /// The turns whose calls those tasks are making.
     busy: HashSet<usize>,
@@ -69,6 +70,7 @@ impl Engine {
             let mut driver = Driver {
                 engine,
                 call: Call { plan: None, ..call.clone() },
+                needs: super::steps::needs(&run),
                 run: *run,
                 tasks,
                 busy,
@@ -160,7 +162,13 @@ impl Driver {
             .unwrap_or_else(|| Caller::former(&self.call.caller).into());
         let (mut begun, was_stopped) = (Vec::new(), self.run.stop.is_some());
         loop {
-            let composer = Composer { catalog: &catalog, caller: &caller, plan: &self.call, now: engine.clock.now() };
+            let composer = Composer {
+                catalog: &catalog,
+                caller: &caller,
+                plan: &self.call,
+                now: engine.clock.now(),
+                needs: &self.needs,
+            };
             let Some((index, mut call)) = composer.next(&self.run, self.at_work() < self.run.concurrency) else {
                 break;
             };

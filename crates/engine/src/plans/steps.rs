@@ -21,6 +21,15 @@ pub(super) struct Composer<'a> {
     /// The plan's own call, without its steps.
     pub(super) plan: &'a Call,
     pub(super) now: Timestamp,
+    /// See [`needs`].
+    pub(super) needs: &'a [BTreeSet<usize>],
+}
+
+/// For each step, the steps that it waits for. Finding them walks all arguments, so it is done once.
+pub(super) fn needs(run: &Run) -> Vec<BTreeSet<usize>> {
+    let positions: HashMap<&str, usize> =
+        run.steps.iter().enumerate().map(|(index, step)| (step.id.as_str(), index)).collect();
+    run.steps.iter().map(|step| step.needs().filter_map(|id| positions.get(id).copied()).collect()).collect()
 }
 
 /// The results that one call's references have looked into, and how many more bytes they may take from them.
@@ -33,10 +42,8 @@ impl Composer<'_> {
     /// The next turn that can be taken, and its call. That call has ended already if it is not to be made.
     pub(super) fn next(&self, run: &Run, has_room: bool) -> Option<(usize, Call)> {
         let count = run.steps.len();
-        let positions: HashMap<&str, usize> =
-            run.steps.iter().enumerate().map(|(index, step)| (step.id.as_str(), index)).collect();
         for (index, step) in run.steps.iter().enumerate().filter(|(index, _)| run.turns[*index].is_none()) {
-            let needs = || step.needs().filter_map(|id| Some((id, &run.turns[*positions.get(id)?])));
+            let needs = || self.needs[index].iter().map(|&need| (&run.steps[need].id, &run.turns[need]));
             let unmet = needs().find(|(_, turn)| turn.as_ref().is_some_and(|turn| !turn.is_open() && !turn.is_whole()));
             let why_not = unmet
                 .map(|(id, _)| format!("The step `{id}` did not succeed in full."))

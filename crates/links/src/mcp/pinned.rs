@@ -1,5 +1,6 @@
 //! A server's tools as they were imported.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -111,7 +112,8 @@ fn find_marks(schema: &Value, pointer: Option<String>, found: &mut Vec<(String, 
     for (name, property) in &properties {
         find_marks(property, pointer.as_ref().map(|pointer| format!("{pointer}/{}", json::pointer_step(name))), found)?;
     }
-    let is_other = |child: &&Value| !properties.iter().any(|(_, property)| std::ptr::eq(*property, *child));
+    let seen: HashSet<*const Value> = properties.iter().map(|(_, property)| std::ptr::from_ref(*property)).collect();
+    let is_other = |child: &&Value| !seen.contains(&std::ptr::from_ref(*child));
     Schema::children(schema).into_iter().filter(is_other).try_for_each(|child| find_marks(child, None, found))
 }
 
