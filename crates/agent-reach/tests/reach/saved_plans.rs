@@ -138,7 +138,8 @@ fn a_saved_plan_that_is_meant_again_writes_again() {
 
 #[test]
 fn a_sensitive_value_stays_out_of_the_record_under_a_saved_plans_names() {
-    let project = Project::with_receptor(&format!("sensitive: [text]{SHOP}"));
+    let project = Project::with_receptor(&format!("sensitive: [text]{SHOP}"))
+        .with_settings("groups: { money: { argument: action, tools: { pay: desk__pay } } }");
     project.write("receptors/desk.yaml", PAYING);
     project.upstream.answer(Answer::json(200, json!({ "text": "4111222233334444" })));
     let (gateway, paying) =
@@ -151,6 +152,22 @@ fn a_sensitive_value_stays_out_of_the_record_under_a_saved_plans_names() {
     ] {
         assert_eq!(gateway.post(AGENT, "/v1/plans", &json!({ "steps": steps })).1["status"], status);
     }
+    let grouped = json!({ "tool": "money", "arguments": { "action": "pay", "number": "5500000000000004" } });
+    assert_eq!(gateway.submit(AGENT, grouped)["status"], "success");
     let record = json!(project.audit()).to_string();
-    assert!(!record.contains("4111222233334444") && !record.contains("6011000099990004"), "{record}");
+    for number in ["4111222233334444", "6011000099990004", "5500000000000004"] {
+        assert!(!record.contains(number), "{record}");
+    }
+}
+
+#[test]
+fn a_plan_past_the_limit_of_a_request_is_refused_from_a_file_and_from_a_pipe() {
+    let project = Project::with_receptor(SHOP).with_settings("limits: { request: 1 KiB }");
+    let plan = json!({ "steps": [{ "id": "a", "tool": "api__note", "arguments": { "text": "x".repeat(1024) } }] });
+    project.write("plan.json", plan.to_string());
+    for (source, input) in [("plan.json", String::new()), ("-", plan.to_string())] {
+        let refusal = project.run_with_input(&["plan", source, "--as", "agent"], input.into()).failure();
+        assert_says(refusal, "1 KiB (`limits.request`)");
+    }
+    assert!(project.upstream.take().is_empty());
 }

@@ -52,6 +52,8 @@ fn a_checkpoint_shows_a_cut_tail_even_after_the_log_has_grown_again() {
     assert_says(verify().failure(), "its tail was cut");
     project.write("checkpoint.json", "{}");
     assert_says(verify().failure(), "checkpoint.json is no checkpoint");
+    project.write("checkpoint.json", " ".repeat(2 << 20));
+    assert_says(verify().failure(), "it is larger than 1 MiB");
 }
 
 #[test]
