@@ -67,7 +67,10 @@ fn what_had_not_ended_in_a_backup_is_in_doubt_until_a_later_backup_knows_better(
     gateway.stop();
     project.upstream.take();
 
-    project.write(".reach/reach.db", "damaged beyond opening");
+    // A young store may lie whole in its write-ahead log.
+    for file in [".reach/reach.db", ".reach/reach.db-wal"] {
+        project.write(file, "damaged beyond opening");
+    }
     project.run(&["store", "restore", "first.db"]).ok();
     let gateway = project.serve();
     let state = |call| gist(&gateway.get(AGENT, &Gateway::path_of(call, "")).1);
