@@ -91,7 +91,8 @@ test("a program has only the files, ports and variables that it was granted", as
     ["spawn"],
   ];
   for (const wish of forbidden) assert.deepEqual(await probe(...wish), DENIED, `${wish}`);
-  const { REACH_CALL_ID, ...rest } = (await probe("environment")).done;
+  const { REACH_CALL_ID, TRACEPARENT, ...rest } = (await probe("environment")).done;
+  assert.match(TRACEPARENT, /^00-[0-9a-f]{32}-[0-9a-f]{16}-01$/);
   assert.deepEqual(
     [typeof REACH_CALL_ID, rest],
     ["string", { KEY: "k", LANG: "C.UTF-8", MODE: "test", REACH_OPERATION: "probe" }],
