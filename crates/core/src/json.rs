@@ -11,6 +11,12 @@ pub fn compact(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
+/// The same for what is written on every call, with room for a usual one from the start.
+pub fn message(value: &impl Serialize) -> String {
+    let mut text = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut text, value).ok().and_then(|()| String::from_utf8(text).ok()).unwrap_or_default()
+}
+
 /// The length in bytes of a value's compact JSON.
 pub fn size(value: &(impl Serialize + ?Sized)) -> usize {
     struct Counter(usize);
@@ -42,12 +48,12 @@ pub fn depth(value: &Value) -> usize {
 /// The SHA-256 of a value in hexadecimal, whatever the order of its keys.
 pub fn digest(mut value: Value) -> String {
     value.sort_all_objects();
-    hex::encode(Sha256::digest(value.to_string()))
+    hex::encode(Sha256::digest(compact(&value)))
 }
 
 /// A string as it is, and any other value as JSON.
 pub fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value.as_str().map_or_else(|| compact(value), str::to_owned)
 }
 
 /// A key as one step of a JSON Pointer.

@@ -12,12 +12,13 @@ pub fn parse(traceparent: &str) -> Option<(String, String)> {
 
 /// The `traceparent` of a request that is made from `span`.
 pub fn traceparent(trace_id: &str, span: &str) -> String {
-    format!("00-{}-{span}-01", trace(trace_id))
+    ["00", &trace(trace_id), span, "01"].join("-")
 }
 
 /// The 32 hexadecimal digits for a trace id, which a caller may have written in any form.
 pub fn trace(trace_id: &str) -> String {
-    let digits = trace_id.replace('-', "").to_ascii_lowercase();
+    let mut digits = trace_id.to_ascii_lowercase();
+    digits.retain(|digit| digit != '-');
     if is_id(&digits, 32) { digits } else { hex::encode(&Sha256::digest(trace_id)[..16]) }
 }
 

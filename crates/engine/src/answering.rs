@@ -16,6 +16,12 @@ use crate::{Engine, intake, repeats};
 /// Work that may lead back into the pipeline, and so must have a type with a name.
 pub(crate) type Nested<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
+/// Keeps the state of a way that few calls take out of the future that every call has, and out of the stack that polls it.
+#[inline(never)]
+pub(crate) fn detour<'a, F: Future + Send + 'a>(way: impl FnOnce() -> F) -> Nested<'a, F::Output> {
+    Box::pin(way())
+}
+
 /// The caller, for as long as it waits for its call.
 #[derive(Clone, Default)]
 pub(crate) struct Presence {
@@ -77,12 +83,12 @@ impl Engine {
         let _waiting = presence.gone.clone().drop_guard();
         let (engine, catalog, owner) = (self.clone(), self.catalog(), caller.clone());
         let call = intake::open(&catalog, caller, request, self.clock.now());
-        let (stand_in, in_force) = (intake::stand_in(&call), catalog.clone());
+        let (names, in_force) = ([&call.id, &call.trace_id, &call.tool].map(String::clone), catalog.clone());
         let task = self.calls.spawn(async move { engine.answer(kind, &in_force, &owner, call, presence).await });
         let Answered { call, replayed } = tokio::select! {
             biased;
             Some(call) = released.recv() => Answered { call, replayed: false },
-            answered = task => answered.unwrap_or(Answered { call: stand_in, replayed: false }),
+            answered = task => answered.unwrap_or_else(|_| Answered { call: intake::stand_in(names), replayed: false }),
         };
         let first_called_at = replayed.then_some(call.received_at);
         ActionResult { replayed, first_called_at, ..Audience::owner(&catalog, caller).present(call) }
@@ -96,7 +102,7 @@ impl Engine {
         call: &'a mut Call,
         started: Instant,
     ) -> Nested<'a, Result<(), Exit>> {
-        Box::pin(self.pipeline(catalog, caller, call, started, Presence::default()))
+        detour(|| self.pipeline(catalog, caller, call, started, Presence::default()))
     }
 
     pub(crate) async fn answer(
@@ -119,18 +125,23 @@ impl Engine {
         let passed = match kind {
             Kind::Tool => self.pipeline(catalog, caller, &mut call, started, presence).await,
             Kind::Plan { is_background } => {
-                self.accept_plan(catalog, caller, &mut call, is_background, &presence).await
+                detour(|| self.accept_plan(catalog, caller, &mut call, is_background, &presence)).await
             }
         };
         let unstored = match passed {
             Ok(()) => None,
-            Err(Exit::MayBeStored) => return Answered { call: intake::stand_in(&call), replayed: false },
+            Err(Exit::MayBeStored) => {
+                return Answered { call: intake::stand_in([call.id, call.trace_id, call.tool]), replayed: false };
+            }
             Err(Exit::Repeats(same)) if same.id == call.id => return Answered { call: *same, replayed: false },
             Err(Exit::Unstored(mut outcome)) => {
                 if let Some(denial) = outcome.error.as_mut().filter(|_| call.write) {
-                    self.recall_first(catalog, &call, denial).await;
+                    detour(|| self.recall_first(catalog, &call, denial)).await;
                 }
-                Some(self.or_fallback(catalog, caller, &mut call, *outcome).await)
+                match outcome.error {
+                    Some(_) => Some(detour(|| self.or_fallback(catalog, caller, &mut call, *outcome)).await),
+                    None => Some(*outcome),
+                }
             }
             Err(Exit::Repeats(first)) => match repeats::conflict(&first, &call).or_else(|| {
                 let rejection = first.error().filter(|error| error.code == Code::Rejected)?;
@@ -138,7 +149,7 @@ impl Engine {
             }) {
                 Some(refusal) => Some(refusal.into()),
                 None => {
-                    let (first, replayed) = self.join(catalog, *first, &call, started).await;
+                    let (first, replayed) = detour(|| self.join(catalog, *first, &call, started)).await;
                     return Answered { call: Call { repairs: call.repairs, ..first }, replayed };
                 }
             },

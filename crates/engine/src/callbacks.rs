@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use crate::answering::detour;
 use crate::result::Audience;
 use crate::{Engine, EngineError};
 
@@ -90,7 +91,8 @@ impl Engine {
         let is_new = |url: &&String| !is_stored || call.context.callback.as_ref() != Some(url);
         let Some(url) = asking.context.callback.as_ref().filter(is_new) else { return Ok(()) };
         let callback = Callback { id: url.clone(), url: url.clone(), form: Value::Null };
-        self.store_callback(&asking.caller, &call.id, callback, if is_stored { Duration::ZERO } else { IDLE }).await
+        let first_look = if is_stored { Duration::ZERO } else { IDLE };
+        detour(|| self.store_callback(&asking.caller, &call.id, callback, first_look)).await
     }
 
     async fn store_callback(

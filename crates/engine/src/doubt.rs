@@ -8,6 +8,7 @@ use reach_core::{Call, Code, Failure, Outcome, Progress, State, StoreError, late
 use reach_policy::Access;
 use tokio::time::Instant;
 
+use crate::answering::detour;
 use crate::judgement::Judge;
 use crate::ledger::unrecorded;
 use crate::traffic::Lane;
@@ -23,7 +24,7 @@ impl Engine {
         if let Some(delay) = delay.filter(|delay| started.elapsed() + *delay < tool.resilience.deadline())
             && self.ledger.winding_down.run_until_cancelled(tokio::time::sleep(delay)).await.is_some()
         {
-            self.verify_now(catalog, tool, call, Some(started + tool.resilience.deadline())).await;
+            detour(|| self.verify_now(catalog, tool, call, Some(started + tool.resilience.deadline()))).await;
         }
     }
 

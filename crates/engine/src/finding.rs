@@ -6,6 +6,7 @@ use reach_core::{ActionRequest, Call, Code, Failure};
 use reach_search::{MAX_QUERY, Route, RouteRequest, SearchError};
 use serde_json::Value;
 
+use crate::answering::detour;
 use crate::{Engine, EngineError, intake};
 
 const NAMED_CANDIDATES: usize = 3;
@@ -33,7 +34,8 @@ impl Engine {
         let words = words.filter(|words| !words.is_empty() && call.fallback_for.is_none());
         let Some((least, words)) = catalog.router.refuse_below.zip(words) else { return Ok(()) };
         let finder = self.finder();
-        let ranking = finder.rank(caller, &call.context, &words[..words.floor_char_boundary(MAX_QUERY)]).await;
+        let ranking =
+            detour(|| finder.rank(caller, &call.context, &words[..words.floor_char_boundary(MAX_QUERY)])).await;
         let ranking = ranking.map_err(|error| match error {
             SearchError::Forbidden(failure) => failure,
             SearchError::Invalid(why) => Failure::new(Code::Forbidden, why, "Correct `context.decision.words`."),

@@ -7,6 +7,7 @@ use reach_policy::{Access, Demand, Facts, Ruling};
 use serde_json::{Map, Value};
 use tokio::time::{Instant, timeout_at};
 
+use crate::answering::detour;
 use crate::traffic::Lane;
 use crate::{Engine, intake, shape};
 
@@ -86,7 +87,7 @@ impl<'a> Judge<'a> {
                 Ruling::Needs(name, arguments) => (name, arguments),
             };
             let lookup = self.tool.safeguards.lookup(&name);
-            match self.look_up(lookup, arguments, call).await {
+            match detour(|| self.look_up(lookup, arguments, call)).await {
                 Ok(data) => {
                     let read = lookup
                         .and_then(|lookup| self.catalog.tool(&lookup.tool))

@@ -6,7 +6,7 @@ use reach_policy::{Access, Demand, Veil, quotas};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::answering::Presence;
+use crate::answering::{Presence, detour};
 use crate::judgement::{Cleared, Judge};
 use crate::ledger::unrecorded;
 use crate::sending::Admission;
@@ -59,14 +59,14 @@ impl Engine {
         self.deduplicate(catalog, tool, call, deadline).await?;
         let permit = match if call.is_risky_repeat { judge.clear(call).await? } else { cleared } {
             Cleared::Run(permit) => permit,
-            Cleared::Hold(demand) => return self.hold(catalog, access, tool, demand, call).await,
+            Cleared::Hold(demand) => return detour(|| self.hold(catalog, access, tool, demand, call)).await,
         };
         call.charges = quotas::charges(catalog, tool, call);
         if call.plan.is_some() {
-            return self.begin_plan(catalog, call, &presence).await;
+            return detour(|| self.begin_plan(catalog, call, &presence)).await;
         }
         if call.is_background {
-            return self.enqueue(catalog, tool, &permit, call, &presence).await;
+            return detour(|| self.enqueue(catalog, tool, &permit, call, &presence)).await;
         }
         let mut admission = self.admit(catalog, tool, call, Lane::Callers, started).await?;
         admission.presence =
@@ -75,7 +75,7 @@ impl Engine {
             self.traffic.loops.check(&catalog.settings, call)?;
         }
         match call.write || tool.link.answers_later() {
-            true => self.store_and_send(catalog, tool, &permit, admission, call, started).await,
+            true => detour(|| self.store_and_send(catalog, tool, &permit, admission, call, started)).await,
             false => Err(Exit::Unstored(Box::new(self.read(catalog, tool, &permit, admission, call).await?))),
         }
     }
@@ -113,7 +113,7 @@ impl Engine {
         if call.plan.is_some() {
             // Its steps need the places.
             drop(admission);
-            return self.drive(call).await;
+            return detour(|| self.drive(call)).await;
         }
         let sent = self.send(catalog, tool, permit, admission, call).await;
         self.conclude(catalog, tool, call, sent, started).await;
@@ -131,11 +131,11 @@ impl Engine {
     ) {
         let receipt = sent.as_mut().ok().and_then(|reply| reply.receipt.take());
         if let Some(later) = sent.as_mut().ok().and_then(|reply| reply.later.take()) {
-            return self.await_upstream(call, later).await;
+            return detour(|| self.await_upstream(call, later)).await;
         }
         let mut outcome = shape::outcome(tool, sent);
         if let Some(caller) = tool.fallback.as_ref().and_then(|_| catalog.recall(&call.caller, &call.roles)) {
-            outcome = self.or_fallback(catalog, &caller, call, outcome).await;
+            outcome = detour(|| self.or_fallback(catalog, &caller, call, outcome)).await;
         }
         let is_recorded = self.ledger.record_outcome(call, outcome, started).await;
         if let Some(receipt) = receipt.filter(|_| is_recorded) {

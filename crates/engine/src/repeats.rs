@@ -9,6 +9,7 @@ use reach_core::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::answering::detour;
 use crate::ledger::unrecorded;
 use crate::pipeline::Exit;
 use crate::{Engine, intake, shape};
@@ -24,7 +25,11 @@ impl Engine {
         deadline: Instant,
     ) -> Result<(), Exit> {
         call.claim.key.take_if(|_| !call.write);
-        let Some(arguments) = call.arguments.as_object().filter(|_| call.write) else { return Ok(()) };
+        if call.write { detour(|| self.claim(catalog, tool, call, deadline)).await } else { Ok(()) }
+    }
+
+    async fn claim(&self, catalog: &Catalog, tool: &Tool, call: &mut Call, deadline: Instant) -> Result<(), Exit> {
+        let Some(arguments) = call.arguments.as_object() else { return Ok(()) };
         let (repeats, has_identity) = (&tool.repeats, tool.repeats.identity.is_some());
         // Versions may name one thing by different paths.
         let mut links = catalog.tool(&call.tool).into_iter().chain([tool]).map(|version| &version.link);
@@ -64,8 +69,11 @@ impl Engine {
             }
         }
         if call.claim.key.is_none() {
-            let first = self.unless_overtaken(catalog, first, deadline).await?;
-            let first = self.unless_outdated(first, call).await?;
+            if first.is_none() {
+                return Ok(());
+            }
+            let first = detour(|| self.unless_overtaken(catalog, first, deadline)).await?;
+            let first = detour(|| self.unless_outdated(first, call)).await?;
             return first.map_or(Ok(()), |first| Err(repeating(first, call, &readings)));
         }
         // A key of its own says that the write is meant. With an identity, two that race must still meet.
@@ -161,11 +169,11 @@ impl Engine {
         let look = || self.ledger.store.claimant(digest, self.clock.now());
         let Some(mut first) = look().await? else { return Ok(None) };
         if first.state() == State::Running && !self.ledger.is_leased(&first) {
-            self.ledger.sweep().await?;
+            detour(|| self.ledger.sweep()).await?;
             let Some(swept) = look().await? else { return Ok(None) };
             first = swept;
         }
-        if self.verify(catalog, &mut first, Some(deadline)).await { look().await } else { Ok(Some(first)) }
+        if detour(|| self.verify(catalog, &mut first, Some(deadline))).await { look().await } else { Ok(Some(first)) }
     }
 }
 

@@ -7,7 +7,7 @@ use reach_core::{Bounds, Call, Code, Delivery, Failure, LinkError, Permit, Reply
 use tokio::time::Instant;
 
 use crate::Engine;
-use crate::answering::Presence;
+use crate::answering::{Presence, detour};
 use crate::traffic::{Health, Lane, Pass, Places};
 
 const RECORDED_TRIES: usize = 32;
@@ -87,7 +87,7 @@ impl Engine {
             };
             if !has_paused
                 || !admission.pass.is_current()
-                || self.ledger.is_fenced(call).await
+                || detour(|| self.ledger.is_fenced(call)).await
                 || self.check_pauses(tool, call).await.is_err()
             {
                 return Err(doubt.filter(|_| tool.write).unwrap_or(error));

@@ -8,6 +8,7 @@ use reach_policy::Access;
 use serde_json::Value;
 use uuid::Uuid;
 
+use crate::answering::detour;
 use crate::judgement::{Judge, Judgement};
 use crate::traffic::Lane;
 use crate::{Engine, intake, shape};
@@ -24,8 +25,8 @@ impl Engine {
         let was_let_through = call.effort.has_left || call.outcome().is_none();
         let label = self.controls().await.ok()?.rollouts.shadow_of(base).filter(|_| was_let_through)?.label.clone();
         let (place, engine) = (self.shadows.clone().try_acquire_owned().ok()?, self.itself.upgrade()?);
-        let (catalog, caller, call) = (catalog.clone(), caller.clone(), call.clone());
-        self.calls.spawn(async move {
+        let (catalog, caller, call) = (catalog.clone(), caller.clone(), Box::new(call.clone()));
+        self.calls.spawn(detour(|| async move {
             let version = catalog.tool(&call.tool)?.labelled(label.as_deref())?;
             let comparing = engine.compare(&catalog, &caller, version, &call);
             let differences = engine.cut_off.run_until_cancelled(comparing).await??;
@@ -34,7 +35,7 @@ impl Engine {
             engine.ledger.signal(&record);
             engine.ledger.record(record).await;
             Some(())
-        });
+        }));
         Some(())
     }
 

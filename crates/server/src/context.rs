@@ -2,7 +2,7 @@
 //!
 //! A header wins over the body, because a proxy that sets one must not be overruled by the client behind it.
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, HeaderName};
 use reach_core::{ActionRequest, Context, trace};
 
 use crate::problem::Problem;
@@ -37,6 +37,10 @@ pub(crate) struct Envelope {
 
 impl Envelope {
     pub(crate) fn read(headers: &HeaderMap) -> Result<Self, Problem> {
+        let is_read = |name: &HeaderName| HEADERS.iter().any(|(own, _)| own.eq_ignore_ascii_case(name.as_str()));
+        if !headers.keys().any(|name| is_read(name) || name.as_str().starts_with("reach-")) {
+            return Ok(Self::default());
+        }
         let text = |name: &str| {
             let mut values = headers.get_all(name).iter().map(|value| std::str::from_utf8(value.as_bytes()));
             match (values.next().transpose(), values.next()) {

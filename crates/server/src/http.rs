@@ -1,21 +1,26 @@
 //! The HTTP server and its routes.
 
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, Uri};
-use axum::middleware::Next;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
-use axum::{Extension, Router, middleware};
+use axum::{Extension, Router, ServiceExt as _, middleware};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use reach_catalog::Settings;
 use reach_engine::Engine;
 use tokio::net::TcpListener;
+use tower::{ServiceExt as _, service_fn};
 
 use crate::courier::Webhooks;
+use crate::identity::Authenticated;
 use crate::problem::Problem;
 use crate::tls::TlsListener;
 use crate::{Identities, a2a, connect, console, guard, identity, mcp, metrics, openapi};
@@ -25,10 +30,12 @@ pub(crate) type Shared = State<Arc<Engine>>;
 /// The time for the answers to calls that were broken off.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
+const MCP: &str = "/mcp";
+
 /// How every route begins.
 const ROOTS: [&str; 10] = [
     "/v1/",
-    "/mcp",
+    MCP,
     "/a2a",
     "/connect/",
     "/console/",
@@ -53,8 +60,8 @@ async fn serve_until(listener: TcpListener, engine: Arc<Engine>, shutdown: BoxFu
     engine.finder().warm_up();
     engine.attend(Arc::new(Webhooks), None);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    let unprefixed = middleware::from_fn_with_state(engine.clone(), strip_prefix);
-    let router = Router::new().fallback_service(router(engine.clone())).layer(unprefixed);
+    let doors = Arc::new(Doors::new(engine.clone()));
+    let service = service_fn(move |request| doors.clone().answer(request).map(Ok::<_, Infallible>)).into_make_service();
     let stopping = engine.clone();
     let shutdown = async move {
         shutdown.await;
@@ -63,9 +70,9 @@ async fn serve_until(listener: TcpListener, engine: Arc<Engine>, shutdown: BoxFu
     let served = async {
         match engine.catalog().settings.tls.is_some() {
             true => {
-                axum::serve(TlsListener::new(listener, engine.clone()), router).with_graceful_shutdown(shutdown).await
+                axum::serve(TlsListener::new(listener, engine.clone()), service).with_graceful_shutdown(shutdown).await
             }
-            false => axum::serve(listener, router).with_graceful_shutdown(shutdown).await,
+            false => axum::serve(listener, service).with_graceful_shutdown(shutdown).await,
         }
     };
     // A client that never finishes its request must not keep the gateway from stopping.
@@ -80,14 +87,46 @@ async fn serve_until(listener: TcpListener, engine: Arc<Engine>, shutdown: BoxFu
     }
 }
 
-fn router(engine: Arc<Engine>) -> Router {
+struct Doors {
+    engine: Arc<Engine>,
+    identities: Arc<Identities>,
+    router: Router,
+}
+
+impl Doors {
+    fn new(engine: Arc<Engine>) -> Self {
+        let identities = Arc::new(Identities::default());
+        Self { router: router(engine.clone(), identities.clone()), engine, identities }
+    }
+
+    async fn answer(self: Arc<Self>, mut request: Request) -> Response {
+        if let Some(redirect) = strip_prefix(&self.engine.catalog().settings, &mut request) {
+            return redirect.into_response();
+        }
+        // The router's layers would cost a twentieth of a call, and only a browser needs them.
+        let (path, is_browser) = (request.uri().path(), request.headers().contains_key(header::ORIGIN));
+        if path == MCP && request.method() == Method::POST && !is_browser {
+            return self.answer_mcp(request).await.unwrap_or_else(|refusal| refusal);
+        }
+        self.router.clone().oneshot(request).await.into_response()
+    }
+
+    async fn answer_mcp(&self, request: Request) -> Result<Response, Response> {
+        let (Parts { headers, .. }, body) = request.into_parts();
+        guard::check_host(&headers, &self.engine.catalog().settings).map_err(IntoResponse::into_response)?;
+        let caller = Authenticated::by_header(&headers, &self.identities, &self.engine).await?;
+        Ok(mcp::http::post(State(self.engine.clone()), caller, headers, body).await.into_response())
+    }
+}
+
+fn router(engine: Arc<Engine>, identities: Arc<Identities>) -> Router {
     let described = |routes: Vec<openapi::Route>| {
         routes.into_iter().fold(Router::new(), |router, route| router.route(route.path, route.handler))
     };
     described(openapi::routes())
         .route("/a2a", post(a2a::post))
         .route("/.well-known/agent-card.json", get(a2a::card::public))
-        .route("/mcp", post(mcp::http::post))
+        .route(MCP, post(mcp::http::post))
         .route("/connect/callback", get(connect::callback))
         .route("/connect/{ticket}", get(connect::ask).post(connect::proceed))
         .route(identity::METADATA, get(identity::metadata))
@@ -101,26 +140,21 @@ fn router(engine: Arc<Engine>) -> Router {
         .layer(guard::cors(engine.clone()))
         .layer(middleware::from_fn_with_state(engine.clone(), guard::check))
         .merge(console::router(&engine))
-        .layer(Extension(Arc::new(Identities::default())))
+        .layer(Extension(identities))
         .merge(described(openapi::unguarded_routes()))
         .with_state(engine)
 }
 
 /// Some proxies take the path of `public_url` off a request, and some leave it on.
-async fn strip_prefix(State(engine): Shared, mut request: Request, next: Next) -> Response {
-    let catalog = engine.catalog();
-    let prefix = Some(catalog.settings.prefix()).filter(|prefix| !prefix.is_empty());
-    let rest =
-        prefix.zip(request.uri().path_and_query()).and_then(|(prefix, asked)| asked.as_str().strip_prefix(prefix));
+fn strip_prefix(settings: &Settings, request: &mut Request) -> Option<Redirect> {
+    let prefix = Some(settings.prefix()).filter(|prefix| !prefix.is_empty())?;
+    let rest = request.uri().path_and_query()?.as_str().strip_prefix(prefix)?;
     // The console finds its files from its own address.
-    if rest == Some("") && !ROOTS.contains(&request.uri().path()) {
-        return Redirect::to(&format!("{}/", catalog.settings.prefix())).into_response();
+    if rest.is_empty() && !ROOTS.contains(&request.uri().path()) {
+        return Some(Redirect::to(&format!("{prefix}/")));
     }
-    let is_route =
-        |rest: &&str| *rest == "/" || rest.starts_with("/?") || ROOTS.iter().any(|root| rest.starts_with(root));
-    if let Some(uri) = rest.filter(is_route).and_then(|rest| rest.parse::<Uri>().ok()) {
-        *request.uri_mut() = uri;
+    if rest == "/" || rest.starts_with("/?") || ROOTS.iter().any(|root| rest.starts_with(root)) {
+        *request.uri_mut() = rest.parse().ok()?;
     }
-    drop(catalog);
-    next.run(request).await
+    None
 }

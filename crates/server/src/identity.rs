@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Header, Validation};
@@ -52,7 +52,7 @@ impl Identities {
             .map_err(|_| Unidentified::Refused("The key belongs to no agent or person."))?;
         let catalog = engine.catalog();
         let issuer = claimed_issuer(&catalog, credential)?;
-        let claims = self.verify(&catalog, issuer, credential, &header).await?;
+        let claims = Box::pin(self.verify(&catalog, issuer, credential, &header)).await?;
         issuer.caller(&claims).map(Arc::new).ok_or(Unidentified::Refused("The token names no user."))
     }
 
@@ -113,11 +113,21 @@ impl FromRequestParts<Arc<Engine>> for Authenticated {
         if let Some(SignedIn(person)) = parts.extensions.get() {
             return Ok(Self(person.clone()));
         }
-        let sent = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let identities = parts.extensions.get::<Arc<Identities>>().cloned().unwrap_or_default();
+        Self::by_header(&parts.headers, &identities, engine).await
+    }
+}
+
+impl Authenticated {
+    pub(crate) async fn by_header(
+        headers: &HeaderMap,
+        identities: &Identities,
+        engine: &Engine,
+    ) -> Result<Self, Response> {
+        let sent = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let Some((_, credential)) = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
             return Err(challenge(engine, "Send a key or a token as `Authorization: Bearer <key>`.", None));
         };
-        let identities = parts.extensions.get::<Arc<Identities>>().cloned().unwrap_or_default();
         identities.identify(engine, credential.trim()).await.map(Self).map_err(|why| match why {
             Unidentified::Refused(detail) => challenge(engine, detail, Some("invalid_token")),
             Unidentified::Unchecked(detail) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response(),

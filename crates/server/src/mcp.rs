@@ -44,27 +44,29 @@ struct Conversation<'a> {
 
 impl Conversation<'_> {
     async fn answer(&self, request: &Request) -> Result<Value, Fault> {
-        let capabilities = if request.is_current {
-            json!({ "tools": {}, "extensions": { tasks::EXTENSION: {} } })
-        } else {
-            json!({ "tools": {} })
+        let capabilities = || {
+            if request.is_current {
+                json!({ "tools": {}, "extensions": { tasks::EXTENSION: {} } })
+            } else {
+                json!({ "tools": {} })
+            }
         };
-        let server = json!({ "name": "agent-reach", "version": env!("CARGO_PKG_VERSION") });
+        let server = || json!({ "name": "agent-reach", "version": env!("CARGO_PKG_VERSION") });
         let mut result = match (request.method.as_str(), request.is_current) {
             ("initialize", false) => {
                 let version = HANDSHAKE_VERSIONS
                     .into_iter()
                     .find(|version| request.params["protocolVersion"] == *version)
                     .unwrap_or(HANDSHAKE_VERSIONS[0]);
-                json!({ "protocolVersion": version, "capabilities": capabilities, "serverInfo": server, "instructions": INSTRUCTIONS })
+                json!({ "protocolVersion": version, "capabilities": capabilities(), "serverInfo": server(), "instructions": INSTRUCTIONS })
             }
             ("ping", false) => json!({}),
             ("server/discover", true) => {
-                json!({ "supportedVersions": versions(), "capabilities": capabilities, "instructions": INSTRUCTIONS })
+                json!({ "supportedVersions": versions(), "capabilities": capabilities(), "instructions": INSTRUCTIONS })
             }
-            ("tools/list", _) => self.list(request).await?,
+            ("tools/list", _) => Box::pin(self.list(request)).await?,
             ("tools/call", _) => self.call(request).await?,
-            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => self.about_task(request).await?,
+            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => Box::pin(self.about_task(request)).await?,
             _ => return Err(Fault::unknown_method(request)),
         };
         if request.is_current {
@@ -72,7 +74,7 @@ impl Conversation<'_> {
                 result["resultType"] =
                     json!(if result.get("inputRequests").is_some() { "input_required" } else { "complete" });
             }
-            result["_meta"]["io.modelcontextprotocol/serverInfo"] = server;
+            result["_meta"]["io.modelcontextprotocol/serverInfo"] = server();
             if matches!(request.method.as_str(), "server/discover" | "tools/list") {
                 (result["ttlMs"], result["cacheScope"]) = (json!(LIST_TTL_MS), json!("private"));
             }
@@ -101,14 +103,12 @@ impl Conversation<'_> {
             };
         match name.as_str() {
             names::GET_CALL => {
-                return Ok(self
-                    .get_call(arguments, &self.envelope.over(context))
+                return Ok(Box::pin(self.get_call(arguments, &self.envelope.over(context)))
                     .await
                     .unwrap_or_else(results::refusal));
             }
             names::SEARCH_TOOLS => {
-                return Ok(self
-                    .search_tools(arguments, &self.envelope.over(context))
+                return Ok(Box::pin(self.search_tools(arguments, &self.envelope.over(context)))
                     .await
                     .unwrap_or_else(results::refusal));
             }
@@ -117,7 +117,7 @@ impl Conversation<'_> {
         let is_plan = name == names::RUN_PLAN && self.engine.catalog().settings.plans.is_tool;
         let takes_answers = elicitation::takes_answers(&arguments);
         let result = match Confirmation::in_retry(request) {
-            Some(confirmation) => match self.confirm(confirmation, self.envelope.over(context)).await {
+            Some(confirmation) => match Box::pin(self.confirm(confirmation, self.envelope.over(context))).await {
                 Ok(result) => result,
                 Err(error) => return Ok(results::refusal(error.to_string())),
             },
@@ -134,7 +134,7 @@ impl Conversation<'_> {
                     handoff_of: None,
                 });
                 match is_plan {
-                    true => self.engine.plan(self.caller, action).await,
+                    true => Box::pin(self.engine.plan(self.caller, action)).await,
                     false => self.engine.call_aloud(self.caller, action, self.listener(request)).await,
                 }
             }

@@ -19,7 +19,7 @@ impl Cipher {
     }
 
     pub(crate) fn seal(&self, label: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
-        let nonce: [u8; NONCE_BYTES] = random()?;
+        let nonce: [u8; NONCE_BYTES] = rand::random();
         let sealed = self.0.encrypt(&nonce.into(), Payload { msg: plain, aad: label.as_bytes() });
         Ok([&nonce, sealed.map_err(|_| failed("a value is too large to be encrypted"))?.as_slice()].concat())
     }

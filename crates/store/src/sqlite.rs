@@ -32,7 +32,7 @@ pub use self::backup::Restored;
 pub(crate) use self::export::Table;
 use self::presence::Presence;
 use self::watcher::{StoreFile, Watcher};
-use self::worker::{Worker, commit_together, read_each};
+use self::worker::{Pace, Worker, commit_together, read_each};
 use crate::chain::{Link, Mark};
 use crate::failed;
 use crate::keys::{self, Keys};
@@ -69,9 +69,11 @@ impl Sqlite {
             let committed_to = file.clone();
             Ok(Self {
                 keys: Arc::new(keys),
-                writer: Worker::spawn(writer, move |writer, jobs| commit_together(writer, jobs, committed_to.check()))?,
-                reader: Worker::spawn(another()?, read_each)?,
-                searcher: Worker::spawn(another()?, read_each)?,
+                writer: Worker::spawn(writer, Pace::Gathering, move |writer, jobs| {
+                    commit_together(writer, jobs, committed_to.check())
+                })?,
+                reader: Worker::spawn(another()?, Pace::AtOnce, read_each)?,
+                searcher: Worker::spawn(another()?, Pace::AtOnce, read_each)?,
                 watcher: Watcher::new(Arc::new(Mutex::new(another()?)), Some(file)),
                 presence: Some(Arc::new(Presence::announce(folder).map_err(failed)?)),
             })
@@ -375,5 +377,9 @@ fn connect(folder: &Path) -> rusqlite::Result<Connection> {
     connection.pragma_update(None, "fullfsync", true)?;
     // A replaced key or secret must not linger in the free space of its page.
     connection.pragma_update(None, "secure_delete", "FAST")?;
+    // What would undo a half-done statement need not go to a file.
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    // A page that many commits change is copied from the log once per checkpoint.
+    connection.pragma_update(None, "wal_autocheckpoint", 4000)?;
     Ok(connection)
 }

@@ -4,7 +4,7 @@
 //! within that to the tenant that has had the least time in places for its weight since the waiting began.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use reach_catalog::Tenant;
@@ -26,8 +26,7 @@ struct State {
     /// Up to when `Share::had` has been counted, while somebody waits.
     counted_to: Option<Instant>,
     tickets: u64,
-    /// Callers without a tenant have the empty name.
-    shares: HashMap<String, Share>,
+    shares: BTreeMap<Option<String>, Share>,
 }
 
 #[derive(Default)]
@@ -45,7 +44,7 @@ struct Share {
 /// A place, or a call's turn in the queue for one. Dropping it gives up either.
 pub(super) struct Place {
     gate: Arc<Gate>,
-    tenant: String,
+    tenant: Option<String>,
     ticket: u64,
 }
 
@@ -56,7 +55,7 @@ impl Gate {
         tenant: Option<&Tenant>,
         until: Instant,
     ) -> Option<Place> {
-        let name = tenant.map(|tenant| tenant.name.clone()).unwrap_or_default();
+        let name = tenant.map(|tenant| tenant.name.clone());
         let (ticket, turn) = {
             let mut state = locked(&self.0);
             state.count();
@@ -124,7 +123,7 @@ impl State {
         }
     }
 
-    fn give_place(&mut self, tenant: String) {
+    fn give_place(&mut self, tenant: Option<String>) {
         let Some(mut share) = self.shares.remove(&tenant) else { return };
         (share.taken, self.taken) = (share.taken + 1, self.taken + 1);
         _ = share.waiting.pop_first().map(|(_, call)| call.send(()));

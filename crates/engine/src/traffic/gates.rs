@@ -6,6 +6,7 @@
 //! A hand-off holds its places while the other agent calls back. So hand-offs have places of their
 //! own at each depth, and none ever waits for a call that waits for it.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -23,7 +24,7 @@ const COME_BACK: Duration = Duration::from_secs(1);
 const ASK_AGAIN: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
-pub(crate) struct Gates(Mutex<HashMap<(Scope, String), Arc<Gate>>>);
+pub(crate) struct Gates([Mutex<HashMap<String, Arc<Gate>>>; Scope::Total as usize + 1]);
 
 /// Which places a call competes for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,7 +41,7 @@ pub(crate) struct Places {
     own: Vec<Place>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Scope {
     Tenant,
     Tool,
@@ -52,6 +53,11 @@ enum Scope {
 }
 
 impl Gates {
+    fn gate(&self, scope: Scope, name: &str) -> Arc<Gate> {
+        let mut gates = locked(&self.0[scope as usize]);
+        gates.get(name).cloned().unwrap_or_else(|| gates.entry(name.to_owned()).or_default().clone())
+    }
+
     pub(crate) async fn enter(
         &self,
         cluster: &Cluster,
@@ -72,25 +78,26 @@ impl Gates {
         let gates: [(Scope, &str, Sizes, bool); 5] = [
             (Scope::Tool, &own, (tool.resilience.concurrency, tool.resilience.queue), true),
             (Scope::Receptor, &tool.receptor, (limits.receptor, limits.queue), limits.is_receptor_shared),
-            (Scope::Callers, "", (limits.agents, limits.queue), false),
+            (Scope::Callers, "all", (limits.agents, limits.queue), false),
             (Scope::Sending, &own, (tool.resilience.concurrency, usize::MAX), true),
-            (Scope::Total, "", (limits.total, limits.queue), false),
+            (Scope::Total, "all", (limits.total, limits.queue), false),
         ];
         let is_in_lane =
             |(scope, ..): &(Scope, _, _, _)| lane == Lane::Callers || matches!(scope, Scope::Sending | Scope::Total);
-        let (counters, mut places, mut counted) = (cluster.counters(), Places::default(), Vec::new());
+        let (counters, mut places, mut counted) =
+            (cluster.counters(), Places { shared: None, own: Vec::with_capacity(gates.len() + 1) }, Vec::new());
         for (scope, name, (limit, queue), is_shared) in quota.into_iter().chain(gates).filter(is_in_lane) {
             let name = if tool.link.target().is_some() {
-                format!("{name} {}", call.context.handoffs())
+                Cow::Owned(format!("{name} {}", call.context.handoffs()))
             } else {
-                name.to_owned()
+                Cow::Borrowed(name)
             };
             counted.extend(
                 (is_shared && counters.is_some() && scope != Scope::Tool)
                     .then(|| (scope, (format!("{scope:?}:{name}"), limit))),
             );
             let limit = if is_shared && counters.is_none() { cluster.share_of(limit) } else { limit };
-            let gate = locked(&self.0).entry((scope, name)).or_default().clone();
+            let gate = self.gate(scope, &name);
             places.own.push(gate.enter((limit, queue), tenant, until).await.ok_or_else(|| overloaded(scope, tool))?);
         }
         let (Some(counters), (scopes, counted)): (_, (Vec<_>, Vec<_>)) = (counters, counted.into_iter().unzip()) else {

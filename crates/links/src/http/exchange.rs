@@ -74,20 +74,35 @@ async fn exchange(
     end: tokio::time::Instant,
 ) -> Result<Answer, LinkError> {
     let receptor = &upstream.receptor;
-    tokio::time::timeout_at(end, follow(upstream, request, echoes, bounds)).await.unwrap_or_else(|_| {
+    tokio::time::timeout_at(end, ask(upstream, request, echoes, bounds)).await.unwrap_or_else(|_| {
         let message =
             format!("{receptor} did not answer within {}, after the request was sent.", duration(bounds.allowed));
         Err(may_have_run(Failure::new(Code::Timeout, message, TRY_LATER).retryable()))
     })
 }
 
-async fn follow(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: Bounds) -> Result<Answer, LinkError> {
+async fn ask(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: Bounds) -> Result<Answer, LinkError> {
     let receptor = &upstream.receptor;
-    let (method, mut headers, home) = (request.method().clone(), request.headers().clone(), request.url().origin());
-    let is_read = matches!(method, Method::GET | Method::HEAD);
-    let mut client =
+    let (method, headers) = (request.method().clone(), request.headers().clone());
+    let client =
         upstream.clients().get(request.url(), bounds.timeout).map_err(|error| unreachable(receptor, &cause(error)))?;
-    let mut response = client.execute(request).await.map_err(|error| broken(receptor, error))?;
+    let response = client.execute(request).await.map_err(|error| broken(receptor, error))?;
+    match response.status().is_redirection() {
+        true => Box::pin(follow(upstream, (method, headers), client, response, echoes, bounds)).await,
+        false => read_whole(response, receptor, bounds.reply_bytes).await,
+    }
+}
+
+async fn follow(
+    upstream: &Upstream,
+    (method, mut headers): (Method, HeaderMap),
+    mut client: Client,
+    mut response: Response,
+    echoes: &Echoes,
+    bounds: Bounds,
+) -> Result<Answer, LinkError> {
+    let (receptor, home) = (&upstream.receptor, response.url().origin());
+    let is_read = matches!(method, Method::GET | Method::HEAD);
     let (from_inside, mut follows_write) = (response.remote_addr().is_some_and(|peer| !is_public(peer.ip())), false);
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);
@@ -124,8 +139,8 @@ async fn follow(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: 
     Ok(Answer { follows_write, ..read_whole(response, receptor, bounds.reply_bytes).await? })
 }
 
-pub(super) async fn read_whole(response: Response, receptor: &str, limit: usize) -> Result<Answer, LinkError> {
-    let (status, headers, url) = (response.status(), response.headers().clone(), response.url().clone());
+pub(super) async fn read_whole(mut response: Response, receptor: &str, limit: usize) -> Result<Answer, LinkError> {
+    let (status, headers, url) = (response.status(), std::mem::take(response.headers_mut()), response.url().clone());
     let limit = if status.is_success() { limit } else { ERROR_BYTES };
     let body = match read_body(response, limit).await {
         Ok(body) if body.len() > limit && status.is_success() => return Err(too_large(receptor, limit)),

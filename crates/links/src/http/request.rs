@@ -51,16 +51,19 @@ impl Outgoing {
                 .filter(|pair| !pair.is_empty() && !pair.contains('{'))
                 .map(str::to_owned)
                 .collect(),
-            headers: vec![(header::ACCEPT.to_string(), accept(&template.accept))],
+            headers: vec![(header::ACCEPT.as_str().to_owned(), accept(&template.accept))],
             cookies: Vec::new(),
             body: None,
         };
-        let mut rest = arguments.clone();
         for parameter in &template.parameters {
-            if let Some(value) = rest.shift_remove(&parameter.argument) {
-                request.add(link, parameter, &value).unwrap_or_else(|fault| note(&parameter.argument, fault));
+            if let Some(value) = arguments.get(&parameter.argument) {
+                request.add(link, parameter, value).unwrap_or_else(|fault| note(&parameter.argument, fault));
             }
         }
+        let is_left =
+            |(name, _): &(&String, &Value)| template.parameters.iter().all(|parameter| parameter.argument != **name);
+        let rest: Arguments =
+            arguments.iter().filter(is_left).map(|(name, value)| (name.clone(), value.clone())).collect();
         match &template.body {
             Some(body) => {
                 request.body =
@@ -97,7 +100,7 @@ impl Outgoing {
     /// A GET of `url`, which must be the upstream's own, since it is sent the credentials.
     pub(super) fn get(url: &Url) -> Self {
         let (path, headers) =
-            (if url.path().ends_with('/') { "/" } else { "" }, vec![(header::ACCEPT.to_string(), accept(&[]))]);
+            (if url.path().ends_with('/') { "/" } else { "" }, vec![(header::ACCEPT.as_str().to_owned(), accept(&[]))]);
         Self { method: Method::GET, base: Some(url.clone()), ..Self::post(path, headers) }
     }
 
@@ -116,7 +119,7 @@ impl Outgoing {
             self.supply(addition.place, &addition.name, value.unwrap_or(MASK));
         }
         let mut headers: Map<String, Value> =
-            self.all_headers().into_iter().map(|(name, value)| (name, value.into())).collect();
+            self.take_headers().into_iter().map(|(name, value)| (name, value.into())).collect();
         let mut preview = json!({ "method": self.method.as_str(), "url": self.url(&upstream.base_url).as_str().replace(&styles::encode(MASK), MASK) });
         if let Some(body) = &self.body {
             headers.insert(header::CONTENT_TYPE.to_string(), body.media_type.clone().into());
@@ -141,7 +144,7 @@ impl Outgoing {
             self.supply(addition.place, &addition.name, addition.value(&upstream.receptor)?);
         }
         let mut request = Request::new(self.method.clone(), self.url(&upstream.base_url));
-        let mut headers = self.all_headers();
+        let mut headers = self.take_headers();
         match self.body.map(Payload::finish) {
             Some((media_type, bytes)) => {
                 headers.push((header::CONTENT_TYPE.to_string(), media_type));
@@ -153,11 +156,11 @@ impl Outgoing {
             }
             None => {}
         }
+        // The client adds a few more.
+        request.headers_mut().reserve(headers.len() + 4);
         for (name, value) in headers {
-            let (name, value) = HeaderName::try_from(name)
-                .ok()
-                .zip(HeaderValue::from_bytes(value.as_bytes()).ok())
-                .ok_or_else(unbuildable)?;
+            let (name, value) =
+                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(unbuildable)?;
             request.headers_mut().insert(name, value);
         }
         Ok(request)
@@ -217,10 +220,10 @@ impl Outgoing {
         }
     }
 
-    fn all_headers(&self) -> Vec<(String, String)> {
-        let (cookies, mut headers): (Vec<_>, Vec<_>) =
-            self.headers.iter().cloned().partition(|(name, _)| name.eq_ignore_ascii_case("cookie"));
-        let cookies: Vec<String> = cookies.into_iter().map(|(_, value)| value).chain(self.cookies.clone()).collect();
+    fn take_headers(&mut self) -> Vec<(String, String)> {
+        let mut headers = std::mem::take(&mut self.headers);
+        let given = headers.extract_if(.., |(name, _)| name.eq_ignore_ascii_case("cookie"));
+        let cookies: Vec<String> = given.map(|(_, value)| value).chain(self.cookies.drain(..)).collect();
         headers.extend((!cookies.is_empty()).then(|| (header::COOKIE.to_string(), cookies.join("; "))));
         headers
     }
@@ -228,7 +231,7 @@ impl Outgoing {
     fn url(&self, base: &Url) -> Url {
         let base = self.base.as_ref().unwrap_or(base);
         let mut url = base.clone();
-        url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), self.path));
+        url.set_path(&[base.path().trim_end_matches('/'), &self.path].concat());
         let query: Vec<&str> = base.query().into_iter().chain(self.query.iter().map(String::as_str)).collect();
         url.set_query(Some(query.join("&")).filter(|query| !query.is_empty()).as_deref());
         url

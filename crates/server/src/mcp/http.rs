@@ -1,13 +1,14 @@
 //! MCP over Streamable HTTP. An answer is plain JSON, unless progress comes before it.
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::stream::{self, PollNext, StreamExt};
+use reach_core::json;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -61,7 +62,8 @@ pub(crate) async fn post(
 
 fn whole(id: Value, answer: Result<Value, Fault>) -> Response {
     let status = answer.as_ref().map_or_else(|fault| fault.status, |_| StatusCode::OK);
-    (status, Json(response(id, answer))).into_response()
+    let media_type = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+    (status, media_type, Body::from(json::message(&response(id, answer)))).into_response()
 }
 
 /// The headers that must go with `message` in revision 2026-07-28.

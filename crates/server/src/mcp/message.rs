@@ -80,7 +80,7 @@ impl Request {
     }
 
     pub(super) fn context(&self) -> Result<Context, Fault> {
-        let meta = &self.params["_meta"];
+        let Some(meta) = self.params.get("_meta") else { return Ok(Context::default()) };
         let context: Option<Context> = serde_json::from_value(meta[CONTEXT_KEY].clone())
             .map_err(|error| Fault::invalid_params(format!("`{CONTEXT_KEY}`: {error}.")))?;
         let context = context.unwrap_or_default();
@@ -145,13 +145,12 @@ pub(super) fn id_of(message: &Value) -> Value {
 }
 
 pub(super) fn response(id: Value, answer: Result<Value, Fault>) -> Value {
-    let mut response = json!({ "jsonrpc": "2.0", "id": id });
-    match answer {
-        Ok(result) => response["result"] = result,
+    let outcome = match answer {
+        Ok(result) => ("result", result),
         Err(Fault { code, message, data, .. }) => {
-            response["error"] = json!({ "code": code, "message": message });
-            data.into_iter().for_each(|data| response["error"]["data"] = data);
+            let error = [("code", code.into()), ("message", message.into())];
+            ("error", error.into_iter().chain(data.map(|data| ("data", data))).collect())
         }
-    }
-    response
+    };
+    Value::from_iter([("jsonrpc", "2.0".into()), ("id", id), outcome])
 }

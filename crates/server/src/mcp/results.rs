@@ -15,30 +15,42 @@ pub(super) fn of(result: ActionResult, returns: Option<&Returns>) -> Value {
     let (data, blocks) = (result.data.take(), std::mem::take(&mut result.content));
     let mut about = json!(result);
     about.as_object_mut().map(|members| members.shift_remove("data"));
-    let mut answer = json!({ "content": [], "isError": result.status != Status::Success });
-    if result.status != Status::Success {
-        let mut told =
-            pick(&about, &["status", "call_id", "error", "approval", "questions", "repairs", "replayed", "trimmed"]);
-        told.extend((!data.is_null()).then(|| ("data".to_owned(), data)));
-        told.extend(next_step(&result).map(|step| ("suggestion".to_owned(), step.into())));
-        answer["content"] = json!([text(Value::Object(told).to_string())]);
-    } else {
-        let remarks = pick(&about, &["note", "trimmed", "repairs", "replayed", "first_called_at", "degraded"]);
-        let remark = (!remarks.is_empty())
-            .then(|| text(Value::Object(pick(&about, &["call_id"]).into_iter().chain(remarks).collect()).to_string()));
-        let is_told = blocks.iter().any(|block| block["type"] == "text") || (data.is_null() && !blocks.is_empty());
-        let is_structured =
-            blocks.iter().all(|block| block["type"] == "text") && (blocks.is_empty() || !data.is_null());
-        let own = (!is_told).then(|| content(&data, &result));
-        answer["content"] = own.into_iter().chain(blocks).chain(remark).collect();
-        let is_wanted = is_structured || data.is_object() || returns.is_some_and(|returns| returns.published);
-        structured(data, &result, returns)
-            .filter(|_| is_wanted)
-            .into_iter()
-            .for_each(|structured| answer["structuredContent"] = structured);
-    }
-    answer["_meta"][RESULT_KEY] = about;
-    answer
+    let (content, structured) = match result.status {
+        Status::Success => of_success(data, blocks, &result, &about, returns),
+        _ => (vec![of_other(data, &result, &about)], None),
+    };
+    let mut answer = Map::with_capacity(4);
+    answer.insert("content".to_owned(), content.into());
+    answer.insert("isError".to_owned(), (result.status != Status::Success).into());
+    answer.extend(structured.map(|structured| ("structuredContent".to_owned(), structured)));
+    answer.insert("_meta".to_owned(), Value::from_iter([(RESULT_KEY, about)]));
+    answer.into()
+}
+
+/// The content, and the structured content.
+fn of_success(
+    data: Value,
+    blocks: Vec<Value>,
+    result: &ActionResult,
+    about: &Value,
+    returns: Option<&Returns>,
+) -> (Vec<Value>, Option<Value>) {
+    let remarks = pick(about, &["note", "trimmed", "repairs", "replayed", "first_called_at", "degraded"]);
+    let remark = (!remarks.is_empty())
+        .then(|| text(Value::Object(pick(about, &["call_id"]).into_iter().chain(remarks).collect()).to_string()));
+    let is_told = blocks.iter().any(|block| block["type"] == "text") || (data.is_null() && !blocks.is_empty());
+    let is_structured = blocks.iter().all(|block| block["type"] == "text") && (blocks.is_empty() || !data.is_null());
+    let own = (!is_told).then(|| content(&data, result));
+    let is_wanted = is_structured || data.is_object() || returns.is_some_and(|returns| returns.published);
+    (own.into_iter().chain(blocks).chain(remark).collect(), structured(data, result, returns).filter(|_| is_wanted))
+}
+
+fn of_other(data: Value, result: &ActionResult, about: &Value) -> Value {
+    let mut told =
+        pick(about, &["status", "call_id", "error", "approval", "questions", "repairs", "replayed", "trimmed"]);
+    told.extend((!data.is_null()).then(|| ("data".to_owned(), data)));
+    told.extend(next_step(result).map(|step| ("suggestion".to_owned(), step.into())));
+    text(Value::Object(told).to_string())
 }
 
 pub(super) fn information(answer: &Value) -> Value {
