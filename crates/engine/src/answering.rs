@@ -28,7 +28,7 @@ pub(crate) struct Presence {
     pub(crate) listener: Option<Listener>,
     pub(crate) gone: CancellationToken,
     /// Takes the call as it stands, if the caller is not to wait for its end.
-    pub(crate) release: Option<mpsc::Sender<Call>>,
+    pub(crate) release: Option<mpsc::Sender<Box<Call>>>,
 }
 
 /// What a request came to.
@@ -51,7 +51,10 @@ pub(crate) enum Kind {
 impl Presence {
     /// Lets the caller go, if its call runs in the background. That call must be stored.
     pub(crate) fn release(&self, call: &Call) {
-        self.release.iter().filter(|_| call.is_background).for_each(|release| _ = release.try_send(call.clone()));
+        self.release
+            .iter()
+            .filter(|_| call.is_background)
+            .for_each(|release| _ = release.try_send(Box::new(call.clone())));
     }
 }
 
@@ -87,7 +90,7 @@ impl Engine {
         let task = self.calls.spawn(async move { engine.answer(kind, &in_force, &owner, call, presence).await });
         let Answered { call, replayed } = tokio::select! {
             biased;
-            Some(call) = released.recv() => Answered { call, replayed: false },
+            Some(call) = released.recv() => Answered { call: *call, replayed: false },
             answered = task => answered.unwrap_or_else(|_| Answered { call: intake::stand_in(names), replayed: false }),
         };
         let first_called_at = replayed.then_some(call.received_at);

@@ -68,7 +68,7 @@ impl Engine {
         });
         tokio::select! {
             biased;
-            Some(call) = released.recv() => Ok(Audience::owner(&self.catalog(), &viewer).present(call)),
+            Some(call) = released.recv() => Ok(Audience::owner(&self.catalog(), &viewer).present(*call)),
             decided = task => decided.map_err(|_| {
                 EngineError::Unavailable("The gateway failed; look the call up by its id.".to_owned())
             })?,

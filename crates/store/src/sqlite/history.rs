@@ -54,8 +54,9 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
     {
         return Ok(());
     }
-    let mut insert = connection
-        .prepare_cached("INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    // With any other way to resolve a conflict, SQLite copies each page that a row changes.
+    let mut insert =
+        connection.prepare_cached("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     let (mut changes, mut earlier) = (Changes::default(), connection.prepare_cached(EARLIER)?);
     for (seq, record) in &portion.records {
         let event = match record.event {
