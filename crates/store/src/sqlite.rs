@@ -32,7 +32,7 @@ pub use self::backup::Restored;
 pub(crate) use self::export::Table;
 use self::presence::Presence;
 use self::watcher::{StoreFile, Watcher};
-use self::worker::{Pace, Worker, commit_together, read_each};
+use self::worker::{Worker, commit_together, read_each};
 use crate::chain::{Link, Mark};
 use crate::failed;
 use crate::keys::{self, Keys};
@@ -69,11 +69,9 @@ impl Sqlite {
             let committed_to = file.clone();
             Ok(Self {
                 keys: Arc::new(keys),
-                writer: Worker::spawn(writer, Pace::Gathering, move |writer, jobs| {
-                    commit_together(writer, jobs, committed_to.check())
-                })?,
-                reader: Worker::spawn(another()?, Pace::AtOnce, read_each)?,
-                searcher: Worker::spawn(another()?, Pace::AtOnce, read_each)?,
+                writer: Worker::spawn(writer, move |writer, jobs| commit_together(writer, jobs, committed_to.check()))?,
+                reader: Worker::spawn(another()?, read_each)?,
+                searcher: Worker::spawn(another()?, read_each)?,
                 watcher: Watcher::new(Arc::new(Mutex::new(another()?)), Some(file)),
                 presence: Some(Arc::new(Presence::announce(folder).map_err(failed)?)),
             })

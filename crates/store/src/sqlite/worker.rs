@@ -1,7 +1,6 @@
 //! A thread that owns one SQLite connection, since SQLite blocks.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use reach_core::StoreError;
 use rusqlite::Connection;
@@ -10,19 +9,6 @@ use tokio::sync::{mpsc, oneshot};
 use crate::failed;
 
 const QUEUE: usize = 1024;
-
-/// A flush costs the same for one job as for many. So after a group of this size, the next waits for others to join.
-const CROWD: usize = 4;
-/// It waits in steps of this length, for as long as each brings more jobs, and at most `GATHER_STEPS` times.
-const GATHER_STEP: Duration = Duration::from_micros(300);
-const GATHER_STEPS: usize = 6;
-
-/// Whether a worker under load lets jobs gather.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pace {
-    AtOnce,
-    Gathering,
-}
 
 /// Does its work, and returns the means to answer once the commit's fate is known.
 pub(crate) type Job = Box<dyn FnOnce(Result<&Connection, StoreError>) -> Done + Send>;
@@ -41,17 +27,12 @@ pub(crate) enum Worker {
 impl Worker {
     pub(crate) fn spawn(
         connection: Connection,
-        pace: Pace,
         run: impl Fn(&Connection, Vec<Job>) + Send + 'static,
     ) -> Result<Self, StoreError> {
         let (sender, mut receiver) = mpsc::channel(QUEUE);
         let serve = move || {
-            let (mut jobs, mut is_crowded) = (Vec::new(), false);
+            let mut jobs = Vec::new();
             while receiver.blocking_recv_many(&mut jobs, QUEUE) > 0 {
-                if is_crowded {
-                    gather(&mut receiver, &mut jobs);
-                }
-                is_crowded = pace == Pace::Gathering && jobs.len() >= CROWD;
                 run(&connection, std::mem::take(&mut jobs));
             }
         };
@@ -76,16 +57,6 @@ impl Worker {
             Self::Inline(connection, run) => run(&connection.lock().unwrap_or_else(PoisonError::into_inner), vec![job]),
         }
         answer.await.map_err(|_| stopped())?
-    }
-}
-
-fn gather(receiver: &mut mpsc::Receiver<Job>, jobs: &mut Vec<Job>) {
-    for _ in 0..GATHER_STEPS {
-        std::thread::sleep(GATHER_STEP);
-        if receiver.is_empty() || jobs.len() >= QUEUE {
-            return;
-        }
-        receiver.blocking_recv_many(jobs, QUEUE);
     }
 }
 
