@@ -16,7 +16,7 @@ use crate::{Engine, intake, repeats};
 /// Work that may lead back into the pipeline, and so must have a type with a name.
 pub(crate) type Nested<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// Keeps the state of a way that few calls take out of the future that every call has, and out of the stack that polls it.
+/// Keeps the state of a rare or short step out of the future that every waiting call holds, and out of the stack that polls it.
 #[inline(never)]
 pub(crate) fn detour<'a, F: Future + Send + 'a>(way: impl FnOnce() -> F) -> Nested<'a, F::Output> {
     Box::pin(way())
@@ -142,15 +142,15 @@ impl Engine {
                     detour(|| self.recall_first(catalog, &call, denial)).await;
                 }
                 match outcome.error {
-                    Some(_) => Some(detour(|| self.or_fallback(catalog, caller, &mut call, *outcome)).await),
-                    None => Some(*outcome),
+                    Some(_) => Some(Box::new(detour(|| self.or_fallback(catalog, caller, &mut call, *outcome)).await)),
+                    None => Some(outcome),
                 }
             }
             Err(Exit::Repeats(first)) => match repeats::conflict(&first, &call).or_else(|| {
                 let rejection = first.error().filter(|error| error.code == Code::Rejected)?;
                 watch(&call, Some(rejection))
             }) {
-                Some(refusal) => Some(refusal.into()),
+                Some(refusal) => Some(Box::new(refusal.into())),
                 None => {
                     let (first, replayed) = detour(|| self.join(catalog, *first, &call, started)).await;
                     return Answered { call: Call { repairs: call.repairs, ..first }, replayed };
@@ -160,7 +160,7 @@ impl Engine {
         let error = unstored.as_ref().map_or(call.error(), |outcome| outcome.error.as_ref());
         let stop = watch(&call, error);
         if let Some(outcome) = unstored {
-            self.ledger.record_alone(&mut call, stop.map_or(outcome, Outcome::from), started).await;
+            detour(|| self.ledger.record_alone(&mut call, stop.map_or(*outcome, Outcome::from), started)).await;
         }
         self.cast_shadow(catalog, caller, &call).await;
         if call.context.session.is_some() && call.error().is_none() {

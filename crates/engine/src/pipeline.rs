@@ -68,7 +68,7 @@ impl Engine {
         if call.is_background {
             return detour(|| self.enqueue(catalog, tool, &permit, call, &presence)).await;
         }
-        let mut admission = self.admit(catalog, tool, call, Lane::Callers, started).await?;
+        let mut admission = detour(|| self.admit(catalog, tool, call, Lane::Callers, started)).await?;
         admission.presence =
             Presence { listener: presence.listener.filter(|_| Veil::of(caller, Some(tool)).is_empty()), ..presence };
         if !admission.pass.is_probe {

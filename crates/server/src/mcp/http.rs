@@ -44,6 +44,8 @@ pub(crate) async fn post(
     let takes_events = || header(&headers, "accept").is_some_and(|accepted| accepted.contains("text/event-stream"));
     let (notices, heard) =
         (request.progress_token().is_some() && takes_events()).then(|| mpsc::channel(NOTICES)).unzip();
+    // They keep the connection's whole buffer from being used again while the call waits.
+    drop(headers);
     let answer =
         async move { Conversation { engine: &engine, caller: &caller, envelope, notices }.answer(&request).await };
     let Some(mut heard) = heard else { return Ok(whole(id, answer.await)) };
