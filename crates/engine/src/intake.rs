@@ -77,7 +77,9 @@ pub(crate) fn check_context(settings: &Settings, context: &Context, target: Opti
     let limit = settings.limits.handoffs;
     if context.handoffs() + usize::from(target.is_some()) > limit {
         let chain = clip(&context.chain_to(&settings.name, target).join(" -> "), 1000);
-        let message = format!("A call may be handed on {limit} times at most (`limits.handoffs`): {chain}.");
+        let message = format!(
+            "The call would have more hand-offs than the limit of {limit} (`limits.handoffs`). Its way: {chain}."
+        );
         return Err(Failure::new(
             Code::HandoffLimit,
             message,

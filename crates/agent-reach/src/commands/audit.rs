@@ -141,8 +141,10 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
 
 /// What a record comes to, in a few words.
 pub(crate) fn gist(record: &AuditRecord) -> String {
-    let decisions =
-        record.decisions.iter().map(|decision| format!("({} by {})", plain(&json!(decision.verdict)), decision.by));
+    let decisions = record.decisions.iter().map(|decision| match record.event {
+        AuditEvent::Refused => format!("({} tried to decide it)", decision.by),
+        _ => format!("({} by {})", plain(&json!(decision.verdict)), decision.by),
+    });
     let words = [
         record.status.map(|status| status.as_str().to_owned()),
         record.error.as_ref().map(|error| error.code.to_string()),

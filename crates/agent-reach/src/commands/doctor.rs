@@ -36,6 +36,8 @@ struct Connection<'a> {
     receptor: &'a str,
     /// The tool whose settings were used.
     tool: &'a str,
+    /// Their version, unless it is the base.
+    version: Option<&'a str>,
     /// The role whose own credential was used.
     role: Option<String>,
     state: Option<Probed>,
@@ -95,6 +97,7 @@ async fn try_all<'a>(catalog: &'a Catalog, services: &Services) -> Vec<Connectio
         Connection {
             receptor: &tool.receptor,
             tool: &tool.name,
+            version: tool.label.as_deref(),
             role,
             state: probed.as_ref().ok().copied(),
             error: probed.err(),
@@ -105,7 +108,8 @@ async fn try_all<'a>(catalog: &'a Catalog, services: &Services) -> Vec<Connectio
 
 impl Connection<'_> {
     fn name(&self) -> String {
-        self.role.as_ref().map_or(self.receptor.to_owned(), |role| format!("{} ({role})", self.receptor))
+        let place = self.version.map_or(self.receptor.to_owned(), |version| format!("{}@{version}", self.receptor));
+        self.role.as_ref().map_or(place.clone(), |role| format!("{place} ({role})"))
     }
 
     fn gist(&self) -> String {

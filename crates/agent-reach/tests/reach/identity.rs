@@ -175,6 +175,7 @@ fn a_tokens_user_can_be_paused_and_a_held_call_does_not_outlive_its_issuers_gran
     assert!(
         project.audit().iter().any(|record| record["event"] == "refused" && record["decisions"][0]["by"] == "agent")
     );
+    assert_says(project.run(&["audit", "list"]).ok().stdout, "(agent tried to decide it)");
     project.edit("reach.yaml", "audience: agents, roles: [worker]", "audience: agents");
     gateway.await_log("reloaded");
     assert_eq!(gateway.decide(PERSON, &held, "approve").1["error"]["code"], "FORBIDDEN");

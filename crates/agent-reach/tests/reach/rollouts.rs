@@ -233,3 +233,11 @@ fn the_base_is_guarded_too_and_a_fallback_hides_no_failure() {
     gateway.await_log("version base of api__get was rolled back");
     assert_eq!(read_for(&gateway, "u")["degraded"], false);
 }
+
+#[test]
+fn the_doctor_tells_the_upstreams_of_versions_apart() {
+    let (project, _next) = with_v2();
+    let told = project.run(&["doctor"]).ok().stdout;
+    let names: BTreeSet<_> = told.lines().filter_map(|line| Some(line.strip_suffix("answers")?.trim())).collect();
+    assert_eq!(names, ["api", "api@v2"].into());
+}

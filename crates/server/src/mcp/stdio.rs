@@ -5,8 +5,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::StatusCode;
 use reach_catalog::{CallerKind, Limits};
 use reach_core::names;
+use reach_core::text::bytes;
 use reach_engine::Engine;
 use serde::Deserialize;
 use serde_json::Value;
@@ -18,6 +20,7 @@ use super::Conversation;
 use super::message::{Fault, Request, id_of, response};
 use crate::context::Envelope;
 use crate::input;
+use crate::problem::Problem;
 
 /// Past this many open requests, no more are read until one is answered.
 const MAX_OPEN: usize = 256;
@@ -55,7 +58,7 @@ pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<Strin
             Some(response(id, answer))
         }
     };
-    exchange_lines(limits, answer).await
+    exchange_lines(limits, input::too_large, answer).await
 }
 
 /// Hands each message to `forward`, which passes on notifications, and gives the answer if there is one, or says why it could not.
@@ -78,11 +81,16 @@ where
             }
         }
     };
-    exchange_lines(limits, answer).await
+    let too_large = |limits: Limits| {
+        let detail = format!("The request is larger than {}, the most that is passed on.", bytes(limits.request));
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+    };
+    exchange_lines(limits, too_large, answer).await
 }
 
 async fn exchange_lines<F>(
     limits: impl Fn() -> Limits,
+    too_large: fn(Limits) -> Problem,
     answer: impl Fn(Value, mpsc::Sender<Value>) -> F,
 ) -> io::Result<()>
 where
@@ -96,7 +104,7 @@ where
         while let Some(line) = read_line(&mut stdin, limits().request.saturating_add(OVERRUN)).await? {
             let limits = limits();
             let message = match line {
-                _ if line.len() > limits.request => Err(input::too_large(limits)),
+                _ if line.len() > limits.request => Err(too_large(limits)),
                 _ if line.trim_ascii().is_empty() => continue,
                 _ => input::json(&line, limits),
             };
