@@ -73,7 +73,8 @@ pub fn shorten(name: &str, length: usize) -> String {
     }
     // Generated names tend to differ at the end, so both ends are kept.
     let room = length.saturating_sub(8);
-    format!("{}_{}_{}", &name[..room / 2], tag(name), &name[name.len() - (room - room / 2)..])
+    let (start, end) = (name.floor_char_boundary(room / 2), name.ceil_char_boundary(name.len() - (room - room / 2)));
+    format!("{}_{}_{}", &name[..start], tag(name), &name[end..])
 }
 
 /// Six hexadecimal digits that stand for `text`.
@@ -81,15 +82,22 @@ pub fn tag(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..3])
 }
 
-/// `name` if it is free, or else the first of `name_2`, `name_3` and so on that is, within `length`.
+/// `name` if it is free, or else the next of `name_2`, `name_3` and so on that is, within `length`.
 pub fn unique(name: &str, length: usize, is_taken: impl Fn(&str) -> bool) -> String {
-    let mut candidate = shorten(name, length);
-    let mut number = 1;
-    while is_taken(&candidate) {
-        number += 1;
-        candidate = shorten(&format!("{name}_{number}"), length);
+    let numbered = |number: usize| match number {
+        1 => shorten(name, length),
+        _ => shorten(&format!("{name}_{number}"), length),
+    };
+    // Past the first few, the end of the taken ones is found by halving, or thousands of one name would take minutes.
+    let (mut taken, mut free) = (0, 1);
+    while is_taken(&numbered(free)) {
+        (taken, free) = (free, if free < 16 { free + 1 } else { free * 2 });
     }
-    candidate
+    while free - taken > 1 {
+        let middle = taken.midpoint(free);
+        if is_taken(&numbered(middle)) { taken = middle } else { free = middle }
+    }
+    numbered(free)
 }
 
 /// An argument name that vendors accept, for one such as `filter[x]` or `订单号` that they do not.

@@ -32,6 +32,7 @@ mod init;
 mod jobs;
 mod lifetimes;
 mod mcp;
+mod names;
 mod network;
 mod pauses;
 mod plans;
