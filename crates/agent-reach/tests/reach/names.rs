@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[test]
 fn a_long_chinese_argument_name_is_taken_at_every_length() {
-    let names = ["", "a", "ab"].map(|start| format!("{start}{} 号", "收货人的详细地址".repeat(4)));
+    let names = ["", "a", "ab"].map(|start| format!("{start}{}-号", "收货人的详细地址".repeat(4)));
     let properties: serde_json::Map<_, _> =
         names.iter().map(|name| (name.clone(), json!({ "type": "string" }))).collect();
     let parameters = json!({ "type": "object", "properties": properties });
