@@ -32,3 +32,11 @@ fn thousands_of_one_name_are_numbered_in_order_with_few_looks_each() {
     }
     assert!(looks.get() < 3000 * 40, "{looks:?}");
 }
+
+#[test]
+fn a_name_is_shortened_between_its_characters() {
+    for start in ["", "a", "ab"] {
+        let short = names::shorten(&format!("{start}{}", "址".repeat(40)), names::MAX_LENGTH);
+        assert!(short.len() <= names::MAX_LENGTH && short.starts_with(start) && short.ends_with('址'), "{short}");
+    }
+}
