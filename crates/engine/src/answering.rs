@@ -86,12 +86,12 @@ impl Engine {
         let _waiting = presence.gone.clone().drop_guard();
         let (engine, catalog, owner) = (self.clone(), self.catalog(), caller.clone());
         let call = intake::open(&catalog, caller, request, self.clock.now());
-        let (names, in_force) = ([&call.id, &call.trace_id, &call.tool].map(String::clone), catalog.clone());
+        let (stand_in, in_force) = (Box::new(intake::stand_in(&call)), catalog.clone());
         let task = self.calls.spawn(async move { engine.answer(kind, &in_force, &owner, call, presence).await });
         let Answered { call, replayed } = tokio::select! {
             biased;
             Some(call) = released.recv() => Answered { call: *call, replayed: false },
-            answered = task => answered.unwrap_or_else(|_| Answered { call: intake::stand_in(names), replayed: false }),
+            answered = task => answered.unwrap_or_else(|_| Answered { call: *stand_in, replayed: false }),
         };
         let first_called_at = replayed.then_some(call.received_at);
         ActionResult { replayed, first_called_at, ..Audience::owner(&catalog, caller).present(call) }
@@ -134,7 +134,7 @@ impl Engine {
         let unstored = match passed {
             Ok(()) => None,
             Err(Exit::MayBeStored) => {
-                return Answered { call: intake::stand_in([call.id, call.trace_id, call.tool]), replayed: false };
+                return Answered { call: intake::stand_in(&call), replayed: false };
             }
             Err(Exit::Repeats(same)) if same.id == call.id => return Answered { call: *same, replayed: false },
             Err(Exit::Unstored(mut outcome)) => {

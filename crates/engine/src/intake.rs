@@ -12,7 +12,7 @@ use reach_core::{
 };
 use reach_policy::{Access, Demand, vouched};
 use serde_json::{Value, json};
-use uuid::{Builder, Uuid};
+use uuid::Uuid;
 
 use crate::callbacks::check_destination;
 use crate::groups;
@@ -32,8 +32,8 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
     let is_slow = || tool.is_some_and(|tool| is_slow(catalog, tool));
     let is_background = request.background.unwrap_or_else(|| context.callback.is_some() || is_slow());
     let mut call = Call {
-        id: new_id(),
-        trace_id: context.trace_id.clone().unwrap_or_else(|| new_trace_id(now)),
+        id: Uuid::now_v7().to_string(),
+        trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::now_v7().simple().to_string()),
         parent_span: context.parent_span.clone(),
         receptor: tool.map(|tool| tool.receptor.clone()),
         tool: clip(&request.tool, NAME_LENGTH),
@@ -51,19 +51,6 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
     };
     crate::plans::mark_sensitive(catalog, &mut call);
     call
-}
-
-/// It begins with the time, so that the store's index of traces grows at its end. It is no secret.
-fn new_trace_id(now: Timestamp) -> String {
-    let id = Builder::from_unix_timestamp_millis(
-        now.as_millisecond().unsigned_abs(),
-        &std::array::from_fn(|_| fastrand::u8(..)),
-    );
-    id.as_uuid().simple().encode_lower(&mut Uuid::encode_buffer()).to_owned()
-}
-
-fn new_id() -> String {
-    Uuid::now_v7().hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
 }
 
 /// Whether callers of `tool` do not wait for it, or for one of its steps.
@@ -104,7 +91,7 @@ pub(crate) fn lookup(settings: &Settings, call: &Call, tool: &Tool, arguments: A
     let (mut sensitive, arguments) = (tool.safeguards.sensitive.clone(), arguments.into());
     sensitive.inherit(&call.sensitive, &call.arguments, &arguments);
     Call {
-        id: new_id(),
+        id: Uuid::now_v7().to_string(),
         trace_id: call.trace_id.clone(),
         tool: tool.name.clone(),
         parent_span: Some(settings.observing.span_for(call)),
@@ -121,14 +108,20 @@ pub(crate) fn lookup(settings: &Settings, call: &Call, tool: &Tool, arguments: A
     }
 }
 
-/// What is answered if the work on a call dies. Nobody can then tell how far it got.
-pub(crate) fn stand_in([id, trace_id, tool]: [String; 3]) -> Call {
+/// What is answered if the work on `call` dies. Nobody can then tell how far it got.
+pub(crate) fn stand_in(call: &Call) -> Call {
     let failure = Failure::new(
         Code::OutcomeUnknown,
         "The gateway failed while it worked on this call.",
         "Look the call up by its id before trying again.",
     );
-    Call { id, trace_id, tool, progress: Progress::Ended(Box::new(failure.into())), ..Call::default() }
+    Call {
+        id: call.id.clone(),
+        trace_id: call.trace_id.clone(),
+        tool: call.tool.clone(),
+        progress: Progress::Ended(Box::new(failure.into())),
+        ..Call::default()
+    }
 }
 
 /// A hidden tool gets the very answer that an unknown one does.

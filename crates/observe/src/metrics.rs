@@ -1,15 +1,12 @@
 //! Prometheus metrics. Every label's value is a name from the settings or from a closed set, never a caller's text.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
-
 use prometheus_client::encoding::text::{encode_eof, encode_registry};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
-use reach_core::{AuditEvent, AuditRecord, Status, Try};
+use reach_core::{AuditEvent, AuditRecord, Status};
 
 const SECONDS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 const APPROVAL_SECONDS: [f64; 8] = [10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 86_400.0];
@@ -31,16 +28,6 @@ pub struct Metrics {
     durations: Histograms,
     queue_waits: Histograms,
     approval_waits: Histograms,
-    usual: Mutex<HashMap<String, Series>>,
-}
-
-/// Where the successes of one tool are counted.
-struct Series {
-    receptor: String,
-    calls: Counter,
-    attempts: Counter,
-    durations: Histogram,
-    queue_waits: Histogram,
 }
 
 /// What is read off the gateway at a scrape.
@@ -81,28 +68,13 @@ impl Default for Metrics {
             registry.register(name, help, histograms.clone());
             histograms
         });
-        Self {
-            registry,
-            calls,
-            attempts,
-            degraded,
-            replays,
-            shadows,
-            dropped,
-            durations,
-            queue_waits,
-            approval_waits,
-            usual: Mutex::default(),
-        }
+        Self { registry, calls, attempts, degraded, replays, shadows, dropped, durations, queue_waits, approval_waits }
     }
 }
 
 impl Metrics {
     /// Counts one event.
     pub fn count(&self, event: &AuditRecord) {
-        if self.count_as_before(event).is_some() {
-            return;
-        }
         let tool = event.tool.clone().filter(|_| event.receptor.is_some()).unwrap_or_default();
         let of_tool = vec![("receptor", event.receptor.clone().unwrap_or_default()), ("tool", tool)];
         let with = |more: &[(&'static str, String)]| [&of_tool, more].concat();
@@ -133,50 +105,6 @@ impl Metrics {
                 }
             }
             _ => {}
-        }
-    }
-
-    /// Counts a call that went well at its first attempt, as nearly all do, without making its labels again.
-    fn count_as_before(&self, event: &AuditRecord) -> Option<()> {
-        let is_usual = event.event == AuditEvent::Outcome
-            && event.status == Some(Status::Success)
-            && matches!(event.tries[..], [Try { code: None, .. }])
-            && event.reached
-            && !event.degraded
-            && !event.held
-            && event.version.is_none();
-        let ((tool, receptor), cost_ms) =
-            event.tool.as_ref().zip(event.receptor.as_ref()).zip(event.cost_ms).filter(|_| is_usual)?;
-        let mut usual = self.usual.lock().unwrap_or_else(PoisonError::into_inner);
-        if usual.get(tool).is_none_or(|series| series.receptor != *receptor) {
-            usual.insert(tool.clone(), self.usual_series(tool, receptor));
-        }
-        let series = usual.get(tool)?;
-        series.calls.inc();
-        series.attempts.inc();
-        series.durations.observe(cost_ms as f64 / 1000.0);
-        series.queue_waits.observe(event.queued_ms.unwrap_or(0) as f64 / 1000.0);
-        Some(())
-    }
-
-    fn usual_series(&self, tool: &str, receptor: &str) -> Series {
-        let labels = |more: &[(&'static str, &str)]| -> Labels {
-            [("receptor", receptor), ("tool", tool)]
-                .iter()
-                .chain(more)
-                .map(|(name, value)| (*name, (*value).to_owned()))
-                .collect()
-        };
-        Series {
-            receptor: receptor.to_owned(),
-            calls: self.calls.get_or_create_owned(&labels(&[
-                ("version", ""),
-                ("status", Status::Success.as_str()),
-                ("code", ""),
-            ])),
-            attempts: self.attempts.get_or_create_owned(&labels(&[("code", "")])),
-            durations: self.durations.get_or_create_owned(&labels(&[])),
-            queue_waits: self.queue_waits.get_or_create_owned(&labels(&[])),
         }
     }
 

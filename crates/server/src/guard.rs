@@ -39,7 +39,7 @@ pub(crate) fn is_other_origin(headers: &HeaderMap, settings: &Settings) -> bool 
     })
 }
 
-fn admit(headers: &HeaderMap, settings: &Settings) -> Result<(), Problem> {
+pub(crate) fn admit(headers: &HeaderMap, settings: &Settings) -> Result<(), Problem> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     check_host(headers, settings)?;
     if !text(header::ORIGIN).is_none_or(|origin| is_allowed_origin(origin, settings)) {
@@ -64,14 +64,9 @@ pub(crate) fn cors(engine: Arc<Engine>) -> CorsLayer {
 
 /// A page can point a name of its own at loopback. Elsewhere the gateway goes by names that it cannot know.
 fn is_own_host(host: &str, settings: &Settings) -> bool {
-    let is_local =
-        |(name, port): (&str, &str)| matches!(name, "127.0.0.1" | "localhost") && port.parse::<u16>().is_ok();
-    if !settings.listen.ip().is_loopback() || host.split_once(':').is_some_and(is_local) {
-        return true;
-    }
     let is_public = |url: &Url| settings.public_url.as_ref().is_some_and(|public| public.host() == url.host());
     let named = Url::parse(&format!("http://{host}")).ok().filter(|url| url.username().is_empty());
-    named.is_some_and(|url| is_loopback(&url) || is_public(&url))
+    !settings.listen.ip().is_loopback() || named.is_some_and(|url| is_loopback(&url) || is_public(&url))
 }
 
 fn is_allowed_origin(origin: &str, settings: &Settings) -> bool {

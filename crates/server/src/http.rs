@@ -113,7 +113,7 @@ impl Doors {
 
     async fn answer_mcp(&self, request: Request) -> Result<Response, Response> {
         let (Parts { headers, .. }, body) = request.into_parts();
-        guard::check_host(&headers, &self.engine.catalog().settings).map_err(IntoResponse::into_response)?;
+        guard::admit(&headers, &self.engine.catalog().settings).map_err(IntoResponse::into_response)?;
         let caller = Authenticated::by_header(&headers, &self.identities, &self.engine).await?;
         Ok(mcp::http::post(State(self.engine.clone()), caller, headers, body).await.into_response())
     }

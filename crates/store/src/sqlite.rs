@@ -377,8 +377,6 @@ fn connect(folder: &Path) -> rusqlite::Result<Connection> {
     connection.pragma_update(None, "secure_delete", "FAST")?;
     // What would undo a half-done statement need not go to a file.
     connection.pragma_update(None, "temp_store", "MEMORY")?;
-    // The only check is of a state's name, for which SQLite would build a table at every row.
-    connection.pragma_update(None, "ignore_check_constraints", true)?;
     // A page that many commits change is copied from the log once per checkpoint.
     connection.pragma_update(None, "wal_autocheckpoint", 4000)?;
     Ok(connection)

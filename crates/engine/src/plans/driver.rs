@@ -200,12 +200,8 @@ impl Driver {
 
     fn spawn(&mut self, index: usize, catalog: &Arc<Catalog>, caller: &Arc<Caller>) {
         let Some(Turn { call, replayed, .. }) = self.run.turns[index].clone() else { return };
-        let (engine, catalog, caller, stand_in) = (
-            self.engine.clone(),
-            catalog.clone(),
-            caller.clone(),
-            intake::stand_in([&call.id, &call.trace_id, &call.tool].map(String::clone)),
-        );
+        let (engine, catalog, caller, stand_in) =
+            (self.engine.clone(), catalog.clone(), caller.clone(), intake::stand_in(&call));
         let gone = if index < self.run.steps.len() { self.stopped.clone() } else { CancellationToken::new() };
         let task = self.engine.calls.spawn(async move {
             match catalog.tool_of(&call).filter(|_| call.state() == State::InDoubt) {

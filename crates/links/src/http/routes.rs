@@ -1,7 +1,7 @@
 //! Finds a value that would turn one operation's path into another's, as `me` does to `/users/{id}`.
 
 use std::cell::LazyCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use percent_encoding::percent_decode_str;
 use reach_openapi::Route;
@@ -12,7 +12,6 @@ pub(crate) struct Routes {
     patterns: Vec<(Route, Vec<Segment>)>,
     /// Their places by their rarest literal segment, so that a call looks only at the few that could match.
     by_word: HashMap<String, Vec<usize>>,
-    wordless: Vec<usize>,
 }
 
 enum Segment {
@@ -29,12 +28,11 @@ impl Routes {
         for word in patterns.iter().flat_map(|(_, pattern)| pattern).filter_map(Segment::literal) {
             *uses.entry(word).or_default() += 1;
         }
-        let mut wordless = Vec::new();
         for (place, (_, pattern)) in patterns.iter().enumerate() {
             let rarest = pattern.iter().filter_map(Segment::literal).min_by_key(|word| uses[word]);
-            rarest.map_or(&mut wordless, |word| by_word.entry(word.to_owned()).or_default()).push(place);
+            by_word.entry(rarest.unwrap_or_default().to_owned()).or_default().push(place);
         }
-        Self { patterns, by_word, wordless }
+        Self { patterns, by_word }
     }
 
     /// Another route that `path`, an escaped instance of `own`, matches because of the values in it.
@@ -58,10 +56,8 @@ impl Routes {
                 && (matches(pattern, &as_sent) || matches(pattern, &unescaped))
                 && !matches(pattern, &neutral)
         };
-        let mut lists: Vec<_> = segments(&whole).filter_map(|word| self.by_word.get(word)).collect();
-        lists.sort_unstable_by_key(|places| places.first());
-        lists.dedup_by_key(|places| places.first());
-        let candidates = lists.into_iter().flatten().chain(&self.wordless);
+        let words: BTreeSet<&str> = segments(&whole).chain([""]).collect();
+        let candidates = words.into_iter().filter_map(|word| self.by_word.get(word)).flatten();
         candidates.filter(captures).min().map(|place| &self.patterns[*place].0)
     }
 }
