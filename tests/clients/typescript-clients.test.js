@@ -82,9 +82,10 @@ for (const [name, sdk] of Object.entries(CLIENTS)) {
       assert.equal(tools.get("shop__get_order").annotations.readOnlyHint, true);
 
       const orders = await call("shop__list_orders", { region: "East China" });
+      const older = Array.from({ length: 13 }, (_, index) => `A${1012 + 3 * index}`);
       assert.deepEqual(
-        orders.structuredContent.result.slice(0, 2).map((order) => order.order_id),
-        ["A1003", "A1001"],
+        orders.structuredContent.result.map((order) => order.order_id),
+        ["A1003", "A1001", ...older],
       );
 
       const asked = await call("shop__get_order", { order_id: "1001" });

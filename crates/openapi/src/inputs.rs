@@ -16,6 +16,10 @@ use crate::layouts::{layout_of, swagger_layout};
 use crate::schemas::Schemas;
 use crate::{Body, Encoding, Layout, Parameter, Place, Route, Source, Style, is_reserved_header};
 
+/// How many of an optional body's required members each member names. The first of those names them all,
+/// so the same arguments are valid, and the schema does not grow with the square of the body.
+const NAMED_BY_EACH: usize = 16;
+
 /// An operation's arguments, and where each goes.
 #[derive(Default)]
 pub(crate) struct Inputs {
@@ -169,7 +173,8 @@ impl Inputs {
                 .flat_map(items)
                 .filter_map(|need| offered.get(need.as_str()?));
             // A body that may be left out has its required members only once it has any.
-            let with_body = required.iter().copied().filter(|_| !is_required);
+            let named = if required.first() == Some(&argument) { usize::MAX } else { NAMED_BY_EACH };
+            let with_body = required.iter().copied().take(if is_required { 0 } else { named });
             let needs: indexmap::IndexSet<&String> = needs.chain(with_body).filter(|need| *need != argument).collect();
             if !needs.is_empty() {
                 self.arguments.dependent_required.insert(argument.clone(), needs.into_iter().cloned().collect());

@@ -161,6 +161,24 @@ fn an_optional_body_has_its_required_members_only_once_it_is_sent() {
 }
 
 #[test]
+fn an_optional_body_with_many_required_members_needs_them_all_and_has_a_schema_of_their_size() {
+    let names: Vec<String> = (0..500).map(|number| format!("m{number}")).collect();
+    let each = |names: &[String], value: Value| Value::from_iter(names.iter().map(|name| (name, value.clone())));
+    let mut body = json_body(json!({ "required": names, "properties": each(&names, json!({})) }));
+    body["required"] = json!(false);
+    let project = Project::importing(&document(
+        json!({ "/a": { "post": { "operationId": "save", "requestBody": body } } }),
+        json!({}),
+    ));
+    assert!(json!(project.tools()).to_string().len() < 100_000);
+    let gateway = project.serve();
+    for (given, missing) in [(&names[1..], "m0"), (&names[..499], "m499")] {
+        assert_has(&gateway.call("save", each(given, json!(1))), json!({ "questions": [{ "field": missing }] }));
+    }
+    assert_eq!(gist(&gateway.call("save", each(&names, json!(1)))), "success");
+}
+
+#[test]
 fn a_document_split_over_files_is_kept_whole() {
     let project = Project::new();
     project.write("spec/api.yaml", "openapi: 3.1.0\npaths:\n  /trees: { $ref: paths/trees.yaml }\ncomponents: { schemas: { Name: { type: string, maxLength: 3 } } }");

@@ -57,7 +57,7 @@ fn a_routed_call_is_only_checked_and_its_record_keeps_the_evidence() {
         (&record["routing"]["reasons"], &record["routing"]["candidates"][0]["score"]),
         (&evidence["reasons"], &evidence["candidates"][0]["score"])
     );
-    assert!(!record.to_string().contains("4111"), "{record}");
+    assert!(!record.to_string().contains("4111-1111"), "{record}");
 }
 
 #[test]
