@@ -2,12 +2,16 @@
 //!
 //! They do nothing on their own: no retry and no redirect.
 
+mod direct;
+mod whole;
+
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Body, Certificate, Client, ClientBuilder, Identity, NoProxy, Response, redirect, retry};
 use rustls_platform_verifier::Verifier;
 use secrecy::{ExposeSecret, SecretString};
@@ -17,6 +21,11 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use url::{Host, Url};
+
+pub use direct::Direct;
+pub use whole::{Broken, Limits, Whole};
+
+const USER_AGENT: &str = concat!("agent-reach/", env!("CARGO_PKG_VERSION"));
 
 /// Below the five seconds after which common servers close an idle connection. A write that
 /// races with such a close cannot be told from one that arrived.
@@ -101,10 +110,21 @@ impl Network {
         )?)
     }
 
+    /// The lighter client for the origin of `url`, if that is reached without TLS and without a proxy.
+    pub fn direct(&self, url: &Url) -> Option<Direct> {
+        let origin = url.origin().ascii_serialization().parse().ok().filter(|_| url.scheme() == "http")?;
+        let is_proxied = match self.proxy {
+            Proxy::Through(_) => true,
+            Proxy::FromEnvironment => !is_loopback(url) && Matcher::from_system().intercept(&origin).is_some(),
+            Proxy::Direct => false,
+        };
+        (!is_proxied).then(|| Direct::to(origin))
+    }
+
     /// The settings of a client for the origin of `url`.
     pub fn client(&self, url: &Url) -> ClientBuilder {
         let builder = Client::builder()
-            .user_agent(concat!("agent-reach/", env!("CARGO_PKG_VERSION")))
+            .user_agent(USER_AGENT)
             .redirect(redirect::Policy::none())
             .retry(retry::never())
             .pool_idle_timeout(IDLE);

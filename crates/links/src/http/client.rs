@@ -1,21 +1,27 @@
 //! The connection pools of one receptor.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use reach_outbound::Network;
+use reach_outbound::{Direct, Network};
 use reqwest::{Client, ClientBuilder};
 use url::{Origin, Url};
 
 pub(super) struct Clients {
     network: Network,
     pools: Mutex<HashMap<(Origin, Duration, bool), Client>>,
+    direct: Mutex<HashMap<Origin, Option<Arc<Direct>>>>,
 }
 
 impl Clients {
     pub(super) fn new(network: Network) -> Self {
-        Self { network, pools: Mutex::default() }
+        Self { network, pools: Mutex::default(), direct: Mutex::default() }
+    }
+
+    pub(super) fn direct(&self, url: &Url) -> Option<Arc<Direct>> {
+        let mut pools = self.direct.lock().unwrap_or_else(PoisonError::into_inner);
+        pools.entry(url.origin()).or_insert_with(|| self.network.direct(url).map(Arc::new)).clone()
     }
 
     pub(super) fn get(&self, url: &Url, timeout: Duration) -> reqwest::Result<Client> {
@@ -41,7 +47,11 @@ impl Clients {
 }
 
 /// Connecting gives up before the attempt does, so that a request which was never sent is known as such.
+pub(super) fn time_to_connect(timeout: Duration) -> Duration {
+    timeout.mul_f32(0.9)
+}
+
 fn within(builder: ClientBuilder, timeout: Duration) -> ClientBuilder {
     // The client reads only one of the two forms that `deflate` comes in, so that is left to `reply`.
-    builder.connect_timeout(timeout.mul_f32(0.9)).no_deflate()
+    builder.connect_timeout(time_to_connect(timeout)).no_deflate()
 }

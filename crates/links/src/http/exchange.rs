@@ -4,13 +4,13 @@ use std::net::{IpAddr, SocketAddr};
 
 use reach_core::text::duration;
 use reach_core::{Bounds, Code, Delivery, Failure, LinkError, Permit, Services};
-use reach_outbound::{cause, read_body};
+use reach_outbound::{Broken, Direct, Limits, Whole};
 use reqwest::header::{self, HeaderMap};
 use reqwest::{Client, Method, Request, Response, StatusCode};
 use url::Url;
 
 use super::Upstream;
-use super::client::Clients;
+use super::client::{Clients, time_to_connect};
 use super::request::Outgoing;
 use crate::attempt::Marks;
 use crate::echoes::Echoes;
@@ -82,34 +82,44 @@ async fn exchange(
 }
 
 async fn ask(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: Bounds) -> Result<Answer, LinkError> {
-    let receptor = &upstream.receptor;
-    let (method, headers) = (request.method().clone(), request.headers().clone());
-    let client =
-        upstream.clients().get(request.url(), bounds.timeout).map_err(|error| unreachable(receptor, &cause(error)))?;
-    let response = client.execute(request).await.map_err(|error| broken(receptor, error))?;
-    match response.status().is_redirection() {
-        true => Box::pin(follow(upstream, (method, headers), client, response, echoes, bounds)).await,
-        false => read_whole(response, receptor, bounds.reply_bytes).await,
+    let (receptor, limits) = (&upstream.receptor, limits(bounds.reply_bytes));
+    let reply = match upstream.clients().direct(request.url()).filter(|_| Direct::takes(&request)) {
+        Some(direct) => direct.send(&request, time_to_connect(bounds.timeout), limits).await,
+        None => Box::pin(send_by_pool(upstream.clients(), &request, bounds)).await,
+    };
+    let reply = reply.map_err(|error| broken(receptor, error))?;
+    match reply.status.is_redirection() {
+        true => Box::pin(follow(upstream, &request, reply, echoes, bounds)).await,
+        false => answer(reply, request.url().clone(), receptor, limits),
     }
+}
+
+async fn send_by_pool(clients: &Clients, request: &Request, bounds: Bounds) -> Result<Whole, Broken> {
+    let request = request.try_clone().ok_or_else(|| Broken::Unsent("its body is a stream".to_owned()))?;
+    let response = clients.get(request.url(), bounds.timeout)?.execute(request).await?;
+    Ok(Whole::read(response, limits(bounds.reply_bytes)).await)
 }
 
 async fn follow(
     upstream: &Upstream,
-    (method, mut headers): (Method, HeaderMap),
-    mut client: Client,
-    mut response: Response,
+    request: &Request,
+    mut reply: Whole,
     echoes: &Echoes,
     bounds: Bounds,
 ) -> Result<Answer, LinkError> {
-    let (receptor, home) = (&upstream.receptor, response.url().origin());
-    let is_read = matches!(method, Method::GET | Method::HEAD);
-    let (from_inside, mut follows_write) = (response.remote_addr().is_some_and(|peer| !is_public(peer.ip())), false);
+    let (receptor, limits) = (&upstream.receptor, limits(bounds.reply_bytes));
+    let (mut url, mut headers, home) = (request.url().clone(), request.headers().clone(), request.url().origin());
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+    let method = if is_read { request.method().clone() } else { Method::GET };
+    let (from_inside, mut follows_write) = (reply.peer.is_some_and(|peer| !is_public(peer.ip())), false);
+    let broke_off = |error: reqwest::Error| may_have_run(broken(receptor, error).failure);
+    let mut client = upstream.clients().get(&url, bounds.timeout).map_err(broke_off)?;
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);
 
     for hop in 0.. {
-        let may_follow = is_read || follows_write || response.status() == StatusCode::SEE_OTHER;
-        let Some(target) = redirect_target(&response).filter(|_| may_follow) else { break };
+        let may_follow = is_read || follows_write || reply.status == StatusCode::SEE_OTHER;
+        let Some(target) = redirect_target(&reply, &url).filter(|_| may_follow) else { break };
         follows_write = !is_read;
         let refuse = |why: &str| {
             let message = format!("{receptor} redirected the request {why}, so the redirect was not followed.");
@@ -122,41 +132,49 @@ async fn follow(
         if hop == MAX_REDIRECTS {
             return Err(refuse(&format!("more than {MAX_REDIRECTS} times")));
         }
-        if target.origin() != response.url().origin() {
-            client = client_elsewhere(upstream.clients(), &target, response.url(), from_inside, bounds)
-                .await
-                .map_err(refuse)?;
+        if target.origin() != url.origin() {
+            client = client_elsewhere(upstream.clients(), &target, &url, from_inside, bounds).await.map_err(refuse)?;
         }
         if target.origin() != home {
             // Any header may be a credential.
             headers = headers.remove(header::ACCEPT).map(|accept| (header::ACCEPT, accept)).into_iter().collect();
         }
         let target = if target.origin() == home { target } else { without_secrets(target, echoes) };
-        let next = client.request(if is_read { method.clone() } else { Method::GET }, target).headers(headers.clone());
-        response = next.send().await.map_err(|error| may_have_run(broken(receptor, error).failure))?;
+        let response =
+            client.request(method.clone(), target).headers(headers.clone()).send().await.map_err(broke_off)?;
+        url = response.url().clone();
+        reply = Whole::read(response, limits).await;
     }
 
-    Ok(Answer { follows_write, ..read_whole(response, receptor, bounds.reply_bytes).await? })
+    Ok(Answer { follows_write, ..answer(reply, url, receptor, limits)? })
 }
 
-pub(super) async fn read_whole(mut response: Response, receptor: &str, limit: usize) -> Result<Answer, LinkError> {
-    let (status, headers, url) = (response.status(), std::mem::take(response.headers_mut()), response.url().clone());
-    let limit = if status.is_success() { limit } else { ERROR_BYTES };
-    let body = match read_body(response, limit).await {
-        Ok(body) if body.len() > limit && status.is_success() => return Err(too_large(receptor, limit)),
-        Err(error) if status.is_success() => return Err(may_have_run(broken(receptor, error).failure)),
+pub(super) async fn read_whole(response: Response, receptor: &str, limit: usize) -> Result<Answer, LinkError> {
+    let url = response.url().clone();
+    answer(Whole::read(response, limits(limit)).await, url, receptor, limits(limit))
+}
+
+fn answer(reply: Whole, url: Url, receptor: &str, limits: Limits) -> Result<Answer, LinkError> {
+    let Whole { status, headers, body, .. } = reply;
+    let body = match body {
+        Ok(body) if body.len() > limits.success && status.is_success() => {
+            return Err(too_large(receptor, limits.success));
+        }
+        Err(cause) if status.is_success() => return Err(broken(receptor, Broken::Sent(cause))),
         // A refusal is clear from its status, whatever became of its body.
         body => body.unwrap_or_default(),
     };
     Ok(Answer { status, headers, url, body, follows_write: false })
 }
 
-fn redirect_target(response: &Response) -> Option<Url> {
-    let location = response
-        .headers()
-        .get(header::LOCATION)
-        .filter(|_| matches!(response.status().as_u16(), 301..=303 | 307 | 308))?;
-    response.url().join(std::str::from_utf8(location.as_bytes()).ok()?).ok()
+pub(super) fn limits(reply_bytes: usize) -> Limits {
+    Limits { success: reply_bytes, other: ERROR_BYTES }
+}
+
+fn redirect_target(reply: &Whole, from: &Url) -> Option<Url> {
+    let location =
+        reply.headers.get(header::LOCATION).filter(|_| matches!(reply.status.as_u16(), 301..=303 | 307 | 308))?;
+    from.join(std::str::from_utf8(location.as_bytes()).ok()?).ok()
 }
 
 /// A client for another origin, tied to the addresses that were checked.
@@ -208,12 +226,14 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-pub(super) fn broken(receptor: &str, error: reqwest::Error) -> LinkError {
-    if error.is_connect() || error.is_builder() {
-        return unreachable(receptor, &cause(error));
+pub(super) fn broken(receptor: &str, error: impl Into<Broken>) -> LinkError {
+    match error.into() {
+        Broken::Unsent(cause) => unreachable(receptor, &cause),
+        Broken::Sent(cause) => {
+            let message = format!("The reply from {receptor} broke off, after the request was sent: {cause}.");
+            may_have_run(Failure::new(Code::UpstreamError, message, TRY_LATER).retryable())
+        }
     }
-    let message = format!("The reply from {receptor} broke off, after the request was sent: {}.", cause(error));
-    may_have_run(Failure::new(Code::UpstreamError, message, TRY_LATER).retryable())
 }
 
 pub(super) fn may_have_run(failure: Failure) -> LinkError {

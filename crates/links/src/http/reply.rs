@@ -18,7 +18,7 @@ pub(crate) use self::decoding::parse_json;
 pub(super) use self::decoding::parse_media_type;
 use self::decoding::{decode, decompress};
 use self::page::is_html;
-use super::exchange::{Answer, may_have_run};
+use super::exchange::{Answer, limits, may_have_run};
 use crate::echoes::Echoes;
 use crate::fault::{quote, too_large};
 
@@ -40,7 +40,8 @@ pub(super) fn interpret(
     };
     let header = |name| answer.headers.get(name).and_then(|value| value.to_str().ok());
     let media_type = header(header::CONTENT_TYPE).and_then(parse_media_type);
-    match header(header::CONTENT_ENCODING).and_then(|coding| decompress(&answer.body, coding, limit)) {
+    match header(header::CONTENT_ENCODING).and_then(|coding| decompress(&answer.body, coding, limits(limit).of(status)))
+    {
         Some(body) if !status.is_success() => answer.body = body.unwrap_or_default(),
         Some(Ok(body)) if body.len() > limit => return Err(too_large(receptor, limit)),
         Some(Ok(body)) => answer.body = body,

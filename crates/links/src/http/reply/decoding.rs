@@ -17,7 +17,7 @@ pub(in crate::http) fn parse_media_type(text: &str) -> Option<Mime> {
     pieces.join("; ").parse().or_else(|_| pieces.first().copied().unwrap_or_default().parse()).ok()
 }
 
-/// Undoes a `coding` that the HTTP client leaves alone, and stops just past `limit` bytes.
+/// Undoes a `coding` that the HTTP client has left alone, and stops just past `limit` bytes.
 pub(super) fn decompress(body: &[u8], coding: &str, limit: usize) -> Option<io::Result<Vec<u8>>> {
     let read = |decoder: &mut dyn Read| {
         let mut bytes = Vec::new();
@@ -26,6 +26,7 @@ pub(super) fn decompress(body: &[u8], coding: &str, limit: usize) -> Option<io::
     match coding.trim().to_lowercase().as_str() {
         _ if body.is_empty() => None,
         "gzip" | "x-gzip" => Some(read(&mut MultiGzDecoder::new(body))),
+        "br" => Some(read(&mut brotli_decompressor::Decompressor::new(body, 4096))),
         // Some servers leave out the zlib wrapper that HTTP asks for.
         "deflate" => Some(read(&mut ZlibDecoder::new(body)).or_else(|_| read(&mut DeflateDecoder::new(body)))),
         _ => None,

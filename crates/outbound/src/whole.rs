@@ -1,0 +1,59 @@
+//! A reply that is read to its end, by either client.
+
+use std::net::SocketAddr;
+
+use http::{HeaderMap, StatusCode};
+use reqwest::Response;
+
+use crate::{cause, read_body};
+
+/// A reply. Its body is still compressed if its headers say so.
+pub struct Whole {
+    /// Its status.
+    pub status: StatusCode,
+    /// Its headers.
+    pub headers: HeaderMap,
+    /// Where it came from.
+    pub peer: Option<SocketAddr>,
+    /// The body, or its beginning if it is past the limit; or else why it broke off.
+    pub body: Result<Vec<u8>, String>,
+}
+
+/// How many bytes of a body are wanted.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Of a success.
+    pub success: usize,
+    /// Of any other reply.
+    pub other: usize,
+}
+
+/// Why no reply came.
+pub enum Broken {
+    /// No byte of the request has left.
+    Unsent(String),
+    /// It may have arrived.
+    Sent(String),
+}
+
+impl Whole {
+    /// Reads the rest of `response`.
+    pub async fn read(mut response: Response, limits: Limits) -> Self {
+        let (status, peer, headers) =
+            (response.status(), response.remote_addr(), std::mem::take(response.headers_mut()));
+        Self { status, headers, peer, body: read_body(response, limits.of(status)).await.map_err(cause) }
+    }
+}
+
+impl Limits {
+    /// The limit for a reply with `status`.
+    pub fn of(self, status: StatusCode) -> usize {
+        if status.is_success() { self.success } else { self.other }
+    }
+}
+
+impl From<reqwest::Error> for Broken {
+    fn from(error: reqwest::Error) -> Self {
+        if error.is_connect() || error.is_builder() { Self::Unsent(cause(error)) } else { Self::Sent(cause(error)) }
+    }
+}
