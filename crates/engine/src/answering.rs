@@ -1,4 +1,4 @@
-//! Between a caller and the pipeline: the task that a call runs in, and what its caller is told.
+//! Between a caller and the pipeline: how a call is set going, and what its caller is told.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::errand::Errand;
 use crate::pipeline::Exit;
 use crate::result::Audience;
 use crate::{Engine, intake, repeats};
@@ -87,11 +88,13 @@ impl Engine {
         let (engine, catalog, owner) = (self.clone(), self.catalog(), caller.clone());
         let call = intake::open(&catalog, caller, request, self.clock.now());
         let (stand_in, in_force) = (Box::new(intake::stand_in(&call)), catalog.clone());
-        let task = self.calls.spawn(async move { engine.answer(kind, &in_force, &owner, call, presence).await });
+        // Whoever passes on headway waits whenever its own client is slow to read.
+        let begin = if presence.listener.is_some() { Errand::apart } else { Errand::new };
+        let work = detour(|| async move { engine.answer(kind, &in_force, &owner, call, presence).await });
         let Answered { call, replayed } = tokio::select! {
             biased;
             Some(call) = released.recv() => Answered { call: *call, replayed: false },
-            answered = task => answered.unwrap_or_else(|_| Answered { call: *stand_in, replayed: false }),
+            answered = begin(&self.calls, work) => answered.unwrap_or_else(|| Answered { call: *stand_in, replayed: false }),
         };
         let first_called_at = replayed.then_some(call.received_at);
         ActionResult { replayed, first_called_at, ..Audience::owner(&catalog, caller).present(call) }

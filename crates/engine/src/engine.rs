@@ -21,7 +21,7 @@ use crate::traffic::{Cluster, Traffic};
 pub struct Engine {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) ledger: Ledger,
-    /// Calls run in tasks of their own, so that a caller who hangs up never abandons one halfway.
+    /// The calls that are being worked on, whether or not their callers still wait.
     pub(crate) calls: TaskTracker,
     pub(crate) traffic: Traffic,
     pub(crate) cluster: Cluster,

@@ -10,6 +10,7 @@ mod cancelling;
 mod decision;
 mod doubt;
 mod engine;
+mod errand;
 mod fallback;
 mod feedback;
 mod finding;

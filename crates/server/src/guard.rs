@@ -1,5 +1,6 @@
 //! Keeps web pages from reaching the gateway through their visitor's browser.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -64,9 +65,13 @@ pub(crate) fn cors(engine: Arc<Engine>) -> CorsLayer {
 
 /// A page can point a name of its own at loopback. Elsewhere the gateway goes by names that it cannot know.
 fn is_own_host(host: &str, settings: &Settings) -> bool {
+    let is_by_address = host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback());
+    if !settings.listen.ip().is_loopback() || is_by_address {
+        return true;
+    }
     let is_public = |url: &Url| settings.public_url.as_ref().is_some_and(|public| public.host() == url.host());
     let named = Url::parse(&format!("http://{host}")).ok().filter(|url| url.username().is_empty());
-    !settings.listen.ip().is_loopback() || named.is_some_and(|url| is_loopback(&url) || is_public(&url))
+    named.is_some_and(|url| is_loopback(&url) || is_public(&url))
 }
 
 fn is_allowed_origin(origin: &str, settings: &Settings) -> bool {

@@ -43,7 +43,8 @@ struct Conversation<'a> {
 }
 
 impl Conversation<'_> {
-    async fn answer(&self, request: &Request) -> Result<Value, Fault> {
+    async fn answer(&self, mut request: Request) -> Result<Value, Fault> {
+        let (arguments, request) = (request.params.get_mut("arguments").map(Value::take), &request);
         let capabilities = || {
             if request.is_current {
                 json!({ "tools": {}, "extensions": { tasks::EXTENSION: {} } })
@@ -65,7 +66,7 @@ impl Conversation<'_> {
                 json!({ "supportedVersions": versions(), "capabilities": capabilities(), "instructions": INSTRUCTIONS })
             }
             ("tools/list", _) => Box::pin(self.list(request)).await?,
-            ("tools/call", _) => self.call(request).await?,
+            ("tools/call", _) => self.call(request, arguments.unwrap_or_default()).await?,
             ("tasks/get" | "tasks/update" | "tasks/cancel", true) => Box::pin(self.about_task(request)).await?,
             _ => return Err(Fault::unknown_method(request)),
         };
@@ -90,11 +91,11 @@ impl Conversation<'_> {
         Ok(Value::from_iter([("tools", own_tools::list(&catalog, offers))]))
     }
 
-    async fn call(&self, request: &Request) -> Result<Value, Fault> {
+    async fn call(&self, request: &Request, arguments: Value) -> Result<Value, Fault> {
         let name = request.params["name"]
             .as_str()
             .ok_or_else(|| Fault::invalid_params("`name` must be the name of a tool."))?;
-        let (arguments, context) = (request.params["arguments"].clone(), request.context()?);
+        let context = request.context()?;
         let is_relayed = name == names::CALL_TOOL;
         let (name, arguments) =
             match if is_relayed { own_tools::unwrap_call(arguments) } else { Ok((name.to_owned(), arguments)) } {

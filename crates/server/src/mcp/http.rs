@@ -47,7 +47,7 @@ pub(crate) async fn post(
     // They keep the connection's whole buffer from being used again while the call waits.
     drop(headers);
     let answer =
-        async move { Conversation { engine: &engine, caller: &caller, envelope, notices }.answer(&request).await };
+        async move { Conversation { engine: &engine, caller: &caller, envelope, notices }.answer(request).await };
     let Some(mut heard) = heard else { return Ok(whole(id, answer.await)) };
 
     let mut answer = Box::pin(answer);

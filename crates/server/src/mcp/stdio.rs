@@ -49,7 +49,7 @@ pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<Strin
             let answer = match (Request::read(message, None).transpose()?, caller) {
                 (Ok(request), Some(caller)) => {
                     Conversation { engine: &engine, caller: &caller, envelope, notices: Some(notices) }
-                        .answer(&request)
+                        .answer(request)
                         .await
                 }
                 (Ok(_), None) => Err(Fault::internal("This agent is no longer in the project's settings.")),

@@ -5,7 +5,9 @@
 -- `overtaken` marks a call in doubt whose resource has been written to since.
 CREATE TABLE calls (
     id            TEXT PRIMARY KEY,
-    state         TEXT NOT NULL CHECK (state IN ('held', 'running', 'waiting', 'in_doubt', 'ended')),
+    -- For `IN`, SQLite would build a table of the values at every write.
+    state         TEXT NOT NULL
+        CHECK (state = 'ended' OR state = 'running' OR state = 'held' OR state = 'waiting' OR state = 'in_doubt'),
     revision      INTEGER NOT NULL,
     status        TEXT NOT NULL,
     key           TEXT,
