@@ -35,7 +35,7 @@ fn record(number: u32, start: Timestamp, random: &mut fastrand::Rng) -> AuditRec
     let (at, ms) = (start + MONTH / CALLS * number, 5 << random.u32(..6) | random.u64(..5));
     let code = random.choice(CODES).filter(|_| random.u32(..10) == 0);
     let outcome = code.map_or_else(
-        || Outcome { data: json!({ "order_id": number, "state": "paid", "total": 129 }), ..Outcome::default() },
+        || Outcome { data: json!({ "order_id": number, "state": "paid", "total": 129 }).into(), ..Outcome::default() },
         |code| Failure::new(code, "It did not work.", "Try again.").into(),
     );
     let context = Context {

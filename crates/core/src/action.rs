@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::clock::Moment;
-use crate::{Decision, Failure, Step};
+use crate::{Data, Decision, Failure, Step};
 
 /// A caller's wish to run one tool.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -160,7 +160,9 @@ pub struct ActionResult {
     /// Time spent working on the call, without any wait for approval.
     pub cost_ms: u64,
     /// The upstream's reply.
-    pub data: Value,
+    #[serde(skip_serializing_if = "Data::is_lifted")]
+    #[schemars(!skip_serializing_if)]
+    pub data: Data,
     /// Set when `data` is the base64 form of bytes of this type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub media_type: Option<String>,

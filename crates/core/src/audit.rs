@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::clock::Moment;
 use crate::plan::{PlanStep, Run, Turn};
-use crate::{Call, Code, Decision, Failure, Progress, Repair, Routing, Status, Try, Verdict, json, redaction};
+use crate::{Call, Code, Data, Decision, Failure, Progress, Repair, Routing, Status, Try, Verdict, redaction};
 
 const RECORDED_QUESTIONS: usize = 20;
 
@@ -132,7 +132,7 @@ pub struct AuditRecord {
     pub error: Option<Failure>,
     /// The result's data, unless it is too large to be recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub result: Option<Value>,
+    pub result: Option<Data>,
     /// The size of that data in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_size: Option<usize>,
@@ -266,10 +266,10 @@ impl AuditRecord {
 
     fn unmasked(call: &Call, at: Timestamp, result_limit: usize) -> Self {
         let succeeded = call.outcome().filter(|outcome| outcome.error.is_none());
-        let result_size = succeeded.map(|outcome| json::size(&outcome.data));
+        let result_size = succeeded.map(|outcome| outcome.data.size());
         // No field can be found, and so none masked, in a result that is only text or bytes.
         let is_recordable =
-            |data: &&Value| result_size <= Some(result_limit) && (call.sensitive.is_empty() || !data.is_string());
+            |data: &&Data| result_size <= Some(result_limit) && (call.sensitive.is_empty() || !data.is_string());
         let questions = call.outcome().into_iter().flat_map(|outcome| &outcome.questions).take(RECORDED_QUESTIONS);
         Self {
             at,

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::clock::Moment;
 use crate::plan::Run;
-use crate::{Code, Context, Failure, FieldNames, Question, Repair, State, Status};
+use crate::{Code, Context, Data, Failure, FieldNames, Question, Repair, State, Status};
 
 /// One request, and all that has become of it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -233,7 +233,7 @@ pub struct Outcome {
     /// Time spent working on the call.
     pub cost_ms: u64,
     /// The whole reply.
-    pub data: Value,
+    pub data: Data,
     /// Set when `data` is the base64 form of bytes of this type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub media_type: Option<String>,

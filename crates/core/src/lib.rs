@@ -7,6 +7,7 @@ mod audit;
 mod call;
 mod clock;
 mod counters;
+mod data;
 mod fact;
 mod failure;
 mod fields;
@@ -29,6 +30,7 @@ pub use audit::{Asked, AuditEvent, AuditQuery, AuditRecord, Checkpoint, Feedback
 pub use call::{Call, Charge, Claim, Decision, Effort, Hold, Job, Outcome, Progress, Step, Try, Verdict};
 pub use clock::{Clock, SystemClock, later, millis, parse_duration};
 pub use counters::{Bucket, Counters, Occupancy};
+pub use data::Data;
 pub use fact::{Change, Fact, FactKind};
 pub use failure::{Code, Failure};
 pub use fields::{FieldNames, MASK};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
 use crate::plan::Plan;
-use crate::{Clock, Code, Context, Failure, Store};
+use crate::{Clock, Code, Context, Data, Failure, Store};
 
 /// A call's arguments, by name.
 pub type Arguments = Map<String, Value>;
@@ -253,7 +253,7 @@ pub struct Bounds {
 #[derive(Default)]
 pub struct Reply {
     /// JSON, text, or bytes in base64.
-    pub data: Value,
+    pub data: Data,
     /// The type of those bytes, if `data` holds bytes.
     pub media_type: Option<String>,
     /// MCP content blocks, if the reply had more than `data` can hold.
@@ -272,7 +272,7 @@ pub struct Reply {
 
 impl From<Value> for Reply {
     fn from(data: Value) -> Self {
-        Self { data, ..Self::default() }
+        Self { data: data.into(), ..Self::default() }
     }
 }
 

@@ -14,8 +14,9 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken
     if sensitive.is_empty() && taken.is_empty() {
         return;
     }
-    for value in
-        [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_mut()].into_iter().flatten()
+    for value in [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_deref_mut()]
+        .into_iter()
+        .flatten()
     {
         sensitive.mask(value, "", &mut taken);
     }
@@ -31,7 +32,7 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken
 
     let traced = traceable(&taken);
     let repairs = record.repairs.iter_mut().flat_map(|repair| [&mut repair.from, &mut repair.to]);
-    let values = [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_mut()];
+    let values = [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_deref_mut()];
     values.into_iter().flatten().chain(repairs).for_each(|value| scrub(value, &traced));
     if let Some(error) = &mut record.error {
         // An upstream's message may quote a field whose value was never seen here.

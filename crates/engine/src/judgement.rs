@@ -138,7 +138,7 @@ impl<'a> Judge<'a> {
         engine.ledger.record_alone(&mut read, shape::outcome(tool, sent), started).await;
         match read.outcome().cloned().unwrap_or_default() {
             Outcome { error: Some(failure), .. } => Err(LinkError { failure, delivery }),
-            Outcome { data, .. } => Ok(data),
+            Outcome { data, .. } => Ok(data.into()),
         }
     }
 

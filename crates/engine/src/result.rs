@@ -32,7 +32,7 @@ impl<'a> Audience<'a> {
     pub(crate) fn present_part(self, call: Call, view: &View) -> Result<ActionResult, EngineError> {
         let mut result = self.untrimmed(call);
         if result.status == Status::Success || !result.data.is_null() {
-            result.data = view.select(result.data).map_err(EngineError::Invalid)?;
+            result.data = view.select(result.data.into()).map_err(EngineError::Invalid)?.into();
             result.content.retain(|_| view.path.is_empty() && view.offset == 0);
             self.trim(&mut result, view);
         }
@@ -46,7 +46,7 @@ impl<'a> Audience<'a> {
         if view.whole || result.media_type.is_some() || result.handoff_of.is_some() {
             return;
         }
-        let omitted = trim::fit(&mut result.data, limit, view);
+        let omitted = if result.data.size() > limit { trim::fit(&mut result.data, limit, view) } else { Vec::new() };
         // If `data` is their text, that can be paged.
         result.content.retain(|block| omitted.is_empty() || !result.data.is_string() || block["type"] != "text");
         let mut texts: Vec<&mut Value> = result.content.iter_mut().filter_map(|block| block.get_mut("text")).collect();
@@ -81,10 +81,11 @@ impl<'a> Audience<'a> {
             .plan
             .filter(|run| run.turns.iter().any(Option::is_some) || (status == Status::Pending && approval.is_none()))
         {
-            outcome.data = plans::show(*run, self, &call.trace_id);
-            if let Some(tool) = self.catalog.tool(&call.tool).filter(|_| status == Status::Success) {
-                outcome = Outcome { cost_ms: outcome.cost_ms, ..shape::outcome(tool, Ok(outcome.data.into())) };
-            }
+            let steps = plans::show(*run, self, &call.trace_id);
+            outcome = match self.catalog.tool(&call.tool).filter(|_| status == Status::Success) {
+                Some(tool) => Outcome { cost_ms: outcome.cost_ms, ..shape::outcome(tool, Ok(steps.into())) },
+                None => Outcome { data: steps.into(), ..outcome },
+            };
         }
         // Which version a fallback had is not kept, and a version that is gone hides as its base does.
         let stand_ins = outcome.served_by.iter().map(|name| self.catalog.tool(name));

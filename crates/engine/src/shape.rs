@@ -1,8 +1,7 @@
 //! Turns what a link brought back into a call's outcome.
 
 use reach_catalog::Tool;
-use reach_core::{Code, Delivery, Failure, LinkError, Outcome, Reply};
-use serde_json::Value;
+use reach_core::{Code, Data, Delivery, Failure, LinkError, Outcome, Reply};
 
 pub(crate) fn outcome(tool: &Tool, sent: Result<Reply, LinkError>) -> Outcome {
     match sent {
@@ -36,20 +35,20 @@ pub(crate) fn still_in_doubt(doubt: &Failure, cause: &Failure) -> Failure {
     Failure { suggestion, retry_after_ms: cause.retry_after_ms, ..doubt }
 }
 
-fn shaped(tool: &Tool, reply: Value) -> Outcome {
+fn shaped(tool: &Tool, reply: Data) -> Outcome {
     let (data, note) =
-        match tool.projection.as_ref().filter(|_| !is_empty(&reply)).map(|projection| projection.apply(&reply)) {
-            Some(Some(picked)) => (picked, None),
+        match tool.projection.as_ref().filter(|_| !reply.is_empty()).map(|projection| projection.apply(&reply)) {
+            Some(Some(picked)) => (picked.into(), None),
             // The whole reply may hold just what the operator meant to leave out.
             Some(None) => (
-                Value::Null,
+                Data::default(),
                 Some("The call succeeded, but its reply has none of the fields that this tool returns.".to_owned()),
             ),
             None => (reply, None),
         };
-    let emptiness = || match data {
-        Value::Null => "The call succeeded, and the reply has no content.".to_owned(),
-        _ => "The call succeeded, and the result is empty.".to_owned(),
+    let emptiness = || match data.is_null() {
+        true => "The call succeeded, and the reply has no content.".to_owned(),
+        false => "The call succeeded, and the result is empty.".to_owned(),
     };
     let stray = || {
         tool.returns
@@ -58,16 +57,6 @@ fn shaped(tool: &Tool, reply: Value) -> Outcome {
             .first_fault(&data)
             .map(|fault| format!("The result strays from its schema: {fault}."))
     };
-    let note = note.or_else(|| is_empty(&data).then(emptiness)).or_else(stray);
+    let note = note.or_else(|| data.is_empty().then(emptiness)).or_else(stray);
     Outcome { data, note, ..Outcome::default() }
-}
-
-fn is_empty(data: &Value) -> bool {
-    match data {
-        Value::Null => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(members) => members.is_empty(),
-        Value::Bool(_) | Value::Number(_) => false,
-    }
 }

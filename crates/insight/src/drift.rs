@@ -152,7 +152,7 @@ async fn samples(store: &dyn Store, tool: &Tool, since: Timestamp) -> Result<Vec
         .history(HistoryQuery { oldest_first: true, before: latest.last().and_then(|last| last.seq), ..query })
         .await?;
     let is_whole = |record: &AuditRecord| record.version == tool.label && !record.degraded;
-    let with_result = |mut record: AuditRecord| record.result.take().map(|result| (record, result));
+    let with_result = |mut record: AuditRecord| record.result.take().map(|result| (record, Value::from(result)));
     Ok(first.into_iter().chain(latest.into_iter().rev()).filter(is_whole).filter_map(with_result).collect())
 }
 

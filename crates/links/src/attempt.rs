@@ -151,7 +151,7 @@ impl Attempt {
                 .into_iter()
                 .for_each(|place| block.pointer_mut(place).into_iter().for_each(|encoded| echoes.mask_base64(encoded)));
         }
-        reply.content.iter_mut().chain([&mut reply.data]).for_each(|value| echoes.mask_data(value));
+        reply.content.iter_mut().chain([&mut *reply.data]).for_each(|value| echoes.mask_data(value));
         reply.note = reply.note.map(|note| echoes.mask_message(&note));
         reply
     }

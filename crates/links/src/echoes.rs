@@ -37,6 +37,12 @@ impl Echoes {
         self.0.iter().fold(text.to_owned(), |text, echo| text.replace(echo, MASK))
     }
 
+    /// Whether [`Echoes::mask_data`] could find anything in `json`, which escapes only the characters that it must.
+    pub(crate) fn may_occur_in(&self, json: &str) -> bool {
+        let is_escaped = |c: char| c < ' ' || c == '"' || c == '\\';
+        self.in_data().any(|echo| json.contains(echo) || (echo.contains(is_escaped) && json.contains('\\')))
+    }
+
     pub(crate) fn mask_data(&self, value: &mut Value) {
         match value {
             _ if self.in_data().next().is_none() => {}

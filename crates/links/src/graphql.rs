@@ -154,7 +154,7 @@ async fn post(upstream: &Upstream, body: &Value, attempt: &Attempt) -> Result<Va
     match answer.status.is_client_error().then(|| serde_json::from_slice(&answer.body).ok()).flatten().filter(has_begun)
     {
         Some(body) => Ok(body),
-        None => Ok(upstream.interpret(answer, attempt)?.data),
+        None => Ok(upstream.interpret(answer, attempt)?.data.into()),
     }
 }
 

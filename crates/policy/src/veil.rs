@@ -51,7 +51,7 @@ impl Veil {
             outcome.data.is_string() || wrapped.is_some_and(|text| !text.trim_start().starts_with(['{', '[']));
         let had_content = !std::mem::take(&mut outcome.content).is_empty();
         if is_text || (had_content && outcome.data.is_null()) {
-            (outcome.data, outcome.media_type) = (Value::Null, None);
+            (outcome.data, outcome.media_type) = (Value::Null.into(), None);
             outcome.note = Some("The call succeeded, but its reply is withheld: it is not JSON, so the fields that this caller may not see cannot be taken out.".to_owned());
         }
         self.hidden.hide(&mut outcome.data);

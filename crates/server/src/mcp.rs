@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use reach_catalog::Caller;
 use reach_core::{ActionRequest, ActionResult, Code, Context, Listener, names};
-use reach_engine::{Answer, Engine, EngineError, View, Viewer};
+use reach_engine::{Engine, EngineError, View, Viewer};
 use reach_policy::Access;
 
 use serde_json::{Value, json};
@@ -21,8 +21,8 @@ use tokio::sync::mpsc;
 
 use elicitation::Confirmation;
 pub use http::routing_headers;
+use message::{Answer, Fault, HANDSHAKE_VERSIONS, Request, versions};
 pub(crate) use message::{CONTEXT_KEY, IDEMPOTENCY_KEY};
-use message::{Fault, HANDSHAKE_VERSIONS, Request, versions};
 pub use stdio::{relay_stdio, serve_stdio};
 
 use crate::context::Envelope;
@@ -43,7 +43,7 @@ struct Conversation<'a> {
 }
 
 impl Conversation<'_> {
-    async fn answer(&self, mut request: Request) -> Result<Value, Fault> {
+    async fn answer(&self, mut request: Request) -> Result<Answer, Fault> {
         let (arguments, request) = (request.params.get_mut("arguments").map(Value::take), &request);
         let capabilities = || {
             if request.is_current {
@@ -66,7 +66,13 @@ impl Conversation<'_> {
                 json!({ "supportedVersions": versions(), "capabilities": capabilities(), "instructions": INSTRUCTIONS })
             }
             ("tools/list", _) => Box::pin(self.list(request)).await?,
-            ("tools/call", _) => self.call(request, arguments.unwrap_or_default()).await?,
+            ("tools/call", _) => match self.call(request, arguments.unwrap_or_default()).await? {
+                Answer::Call(mut result) => {
+                    request.is_current.then(server).into_iter().for_each(|server| result.sign(server));
+                    return Ok(Answer::Call(result));
+                }
+                Answer::Other(result) => result,
+            },
             ("tasks/get" | "tasks/update" | "tasks/cancel", true) => Box::pin(self.about_task(request)).await?,
             _ => return Err(Fault::unknown_method(request)),
         };
@@ -80,7 +86,7 @@ impl Conversation<'_> {
                 (result["ttlMs"], result["cacheScope"]) = (json!(LIST_TTL_MS), json!("private"));
             }
         }
-        Ok(result)
+        Ok(Answer::Other(result))
     }
 
     async fn list(&self, request: &Request) -> Result<Value, Fault> {
@@ -91,7 +97,7 @@ impl Conversation<'_> {
         Ok(Value::from_iter([("tools", own_tools::list(&catalog, offers))]))
     }
 
-    async fn call(&self, request: &Request, arguments: Value) -> Result<Value, Fault> {
+    async fn call(&self, request: &Request, arguments: Value) -> Result<Answer, Fault> {
         let name = request.params["name"]
             .as_str()
             .ok_or_else(|| Fault::invalid_params("`name` must be the name of a tool."))?;
@@ -154,7 +160,7 @@ impl Conversation<'_> {
             catalog.tool(&result.tool).and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers));
         let returns = catalog.tool(&name).filter(|_| !is_relayed).and_then(|tool| tool.returns.as_ref());
         let task = || self.task_for(&result, request);
-        Ok(form.or_else(task).unwrap_or_else(|| results::of(result, returns)))
+        Ok(form.or_else(task).map_or_else(|| results::of(result, returns), Answer::Other))
     }
 
     /// A client that reads too slowly misses some of the headway.
@@ -174,7 +180,9 @@ impl Conversation<'_> {
         match confirmation.verdict.filter(|_| as_it_stands.approval.is_some()) {
             Some(verdict) => {
                 let confirm_token = Some(confirmation.token.to_owned());
-                self.engine.decide(self.caller, id, Answer { verdict, reason: None, confirm_token, context }).await
+                self.engine
+                    .decide(self.caller, id, reach_engine::Answer { verdict, reason: None, confirm_token, context })
+                    .await
             }
             None => Ok(as_it_stands),
         }

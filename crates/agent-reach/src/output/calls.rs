@@ -50,7 +50,7 @@ fn describe(result: &ActionResult) -> Result<()> {
         result.note.clone().into_iter().chain(result.trimmed.as_ref().map(|trimmed| trimmed.suggestion.clone())),
     );
     lines.extend(result.executor.iter().map(|executor| format!("Run by {executor}.")));
-    let mut values = vec![("", &result.data)];
+    let mut values = vec![("", &*result.data)];
     let blocks = result.content.iter().filter(|block| block["type"] != "text");
     lines.extend(
         blocks.map(|block| format!("The reply also has content of type {}, which --json shows.", block["type"])),

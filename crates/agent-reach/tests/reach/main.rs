@@ -12,6 +12,7 @@ mod backups;
 mod bodies;
 mod chains;
 mod check;
+mod connections;
 mod crashes;
 mod credentials;
 mod discriminators;

@@ -186,3 +186,45 @@ fn a_value_sent_in_any_style_is_read_back_the_same() {
         Ok(())
     });
 }
+
+/// JSON as servers write it, with spaces and escapes.
+fn written_json() -> impl Strategy<Value = String> {
+    let space = || select(vec!["", "", " ", "\r\n\t"]);
+    let words =
+        r#"0|-1.50|12345678901234567890123|true|null|""|" a , b "|"订单"|"\"]"|"\\"|"\\u"|"\n"|"\u8ba2"|"a\/b""#;
+    let leaf = (space(), select(Vec::from_iter(words.split('|'))), space()).prop_map(|(a, b, c)| [a, b, c].concat());
+    let nested = move |inner: BoxedStrategy<String>| {
+        let member = |(index, value): (usize, String)| format!("\"key {index}\" :{value}");
+        prop_oneof![
+            (vec(inner.clone(), 0..4), space()).prop_map(|(items, space)| format!("[{}{space}]", items.join(","))),
+            vec(inner, 0..4).prop_map(move |values| {
+                format!("{{{}}}", values.into_iter().enumerate().map(member).collect::<Vec<_>>().join(", "))
+            }),
+        ]
+    };
+    nested(leaf.prop_recursive(3, 12, 3, nested).boxed())
+}
+
+#[test]
+fn a_reply_reaches_the_caller_and_the_store_as_a_parser_reads_it_or_not_at_all() {
+    let project = Project::with_receptor(SHOP).sending_every_call();
+    let gateway = project.serve();
+    let slip =
+        proptest::option::of((any::<prop::sample::Index>(), select(vec![" ", "\n", " 1", "\"", "\\", ",", "]"])));
+    check((written_json(), slip), |(mut text, slip)| {
+        if let Some((place, slip)) = slip {
+            text.insert_str(text.ceil_char_boundary(1 + place.index(text.len())), slip);
+        }
+        project.upstream.answer(Answer::typed(200, "application/json", text.clone()));
+        let told =
+            gateway.mcp("tools/call", json!({ "name": "api__get", "arguments": { "id": "1" } }))["result"].take();
+        let Ok(expected) = serde_json::from_str::<Value>(&text) else {
+            prop_assert_eq!(&told["isError"], true);
+            return Ok(());
+        };
+        prop_assert_eq!(&told["content"][0]["text"], &expected.to_string());
+        let path = Gateway::path_of(&told["_meta"]["io.agent-reach/result"], "");
+        prop_assert_eq!(&gateway.get(AGENT, &path).1["data"], &expected);
+        Ok(())
+    });
+}

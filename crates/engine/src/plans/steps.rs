@@ -163,7 +163,7 @@ impl Composer<'_> {
         let is_input = id == INPUT && self.plan.tool != names::RUN_PLAN;
         let turn = position(run, &id).and_then(|index| run.turns[index].as_ref()).filter(|turn| turn.has_succeeded());
         let seen = || match turn {
-            Some(turn) => Audience::owner(self.catalog, self.caller).untrimmed(turn.call.clone()).data,
+            Some(turn) => Audience::owner(self.catalog, self.caller).untrimmed(turn.call.clone()).data.into(),
             None if is_input => self.plan.arguments.clone(),
             None => Value::Null,
         };

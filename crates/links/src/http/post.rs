@@ -45,7 +45,7 @@ impl Upstream {
 
     async fn data_of(&self, response: Response, attempt: &Attempt) -> Result<Value, Fault> {
         let answer = self.read(response, attempt).await?;
-        Ok(self.interpret(answer, attempt)?.data)
+        Ok(self.interpret(answer, attempt)?.data.into())
     }
 
     /// A HEAD of `base_url` with the credentials. A 401 shows that they are wrong; nothing shows that they are right.

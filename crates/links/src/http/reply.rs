@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::fmt::rfc2822::DateTimeParser;
 use mime::Mime;
 use reach_core::text::clip;
-use reach_core::{Clock, Code, Delivery, Failure, LinkError, Reply, SystemClock, millis};
+use reach_core::{Clock, Code, Data, Delivery, Failure, LinkError, Reply, SystemClock, millis};
 use reach_openapi::Encoding;
 use reqwest::header;
 use serde_json::Value;
@@ -62,19 +62,24 @@ pub(super) fn interpret(
     // Many servers label JSON as text or HTML, unless they are told otherwise.
     let may_be_json = labelled == Some(Encoding::Json)
         || (is_structured(&text) && (essence.is_empty() || !is_declared(essence) || is_declared("application/json")));
-    let json = may_be_json.then(|| parse_json(&text));
+    let masked = |mut value: Value| {
+        echoes.mask_data(&mut value);
+        Data::from(value)
+    };
+    let as_it_is = || (!echoes.may_occur_in(&text)).then(|| Data::kept_as_text(&text))?;
+    let json = may_be_json.then(|| as_it_is().map_or_else(|| parse_json(&text).map(masked), Ok));
     let is_readable = !is_malformed || matches!(json, Some(Ok(_)));
     if !text.is_empty() && (!is_readable || !is_textual(&text) || text.contains('\0')) {
         let media_type = if essence.is_empty() { "application/octet-stream" } else { essence };
         echoes.mask_bytes(&mut answer.body);
         return Ok(Reply {
-            data: BASE64_STANDARD.encode(&answer.body).into(),
+            data: Value::from(BASE64_STANDARD.encode(&answer.body)).into(),
             media_type: Some(media_type.to_owned()),
             ..Reply::default()
         });
     }
-    let mut data = match json {
-        _ if text.trim().is_empty() => Value::Null,
+    let data = match json {
+        _ if text.trim().is_empty() => Data::default(),
         Some(Ok(data)) => data,
         _ if is_html(&text, essence) && !is_declared("text/html") => {
             return Err(nonsense(format!("an HTML page{} instead of data", gist(&text, echoes))));
@@ -82,10 +87,9 @@ pub(super) fn interpret(
         Some(Err(error)) if labelled == Some(Encoding::Json) && is_structured(&text) => {
             return Err(nonsense(format!("JSON that cannot be read ({error})")));
         }
-        _ => text.into(),
+        _ => masked(text.into()),
     };
-    echoes.mask_data(&mut data);
-    Ok(data.into())
+    Ok(Reply { data, ..Reply::default() })
 }
 
 fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> LinkError {

@@ -103,7 +103,7 @@ async fn whole(
             return Ok(response);
         }
     }
-    Some(upstream.interpret(answer, attempt)?.data)
+    Some(upstream.interpret(answer, attempt)?.data.into())
         .filter(Value::is_object)
         .ok_or_else(|| Fault::Failed("its answer is no JSON-RPC message".to_owned()))
 }

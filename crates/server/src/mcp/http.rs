@@ -9,11 +9,11 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::stream::{self, PollNext, StreamExt};
 use reach_core::json;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::Conversation;
-use super::message::{Fault, Request, VERSION_KEY, id_of, response};
+use super::message::{Answer, Fault, Request, VERSION_KEY, id_of, response};
 use crate::context::Envelope;
 use crate::http::Shared;
 use crate::identity::Authenticated;
@@ -57,12 +57,12 @@ pub(crate) async fn post(
         answer = &mut answer => return Ok(whole(id, answer)),
     };
     let notices = stream::iter([first]).chain(stream::poll_fn(move |context| heard.poll_recv(context)));
-    let last = stream::once(async move { response(id, answer.await) });
+    let last = stream::once(async move { json!(response(id, answer.await)) });
     let messages = stream::select_with_strategy(notices, last, |(): &mut ()| PollNext::Left);
     Ok(Sse::new(messages.map(|message| Event::default().json_data(message))).into_response())
 }
 
-fn whole(id: Value, answer: Result<Value, Fault>) -> Response {
+fn whole(id: Value, answer: Result<Answer, Fault>) -> Response {
     let status = answer.as_ref().map_or_else(|fault| fault.status, |_| StatusCode::OK);
     let media_type = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
     (status, media_type, Body::from(json::message(&response(id, answer)))).into_response()

@@ -3,8 +3,10 @@
 use axum::http::StatusCode;
 use reach_core::Context;
 use reach_core::text::clip;
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::results::CallResult;
 use crate::problem::Problem;
 
 /// The revision in which each request stands alone.
@@ -29,11 +31,32 @@ pub(super) struct Request {
     pub(super) is_current: bool,
 }
 
+/// The `result` of a request.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Answer {
+    Call(Box<CallResult>),
+    Other(Value),
+}
+
+#[derive(Serialize)]
+pub(super) struct Response {
+    jsonrpc: &'static str,
+    id: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Answer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Fault>,
+}
+
 /// A JSON-RPC error, and the HTTP status that goes with it.
+#[derive(Serialize)]
 pub(super) struct Fault {
     pub(super) code: i32,
     pub(super) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) data: Option<Value>,
+    #[serde(skip)]
     pub(super) status: StatusCode,
 }
 
@@ -144,13 +167,7 @@ pub(super) fn id_of(message: &Value) -> Value {
     message.get("id").filter(|id| id.is_string() || id.is_number()).cloned().unwrap_or_default()
 }
 
-pub(super) fn response(id: Value, answer: Result<Value, Fault>) -> Value {
-    let outcome = match answer {
-        Ok(result) => ("result", result),
-        Err(Fault { code, message, data, .. }) => {
-            let error = [("code", code.into()), ("message", message.into())];
-            ("error", error.into_iter().chain(data.map(|data| ("data", data))).collect())
-        }
-    };
-    Value::from_iter([("jsonrpc", "2.0".into()), ("id", id), outcome])
+pub(super) fn response(id: Value, answer: Result<Answer, Fault>) -> Response {
+    let (result, error) = answer.map_or_else(|fault| (None, Some(fault)), |answer| (Some(answer), None));
+    Response { jsonrpc: "2.0", id, result, error }
 }

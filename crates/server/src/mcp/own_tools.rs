@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::message::Answer;
 use super::{Conversation, results};
 use crate::{Format, input, search};
 
@@ -64,7 +65,7 @@ pub(super) fn unwrap_call(arguments: Value) -> Result<(String, Value), String> {
 }
 
 impl Conversation<'_> {
-    pub(super) async fn get_call(&self, arguments: Value, context: &Context) -> Result<Value, String> {
+    pub(super) async fn get_call(&self, arguments: Value, context: &Context) -> Result<Answer, String> {
         let asked: GetCall = shaped(&arguments)?;
         let wait = Duration::from_secs(asked.wait_seconds.unwrap_or(0).min(MAX_WAIT_SECONDS));
         let view = View { path: asked.path.unwrap_or_default(), offset: asked.offset.unwrap_or(0), whole: false };
@@ -72,7 +73,7 @@ impl Conversation<'_> {
         Ok(results::of(result.map_err(|error| error.to_string())?, None))
     }
 
-    pub(super) async fn search_tools(&self, arguments: Value, context: &Context) -> Result<Value, String> {
+    pub(super) async fn search_tools(&self, arguments: Value, context: &Context) -> Result<Answer, String> {
         let (SearchTools { query, limit }, finder) = (shaped(&arguments)?, self.engine.finder());
         // Models send numbers as text.
         let limit = (!limit.is_null()).then(|| reach_core::json::plain(&limit).parse().unwrap_or(0));

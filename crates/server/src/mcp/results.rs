@@ -4,40 +4,73 @@
 //! against the output schema even then.
 
 use reach_catalog::Returns;
-use reach_core::json::plain;
-use reach_core::{ActionResult, Status, names};
+use reach_core::{ActionResult, Data, Status, names};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-const RESULT_KEY: &str = "io.agent-reach/result";
+use super::message::Answer;
 
-pub(super) fn of(result: ActionResult, returns: Option<&Returns>) -> Value {
+/// A call's result. It is written straight from its parts, so that its data need not become a tree.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct CallResult {
+    content: Vec<Value>,
+    is_error: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    structured_content: Option<Structured>,
+    #[serde(rename = "_meta")]
+    meta: Meta,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result_type: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Meta {
+    #[serde(rename = "io.agent-reach/result")]
+    result: ActionResult,
+    #[serde(rename = "io.modelcontextprotocol/serverInfo", skip_serializing_if = "Option::is_none")]
+    server: Option<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Structured {
+    Result(Data),
+    Unchecked(Data),
+    #[serde(untagged)]
+    Object(Data),
+}
+
+impl CallResult {
+    /// Adds what revision 2026-07-28 asks of every result.
+    pub(super) fn sign(&mut self, server: Value) {
+        (self.result_type, self.meta.server) = (Some("complete"), Some(server));
+    }
+}
+
+pub(super) fn of(result: ActionResult, returns: Option<&Returns>) -> Answer {
     let mut result = result.for_a_model();
-    let (data, blocks) = (result.data.take(), std::mem::take(&mut result.content));
-    let mut about = json!(result);
-    about.as_object_mut().map(|members| members.shift_remove("data"));
-    let (content, structured) = match result.status {
-        Status::Success => of_success(data, blocks, &result, &about, returns),
-        _ => (vec![of_other(data, &result, &about)], None),
+    let (data, blocks) = (result.data.lift(), std::mem::take(&mut result.content));
+    let (content, structured_content) = match result.status {
+        Status::Success => of_success(data, blocks, &result, returns),
+        _ => (vec![of_other(data.into(), &result)], None),
     };
-    let mut answer = Map::with_capacity(4);
-    answer.insert("content".to_owned(), content.into());
-    answer.insert("isError".to_owned(), (result.status != Status::Success).into());
-    answer.extend(structured.map(|structured| ("structuredContent".to_owned(), structured)));
-    answer.insert("_meta".to_owned(), Value::from_iter([(RESULT_KEY, about)]));
-    answer.into()
+    let (is_error, meta) = (result.status != Status::Success, Meta { result, server: None });
+    Answer::Call(Box::new(CallResult { content, is_error, structured_content, meta, result_type: None }))
 }
 
 /// The content, and the structured content.
 fn of_success(
-    data: Value,
+    data: Data,
     blocks: Vec<Value>,
     result: &ActionResult,
-    about: &Value,
     returns: Option<&Returns>,
-) -> (Vec<Value>, Option<Value>) {
-    let remarks = pick(about, &["note", "trimmed", "repairs", "replayed", "first_called_at", "degraded"]);
-    let remark = (!remarks.is_empty())
-        .then(|| text(Value::Object(pick(about, &["call_id"]).into_iter().chain(remarks).collect()).to_string()));
+) -> (Vec<Value>, Option<Structured>) {
+    let ActionResult { note, trimmed, repairs, replayed, degraded, .. } = result;
+    let remark = (note.is_some() || trimmed.is_some() || !repairs.is_empty() || *replayed || *degraded).then(|| {
+        let keys = ["call_id", "note", "trimmed", "repairs", "replayed", "first_called_at", "degraded"];
+        text(Value::Object(pick(result, &keys)).to_string())
+    });
     let is_told = blocks.iter().any(|block| block["type"] == "text") || (data.is_null() && !blocks.is_empty());
     let is_structured = blocks.iter().all(|block| block["type"] == "text") && (blocks.is_empty() || !data.is_null());
     let own = (!is_told).then(|| content(&data, result));
@@ -45,24 +78,25 @@ fn of_success(
     (own.into_iter().chain(blocks).chain(remark).collect(), structured(data, result, returns).filter(|_| is_wanted))
 }
 
-fn of_other(data: Value, result: &ActionResult, about: &Value) -> Value {
+fn of_other(data: Value, result: &ActionResult) -> Value {
     let mut told =
-        pick(about, &["status", "call_id", "error", "approval", "questions", "repairs", "replayed", "trimmed"]);
+        pick(result, &["status", "call_id", "error", "approval", "questions", "repairs", "replayed", "trimmed"]);
+    let step = next_step(result, &data);
     told.extend((!data.is_null()).then(|| ("data".to_owned(), data)));
-    told.extend(next_step(result).map(|step| ("suggestion".to_owned(), step.into())));
+    told.extend(step.map(|step| ("suggestion".to_owned(), step.into())));
     text(Value::Object(told).to_string())
 }
 
-pub(super) fn information(answer: &Value) -> Value {
-    json!({ "content": [text(answer.to_string())], "isError": false })
+pub(super) fn information(answer: &Value) -> Answer {
+    Answer::Other(json!({ "content": [text(answer.to_string())], "isError": false }))
 }
 
-pub(super) fn refusal(message: String) -> Value {
-    json!({ "content": [text(message)], "isError": true })
+pub(super) fn refusal(message: String) -> Answer {
+    Answer::Other(json!({ "content": [text(message)], "isError": true }))
 }
 
-fn content(data: &Value, result: &ActionResult) -> Value {
-    let Some(media_type) = &result.media_type else { return text(plain(data)) };
+fn content(data: &Data, result: &ActionResult) -> Value {
+    let Some(media_type) = &result.media_type else { return text(data.plain()) };
     match media_type.split('/').next() {
         Some(kind @ ("image" | "audio")) => json!({ "type": kind, "data": data, "mimeType": media_type }),
         _ => {
@@ -72,24 +106,24 @@ fn content(data: &Value, result: &ActionResult) -> Value {
 }
 
 /// Some clients show a model nothing but this, so a result that needs its remarks has none unless a schema demands it.
-fn structured(data: Value, result: &ActionResult, returns: Option<&Returns>) -> Option<Value> {
+fn structured(data: Data, result: &ActionResult, returns: Option<&Returns>) -> Option<Structured> {
     let is_whole_json = result.trimmed.is_none() && result.media_type.is_none();
     match returns.filter(|returns| returns.published) {
         Some(returns) if is_whole_json && returns.validator.first_fault(&data).is_none() => {
-            Some(Value::from_iter([("result", data)]))
+            Some(Structured::Result(data))
         }
-        Some(_) if result.media_type.is_some() => Some(json!({})),
-        Some(_) => Some(Value::from_iter([("unchecked", data)])),
+        Some(_) if result.media_type.is_some() => Some(Structured::Object(json!({}).into())),
+        Some(_) => Some(Structured::Unchecked(data)),
         None if !is_whole_json || result.note.is_some() || result.replayed || data.is_string() => None,
-        None if data.is_object() => Some(data),
-        None => Some(Value::from_iter([("result", data)])),
+        None if data.is_object() => Some(Structured::Object(data)),
+        None => Some(Structured::Result(data)),
     }
 }
 
-fn next_step(result: &ActionResult) -> Option<String> {
+fn next_step(result: &ActionResult, data: &Value) -> Option<String> {
     let state = if result.approval.is_some() {
         "Nothing has been sent: the call waits for a person's approval. Tell the user."
-    } else if result.data["steps"]
+    } else if data["steps"]
         .as_object()
         .is_some_and(|steps| steps.values().any(|step| step["approval"].is_object() || step["status"] == "unknown"))
     {
@@ -102,7 +136,8 @@ fn next_step(result: &ActionResult) -> Option<String> {
 }
 
 /// Those of `keys` that have something to say.
-fn pick(about: &Value, keys: &[&str]) -> Map<String, Value> {
+fn pick(result: &ActionResult, keys: &[&str]) -> Map<String, Value> {
+    let about = json!(result);
     let says_something = |value: &&Value| !value.is_null() && **value != false && **value != json!([]);
     keys.iter().filter_map(|key| Some(((*key).to_owned(), about.get(key).filter(says_something)?.clone()))).collect()
 }

@@ -11,7 +11,7 @@ use reach_core::names;
 use reach_core::text::bytes;
 use reach_engine::Engine;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -55,7 +55,7 @@ pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<Strin
                 (Ok(_), None) => Err(Fault::internal("This agent is no longer in the project's settings.")),
                 (Err(fault), _) => Err(fault),
             };
-            Some(response(id, answer))
+            Some(json!(response(id, answer)))
         }
     };
     exchange_lines(limits, input::too_large, answer).await
@@ -77,7 +77,7 @@ where
                     answer.get_mut("id").into_iter().for_each(|unknown| *unknown = id.clone());
                     answer
                 }),
-                Err(why) => (!id.is_null()).then(|| response(id, Err(Fault::internal(why)))),
+                Err(why) => (!id.is_null()).then(|| json!(response(id, Err(Fault::internal(why))))),
             }
         }
     };
@@ -126,7 +126,7 @@ where
                 }
                 Err(problem) => {
                     let id = serde_json::from_slice(&line).map(|Unread { id }| id).unwrap_or_default();
-                    _ = answers.send(response(id, Err(Fault::unreadable(problem)))).await;
+                    _ = answers.send(json!(response(id, Err(Fault::unreadable(problem))))).await;
                 }
             }
         }

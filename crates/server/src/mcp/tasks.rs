@@ -48,7 +48,7 @@ impl Conversation<'_> {
                 let (mut task, catalog) = (self.describe(&result), self.engine.catalog());
                 if task["status"] == "completed" {
                     let returns = catalog.tool(&result.tool).and_then(|tool| tool.returns.as_ref());
-                    task["result"] = results::of(result, returns);
+                    task["result"] = json!(results::of(result, returns));
                     task["result"]["resultType"] = json!("complete");
                 }
                 Ok(task)

@@ -186,7 +186,7 @@ async fn lookups(store: &dyn Store, catalog: &Catalog, rollouts: &Rollouts, call
         let result = stored
             .and_then(|read| Some(read.outcome()?.data.clone()))
             .or(read.result.filter(|result| !result.to_string().contains(MASK)));
-        results.extend(result.map(|result| (lookup.name.clone(), result)));
+        results.extend(result.map(|result| (lookup.name.clone(), result.into())));
     }
     Ok(results)
 }
