@@ -25,7 +25,10 @@ use crate::{Broken, IDLE, Limits, Whole, innermost};
 const MAX_BODY: usize = 16 << 10;
 
 const SWEEP: Duration = Duration::from_secs(1);
+
+/// A host that has vanished is noticed as soon as by the general client.
 const KEEPALIVE: Duration = Duration::from_secs(15);
+const KEEPALIVE_PROBES: u32 = 3;
 
 /// The connections to one origin.
 pub struct Direct {
@@ -57,14 +60,16 @@ impl Direct {
 
     /// Sends `request`, once. If this is dropped, its connection is closed.
     pub async fn send(&self, request: &Request, connecting: Duration, limits: Limits) -> Result<Whole, Broken> {
-        let (message, awaited) = framing::write(request).map_err(|error| Broken::Unsent(error.to_string()))?;
         let mut connection = match self.take() {
             Some(connection) => connection,
             None => Box::pin(self.connect(connecting)).await.map_err(Broken::Unsent)?,
         };
-        connection.stream.write_all(&message).await.map_err(|error| Broken::Sent(error.to_string()))?;
-        drop(message);
-        let (whole, is_reusable) = Incoming::on(&mut connection.stream).read(awaited, limits).await?;
+        connection
+            .stream
+            .write_all(&framing::message(request))
+            .await
+            .map_err(|error| Broken::Sent(error.to_string()))?;
+        let (whole, is_reusable) = Incoming::on(&mut connection.stream).read(request, limits).await?;
         let peer = connection.peer;
         if is_reusable {
             self.keep(connection);
@@ -76,6 +81,10 @@ impl Direct {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         connector.set_keepalive(Some(KEEPALIVE));
+        connector.set_keepalive_interval(Some(KEEPALIVE));
+        connector.set_keepalive_retries(Some(KEEPALIVE_PROBES));
+        #[cfg(target_os = "linux")]
+        connector.set_tcp_user_timeout(Some(2 * KEEPALIVE));
         // The connector shares this time among the host's addresses, and leaves out the time to find them.
         connector.set_connect_timeout(Some(time));
         let connected = timeout(time, connector.oneshot(self.origin.clone())).await;

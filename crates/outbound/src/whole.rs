@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, StatusCode, header};
 use reqwest::Response;
 
 use crate::{cause, read_body};
@@ -41,8 +41,23 @@ impl Whole {
     pub async fn read(mut response: Response, limits: Limits) -> Self {
         let (status, peer, headers) =
             (response.status(), response.remote_addr(), std::mem::take(response.headers_mut()));
-        Self { status, headers, peer, body: read_body(response, limits.of(status)).await.map_err(cause) }
+        let body = match is_redirect(status, &headers) {
+            true => Ok(Vec::new()),
+            false => read_body(response, limits.of(status)).await.map_err(cause),
+        };
+        Self { status, headers, peer, body }
     }
+
+    /// Where a redirect points.
+    pub fn location(&self) -> Option<&str> {
+        let location = self.headers.get(header::LOCATION).filter(|_| is_redirect(self.status, &self.headers))?;
+        str::from_utf8(location.as_bytes()).ok()
+    }
+}
+
+/// A redirect's body is not waited for, since some servers give it no length and keep the connection open.
+pub(crate) fn is_redirect(status: StatusCode, headers: &HeaderMap) -> bool {
+    matches!(status.as_u16(), 301..=303 | 307 | 308) && headers.contains_key(header::LOCATION)
 }
 
 impl Limits {

@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::thread;
 
 use flate2::write::GzEncoder;
+use reqwest::Method;
 use serde_json::json;
 
 use crate::support::*;
@@ -23,26 +24,36 @@ fn a_reply_is_read_however_it_is_framed_and_a_broken_one_leaves_a_doubt() {
     let whole = [
         "HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n3;a=b\r\n[1,\r\n2\r\n2]\r\n0\r\nsum: 3\r\n\r\n",
         "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nlink: </a>\r\n\r\nHTTP/1.0 200 OK\r\ncontent-length: 5\r\n\r\n[1,2]",
+        "HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: Chunked\r\n\r\n5;signature=0123456789abcdef\r\n[1,2]\r\n0\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nconnection: a, close\r\ncontent-length: 5, 5\r\n\r\n[1,2]",
         "HTTP/1.1 200\nConnection: Close\nContent-Length: 5\n\n[1,2]",
     ];
     let broken = [
         "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\n[1,2]\r\n",
         "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\nfive\r\n[1,2]\r\n0\r\n\r\n",
         "HTTP/1.1 200 OK\r\ncontent-length: 5\r\ncontent-length: 4\r\n\r\n[1,2]",
+        "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n4\r\n[1,2]\r\n0\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\n[1,2]\r\n\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\nffffffffffffffff\r\n[1,2]",
+        "HTTP/1.0 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\n[1,2]\r\n0\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ncontent-length: +5\r\n\r\n[1,2]",
+        "HTTP/1.1 200 OK\r\ncontent-length: 6\r\n\r\n[1,2]",
         "HTTP/1.1 100 Continue\r\n\r\n",
         "HTTP/1.1 200 OK\r\ncontent-le",
         format!("HTTP/1.1 200 OK\r\nlong: {}\r\ncontent-length: 0\r\n\r\n", "x".repeat(2 << 20)).leak(),
     ];
     with_each_client(|gateway, upstream| {
         for reply in whole {
-            upstream.answer(Answer::Raw(reply));
-            assert_eq!(gateway.call("note", json!({}))["data"], json!([1, 2]), "{reply}");
+            for answer in [Answer::Raw(reply), Answer::Trickle(reply)] {
+                upstream.answer(answer);
+                assert_eq!(gateway.call("note", json!({}))["data"], json!([1, 2]), "{reply}");
+            }
         }
         for reply in broken {
             upstream.answer(Answer::Raw(reply));
             assert_eq!(gateway.call("note", json!({}))["status"], "unknown", "{reply:.80}");
         }
-        assert_eq!(upstream.take().len(), whole.len() + broken.len());
+        assert_eq!(upstream.take().len(), 2 * whole.len() + broken.len());
     });
 }
 
@@ -51,6 +62,30 @@ fn a_reply_may_end_with_its_connection() {
     let project = Project::with_receptor(SHOP);
     project.upstream.answer(Answer::Raw("HTTP/1.0 200 OK\r\n\r\n[1,2]"));
     assert_eq!(project.serve().call("note", json!({}))["data"], json!([1, 2]));
+}
+
+#[test]
+fn a_redirect_is_followed_without_waiting_for_its_body() {
+    with_each_client(|gateway, upstream| {
+        upstream.script(|seen| match seen.target.as_str() {
+            "/last" => Answer::json(200, json!([1, 2])),
+            "/next" => Answer::Trickle("HTTP/1.1 302 Found\r\nlocation: /last\r\n\r\n"),
+            _ => Answer::Trickle("HTTP/1.1 303 See Other\r\nlocation: /next\r\n\r\n"),
+        });
+        assert_eq!(gateway.call("note", json!({}))["data"], json!([1, 2]));
+    });
+}
+
+#[test]
+fn a_number_is_spelt_alike_in_an_answer_and_in_its_replay() {
+    let project = Project::with_receptor(SHOP);
+    project.upstream.answer(Answer::typed(200, "application/json", "[1.0E10,2.50,true]"));
+    let gateway = project.serve();
+    let write = || {
+        let request = gateway.request(Method::POST, "/v1/calls").bearer_auth(AGENT);
+        request.json(&json!({ "tool": "api__note", "arguments": {} })).send().unwrap().text().unwrap()
+    };
+    [write(), write()].into_iter().for_each(|answer| assert_says(answer, "[1.0e+10,2.50,true]"));
 }
 
 #[test]

@@ -12,6 +12,23 @@ fn bearer(name: &str) -> String {
 }
 
 #[test]
+fn a_secret_is_masked_in_a_reply_however_json_spells_it() {
+    let cases = [
+        ("token/1234", r#"["token/1234"]"#),
+        ("token/1234", r#"["token\/1234"]"#),
+        ("token/1234", r#"["\u0074oken/1234"]"#),
+        ("123456789", "[ 123456789 ]"),
+        (r#"to"ken\1234"#, r#"["to\"ken\\1234"]"#),
+    ];
+    for (secret, reply) in cases {
+        let project = Project::with_receptor(&format!("auth: {{ type: bearer, token: {{ env: TOKEN }} }}{SHOP}"));
+        project.upstream.answer(Answer::typed(200, "application/json", reply));
+        let project = project.with_env("TOKEN", secret);
+        assert_eq!(project.serve().call("get", json!({ "id": "1" }))["data"], json!(["***"]), "{reply}");
+    }
+}
+
+#[test]
 fn marker_secrets_are_in_no_output_and_no_file() {
     let (provider, hook) = (Upstream::start(), Upstream::start());
     let url = &provider.url;

@@ -2,6 +2,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_store::Sqlite;
+use reqwest::Method;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -41,6 +42,25 @@ fn no_tenant_sees_or_decides_anothers_calls_and_each_has_its_own_quota() {
     let limited = ["east-app", "east-bot", "east-app", "west-bot"]
         .map(|key| gist(&gateway.submit(key, json!({ "tool": "api__get" }))) == "RATE_LIMITED");
     assert_eq!(limited, [false, false, true, false]);
+}
+
+#[test]
+fn an_inbox_finds_its_tenants_call_behind_a_page_of_anothers() {
+    let project = Project::with_receptor(SHOP)
+        .with_settings("tenants: { east: {}, west: {} }\n")
+        .with_entry("roles", "lead: { approve: ['*'] }")
+        .with_caller("agents", "east-bot", "roles: [worker], tenant: east")
+        .with_caller("agents", "west-bot", "roles: [worker], tenant: west")
+        .with_caller("people", "east-lead", "roles: [lead], tenant: east");
+    let gateway = project.serve();
+    let hold = |key, amount| gateway.submit(key, json!({ "tool": "api__refund", "arguments": { "amount": amount } }));
+    (0..260).for_each(|amount| assert_eq!(hold("west-bot", amount)["status"], "pending"));
+    let east = hold("east-bot", 1);
+    let sign_in = gateway.request(Method::POST, "/console/api/session").header("reach-csrf", "");
+    let signed_in = sign_in.json(&json!({ "key": "east-lead" })).send().unwrap();
+    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    let (_, inbox) = Gateway::send(gateway.request(Method::GET, "/console/api/inbox").header("cookie", cookie));
+    assert_has(&inbox, json!({ "held": [{ "call_id": east["call_id"] }], "is_cut": false }));
 }
 
 /// How many calls of `a`, `b` and `c` end in a minute, and the slowest of each, when these many of each are always wanted.

@@ -119,7 +119,9 @@ async fn follow(
 
     for hop in 0.. {
         let may_follow = is_read || follows_write || reply.status == StatusCode::SEE_OTHER;
-        let Some(target) = redirect_target(&reply, &url).filter(|_| may_follow) else { break };
+        let Some(target) = reply.location().filter(|_| may_follow).and_then(|place| url.join(place).ok()) else {
+            break;
+        };
         follows_write = !is_read;
         let refuse = |why: &str| {
             let message = format!("{receptor} redirected the request {why}, so the redirect was not followed.");
@@ -169,12 +171,6 @@ fn answer(reply: Whole, url: Url, receptor: &str, limits: Limits) -> Result<Answ
 
 pub(super) fn limits(reply_bytes: usize) -> Limits {
     Limits { success: reply_bytes, other: ERROR_BYTES }
-}
-
-fn redirect_target(reply: &Whole, from: &Url) -> Option<Url> {
-    let location =
-        reply.headers.get(header::LOCATION).filter(|_| matches!(reply.status.as_u16(), 301..=303 | 307 | 308))?;
-    from.join(std::str::from_utf8(location.as_bytes()).ok()?).ok()
 }
 
 /// A client for another origin, tied to the addresses that were checked.

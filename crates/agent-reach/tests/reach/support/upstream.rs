@@ -37,6 +37,8 @@ pub(crate) enum Answer {
     Reply(u16, Vec<(String, String)>, Vec<u8>),
     /// These bytes, and then the connection is closed.
     Raw(&'static str),
+    /// These bytes one by one, and then nothing until the gateway hangs up.
+    Trickle(&'static str),
     /// Nothing, until the gateway hangs up.
     Silence,
 }
@@ -177,6 +179,10 @@ impl Upstream {
                     stream.write_all(&[head.as_bytes(), &body].concat()).ok()?;
                 }
                 Answer::Raw(bytes) => return stream.write_all(bytes.as_bytes()).ok(),
+                Answer::Trickle(bytes) => {
+                    bytes.bytes().try_for_each(|byte| stream.write_all(&[byte])).ok()?;
+                    return stream.read_to_end(&mut Vec::new()).ok().map(drop);
+                }
                 Answer::Silence => return stream.read_to_end(&mut Vec::new()).ok().map(drop),
             }
         }
