@@ -170,6 +170,8 @@ fn compacted(json: &str) -> Option<String> {
             b'"' => place = end_of_string(bytes, place + 1)?,
             b'{' | b'[' => depth = Some(depth + 1).filter(|depth| *depth <= MAX_DEPTH)?,
             b'}' | b']' => depth = depth.checked_sub(1)?,
+            // A tree respells an exponent.
+            b'e' | b'E' if bytes[..place].last().is_some_and(u8::is_ascii_digit) => return None,
             _ if is_space(&byte) => {
                 compact.push_str(json.get(copied..place)?);
                 copied = place + bytes[place..].iter().take_while(is_space).count();
