@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reach_core::{Clock, SystemClock, parse_duration};
+use reach_core::{Clock, SystemClock, json, parse_duration};
 use serde::de::DeserializeOwned;
 
 pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_json::from_str(text).map_err(|error| format!("it cannot be read as JSON: {error}"))
+    match serde_json::from_str(text) {
+        Err(error) if json::is_too_deep(&error) => Err("it is nested deeper than `limits.depth` allows".to_owned()),
+        read => read.map_err(|error| format!("it cannot be read as JSON: {error}")),
+    }
 }
 
 /// One of the words that stand for `T` in JSON.

@@ -45,6 +45,11 @@ pub fn depth(value: &Value) -> usize {
     }
 }
 
+/// Whether text was given up for being nested deeper than `limits.depth` can allow. Only the error's words tell.
+pub fn is_too_deep(error: &serde_json::Error) -> bool {
+    error.to_string().starts_with("recursion limit")
+}
+
 /// The SHA-256 of a value in hexadecimal, whatever the order of its keys.
 pub fn digest(mut value: Value) -> String {
     value.sort_all_objects();

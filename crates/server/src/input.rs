@@ -87,7 +87,7 @@ pub(crate) fn json(bytes: &[u8], limits: Limits) -> Result<Value, Problem> {
     match serde_json::from_str(&text) {
         Ok(value) if json::depth(&value) > limits.depth => Err(too_deep()),
         Ok(value) => Ok(value),
-        Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
+        Err(error) if json::is_too_deep(&error) => Err(too_deep()),
         Err(error) => Err(Problem::bad_request(format!("The request is not valid JSON: {error}."))),
     }
 }

@@ -213,6 +213,15 @@ fn limits_are_settings() {
 }
 
 #[test]
+fn the_command_line_names_the_limit_of_depth_too() {
+    let project = Project::with_receptor(SHOP);
+    for depth in [65, 1000] {
+        let arguments = "[".repeat(depth) + &"]".repeat(depth);
+        assert_says(project.run(&["call", "api__note", "--as", "agent", "--args", &arguments]).stderr, "limits.depth");
+    }
+}
+
+#[test]
 fn a_write_with_a_key_is_sent_once() {
     let project = Project::with_receptor(SHOP);
     let gateway = project.serve();

@@ -41,6 +41,13 @@ fn a_plan_gives_the_same_at_every_door() {
 }
 
 #[test]
+fn mcp_says_when_a_plan_waits_for_a_person() {
+    let project = project().with_settings("plans: { tool: true }\n");
+    let call = json!({ "name": "run_plan", "arguments": plan("api__refund", json!({ "amount": 1 })) });
+    assert_says(&project.serve().mcp("tools/call", call)["result"]["content"][0]["text"], "steps waits for a person");
+}
+
+#[test]
 fn mcp_has_no_tool_for_plans_until_it_is_switched_on() {
     let project = project();
     let gateway = project.serve();
