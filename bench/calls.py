@@ -17,7 +17,7 @@ ORDER = json.dumps(
     {
         "number": "A-20418",
         "state": "packed",
-        "buyer": {"name": "Mei Tanaka", "country": "NL"},
+        "buyer": {"account": "C-55810", "country": "NL"},
         "lines": [{"item": "kettle", "count": 1, "cents": 3450}, {"item": "green tea", "count": 3, "cents": 620}],
         "cents": 5310,
         "placed": "2025-03-03",
