@@ -41,7 +41,7 @@ class Project:
         receptor = {"id": name, "type": "http", "base_url": f"http://{HOST}:{self.upstream}", "operations": operations}
         self._write(f"receptors/{name}.yaml", receptor)
 
-    def start(self, reach: Path, **settings: object) -> AbstractContextManager[Server]:
+    def start(self, reach: Path, under: Sequence[str] = (), /, **settings: object) -> AbstractContextManager[Server]:
         port = unused_port()
         basics = {
             "version": 1,
@@ -50,7 +50,7 @@ class Project:
             "roles": {"sales": {"allow": ["*"]}},
         }
         self._write("reach.yaml", basics | settings)
-        return serve([reach, "serve"], self.folder, port, {"CLERK_KEY": KEY})
+        return serve([*under, reach, "serve"], self.folder, port, {"CLERK_KEY": KEY})
 
     def store_mib(self) -> float:
         return sum(path.stat().st_size for path in (self.folder / ".reach").rglob("*")) / 2**20
