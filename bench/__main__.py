@@ -1,14 +1,12 @@
 """Measures the gateway, prints Markdown tables, and exits with 1 if a target is missed or a reply is wrong."""
 
 import argparse
-import signal
-import sys
 import tempfile
 from pathlib import Path
 
 from bench import programs, report
 from bench.parts import growth, peers, soak, waiting
-from bench.run import Failure, Run
+from bench.run import Run, as_command
 
 PARTS = {"peers": peers.measure, "waiting": waiting.measure, "growth": growth.measure, "soak": soak.measure}
 USUAL = ["peers", "waiting", "growth"]
@@ -16,8 +14,6 @@ USUAL = ["peers", "waiting", "growth"]
 
 def main() -> int:
     options = parse()
-    # Unwinding is what stops the servers and removes their stores.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     programs.require("nginx", "wrk")
     reach = programs.reach()
     print(report.machine(), flush=True)
@@ -67,9 +63,4 @@ def parse() -> argparse.Namespace:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except Failure as failure:
-        sys.exit(f"error: {failure}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    as_command(main)

@@ -2,13 +2,12 @@
 
 import os
 import re
-import sys
 import tempfile
 from pathlib import Path
 
 from bench import calls, load, nginx, programs
 from bench.project import shop
-from bench.run import Failure, progress
+from bench.run import Failure, as_command, progress
 
 LIST = programs.ROOT / "crates/agent-reach/busy-code.txt"
 HEADING = (
@@ -58,7 +57,4 @@ def _beginning(symbol: str) -> str:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failure as failure:
-        sys.exit(f"error: {failure}")
+    as_command(main)

@@ -1,8 +1,11 @@
 """What a part is given, and how it tells of progress and failure."""
 
+import signal
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 
 @dataclass(frozen=True)
@@ -24,3 +27,15 @@ class Failure(Exception):
 
 def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def as_command(main: Callable[[], int | None]) -> NoReturn:
+    """Exits as `main` says, or with the message of its failure."""
+    # Unwinding is what stops the servers and removes their stores.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except Failure as failure:
+        sys.exit(f"error: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)
