@@ -157,6 +157,18 @@ for (const transport of ["stdio", "streamableHttp"]) {
   });
 }
 
+test("a tool keeps its arguments beside a condition in allOf", async (t) => {
+  const condition = { if: { properties: { country: { const: "US" } } }, then: { required: ["zip"] } };
+  const inputSchema = { type: "object", properties: { country: {}, zip: {} }, allOf: [condition] };
+  const [list, call] = [() => ({ tools: [tool("ship", { inputSchema })] }), () => ({ content: [textBlock("done")] })];
+  const { url } = await listen(t, overHttp("older", { list, call }, new Map()));
+  const folder = project(t, {});
+  await folder.init("mcp", "--spec", url, "--writes", "execute");
+  const gateway = await folder.serve();
+  assertEnds(await gateway.use("ship", { country: "DE" }), "success");
+  assertEnds(await gateway.use("ship", { country: "US" }), "INVALID_ARGUMENTS");
+});
+
 test("a tool that changes is held back until a person accepts it", async (t) => {
   let tools = [
     tool("pay", { description: "Pays." }),

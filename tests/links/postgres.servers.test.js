@@ -69,6 +69,18 @@ test("PostgreSQL keeps the contract", async (t) => {
     assertEnds(await use("put", { photo: "not base64!" }), "INVALID_ARGUMENTS");
   });
 
+  await t.test("no call leaves a session's lock behind", async (t) => {
+    const { use } = await serveStatements(t, database, {
+      read: "SELECT pg_try_advisory_lock(1) AS taken",
+      write: ["SELECT pg_try_advisory_lock(2) AS taken", {}, { level: "execute" }],
+      locks: "SELECT count(*)::int AS held FROM pg_locks WHERE locktype = 'advisory'",
+    }).serve();
+    for (const id of ["read", "write"]) {
+      assert.deepEqual((await use(id)).data.rows, [{ taken: true }]);
+      assert.deepEqual((await use("locks")).data.rows, [{ held: 0 }]);
+    }
+  });
+
   await t.test("a commit that is refused has changed nothing", async (t) => {
     server.sql("CREATE TABLE late (n INT UNIQUE DEFERRABLE INITIALLY DEFERRED)");
     const { use } = await serveStatements(t, database, {

@@ -106,6 +106,13 @@ test("a program has only the files, ports and variables that it was granted", as
   );
 });
 
+test("a program's variables do not act on its supervisor", async (t) => {
+  const folder = scratch();
+  writeFileSync(join(folder, "libgcc_s.so.1"), "what a program could leave in a folder that it may write");
+  const { probe } = await prober(probing(t, { read: [folder] }, { env: { LD_LIBRARY_PATH: folder } }));
+  assert.equal((await probe("environment")).done.LD_LIBRARY_PATH, folder);
+});
+
 test("memory, output and children are limited", async (t) => {
   const folder = scratch();
   const { probe, call } = await prober(probing(t, { memory: "128 MiB", children: 2, write: [folder] }));

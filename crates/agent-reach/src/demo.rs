@@ -11,13 +11,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use reach_catalog::{Catalog, Level, Limits, key_digest};
 use reach_engine::Engine;
-use reach_links::openapi::{Filters, Import};
+use reach_links::openapi::{DocumentImport, Filters};
 use reach_outbound::Network;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
-use crate::commands::init::{self, Keys};
+use crate::commands::init;
+use crate::commands::init::welcome::{FirstKeys, client_snippet};
 use crate::commands::serve::listen;
 use crate::output::{show, show_json, tell};
 use crate::project::Project;
@@ -55,7 +56,7 @@ pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
     let spec = format!("http://{}/openapi.yaml", shop_listener.local_addr()?);
     tokio::spawn(axum::serve(shop_listener, shop.router()).into_future());
 
-    let (folder, keys) = (tempfile::Builder::new().prefix("reach-demo-").tempdir()?, Keys::new());
+    let (folder, keys) = (tempfile::Builder::new().prefix("reach-demo-").tempdir()?, FirstKeys::new());
     let project = Project::new(folder.path().join("reach.yaml"), as_json);
     set_up(&project, spec, &keys, if args.serve { args.listen } else { any_port }).await?;
     if args.serve {
@@ -84,7 +85,7 @@ pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
 }
 
 /// Does what a user would: imports the document, and edits the two files.
-async fn set_up(project: &Project, spec: String, keys: &Keys, listen: SocketAddr) -> Result<()> {
+async fn set_up(project: &Project, spec: String, keys: &FirstKeys, listen: SocketAddr) -> Result<()> {
     let (agent, person) = (key_digest(&keys.agent), key_digest(&keys.person));
     let settings = format!(
         r#"version: 1
@@ -102,7 +103,7 @@ scenes:
 "#
     );
     fs::write(&project.config, settings)?;
-    let imported = init::import(Import {
+    let imported = init::import(DocumentImport {
         spec,
         name: "shop".to_owned(),
         base_url: None,
@@ -123,7 +124,7 @@ scenes:
     Ok(fs::write(&imported.file, edited)?)
 }
 
-fn invite(url: &str, project: &Project, keys: &Keys) -> Result<()> {
+fn invite(url: &str, project: &Project, keys: &FirstKeys) -> Result<()> {
     let config = project.config.display().to_string();
     if project.json {
         return show_json(
@@ -131,7 +132,7 @@ fn invite(url: &str, project: &Project, keys: &Keys) -> Result<()> {
         );
     }
     show(format!("\nServing until Ctrl-C. Open the console at {url}/ and sign in as duty-lead:\n  {}", keys.person))?;
-    show(format!("For your MCP client's settings:\n  {}", init::client_snippet(url, &keys.agent)))?;
+    show(format!("For your MCP client's settings:\n  {}", client_snippet(url, &keys.agent)))?;
     show(format!("To decide a refund, in another terminal:\n  reach --config {config} approvals"))?;
     show(format!("  REACH_KEY={} reach --config {config} approvals approve CALL", keys.person))
 }

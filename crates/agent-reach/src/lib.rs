@@ -12,6 +12,7 @@ mod commands;
 mod demo;
 mod embedded;
 mod flags;
+mod knocking;
 mod log;
 mod output;
 mod project;

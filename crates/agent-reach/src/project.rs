@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, StoredSecrets, nearest_hint};
+use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, StoredSecrets};
+use reach_core::text::nearest_hint;
 use reach_core::{Fact, FactKind, Services, Store};
 use reach_engine::Engine;
 use reach_search::Finder;
@@ -118,7 +119,7 @@ impl Project {
                 output::tell(format!("Indexing the record: {left} left"));
             }
         };
-        store.index(progress).await?;
+        store.index(if self.is_embedded { |_| {} } else { progress }).await?;
         Ok(store)
     }
 

@@ -19,16 +19,19 @@ const GLANCE: Duration = Duration::from_millis(250);
 pub(crate) async fn during<T>(project: &Project, engine: &Engine, work: impl Future<Output = T>) -> T {
     let look = |catalog: Arc<Catalog>| async move { drift::look_and_log(project, &catalog).await };
     let tune = |catalog: Arc<Catalog>| async move { tune::within_bounds(project, &catalog).await };
+    // A gateway may be restarted more often than it is to look.
+    let since_look = drift::time_since_look(engine).await;
     tokio::select! {
         done = work => done,
-        never = every(engine, "looking for drift", |observing| observing.drift_every, look) => match never {},
-        never = every(engine, "tuning", |observing| Some(observing.tuning.as_ref()?.every), tune) => match never {},
+        never = every(engine, "looking for drift", since_look, |observing| observing.drift_every, look) => match never {},
+        never = every(engine, "tuning", Duration::ZERO, |observing| Some(observing.tuning.as_ref()?.every), tune) => match never {},
     }
 }
 
 async fn every<F: Future<Output = Result<()>>>(
     engine: &Engine,
     name: &str,
+    mut undone_for: Duration,
     period: fn(&Observing) -> Option<Duration>,
     chore: impl Fn(Arc<Catalog>) -> F,
 ) -> Infallible {
@@ -36,11 +39,12 @@ async fn every<F: Future<Output = Result<()>>>(
     loop {
         tokio::time::sleep(GLANCE).await;
         let catalog = engine.catalog();
-        if period(&catalog.settings.observing).is_some_and(|period| last.elapsed() >= period) {
+        if period(&catalog.settings.observing).is_some_and(|period| undone_for.saturating_add(last.elapsed()) >= period)
+        {
             if let Err(error) = chore(catalog).await {
                 tracing::warn!("{name} failed: {error:#}");
             }
-            last = Instant::now();
+            (last, undone_for) = (Instant::now(), Duration::ZERO);
         }
     }
 }

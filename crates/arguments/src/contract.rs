@@ -5,7 +5,7 @@ mod prepare;
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use reach_core::text::nearest;
+use reach_core::text::nearest_hint;
 use reach_core::{Schema, names};
 use serde_json::Value;
 
@@ -193,7 +193,7 @@ impl Contract {
         for (depth, name) in names.iter().enumerate() {
             let known = members_of(self.shape_of(&names[..depth])).property_names();
             if !known.contains(&name.as_str()) {
-                let hint = nearest(name, known).map(|near| format!("; the nearest is `{near}`")).unwrap_or_default();
+                let hint = nearest_hint(name, known);
                 return Err(format!("the operation has no argument `{name}`{hint}"));
             }
         }

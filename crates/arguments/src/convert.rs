@@ -83,17 +83,8 @@ pub(crate) fn narrow(text: &str) -> String {
 
 /// The plain digits of a JSON number that is whole, such as `5` for `5.0`. No digit is rounded.
 pub(crate) fn whole_digits(number: &str) -> Option<String> {
-    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
-    let (sign, mantissa) = mantissa.strip_prefix('-').map_or(("", mantissa), |rest| ("-", rest));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = format!("{whole}{fraction}");
-    let significant = digits.trim_matches('0');
-    if significant.is_empty() {
-        return Some("0".to_owned());
-    }
-    let trailing_zeros = (digits.len() - digits.trim_end_matches('0').len()) as i64;
-    let zeros = exponent.parse::<i64>().ok()?.checked_add(trailing_zeros - fraction.len() as i64)?;
-    (0..=MAX_DIGITS).contains(&zeros).then(|| format!("{sign}{significant}{}", "0".repeat(zeros as usize)))
+    let (digits, zeros) = reach_core::json::decimal(number)?;
+    (0..=MAX_DIGITS).contains(&zeros).then(|| format!("{digits}{}", "0".repeat(zeros as usize)))
 }
 
 /// Whether any number within `value` is longer than [`MAX_DIGITS`], or would be without its exponent.

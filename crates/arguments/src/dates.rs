@@ -176,16 +176,24 @@ impl Layout {
         let whole_days = |first: Date, last: Date| vec![first.at(0, 0, 0, 0), last.at(23, 59, 59, 0)];
         let (times, offset, exact) = match *said {
             Said::Month(first) => (whole_days(first, first.last_of_month()), None, precision == Precision::Month),
-            Said::Day(day) => (whole_days(day, day), None, precision != Precision::Time),
+            Said::Day(day) => (whole_days(day, day), None, precision == Precision::Day),
             Said::Range(first, last) => (whole_days(first, last), None, false),
             Said::Time(time, offset) if precision != Precision::Time => {
-                (vec![time], offset, time.time() == Time::midnight())
+                (vec![time], offset, precision == Precision::Day && time.time() == Time::midnight())
             }
-            Said::Time(time, offset) => (vec![time], offset, self.keeps(time, offset, moment)),
+            Said::Time(time, offset) => {
+                (vec![time], offset, self.keeps(time, offset, moment) && self.keeps_seconds(time))
+            }
         };
         let zone = offset.map_or_else(|| moment.local().time_zone().clone(), TimeZone::fixed);
         let written = times.into_iter().filter_map(|time| self.write(&time.to_zoned_datetime(zone.clone()).ok()?));
         (written.collect(), exact)
+    }
+
+    /// Whether `time` has no seconds that the layout leaves out. Their fraction may go.
+    fn keeps_seconds(&self, time: DateTime) -> bool {
+        let write = |second| self.write(&date(2024, 9, 1).at(0, 0, second, 0).to_zoned_datetime(TimeZone::UTC).ok()?);
+        time.second() == 0 || write(0) != write(1)
     }
 
     /// Whether the layout can say this time without a guess at its zone and without losing it.

@@ -109,7 +109,7 @@ fn alias<'a>(value: &Value, rule: &'a Rule) -> Option<&'a Value> {
         return None;
     }
     let spelling = Rule::spelling(&reach_core::json::plain(value));
-    rule.aliases.iter().find(|(alias, _)| Rule::spelling(alias) == spelling).map(|(_, meant)| meant)
+    rule.aliases.iter().find(|(alias, _)| *alias == spelling).map(|(_, meant)| meant)
 }
 
 /// JSON Schema counts `5.0` as an integer, but many upstreams do not.

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{Draft, PatternOptions, ValidationError};
-use reach_core::Schema;
+use reach_core::{Schema, locked};
 use serde_json::{Value, json};
 
 use crate::convert::{has_outsized, whole_digits};
@@ -139,7 +139,7 @@ impl Keywords {
         if value.is_number() && has_outsized(value) {
             return true;
         }
-        let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = locked(&self.0);
         let compile = || Validator::new(&json!({ keyword: wanted })).ok();
         compiled.entry((keyword, wanted.to_owned())).or_insert_with(compile).as_ref().is_none_or(|v| v.accepts(value))
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use reach_core::FieldNames;
+use reach_core::text::nearest_hint;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -11,7 +12,7 @@ use wildmatch::WildMatch;
 
 use crate::secret::Secrets;
 use crate::tenants::{Tenants, named_tenant};
-use crate::{Fields, Setting, Tool, nearest_hint};
+use crate::{Fields, Setting, Tool};
 
 /// An authenticated agent or person.
 #[derive(Debug)]

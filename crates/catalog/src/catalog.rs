@@ -12,7 +12,6 @@ use crate::groups::Groups;
 use crate::tenants::Tenants;
 use crate::{Budget, Caller, Group, Issuer, Problem, RateLimit, Router, Scene, Search, Settings, Tenant, Tool};
 
-const RECEPTORS: &str = "receptors";
 const STATE: &str = ".reach";
 
 /// The settings, callers and tools of one project.
@@ -52,6 +51,19 @@ pub struct Loaded {
 }
 
 impl Catalog {
+    /// The name of the folder of receptor files.
+    pub const RECEPTORS: &str = "receptors";
+
+    /// The tool that gave `result`, in the version that did.
+    pub fn tool_behind(&self, result: &reach_core::ActionResult) -> Option<&Tool> {
+        self.tool(&result.tool)?.labelled(result.version.as_deref())
+    }
+
+    /// The tool whose `<receptor>__<operation>` name is `name`, whatever it is offered as.
+    pub fn tool_by_canonical_name(&self, name: &str) -> Option<&Tool> {
+        self.tools().map(AsRef::as_ref).find(|tool| tool.canonical_name == name)
+    }
+
     /// The project folder that holds the settings file `config`.
     pub fn folder_of(config: &Path) -> &Path {
         config.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -59,7 +71,7 @@ impl Catalog {
 
     /// The folder of the receptor files that belong to the settings file `config`.
     pub fn receptors_of(config: &Path) -> PathBuf {
-        Self::folder_of(config).join(RECEPTORS)
+        Self::folder_of(config).join(Self::RECEPTORS)
     }
 
     /// The folder of the store, and of all other state, that belongs to the settings file `config`.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reach_core::Step;
+use reach_core::text::nearest_hint;
 
-use crate::{Fields, Setting, nearest_hint};
+use crate::{Fields, Setting};
 
 /// The steps of an approval.
 #[derive(Debug, Clone)]

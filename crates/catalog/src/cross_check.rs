@@ -3,14 +3,27 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use reach_core::text::nearest_hint;
+
 use crate::callers::Roles;
 use crate::problem::Place;
-use crate::{Caller, CallerKind, Effect, Expression, Issuer, Level, Lookup, Problem, Severity, Tool, nearest_hint};
+use crate::{Caller, CallerKind, Effect, Expression, Issuer, Level, Lookup, Problem, Severity, Tool};
+
+/// By place and argument, the problem that stands while no tool has been seen to have that argument.
+#[derive(Default)]
+struct AskedFor<'a>(BTreeMap<(String, &'a str), Option<Problem>>);
+
+impl<'a> AskedFor<'a> {
+    fn note(&mut self, place: &Place, argument: &'a str, absence: Option<String>) {
+        let problem = absence.map(|message| error(place, message));
+        self.0.entry((place.to_string(), argument)).or_insert(problem.clone()).take_if(|_| problem.is_none());
+    }
+}
 
 pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>], issuers: &[Issuer]) -> Vec<Problem> {
     let mut problems = Vec::new();
     // A rule for many tools asks with `has` which of them have an argument. It is a slip only if none has.
-    let mut asked_for = BTreeMap::<(String, &str), Option<Problem>>::new();
+    let mut asked_for = AskedFor::default();
     for tool in tools.iter().flat_map(Tool::every_version) {
         let is_read = |lookup: &&Lookup| {
             tools.iter().any(|read| {
@@ -22,13 +35,11 @@ pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>]
             })
         };
         problems.extend(reads(tool).filter(|lookup| !is_read(lookup)).map(|lookup| {
-            error(
-                &lookup.place,
-                format!(
-                    "`{}` needs an enabled tool at level `read` that answers at once, and `{}` is none",
-                    lookup.name, lookup.tool
-                ),
-            )
+            let (name, wanted) = (&lookup.name, &lookup.tool);
+            let none = || {
+                format!("`{name}` needs an enabled tool at level `read` that answers at once, and `{wanted}` is none")
+            };
+            error(&lookup.place, other_name(wanted, tools).unwrap_or_else(none))
         }));
         for (expression, place) in expressions(tool) {
             let lookups = expression.members_of("lookups").filter(|name| tool.safeguards.lookup(name).is_none());
@@ -38,24 +49,31 @@ pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>]
                 named.map(|name| error(place, format!("there is no role `{name}`{}", hint(name, roles.keys())))),
             );
             for name in expression.members_of("args") {
-                let absence = absence(tool, name).map(|message| error(place, message));
-                if expression.asks_for("args", name) {
-                    asked_for
-                        .entry((place.to_string(), name))
-                        .or_insert(absence.clone())
-                        .take_if(|_| absence.is_none());
-                } else {
-                    problems.extend(absence);
+                match expression.asks_for("args", name) {
+                    true => asked_for.note(place, name, absence(tool, name)),
+                    false => problems.extend(absence(tool, name).map(|message| error(place, message))),
                 }
+            }
+        }
+        // The same goes for a lookup, which a receptor may have for some of its operations only.
+        for lookup in &tool.safeguards.lookups {
+            for name in lookup.arguments.iter().flat_map(|(_, value)| value.members_of("args")) {
+                asked_for.note(&lookup.place, name, absence(tool, name));
             }
         }
         problems.extend(reads(tool).filter_map(|lookup| unfit_read(tool, lookup, tools)));
         problems.extend(unmeetable_steps(tool, roles, callers, issuers));
     }
-    problems.extend(asked_for.into_values().flatten());
+    problems.extend(asked_for.0.into_values().flatten());
     problems.sort();
     problems.dedup();
     problems
+}
+
+/// Says so if `wanted` is a tool that `expose_as` has given another name.
+pub(crate) fn other_name(wanted: &str, tools: &[Tool]) -> Option<String> {
+    let renamed = tools.iter().find(|tool| tool.canonical_name == wanted && tool.name != wanted)?;
+    Some(format!("`{wanted}` is offered as `{}`; use that name", renamed.name))
 }
 
 fn reads(tool: &Tool) -> impl Iterator<Item = &Lookup> {
@@ -83,7 +101,7 @@ fn unfit_read(tool: &Tool, lookup: &Lookup, tools: &[Tool]) -> Option<Problem> {
     Some(lookup.place.problem(Severity::Warning, fault))
 }
 
-/// A receptor's lookup may use arguments that only some of its operations have, so those are left out.
+/// All but the arguments of lookups.
 fn expressions(tool: &Tool) -> impl Iterator<Item = (&Expression, &Place)> {
     let (safeguards, verify) = (&tool.safeguards, tool.repeats.verify.as_ref());
     let in_rules =

@@ -6,13 +6,16 @@ use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Env, Program};
 use reach_core::json::plain;
-use reach_core::text::{clip, nearest, one_line};
+use reach_core::text::{clip, nearest_hint, one_line};
 use serde_json::Value;
 
 use crate::Setting;
 use crate::mentions::Mentions;
 
-const VARIABLES: [&str; 6] = ["args", "caller", "user", "tool", "time", "lookups"];
+const VARIABLES: [&str; 5] = ["args", "caller", "user", "tool", "time"];
+
+/// What rules and sentences have besides. The arguments of a read are worked out without making other reads.
+const OF_RULES: [&str; 1] = ["lookups"];
 
 /// The variables whose members are always the same.
 const MEMBERS: [(&str, &[&str]); 4] = [
@@ -62,7 +65,7 @@ impl Scope {
 
 impl Expression {
     pub(crate) fn read(setting: Setting<'_>) -> Option<Self> {
-        Self::read_with(setting, &[])
+        Self::read_with(setting, &OF_RULES)
     }
 
     /// An expression that may also use the variables `more`.
@@ -118,10 +121,7 @@ impl Expression {
         if let Some(name) =
             mentions.variables.iter().find(|name| !is_type(name) && variables().all(|known| known != *name))
         {
-            return place.error(format!(
-                "there is no variable `{name}`; the nearest is `{}`",
-                nearest(name, variables()).unwrap_or_default()
-            ));
+            return place.error(format!("there is no variable `{name}`{}", nearest_hint(name, variables())));
         }
         let expression = Self { source: source.to_owned(), program, mentions };
         for (variable, known) in MEMBERS {
@@ -135,16 +135,11 @@ impl Expression {
 
 impl Sentence {
     pub(crate) fn read(setting: Setting<'_>) -> Option<Self> {
-        let (mut rest, mut pieces) = (setting.text()?.trim(), Vec::new());
-        while let Some((literal, after)) = rest.split_once('{') {
-            let (source, after) = after
-                .split_once('}')
-                .or_else(|| setting.error(format!("a `{{` in `{}` is never closed", setting.name())))?;
-            pieces.push((literal.to_owned(), Some(Expression::compile(source, setting, &[])?)));
-            rest = after;
-        }
-        pieces.push((rest.to_owned(), None));
-        Some(Self(pieces))
+        let piece = |(literal, source): (&str, Option<&str>)| match source {
+            Some(source) => Some((literal.to_owned(), Some(Expression::compile(source, setting, &OF_RULES)?))),
+            None => Some((literal.to_owned(), None)),
+        };
+        setting.template()?.into_iter().map(piece).collect::<Option<_>>().map(Self)
     }
 
     /// The text, with `(none)` for a value that is missing.

@@ -5,10 +5,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use reach_core::names;
+use reach_core::text::nearest_hint;
 
 use crate::callers::Roles;
 use crate::receptor::check_tool_name;
-use crate::{Fields, Setting, Tool, Wording, nearest_hint};
+use crate::{Fields, Setting, Tool, Wording};
 
 const DEFAULT_ARGUMENT: &str = "operation";
 

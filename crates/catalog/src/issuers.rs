@@ -95,6 +95,15 @@ pub(crate) fn read_issuers(root: &Fields<'_>, roles: &Roles, tenants: &Tenants, 
                 issuer.name, other.name
             ));
         }
+        let names_apart = |other: &&Issuer| other.issuer == issuer.issuer && other.user_claim != issuer.user_claim;
+        if let Some(other) =
+            issuers.iter().filter(names_apart).find(|other| [other.kind, issuer.kind].contains(&CallerKind::Person))
+        {
+            entry.error::<()>(format!(
+                "`{}` and `{}` must have the same `claims.user`, or a person could approve their own call under another name",
+                issuer.name, other.name
+            ));
+        }
         issuers.push(issuer);
     }
     issuers.sort_by_key(|issuer| issuer.kind == CallerKind::Person);

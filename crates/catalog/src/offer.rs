@@ -81,9 +81,9 @@ fn folded(argument: &str, choices: &[(&str, &Tool)]) -> Value {
     properties
         .insert(argument.to_owned(), json!({ "type": "string", "enum": values, "description": lines.join("\n") }));
     for name in members.iter().flat_map(property_names) {
-        properties
-            .entry(name)
-            .or_insert_with(|| any_of(members.iter().filter_map(|member| member["properties"].get(name))));
+        properties.entry(name).or_insert_with(|| {
+            Schema::any_of(members.iter().filter_map(|member| member["properties"].get(name).cloned()))
+        });
     }
     let required: Vec<&String> = properties
         .keys()
@@ -127,16 +127,6 @@ fn explained(value: &str, tool: &Tool, schema: &Value) -> String {
     };
     let wording = clip(&one_line(&tool.wording.text()), CHOICE_LENGTH);
     format!("{value}: {wording}{}{}", listed("Needs", needed), listed("Takes", optional))
-}
-
-fn any_of<'a>(schemas: impl Iterator<Item = &'a Value>) -> Value {
-    let mut distinct = Vec::new();
-    for schema in schemas {
-        if !distinct.contains(&schema) {
-            distinct.push(schema);
-        }
-    }
-    if let [only] = distinct[..] { only.clone() } else { json!({ "anyOf": distinct }) }
 }
 
 fn property_names(schema: &Value) -> impl Iterator<Item = &str> {

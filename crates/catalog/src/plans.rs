@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use reach_core::parse_duration;
 use reach_core::plan::{FROM, INPUT, Plan, PlanLimits, references};
-use reach_core::text::clip;
+use reach_core::text::{clip, nearest_hint};
 use serde_json::Value;
-use serde_json_path::JsonPath;
 
 use crate::quotas::{COST_UNIT, read_cost};
-use crate::{Fields, Pick, nearest_hint};
+use crate::{Fields, Pick};
 
 const ID_LENGTH: usize = 64;
 
@@ -152,10 +151,7 @@ pub fn reference_path(reference: &Value) -> Result<Pick, String> {
     if text.len() > PATH_LENGTH || branches >= PATH_BRANCHES {
         return Err("`path` is too long or has too many branches".to_owned());
     }
-    let text = if text.starts_with('$') { text.to_owned() } else { format!("$.{text}") };
-    JsonPath::parse(&text)
-        .map(|path| Pick::new(path, &text))
-        .map_err(|fault| format!("`{text}` is no JSONPath: {fault}"))
+    Pick::parse(text)
 }
 
 /// One circle of steps, such as `a -> b -> a`.

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use reach_core::text::nearest;
 use serde::Serialize;
 
 /// One fault in one file.
@@ -65,11 +64,6 @@ impl fmt::Display for Place {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}:{}", self.file.display(), self.line)
     }
-}
-
-/// The end of a message about the unknown name `word`: the candidate most like it, if there is any.
-pub fn nearest_hint<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(word, candidates).map(|near| format!("; the nearest is `{near}`")).unwrap_or_default()
 }
 
 /// Gathers the problems of one file.

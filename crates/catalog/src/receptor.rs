@@ -1,6 +1,8 @@
 //! What a protocol is shown of a receptor file, and what it gives back for each operation.
 
 mod compiler;
+mod operation;
+mod passwords;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};

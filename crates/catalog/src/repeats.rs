@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use reach_core::Arguments;
 use reach_core::json::plain;
+use reach_core::text::nearest_hint;
 use serde_json::Value;
 
-use crate::resilience::read_period;
-use crate::{Expression, Fields, Lookup, Setting, nearest_hint};
+use crate::resilience::read_delay;
+use crate::{Expression, Fields, Lookup, Setting};
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
 
-/// The variables that `verify` has besides those of a rule.
+/// The variables that `verify` has besides those of any expression.
 const VERIFY_VARIABLES: [&str; 2] = ["call", "result"];
 
 /// How one tool's repeats are told from new writes.
@@ -54,17 +55,15 @@ impl Repeats {
             names => Some(names.iter().filter_map(|name| argument(name.text()?, *name)).collect()),
         });
         let resource = fields.get("resource").and_then(|template| {
-            let (mut rest, mut pieces) = (template.text()?, Vec::new());
-            if properties.is_some_and(|known| known.get(rest).is_some()) {
-                return Some(vec![(String::new(), Some(rest.to_owned()))]);
+            let whole = template.text()?;
+            if properties.is_some_and(|known| known.get(whole).is_some()) {
+                return Some(vec![(String::new(), Some(whole.to_owned()))]);
             }
-            while let Some((text, after)) = rest.split_once('{') {
-                let (name, after) =
-                    after.split_once('}').or_else(|| template.error("a `{` in `resource` is never closed"))?;
-                pieces.push((text.to_owned(), Some(argument(name.trim_start_matches("args."), template)?)));
-                rest = after;
-            }
-            Some([pieces, vec![(rest.to_owned(), None)]].concat())
+            let piece = |(text, name): (&str, Option<&str>)| match name {
+                Some(name) => Some((text.to_owned(), Some(argument(name.trim_start_matches("args."), template)?))),
+                None => Some((text.to_owned(), None)),
+            };
+            template.template()?.into_iter().map(piece).collect()
         });
         Self { deduplicate, identity, resource, verify: fields.section("verify", Verify::read).flatten() }
     }
@@ -81,9 +80,7 @@ impl Verify {
     fn read(fields: &Fields<'_>) -> Option<Self> {
         let read = Lookup::of(fields, &VERIFY_VARIABLES[..1]);
         let took_effect = fields.require("took_effect").and_then(|when| Expression::read_with(when, &VERIFY_VARIABLES));
-        let delay = fields
-            .get("delay")
-            .and_then(|delay| if delay.value() == "0s" { Some(Duration::ZERO) } else { read_period(delay) });
+        let delay = fields.get("delay").and_then(read_delay);
         Some(Self { read: read?, took_effect: took_effect?, delay: delay.unwrap_or(DEFAULT_DELAY) })
     }
 }

@@ -130,7 +130,7 @@ impl Retry {
         let is_fixed = fields.get("backoff").and_then(|kind| kind.choice(&[("exponential", false), ("fixed", true)]));
         Self {
             times: fields.count("times", 0).unwrap_or(self.times),
-            delay: fields.get("delay").and_then(read_period).unwrap_or(self.delay),
+            delay: fields.get("delay").and_then(read_delay).unwrap_or(self.delay),
             is_fixed: is_fixed.unwrap_or(self.is_fixed),
             budget: fields.share("budget").unwrap_or(self.budget),
         }
@@ -190,4 +190,14 @@ fn read_timeout(setting: Setting<'_>) -> Option<Duration> {
 
 pub(crate) fn read_period(setting: Setting<'_>) -> Option<Duration> {
     Some(setting.duration()?).filter(|period| *period <= LONGEST).or_else(|| setting.must_be("an hour at most"))
+}
+
+/// A period that may be none at all.
+pub(crate) fn read_delay(setting: Setting<'_>) -> Option<Duration> {
+    setting
+        .value()
+        .as_str()
+        .and_then(reach_core::parse_duration)
+        .filter(Duration::is_zero)
+        .or_else(|| read_period(setting))
 }

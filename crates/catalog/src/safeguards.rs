@@ -69,7 +69,8 @@ impl Safeguards {
         let lookups = fields.entries("lookups").into_iter().filter_map(Lookup::read).map(Arc::new);
         let sensitive = fields.list("sensitive").into_iter().filter_map(|name| name.field_name());
         let confirmer = fields.get("confirm_by").and_then(|by| by.choice(&[("approver", false), ("user", true)]));
-        if let (Some(true), Some(chain)) = (confirmer, fields.get("approve")) {
+        let inherited = fields.get("confirm_by").filter(|_| self.chain.is_some());
+        if let (Some(true), Some(chain)) = (confirmer, fields.get("approve").or(inherited)) {
             chain.error::<()>("a user cannot confirm in place of a chain; choose `approve` or `confirm_by: user`");
         }
         Self {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reach_core::plan::{FROM, INPUT, Plan, PlanStep, Undo, references};
+use reach_core::text::nearest_hint;
 use reach_core::{Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Reply, Schema, Services, json};
 use serde_json::{Value, json};
 
+use crate::cross_check::other_name;
 use crate::problem::Place;
 use crate::{
     Definition, Fields, Level, Operation, PlanFault, Problem, Receptor, ReceptorType, Setting, Severity, Tool,
-    nearest_hint,
 };
 
 /// Each step has its own tool's.
@@ -121,10 +122,8 @@ pub(crate) fn resolve(plans: Vec<Unresolved>, tools: &mut [Tool]) -> Vec<Problem
                     wanted,
                     tools.iter().filter(|tool| tool.link.plan().is_none()).map(|tool| tool.name.as_str()),
                 );
-                problems.push(place.problem(
-                    Severity::Error,
-                    format!("a step needs an enabled tool that is no plan, and `{wanted}` is none{hint}"),
-                ));
+                let none = format!("a step needs an enabled tool that is no plan, and `{wanted}` is none{hint}");
+                problems.push(place.problem(Severity::Error, other_name(wanted, tools).unwrap_or(none)));
             }
         }
         if writes && level == Some(Level::Read) {

@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use reach_core::locked;
 use secrecy::SecretString;
 
 use crate::{Catalog, Fields, Setting, document};
@@ -88,7 +89,7 @@ impl<'a> Secrets<'a> {
         let found = match (source.get("env"), source.get("file"), source.get("secret")) {
             (Some(variable), None, None) => from_environment(variable.text()?),
             (None, Some(file), None) => {
-                self.private.lock().unwrap_or_else(PoisonError::into_inner).push(self.folder.join(file.text()?));
+                locked(&self.private).push(self.folder.join(file.text()?));
                 self.read_file(file.text()?)
             }
             (None, None, Some(name)) => return self.named(name, owner),

@@ -6,14 +6,14 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use reach_core::text::{clip, nearest};
+use reach_core::text::{clip, nearest, pieces};
 use serde_json::Value;
 use serde_json_path::JsonPath;
 use url::Url;
 
-use crate::Severity;
 use crate::node::{Child, Node};
 use crate::problem::{Place, Report};
+use crate::{Pick, Severity};
 
 /// One value in a settings file.
 #[derive(Debug, Clone, Copy)]
@@ -140,7 +140,12 @@ impl<'a> Setting<'a> {
     pub fn url(&self) -> Option<Url> {
         match Url::parse(self.text()?) {
             Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-                self.error(format!("`{}` must not hold a user name or password; use `auth`", self.name))
+                let cure = match self.name {
+                    "base_url" => "; use `auth`",
+                    "proxy" => "; name the whole URL as a secret, as in `{ env: NAME }`",
+                    _ => "",
+                };
+                self.error(format!("`{}` must not hold a user name or password{cure}", self.name))
             }
             Ok(url) if matches!(url.scheme(), "http" | "https") => Some(url),
             _ => self.must_be("a URL that starts with http:// or https://"),
@@ -167,9 +172,14 @@ impl<'a> Setting<'a> {
 
     /// A JSONPath, in which `$.` may be left out.
     pub fn json_path(&self) -> Option<JsonPath> {
-        let text = self.text()?;
-        let text = if text.starts_with('$') { text.to_owned() } else { format!("$.{text}") };
-        JsonPath::parse(&text).map_err(|fault| self.error::<()>(format!("`{text}` is no JSONPath: {fault}"))).ok()
+        Pick::read(*self).map(Pick::into_path)
+    }
+
+    /// Text with `{placeholders}`, in its [`pieces`].
+    pub(crate) fn template(&self) -> Option<Vec<(&'a str, Option<&'a str>)>> {
+        Some(pieces(self.text()?.trim()))
+            .filter(|pieces| pieces.iter().all(|(literal, _)| !literal.contains('{')))
+            .or_else(|| self.error(format!("a `{{` in `{}` is never closed", self.name)))
     }
 
     /// The name of a field of arguments or results, in dotted form.

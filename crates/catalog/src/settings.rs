@@ -239,7 +239,9 @@ pub(crate) fn read_address(setting: Setting<'_>) -> Option<SocketAddr> {
 }
 
 fn read_language(setting: Setting<'_>) -> Option<Language> {
-    setting.choice(&[("en", Language::English), ("zh", Language::Chinese), ("zh-CN", Language::Chinese)])
+    let locale = setting.text()?;
+    let is_known = matches!(locale.split(['-', '_']).next(), Some("en" | "zh"));
+    is_known.then(|| Language::of(locale)).or_else(|| setting.must_be("en or zh, with or without a region as in zh-CN"))
 }
 
 fn read_zone(setting: Setting<'_>) -> Option<TimeZone> {

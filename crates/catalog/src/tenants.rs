@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use reach_core::text::nearest_hint;
+
 use crate::quotas::read_rate;
-use crate::{Coverage, Fields, RateLimit, Setting, nearest_hint};
+use crate::{Coverage, Fields, RateLimit, Setting};
 
 pub(crate) type Tenants = BTreeMap<String, Arc<Tenant>>;
 

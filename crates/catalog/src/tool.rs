@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use reach_arguments::{Contract, Validator};
-use reach_core::{Link, Schema, json, names};
+use reach_core::{Call, Link, Principal, Schema, json, names};
 use serde_json::{Value, json};
 
 use crate::{Lookup, Projection, Repeats, Resilience, Safeguards, Wording};
@@ -93,6 +93,11 @@ pub struct Returns {
 }
 
 impl Tool {
+    /// What would be sent for `call`, with credentials masked.
+    pub fn preview(&self, call: &Call, principal: &Principal) -> Value {
+        call.arguments.as_object().map(|arguments| self.link.preview(arguments, principal)).unwrap_or_default()
+    }
+
     /// This one, and its other versions.
     pub fn every_version(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.versions)

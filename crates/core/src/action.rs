@@ -204,6 +204,9 @@ pub struct ActionResult {
     /// The other agent's id for the call, if it is a hand-off.
     #[serde(skip)]
     pub handoff_of: Option<String>,
+    /// The version of the tool, unless it is the base.
+    #[serde(skip)]
+    pub version: Option<String>,
 }
 
 impl ActionResult {

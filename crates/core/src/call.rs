@@ -87,6 +87,9 @@ pub struct Call {
     /// Its caller does not wait for it.
     #[serde(skip_serializing_if = "Not::not")]
     pub is_background: bool,
+    /// The request did not say whether it does, so a slow tool makes it so.
+    #[serde(skip)]
+    pub tool_may_detach: bool,
     /// It is stored but has not been sent, so another process may send it.
     #[serde(skip_serializing_if = "Not::not")]
     pub is_queued: bool,
@@ -106,9 +109,9 @@ pub struct Call {
     pub doubted_at: Option<Timestamp>,
     /// When the request arrived.
     pub received_at: Timestamp,
-    /// The final arguments; those that were sent, if they never became final.
+    /// The final arguments; as the caller wrote them, if they never became final.
     pub arguments: Value,
-    /// The arguments as they were sent, where they differ.
+    /// The arguments as the caller wrote them, where they differ.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_arguments: Option<Value>,
     /// How the one became the other.

@@ -138,6 +138,11 @@ impl Code {
         matches!(self.status(), Status::Failed | Status::Unknown) && self != Self::Cancelled
     }
 
+    /// Whether it shows that the upstream cannot serve now, whoever asks.
+    pub fn is_sickness(self) -> bool {
+        matches!(self, Self::Timeout | Self::Unreachable | Self::UpstreamError)
+    }
+
     /// The status of a call that ended this way.
     pub fn status(self) -> Status {
         match self {

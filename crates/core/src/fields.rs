@@ -23,11 +23,13 @@ impl FieldNames {
     }
 
     /// These, and the names that they have once each of `moves` has taken a dotted path to a new one.
-    pub fn moved(mut self, moves: &[(String, String)]) -> Self {
+    /// What is moved from an unknown path may be any of these.
+    pub fn moved(mut self, moves: &[(Option<String>, String)]) -> Self {
         let mut added = Vec::new();
         for (from, to) in moves {
-            let steps: Vec<&str> = from.split('.').collect();
-            if (1..=steps.len()).any(|end| self.cover(&steps[..end].join("."))) {
+            let steps: Vec<&str> = from.iter().flat_map(|from| from.split('.')).collect();
+            if (from.is_none() && !self.is_empty()) || (1..=steps.len()).any(|end| self.cover(&steps[..end].join(".")))
+            {
                 added.push(if to.is_empty() { EVERY.to_owned() } else { to.clone() });
             }
             for lead in (0..steps.len()).map(|start| steps[start..].join(".").to_lowercase() + ".") {
@@ -42,6 +44,11 @@ impl FieldNames {
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether a whole result is one of these.
+    pub fn cover_all(&self) -> bool {
+        self.0.iter().any(|name| name == EVERY)
     }
 
     /// Whether the field at the dotted `path` is one of these.

@@ -8,11 +8,7 @@ use sha2::{Digest, Sha256};
 
 /// The compact JSON of one of our own types, whose keys are all strings and so cannot fail to serialize.
 pub fn compact(value: &impl Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
-}
-
-/// The same for what is written on every call, with room for a usual one from the start.
-pub fn message(value: &impl Serialize) -> String {
+    // Room for a usual call or record, which would otherwise be copied three times as it grows.
     let mut text = Vec::with_capacity(1024);
     serde_json::to_writer(&mut text, value).ok().and_then(|()| String::from_utf8(text).ok()).unwrap_or_default()
 }
@@ -58,7 +54,7 @@ pub fn digest(mut value: Value) -> String {
 
 /// A string as it is, and any other value as JSON.
 pub fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| compact(value), str::to_owned)
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// A key as one step of a JSON Pointer.
@@ -77,16 +73,21 @@ pub fn respelled(value: &Value) -> Value {
 }
 
 fn one_spelling(number: &str) -> Option<serde_json::Number> {
+    let (digits, exponent) = decimal(number)?;
+    if digits == "0" { Some(0.into()) } else { format!("{digits}e{exponent}").parse().ok() }
+}
+
+/// A JSON number as its sign and significant digits, and the power of ten that they are multiplied by.
+pub fn decimal(number: &str) -> Option<(String, i64)> {
     let (sign, unsigned) = number.split_at(usize::from(number.starts_with('-')));
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let digits = format!("{whole}{fraction}");
-    let significant = digits.trim_end_matches('0');
-    let exponent = i64::from(exponent.parse::<i32>().ok()?) + significant.len().abs_diff(digits.len()) as i64
-        - fraction.len() as i64;
-    match significant.trim_start_matches('0') {
-        "" => Some(0.into()),
-        significant => format!("{sign}{significant}e{exponent}").parse().ok(),
+    let zeros = digits.len() - digits.trim_end_matches('0').len();
+    let exponent = i64::from(exponent.parse::<i32>().ok()?) + zeros as i64 - fraction.len() as i64;
+    match digits.trim_matches('0') {
+        "" => Some(("0".to_owned(), 0)),
+        significant => Some((format!("{sign}{significant}"), exponent)),
     }
 }
 

@@ -14,6 +14,7 @@ mod fields;
 mod history;
 pub mod json;
 mod link;
+mod lock;
 pub mod names;
 pub mod plan;
 mod redaction;
@@ -26,7 +27,8 @@ pub mod trace;
 pub use action::{
     ActionRequest, ActionResult, Approval, Context, Omission, Particulars, Question, Repair, Routing, Status, Trimmed,
 };
-pub use audit::{Asked, AuditEvent, AuditQuery, AuditRecord, Checkpoint, Feedback, GraphStep, Rating, Verification};
+pub use audit::reading::{AuditQuery, Checkpoint, Verification};
+pub use audit::{Asked, AuditEvent, AuditRecord, Feedback, GraphStep, Rating};
 pub use call::{Call, Charge, Claim, Decision, Effort, Hold, Job, Outcome, Progress, Step, Try, Verdict};
 pub use clock::{Clock, SystemClock, later, millis, parse_duration};
 pub use counters::{Bucket, Counters, Occupancy};
@@ -39,6 +41,7 @@ pub use link::{
     Arguments, Bounds, Delivery, Headway, Later, Link, LinkError, Listener, Permit, Principal, Probed, Receipt, Reply,
     Sequel, Services, Ticket, Unsendable,
 };
+pub use lock::locked;
 pub use rollout::{Rollout, Stage};
 pub use schema::{Definitions, Schema};
 pub use store::{CallQuery, Entry, Opened, State, Store, StoreError};

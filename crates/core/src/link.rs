@@ -27,6 +27,11 @@ pub trait Link: Send + Sync {
         vec![Default::default()]
     }
 
+    /// The `host:port` that it connects to, unless it goes through a proxy or needs none.
+    fn listener(&self) -> Option<String> {
+        None
+    }
+
     /// Tries the connection and the credential, without calling the operation. It says what it could show.
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
         _ = bounds;

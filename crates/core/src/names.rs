@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 pub const MAX_LENGTH: usize = 64;
 
 /// The longest receptor id, which leaves its operations room in a tool's name.
-pub const MAX_RECEPTOR_LENGTH: usize = 40;
+const MAX_RECEPTOR_LENGTH: usize = 40;
 
 /// The argument by which a model says that it means to repeat a write.
 pub const REPEAT_OF: &str = "_repeat_of";

@@ -14,6 +14,9 @@ pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken
     if sensitive.is_empty() && taken.is_empty() {
         return;
     }
+    if let Some(result) = record.result.as_deref_mut().filter(|_| sensitive.cover_all()) {
+        taken.push(std::mem::replace(result, MASK.into()));
+    }
     for value in [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_deref_mut()]
         .into_iter()
         .flatten()

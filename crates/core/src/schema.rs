@@ -94,6 +94,17 @@ impl Schema {
         names
     }
 
+    /// A schema that takes what any of `forms` does.
+    pub fn any_of(forms: impl IntoIterator<Item = Value>) -> Value {
+        let mut distinct = Vec::new();
+        for form in forms {
+            if !distinct.contains(&form) {
+                distinct.push(form);
+            }
+        }
+        if distinct.len() == 1 { distinct.remove(0) } else { json!({ "anyOf": distinct }) }
+    }
+
     /// The definition that `schema` refers to.
     pub fn target(&self, schema: &Value) -> Option<&Value> {
         self.definitions.get(Self::reference(schema)?)
@@ -102,7 +113,8 @@ impl Schema {
     /// Lists among the root's properties those that only its branches have, since a model is not shown the branches.
     pub fn hoist_branch_properties(&mut self) {
         let mut hoisted = Map::new();
-        for branch in Self::UNIONS.iter().filter_map(|keyword| self.root[keyword].as_array()).flatten() {
+        let branches = Self::UNIONS.iter().filter_map(|keyword| self.root[keyword].as_array()).flatten();
+        for branch in branches.chain(self.target(&self.root)) {
             let properties = self.target(branch).unwrap_or(branch)["properties"].as_object().into_iter().flatten();
             for (name, property) in properties.filter(|(name, _)| self.root["properties"].get(name).is_none()) {
                 let either = |earlier: &mut Value| {
@@ -163,7 +175,7 @@ impl Schema {
         while let Some(name) = queue.pop_front() {
             let Some(schema) = self.definitions.get(name).filter(|_| seen.insert(name)) else { continue };
             if budget == 0 {
-                reached.insert(name, self.outline(schema));
+                reached.insert(name, outline(schema));
                 continue;
             }
             budget = budget.saturating_sub(crate::json::size(schema));
@@ -172,19 +184,19 @@ impl Schema {
         }
         reached
     }
+}
 
-    /// A schema that accepts all that `schema` does, and refers to nothing.
-    fn outline(&self, schema: &Value) -> Value {
-        if Self::children(schema).is_empty() && schema.get("$ref").is_none() {
-            return schema.clone();
-        }
-        let mut outline =
-            json!({ "description": "Too large to describe here. A wrong value is answered with what it needs." });
-        if let Some(kind) = schema.get("type") {
-            outline["type"] = kind.clone();
-        }
-        outline
+/// A schema that accepts all that `schema` does, and refers to nothing.
+fn outline(schema: &Value) -> Value {
+    if Schema::children(schema).is_empty() && schema.get("$ref").is_none() {
+        return schema.clone();
     }
+    let mut outline =
+        json!({ "description": "Too large to describe here. A wrong value is answered with what it needs." });
+    if let Some(kind) = schema.get("type") {
+        outline["type"] = kind.clone();
+    }
+    outline
 }
 
 fn with_definitions(mut root: Value, definitions: Map<String, Value>) -> Value {

@@ -181,8 +181,8 @@ impl Entry {
             retires_earlier: false,
             charges: Vec::new(),
             due_at,
-            call: crate::json::message(call),
-            record: Some(crate::json::message(record)),
+            call: crate::json::compact(call),
+            record: Some(crate::json::compact(record)),
         }
     }
 }

@@ -14,6 +14,11 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, candidate)| candidate)
 }
 
+/// The end of a message about the unknown name `word`: the candidate most like it, if there is any.
+pub fn nearest_hint<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(word, candidates).map(|near| format!("; the nearest is `{near}`")).unwrap_or_default()
+}
+
 /// Whether `word` is `meant` but for its case, its separators, and one slip if it is long enough to tell.
 pub fn is_misspelling(word: &str, meant: &str) -> bool {
     let word = clip(word, 100).to_lowercase().replace(['_', '-'], "");
@@ -56,4 +61,17 @@ pub fn unguessable() -> String {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes).expect("the system's source of randomness");
     hex::encode(bytes)
+}
+
+/// The pieces of `text`: each run of literal text, with the name of the placeholder that follows it.
+pub fn pieces(mut text: &str) -> Vec<(&str, Option<&str>)> {
+    let mut pieces = Vec::new();
+    while let Some((literal, (name, rest))) =
+        text.split_once('{').and_then(|(literal, rest)| Some((literal, rest.split_once('}')?)))
+    {
+        pieces.push((literal, Some(name)));
+        text = rest;
+    }
+    pieces.push((text, None));
+    pieces
 }

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use reach_catalog::{Caller, CallerKind, Catalog, GATEWAY};
-use reach_core::{ActionRequest, ActionResult, Call, Code, Failure, Listener, Outcome};
+use reach_core::{ActionRequest, ActionResult, Call, Code, Failure, Listener, Outcome, Progress};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -43,10 +43,8 @@ pub(crate) struct Answered {
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Tool,
-    /// Its arguments are a plan. Whether it runs in the background may depend on its steps.
-    Plan {
-        is_background: Option<bool>,
-    },
+    /// Its arguments are a plan.
+    Plan,
 }
 
 impl Presence {
@@ -87,7 +85,7 @@ impl Engine {
         let _waiting = presence.gone.clone().drop_guard();
         let (engine, catalog, owner) = (self.clone(), self.catalog(), caller.clone());
         let call = intake::open(&catalog, caller, request, self.clock.now());
-        let (stand_in, in_force) = (Box::new(intake::stand_in(&call)), catalog.clone());
+        let (stand_in, in_force) = (Box::new(stand_in(&call)), catalog.clone());
         // Whoever passes on headway waits whenever its own client is slow to read.
         let begin = if presence.listener.is_some() { Errand::apart } else { Errand::new };
         let work = detour(|| async move { engine.answer(kind, &in_force, &owner, call, presence).await });
@@ -125,19 +123,17 @@ impl Engine {
                 .then(|| self.traffic.loops.note(&catalog.settings, call, error))
                 .flatten()
         };
-        if let Kind::Plan { .. } = kind {
+        if let Kind::Plan = kind {
             call.receptor = Some(GATEWAY.to_owned());
         }
         let passed = match kind {
             Kind::Tool => self.pipeline(catalog, caller, &mut call, started, presence).await,
-            Kind::Plan { is_background } => {
-                detour(|| self.accept_plan(catalog, caller, &mut call, is_background, &presence)).await
-            }
+            Kind::Plan => detour(|| self.accept_plan(catalog, caller, &mut call, &presence)).await,
         };
         let unstored = match passed {
             Ok(()) => None,
             Err(Exit::MayBeStored) => {
-                return Answered { call: intake::stand_in(&call), replayed: false };
+                return Answered { call: stand_in(&call), replayed: false };
             }
             Err(Exit::Repeats(same)) if same.id == call.id => return Answered { call: *same, replayed: false },
             Err(Exit::Unstored(mut outcome)) => {
@@ -170,5 +166,21 @@ impl Engine {
             self.finder().note_use(caller, &call.context, &call.tool);
         }
         Answered { call, replayed: false }
+    }
+}
+
+/// What is answered if the work on `call` dies. Nobody can then tell how far it got.
+pub(crate) fn stand_in(call: &Call) -> Call {
+    let failure = Failure::new(
+        Code::OutcomeUnknown,
+        "The gateway failed while it worked on this call.",
+        "Look the call up by its id before trying again.",
+    );
+    Call {
+        id: call.id.clone(),
+        trace_id: call.trace_id.clone(),
+        tool: call.tool.clone(),
+        progress: Progress::Ended(Box::new(failure.into())),
+        ..Call::default()
     }
 }

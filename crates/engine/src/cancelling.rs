@@ -7,6 +7,21 @@ use crate::Engine;
 use crate::jobs::outcome_of;
 
 impl Engine {
+    /// Why `step` is about to be withdrawn, if a plan above it has stopped. An undo goes on regardless.
+    pub(crate) async fn stop_above(&self, step: &Call) -> Result<Option<Failure>, StoreError> {
+        let (mut id, mut above) = (step.id.clone(), step.step_of.clone());
+        while let Some((plan, _)) = above
+            && let Some(Call { id: plan, plan: Some(run), step_of, .. }) = self.ledger.store.call(&plan).await?
+            && run.turns[..run.steps.len()].iter().flatten().any(|turn| turn.call.id == id)
+        {
+            if let Some(why) = &run.stop {
+                return Ok(Some(with_its_plan(why)));
+            }
+            (id, above) = (plan, step_of);
+        }
+        Ok(None)
+    }
+
     /// The call as it stands afterwards; or nothing, if somebody else has changed it meanwhile.
     pub(crate) async fn withdraw(
         &self,
@@ -47,4 +62,9 @@ impl Engine {
         };
         Ok(is_stored.then_some(call).inspect(|call| self.ledger.interrupt(call)))
     }
+}
+
+/// How a step ends whose plan has stopped for this reason.
+pub(crate) fn with_its_plan(why: &Failure) -> Failure {
+    Failure::new(Code::Cancelled, why.message.clone(), "The step was withdrawn with its plan.")
 }

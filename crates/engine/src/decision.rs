@@ -36,6 +36,13 @@ pub struct Answer {
     pub context: Context,
 }
 
+impl Answer {
+    /// One without a reason, in the caller's own name.
+    pub fn new(verdict: Verdict, context: Context) -> Self {
+        Self { verdict, reason: None, confirm_token: None, context }
+    }
+}
+
 /// Where an answer takes a call.
 enum Next<'a> {
     Stay,
@@ -215,6 +222,9 @@ impl Engine {
         if decision.verdict == Verdict::Rejected {
             return Ok(ended(call, rejected(&decision), decision));
         }
+        if let Some(withdrawn) = self.stop_above(call).await? {
+            return Ok(ended(call, withdrawn, decision));
+        }
         let rollouts = self.controls().await?.rollouts.clone();
         if call.version.is_some() && catalog.tool_of(call).is_none_or(|tool| rollouts.has_withdrawn(tool)) {
             let message = "This version of the tool was withdrawn while the call was held, so nothing was sent.";
@@ -242,12 +252,7 @@ impl Engine {
         // Another process may have the secret that this one lacks.
         let principal = access.principal(tool);
         tool.link.ready(&principal, &self.services()).await.map_err(still_held)?;
-        if call.tool_version.as_deref() != Some(tool.version())
-            || call
-                .arguments
-                .as_object()
-                .is_none_or(|arguments| tool.link.preview(arguments, &principal) != hold.request)
-        {
+        if call.tool_version.as_deref() != Some(tool.version()) || tool.preview(call, &principal) != hold.request {
             let message = "The tool changed while this call was held, so nothing was sent.";
             return Ok(ended(
                 call,

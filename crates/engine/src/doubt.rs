@@ -1,4 +1,4 @@
-//! The three ways in which a doubt ends: the operation's `verify` read, a safe resend, and a person's word.
+//! Ends a doubt by the operation's `verify` read, a safe resend, or a person's word.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
 
 use reach_catalog::{Caller, Catalog, key_digest};
-use reach_core::{AuditRecord, Clock, Counters, Services, Store, StoreError};
+use reach_core::{AuditRecord, Clock, Counters, Services, Store, StoreError, locked};
 use reach_search::{Finder, SearchError};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -47,7 +47,7 @@ pub(crate) struct Controls {
     pub(crate) rollouts: Arc<Rollouts>,
 }
 
-/// Why a stored call could not be shown or decided.
+/// Why a request that is no call was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
     /// There is no such call, or it is none of the caller's business.
@@ -194,7 +194,7 @@ impl Engine {
 
     /// The store's revision is asked for every time, so a pause or a revocation holds as soon as the store tells of it.
     pub(crate) async fn controls(&self) -> Result<Arc<Controls>, StoreError> {
-        let (store, cached) = (&*self.ledger.store, || self.controls.lock().unwrap_or_else(PoisonError::into_inner));
+        let (store, cached) = (&*self.ledger.store, || locked(&self.controls));
         let revision = store.revision().await?;
         if let Some(controls) = cached().clone().filter(|controls| controls.revision == revision) {
             return Ok(controls);

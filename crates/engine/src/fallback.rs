@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use crate::pipeline::Exit;
-use crate::sending::is_sickness;
 use crate::{Engine, intake};
 
 impl Engine {
@@ -20,7 +19,7 @@ impl Engine {
         call: &mut Call,
         failed: Outcome,
     ) -> Outcome {
-        let cannot_serve = |code: &Code| is_sickness(*code) || matches!(code, Code::CircuitOpen | Code::Overloaded);
+        let cannot_serve = |code: &Code| code.is_sickness() || matches!(code, Code::CircuitOpen | Code::Overloaded);
         let cause = failed.error.as_ref().map(|error| error.code).filter(cannot_serve);
         let request = |tool: &Tool| request(catalog, caller, tool, tool.fallback.as_ref()?, call, self.clock.now());
         let Some((cause, request)) = cause.and_then(|cause| Some((cause, request(catalog.tool_of(call)?)?))) else {

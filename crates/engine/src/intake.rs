@@ -7,10 +7,9 @@ use reach_catalog::{Caller, Catalog, Offer, Settings, Tool};
 use reach_core::plan::Plan;
 use reach_core::text::{clip, nearest, unguessable};
 use reach_core::{
-    ActionRequest, Arguments, Call, Claim, Code, Context, Failure, FieldNames, Hold, Outcome, Principal, Progress,
-    Question, Unsendable, json, later,
+    ActionRequest, Arguments, Call, Claim, Code, Context, Failure, FieldNames, Outcome, Question, Unsendable, json,
 };
-use reach_policy::{Access, Demand, vouched};
+use reach_policy::{Access, vouched};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -29,8 +28,7 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
     let (tool, key) = (catalog.tool(&request.tool), request.idempotency_key.filter(|key| !key.is_empty()));
     // Whatever becomes of the call, and even if the caller may not use the tool, its record is masked.
     let sensitive = sensitive_fields(catalog, tool, &request.arguments);
-    let is_slow = || tool.is_some_and(|tool| is_slow(catalog, tool));
-    let is_background = request.background.unwrap_or_else(|| context.callback.is_some() || is_slow());
+    let is_background = request.background.unwrap_or(context.callback.is_some());
     let mut call = Call {
         id: Uuid::now_v7().to_string(),
         trace_id: context.trace_id.clone().unwrap_or_else(|| Uuid::now_v7().simple().to_string()),
@@ -46,11 +44,23 @@ pub(crate) fn open(catalog: &Catalog, caller: &Caller, request: ActionRequest, n
         received_at: now,
         arguments: request.arguments,
         is_background,
+        tool_may_detach: request.background.is_none(),
         handoff_of: request.handoff_of,
         ..Call::default()
     };
     crate::plans::mark_sensitive(catalog, &mut call);
     call
+}
+
+/// The caller's rights in `context`. A refused claim to be somebody else is filed under the user that the token names.
+pub(crate) fn access<'a>(
+    catalog: &'a Catalog,
+    caller: &'a Caller,
+    context: &'a Context,
+    call: &mut Call,
+) -> Result<Access<'a>, Failure> {
+    let own = caller.identity.as_ref().map(|(user, _)| user);
+    Access::new(catalog, caller, context).inspect_err(|_| call.context.user = own.or(context.user.as_ref()).cloned())
 }
 
 /// Whether callers of `tool` do not wait for it, or for one of its steps.
@@ -86,44 +96,6 @@ pub(crate) fn sensitive_fields(catalog: &Catalog, tool: Option<&Tool>, arguments
     sensitive
 }
 
-/// The read of `tool` that the gateway makes in order to judge `call`.
-pub(crate) fn lookup(settings: &Settings, call: &Call, tool: &Tool, arguments: Arguments, now: Timestamp) -> Call {
-    let (mut sensitive, arguments) = (tool.safeguards.sensitive.clone(), arguments.into());
-    sensitive.inherit(&call.sensitive, &call.arguments, &arguments);
-    Call {
-        id: Uuid::now_v7().to_string(),
-        trace_id: call.trace_id.clone(),
-        tool: tool.name.clone(),
-        parent_span: Some(settings.observing.span_for(call)),
-        receptor: Some(tool.receptor.clone()),
-        tool_version: Some(tool.version().to_owned()),
-        caller: call.caller.clone(),
-        tenant: call.tenant.clone(),
-        lookup_for: Some(call.id.clone()),
-        sensitive,
-        context: Context { decision: None, ..call.context.clone() },
-        received_at: now,
-        arguments,
-        ..Call::default()
-    }
-}
-
-/// What is answered if the work on `call` dies. Nobody can then tell how far it got.
-pub(crate) fn stand_in(call: &Call) -> Call {
-    let failure = Failure::new(
-        Code::OutcomeUnknown,
-        "The gateway failed while it worked on this call.",
-        "Look the call up by its id before trying again.",
-    );
-    Call {
-        id: call.id.clone(),
-        trace_id: call.trace_id.clone(),
-        tool: call.tool.clone(),
-        progress: Progress::Ended(Box::new(failure.into())),
-        ..Call::default()
-    }
-}
-
 /// A hidden tool gets the very answer that an unknown one does.
 pub(crate) fn resolve<'a>(
     catalog: &'a Catalog,
@@ -146,6 +118,7 @@ pub(crate) fn resolve<'a>(
     check_context(&catalog.settings, &call.context, tool.link.target())?;
     call.reply_token = tool.link.answers_later().then(unguessable);
     call.write = tool.write;
+    call.is_background |= call.tool_may_detach && is_slow(catalog, tool);
     call.tool_version = Some(tool.version().to_owned());
     Ok(tool)
 }
@@ -199,20 +172,6 @@ pub(crate) fn accept(prepared: Prepared, call: &mut Call) -> Result<Value, Box<O
     }
     let error = Some(invalid(&prepared.questions));
     Err(Box::new(Outcome { error, questions: prepared.questions, ..Outcome::default() }))
-}
-
-pub(crate) fn hold(settings: &Settings, tool: &Tool, principal: &Principal, demand: Demand, call: &Call) -> Hold {
-    Hold {
-        summary: demand.summary,
-        request: call
-            .arguments
-            .as_object()
-            .map(|arguments| tool.link.preview(arguments, principal))
-            .unwrap_or_default(),
-        expires_at: later(call.received_at, demand.expiry.unwrap_or(settings.approval_expiry)),
-        steps: demand.steps,
-        confirm_token: demand.by_user.then(unguessable),
-    }
 }
 
 fn zone(name: &str) -> Result<TimeZone, Failure> {

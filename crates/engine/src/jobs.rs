@@ -11,6 +11,7 @@ use reach_core::{
 use reach_policy::Access;
 use serde_json::Value;
 
+use crate::sending::stopping;
 use crate::{Engine, EngineError, shape};
 
 impl Engine {
@@ -103,9 +104,7 @@ impl Engine {
         );
         let following =
             self.ledger.winding_down.run_until_cancelled(tool.link.follow(&permit, sequel, bounds, &services)).await;
-        following.unwrap_or_else(|| {
-            Err(Failure::for_now(Code::Overloaded, "The gateway is stopping.", Duration::from_secs(1)))
-        })
+        following.unwrap_or_else(|| Err(stopping()))
     }
 
     pub(crate) async fn end_job(&self, call: &mut Call, outcome: Outcome) -> Result<bool, StoreError> {

@@ -1,11 +1,12 @@
 //! Gets a call its ruling, making the lookups that its rules ask for.
 
 use jiff::Timestamp;
-use reach_catalog::{Catalog, Lookup, Tool, Verify};
-use reach_core::{Arguments, Call, Code, Delivery, Failure, LinkError, Outcome, Permit, Reply};
+use reach_catalog::{Catalog, Lookup, Settings, Tool, Verify};
+use reach_core::{Arguments, Call, Code, Context, Delivery, Failure, LinkError, Outcome, Permit, Reply};
 use reach_policy::{Access, Demand, Facts, Ruling};
 use serde_json::{Map, Value};
 use tokio::time::{Instant, timeout_at};
+use uuid::Uuid;
 
 use crate::answering::detour;
 use crate::traffic::Lane;
@@ -128,7 +129,7 @@ impl<'a> Judge<'a> {
         let ((engine, lane), tool) =
             self.engine.zip(tool).ok_or_else(|| LinkError::never_sent(Failure::new(Code::Internal, "", "")))?;
         let (started, mut read) =
-            (Instant::now(), intake::lookup(&self.catalog.settings, call, tool, arguments, self.facts.now));
+            (Instant::now(), lookup_call(&self.catalog.settings, call, tool, arguments, self.facts.now));
         let sending = self.send(engine, lane, tool, &mut read, started);
         let sent = match self.deadline {
             Some(deadline) => timeout_at(deadline, sending).await.unwrap_or_else(|_| Err(overdue())),
@@ -182,5 +183,27 @@ fn undecided(name: &str, cause: Failure) -> Failure {
         retryable: cause.retryable,
         retry_after_ms: cause.retry_after_ms,
         ..Failure::new(Code::Forbidden, message, suggestion)
+    }
+}
+
+/// The read of `tool` that the gateway makes in order to judge `call`.
+fn lookup_call(settings: &Settings, call: &Call, tool: &Tool, arguments: Arguments, now: Timestamp) -> Call {
+    let (mut sensitive, arguments) = (tool.safeguards.sensitive.clone(), arguments.into());
+    sensitive.inherit(&call.sensitive, &call.arguments, &arguments);
+    Call {
+        id: Uuid::now_v7().to_string(),
+        trace_id: call.trace_id.clone(),
+        tool: tool.name.clone(),
+        parent_span: Some(settings.observing.span_for(call)),
+        receptor: Some(tool.receptor.clone()),
+        tool_version: Some(tool.version().to_owned()),
+        caller: call.caller.clone(),
+        tenant: call.tenant.clone(),
+        lookup_for: Some(call.id.clone()),
+        sensitive,
+        context: Context { decision: None, ..call.context.clone() },
+        received_at: now,
+        arguments,
+        ..Call::default()
     }
 }

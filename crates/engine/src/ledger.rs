@@ -11,14 +11,13 @@ use jiff::Timestamp;
 use reach_catalog::Catalog;
 use reach_core::{
     AuditEvent, AuditRecord, Call, Charge, Clock, Code, Entry, Failure, Opened, Outcome, Progress, State, Status,
-    Store, StoreError, later, millis,
+    Store, StoreError, later, locked, millis,
 };
 use reach_observe::{Metrics, Notifier, Recorder, Sinks};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::jobs::next_look;
-use crate::traffic::locked;
 
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
 
@@ -39,7 +38,7 @@ pub(crate) struct Ledger {
     pub(crate) metrics: Metrics,
     pub(crate) sinks: Sinks,
     /// The tools that have failed since the rollouts were last looked at.
-    pub(crate) failing_versions: Mutex<HashSet<String>>,
+    pub(crate) failing_tools: Mutex<HashSet<String>>,
     pub(crate) catalog: RwLock<Arc<Catalog>>,
     pub(crate) winding_down: CancellationToken,
     leases: Mutex<HashMap<String, Tenure>>,
@@ -85,7 +84,7 @@ impl Ledger {
         Self {
             metrics,
             sinks,
-            failing_versions: Mutex::default(),
+            failing_tools: Mutex::default(),
             recorder: Recorder::new(store.clone(), clock.clone()),
             notifier: Notifier::new(store.clone(), clock.clone()),
             store,
@@ -220,7 +219,7 @@ impl Ledger {
         self.metrics.count(event);
         self.sinks.offer(event);
         if event.receptor.is_some() && event.has_failed() {
-            locked(&self.failing_versions).extend(event.tool.clone());
+            locked(&self.failing_tools).extend(event.tool.clone());
         }
     }
 

@@ -5,6 +5,9 @@ use reach_catalog::Tool;
 use reach_core::{Call, Change, Code, FactKind, Failure, Store, StoreError};
 use serde::{Deserialize, Serialize};
 
+use crate::Engine;
+use crate::ledger::unrecorded;
+
 /// What can be paused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -97,5 +100,11 @@ impl Pauses {
             format!("An operator has paused this {subject}{reason}"),
             "Nothing was sent. Tell the user that this cannot be done for now.",
         ))
+    }
+}
+
+impl Engine {
+    pub(crate) async fn check_pauses(&self, tool: &Tool, call: &Call) -> Result<(), Failure> {
+        self.controls().await.map_err(|error| unrecorded(&error))?.pauses.check(tool, call)
     }
 }

@@ -1,7 +1,8 @@
 //! The way of a call.
 
 use reach_catalog::{Caller, Catalog, Tool};
-use reach_core::{Call, Failure, LinkError, Opened, Outcome, Permit, Progress, Reply};
+use reach_core::text::unguessable;
+use reach_core::{Call, Failure, Hold, LinkError, Opened, Outcome, Permit, Progress, Reply, StoreError, later};
 use reach_policy::{Access, Demand, Veil, quotas};
 use serde_json::json;
 use tokio::time::Instant;
@@ -35,6 +36,12 @@ impl From<Box<Outcome>> for Exit {
     }
 }
 
+impl From<StoreError> for Exit {
+    fn from(error: StoreError) -> Self {
+        unrecorded(&error).into()
+    }
+}
+
 impl Engine {
     pub(crate) async fn pipeline(
         &self,
@@ -45,19 +52,16 @@ impl Engine {
         presence: Presence,
     ) -> Result<(), Exit> {
         let context = call.context.clone();
-        let access = Access::new(catalog, caller, &context)?;
-        let controls = self.controls().await?;
-        let tool = intake::resolve(catalog, access, &controls.rollouts, call)?;
-        controls.pauses.check(tool, call)?;
-        self.traffic.rates.take(&self.cluster, catalog, tool, call).await?;
-        self.check_relevance(catalog, caller, call).await?;
+        let access = intake::access(catalog, caller, &context, call)?;
+        let tool = self.resolve(catalog, caller, access, call).await?;
         intake::prepare(&catalog.settings, tool, call)?;
         plans::attach_saved(catalog, tool, call)?;
         let deadline = started + tool.resilience.deadline();
         let mut judge = Judge::live(self, catalog, access, tool, Lane::Callers).until(Some(deadline));
         let cleared = judge.clear(call).await?;
         self.deduplicate(catalog, tool, call, deadline).await?;
-        let permit = match if call.is_risky_repeat { judge.clear(call).await? } else { cleared } {
+        let cleared = if call.is_risky_repeat { judge.clear(call).await? } else { cleared };
+        let permit = match cleared {
             Cleared::Run(permit) => permit,
             Cleared::Hold(demand) => return detour(|| self.hold(catalog, access, tool, demand, call)).await,
         };
@@ -68,20 +72,45 @@ impl Engine {
         if call.is_background {
             return detour(|| self.enqueue(catalog, tool, &permit, call, &presence)).await;
         }
-        let mut admission = detour(|| self.admit(catalog, tool, call, Lane::Callers, started)).await?;
-        admission.presence =
-            Presence { listener: presence.listener.filter(|_| Veil::of(caller, Some(tool)).is_empty()), ..presence };
-        if !admission.pass.is_probe {
-            self.traffic.loops.check(&catalog.settings, call)?;
-        }
+        let admission = detour(|| self.admit_caller(catalog, caller, tool, call, started, presence)).await?;
         match call.write || tool.link.answers_later() {
             true => detour(|| self.store_and_send(catalog, tool, &permit, admission, call, started)).await,
             false => Err(Exit::Unstored(Box::new(self.read(catalog, tool, &permit, admission, call).await?))),
         }
     }
 
-    pub(crate) async fn check_pauses(&self, tool: &Tool, call: &Call) -> Result<(), Failure> {
-        self.controls().await.map_err(|error| unrecorded(&error))?.pauses.check(tool, call)
+    async fn resolve<'a>(
+        &self,
+        catalog: &'a Catalog,
+        caller: &Caller,
+        access: Access<'a>,
+        call: &mut Call,
+    ) -> Result<&'a Tool, Exit> {
+        let controls = self.controls().await?;
+        let tool = intake::resolve(catalog, access, &controls.rollouts, call)?;
+        controls.pauses.check(tool, call)?;
+        self.traffic.rates.take(&self.cluster, catalog, tool, call).await?;
+        self.check_relevance(catalog, caller, call).await?;
+        Ok(tool)
+    }
+
+    async fn admit_caller(
+        &self,
+        catalog: &Catalog,
+        caller: &Caller,
+        tool: &Tool,
+        call: &mut Call,
+        started: Instant,
+        presence: Presence,
+    ) -> Result<Admission, Failure> {
+        let mut admission = self.admit(catalog, tool, call, Lane::Callers, started).await?;
+        // An upstream's headway may quote a field that is hidden from the caller.
+        let listener = presence.listener.filter(|_| Veil::of(caller, Some(tool)).is_empty());
+        admission.presence = Presence { listener, ..presence };
+        if !admission.pass.is_probe {
+            self.traffic.loops.check(&catalog.settings, call)?;
+        }
+        Ok(admission)
     }
 
     async fn store_and_send(
@@ -191,8 +220,15 @@ impl Engine {
         let principal = access.principal(tool);
         tool.link.ready(&principal, &self.services()).await?;
         let waiting_for = if demand.by_user { json!("user") } else { json!(demand.steps.first()) };
+        let hold = Hold {
+            summary: demand.summary,
+            request: tool.preview(call, &principal),
+            expires_at: later(call.received_at, demand.expiry.unwrap_or(catalog.settings.approval_expiry)),
+            steps: demand.steps,
+            confirm_token: demand.by_user.then(unguessable),
+        };
         let held = Call {
-            hold: Some(intake::hold(&catalog.settings, tool, &principal, demand, call)),
+            hold: Some(hold),
             charges: quotas::charges(catalog, tool, call),
             progress: Progress::Held,
             ..call.clone()

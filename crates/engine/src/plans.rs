@@ -13,12 +13,11 @@ use reach_core::{
     ActionRequest, ActionResult, Call, Code, Failure, Outcome, Question, State, StoreError, json, millis, names,
 };
 use reach_policy::Access;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::answering::{Kind, Presence};
+use crate::engine::Controls;
 use crate::pipeline::Exit;
-use crate::result::Audience;
-use crate::rollouts::Rollouts;
 use crate::{Engine, intake};
 
 pub(crate) use sensitive::mark_sensitive;
@@ -28,13 +27,7 @@ const MAX_QUESTIONS: usize = 50;
 impl Engine {
     /// Runs the plan that is the arguments of `request`, whose `tool` does not count.
     pub async fn plan(self: &Arc<Self>, caller: &Arc<Caller>, request: ActionRequest) -> ActionResult {
-        self.run(
-            Kind::Plan { is_background: request.background },
-            caller,
-            ActionRequest { tool: names::RUN_PLAN.to_owned(), ..request },
-            None,
-        )
-        .await
+        self.run(Kind::Plan, caller, ActionRequest { tool: names::RUN_PLAN.to_owned(), ..request }, None).await
     }
 
     pub(crate) async fn accept_plan(
@@ -42,23 +35,25 @@ impl Engine {
         catalog: &Catalog,
         caller: &Caller,
         call: &mut Call,
-        is_background: Option<bool>,
         presence: &Presence,
     ) -> Result<(), Exit> {
         let context = call.context.clone();
-        let access = Access::new(catalog, caller, &context)?;
+        let access = intake::access(catalog, caller, &context, call)?;
         intake::check_context(&catalog.settings, &context, None)?;
         let plan = read(&call.arguments, catalog.settings.limits.steps)
             .map_err(|faults| asking(faults.into_iter().map(question).collect()))?;
-        let tools: Vec<&Tool> =
-            plan.tools().map(|name| tools_behind(catalog, access, name)).collect::<Result<Vec<_>, _>>()?.concat();
-        for tool in &tools {
-            self.check_pauses(tool, call).await?;
+        let choices: Vec<Vec<&Tool>> =
+            plan.tools().map(|name| tools_behind(catalog, access, name)).collect::<Result<_, _>>()?;
+        let controls = self.controls().await?;
+        for members in &choices {
+            // Which member of a group a step comes to may depend on an earlier step.
+            members.iter().map(|tool| controls.pauses.check(tool, call)).reduce(Result::or).transpose()?;
         }
+        let tools = choices.concat();
         call.plan = Some(Box::new(run_of(catalog, &plan)?));
-        check_fixed_arguments(catalog, access, &self.controls().await?.rollouts, &plan, call)?;
+        check_fixed_arguments(catalog, access, &controls, &plan, call)?;
         call.write = tools.iter().any(|tool| tool.write);
-        call.is_background |= is_background.is_none() && tools.iter().any(|tool| intake::is_slow(catalog, tool));
+        call.is_background |= call.tool_may_detach && tools.iter().any(|tool| intake::is_slow(catalog, tool));
 
         call.claim.key.take_if(|_| !call.write);
         call.claim.derived =
@@ -119,32 +114,6 @@ pub(crate) fn attach_saved(catalog: &Catalog, tool: &Tool, call: &mut Call) -> R
     // The marks from when the call was opened know neither repaired arguments nor the member that a group came to.
     mark_sensitive(catalog, call);
     Ok(())
-}
-
-/// A plan's `data`: which writes stand, which were undone, and each call's result.
-pub(crate) fn show(run: Run, audience: Audience<'_>, trace_id: &str) -> Value {
-    let mut data = json!({ "writes": run.ids(&run.standing()), "undone": run.ids(&run.undone()) });
-    let (mut steps, mut undoing, count) = (Map::new(), Map::new(), run.steps.len());
-    for (index, turn) in run.turns.into_iter().enumerate().filter(|(index, turn)| *index < count || turn.is_some()) {
-        let step = &run.steps[index % count];
-        let unbegun = || (Call { tool: step.tool.clone(), trace_id: trace_id.to_owned(), ..Call::default() }, false);
-        let (call, replayed) = turn.map_or_else(unbegun, |turn| (turn.call, turn.replayed));
-        // No door looks inside `data` for what a model must not hold. The step's own call has it.
-        let result = ActionResult {
-            replayed,
-            first_called_at: replayed.then_some(call.received_at),
-            ..audience.untrimmed(call)
-        }
-        .for_a_model();
-        let mut shown = json!(result);
-        shown["call_id"] = json!(Some(result.call_id).filter(|id| !id.is_empty()));
-        if index < count { &mut steps } else { &mut undoing }.insert(step.id.clone(), shown);
-    }
-    data["steps"] = steps.into();
-    if !undoing.is_empty() {
-        data["undo"] = undoing.into();
-    }
-    data
 }
 
 fn read(arguments: &Value, max_steps: usize) -> Result<Plan, Vec<PlanFault>> {
@@ -230,7 +199,7 @@ fn tools_behind<'a>(catalog: &'a Catalog, access: Access<'a>, name: &str) -> Res
 fn check_fixed_arguments(
     catalog: &Catalog,
     access: Access<'_>,
-    rollouts: &Rollouts,
+    controls: &Controls,
     plan: &Plan,
     call: &Call,
 ) -> Result<(), Box<Outcome>> {
@@ -250,9 +219,11 @@ fn check_fixed_arguments(
                 received_at: call.received_at,
                 ..Call::default()
             };
-            match intake::resolve(catalog, access, rollouts, &mut trial)
-                .and_then(|tool| intake::prepare(&catalog.settings, tool, &mut trial))
-            {
+            let tool = intake::resolve(catalog, access, &controls.rollouts, &mut trial);
+            match tool.and_then(|tool| {
+                controls.pauses.check(tool, call)?;
+                intake::prepare(&catalog.settings, tool, &mut trial)
+            }) {
                 Err(outcome) if outcome.questions.is_empty() => return Err(outcome),
                 Err(outcome) => questions.extend(
                     outcome

@@ -12,12 +12,13 @@ use crate::judgement::{Judge, Judgement};
 use crate::ledger::unrecorded;
 use crate::rollouts::Rollouts;
 use crate::traffic::Lane;
-use crate::{Engine, intake};
+use crate::{Engine, intake, plans};
 
 /// The result of a dry run.
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Rehearsal {
     /// `run`, `hold`, `deny` or `needs_input`.
+    #[schemars(extend("enum" = ["run", "hold", "deny", "needs_input"]))]
     pub decision: &'static str,
     /// The rule that decided, unless roles or the tool's level did.
     pub rule: Option<String>,
@@ -130,11 +131,8 @@ async fn stages(
         }
     };
     intake::prepare(&catalog.settings, tool, call)?;
-    rehearsal.request = call
-        .arguments
-        .as_object()
-        .map(|arguments| tool.link.preview(arguments, &access.principal(tool)))
-        .unwrap_or_default();
+    plans::attach_saved(catalog, tool, call)?;
+    rehearsal.request = tool.preview(call, &access.principal(tool));
     match judge.judge(call).await {
         Judgement::Run(_) => rehearsal.decision = "run",
         Judgement::Hold(demand) => {

@@ -1,13 +1,14 @@
 //! A call as its caller or an overseer sees it.
 
 use reach_catalog::{Caller, Catalog};
+use reach_core::plan::Run;
 use reach_core::text::bytes;
 use reach_core::{ActionResult, Approval, Call, Outcome, Particulars, Progress, Status, Trimmed, json, names};
 use reach_policy::{Standing, Veil};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::trim::{self, View};
-use crate::{EngineError, plans, shape};
+use crate::{EngineError, shape};
 
 /// Who is shown a call.
 #[derive(Clone, Copy)]
@@ -81,9 +82,12 @@ impl<'a> Audience<'a> {
             .plan
             .filter(|run| run.turns.iter().any(Option::is_some) || (status == Status::Pending && approval.is_none()))
         {
-            let steps = plans::show(*run, self, &call.trace_id);
+            let steps = self.steps(*run, &call.trace_id);
             outcome = match self.catalog.tool(&call.tool).filter(|_| status == Status::Success) {
-                Some(tool) => Outcome { cost_ms: outcome.cost_ms, ..shape::outcome(tool, Ok(steps.into())) },
+                Some(tool) => {
+                    let shaped = shape::outcome(tool, Ok(steps.into()));
+                    Outcome { cost_ms: outcome.cost_ms, note: outcome.note.or(shaped.note), ..shaped }
+                }
                 None => Outcome { data: steps.into(), ..outcome },
             };
         }
@@ -127,7 +131,36 @@ impl<'a> Audience<'a> {
             executor,
             times: [call.received_at, call.updated_at.unwrap_or(call.received_at)],
             handoff_of: call.handoff_of,
+            version: call.version,
         }
+    }
+
+    /// A plan's `data`: which writes stand, which were undone, and each call's result.
+    fn steps(self, run: Run, trace_id: &str) -> Value {
+        let mut data = json!({ "writes": run.ids(&run.standing()), "undone": run.ids(&run.undone()) });
+        let (mut steps, mut undoing, count) = (Map::new(), Map::new(), run.steps.len());
+        for (index, turn) in run.turns.into_iter().enumerate().filter(|(index, turn)| *index < count || turn.is_some())
+        {
+            let step = &run.steps[index % count];
+            let unbegun =
+                || (Call { tool: step.tool.clone(), trace_id: trace_id.to_owned(), ..Call::default() }, false);
+            let (call, replayed) = turn.map_or_else(unbegun, |turn| (turn.call, turn.replayed));
+            // No door looks inside `data` for what a model must not hold. The step's own call has it.
+            let result = ActionResult {
+                replayed,
+                first_called_at: replayed.then_some(call.received_at),
+                ..self.untrimmed(call)
+            }
+            .for_a_model();
+            let mut shown = json!(result);
+            shown["call_id"] = json!(Some(result.call_id).filter(|id| !id.is_empty()));
+            if index < count { &mut steps } else { &mut undoing }.insert(step.id.clone(), shown);
+        }
+        data["steps"] = steps.into();
+        if !undoing.is_empty() {
+            data["undo"] = undoing.into();
+        }
+        data
     }
 
     fn approval(self, call: &Call) -> Option<Approval> {

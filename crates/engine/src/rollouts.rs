@@ -3,13 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
-use reach_catalog::{BASE, Caller, Offer, Tool};
+use reach_catalog::{BASE, Caller, Catalog, Offer, Tool};
 use reach_core::text::clip;
-use reach_core::{Change, Context, Fact, FactKind, HistoryQuery, Rollout, Stage, Store, StoreError};
+use reach_core::{Change, Context, Fact, FactKind, HistoryQuery, Rollout, Stage, Store, StoreError, locked};
 use reach_policy::Access;
 use serde::Deserialize;
 
-use crate::traffic::locked;
 use crate::{Engine, EngineError};
 
 const DEFAULT_WINDOW: u32 = 20;
@@ -120,7 +119,7 @@ fn live_beside(earlier: Option<&Rollout>, version: &str) -> Option<String> {
     } else {
         earlier.live.as_ref()
     };
-    live.filter(|live| *live != BASE).cloned()
+    live.filter(|live| *live != BASE && *live != version).cloned()
 }
 
 fn rolled_back(rollout: Rollout, reason: Option<String>, now: Timestamp) -> Option<Rollout> {
@@ -167,10 +166,18 @@ impl Rollouts {
         labels.find_map(|label| version(base, label)).unwrap_or(base)
     }
 
-    /// What `access` lists, in the versions that its calls would get.
-    pub fn offers<'a>(&self, access: Access<'a>, caller: &Caller, context: &Context) -> Vec<Offer<'a>> {
+    /// `offer` in the version that a call by `caller` would get.
+    pub fn offer<'a>(&self, offer: Offer<'a>, caller: &Caller, context: &Context) -> Offer<'a> {
+        if self.0.is_empty() {
+            return offer;
+        }
         let context = reach_policy::vouched(caller, context.clone());
-        access.offers().into_iter().map(|offer| offer.map(|tool| self.choose(tool, &caller.name, &context))).collect()
+        offer.map(|tool| self.choose(tool, &caller.name, &context))
+    }
+
+    /// What `access` lists, in those versions.
+    pub fn offers<'a>(&self, access: Access<'a>, caller: &Caller, context: &Context) -> Vec<Offer<'a>> {
+        access.offers().into_iter().map(|offer| self.offer(offer, caller, context)).collect()
     }
 
     pub(crate) fn shadow_of<'a>(&self, base: &'a Tool) -> Option<&'a Tool> {
@@ -196,21 +203,35 @@ impl Engine {
         Ok(self.controls().await?.rollouts.clone())
     }
 
+    /// What `caller` is listed. While the store is down, that is the base of each tool.
+    pub async fn offers<'a>(
+        &self,
+        catalog: &'a Catalog,
+        caller: &'a Caller,
+        context: &'a Context,
+    ) -> Result<Vec<Offer<'a>>, EngineError> {
+        let access =
+            Access::new(catalog, caller, context).map_err(|failure| EngineError::Forbidden(failure.message))?;
+        Ok(self.rollouts().await.unwrap_or_default().offers(access, caller, context))
+    }
+
     /// Rolls back each version that has failed here, and has now failed too often in all processes together.
     pub(crate) async fn guard_rollouts(&self) -> Result<(), StoreError> {
-        let suspects: HashSet<String> = std::mem::take(&mut *locked(&self.ledger.failing_versions));
+        let suspects: HashSet<String> = std::mem::take(&mut *locked(&self.ledger.failing_tools));
         if suspects.is_empty() {
             return Ok(());
         }
-        let (catalog, controls) = (self.catalog(), self.controls().await?);
-        for name in suspects {
-            let rollout = catalog.tool(&name).and_then(|tool| controls.rollouts.0.get(&tool.canonical_name));
-            if let Some(rollout) = rollout.filter(|rollout| rollout.stage != Stage::RolledBack) {
-                let guarded = self.guard(&name, rollout).await;
-                guarded.inspect_err(|_| _ = locked(&self.ledger.failing_versions).insert(name))?;
+        let guard_each = async {
+            let (catalog, controls) = (self.catalog(), self.controls().await?);
+            for name in &suspects {
+                let rollout = catalog.tool(name).and_then(|tool| controls.rollouts.0.get(&tool.canonical_name));
+                if let Some(rollout) = rollout.filter(|rollout| rollout.stage != Stage::RolledBack) {
+                    self.guard(name, rollout).await?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        guard_each.await.inspect_err(|_| locked(&self.ledger.failing_tools).extend(suspects))
     }
 
     async fn guard(&self, name: &str, rollout: &Rollout) -> Result<(), StoreError> {

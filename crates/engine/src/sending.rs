@@ -44,9 +44,7 @@ impl Engine {
         let entering = self.traffic.gates.enter(&self.cluster, catalog, tool, call, lane, last_start);
         let entered = self.ledger.winding_down.run_until_cancelled(entering).await;
         call.effort.queued_ms += millis(arrived.elapsed());
-        let _places = entered.unwrap_or_else(|| {
-            Err(Failure::for_now(Code::Overloaded, "The gateway is stopping.", Duration::from_secs(1)))
-        })?;
+        let _places = entered.unwrap_or_else(|| Err(stopping()))?;
         // Either may have changed while the call waited.
         self.check_pauses(tool, call).await?;
         let pass = if pass.is_current() { pass } else { self.traffic.breakers.pass(tool)? };
@@ -141,21 +139,20 @@ fn least_time(tool: &Tool) -> Duration {
     tool.resilience.timeout.min(tool.resilience.deadline() / 2)
 }
 
+pub(crate) fn stopping() -> Failure {
+    Failure::for_now(Code::Overloaded, "The gateway is stopping.", Duration::from_secs(1))
+}
+
 fn store_too_slow() -> LinkError {
     let message = "The store was too slow, so nothing was sent.";
     let failure = Failure::new(Code::StoreUnavailable, message, "Try again in a little while.");
     LinkError { failure: failure.retryable(), delivery: Delivery::NeverSent }
 }
 
-/// Whether a call that ended with `code` shows that the upstream cannot serve now, whoever asks.
-pub(crate) fn is_sickness(code: Code) -> bool {
-    matches!(code, Code::Timeout | Code::Unreachable | Code::UpstreamError)
-}
-
 fn health(attempt: &Result<Reply, LinkError>) -> Health {
     match attempt {
         Ok(_) => Health::Well,
-        Err(error) if is_sickness(error.failure.code) => Health::Sick,
+        Err(error) if error.failure.code.is_sickness() => Health::Sick,
         Err(_) => Health::Unknown,
     }
 }

@@ -65,10 +65,8 @@ impl Engine {
         };
         let answered = call.outcome().filter(|outcome| outcome.served_by.is_none() && decision == "run");
         let Some((permit, answered)) = access.authorize_shadow(version, &shadow).zip(answered) else {
-            let request = |tool: &Tool, call: &Call| {
-                Some(tool.link.preview(call.arguments.as_object()?, &access.principal(tool)))
-            };
-            let requests: Vec<String> = places("request", &request(live, call)?, &request(version, &shadow)?);
+            let request = |tool: &Tool, call: &Call| tool.preview(call, &access.principal(tool));
+            let requests: Vec<String> = places("request", &request(live, call), &request(version, &shadow));
             return Some(
                 (decision != decided)
                     .then(|| format!("{decision} instead of {decided}"))

@@ -7,7 +7,7 @@ mod loops;
 mod rates;
 mod retries;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use reach_core::{Counters, Store};
 
@@ -50,8 +50,4 @@ impl Traffic {
         self.loops.tidy();
         self.rates.tidy();
     }
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -105,8 +105,7 @@ impl Score {
 /// A tool is connected if it exists, is enabled, and the scene offers it.
 pub(crate) fn needs<'a>(catalog: &Catalog, scene: &'a Scene) -> Needs<'a> {
     let is_connected = |name: &str| {
-        let tool =
-            catalog.tool(name).or_else(|| catalog.tools().map(AsRef::as_ref).find(|tool| tool.canonical_name == name));
+        let tool = catalog.tool(name).or_else(|| catalog.tool_by_canonical_name(name));
         tool.is_some_and(|tool| scene.tools.cover(tool))
     };
     scene.needs.iter().map(|name| (name.as_str(), is_connected(name))).collect()

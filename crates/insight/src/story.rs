@@ -107,8 +107,7 @@ async fn records(store: &dyn Store, id: &str) -> Result<Vec<AuditRecord>, StoreE
 }
 
 fn latest(records: &[AuditRecord]) -> Option<&AuditRecord> {
-    use AuditEvent::{Held, Intent, Outcome, Waiting};
-    records.iter().rfind(|record| matches!(record.event, Held | Intent | Waiting | Outcome))
+    records.iter().rfind(|record| record.event.is_step())
 }
 
 /// A plan that is under way has no record of how far it has come, but its steps have theirs.

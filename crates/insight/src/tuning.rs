@@ -142,7 +142,7 @@ fn concurrency(tool: &Tool, calls: &[AuditRecord], attempts: &[&Try]) -> Option<
     let at_once = |made: &Try| {
         attempts.iter().filter(|other| other.at <= made.at && span(other).contains(&span(made).start)).count()
     };
-    let is_sick = |made: &Try| matches!(made.code, Some(Code::Timeout | Code::UpstreamError | Code::Unreachable));
+    let is_sick = |made: &Try| made.code.is_some_and(Code::is_sickness);
     let loads: Vec<(usize, bool)> = attempts.iter().map(|made| (at_once(made), is_sick(made))).collect();
     let count = |is_counted: &dyn Fn(usize) -> bool| {
         let counted = loads.iter().filter(|(load, _)| is_counted(*load));

@@ -3,8 +3,7 @@
 use percent_encoding::percent_decode_str;
 use reach_catalog::{Receptor, Secret};
 use reach_core::Failure;
-use reach_outbound::Network;
-use reach_outbound::without_parameter;
+use reach_outbound::{Network, split_tls, without_parameter};
 use secrecy::ExposeSecret;
 use serde_json::json;
 use url::Url;
@@ -57,7 +56,33 @@ impl Address {
         if address.text.is_ok() && (address.url().is_err() || !schemes.contains(&address.scheme())) {
             return url.error(format!("`url` must be a URL that starts with one of {}:", schemes.join(":, ")));
         }
+        if let Some(network) = fields.get("network").filter(|_| address.is_in_clear()) {
+            return network.error("`network` has no effect on a connection without TLS");
+        }
         Some(address)
+    }
+
+    fn is_in_clear(&self) -> bool {
+        match self.scheme() {
+            "nats" | "amqp" | "sqlite" => true,
+            "tls" | "amqps" => false,
+            _ => self.url().is_ok_and(|url| split_tls(&url).is_ok_and(|(_, needs_tls)| !needs_tls)),
+        }
+    }
+
+    /// The host and the port, unless it is a file or a local socket.
+    pub(crate) fn listener(&self) -> Option<String> {
+        let usual = match self.scheme() {
+            "postgres" | "postgresql" => 5432,
+            "mysql" | "mariadb" => 3306,
+            "nats" | "tls" => 4222,
+            "amqp" => 5672,
+            "amqps" => 5671,
+            _ => return None,
+        };
+        let url = self.url().ok()?;
+        let host = url.host_str().filter(|host| !host.is_empty() && !host.contains(['%', ',']))?;
+        Some(format!("{host}:{}", url.port().unwrap_or(usual)))
     }
 
     /// Empty if the URL is a secret that is missing.

@@ -62,6 +62,10 @@ impl ReceptorType for Agent {
             .get("protocol")
             .and_then(|word| word.choice(&[("reachlink", Protocol::ReachLink), ("a2a", Protocol::A2a)]))
             .unwrap_or(Protocol::ReachLink);
+        if protocol == Protocol::A2a {
+            // Where the card is, which no call needs.
+            shared.get("source").and_then(|source| source.url());
+        }
         let target = shared.get("target").and_then(|name| name.agent_name()).unwrap_or(receptor.id);
         let roles = shared.entries("roles").into_iter().inspect(|role| receptor.check_role(*role));
         let roles: HashMap<String, String> =
@@ -113,6 +117,10 @@ impl Link for AgentLink {
 
     fn ways(&self) -> Vec<(String, Option<String>)> {
         self.upstream.ways()
+    }
+
+    fn listener(&self) -> Option<String> {
+        self.upstream.listener()
     }
 
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {

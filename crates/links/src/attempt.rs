@@ -1,11 +1,11 @@
 //! One attempt at a call: its time, its secrets, and how far its request has come.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use reach_catalog::Receptor;
 use reach_core::text::duration;
-use reach_core::{Bounds, Delivery, Failure, LinkError, Permit, Principal, Reply, Services};
+use reach_core::{Bounds, Delivery, Failure, LinkError, Permit, Principal, Reply, Services, locked};
 use tokio::time::{Instant, timeout_at};
 
 use crate::echoes::Echoes;
@@ -57,12 +57,12 @@ pub(crate) struct SharedStage(Arc<Mutex<Stage>>);
 impl SharedStage {
     /// Moves on to `next` unless the attempt is over, and gives the stage before.
     pub(crate) fn reach(&self, next: Stage) -> Stage {
-        let mut stage = lock(&self.0);
+        let mut stage = locked(&self.0);
         if *stage == Stage::Over { Stage::Over } else { std::mem::replace(&mut stage, next) }
     }
 
     pub(crate) fn is(&self, stage: Stage) -> bool {
-        *lock(&self.0) == stage
+        *locked(&self.0) == stage
     }
 }
 
@@ -121,7 +121,7 @@ impl Attempt {
     }
 
     pub(crate) fn echoes(&self) -> MutexGuard<'_, Echoes> {
-        lock(&self.echoes)
+        locked(&self.echoes)
     }
 
     pub(crate) fn time_left(&self) -> Duration {
@@ -192,8 +192,4 @@ impl Drop for Attempt {
     fn drop(&mut self) {
         self.reach(Stage::Over);
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -22,6 +22,7 @@ use crate::offers::{chosen, read_spec};
 use crate::parameters::Renames;
 
 const DEFAULT_DEPTH: u32 = 3;
+const MAX_DEPTH: u32 = 20;
 const NOTE_LENGTH: usize = 2000;
 
 pub(crate) struct GraphQl;
@@ -42,12 +43,12 @@ impl ReceptorType for GraphQl {
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
         let (fields, shared) = (receptor.fields, Partial::of(receptor));
         fields.require("base_url");
-        let (depth, clean_errors) = (fields.count("depth", 1).unwrap_or(DEFAULT_DEPTH), fields.boolean("clean_errors"));
+        let (depth, clean_errors) = (read_depth(fields).unwrap_or(DEFAULT_DEPTH), fields.boolean("clean_errors"));
         let schema = read_spec(receptor, read_schema).unwrap_or_else(|| Valid::assume_valid(Schema::new()));
         let (offers, definitions) = (query::roots(receptor.id, &schema), arguments::definitions(&schema));
         let settings = |own: Option<&Fields<'_>>| {
             let written = own.and_then(|own| own.text("selection")).map(str::to_owned);
-            let own_depth = own.and_then(|own| own.count("depth", 1));
+            let own_depth = own.and_then(read_depth);
             if let Some(depth) = own.and_then(|own| own.get("depth")).filter(|_| written.is_some()) {
                 depth.error::<()>("`depth` has no effect beside `selection`");
             }
@@ -101,6 +102,10 @@ impl Link for GraphQlLink {
 
     fn ways(&self) -> Vec<(String, Option<String>)> {
         self.upstream.ways()
+    }
+
+    fn listener(&self) -> Option<String> {
+        self.upstream.listener()
     }
 
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
@@ -197,4 +202,9 @@ fn parse_schema(text: &str) -> Result<Valid<Schema>, String> {
     let built =
         Schema::builder().adopt_orphan_extensions().ignore_builtin_redefinitions().parse(text, "schema").build();
     built.map(Valid::assume_valid).map_err(|failed| query::first_fault(&failed.errors))
+}
+
+fn read_depth(fields: &Fields<'_>) -> Option<u32> {
+    let depth = fields.count("depth", 1)?;
+    if depth > MAX_DEPTH { fields.get("depth")?.must_be(format!("{MAX_DEPTH} at most")) } else { Some(depth) }
 }

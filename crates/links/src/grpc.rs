@@ -122,6 +122,10 @@ impl Link for GrpcLink {
         self.upstream.ways()
     }
 
+    fn listener(&self) -> Option<String> {
+        self.upstream.listener()
+    }
+
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
         self.upstream.probe(true, principal, bounds, services).await
     }

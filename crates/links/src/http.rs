@@ -7,6 +7,7 @@ mod exchange;
 mod grants;
 mod job;
 mod post;
+mod redirects;
 mod reply;
 mod request;
 mod routes;
@@ -68,6 +69,10 @@ impl Link for HttpLink {
 
     fn ways(&self) -> Vec<(String, Option<String>)> {
         self.upstream.ways()
+    }
+
+    fn listener(&self) -> Option<String> {
+        self.upstream.listener()
     }
 
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {

@@ -33,8 +33,8 @@ const SOURCES: [&dyn Source; 7] =
 /// Where a project keeps the schemas of its YAML files, for editors.
 pub const SCHEMA_FOLDER: &str = ".reach-schemas";
 
-/// The keys that `--spec` and `--base-url` replace in a receptor that exists. Any other is a person's by then.
-const WHERE: [&str; 3] = ["base_url", "url", "command"];
+/// The keys that `--spec` and `--base-url` replace in a receptor that exists, besides `spec`. Any other is a person's by then.
+const WHERE: [&str; 4] = ["base_url", "url", "command", "source"];
 
 /// One run of `reach init`.
 pub struct Import {
@@ -168,6 +168,19 @@ impl Import {
         files.push((summary.file.clone(), file.finish().map_err(failed)?.into()));
         replace_files(&files).map_err(|error| failed(error.to_string()))?;
         Ok(summary)
+    }
+
+    /// The words of a command line. Those that name a file here are made to name it from the project folder.
+    pub(crate) fn split_command(&self, line: &str) -> Result<Vec<String>, String> {
+        let words = if Path::new(line).is_file() { Some(vec![line.to_owned()]) } else { shlex::split(line) };
+        let words =
+            words.filter(|words| !words.is_empty()).ok_or("--spec is no command line; a quote may be left open")?;
+        let placed = |(index, word): (usize, String)| match Path::new(&word) {
+            path if !path.is_file() => word,
+            path if index == 0 => Path::new(".").join(self.in_project(path)).display().to_string(),
+            path => self.in_project(path),
+        };
+        Ok(words.into_iter().enumerate().map(placed).collect())
     }
 
     /// A draft under `--name`.

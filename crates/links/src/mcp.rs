@@ -100,6 +100,10 @@ impl Link for McpLink {
         }
     }
 
+    fn listener(&self) -> Option<String> {
+        if let Place::Http(upstream) = &self.server.place { upstream.listener() } else { None }
+    }
+
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
         if matches!(&self.server.place, Place::Http(upstream) if upstream.is_per_user(principal)) {
             return Ok(Probed::Untried);

@@ -11,13 +11,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use reach_catalog::{Definition, Operation, Receptor, ReceptorType};
-use reach_core::text::nearest;
-use reach_openapi::{Api, Options};
+use reach_core::text::nearest_hint;
+use reach_openapi::{Api, Options, Parameter};
 use url::Url;
 
-pub use import::{Filters, Import};
+pub use import::{DocumentImport, Filters};
 
 use crate::http::{HttpLink, Job, Partial, Routes};
+use crate::parameters::withdraw;
 
 pub(crate) struct Imported;
 
@@ -73,7 +74,19 @@ impl ReceptorType for Imported {
             }
         };
         let mut definitions = Vec::new();
-        for (id, operation, schema, mut upstream, job) in chosen {
+        for (id, operation, mut schema, mut upstream, job) in chosen {
+            let mut template = operation.template.clone();
+            // The document was read with only the receptor's own credentials and headers in mind.
+            let supplied = upstream.supplied();
+            let is_supplied = |parameter: &mut Parameter| {
+                supplied
+                    .iter()
+                    .any(|(place, name)| *place == parameter.place && name.eq_ignore_ascii_case(&parameter.name))
+            };
+            template
+                .parameters
+                .extract_if(.., is_supplied)
+                .for_each(|supplied| withdraw(&mut schema, &supplied.argument));
             upstream.base_url =
                 upstream.base_url.or_else(|| absolute(operation.server.as_ref().or(api.server.as_ref())?, None));
             let Some(upstream) = upstream.complete(receptor.id) else {
@@ -88,12 +101,7 @@ impl ReceptorType for Imported {
                 imported: true,
                 renames: operation.renames.clone(),
                 returns: operation.returns.clone(),
-                link: Box::new(HttpLink {
-                    upstream,
-                    template: operation.template.clone(),
-                    routes: routes.clone(),
-                    job,
-                }),
+                link: Box::new(HttpLink { upstream, template, routes: routes.clone(), job }),
             });
         }
         definitions
@@ -110,13 +118,9 @@ fn find<'a>(
 ) -> Option<&'a reach_openapi::Operation> {
     let (id, place) = (listed.id, listed.fields.owner());
     let Some(route) = route else {
-        let hint = || {
-            nearest(id, api.operations.iter().map(|operation| operation.id.as_str()))
-                .map(|near| format!("; the nearest is `{near}`"))
-        };
+        let hint = || nearest_hint(id, api.operations.iter().map(|operation| operation.id.as_str()));
         let found = api.operations.iter().find(|operation| operation.id == id);
-        return found
-            .or_else(|| place.error(format!("the document has no operation `{id}`{}", hint().unwrap_or_default())));
+        return found.or_else(|| place.error(format!("the document has no operation `{id}`{}", hint())));
     };
     let found = by_route.get(route).copied();
     if found.is_none() && listed.enabled {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reach_catalog::{Definition, Fields, Setting};
-use reach_core::text::nearest;
+use reach_core::text::nearest_hint;
 use reach_core::{Arguments, Link, Schema, names};
 use serde_json::{Map, Number, Value, json};
 
@@ -73,8 +73,8 @@ pub(crate) fn check_declared(schema: &Schema, name: &str, setting: Setting<'_>) 
     if declared.contains_key(name) {
         return Some(());
     }
-    let hint = nearest(name, declared.keys().map(String::as_str)).map(|near| format!("; the nearest is `{near}`"));
-    setting.error(format!("`{name}` is not among the `parameters`{}", hint.unwrap_or_default()))
+    let hint = nearest_hint(name, declared.keys().map(String::as_str));
+    setting.error(format!("`{name}` is not among the `parameters`{hint}"))
 }
 
 /// The integer that `number` is, even if it is written as `5.0`.
@@ -107,4 +107,12 @@ fn rename_unsafe(root: &mut Value) -> Vec<(String, String)> {
         renames.push((wire.clone(), offered));
     }
     renames
+}
+
+/// Takes the argument `name` out of `schema`.
+pub(crate) fn withdraw(schema: &mut Schema, name: &str) {
+    schema.root["properties"].as_object_mut().map(|properties| properties.shift_remove(name));
+    if let Some(Value::Array(required)) = schema.root.get_mut("required") {
+        required.retain(|other| other != name);
+    }
 }

@@ -7,18 +7,16 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reach_catalog::{Fields, Receptor, Secret, Setting};
-use reach_core::Failure;
+use reach_catalog::{Catalog, Fields, Receptor, Secret, Setting};
+use reach_core::{Failure, locked};
 use reach_sandbox::{Plan, SYSTEM_PATHS, Sandbox};
 use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::process::{ChildStdin, ChildStdout};
 
 pub(crate) use self::running::Running;
-use crate::attempt::lock;
 use crate::echoes::Echoes;
 use crate::fault::{Fault, missing, warn_if_missing};
-use crate::import::Import;
 
 const DEFAULT_MEMORY: usize = 512 << 20;
 
@@ -135,11 +133,11 @@ impl Program {
             .map_err(|_| Fault::Unreachable(format!("there is no program `{name}` that can be run")))?;
         let plan = Plan { program, arguments: arguments.to_vec(), time, grace, sandbox: self.sandbox.clone() };
         let unstarted = |error: std::io::Error| Fault::Unreachable(format!("`{name}` cannot be started: {error}"));
-        let mut command = plan.command().map_err(unstarted)?;
         // A sandbox has no UDP, so names are looked up over TCP.
-        command
-            .envs(self.sandbox.iter().filter(|sandbox| sandbox.ports.contains(&53)).map(|_| ("RES_OPTIONS", "use-vc")));
-        command.envs(declared).envs(more.iter().copied()).current_dir(&self.project);
+        let resolving =
+            self.sandbox.iter().filter(|sandbox| sandbox.ports.contains(&53)).map(|_| ("RES_OPTIONS", "use-vc"));
+        let mut command = plan.command(resolving.chain(declared).chain(more.iter().copied())).map_err(unstarted)?;
+        command.current_dir(&self.project);
         let mut supervisor =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(unstarted)?;
         let pipes = supervisor.stdin.take().zip(supervisor.stdout.take());
@@ -151,9 +149,9 @@ impl Program {
 
     fn check_grants(&self) -> Result<(), String> {
         let Some(sandbox) = &self.sandbox else { return Ok(()) };
-        let private: Vec<PathBuf> = lock(&self.private).iter().map(|path| real(path)).collect();
+        let private: Vec<PathBuf> = locked(&self.private).iter().map(|path| real(path)).collect();
         let readable = SYSTEM_PATHS.iter().map(PathBuf::from).chain(sandbox.read.iter().chain(&sandbox.write).cloned());
-        let settings = [real(&self.project.join("receptors"))];
+        let settings = [real(&self.project.join(Catalog::RECEPTORS))];
         let grants = readable
             .map(|grant| (grant, "read", &private[..]))
             .chain(sandbox.write.iter().map(|grant| (grant.clone(), "change", &settings[..])));
@@ -180,21 +178,9 @@ pub(crate) fn read_command(setting: Setting<'_>) -> Vec<String> {
 
 /// Whether a variable, a header or a flag is called what a credential would be.
 pub(crate) fn names_a_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
+    let name = name.to_lowercase().replace("author_", "");
     ["key", "token", "secret", "pass", "auth", "credential", "cookie"].iter().any(|word| name.contains(word))
         || name.split(['_', '-']).any(|part| ["pw", "pat", "pin"].contains(&part) || (part == "pwd" && name != "pwd"))
-}
-
-/// The words of a command line. Those that name a file here are made to name it from the project folder.
-pub(crate) fn split_command(line: &str, import: &Import) -> Result<Vec<String>, String> {
-    let words = if Path::new(line).is_file() { Some(vec![line.to_owned()]) } else { shlex::split(line) };
-    let words = words.filter(|words| !words.is_empty()).ok_or("--spec is no command line; a quote may be left open")?;
-    let placed = |(index, word): (usize, String)| match Path::new(&word) {
-        path if !path.is_file() => word,
-        path if index == 0 => Path::new(".").join(import.in_project(path)).display().to_string(),
-        path => import.in_project(path),
-    };
-    Ok(words.into_iter().enumerate().map(placed).collect())
 }
 
 fn read_sandbox(fields: &Fields<'_>, project: &Path) -> Sandbox {

@@ -194,6 +194,10 @@ impl Link for QueueLink {
             .collect()
     }
 
+    fn listener(&self) -> Option<String> {
+        self.broker.address().listener()
+    }
+
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
         self.broker.ready()?;
         let address = self.broker.address();

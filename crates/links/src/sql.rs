@@ -140,9 +140,7 @@ impl Database {
             "sqlite" => Dialect::Sqlite,
             _ => Dialect::Postgres,
         };
-        if let Some(idle) =
-            receptor.fields.get("password").or(receptor.fields.get("network")).filter(|_| dialect == Dialect::Sqlite)
-        {
+        if let Some(idle) = receptor.fields.get("password").filter(|_| dialect == Dialect::Sqlite) {
             return idle.error(format!("`{}` has no effect on SQLite", idle.name()));
         }
         let open = |(text, url): (&str, Url)| -> Result<Box<dyn Driver>, String> {
@@ -207,6 +205,10 @@ impl Link for SqlLink {
 
     fn check(&self, arguments: &Arguments) -> Vec<Unsendable> {
         self.binary.iter().filter_map(|name| self.bind(name, arguments).err()).collect()
+    }
+
+    fn listener(&self) -> Option<String> {
+        self.database.address.listener()
     }
 
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {

@@ -78,7 +78,8 @@ impl Metrics {
         let tool = event.tool.clone().filter(|_| event.receptor.is_some()).unwrap_or_default();
         let of_tool = vec![("receptor", event.receptor.clone().unwrap_or_default()), ("tool", tool)];
         let with = |more: &[(&'static str, String)]| [&of_tool, more].concat();
-        let version = ("version", event.version.clone().unwrap_or_default());
+        let base = if event.receptor.is_some() { reach_core::names::BASE } else { "" };
+        let version = ("version", event.version.as_deref().unwrap_or(base).to_owned());
         let code = |code: Option<reach_core::Code>| ("code", code.map(|code| code.to_string()).unwrap_or_default());
         match event.event {
             AuditEvent::Replayed => _ = self.replays.get_or_create(&of_tool).inc(),

@@ -3,12 +3,13 @@
 //! A notice is stored before its call is, and sent until it is taken or the call no longer waits.
 //! So none is lost in a crash, though one may arrive twice, under the same id.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use reach_catalog::{Settings, Webhook};
-use reach_core::{Call, Change, Clock, Fact, FactKind, Progress, Store, StoreError, later, names};
+use reach_core::{Call, Change, Clock, Fact, FactKind, Progress, Store, StoreError, later, locked, names};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -26,7 +27,11 @@ const AT_ONCE: usize = 32;
 pub struct Notifier {
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
+    /// By URL, so that one slow webhook holds up no other.
+    under_way: Arc<Mutex<HashMap<String, Attempts>>>,
 }
+
+type Attempts = JoinSet<Result<(), StoreError>>;
 
 #[derive(Serialize, Deserialize)]
 struct Notice {
@@ -42,7 +47,7 @@ struct Notice {
 impl Notifier {
     /// An outbox in `store`.
     pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
-        Self { store, clock }
+        Self { store, clock, under_way: Arc::default() }
     }
 
     /// Stores a notice for each webhook that `call` is about to wait for `waiting_for`.
@@ -79,18 +84,22 @@ impl Notifier {
         Ok(())
     }
 
-    /// Sends some of the notices that are due.
+    /// Starts sending some of the notices that are due, and tells how the store has failed earlier attempts.
     pub async fn deliver(&self, settings: &Settings) -> Result<(), StoreError> {
-        let mut sending = JoinSet::new();
-        for fact in if settings.webhooks.is_empty() { Vec::new() } else { self.store.facts(FactKind::Notice).await? } {
+        let facts = if settings.webhooks.is_empty() { Vec::new() } else { self.store.facts(FactKind::Notice).await? };
+        let mut under_way = locked(&self.under_way);
+        let ended = under_way.values_mut().flat_map(|attempts| std::iter::from_fn(|| attempts.try_join_next()));
+        let ended: Vec<_> = ended.flatten().collect();
+        for fact in facts {
             let notice: Notice = fact.read()?;
             // A process with other settings, or without the secret, leaves the notice to one that can send it.
             let webhook = settings.webhooks.iter().find(|webhook| webhook.url.as_str() == notice.url);
-            if let Some(webhook) = webhook.filter(|_| notice.due_at <= self.clock.now() && sending.len() < AT_ONCE) {
-                sending.spawn(self.clone().attempt(fact, notice, webhook.clone(), settings.network.clone()));
+            let attempts = under_way.entry(notice.url.clone()).or_default();
+            if let Some(webhook) = webhook.filter(|_| notice.due_at <= self.clock.now() && attempts.len() < AT_ONCE) {
+                attempts.spawn(self.clone().attempt(fact, notice, webhook.clone(), settings.network.clone()));
             }
         }
-        sending.join_all().await.into_iter().collect()
+        ended.into_iter().collect()
     }
 
     async fn attempt(

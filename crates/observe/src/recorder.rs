@@ -4,10 +4,10 @@
 //! that the store refuses, are counted, and the count goes into the log as a gap.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use reach_core::{AuditRecord, Clock, Entry, Store, StoreError};
+use reach_core::{AuditRecord, Clock, Entry, Store, StoreError, locked};
 use tokio::sync::Notify;
 
 /// Half of the 100 ms within which a read is promised to be on disk; the commit has the other half.
@@ -109,6 +109,6 @@ impl Recorder {
     }
 
     fn waiting(&self) -> MutexGuard<'_, Batch> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.waiting)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::Method;
-use reach_core::text::clip;
+use reach_core::text::{clip, pieces};
 use reach_core::{Definitions, Schema, names};
 use serde_json::Value;
 
@@ -212,7 +212,7 @@ fn find_operations(document: Document<'_>) -> (Vec<Found<'_>>, Vec<Skipped>) {
 }
 
 fn check_route(found: &Found<'_>) -> Result<(), String> {
-    let pieces = Route::pieces(found.route.split().0);
+    let pieces = pieces(found.route.split().0);
     if !found.operation.is_object() {
         return Err("the operation is not an object".to_owned());
     }

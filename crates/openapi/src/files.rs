@@ -125,12 +125,12 @@ impl<'a> Finder<'a> {
         let offer = |form: &Value| match is_list(form) && holds_file(form) {
             true => {
                 let mut list = form.clone();
-                list["items"] = any_of(self.item_forms(form).into_iter().map(single).collect());
+                list["items"] = Schema::any_of(self.item_forms(form).into_iter().map(single));
                 list
             }
             false => single(form),
         };
-        let mut offered = any_of(forms.into_iter().map(offer).collect());
+        let mut offered = Schema::any_of(forms.into_iter().map(offer));
         if let Some(about) = property["description"].as_str().filter(|about| offered["description"] != *about) {
             offered["description"] =
                 format!("{about} {}", offered["description"].as_str().unwrap_or_default()).trim().into();
@@ -182,9 +182,4 @@ fn forms<'a>(schema: &'a Value, shared: &'a Definitions, depth: usize, fuel: &mu
 
 fn is_list(form: &Value) -> bool {
     has_type(form, "array") || form.get("items").is_some()
-}
-
-fn any_of(mut forms: Vec<Value>) -> Value {
-    forms.dedup();
-    if forms.len() == 1 { forms.remove(0) } else { json!({ "anyOf": forms }) }
 }

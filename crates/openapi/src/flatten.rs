@@ -98,8 +98,8 @@ pub(crate) fn essence<'a>(mut schema: &'a Value, definitions: &'a Definitions) -
     for _ in 0..MAX_HOPS {
         let only_part = schema["allOf"].as_array().filter(|parts| parts.len() == 1).map(|parts| &parts[0]);
         match Schema::reference(schema).and_then(|name| definitions.get(name)).or(only_part) {
-            Some(inner) => schema = without_null(inner),
-            None => break,
+            Some(inner) if schema.get("properties").is_none() => schema = without_null(inner),
+            _ => break,
         }
     }
     without_null(schema)

@@ -1,6 +1,7 @@
 //! Lets a body that is a parent with a discriminator take the properties of its children.
 
 use indexmap::{IndexMap, IndexSet};
+use reach_core::Schema;
 use reach_core::json::plain;
 use reach_core::text::clip;
 use serde_json::{Map, Value, json};
@@ -45,16 +46,14 @@ pub(crate) fn convert_body<'a>(source: &'a Value, document: Document<'a>, schema
         for (name, form) in child.properties.into_iter().filter(|(name, _)| !own.properties.contains_key(name)) {
             let property = added.entry(name).or_default();
             property.tags.extend(values.iter().map(plain));
-            if !property.forms.contains(&form) {
-                property.forms.push(form);
-            }
+            property.forms.push(form);
         }
     }
     if added.is_empty() && !is_open {
         return schema;
     }
-    let describe = |(name, Added { mut forms, tags }): (String, Added)| {
-        let mut property = if forms.len() == 1 { forms.remove(0) } else { json!({ "anyOf": forms }) };
+    let describe = |(name, Added { forms, tags }): (String, Added)| {
+        let mut property = Schema::any_of(forms);
         if !tags.is_empty() {
             let about = [&property, essence(&property, &schemas.definitions)].map(|form| form["description"].as_str());
             let (tag, tags) = (discriminator.tag, clip(&Vec::from_iter(tags).join(" or "), LISTED_LENGTH));

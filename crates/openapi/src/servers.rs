@@ -1,9 +1,9 @@
 //! The URL, possibly relative, at which a document says that its API is found.
 
 use reach_core::json::plain;
+use reach_core::text::pieces;
 use serde_json::Value;
 
-use crate::Route;
 use crate::document::{Document, items};
 
 pub(crate) fn of_document(document: Document<'_>) -> Option<String> {
@@ -25,6 +25,6 @@ pub(crate) fn first(owner: &Value) -> Option<String> {
         let variable = &server["variables"][name];
         variable.get("default").or(variable["enum"].get(0)).map_or_else(|| format!("{{{name}}}"), plain)
     };
-    let pieces = Route::pieces(server["url"].as_str()?.trim());
+    let pieces = pieces(server["url"].as_str()?.trim());
     Some(pieces.into_iter().map(|(literal, name)| literal.to_owned() + &name.map(value).unwrap_or_default()).collect())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use http::Method;
+use reach_core::text::pieces;
 
 /// A method and a path with `{placeholders}`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -26,22 +27,9 @@ impl Route {
         target.split_once('?').unwrap_or((target, ""))
     }
 
-    /// The pieces of `text`: each run of literal text, with the name of the placeholder that follows it.
-    pub fn pieces(mut text: &str) -> Vec<(&str, Option<&str>)> {
-        let mut pieces = Vec::new();
-        while let Some((literal, (name, rest))) =
-            text.split_once('{').and_then(|(literal, rest)| Some((literal, rest.split_once('}')?)))
-        {
-            pieces.push((literal, Some(name)));
-            text = rest;
-        }
-        pieces.push((text, None));
-        pieces
-    }
-
     /// The names of the placeholders in the path proper.
     pub fn placeholders(&self) -> Vec<&str> {
-        Self::pieces(self.split().0).into_iter().filter_map(|(_, name)| name).collect()
+        pieces(self.split().0).into_iter().filter_map(|(_, name)| name).collect()
     }
 }
 

@@ -1,28 +1,29 @@
-//! The HTTP clients behind every connection that the gateway opens, so that one network setting reaches them all.
+//! The HTTP clients, and the TLS settings of every other connection, so that one network setting reaches them all.
 //!
 //! They do nothing on their own: no retry and no redirect.
 
+mod database;
 mod direct;
+mod response;
 mod whole;
 
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{Stream, TryStreamExt};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::{Body, Certificate, Client, ClientBuilder, Identity, NoProxy, Response, redirect, retry};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, NoProxy, redirect, retry};
 use rustls_platform_verifier::Verifier;
 use secrecy::{ExposeSecret, SecretString};
-use sse_stream::SseStream;
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use url::{Host, Url};
 
+pub use database::{split_tls, without_parameter};
 pub use direct::Direct;
+pub use response::{cause, events, innermost, read_body};
 pub use whole::{Broken, Limits, Whole};
 
 const USER_AGENT: &str = concat!("agent-reach/", env!("CARGO_PKG_VERSION"));
@@ -113,12 +114,23 @@ impl Network {
     /// The lighter client for the origin of `url`, if that is reached without TLS and without a proxy.
     pub fn direct(&self, url: &Url) -> Option<Direct> {
         let origin = url.origin().ascii_serialization().parse().ok().filter(|_| url.scheme() == "http")?;
-        let is_proxied = match self.proxy {
+        (!self.is_proxied(url)).then(|| Direct::to(origin))
+    }
+
+    /// The host and the port of `url`, if they are reached without a proxy.
+    pub fn listener(&self, url: &Url) -> Option<String> {
+        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)).filter(|_| !self.is_proxied(url))
+    }
+
+    fn is_proxied(&self, url: &Url) -> bool {
+        let is_intercepted = |origin| Matcher::from_system().intercept(&origin).is_some();
+        match self.proxy {
             Proxy::Through(_) => true,
-            Proxy::FromEnvironment => !is_loopback(url) && Matcher::from_system().intercept(&origin).is_some(),
+            Proxy::FromEnvironment => {
+                !is_loopback(url) && url.origin().ascii_serialization().parse().is_ok_and(is_intercepted)
+            }
             Proxy::Direct => false,
-        };
-        (!is_proxied).then(|| Direct::to(origin))
+        }
     }
 
     /// The settings of a client for the origin of `url`.
@@ -134,7 +146,7 @@ impl Network {
             Proxy::FromEnvironment | Proxy::Direct => builder.no_proxy(),
         };
         // Plain HTTP must work on a machine that has no certificate authorities to load.
-        if url.scheme() == "http" && !matches!(self.proxy, Proxy::Through(_)) {
+        if url.scheme() == "http" && !self.is_proxied(url) {
             return builder.tls_certs_only(self.authorities.clone());
         }
         self.identity.iter().cloned().fold(builder.tls_certs_merge(self.authorities.clone()), ClientBuilder::identity)
@@ -154,61 +166,8 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// The decompressed body, or its beginning if it is longer than `limit`.
-pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Vec<u8>> {
-    let mut body = Vec::new();
-    while body.len() <= limit
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
-}
-
-/// The data of each event in a stream of server-sent events, up to `limit` bytes in all. Past that, the error is `None`.
-pub fn events(response: Response, limit: usize) -> impl Stream<Item = Result<String, Option<String>>> + Send + Unpin {
-    let body = Limited::new(Body::from(response), limit).map_err(std::io::Error::other);
-    SseStream::new(body).try_filter_map(|event| std::future::ready(Ok(event.data))).map_err(|error| {
-        let inner = error.source().and_then(|source| source.downcast_ref::<std::io::Error>()?.get_ref());
-        (!inner.is_some_and(|inner| inner.is::<LengthLimitError>())).then(|| innermost(&error))
-    })
-}
-
-/// The innermost cause, which unlike the outer ones never quotes the URL and the key in it.
-pub fn cause(error: reqwest::Error) -> String {
-    innermost(&error.without_url())
-}
-
-/// The last of an error's causes.
-pub fn innermost(error: &dyn Error) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
-}
-
 /// Whether `name` and `value` can be sent as a header.
 pub fn is_header(name: &str, value: &SecretString) -> bool {
     reqwest::header::HeaderName::try_from(name).is_ok()
         && reqwest::header::HeaderValue::try_from(value.expose_secret()).is_ok()
-}
-
-/// A database's `url` without its `sslmode`, and whether that asks for TLS. A server on another machine needs it unless told otherwise.
-pub fn split_tls(url: &Url) -> Result<(Url, bool), String> {
-    let parameter = |wanted: &str| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value);
-    let is_socket = url.host_str().is_some_and(|host| host.to_lowercase().starts_with("%2f"))
-        || (url.host_str().is_none_or(str::is_empty) && parameter("host").is_some_and(|host| host.starts_with('/')));
-    let needs_tls = match parameter("sslmode").as_deref() {
-        None => !is_loopback(url) && !is_socket,
-        Some("disable") => false,
-        Some("require" | "verify-ca" | "verify-full") => true,
-        Some(_) => return Err("`sslmode` must be `disable` or `require`".to_owned()),
-    };
-    Ok((without_parameter(url, "sslmode"), needs_tls))
-}
-
-/// `url` without its query parameter `name`.
-pub fn without_parameter(url: &Url, name: &str) -> Url {
-    let kept: Vec<&str> =
-        url.query().unwrap_or_default().split('&').filter(|pair| pair.split('=').next() != Some(name)).collect();
-    let mut url = url.clone();
-    url.set_query(Some(kept.join("&")).filter(|query| !query.is_empty()).as_deref());
-    url
 }

@@ -90,7 +90,11 @@ pub fn is_foreign(caller: &Caller, call: &Call) -> bool {
 pub fn may_decide(caller: &Caller, call: &Call, tool: Option<&Tool>, verdict: Verdict) -> Result<(), String> {
     let name = &caller.name;
     let has_a_step = call.hold.iter().flat_map(|hold| &hold.steps).any(|step| fits(caller, step));
-    let is_for_them = call.context.user.as_ref().is_some_and(|user| user.trim().to_lowercase() == short(name));
+    let is_for_them = call
+        .context
+        .user
+        .as_ref()
+        .is_some_and(|user| [name.to_lowercase(), short(name)].contains(&user.trim().to_lowercase()));
     if caller.kind != CallerKind::Person {
         Err(format!("{name} is an agent, and only a person can decide a call."))
     } else if !is_approver(caller, call, tool) {

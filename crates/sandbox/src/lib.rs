@@ -21,6 +21,10 @@ const SUPERVISE: &str = "--supervise-program";
 #[cfg(unix)]
 const BECOME: &str = "--become-program";
 
+/// Stands before the name of each of the program's variables until it is confined. The loader would
+/// otherwise heed one such as `LD_PRELOAD` for the supervisor, which has no sandbox.
+const FOR_PROGRAM: &str = "REACH_PROGRAM_";
+
 /// A binary that never calls [`take_over`] would run its own `main` again in the supervisor's place.
 static CAN_SUPERVISE: AtomicBool = AtomicBool::new(false);
 
@@ -58,7 +62,7 @@ pub const SYSTEM_PATHS: [&str; 27] = [
     "/dev/urandom",
 ];
 
-/// One run of a program. It is passed as an argument, so it holds no secret.
+/// One run of a program. It is passed as an argument, so its environment is not in it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
     /// The program's file.
@@ -89,8 +93,8 @@ pub struct Sandbox {
 }
 
 impl Plan {
-    /// The command that carries the plan out. It has no environment yet.
-    pub fn command(&self) -> std::io::Result<Command> {
+    /// The command that carries the plan out, for a program whose whole environment is `variables`.
+    pub fn command<'a>(&self, variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> std::io::Result<Command> {
         if !CAN_SUPERVISE.load(Ordering::Relaxed) {
             return Err(std::io::Error::other(
                 "the program that embeds the gateway must first call `agent_reach::supervise_programs`",
@@ -98,6 +102,7 @@ impl Plan {
         }
         let mut command = Command::new(own_binary()?);
         command.env_clear().args([SUPERVISE, &serde_json::to_string(self)?, &std::process::id().to_string()]);
+        command.envs(variables.into_iter().map(|(name, value)| (format!("{FOR_PROGRAM}{name}"), value)));
         // Ctrl-C at a terminal is for the gateway, which first lets its calls end.
         #[cfg(unix)]
         command.process_group(0);

@@ -8,7 +8,7 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{BECOME, Fault, Plan, Sandbox, own_binary};
+use crate::{BECOME, FOR_PROGRAM, Fault, Plan, Sandbox, own_binary};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -68,7 +68,9 @@ pub(crate) fn become_program(written: &str) -> Result<u8, Fault> {
     if plan.sandbox.is_some() {
         return Err("a sandbox can be enforced only on Linux; `sandbox: none` runs it without one".into());
     }
-    let error = std::process::Command::new(&plan.program).args(&plan.arguments).exec();
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.to_str()?.strip_prefix(FOR_PROGRAM)?.to_owned(), value)));
+    let error = std::process::Command::new(&plan.program).args(&plan.arguments).env_clear().envs(variables).exec();
     let hint = plan.sandbox.as_ref().map_or("", |_| "; `sandbox.read` must cover its interpreter and libraries");
     Err(format!("{}: {error}{hint}", plan.program.display()).into())
 }

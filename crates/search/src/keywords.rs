@@ -50,7 +50,7 @@ impl<'a> Keywords<'a> {
                 distinct.push(Keyword {
                     postings,
                     weight,
-                    is_value: is_value && postings.is_empty(),
+                    is_value: is_value && !postings.iter().any(|posting| view.has(posting.tool as usize)),
                     word: is_shown.then(|| term.source.to_lowercase()),
                 });
                 distinct.len() - 1

@@ -1,7 +1,7 @@
 //! Finds the tools that suit a request, and turns free text into a checked call.
 //!
-//! Only what a caller may use is ranked, and no other tool's words bear on a score. This crate sends no
-//! call, and knows nothing of the store.
+//! Only what a caller may use is ranked, and other tools bear on a score only through the usual length of a text.
+//! This crate sends no call, and knows nothing of the store.
 
 mod clauses;
 mod finder;

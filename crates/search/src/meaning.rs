@@ -3,11 +3,12 @@
 //! The tools' vectors are made in the background. Until they are there, and whenever the model
 //! fails, a search goes by keywords and says so.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ndarray::{Array2, ArrayView1};
 use reach_catalog::{Catalog, Tool};
+use reach_core::locked;
 use reach_models::{Embedder, Embedding, ModelError};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
@@ -94,7 +95,7 @@ impl Meaning {
                 made.map_or_else(|_| State::Failed(Instant::now()), |vectors| State::Ready(Arc::new(vectors))),
             );
         });
-        *self.loading.lock().unwrap_or_else(PoisonError::into_inner) = Some(AbortOnDropHandle::new(task));
+        *locked(&self.loading) = Some(AbortOnDropHandle::new(task));
     }
 
     /// Waits until the vectors are made, or cannot be.

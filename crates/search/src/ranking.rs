@@ -83,7 +83,7 @@ impl<'a> Ranking<'a> {
     pub fn offers(&self, limit: usize) -> Vec<(Offer<'a>, Hit<'a>)> {
         let members: usize = self.catalog.groups().map(|group| group.choices.len()).sum();
         let mut found: Vec<(Offer<'a>, Hit<'a>)> = Vec::new();
-        for place in self.best_places(limit + members) {
+        for place in self.best_places(limit.saturating_add(members)) {
             let tool = &*self.tools[place];
             let offer =
                 self.catalog.group_of(tool).and_then(|group| self.access.offer_of(group)).unwrap_or(Offer::Tool(tool));
@@ -97,7 +97,7 @@ impl<'a> Ranking<'a> {
 
     /// Of equals, the first by name.
     fn best_places(&self, limit: usize) -> Vec<usize> {
-        let (mut best, mut lowest) = (Vec::<(usize, f32)>::with_capacity(limit + 1), 0.0);
+        let (mut best, mut lowest) = (Vec::<(usize, f32)>::with_capacity(limit.min(self.tools.len()) + 1), 0.0);
         for place in 0..self.relevance.len() {
             let score = self.score(place);
             if score > lowest {

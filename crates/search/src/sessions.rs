@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use reach_catalog::Caller;
-use reach_core::Context;
+use reach_core::{Context, locked};
 
 /// When this many sessions have been noted, those from before them are forgotten.
 const GENERATION: usize = 20_000;
@@ -20,7 +20,7 @@ pub(crate) struct Sessions {
 impl Sessions {
     pub(crate) fn note(&self, caller: &Caller, context: &Context, tool: &str) {
         let Some(key) = self.key(caller, context) else { return };
-        let [present, earlier] = &mut *self.last_tools.lock().unwrap_or_else(PoisonError::into_inner);
+        let [present, earlier] = &mut *locked(&self.last_tools);
         if present.len() >= GENERATION {
             *earlier = std::mem::take(present);
         }
@@ -29,7 +29,7 @@ impl Sessions {
 
     pub(crate) fn last_tool(&self, caller: &Caller, context: &Context) -> Option<String> {
         let key = self.key(caller, context)?;
-        self.last_tools.lock().unwrap_or_else(PoisonError::into_inner).iter().find_map(|tools| tools.get(&key)).cloned()
+        locked(&self.last_tools).iter().find_map(|tools| tools.get(&key)).cloned()
     }
 
     /// A session is private to its caller and user.

@@ -2,10 +2,10 @@
 //! longer than a search, so views are kept.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use reach_catalog::{Caller, Catalog, Role, Tool};
-use reach_core::Context;
+use reach_core::{Context, locked};
 use reach_policy::Access;
 
 const KEPT_VIEWS: usize = 128;
@@ -37,7 +37,7 @@ impl Views {
         let is_same = |view: &&Arc<View>| {
             view.scene == context.scene && view.roles.iter().map(identify).eq(roles.iter().map(identify))
         };
-        let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = || locked(&self.0);
         if let Some(view) = kept().iter().find(is_same) {
             return view.clone();
         }

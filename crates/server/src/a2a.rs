@@ -13,9 +13,9 @@ use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue};
 use reach_catalog::Caller;
 use reach_core::text::{clip, unguessable};
-use reach_core::{Change, Context, FactKind, StoreError, Verdict, json, later};
+use reach_core::{Change, FactKind, StoreError, Verdict, json, later};
 use reach_engine::{Answer, Callback, Engine, EngineError, View, Viewer};
-use reach_policy::vouched;
+use reach_policy::{Access, vouched};
 use serde_json::{Value, json};
 
 use self::task::Task;
@@ -73,8 +73,12 @@ pub(crate) async fn post(
 
 impl Desk {
     async fn answer(&self, method: &str, params: &Value) -> Result<Value, Fault> {
+        if method == "SendMessage" {
+            return self.send(params).await;
+        }
+        Access::new(&self.engine.catalog(), &self.caller, &self.envelope.context)
+            .map_err(|failure| invalid(failure.message))?;
         match method {
-            "SendMessage" => self.send(params).await,
             "GetTask" => self.show(&self.find(&params["id"]).await?, Duration::ZERO).await,
             "ListTasks" => self.list(params).await,
             "CancelTask" => self.cancel(self.find(&params["id"]).await?).await,
@@ -148,7 +152,7 @@ impl Desk {
         Ok(task::describe(
             &task.id,
             &task.context_id,
-            self.engine.get(Viewer::Caller(&self.caller, &Context::default()), id, wait, &view).await?,
+            self.engine.get(Viewer::Caller(&self.caller, &self.envelope.context), id, wait, &view).await?,
         ))
     }
 
@@ -192,8 +196,7 @@ impl Desk {
                 (json!({ "state": task::CANCELED, "timestamp": self.engine.services().clock.now() }), None);
             self.save(&task, false).await?;
         } else if let Some(id) = &task.call_id {
-            let answer =
-                Answer { verdict: Verdict::Cancelled, reason: None, confirm_token: None, context: Context::default() };
+            let answer = Answer::new(Verdict::Cancelled, self.envelope.context.clone());
             self.engine.decide(&self.caller, id, answer).await?;
         }
         let shown = self.show(&task, Duration::ZERO).await?;

@@ -20,10 +20,13 @@ pub(crate) const HEADERS: [(&str, &str); 14] = [
     ("Reach-Handoff", "The context's `handoff`."),
     ("Reach-Chain", "The context's `chain`, with commas between the names."),
     ("Reach-Callback", "The context's `callback`."),
+    ("traceparent", "The W3C trace and span from which the call is made."),
     ("Idempotency-Key", "The call's `idempotency_key`. `Reach-Idempotency-Key` means the same."),
     ("Prefer", "`respond-async` asks for a background call."),
-    ("traceparent", "The W3C trace and span from which the call is made."),
 ];
+
+/// How many of them make up the context. The rest count only where a call begins.
+pub(crate) const CONTEXT_HEADERS: usize = 12;
 
 /// What the headers of one request say.
 #[derive(Debug, Default)]

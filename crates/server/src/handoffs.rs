@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::context::Envelope;
+use crate::extract::{CallId, Reply, call_id, read};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
-use crate::rest::{CallId, Reply, call_id, read};
 
 const ID_LENGTH: usize = 200;
 
@@ -96,17 +96,25 @@ pub(crate) async fn take(
     Ok(Json(reach_back(&catalog.settings, engine.call(&caller, request).await)))
 }
 
-pub(crate) async fn get(State(engine): Shared, Authenticated(caller): Authenticated, id: CallId) -> Reply<ReachBack> {
-    Ok(Json(reach_back(&engine.catalog().settings, find(&engine, &caller, &call_id(id)?).await?)))
+pub(crate) async fn get(
+    State(engine): Shared,
+    Authenticated(caller): Authenticated,
+    id: CallId,
+    headers: HeaderMap,
+) -> Reply<ReachBack> {
+    let result = find(&engine, &caller, &Envelope::read(&headers)?.context, &call_id(id)?).await?;
+    Ok(Json(reach_back(&engine.catalog().settings, result)))
 }
 
 pub(crate) async fn cancel(
     State(engine): Shared,
     Authenticated(caller): Authenticated,
     id: CallId,
+    headers: HeaderMap,
 ) -> Reply<ReachBack> {
-    let id = find(&engine, &caller, &call_id(id)?).await?.call_id;
-    let answer = Answer { verdict: Verdict::Cancelled, reason: None, confirm_token: None, context: Context::default() };
+    let context = Envelope::read(&headers)?.context;
+    let id = find(&engine, &caller, &context, &call_id(id)?).await?.call_id;
+    let answer = Answer::new(Verdict::Cancelled, context);
     Ok(Json(reach_back(&engine.catalog().settings, engine.decide(&caller, &id, answer).await?)))
 }
 
@@ -115,7 +123,7 @@ pub(crate) fn reach_back(settings: &Settings, result: ActionResult) -> ReachBack
     ReachBack { call_id: result.handoff_of.clone(), trace_id: result.trace_id.clone(), executor, result }
 }
 
-async fn find(engine: &Engine, caller: &Caller, id: &str) -> Result<ActionResult, EngineError> {
-    let result = engine.get(Viewer::Caller(caller, &Context::default()), id, Duration::ZERO, &View::default()).await?;
+async fn find(engine: &Engine, caller: &Caller, context: &Context, id: &str) -> Result<ActionResult, EngineError> {
+    let result = engine.get(Viewer::Caller(caller, context), id, Duration::ZERO, &View::default()).await?;
     Some(result).filter(|result| result.handoff_of.is_some()).ok_or(EngineError::NotFound)
 }

@@ -1,5 +1,6 @@
 //! Who is calling: the holder of a key, or of a JWT from one of the project's issuers.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use axum::Json;
@@ -137,8 +138,7 @@ impl Authenticated {
 
 pub(crate) async fn metadata(State(engine): Shared) -> Result<Json<Value>, Problem> {
     let catalog = engine.catalog();
-    let mut servers: Vec<&str> = agents_issuers(&catalog).map(|issuer| issuer.issuer.as_str()).collect();
-    servers.dedup();
+    let servers = distinct(agents_issuers(&catalog).map(|issuer| &issuer.issuer));
     if servers.is_empty() {
         return Err(Problem::new(StatusCode::NOT_FOUND, "This gateway takes keys; it has no `issuers` for agents."));
     }
@@ -148,7 +148,7 @@ pub(crate) async fn metadata(State(engine): Shared) -> Result<Json<Value>, Probl
         "authorization_servers": servers,
         "bearer_methods_supported": ["header"],
     });
-    let scopes: Vec<&String> = agents_issuers(&catalog).flat_map(|issuer| &issuer.scopes).collect();
+    let scopes = distinct(agents_issuers(&catalog).flat_map(|issuer| &issuer.scopes));
     if !scopes.is_empty() {
         metadata["scopes_supported"] = json!(scopes);
     }
@@ -168,4 +168,9 @@ fn challenge(engine: &Engine, detail: &str, error: Option<&str>) -> Response {
     let parameters: Vec<String> = error.map(|error| format!("error=\"{error}\"")).into_iter().chain(metadata).collect();
     let challenge = format!("Bearer {}", parameters.join(", ")).trim_end().to_owned();
     ([(header::WWW_AUTHENTICATE, challenge)], Problem::new(StatusCode::UNAUTHORIZED, detail)).into_response()
+}
+
+fn distinct<'a>(all: impl Iterator<Item = &'a String>) -> Vec<&'a String> {
+    let mut seen = HashSet::new();
+    all.filter(|item| seen.insert(*item)).collect()
 }

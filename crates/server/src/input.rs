@@ -7,8 +7,9 @@ use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
 use reach_catalog::{Limits, document};
-use reach_core::json;
 use reach_core::text::{bytes, clip, duration};
+use reach_core::{Context, json};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -69,6 +70,16 @@ pub(crate) fn shaped<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
         let cause = error.to_string();
         clip(cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause), 300)
     })
+}
+
+/// A context that stands alone, read as it is in a request. Null is an empty one.
+pub fn context(value: &Value) -> Result<Context, String> {
+    #[derive(Deserialize)]
+    struct Holder {
+        context: Option<Context>,
+    }
+
+    shaped(&Value::from_iter([("context", value.clone())])).map(|holder: Holder| holder.context.unwrap_or_default())
 }
 
 pub(crate) fn too_large(limits: Limits) -> Problem {

@@ -1,12 +1,13 @@
 //! The public keys of each issuer, fetched when they are first needed and again when they may have changed.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use reach_catalog::Issuer;
+use reach_core::locked;
 use reach_outbound::{Network, cause, is_loopback, read_body};
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
@@ -86,10 +87,6 @@ impl KeySet {
         let keys = fetched.as_ref().filter(|fetched| fetched.at.elapsed() < age)?.keys.iter();
         Some(keys.filter(|(id, _)| kid.is_none() || id.as_deref() == kid).map(|(_, key)| key.clone()).collect())
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 async fn fetch(issuer: &Issuer, network: &Network) -> Result<Fetched, String> {

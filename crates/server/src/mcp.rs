@@ -14,7 +14,6 @@ use std::time::Duration;
 use reach_catalog::Caller;
 use reach_core::{ActionRequest, ActionResult, Code, Context, Listener, names};
 use reach_engine::{Engine, EngineError, View, Viewer};
-use reach_policy::Access;
 
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -91,9 +90,8 @@ impl Conversation<'_> {
 
     async fn list(&self, request: &Request) -> Result<Value, Fault> {
         let (catalog, context) = (self.engine.catalog(), self.envelope.over(request.context()?));
-        let access =
-            Access::new(&catalog, self.caller, &context).map_err(|failure| Fault::invalid_params(failure.message))?;
-        let offers = self.engine.rollouts().await.unwrap_or_default().offers(access, self.caller, &context);
+        let offers = self.engine.offers(&catalog, self.caller, &context).await;
+        let offers = offers.map_err(|error| Fault::invalid_params(error.to_string()))?;
         Ok(Value::from_iter([("tools", own_tools::list(&catalog, offers))]))
     }
 
@@ -156,9 +154,9 @@ impl Conversation<'_> {
             });
         }
         let catalog = self.engine.catalog();
-        let form =
-            catalog.tool(&result.tool).and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers));
-        let returns = catalog.tool(&name).filter(|_| !is_relayed).and_then(|tool| tool.returns.as_ref());
+        let tool = catalog.tool_behind(&result);
+        let form = tool.and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers));
+        let returns = tool.filter(|tool| tool.name == name && !is_relayed).and_then(|tool| tool.returns.as_ref());
         let task = || self.task_for(&result, request);
         Ok(form.or_else(task).map_or_else(|| results::of(result, returns), Answer::Other))
     }

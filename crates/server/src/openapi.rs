@@ -14,6 +14,7 @@ use reach_search::RouteRequest;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use crate::context::{CONTEXT_HEADERS, HEADERS};
 use crate::handoffs::{ReachBack, ReachLink};
 use crate::http::Shared;
 use crate::rest::{
@@ -34,7 +35,8 @@ pub(crate) struct Route {
     body: Option<Describe>,
     /// Its media type and schema. Without one, the answer is 204.
     answer: Option<(&'static str, Describe)>,
-    reads_context: bool,
+    /// Those of the gateway's own headers that it heeds.
+    headers: &'static [(&'static str, &'static str)],
     is_open: bool,
 }
 
@@ -44,7 +46,7 @@ pub(crate) fn routes() -> Vec<Route> {
         post("/v1/calls", rest::call, "call", "Make a call")
             .taking::<ActionRequest>()
             .giving::<ActionResult>()
-            .in_context(),
+            .beginning_a_call(),
         get("/v1/calls", rest::list, "list_calls", "List the calls that the caller made or may decide")
             .asking::<ListQuery>()
             .giving::<CallPage>()
@@ -68,7 +70,7 @@ pub(crate) fn routes() -> Vec<Route> {
             .in_context(),
         Route {
             body: Some(plan_request),
-            ..post("/v1/plans", rest::plan, "run_plan", "Run a plan").giving::<ActionResult>().in_context()
+            ..post("/v1/plans", rest::plan, "run_plan", "Run a plan").giving::<ActionResult>().beginning_a_call()
         },
         post(
             "/v1/replies/{id}/{token}",
@@ -82,9 +84,10 @@ pub(crate) fn routes() -> Vec<Route> {
             .taking::<ReachLink>()
             .giving::<ReachBack>()
             .in_context(),
-        get("/v1/handoffs/{id}", handoffs::get, "get_handoff", "Follow a hand-off").giving::<ReachBack>(),
+        get("/v1/handoffs/{id}", handoffs::get, "get_handoff", "Follow a hand-off").giving::<ReachBack>().in_context(),
         post("/v1/handoffs/{id}/cancel", handoffs::cancel, "cancel_handoff", "Withdraw a hand-off")
-            .giving::<ReachBack>(),
+            .giving::<ReachBack>()
+            .in_context(),
         get("/v1/tools", rest::tools, "list_tools", "List the caller's tools")
             .asking::<FormatQuery>()
             .answering(tool_list)
@@ -155,18 +158,7 @@ impl Route {
         id: &'static str,
         summary: &'static str,
     ) -> Self {
-        Self {
-            path,
-            handler,
-            method,
-            id,
-            summary,
-            query: None,
-            body: None,
-            answer: None,
-            reads_context: false,
-            is_open: false,
-        }
+        Self { path, handler, method, id, summary, query: None, body: None, answer: None, headers: &[], is_open: false }
     }
 
     fn asking<T: JsonSchema>(self) -> Self {
@@ -186,7 +178,11 @@ impl Route {
     }
 
     fn in_context(self) -> Self {
-        Self { reads_context: true, ..self }
+        Self { headers: &HEADERS[..CONTEXT_HEADERS], ..self }
+    }
+
+    fn beginning_a_call(self) -> Self {
+        Self { headers: &HEADERS, ..self }
     }
 
     fn open(self) -> Self {

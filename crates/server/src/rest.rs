@@ -5,31 +5,26 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::rejection::PathRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
-use reach_core::{
-    ActionRequest, ActionResult, AuditQuery, AuditRecord, Context, Status, Verdict, names, parse_duration,
-};
-use reach_engine::{Answer, Engine, EngineError, Rehearsal, View, Viewer};
-use reach_policy::Access;
+use reach_core::{ActionRequest, ActionResult, AuditQuery, AuditRecord, Context, Status, Verdict, parse_duration};
+use reach_engine::{Answer, EngineError, Rehearsal, View, Viewer};
 use reach_search::{Route, RouteRequest};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use crate::context::Envelope;
+use crate::extract::{CallId, Reply, asked, call_id, object, read, read_any};
 use crate::http::Shared;
 use crate::identity::Authenticated;
+use crate::plans::plan_request;
 use crate::problem::Problem;
-use crate::{Format, input, search};
+use crate::{Format, search};
 
 const AUDIT_PAGE: u32 = 100;
 const MAX_AUDIT_PAGE: u32 = 1000;
 const MAX_HITS: usize = 100;
-
-pub(crate) type Reply<T = ActionResult> = Result<Json<T>, Problem>;
-pub(crate) type CallId = Result<Path<String>, PathRejection>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -136,25 +131,15 @@ pub(crate) async fn plan(
     Ok(Json(engine.plan(&caller, Envelope::read(&headers)?.around(request)).await))
 }
 
-/// The request for a plan whose `context` and so on stand beside its `steps`. What is left is the engine's to check.
-pub fn plan_request(mut plan: Map<String, Value>) -> Result<ActionRequest, String> {
-    let mut request: Value =
-        ["idempotency_key", "context", "background"].iter().filter_map(|key| plan.shift_remove_entry(*key)).collect();
-    (request["tool"], request["arguments"]) = (json!(names::RUN_PLAN), plan.into());
-    input::shaped(&request).map_err(|cause| format!("The request has the wrong shape: {cause}."))
-}
-
 /// The URL is the credential. It is gone once its call has ended, and a wrong one is told the same.
 pub(crate) async fn reply(
     State(engine): Shared,
     place: Result<Path<(String, String)>, PathRejection>,
     body: Body,
 ) -> Result<StatusCode, Problem> {
-    let (gone, limits) =
-        (|| Problem::new(StatusCode::GONE, "No call waits for a reply at this URL."), engine.catalog().settings.limits);
+    let gone = || Problem::new(StatusCode::GONE, "No call waits for a reply at this URL.");
     let Path((id, token)) = place.map_err(|_| gone())?;
-    let body = input::body(body, limits).await?;
-    let body = if body.trim_ascii().is_empty() { Value::Null } else { input::json(&body, limits)? };
+    let body = read_any(&engine, body).await?.unwrap_or_default();
     match engine.hear_reply(&id, &token, &body).await {
         Err(EngineError::NotFound) => Err(gone()),
         heard => Ok(heard.map(|()| StatusCode::NO_CONTENT)?),
@@ -237,9 +222,7 @@ pub(crate) async fn tools(
 ) -> Reply<Value> {
     let format = format(asked::<FormatQuery>(&uri)?.format)?;
     let (catalog, context) = (engine.catalog(), Envelope::read(&headers)?.context);
-    let access = Access::new(&catalog, &caller, &context)
-        .map_err(|failure| Problem::new(StatusCode::FORBIDDEN, failure.message))?;
-    Ok(Json(format.list(&engine.rollouts().await.unwrap_or_default().offers(access, &caller, &context))))
+    Ok(Json(format.list(&engine.offers(&catalog, &caller, &context).await?)))
 }
 
 pub(crate) async fn search(
@@ -254,7 +237,8 @@ pub(crate) async fn search(
     let (finder, context) = (engine.finder(), Envelope::read(&headers)?.over(asked_for.context.unwrap_or_default()));
     let limit = search::limit(asked_for.limit, MAX_HITS).map_err(EngineError::from)?;
     let ranking = finder.rank(&caller, &context, &asked_for.query).await.map_err(EngineError::from)?;
-    Ok(Json(search::found(&ranking, limit, format)))
+    let rollouts = engine.rollouts().await.unwrap_or_default();
+    Ok(Json(search::found(&ranking, limit, |offer| format.describe(&rollouts.offer(offer, &caller, &context)))))
 }
 
 pub(crate) async fn route(
@@ -305,39 +289,12 @@ async fn decide(
     body: Body,
     verdict: Verdict,
 ) -> Reply {
-    let limits = engine.catalog().settings.limits;
-    let body = input::body(body, limits).await?;
     let DecisionBody { reason, confirm_token } =
-        if body.trim_ascii().is_empty() { DecisionBody::default() } else { shaped(input::json(&body, limits)?)? };
+        read_any(&engine, body).await?.map(object).transpose()?.unwrap_or_default();
     let answer = Answer { verdict, reason, confirm_token, context: Envelope::read(headers)?.context };
     Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }
 
-pub(crate) async fn read<T: DeserializeOwned>(engine: &Engine, body: Body) -> Result<T, Problem> {
-    let limits = engine.catalog().settings.limits;
-    shaped(input::json(&input::body(body, limits).await?, limits)?)
-}
-
 fn format(name: Option<String>) -> Result<Format, Problem> {
     name.map_or(Ok(Format::Mcp), |name| name.parse()).map_err(Problem::bad_request)
-}
-
-fn shaped<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {
-    if !value.is_object() {
-        return Err(Problem::bad_request("The request must be a JSON object."));
-    }
-    input::shaped(&value).map_err(|cause| Problem::bad_request(format!("The request has the wrong shape: {cause}.")))
-}
-
-/// A parameter without a value counts as absent, since forms and templates send those.
-pub(crate) fn asked<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
-    let is_filled = |pair: &&str| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty());
-    let filled: Vec<&str> = uri.query().unwrap_or_default().split('&').filter(is_filled).collect();
-    let uri =
-        format!("/?{}", filled.join("&")).parse().map_err(|_| Problem::bad_request("The query cannot be read."))?;
-    Query::try_from_uri(&uri).map(|Query(query)| query).map_err(|rejection| Problem::bad_request(rejection.body_text()))
-}
-
-pub(crate) fn call_id(id: CallId) -> Result<String, EngineError> {
-    id.map(|Path(id)| id).map_err(|_| EngineError::NotFound)
 }

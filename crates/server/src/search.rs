@@ -4,20 +4,18 @@ use reach_catalog::Offer;
 use reach_search::{Hit, Ranking, SearchError};
 use serde_json::{Value, json};
 
-use crate::Format;
-
 /// How many tools a search gives, unless it says.
 pub const DEFAULT_HITS: usize = 5;
 
-/// `{tools, fits}`, with each tool ready to be handed to a model in `format`.
-pub fn found(ranking: &Ranking<'_>, limit: usize, format: Format) -> Value {
-    let describe = |(offer, hit): (Offer<'_>, Hit<'_>)| {
+/// `{tools, fits}`, with each tool ready to be handed to a model as `for_model` has it.
+pub fn found<'a>(ranking: &Ranking<'a>, limit: usize, for_model: impl Fn(Offer<'a>) -> Value) -> Value {
+    let describe = |(offer, hit): (Offer<'a>, Hit<'a>)| {
         let mut described = json!(hit);
         if let Offer::Group(group, choices) = &offer {
             let best = choices.iter().find(|(_, tool)| tool.name == hit.tool.name).map(|(value, _)| value);
             described["arguments"] = json!({ &group.argument: best });
         }
-        described["tool"] = format.describe(&offer);
+        described["tool"] = for_model(offer);
         described
     };
     let mut answer = Value::from_iter([("tools", ranking.offers(limit).into_iter().map(describe).collect::<Value>())]);

@@ -52,11 +52,6 @@ impl Digest {
         self.error.as_ref().map(|error| error.code)
     }
 
-    /// Whether it is a step in the life of a call, of which only the latest is listed.
-    pub(crate) fn is_step(&self) -> bool {
-        matches!(self.event, AuditEvent::Held | AuditEvent::Intent | AuditEvent::Waiting | AuditEvent::Outcome)
-    }
-
     pub(crate) fn is_troubled(&self) -> bool {
         match self.event {
             AuditEvent::Shadow => !self.differences.is_empty(),

@@ -2,7 +2,7 @@
 //!
 //! The master key seals nothing but those keys, so replacing it is one small commit.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::chain::Chain;
 use crate::cipher::{Cipher, random};
 use crate::failed;
+use crate::files::create_private;
 
 const LABEL: &str = "keys";
 const FILE: &str = "master.key";
@@ -97,10 +98,8 @@ fn master_cipher(master: &str) -> Result<Cipher, StoreError> {
 
 /// The key is on disk before anything is sealed with it.
 fn write_master(path: &Path) -> Result<String, StoreError> {
-    let (master, staged, mut options) = (unguessable(), path.with_added_extension("new"), OpenOptions::new());
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.write(true).create(true).truncate(true).open(&staged).map_err(failed)?;
+    let (master, staged) = (unguessable(), path.with_added_extension("new"));
+    let mut file = create_private(&staged).map_err(failed)?;
     writeln!(file, "{master}")
         .and_then(|()| file.sync_all())
         .and_then(|()| fs::rename(&staged, path))

@@ -6,6 +6,7 @@
 mod chain;
 mod cipher;
 mod digest;
+mod files;
 mod keys;
 mod postgres;
 mod redis;

@@ -26,7 +26,7 @@ use self::commits::{Commits, Done, Work};
 use self::database::{Database, Values};
 use self::pulse::Pulse;
 use crate::keys::{self, Keys};
-use crate::{failed, sqlite};
+use crate::{failed, files};
 
 /// A process that has lost its connection gets this long to come back, before its calls are taken for abandoned.
 const GRACE_MS: i64 = 750;
@@ -53,7 +53,7 @@ impl Postgres {
     ) -> Result<Self, StoreError> {
         let open = async {
             let database = Arc::new(Database::new(url, network)?);
-            sqlite::make_private_folder(folder).map_err(failed)?;
+            files::make_private_folder(folder).map_err(failed)?;
             let (keys, is_unprotected) = setup::open(&database, folder, master_key).await?;
             let (keys, pulse) = (Arc::new(keys), Pulse::start(database.clone()).await?);
             let commits = Commits::start(database.clone(), keys.clone(), pulse.process);

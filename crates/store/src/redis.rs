@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use reach_core::text::unguessable;
-use reach_core::{Bucket, Counters, Occupancy, StoreError};
+use reach_core::{Bucket, Counters, Occupancy, StoreError, locked};
 use reach_outbound::Network;
 use redis::aio::MultiplexedConnection;
 use redis::{
@@ -212,8 +212,4 @@ async fn keep_up(shared: Weak<Shared>) -> Option<()> {
 
 fn warn(error: &redis::RedisError) {
     tracing::warn!("Redis is down, so this node keeps to its share of each limit: {error}");
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,7 +13,7 @@ mod tallies;
 mod watcher;
 mod worker;
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -32,9 +32,10 @@ pub use self::backup::Restored;
 pub(crate) use self::export::Table;
 use self::presence::Presence;
 use self::watcher::{StoreFile, Watcher};
-use self::worker::{Worker, commit_together, read_each};
+use self::worker::{Worker, commit_together, read_each, read_together};
 use crate::chain::{Link, Mark};
 use crate::failed;
+use crate::files::make_private_folder;
 use crate::keys::{self, Keys};
 
 const FILE: &str = "reach.db";
@@ -70,7 +71,7 @@ impl Sqlite {
             Ok(Self {
                 keys: Arc::new(keys),
                 writer: Worker::spawn(writer, move |writer, jobs| commit_together(writer, jobs, committed_to.check()))?,
-                reader: Worker::spawn(another()?, read_each)?,
+                reader: Worker::spawn(another()?, read_together)?,
                 searcher: Worker::spawn(another()?, read_each)?,
                 watcher: Watcher::new(Arc::new(Mutex::new(another()?)), Some(file)),
                 presence: Some(Arc::new(Presence::announce(folder).map_err(failed)?)),
@@ -354,15 +355,6 @@ impl<T> Sql<T> for Result<T, StoreError> {
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> rusqlite::Result<T> {
     crate::cipher::parse(json).sql()
-}
-
-pub(crate) fn make_private_folder(folder: &Path) -> std::io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
-    let ignore = folder.join(".gitignore");
-    if ignore.exists() { Ok(()) } else { fs::write(ignore, "*\n") }
 }
 
 fn connect(folder: &Path) -> rusqlite::Result<Connection> {

@@ -1,18 +1,21 @@
 //! `reach ask`: the whole loop of an assistant, one step at a time.
 
+use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use futures_util::FutureExt;
 use reach_catalog::{Caller, CallerKind, Catalog};
 use reach_core::json::plain;
 use reach_core::{ActionRequest, ActionResult, Context, Status, Verdict};
-use reach_engine::{Answer, Engine};
+use reach_engine::{Answer, Engine, Viewer};
 use reach_search::{Chooser, Route, RouteRequest, RouteStatus, yes_or_no};
 use serde_json::json;
 
 use crate::output::{exit_code, on_one_line, show, show_json, show_result, tell};
 use crate::project::{Project, Warnings, caller_named};
+use crate::waiting::see_through;
 use crate::{flags, signals};
 
 #[derive(clap::Args)]
@@ -63,9 +66,11 @@ impl Dialogue<'_> {
         };
         let result = self.call(call).await?;
         let code = show_result(&result, self.as_json)?;
-        if result.status == Status::Pending {
+        if result.approval.is_some() {
             self.say(&format!("A person can decide it with `reach approvals approve {}`.", result.call_id))?;
-        } else if let Some(answer) = self.engine.finder().answer(words, &result).await {
+        } else if result.status != Status::Pending
+            && let Some(answer) = self.engine.finder().answer(words, &result).await
+        {
             if self.as_json {
                 show_json(&json!({ "answer": answer }))?
             } else {
@@ -94,35 +99,28 @@ impl Dialogue<'_> {
             let Some(call) = route.call else { return Ok(None) };
             self.say(&format!("Call: {} {}", call.tool, call.arguments))?;
             let writes = self.engine.catalog().tool(&call.tool).is_some_and(|tool| tool.write);
-            let is_agreed =
-                !writes || route.is_confirmed || confirm("This changes something. Go on? (yes or no)").await?;
+            let is_agreed = !writes
+                || route.is_confirmed
+                || confirm("This changes something. Go on? (yes or no)").await? == Some(true);
             return Ok(is_agreed.then_some(call));
         }
     }
 
     /// If the call is held for its user's own word, and the caller may pass that on, the user is the one at this terminal.
     async fn call(&self, call: ActionRequest) -> Result<ActionResult> {
-        let (stop, call) = (signals::catch()?, ActionRequest { background: Some(false), ..call });
-        let (begun, context) = (self.engine.call(&self.caller, call).await, reach_core::Context::default());
-        let result =
-            crate::waiting::see_through(self.engine, reach_engine::Viewer::Caller(&self.caller, &context), begun, stop)
-                .await?;
+        let (mut stop, nobody) = (pin!(signals::catch()?.fuse()), Context::default());
+        let begun = self.engine.call(&self.caller, ActionRequest { background: Some(false), ..call }).await;
+        let result = see_through(self.engine, Viewer::Caller(&self.caller, &nobody), begun, &mut stop).await?;
         let Some(approval) = result.approval.as_ref().filter(|approval| approval.confirm_token.is_some()) else {
             return Ok(result);
         };
-        let Some(answer) =
-            ask(&format!("{} {} Confirm? (yes or no)", approval.summary, json!(approval.arguments))).await?
-        else {
-            return Ok(result);
-        };
-        let verdict = if yes_or_no(&answer).unwrap_or(false) { Verdict::Approved } else { Verdict::Rejected };
-        let answer = Answer {
-            verdict,
-            reason: None,
-            confirm_token: approval.confirm_token.clone(),
-            context: self.context.clone(),
-        };
-        Ok(self.engine.decide(&self.caller, &result.call_id, answer).await?)
+        let question = format!("{} {} Confirm? (yes or no)", approval.summary, json!(approval.arguments));
+        let Some(agrees) = confirm(&question).await? else { return Ok(result) };
+        let verdict = if agrees { Verdict::Approved } else { Verdict::Rejected };
+        let answer =
+            Answer { confirm_token: approval.confirm_token.clone(), ..Answer::new(verdict, self.context.clone()) };
+        let decided = self.engine.decide(&self.caller, &result.call_id, answer).await?;
+        see_through(self.engine, Viewer::Caller(&self.caller, &nobody), decided, stop).await
     }
 
     fn show_route(&self, route: &Route, reasons_shown: usize) -> Result<()> {
@@ -151,11 +149,11 @@ async fn ask(question: &str) -> Result<Option<String>> {
     Ok(tokio::task::spawn_blocking(read).await?.transpose()?)
 }
 
-async fn confirm(question: &str) -> Result<bool> {
+async fn confirm(question: &str) -> Result<Option<bool>> {
     while let Some(answer) = ask(question).await? {
         if let Some(agrees) = yes_or_no(&answer) {
-            return Ok(agrees);
+            return Ok(Some(agrees));
         }
     }
-    Ok(false)
+    Ok(None)
 }

@@ -80,10 +80,10 @@ struct Filters {
     #[arg(long, value_parser = word::<AuditEvent>)]
     event: Option<AuditEvent>,
     /// From this time on: 2025-03-03T09:00:00+08:00, a day in UTC, or how long ago, as in 2h
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
     since: Option<Timestamp>,
     /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
     until: Option<Timestamp>,
     /// Begin after the record with this `seq`
     #[arg(long, value_name = "SEQ")]

@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use reach_arguments::Language;
 use reach_catalog::{Catalog, Level, Tool, document};
 use reach_core::{Change, Clock, FactKind, SystemClock, names};
+use reach_engine::Engine;
 use reach_insight::drift::{Drift, Kind, Replies, Report};
 use reach_links::import::{self, Summary};
-use reach_links::openapi::{Filters, Import};
+use reach_links::openapi::{DocumentImport, Filters};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -25,6 +26,9 @@ const PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The types whose upstream can be asked what it offers.
 const ASKED: [&str; 5] = ["mcp", "graphql", "grpc", "sql", "agent"];
+
+/// Those of them whose description may be elsewhere.
+const DESCRIBED: [&str; 3] = ["graphql", "grpc", "agent"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -91,6 +95,17 @@ pub(crate) async fn look_and_log(project: &Project, catalog: &Catalog) -> Result
         }
     }
     Ok(())
+}
+
+/// How long ago the receptor that has waited longest was looked at.
+pub(crate) async fn time_since_look(engine: &Engine) -> Duration {
+    let (services, catalog) = (engine.services(), engine.catalog());
+    let reports = services.store.facts(FactKind::Drift).await.unwrap_or_default();
+    let waited = |receptor: &str| {
+        let report: Report = reports.iter().find(|fact| fact.name == receptor)?.read().ok()?;
+        Some(services.clock.now().duration_since(report.at).try_into().unwrap_or_default())
+    };
+    receptors(&catalog).into_iter().map(|receptor| waited(receptor).unwrap_or(Duration::MAX)).max().unwrap_or_default()
 }
 
 fn receptors(catalog: &Catalog) -> BTreeSet<&str> {
@@ -160,7 +175,7 @@ async fn compare(
         let current = spec.map(str::to_owned).or(source);
         // The stored document still says what replies should look like.
         let stored = folder.join(keys["spec"].as_str().unwrap_or_default()).display().to_string();
-        let import = Import {
+        let import = DocumentImport {
             spec: current.clone().unwrap_or(stored),
             name,
             base_url: None,
@@ -174,8 +189,8 @@ async fn compare(
         };
         return Ok((current.is_some(), init::import(import).await?));
     }
-    if !ASKED.contains(&kind) {
-        ensure!(spec.is_none(), "--spec has no effect on a receptor of type `{kind}`");
+    ensure!(spec.is_none() || DESCRIBED.contains(&kind), "--spec has no effect on a receptor of type `{kind}`");
+    if !ASKED.contains(&kind) || (kind == "agent" && keys["protocol"] != "a2a") {
         return Ok((false, Summary::default()));
     }
     let import = import::Import {

@@ -1,29 +1,25 @@
 //! `reach init`
 
 mod report;
+pub(crate) mod welcome;
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use reach_catalog::{Catalog, Level, StoredSecrets, key_digest};
+use reach_catalog::{Catalog, Level, StoredSecrets};
 use reach_core::{Change, Clock, FactKind, SystemClock};
-use reach_engine::keys::generate;
-use reach_links::import::{self, SCHEMA_FOLDER, Summary};
-use reach_links::openapi::{Filters, Import};
-use reach_policy::Access;
+use reach_links::import::{self, Summary};
+use reach_links::openapi::{DocumentImport, Filters};
 use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::runtime::Handle;
 use url::Url;
 
 use self::report::{as_json, report};
-use crate::output::{show, show_json, tell};
+use self::welcome::{AGENT, PERSON, create_settings, point_to_roles, welcome};
+use crate::output::{show_json, tell};
 use crate::project::Project;
-
-const AGENT: &str = "assistant";
-const PERSON: &str = "operator";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -83,18 +79,6 @@ enum Source {
 enum Writes {
     RequireConfirm,
     Execute,
-}
-
-/// The keys of a new project, which are kept nowhere.
-pub(crate) struct Keys {
-    pub(crate) agent: String,
-    pub(crate) person: String,
-}
-
-impl Keys {
-    pub(crate) fn new() -> Self {
-        Self { agent: generate(), person: generate() }
-    }
 }
 
 /// What came of importing each receptor.
@@ -178,7 +162,7 @@ async fn from_document(args: Args, project: &Project) -> Result<Summary> {
     let (writes, settings) = (args.writes(), project.settings().await);
     let (spec, name) = args.spec.zip(args.name).context("--spec and --name are needed")?;
     tell(format!("Reading {spec}"));
-    import(Import {
+    import(DocumentImport {
         spec,
         name,
         base_url: args.base_url,
@@ -224,16 +208,9 @@ async fn from_upstream(args: Args, project: &Project) -> Result<Imported> {
     Ok(imported)
 }
 
-pub(crate) async fn import(import: Import) -> Result<Summary> {
+pub(crate) async fn import(import: DocumentImport) -> Result<Summary> {
     let runtime = Handle::current();
     Ok(tokio::task::spawn_blocking(move || import.run(&runtime)).await??)
-}
-
-/// What an MCP client's settings need in order to reach a running gateway.
-pub(crate) fn client_snippet(url: &str, key: &str) -> String {
-    let server =
-        json!({ "type": "http", "url": format!("{url}/mcp"), "headers": { "Authorization": format!("Bearer {key}") } });
-    format!("{{\"mcpServers\": {{\"reach\": {server}}}}}")
 }
 
 fn base_url(text: &str) -> Result<Url, &'static str> {
@@ -246,71 +223,4 @@ fn base_url(text: &str) -> Result<Url, &'static str> {
     } else {
         Err("it must not hold a user name or password")
     }
-}
-
-fn create_settings(config: &Path, receptors: &[Summary]) -> Result<Keys> {
-    let allowed = receptors.iter().map(|receptor| format!("\"{}__*\"", receptor.name)).collect::<Vec<_>>().join(", ");
-    let keys = Keys::new();
-    let (agent_digest, person_digest) = (key_digest(&keys.agent), key_digest(&keys.person));
-    let text = format!(
-        r#"# yaml-language-server: $schema={SCHEMA_FOLDER}/settings.json
-version: 1
-listen: 127.0.0.1:7800
-agents:
-  {AGENT}:
-    key: {{ sha256: "{agent_digest}" }}
-    roles: [worker]
-people:
-  {PERSON}:
-    key: {{ sha256: "{person_digest}" }}
-    roles: [operations]
-roles:
-  worker: {{ allow: [{allowed}] }}
-  operations: {{ approve: ["*"], admin: true }}
-"#
-    );
-    fs::write(config, text).with_context(|| format!("cannot write {}", config.display()))?;
-    Ok(keys)
-}
-
-fn welcome(keys: &Keys, config: &Path) -> Result<()> {
-    let config_flag =
-        if config == Path::new("./reach.yaml") { String::new() } else { format!(" --config {}", config.display()) };
-    show(format!(
-        "\nWrote {}. It holds only digests of these keys, so copy them now:",
-        config.strip_prefix(".").unwrap_or(config).display()
-    ))?;
-    show(format!(
-        "  {AGENT} (an agent)                     {}\n  {PERSON} (a person, who approves calls)  {}",
-        keys.agent, keys.person
-    ))?;
-    show(format!("\nNext:\n  reach serve{config_flag}\n\nThen add this to your MCP client's settings:"))?;
-    show(format!("  {}", client_snippet("http://127.0.0.1:7800", &keys.agent)))
-}
-
-async fn point_to_roles(project: &Project, imported: &[Summary]) -> Result<()> {
-    let new: Vec<&str> =
-        imported.iter().filter(|summary| summary.is_first).map(|summary| summary.name.as_str()).collect();
-    if new.is_empty() {
-        return Ok(());
-    }
-    if let Some(catalog) = project.load().await?.catalog {
-        let context = reach_core::Context::default();
-        let is_allowed = |tool| {
-            catalog
-                .callers()
-                .iter()
-                .any(|caller| Access::new(&catalog, caller, &context).is_ok_and(|access| access.may_call(tool)))
-        };
-        for receptor in new {
-            let tools: Vec<_> = catalog.tools().filter(|tool| tool.receptor == receptor).collect();
-            if !tools.is_empty() && !tools.into_iter().any(|tool| is_allowed(tool)) {
-                show(format!(
-                    "No caller may use these tools yet. Add \"{receptor}__*\" to a role's `allow` in {}.",
-                    project.config.display()
-                ))?;
-            }
-        }
-    }
-    show("Next: reach serve")
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use reach_catalog::Catalog;
-use reach_core::{Clock, Store, SystemClock, later};
+use reach_core::{Store, later};
 use reach_engine::keys::{self, Key, Keys};
 use serde_json::json;
 
@@ -87,7 +87,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
 }
 
 async fn create(store: &dyn Store, catalog: &Catalog, new: &NewKey, as_json: bool) -> Result<()> {
-    let (caller, now) = (caller_named(catalog, &new.caller)?, SystemClock.now());
+    let (caller, now) = (caller_named(catalog, &new.caller)?, store.clock().now());
     let (secret, key) = keys::create(store, &caller, now, new.expires.map(|life| later(now, life))).await?;
     if as_json {
         return show_json(&json!({ "key": secret, "id": key.id, "caller": key.caller, "ends_at": key.ends_at }));

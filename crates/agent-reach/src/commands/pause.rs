@@ -1,8 +1,8 @@
 //! `reach pause` and `reach resume`
 
 use anyhow::{Context, Result, bail};
-use reach_catalog::{Catalog, nearest_hint};
-use reach_core::{Clock, SystemClock};
+use reach_catalog::Catalog;
+use reach_core::text::nearest_hint;
 use reach_engine::pauses::{self, Pause, Pauses, Subject};
 use serde_json::json;
 
@@ -65,12 +65,9 @@ pub(crate) async fn pause(args: PauseArgs, project: &Project) -> Result<()> {
                 "The holders of tokens are not listed, so this name could not be checked; `reach audit list` shows them.",
             );
         }
-        pauses::pause(
-            &*project.store().await?,
-            &Pause { subject, name, reason: args.reason, since: SystemClock.now() },
-            BY_COMMAND,
-        )
-        .await?;
+        let store = project.store().await?;
+        pauses::pause(&*store, &Pause { subject, name, reason: args.reason, since: store.clock().now() }, BY_COMMAND)
+            .await?;
     }
     list(project).await
 }
@@ -84,7 +81,7 @@ pub(crate) async fn resume(args: ResumeArgs, project: &Project) -> Result<()> {
     };
     let paused = Pauses::read(&*store).await?.0.into_iter().map(candidate).collect();
     let (subject, name) = only_one(&args.name, args.kind.map(Subject::from), paused, "pause of")?;
-    pauses::resume(&*store, subject, &name, BY_COMMAND, SystemClock.now()).await?;
+    pauses::resume(&*store, subject, &name, BY_COMMAND, store.clock().now()).await?;
     list(project).await
 }
 

@@ -36,6 +36,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
     let caller = caller_named(&catalog, &args.caller)?;
     let written =
         read(&args.file, catalog.settings.limits).with_context(|| format!("cannot read {}", args.file.display()))?;
+    ensure!(written.background.is_none(), "`background` has no effect here: this command follows its plan");
     let (context, idempotency_key) =
         (args.context.or(written.context), args.idempotency_key.or(written.idempotency_key));
     let request = ActionRequest { context, idempotency_key, background: Some(true), ..written };

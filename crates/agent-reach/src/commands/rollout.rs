@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use reach_catalog::{BASE, Catalog, Tool, nearest_hint};
+use reach_catalog::{BASE, Catalog, Tool};
+use reach_core::text::nearest_hint;
 use reach_core::{Clock, Stage, SystemClock};
 use reach_engine::rollouts::{self, Rollouts, Wish};
 use reach_insight::{Period, ToolReport};
@@ -23,6 +24,8 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Show the stages, the errors by version, and what shadows found (the default)
+    List,
     /// Bring a version to a stage
     Set(Set),
     /// Give everyone the live version again
@@ -64,7 +67,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     match args.action {
         Some(Action::Set(set)) => self::set(set, project).await?,
         Some(Action::Back { name }) => back(&name, project).await?,
-        None => {}
+        Some(Action::List) | None => {}
     }
     list(project).await
 }
@@ -95,7 +98,7 @@ async fn set(set: Set, project: &Project) -> Result<()> {
         max_error_rate: set.max_error_rate,
         window: set.window,
     };
-    Ok(rollouts::set(&*store, &tools, &wish, BY_COMMAND, SystemClock.now()).await?)
+    Ok(rollouts::set(&*store, &tools, &wish, BY_COMMAND, store.clock().now()).await?)
 }
 
 /// It must work while the settings have errors, since a bad version may be why they are being edited.
@@ -106,7 +109,7 @@ async fn back(name: &str, project: &Project) -> Result<()> {
     tools.retain(|tool| tool == exposed || tool.starts_with(&reach_core::names::tool(name, "")));
     ensure!(!tools.is_empty(), "`{name}` has no rollout; `reach rollout` lists those that there are");
     for tool in tools {
-        rollouts::roll_back(&*store, &tool, BY_COMMAND, SystemClock.now()).await?;
+        rollouts::roll_back(&*store, &tool, BY_COMMAND, store.clock().now()).await?;
     }
     Ok(())
 }
@@ -129,9 +132,7 @@ async fn list(project: &Project) -> Result<()> {
     let (mut shown, mut rows) = (Vec::new(), Vec::new());
     for rollout in rollouts {
         let (mut entry, mut figures) = (json!(rollout), String::new());
-        let tool = catalog
-            .as_ref()
-            .and_then(|catalog| Some((catalog, catalog.tools().find(|tool| tool.canonical_name == rollout.tool)?)));
+        let tool = catalog.as_ref().and_then(|catalog| Some((catalog, catalog.tool_by_canonical_name(&rollout.tool)?)));
         if let Some((catalog, tool)) = tool {
             let period = Period::last(SHOWN_PERIOD, SystemClock.now());
             let ToolReport { by_version, shadows, .. } =

@@ -29,7 +29,7 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
     let finder = project.finder(catalog.into()).await?;
     let ranking = finder.rank(&caller, &context, &args.query.join(" ")).await?;
     if let Some(format) = args.format.or(project.json.then_some(Format::Mcp)) {
-        return show_json(&found(&ranking, args.limit.into(), format));
+        return show_json(&found(&ranking, args.limit.into(), |offer| format.describe(&offer)));
     }
     let offers = ranking.offers(args.limit.into());
     let rows = offers

@@ -8,7 +8,9 @@ use reach_catalog::Catalog;
 use reach_engine::Engine;
 use serde_json::json;
 use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::knocking::warn_of_dead_upstreams;
 use crate::output::{show, show_json};
 use crate::project::Project;
 use crate::reload::Reloader;
@@ -45,6 +47,7 @@ pub(crate) async fn serve<Stop: Future<Output = ()> + Send + 'static>(
     let listener = listen(&mut catalog).await?;
     let serve = async |engine: &Arc<Engine>| {
         let served = reach_server::serve(listener, engine.clone(), Box::pin(started(engine)?));
+        let _knocking = AbortOnDropHandle::new(tokio::spawn(warn_of_dead_upstreams(engine.catalog())));
         Ok(reloader.during(engine, schedule::during(project, engine, served)).await?)
     };
     project.with_engine(catalog, serve).await

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 
 use super::shop::Shop;
 use crate::commands::audit::gist;
-use crate::commands::init::Keys;
+use crate::commands::init::welcome::FirstKeys;
 use crate::output::{show, show_json, show_table};
 use crate::project::Project;
 
 struct Tour<'a> {
     client: Client,
     url: String,
-    keys: &'a Keys,
+    keys: &'a FirstKeys,
     as_json: bool,
 }
 
@@ -26,7 +26,7 @@ struct Log {
     records: Vec<AuditRecord>,
 }
 
-pub(super) async fn give(engine: &Engine, project: &Project, keys: &Keys, shop: &Shop) -> Result<()> {
+pub(super) async fn give(engine: &Engine, project: &Project, keys: &FirstKeys, shop: &Shop) -> Result<()> {
     let (url, began) = (engine.catalog().settings.url(), SystemClock.now());
     let tour = Tour {
         client: reach_outbound::Network::default().client(&url.parse()?).build()?,

@@ -3,10 +3,9 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use reach_core::{Context, Verdict, json};
 use reach_engine::{Answer, Engine, View, Viewer};
-use reach_policy::Access;
 use serde_json::Value;
 use tokio::runtime::Handle;
 
@@ -39,16 +38,14 @@ impl Caller {
     /// The same caller, whose requests have this `context`: an object with `user`, `session`, `scene` and so on, as over REST.
     pub fn with_context(&self, context: Value) -> Result<Self, Error> {
         let context =
-            serde_json::from_value(context).map_err(|why| Error::new(format!("the context is wrong: {why}")))?;
+            reach_server::read_context(&context).map_err(|why| Error::new(format!("the context is wrong: {why}")))?;
         Ok(Self { context, ..self.clone() })
     }
 
     /// The tools that it may use, as `{tools}`.
     pub async fn tools(&self, format: ToolFormat) -> Result<Value, Error> {
         self.visit(async move |Visit { engine, caller, context }| {
-            let (rollouts, catalog) = (engine.rollouts().await.unwrap_or_default(), engine.catalog());
-            let access = Access::new(&catalog, &caller, &context).map_err(|failure| anyhow!(failure.message))?;
-            Ok(format.inner().list(&rollouts.offers(access, &caller, &context)))
+            Ok(format.inner().list(&engine.offers(&engine.catalog(), &caller, &context).await?))
         })
         .await
     }
@@ -57,8 +54,10 @@ impl Caller {
     pub async fn search(&self, query: &str, limit: usize, format: ToolFormat) -> Result<Value, Error> {
         let query = query.to_owned();
         self.visit(async move |Visit { engine, caller, context }| {
-            let finder = engine.finder();
-            Ok(reach_server::found(&finder.rank(&caller, &context, &query).await?, limit, format.inner()))
+            let (finder, rollouts) = (engine.finder(), engine.rollouts().await.unwrap_or_default());
+            Ok(reach_server::found(&finder.rank(&caller, &context, &query).await?, limit, |offer| {
+                format.inner().describe(&rollouts.offer(offer, &caller, &context))
+            }))
         })
         .await
     }

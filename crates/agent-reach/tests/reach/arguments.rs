@@ -30,6 +30,7 @@ operations:
         day: { type: string, format: date }
         moment: { type: string, format: date-time }
         month: { type: string, format: month }
+        minute: { type: string, format: '%Y-%m-%d %H:%M' }
         stamp: { type: string, format: '%Y%m%d' }
         money: { type: string, format: money }
         phone: { type: string, format: phone }
@@ -82,6 +83,7 @@ fn a_value_with_one_meaning_is_repaired_and_the_repair_is_listed() {
         ("moment", json!("Thu, 05 Sep 2024 14:30:00 +0800"), json!("2024-09-05T14:30:00+08:00")),
         ("moment", json!("Thu, 05 Sep 2024 14:30:00 GMT"), json!("2024-09-05T14:30:00Z")),
         ("month", json!("2024年9月"), json!("2024-09")),
+        ("minute", json!("2024/9/30 14:05:00"), json!("2024-09-30 14:05")),
         ("month", json!("September 2024"), json!("2024-09")),
         ("stamp", json!("2024-09-05"), json!("20240905")),
         ("phone", json!("138 0013 8000"), json!("13800138000")),
@@ -119,6 +121,8 @@ fn a_value_with_no_meaning_or_several_becomes_a_question() {
         ("day", json!("Friday, September 5, 2024")),
         ("moment", json!("2024-09-05 14:30")),
         ("month", json!("2024-13")),
+        ("month", json!("2024-09-30")),
+        ("minute", json!("2024-09-30 14:05:59")),
         ("money", json!("12.345")),
         ("money", json!("-5")),
         ("phone", json!("12345")),

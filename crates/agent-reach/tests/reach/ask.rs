@@ -58,6 +58,6 @@ fn a_yes_at_the_terminal_approves_only_what_its_user_may_confirm() {
         "AGENT_KEY }, roles: [worker], may: [relay_confirmation]",
     );
     assert_says(ask(&project, "money back", "A2\n5\nyes\nno\n").1, "REJECTED");
-    assert_eq!(ask(&project, "money back", "A3\n5\nyes\nyes\n").0, 0);
+    assert_eq!(ask(&project, "money back", "A3\n5\nyes\nyse\nyes\n").0, 0);
     assert_eq!(project.upstream.take_one().json()["order_id"], "A3");
 }

@@ -122,3 +122,25 @@ fn a_store_is_copied_whole_into_postgres() {
     project.edit("reach.yaml", "\nstore:", "\nx-store:");
     assert_says(project.run(&["audit", "list"]).failure(), "has used PostgreSQL");
 }
+
+#[test]
+fn a_restore_keeps_unsent_notices_and_revives_no_session() {
+    let project = Project::with_receptor(SHOP);
+    project.run(&["call", "api__note", "--as", "agent"]).ok();
+    let open = |file: &str| rusqlite::Connection::open(project.path(file)).unwrap();
+    let add = |file: &str, kind: &str| {
+        open(file).execute("INSERT INTO facts (kind, name, version, sealed) VALUES (?1, 'x', 1, x'')", [kind]).unwrap()
+    };
+    let kinds = || -> Option<String> {
+        open(".reach/reach.db").query_row("SELECT group_concat(kind) FROM facts", [], |row| row.get(0)).unwrap()
+    };
+    project.run(&["store", "backup", "b.db"]).ok();
+    add("b.db", "session");
+    add(".reach/reach.db", "notice");
+    project.run(&["store", "restore", "b.db"]).ok();
+    assert_eq!(kinds().as_deref(), Some("notice"));
+
+    std::fs::remove_file(project.path(".reach/reach.db")).unwrap();
+    project.run(&["store", "restore", "b.db"]).ok();
+    assert_eq!(kinds(), None);
+}

@@ -146,3 +146,18 @@ fn rules_add_only_what_their_chains_lack_and_what_was_demanded_stays_demanded() 
         "9 of `finance` must agree, but the people with that role number 4",
     );
 }
+
+#[test]
+fn a_hanging_webhook_holds_up_no_other() {
+    let (hanging, well) = (Upstream::start(), Upstream::start());
+    let (stuck, told) = (hanging.watch(|_| Answer::Silence), well.watch(|_| Answer::json(200, json!({}))));
+    let hooks = [&hanging, &well].map(|receiver| json!({ "url": receiver.url, "secret": { "env": "AGENT_KEY" } }));
+    let project = chained(&format!("  webhooks: {}\n", json!(hooks)));
+    let gateway = project.serve();
+    for amount in [1, 2] {
+        gateway.call("refund", json!({ "amount": amount }));
+        stuck.recv_timeout(PATIENCE).unwrap();
+        told.recv_timeout(PATIENCE).unwrap();
+    }
+    assert!(!gateway.has_logged("did not take the notice"));
+}

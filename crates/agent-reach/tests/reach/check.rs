@@ -90,6 +90,42 @@ fn settings_that_contradict_each_other_are_errors() {
         ),
         ("receptors/api.yaml", "id: refund", "id: refund, arguments: { amount: { default: many } }", "does not fit"),
         ("receptors/api.yaml", "id: refund", "id: refund, result: { from: '$[' }", "no JSONPath"),
+        ("reach.yaml", "version: 1", "version: 1\nnetwork: { proxy: 'http://u:p@127.0.0.1' }", "as in `{ env: NAME }`"),
+        (
+            "reach.yaml",
+            "version: 1",
+            "version: 1\nissuers:\n  a: { issuer: 'https://example.com', audience: a, claims: { user: email } }\n  \
+             b: { issuer: 'https://example.com', audience: b, kind: person }",
+            "the same `claims.user`",
+        ),
+        ("reach.yaml", "version: 1", "version: 1\nlocale: fr-FR", "`locale` must be"),
+        (
+            "receptors/api.yaml",
+            "operations:\n",
+            "approve: operations\noperations:\n  - { id: x, method: POST, path: /x, confirm_by: user }\n",
+            "a user cannot confirm in place of a chain",
+        ),
+        (
+            "receptors/api.yaml",
+            "id: get,",
+            "id: x, method: GET, path: /x, fallback: api__get }\n  - { id: get, expose_as: order,",
+            "`api__get` is offered as `order`",
+        ),
+        ("receptors/api.yaml", "id: get", "id: get, in: { id: header }", "already says where `id` goes"),
+        ("receptors/api.yaml", "id: get", "id: get, content_type: application/json", "`content_type` has no effect"),
+        (
+            "receptors/api.yaml",
+            "parameters: { properties: { text",
+            "body: text, parameters: { additionalProperties: true, properties: { text",
+            "would be sent nowhere",
+        ),
+        (
+            "receptors/api.yaml",
+            "id: note",
+            "id: note, auth: { type: oauth2, grant: client_credentials, token_url: 'https://example.com', client_id: c, client_auth: body }",
+            "`client_auth` has no effect",
+        ),
+        ("receptors/api.yaml", "id: note", "id: note, resource: 'notes/{text'", "never closed"),
         ("receptors/api.yaml", "text: {}", "text: { max_length: 3 }", "the nearest valid key is `maxLength`"),
         ("receptors/api.yaml", "text: {}", "text: { $ref: 'http://127.0.0.1/s.json' }", "`$ref` must be"),
         (
@@ -210,4 +246,25 @@ fn a_project_is_found_through_config() {
     assert_says(tools("agent").ok().stdout, "api__refund  require-confirm");
     assert!(!tools("outsider").ok().stdout.contains("api__"));
     assert_says(tools("agnet").failure(), "the nearest is `agent`");
+}
+
+#[test]
+fn a_locale_may_have_a_region_and_a_delay_may_be_none() {
+    Project::with_receptor(&format!("retry: {{ delay: 0ms }}{SHOP}"))
+        .with_settings("locale: en-US\n")
+        .run(&["check"])
+        .ok();
+}
+
+#[test]
+fn a_links_setting_that_could_have_no_effect_is_an_error() {
+    for (keys, cause) in [
+        ("type: queue, url: 'amqp://127.0.0.1', network: {}", "`network` has no effect"),
+        ("type: sql, url: 'postgres://127.0.0.1/db', network: {}", "`network` has no effect"),
+        ("type: graphql, base_url: 'http://127.0.0.1', depth: 21", "`depth` must be 20 at most"),
+    ] {
+        let project = Project::new();
+        project.write("receptors/api.yaml", format!("{{ id: api, {keys}, operations: [] }}"));
+        assert_says(project.run(&["check"]).failure(), cause);
+    }
 }

@@ -147,6 +147,7 @@ fn a_write_avoids_a_connection_that_the_upstream_has_closed_and_an_idle_one_is_c
     let (project, listener) = (Project::with_receptor(SHOP), TcpListener::bind("127.0.0.1:0").unwrap());
     project.edit("receptors/api.yaml", &project.upstream.url, &format!("http://{}", listener.local_addr().unwrap()));
     let gateway = project.serve();
+    let _opened_at_start = listener.accept().unwrap();
     let write = |text: &str| {
         thread::scope(|scope| {
             let answering = scope.spawn(|| {

@@ -191,7 +191,7 @@ fn an_upstream_that_drips_bytes_cannot_outlast_the_time_out() {
     let project = Project::with_receptor(&format!("timeout: 300ms\nretry: false{SHOP}"));
     project.edit("receptors/api.yaml", &project.upstream.url, &format!("http://{}", listener.local_addr().unwrap()));
     std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten().take(2) {
+        for mut stream in listener.incoming().flatten() {
             stream.set_read_timeout(Some(Duration::from_millis(20))).unwrap();
             _ = stream.read(&mut [0; 4096]);
             _ = stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 1000\r\n\r\n");

@@ -77,3 +77,16 @@ fn a_credential_follows_a_redirect_only_within_its_origin() {
     let far = elsewhere.take_one();
     assert_eq!((far.target.as_str(), far.headers.get("x-key")), ("/far?page=2", None));
 }
+
+#[test]
+fn a_header_that_an_operation_supplies_is_no_argument() {
+    let tenant = json!({ "name": "X-Tenant", "in": "header", "required": true, "schema": { "type": "string" } });
+    let project = Project::importing(&document(
+        json!({ "/a": { "get": { "operationId": "a", "parameters": [tenant] } } }),
+        json!({}),
+    ));
+    project.edit("receptors/api.yaml", "- id: a\n", "- id: a\n    headers: { x-tenant: acme }\n");
+    assert_eq!(project.tools()[0]["inputSchema"]["properties"], json!({}));
+    project.run(&["call", "api__a", "--as", "agent"]).ok();
+    assert_eq!(project.upstream.take_one().headers["x-tenant"], "acme");
+}

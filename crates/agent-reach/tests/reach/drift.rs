@@ -78,3 +78,36 @@ fn replies_without_a_schema_get_one_inferred_and_a_schedule_reports_their_change
     ];
     assert_eq!(drifts(&project, &[]), expected);
 }
+
+#[test]
+fn a_schedule_counts_from_the_last_look_and_not_from_the_start() {
+    let project = Project::with_receptor(&SHOP.replace("id: get,", "id: get, returns: { type: array },"))
+        .with_settings("drift: { every: 24h }\n");
+    project.run(&["call", "api__get", "--as", "agent", "--args", r#"{"id":"1"}"#]).ok();
+    project.serve().await_log("api__get has drifted");
+}
+
+#[test]
+fn an_agent_without_a_card_has_nothing_to_compare() {
+    let project = Project::new();
+    let keys = format!("id: peer\ntype: agent\nbase_url: {}\noperations: [{{ id: ask }}]", project.upstream.url);
+    project.write("receptors/peer.yaml", keys);
+    assert_says(project.run(&["drift"]).ok().stdout, "no current description");
+}
+
+#[test]
+fn an_a2a_agent_under_a_path_is_asked_there_and_a_lost_skill_is_drift() {
+    let project = Project::new();
+    let offer = |skills: Value| {
+        let interface = json!({ "url": "/rpc", "protocolBinding": "JSONRPC", "protocolVersion": "1.0" });
+        let card = json!({ "supportedInterfaces": [interface], "skills": skills });
+        project.upstream.script(move |seen| {
+            Answer::json(if seen.target == "/travel/.well-known/agent-card.json" { 200 } else { 404 }, card.clone())
+        });
+    };
+    offer(json!([{ "id": "book" }, { "id": "quote" }]));
+    let spec = format!("{}/travel", project.upstream.url);
+    project.run(&["init", "--source", "agent", "--name", "travel", "--spec", &spec]).ok();
+    offer(json!([{ "id": "book" }]));
+    assert_eq!(drifts(&project, &[]), ["travel__quote removed"]);
+}

@@ -25,7 +25,7 @@ async fn a_program_finds_calls_and_decides_under_the_same_policy_and_record() {
     let person = gateway.caller("operator").unwrap();
     assert_eq!(agent.tools(ToolFormat::OpenAi).await.unwrap()["tools"][0]["function"]["name"], "api__get");
     assert_has(
-        &agent.search("refund", 1, ToolFormat::Anthropic).await.unwrap(),
+        &agent.search("refund", usize::MAX, ToolFormat::Anthropic).await.unwrap(),
         json!({ "tools": [{ "tool": { "name": "api__refund" } }] }),
     );
     assert_eq!(person.tools(ToolFormat::Mcp).await.unwrap(), json!({ "tools": [] }));

@@ -134,3 +134,26 @@ fn a_null_for_another_choices_argument_is_no_fault() {
     let result = call(&project.serve(), AGENT, json!({ "action": "get", "order_id": "A1", "customer": null }));
     assert_eq!(result["status"], "success");
 }
+
+#[test]
+fn a_slow_member_runs_in_the_background_unless_the_request_says_otherwise() {
+    let project = grouped();
+    project.edit("receptors/api.yaml", "id: list_orders", "id: list_orders\n    timeout: slow");
+    let gateway = project.serve();
+    let pending = call(&gateway, AGENT, json!({ "action": "list" }));
+    assert_eq!([gist(&pending), gist(&gateway.ended(&pending))], ["pending", "success"]);
+    let waited = json!({ "tool": "orders", "arguments": { "action": "list" }, "background": false });
+    assert_eq!(gist(&gateway.submit(AGENT, waited)), "success");
+}
+
+#[test]
+fn a_paused_member_stops_only_the_plans_that_choose_it() {
+    let project = grouped();
+    project.run(&["pause", "api__list_orders"]).ok();
+    let gateway = project.serve();
+    let get = json!({ "id": "a", "tool": "orders", "arguments": { "action": "get", "order_id": "A1" } });
+    let list = json!({ "id": "b", "tool": "orders", "arguments": { "action": "list" }, "after": ["a"] });
+    assert_eq!(gist(&gateway.post(AGENT, "/v1/plans", &json!({ "steps": [get, list] })).1), "DISABLED");
+    assert!(project.upstream.take().is_empty());
+    assert_eq!(gist(&gateway.post(AGENT, "/v1/plans", &json!({ "steps": [get] })).1), "success");
+}

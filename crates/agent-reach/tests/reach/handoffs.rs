@@ -200,3 +200,17 @@ fn an_a2a_message_that_races_its_own_resending_writes_once() {
     std::thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| gateway.post(AGENT, "/a2a", &request))));
     project.upstream.take_one();
 }
+
+#[test]
+fn a_hand_off_is_followed_and_withdrawn_only_for_its_user() {
+    let scheduler = agent("scheduler", "booking");
+    let gateway = scheduler.serve();
+    let refund = json!({ "operation": "api__refund", "arguments": { "amount": 1 }, "context": { "user": "u1" } });
+    let held = gateway.post(PEER, "/v1/handoffs", &link(refund)).1;
+    let path = format!("/v1/handoffs/{}", held["result"]["call_id"].as_str().unwrap());
+    for (method, path) in [(reqwest::Method::GET, path.clone()), (reqwest::Method::POST, path + "/cancel")] {
+        let status =
+            |user| Gateway::send(gateway.request(method.clone(), &path).bearer_auth(PEER).header("Reach-User", user)).0;
+        assert_eq!(["u2", "u1"].map(status), [404, 200]);
+    }
+}

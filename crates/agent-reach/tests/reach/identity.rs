@@ -180,3 +180,47 @@ fn a_tokens_user_can_be_paused_and_a_held_call_does_not_outlive_its_issuers_gran
     gateway.await_log("reloaded");
     assert_eq!(gateway.decide(PERSON, &held, "approve").1["error"]["code"], "FORBIDDEN");
 }
+
+fn a2a(gateway: &Gateway, token: &str, user: Option<&str>, method: &str, params: Value) -> Value {
+    let request = gateway.request(Method::POST, "/a2a").bearer_auth(token);
+    let request = user.into_iter().fold(request, |request, user| request.header("Reach-User", user));
+    Gateway::send(request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }))).1
+}
+
+#[test]
+fn a_token_cannot_pass_for_another_user_of_its_application() {
+    let issuer = Issuer::start();
+    let project = trusting(&issuer, "roles: [worker]");
+    let gateway = project.serve();
+    let [first, second] = ["u1", "u2"].map(|user| issuer.token(json!({ "sub": user, "azp": "desk" })));
+    let message = json!({ "message": { "messageId": "m", "parts": [{ "data": { "tool": "api__refund" } }] } });
+    let task = a2a(&gateway, &first, None, "SendMessage", message.clone())["result"]["task"].take();
+    assert_eq!(task["status"]["state"], "TASK_STATE_INPUT_REQUIRED");
+    for method in ["ListTasks", "GetTask", "CancelTask"] {
+        let answer = a2a(&gateway, &second, Some("u1"), method, json!({ "id": task["id"] }));
+        assert_says(&answer["error"]["message"], "may not say who the user is");
+    }
+    let refused = a2a(&gateway, &second, Some("u1"), "SendMessage", message);
+    assert_eq!(refused["result"]["task"]["status"]["state"], "TASK_STATE_REJECTED");
+    gateway.stop();
+    assert_has(&project.audit()[1], json!({ "user": "u2", "tool": "api__refund", "error": { "code": "FORBIDDEN" } }));
+}
+
+#[test]
+fn an_a2a_task_is_answered_only_for_its_own_user_and_null_fields_are_unset() {
+    let project = Project::with_receptor(SHOP);
+    let gateway = project.serve();
+    let send = |id: &str, user: &str, task: &Value, data: Value| {
+        let metadata = json!({ "io.agent-reach/context": { "user": user } });
+        let message =
+            json!({ "messageId": id, "taskId": task, "metadata": metadata, "parts": [{ "data": data, "url": null }] });
+        let params = json!({ "message": message, "configuration": { "taskPushNotificationConfig": null } });
+        a2a(&gateway, APPLICATION, None, "SendMessage", params)
+    };
+    let task = send("m1", "u1", &Value::Null, json!({ "tool": "api__get" }))["result"]["task"]["id"].take();
+    assert_eq!(send("m2", "u2", &task, json!({ "id": "1" }))["error"]["code"], -32001);
+    assert_eq!(
+        send("m2", "u1", &task, json!({ "id": "1" }))["result"]["task"]["status"]["state"],
+        "TASK_STATE_COMPLETED"
+    );
+}

@@ -215,6 +215,8 @@ fn a_document_from_a_url_reads_its_neighbours_other_sites_only_if_allowed_and_ne
 
     let again = project.init(&url, &["--allow-url-refs", "--json"]).json();
     assert_has(&again, json!({ "added": ["far"], "skipped": [{ "route": "POST /file" }] }));
+    project.edit("receptors/api.yaml", "enabled: false", "enabled: true");
+    assert_says(project.run(&["drift"]).ok().stdout, "no drift found");
 }
 
 #[test]

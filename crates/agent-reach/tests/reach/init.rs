@@ -203,3 +203,12 @@ fn the_demo_does_the_main_job() {
     .for_each(|phrase| assert_says(&shown, phrase));
     assert!(shown.lines().count() < 70 && !project.path(".reach").exists());
 }
+
+#[test]
+fn a_key_that_was_spread_over_lines_is_replaced_whole() {
+    let (project, paths) = (Project::new(), json!({ "/a": { "get": { "operationId": "a" } } }));
+    project.import(&document(paths.clone(), json!({})), &["--base-url", "http://127.0.0.1:1"]).ok();
+    project.edit("receptors/api.yaml", "base_url: ", "base_url:\n  ");
+    project.import(&document(paths, json!({})), &["--base-url", "http://127.0.0.1:2"]).ok();
+    assert!(!project.read("receptors/api.yaml").contains("127.0.0.1:1"));
+}

@@ -129,3 +129,20 @@ fn a_relay_passes_on_why_the_gateway_refused_it() {
     );
     assert_says(&ran.ok().json()["error"]["message"], "401 Unauthorized: The key belongs to no agent");
 }
+
+#[test]
+fn numbers_and_contexts_are_read_as_at_the_other_doors() {
+    let project = Project::with_receptor(SHOP);
+    let gateway = project.serve();
+    let id = gateway.call("note", json!({}))["call_id"].take();
+    for (wait, is_error) in [(json!("1"), false), (json!(1.0), false), (json!("soon"), true), (json!(-1), true)] {
+        let answer = gateway
+            .mcp("tools/call", json!({ "name": "get_call", "arguments": { "call_id": id, "wait_seconds": wait } }));
+        assert_eq!(answer["result"]["isError"] == true, is_error, "{answer}");
+    }
+    let within = |context| {
+        gateway.mcp("tools/call", json!({ "name": "api__note", "_meta": { "io.agent-reach/context": context } }))
+    };
+    assert_eq!(within(json!({ "handoff": 1.0 }))["error"], Value::Null);
+    assert_says(&within(json!(["u1"]))["error"]["message"], "must be objects");
+}

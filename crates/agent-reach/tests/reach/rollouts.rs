@@ -241,3 +241,42 @@ fn the_doctor_tells_the_upstreams_of_versions_apart() {
     let names: BTreeSet<_> = told.lines().filter_map(|line| Some(line.strip_suffix("answers")?.trim())).collect();
     assert_eq!(names, ["api", "api@v2"].into());
 }
+
+#[test]
+fn a_version_that_returns_to_everyone_can_still_be_rolled_back() {
+    let (project, next) = with_v2();
+    for stage in [&["v2", "--everyone"][..], &["base", "--percent", "20"], &["v2", "--everyone"]] {
+        project.run(&[&["rollout", "set", "api"], stage].concat()).ok();
+    }
+    project.run(&["rollout", "back", "api"]).ok();
+    read_for(&project.serve(), "u1");
+    assert_eq!((project.upstream.take().len(), next.take().len()), (1, 0));
+}
+
+#[test]
+fn a_removed_version_is_a_finding_until_its_rollout_is_ended() {
+    let (project, _) = with_v2();
+    project.run(&["rollout", "set", "api__get", "v2", "--everyone"]).ok();
+    project.edit("receptors/api.yaml", "versions:", "x-versions:");
+    let is_found = || project.run(&["doctor", "--json"]).stdout.contains("version_gone");
+    assert!(is_found());
+    project.run(&["rollout", "set", "api__get", "base", "--everyone"]).ok();
+    assert!(!is_found());
+}
+
+#[test]
+fn mcp_finds_and_shapes_a_tool_in_the_version_that_the_user_gets() {
+    let v2 = "{ parameters: { properties: { number: {} } }, returns: { type: array }, publish_returns: true }";
+    let project = Project::with_receptor(&format!(
+        "operations:\n  - {{ id: list, method: GET, path: /a, description: Lists parcels., versions: {{ v2: {v2} }} }}"
+    ));
+    project.run(&["rollout", "set", "api", "v2", "--everyone"]).ok();
+    let gateway = project.serve();
+    let found =
+        gateway.mcp("tools/call", json!({ "name": "search_tools", "arguments": { "query": "parcels", "limit": "5" } }));
+    assert_says(&found["result"]["content"][0]["text"], "number");
+    assert_says(&gateway.search("parcels")["tools"][0]["tool"], "number");
+    project.upstream.answer(Answer::json(200, json!([])));
+    let called = gateway.mcp("tools/call", json!({ "name": "api__list" }));
+    assert_eq!(called["result"]["structuredContent"], json!({ "result": [] }));
+}

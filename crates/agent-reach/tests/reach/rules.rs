@@ -158,6 +158,8 @@ fn a_slip_in_a_rule_is_found_before_any_call() {
         ("> lookups.order.total", "> lookups.sale.total", "no lookup `sale`"),
         ("tool: api__order", "tool: api__refund", "at level `read`"),
         ("approve: operations", "approve: finance", "no chain or role `finance`"),
+        ("{ id: args.id }", "{ id: args.idd }", "no argument `idd`; the nearest is `id`"),
+        ("{ id: args.id }", "{ id: lookups.order.id }", "no variable `lookups`"),
         ("allow: true", "allow: true, deny: No", "exactly one of"),
     ];
     for (right, wrong, told) in slips {
@@ -216,6 +218,16 @@ fn a_hidden_field_stays_hidden_however_it_is_named_moved_or_wrapped() {
         ("customer", "result: { from: customer },"),
         ("customer.phone", "result: { fields: { tel: customer.phone } },"),
         ("customer.phone", "result: { fields: { buyer: customer } },"),
+        ("phone", "result: { from: customer.phone },"),
+        ("phone", "result: { from: '$..phone' },"),
+        ("phone", r#"result: { fields: { tel: '$.customer["phone"]' } },"#),
+        ("phone", r#"result: { fields: { tel: '$.customer[ "ph\u006fne" ]' } },"#),
+        ("phone", r#"result: { fields: { all: '$.customer["name","phone"]' } },"#),
+        ("phone", "result: { fields: { all: customer.* } },"),
+        ("phone", "result: { fields: { all: 'customer[*]' } },"),
+        ("phone", "result: { fields: { all: 'customer[?@ != 0]' } },"),
+        ("customer", "result: { fields: { tel: $.*.phone } },"),
+        ("customer.phone", "result: { from: $.*, fields: { tel: phone } },"),
         ("lines[*].成本", "result: { fields: { all: 'lines[*]' } },"),
     ];
     for (name, result) in cases {
@@ -252,4 +264,38 @@ fn a_sensitive_value_is_masked_in_a_lookups_record_and_in_a_rules_message() {
     );
     let files = project.all_files();
     assert!(!files.contains("s3cr3t") && !files.contains("47114711"));
+}
+
+#[test]
+fn a_result_that_names_its_way_hides_no_more_than_is_asked() {
+    let fields = r#"{ skus: 'lines[?@.tags[0] == "a].b"].sku', city: '$["to"].city', tel: to.phone }"#;
+    let project =
+        Project::with_receptor(&SHOP.replace("id: get,", &format!("id: get, result: {{ fields: {fields} }},")));
+    project.edit("reach.yaml", "allow: ['*']", "allow: ['*'], hide: { '*': [phone] }");
+    let lines = json!([{ "sku": "s1", "tags": ["a].b"] }, { "sku": "s2" }]);
+    project.upstream.answer(Answer::json(200, json!({ "lines": lines, "to": { "city": "杭州", "phone": "1" } })));
+    assert_eq!(project.serve().call("get", json!({ "id": "1" }))["data"], json!({ "skus": ["s1"], "city": "杭州" }));
+}
+
+#[test]
+fn a_password_is_kept_out_of_the_record_however_deep_it_lies() {
+    let project = Project::with_receptor(
+        "operations:
+  - id: enrol
+    method: POST
+    path: /users
+    level: execute
+    parameters:
+      properties:
+        login: { properties: { word: { type: string, format: password }, name: {} } }
+        card: { $ref: '#/$defs/card' }
+        spare: { anyOf: [{ $ref: '#/$defs/code' }, { type: 'null' }] }
+      $defs:
+        code: { type: string, format: password }
+        card: { properties: { pin: { $ref: '#/$defs/code' } } }",
+    );
+    let arguments = json!({ "login": { "word": "a", "name": "li" }, "card": { "pin": "b" }, "spare": "c" });
+    assert_eq!(project.serve().call("enrol", arguments)["status"], "success");
+    let recorded = json!({ "login": { "word": "***", "name": "li" }, "card": { "pin": "***" }, "spare": "***" });
+    assert_eq!(project.audit()[0]["arguments"], recorded);
 }

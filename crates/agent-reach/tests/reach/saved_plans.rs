@@ -178,3 +178,35 @@ fn a_plan_past_the_limit_of_a_request_is_refused_from_a_file_and_from_a_pipe() {
     }
     assert!(project.upstream.take().is_empty());
 }
+
+#[test]
+fn a_dry_run_knows_that_a_saved_plan_costs_too_much() {
+    let project = project().with_settings("plans: { cost: 1 }\n");
+    project.write("receptors/desk.yaml", SAVED);
+    let ran =
+        project.run(&["call", "desk__parcel", "--as", "agent", "--args", r#"{"order":"1"}"#, "--dry-run", "--json"]);
+    assert_has(&ran.json(), json!({ "decision": "deny", "error": { "code": "BUDGET_EXCEEDED" } }));
+}
+
+#[test]
+fn a_held_step_of_a_withdrawn_plan_cannot_be_approved() {
+    let project = project();
+    let gateway = project.serve();
+    let plan = gateway.post(AGENT, "/v1/plans", &plan("api__refund", json!({ "amount": 1 }))).1;
+    gateway.decide(AGENT, &plan, "cancel");
+    drop(gateway);
+    let step = plan["data"]["steps"]["b"]["call_id"].as_str().unwrap();
+    assert_eq!(gist(&project.run(&["approvals", "approve", step, "--json"]).json()), "CANCELLED");
+    assert_eq!(project.upstream.take_one().method, "GET");
+}
+
+#[test]
+fn mcp_says_when_an_undo_waits_for_a_person() {
+    let project = project().with_settings("plans: { tool: true }\n");
+    project.upstream.script(|seen| Answer::json(if seen.method == "GET" { 404 } else { 200 }, json!({})));
+    let undo = json!({ "tool": "api__refund", "arguments": { "amount": 1 } });
+    let failing = json!({ "id": "b", "tool": "api__get", "arguments": { "id": "1" }, "after": ["a"] });
+    let steps = json!([{ "id": "a", "tool": "api__note", "undo": undo }, failing]);
+    let answer = project.serve().mcp("tools/call", json!({ "name": "run_plan", "arguments": { "steps": steps } }));
+    assert_says(&answer["result"]["content"][0]["text"], "steps waits for a person");
+}

@@ -218,7 +218,7 @@ fn one_login_serves_all_waiting_calls_and_a_401_gets_one_more() {
 fn a_refresh_token_outlasts_a_failed_refresh_and_a_reply_without_one() {
     let provider = Upstream::start();
     let auth = format!(
-        "auth: {{ type: oauth2, grant: refresh_token, token_url: '{}', client_id: c, refresh_token: {{ secret: first }} }}",
+        "auth: {{ type: oauth2, grant: refresh_token, token_url: '{}', client_id: c, scopes: [read], refresh_token: {{ secret: first }} }}",
         provider.url
     );
     let project = Project::with_receptor(&format!("{auth}{SHOP}")).sending_every_call();
@@ -234,7 +234,7 @@ fn a_refresh_token_outlasts_a_failed_refresh_and_a_reply_without_one() {
     ] {
         provider.answer(answer);
         assert_eq!(project.run(&["call", "api__note", "--as", "agent"]).code, code);
-        assert_says(provider.take_one().text(), &format!("refresh_token={spent}"));
+        assert_says(provider.take_one().text(), &format!("refresh_token={spent}&scope=read"));
     }
 }
 

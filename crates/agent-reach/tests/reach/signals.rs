@@ -60,7 +60,7 @@ fn no_label_takes_a_callers_text_and_only_admins_read_the_metrics() {
     assert!(!text.contains("made_up"), "{text}");
     for line in [
         r#"reach_calls_total{receptor="",tool="",version="",status="denied",code="TOOL_NOT_AVAILABLE"} 3"#,
-        r#"reach_calls_total{receptor="api",tool="api__note",version="",status="success",code=""} 1"#,
+        r#"reach_calls_total{receptor="api",tool="api__note",version="base",status="success",code=""} 1"#,
         r#"reach_replayed_calls_total{receptor="api",tool="api__note"} 1"#,
         r#"reach_open_calls{state="held"} 1"#,
     ] {

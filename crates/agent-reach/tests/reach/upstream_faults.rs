@@ -122,3 +122,11 @@ fn a_write_is_never_sent_on_to_where_it_is_redirected() {
     project.upstream.answer(Answer::redirect(302, "/again"));
     assert_says(&gateway.call("get", json!({ "id": "1" }))["error"]["message"], "more than 5 times");
 }
+
+#[test]
+fn a_dead_upstream_is_a_warning_at_start_and_a_live_one_is_sent_nothing() {
+    let project = Project::with_receptor(SHOP);
+    project.write("receptors/dead.yaml", format!("id: dead\ntype: http\nbase_url: http://127.0.0.1:1\n{SHOP}"));
+    let log = project.serve().await_log("dead cannot be reached at 127.0.0.1:1");
+    assert!(!log.contains("api cannot") && project.upstream.take().is_empty());
+}

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use reach_core::FieldNames;
 
-use super::{Catalog, Loaded, RECEPTORS};
+use super::{Catalog, Loaded};
 use crate::callers::{read_callers, read_roles};
 use crate::chains::Chains;
 use crate::connections::read_network;
@@ -42,9 +42,9 @@ impl Catalog {
         let chains = Chains::read(&chains.unwrap_or_default(), &root);
 
         let mut compiler = Compiler::new(types, settings.as_ref(), &secrets, &chains);
-        let receptors = folder.join(RECEPTORS);
+        let receptors = folder.join(Catalog::RECEPTORS);
         let (files, mut problems) =
-            each_file(folder, RECEPTORS, compiler.limits.document, |root| compiler.add(root, &receptors));
+            each_file(folder, Catalog::RECEPTORS, compiler.limits.document, |root| compiler.add(root, &receptors));
         let plans = std::mem::take(&mut compiler.plans);
         let (names, mut tools) = compiler.finish();
         problems.extend(saved_plans::resolve(plans, &mut tools));

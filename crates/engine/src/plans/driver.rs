@@ -17,8 +17,9 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::steps::{self, Composer};
-use crate::answering::{Answered, Kind, Nested, Presence};
-use crate::{Engine, intake, shape};
+use crate::answering::{Answered, Kind, Nested, Presence, stand_in};
+use crate::cancelling::with_its_plan;
+use crate::{Engine, shape};
 
 /// How often the steps that wait elsewhere are looked at while others run.
 const LOOK: Duration = Duration::from_millis(250);
@@ -144,7 +145,7 @@ impl Driver {
         self.stopped.cancel();
         for index in self.open_elsewhere().into_iter().filter(|index| *index < self.run.steps.len()) {
             if let Some(turn) = self.run.turns[index].as_mut().filter(|turn| !turn.replayed && !turn.is_withdrawn) {
-                let why = Failure::new(Code::Cancelled, why.message.clone(), "The step was withdrawn with its plan.");
+                let why = with_its_plan(&why);
                 turn.is_withdrawn = self.engine.withdraw(&catalog, turn.call.clone(), why, None).await?.is_some();
             }
         }
@@ -201,7 +202,7 @@ impl Driver {
     fn spawn(&mut self, index: usize, catalog: &Arc<Catalog>, caller: &Arc<Caller>) {
         let Some(Turn { call, replayed, .. }) = self.run.turns[index].clone() else { return };
         let (engine, catalog, caller, stand_in) =
-            (self.engine.clone(), catalog.clone(), caller.clone(), intake::stand_in(&call));
+            (self.engine.clone(), catalog.clone(), caller.clone(), stand_in(&call));
         let gone = if index < self.run.steps.len() { self.stopped.clone() } else { CancellationToken::new() };
         let task = self.engine.calls.spawn(async move {
             match catalog.tool_of(&call).filter(|_| call.state() == State::InDoubt) {

@@ -5,10 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_catalog::{Breaker, Tool};
-use reach_core::{Code, Failure};
+use reach_core::{Code, Failure, locked};
 use tokio::time::Instant;
-
-use super::locked;
 
 /// Each failed probe doubles the rest, this many times at most.
 const MAX_DOUBLINGS: u32 = 4;

@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use reach_catalog::Tenant;
+use reach_core::locked;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
-
-use super::locked;
 
 #[derive(Default)]
 pub(super) struct Gate(Mutex<State>);

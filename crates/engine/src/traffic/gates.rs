@@ -12,11 +12,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Tool};
-use reach_core::{Call, Code, Failure, Occupancy};
+use reach_core::{Call, Code, Failure, Occupancy, locked};
 use tokio::time::{Instant, sleep};
 
+use super::Cluster;
 use super::gate::{Gate, Place, Sizes};
-use super::{Cluster, locked};
 
 const COME_BACK: Duration = Duration::from_secs(1);
 

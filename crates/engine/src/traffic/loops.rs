@@ -8,11 +8,9 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use reach_catalog::{LoopGuard, Settings};
-use reach_core::{Call, Code, Failure, Status, json};
+use reach_core::{Call, Code, Failure, Status, json, locked};
 use serde_json::json;
 use tokio::time::Instant;
-
-use super::locked;
 
 /// Past this many different failing calls, new ones are not watched.
 const MAX_WATCHED: usize = 100_000;

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use reach_catalog::{Catalog, RateLimit, Tool};
 use reach_core::text::duration;
-use reach_core::{Bucket, Call, Code, Failure, json};
+use reach_core::{Bucket, Call, Code, Failure, json, locked};
 use reach_policy::quotas::allowance;
 use tokio::time::Instant;
 
-use super::{Cluster, locked};
+use super::Cluster;
 
 /// When each allowance's bucket will be full again.
 #[derive(Default)]

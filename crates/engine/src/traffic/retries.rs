@@ -5,9 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use reach_catalog::Tool;
-use reach_core::{Delivery, LinkError};
-
-use super::locked;
+use reach_core::{Delivery, LinkError, locked};
 
 /// The most retries that a receptor can have saved up, and those that it starts with.
 const RESERVE: f64 = 20.0;

@@ -22,7 +22,7 @@ impl Evidence<'_> {
     }
 
     fn of_rollout(&self, rollout: &Rollout) -> Option<Finding> {
-        let base = self.catalog.tools().find(|tool| tool.canonical_name == rollout.tool)?;
+        let base = self.catalog.tool_by_canonical_name(&rollout.tool)?;
         let (tool, version) = (&base.name, &rollout.version);
         if let Some(reason) = rollout.reason.as_ref().filter(|_| rollout.since >= self.period.since) {
             let since = rollout.since.strftime("%F %R UTC");
@@ -39,7 +39,8 @@ impl Evidence<'_> {
             let failed = self.troubled_of(tool).filter(|call| call.version.as_ref() == Some(version));
             return Some(self.finding("rolled_back", Severity::High, tool, english, chinese).shown_by(failed));
         }
-        let mut in_use = Some(version).filter(|_| rollout.stage != Stage::RolledBack).into_iter().chain(&rollout.live);
+        let for_others = rollout.live.as_ref().filter(|_| rollout.stage != Stage::Everyone);
+        let mut in_use = Some(version).filter(|_| rollout.stage != Stage::RolledBack).into_iter().chain(for_others);
         let gone = in_use.find(|label| *label != BASE && base.labelled(Some(label)).is_none())?;
         let english = [
             format!("The rollout of {tool} names a version that is gone"),

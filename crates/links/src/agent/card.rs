@@ -26,6 +26,9 @@ impl Source for Agent {
             .filter(|_| is_web(spec))
             .ok_or("give --name, and as --spec the URL of the agent or of its card")?;
         draft.set("protocol", json!("a2a"));
+        let spec = spec.trim_end_matches('/');
+        draft
+            .set("source", json!(if spec.ends_with(".json") { spec.to_owned() } else { format!("{spec}{CARD_PATH}") }));
         draft.reach_at(spec, import);
         Ok(vec![draft])
     }
@@ -36,15 +39,19 @@ impl Source for Agent {
         }
         receptor.fields.require("base_url")?;
         let mut upstream = Partial::of(receptor).complete(receptor.id)?;
-        let card_url = match import.spec.as_deref().map(|spec| spec.trim_end_matches('/')) {
-            Some(spec) => {
-                Url::parse(&if spec.ends_with(".json") { spec.to_owned() } else { format!("{spec}{CARD_PATH}") })
-            }
-            None => upstream.base_url.join(CARD_PATH),
+        let card_url = match receptor.fields.get("source") {
+            Some(source) => source.url()?,
+            None => upstream.base_url.join(CARD_PATH).ok()?,
         };
-        let (card_url, is_placed) = (card_url.ok()?, import.base_url.is_some() || import.spec.is_none());
+        let is_placed = import.base_url.is_some() || import.spec.is_none();
+        let listed =
+            receptor.operations.iter().flatten().map(|listed| listed.fields.text("skill").unwrap_or(listed.id));
+        let before = listed.map(|skill| (skill.to_owned(), Value::Null)).collect();
         let attempt = Attempt::exploring(receptor, upstream.echoes(), import.services.clone());
-        Some(Box::pin(async move { attempt.explore(read_card(&mut upstream, &card_url, is_placed, &attempt)).await }))
+        Some(Box::pin(async move {
+            let found = attempt.explore(read_card(&mut upstream, &card_url, is_placed, &attempt)).await?;
+            Ok(Found { before, ..found })
+        }))
     }
 }
 

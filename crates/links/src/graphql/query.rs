@@ -16,8 +16,6 @@ const MAX_FIELDS: usize = 150;
 /// An interface or a union of more types than this gives only what they share.
 const MAX_FRAGMENTS: usize = 10;
 
-const MAX_DEPTH: u32 = 20;
-
 pub(super) struct Root<'a> {
     pub(super) is_query: bool,
     pub(super) field: &'a FieldDefinition,
@@ -121,7 +119,7 @@ fn default_selection(schema: &Schema, name: &Name, depth: u32) -> String {
         let selection = selector.select(name, depth);
         selection.filter(|_| selector.count <= MAX_FIELDS || depth == 1)
     };
-    (1..=depth.min(MAX_DEPTH)).rev().find_map(within).unwrap_or_else(|| "{ __typename }".to_owned())
+    (1..=depth).rev().find_map(within).unwrap_or_else(|| "{ __typename }".to_owned())
 }
 
 impl<'a> Selector<'a> {

@@ -1,9 +1,10 @@
 //! The connection pools of one receptor.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use reach_core::locked;
 use reach_outbound::{Direct, Network};
 use reqwest::{Client, ClientBuilder};
 use url::{Origin, Url};
@@ -20,8 +21,12 @@ impl Clients {
     }
 
     pub(super) fn direct(&self, url: &Url) -> Option<Arc<Direct>> {
-        let mut pools = self.direct.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pools = locked(&self.direct);
         pools.entry(url.origin()).or_insert_with(|| self.network.direct(url).map(Arc::new)).clone()
+    }
+
+    pub(super) fn listener(&self, url: &Url) -> Option<String> {
+        self.network.listener(url)
     }
 
     pub(super) fn get(&self, url: &Url, timeout: Duration) -> reqwest::Result<Client> {
@@ -29,7 +34,7 @@ impl Clients {
     }
 
     pub(super) fn speaking(&self, only_http2: bool, url: &Url, timeout: Duration) -> reqwest::Result<Client> {
-        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pools = locked(&self.pools);
         let key = (url.origin(), timeout, only_http2);
         if let Some(client) = pools.get(&key) {
             return Ok(client.clone());
@@ -47,6 +52,7 @@ impl Clients {
 }
 
 /// Connecting gives up before the attempt does, so that a request which was never sent is known as such.
+/// A pool has one limit for all its requests, so one that begins late in its attempt can still end in doubt.
 pub(super) fn time_to_connect(timeout: Duration) -> Duration {
     timeout.mul_f32(0.9)
 }

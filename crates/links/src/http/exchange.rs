@@ -1,22 +1,20 @@
-//! Sends a request once, follows the redirects that are safe, and tells how far a failed one got.
-
-use std::net::{IpAddr, SocketAddr};
+//! Sends a request once, and tells how far a failed one got.
 
 use reach_core::text::duration;
 use reach_core::{Bounds, Code, Delivery, Failure, LinkError, Permit, Services};
 use reach_outbound::{Broken, Direct, Limits, Whole};
-use reqwest::header::{self, HeaderMap};
-use reqwest::{Client, Method, Request, Response, StatusCode};
+use reqwest::header::HeaderMap;
+use reqwest::{Request, Response, StatusCode};
+use tokio::time::Instant;
 use url::Url;
 
 use super::Upstream;
 use super::client::{Clients, time_to_connect};
+use super::redirects::follow;
 use super::request::Outgoing;
 use crate::attempt::Marks;
 use crate::echoes::Echoes;
 use crate::fault::{TRY_LATER, too_large, unreachable};
-
-const MAX_REDIRECTS: usize = 5;
 
 /// Enough of an error's body to find its message in.
 const ERROR_BYTES: usize = 64 << 10;
@@ -44,7 +42,7 @@ impl Upstream {
         let never_sent = LinkError::never_sent;
         let (signing, mut refused, mut echoes) = (self.signing(permit.principal()), None, self.echoes());
         echoes.add_reply_token(services);
-        let end = tokio::time::Instant::now() + bounds.allowed;
+        let end = Instant::now() + bounds.allowed;
         loop {
             let (additions, token) = signing
                 .completed(permit.principal(), refused.clone(), Some(services), end)
@@ -71,20 +69,28 @@ async fn exchange(
     request: Request,
     echoes: &Echoes,
     bounds: Bounds,
-    end: tokio::time::Instant,
+    end: Instant,
 ) -> Result<Answer, LinkError> {
     let receptor = &upstream.receptor;
-    tokio::time::timeout_at(end, ask(upstream, request, echoes, bounds)).await.unwrap_or_else(|_| {
+    tokio::time::timeout_at(end, ask(upstream, request, echoes, bounds, end)).await.unwrap_or_else(|_| {
         let message =
             format!("{receptor} did not answer within {}, after the request was sent.", duration(bounds.allowed));
         Err(may_have_run(Failure::new(Code::Timeout, message, TRY_LATER).retryable()))
     })
 }
 
-async fn ask(upstream: &Upstream, request: Request, echoes: &Echoes, bounds: Bounds) -> Result<Answer, LinkError> {
+async fn ask(
+    upstream: &Upstream,
+    request: Request,
+    echoes: &Echoes,
+    bounds: Bounds,
+    end: Instant,
+) -> Result<Answer, LinkError> {
     let (receptor, limits) = (&upstream.receptor, limits(bounds.reply_bytes));
     let reply = match upstream.clients().direct(request.url()).filter(|_| Direct::takes(&request)) {
-        Some(direct) => direct.send(&request, time_to_connect(bounds.timeout), limits).await,
+        Some(direct) => {
+            direct.send(&request, time_to_connect(end.saturating_duration_since(Instant::now())), limits).await
+        }
         None => Box::pin(send_by_pool(upstream.clients(), &request, bounds)).await,
     };
     let reply = reply.map_err(|error| broken(receptor, error))?;
@@ -100,63 +106,12 @@ async fn send_by_pool(clients: &Clients, request: &Request, bounds: Bounds) -> R
     Ok(Whole::read(response, limits(bounds.reply_bytes)).await)
 }
 
-async fn follow(
-    upstream: &Upstream,
-    request: &Request,
-    mut reply: Whole,
-    echoes: &Echoes,
-    bounds: Bounds,
-) -> Result<Answer, LinkError> {
-    let (receptor, limits) = (&upstream.receptor, limits(bounds.reply_bytes));
-    let (mut url, mut headers, home) = (request.url().clone(), request.headers().clone(), request.url().origin());
-    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-    let method = if is_read { request.method().clone() } else { Method::GET };
-    let (from_inside, mut follows_write) = (reply.peer.is_some_and(|peer| !is_public(peer.ip())), false);
-    let broke_off = |error: reqwest::Error| may_have_run(broken(receptor, error).failure);
-    let mut client = upstream.clients().get(&url, bounds.timeout).map_err(broke_off)?;
-    headers.remove(header::CONTENT_TYPE);
-    headers.remove(header::CONTENT_LENGTH);
-
-    for hop in 0.. {
-        let may_follow = is_read || follows_write || reply.status == StatusCode::SEE_OTHER;
-        let Some(target) = reply.location().filter(|_| may_follow).and_then(|place| url.join(place).ok()) else {
-            break;
-        };
-        follows_write = !is_read;
-        let refuse = |why: &str| {
-            let message = format!("{receptor} redirected the request {why}, so the redirect was not followed.");
-            may_have_run(Failure::new(
-                Code::UpstreamError,
-                message,
-                "Tell the gateway's operator; `base_url` may be out of date.",
-            ))
-        };
-        if hop == MAX_REDIRECTS {
-            return Err(refuse(&format!("more than {MAX_REDIRECTS} times")));
-        }
-        if target.origin() != url.origin() {
-            client = client_elsewhere(upstream.clients(), &target, &url, from_inside, bounds).await.map_err(refuse)?;
-        }
-        if target.origin() != home {
-            // Any header may be a credential.
-            headers = headers.remove(header::ACCEPT).map(|accept| (header::ACCEPT, accept)).into_iter().collect();
-        }
-        let target = if target.origin() == home { target } else { without_secrets(target, echoes) };
-        let response =
-            client.request(method.clone(), target).headers(headers.clone()).send().await.map_err(broke_off)?;
-        url = response.url().clone();
-        reply = Whole::read(response, limits).await;
-    }
-
-    Ok(Answer { follows_write, ..answer(reply, url, receptor, limits)? })
-}
-
 pub(super) async fn read_whole(response: Response, receptor: &str, limit: usize) -> Result<Answer, LinkError> {
     let url = response.url().clone();
     answer(Whole::read(response, limits(limit)).await, url, receptor, limits(limit))
 }
 
-fn answer(reply: Whole, url: Url, receptor: &str, limits: Limits) -> Result<Answer, LinkError> {
+pub(super) fn answer(reply: Whole, url: Url, receptor: &str, limits: Limits) -> Result<Answer, LinkError> {
     let Whole { status, headers, body, .. } = reply;
     let body = match body {
         Ok(body) if body.len() > limits.success && status.is_success() => {
@@ -171,55 +126,6 @@ fn answer(reply: Whole, url: Url, receptor: &str, limits: Limits) -> Result<Answ
 
 pub(super) fn limits(reply_bytes: usize) -> Limits {
     Limits { success: reply_bytes, other: ERROR_BYTES }
-}
-
-/// A client for another origin, tied to the addresses that were checked.
-async fn client_elsewhere(
-    clients: &Clients,
-    target: &Url,
-    from: &Url,
-    from_inside: bool,
-    bounds: Bounds,
-) -> Result<Client, &'static str> {
-    if target.scheme() != "https" && (target.scheme() != "http" || from.scheme() == "https") {
-        return Err("to a URL that is not HTTPS");
-    }
-    let place =
-        format!("{}:{}", target.host_str().unwrap_or_default(), target.port_or_known_default().unwrap_or_default());
-    let addresses: Vec<SocketAddr> =
-        tokio::net::lookup_host(place).await.map_err(|_| "to a host that cannot be found")?.collect();
-    if addresses.iter().any(|address| is_link_local(address.ip()) || !(from_inside || is_public(address.ip()))) {
-        return Err("to an internal address");
-    }
-    let builder = clients
-        .for_stranger(target, bounds.timeout)
-        .resolve_to_addrs(target.host_str().unwrap_or_default(), &addresses);
-    builder.build().map_err(|_| "to a host for which no client could be made")
-}
-
-/// An upstream that copies the query into its `Location` would hand on a key that was sent there.
-fn without_secrets(mut target: Url, echoes: &Echoes) -> Url {
-    let is_secret = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| echoes.is_one(value));
-    let kept =
-        target.query().map(|query| query.split('&').filter(|pair| !is_secret(pair)).collect::<Vec<_>>().join("&"));
-    target.set_query(kept.filter(|query| !query.is_empty()).as_deref());
-    target
-}
-
-/// Clouds keep their metadata services, which hand out credentials, at such addresses.
-fn is_link_local(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => address.is_unicast_link_local(),
-    }
-}
-
-fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        address if address.is_loopback() || address.is_unspecified() || is_link_local(address) => false,
-        IpAddr::V4(address) => !address.is_private() && !matches!(address.octets(), [0, ..] | [100, 64..128, ..]),
-        IpAddr::V6(address) => !address.is_unique_local(),
-    }
 }
 
 pub(super) fn broken(receptor: &str, error: impl Into<Broken>) -> LinkError {

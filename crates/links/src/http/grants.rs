@@ -90,6 +90,9 @@ impl Grant {
         let client_secret = fields.get("client_secret").and_then(&mut secret);
         let secret_in_body =
             fields.get("client_auth").and_then(|way| way.choice(&[("basic", false), ("body", true)])).unwrap_or(false);
+        if let Some(way) = fields.get("client_auth").filter(|_| fields.get("client_secret").is_none()) {
+            way.error::<()>("`client_auth` has no effect without `client_secret`");
+        }
         let scopes: Vec<&str> = fields.list("scopes").iter().filter_map(Setting::text).collect();
         let extra = fields
             .entries("parameters")
@@ -157,17 +160,15 @@ impl Grant {
             Self::Login(login) => return login.obtain(clients).await,
             Self::OAuth(oauth) => oauth,
         };
-        let refresh = match &oauth.flow {
-            Flow::ClientCredentials => {
-                let parameters = oauth.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-                return oauth
-                    .ask(clients, [("grant_type", "client_credentials")].into_iter().chain(parameters).collect())
-                    .await;
-            }
-            Flow::Refresh(first) => refresh.map_or_else(|| exposed(first), Ok).map_err(Refusal::Other)?,
-            Flow::AuthorizationCode(_) => refresh.ok_or(Refusal::Revoked)?,
+        let renewing = |token| vec![("grant_type", "refresh_token"), ("refresh_token", token)];
+        let mut form = match &oauth.flow {
+            Flow::ClientCredentials => vec![("grant_type", "client_credentials")],
+            Flow::Refresh(first) => renewing(refresh.map_or_else(|| exposed(first), Ok).map_err(Refusal::Other)?),
+            // Its parameters went with the user to the provider.
+            Flow::AuthorizationCode(_) => return oauth.ask(clients, renewing(refresh.ok_or(Refusal::Revoked)?)).await,
         };
-        oauth.ask(clients, vec![("grant_type", "refresh_token"), ("refresh_token", refresh)]).await
+        form.extend(oauth.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        oauth.ask(clients, form).await
     }
 
     pub(super) async fn redeem(

@@ -14,7 +14,7 @@ use url::Url;
 use super::exchange::{Answer, may_have_run};
 use super::request::Outgoing;
 use super::{HttpLink, Upstream, reply, unbuildable};
-use crate::parameters::check_declared;
+use crate::parameters::{check_declared, withdraw};
 
 const DEFAULT_EVERY: Duration = Duration::from_secs(2);
 const DEFAULT_EXPIRY: Duration = Duration::from_secs(3600);
@@ -170,12 +170,6 @@ impl Job {
 fn withhold(schema: &mut Schema, setting: Setting<'_>) -> Option<String> {
     let name = setting.text()?;
     check_declared(schema, name, setting)?;
-    schema.root["properties"].as_object_mut()?.shift_remove(name);
-    schema
-        .root
-        .get_mut("required")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .for_each(|required| required.retain(|other| other != name));
+    withdraw(schema, name);
     Some(name.to_owned())
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
+use reach_core::text::pieces;
 use reach_core::{Arguments, Failure, MASK, Unsendable};
-use reach_openapi::{Encoding, Layout, Parameter, Place, Route, Style, is_reserved_header};
+use reach_openapi::{Encoding, Layout, Parameter, Place, Style, is_reserved_header};
 use reqwest::header::{self, HeaderName, HeaderValue};
 use reqwest::{Method, Request};
 use serde_json::{Map, Value, json};
@@ -241,7 +242,7 @@ impl Outgoing {
 fn fill_path(link: &HttpLink, arguments: &Arguments, note: &mut impl FnMut(&str, Unwritable)) -> String {
     let (route, mut path) = (&link.template.route, String::new());
     let (mut filled, mut is_whole) = (Vec::new(), true);
-    for (literal, name) in Route::pieces(route.split().0) {
+    for (literal, name) in pieces(route.split().0) {
         path.push_str(literal);
         let is_meant = |parameter: &&Parameter| parameter.place == Place::Path && Some(parameter.name.as_str()) == name;
         let Some(parameter) = link.template.parameters.iter().find(is_meant) else { continue };

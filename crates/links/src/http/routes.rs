@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 
 use percent_encoding::percent_decode_str;
+use reach_core::text::pieces;
 use reach_openapi::Route;
 use wildmatch::WildMatch;
 
@@ -93,5 +94,5 @@ fn segments(path: &str) -> impl Iterator<Item = &str> {
 }
 
 fn fill(template: &str, stand_in: &str) -> String {
-    Route::pieces(template).into_iter().flat_map(|(literal, name)| [literal, name.map_or("", |_| stand_in)]).collect()
+    pieces(template).into_iter().flat_map(|(literal, name)| [literal, name.map_or("", |_| stand_in)]).collect()
 }

@@ -10,14 +10,15 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use reach_core::text::unguessable;
-use reach_core::{Change, Code, FactKind, Failure, Principal, Services, StoreError, Ticket, json, later, names};
+use reach_core::{
+    Change, Code, FactKind, Failure, Principal, Services, StoreError, Ticket, json, later, locked, names,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::client::Clients;
 use super::grants::{Grant, Issued, REQUEST_TIME, Refusal};
-use crate::attempt::lock;
 
 /// How long others leave a refresh to the process that began it.
 const REFRESH_LEASE: Duration = REQUEST_TIME.saturating_add(Duration::from_secs(5));
@@ -115,7 +116,7 @@ impl TokenSource {
     /// The stored token. One that all users share serves on while the store is down, as reads do.
     async fn recall(&self, name: &str, services: &Services) -> Result<Stored, Failure> {
         let found = read(name, services).await.map(|(stored, _)| stored);
-        let mut last = lock(&self.last_seen);
+        let mut last = locked(&self.last_seen);
         if let Some(stored) = found.as_ref().ok().filter(|_| !self.is_per_user()) {
             *last = Some(stored.clone());
         }
@@ -217,7 +218,7 @@ impl TokenSource {
     }
 
     fn turn(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = lock(&self.turns);
+        let mut turns = locked(&self.turns);
         turns.retain(|_, turn| turn.strong_count() > 0);
         let turn = turns.get(name).and_then(Weak::upgrade).unwrap_or_default();
         turns.insert(name.to_owned(), Arc::downgrade(&turn));

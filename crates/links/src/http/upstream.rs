@@ -121,6 +121,10 @@ impl Upstream {
         shared.into_iter().chain(own).map(|(role, credentials)| (way(credentials), role)).collect()
     }
 
+    pub(crate) fn listener(&self) -> Option<String> {
+        self.clients().listener(&self.base_url)
+    }
+
     /// Whether there is no credential without a user who has connected their account.
     pub(crate) fn is_per_user(&self, principal: &Principal) -> bool {
         self.signing(principal).source().is_some_and(TokenSource::is_per_user)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use reach_catalog::{Definition, Fields, Receptor, ReceptorType, Setting};
 use reach_core::Schema;
+use reach_core::text::pieces;
 use reach_openapi::{
     Body, Encoding, Layout, Parameter, Place, Route, Source, Template, file_schema, is_reserved_header, with_files,
 };
@@ -103,9 +104,15 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
         {
             return entry.error(format!("`{}` is no header that an argument may set", entry.name()));
         }
+        if place_of(entry.name()) != *place {
+            return entry.error(format!("`path` or `body` already says where `{}` goes", entry.name()));
+        }
         if place.is_none() && whole_body.is_some() {
             return entry.error("no argument can join a body that `body` gives whole");
         }
+    }
+    if let Some(body) = whole_body.filter(|_| schema.root["additionalProperties"] != false) {
+        return body.error("beside `body`, an argument that `parameters` does not list would be sent nowhere");
     }
     placeholders.iter().for_each(|name| require(&mut schema.root, name));
 
@@ -150,6 +157,9 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
         required: has_body_by_default,
         fields: files,
     });
+    if let Some(idle) = fields.get("content_type").filter(|_| body.is_none()) {
+        return idle.error("`content_type` has no effect, since no argument goes to a body");
+    }
     let parameters = names.iter().filter_map(parameter).collect();
     Some(Described {
         schema,
@@ -167,7 +177,7 @@ fn read_method(setting: Setting<'_>) -> Option<Method> {
 fn read_path(setting: Setting<'_>) -> Option<String> {
     let text = setting.text()?;
     let (path, query) = text.split_once('?').unwrap_or((text, ""));
-    let is_paired = Route::pieces(path).iter().all(|(literal, _)| !literal.contains(['{', '}']));
+    let is_paired = pieces(path).iter().all(|(literal, _)| !literal.contains(['{', '}']));
     match path.starts_with('/') && is_paired && !query.contains('{') && !text.contains('#') {
         true => Some(text.to_owned()),
         false => setting.must_be("a path such as /orders/{id}, with no placeholder in a query"),

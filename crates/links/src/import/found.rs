@@ -83,7 +83,8 @@ impl Import {
         let mut entries = Vec::new();
         for offer in found.offers.iter().filter(|offer| !listed.iter().any(|entry| is_of(entry, offer))) {
             let was_known = found.before.contains_key(&offer.origin);
-            // Without a list, all that was known is in use. With one, what a person took out comes back only if they ask for it.
+            // Without a list, all that was known is in use. With one, what a person took out
+            // of a pinned `spec` comes back only if they ask for it.
             let is_in_use = was_known && !has_list;
             let is_wanted =
                 if self.operations.is_empty() { !was_known } else { matches_any(&self.operations, &offer.id) };

@@ -31,14 +31,14 @@ impl ReceptorFile {
         })
     }
 
-    /// Sets a key of the receptor itself, whose value fits on one line.
+    /// Sets a key of the receptor itself, on one line.
     pub(crate) fn set(&mut self, key: &str, value: Value) {
         if self.value[key] == value {
             return;
         }
         let line = format!("{key}: {}", inline(&value, false));
         match self.line_of(key) {
-            Some(at) => self.lines[at] = line,
+            Some(at) => drop(self.lines.splice(at..self.end_of_key(at), [line])),
             None => self.lines.insert(self.line_of("operations").unwrap_or(self.lines.len()), line),
         }
         self.value[key] = value;
@@ -68,17 +68,9 @@ impl ReceptorFile {
         if self.value["operations"].as_array().is_none_or(Vec::is_empty) {
             (self.lines[start], self.value["operations"]) = ("operations:".to_owned(), json!([]));
         }
-        let is_within =
-            |line: &&String| line.is_empty() || line.starts_with([' ', '#']) || line.starts_with("- ") || *line == "-";
-        let block: Vec<&String> = self.lines[start + 1..].iter().take_while(is_within).collect();
-        let first_item = block.iter().find(|line| line.trim_start().starts_with('-'));
+        let end = self.end_of_key(start);
+        let first_item = self.lines[start + 1..end].iter().find(|line| line.trim_start().starts_with('-'));
         let indent = " ".repeat(first_item.map_or(2, |line| line.len() - line.trim_start().len()));
-        let end = start
-            + 1
-            + block
-                .iter()
-                .rposition(|line| !line.trim().is_empty() && !line.starts_with('#'))
-                .map_or(0, |last| last + 1);
         let line = |(place, (key, value)): (usize, (&String, &Value))| {
             format!("{indent}{} {key}: {}", if place == 0 { '-' } else { ' ' }, inline(value, false))
         };
@@ -141,6 +133,15 @@ impl ReceptorFile {
                     .to_owned())
             }
         }
+    }
+
+    /// The line after the last one of the receptor's key at `start`.
+    fn end_of_key(&self, start: usize) -> usize {
+        let is_within =
+            |line: &&String| line.is_empty() || line.starts_with([' ', '#']) || line.starts_with("- ") || *line == "-";
+        let block: Vec<&String> = self.lines[start + 1..].iter().take_while(is_within).collect();
+        let last = block.iter().rposition(|line| !line.trim().is_empty() && !line.starts_with('#'));
+        start + 1 + last.map_or(0, |last| last + 1)
     }
 
     fn line_of(&self, key: &str) -> Option<usize> {

@@ -17,7 +17,7 @@ use super::{Mcp, pinned};
 use crate::attempt::Attempt;
 use crate::import::{Draft, Entry, Exploration, Found, Import, Source, is_web, matches_any};
 use crate::offers::Offer;
-use crate::program::{names_a_secret, split_command};
+use crate::program::names_a_secret;
 
 /// What package runners such as `npx` and `uvx` need.
 const INHERITED: [&str; 2] = ["PATH", "HOME"];
@@ -39,7 +39,7 @@ impl Source for Mcp {
             return from_client_file(spec, import);
         }
         let mut draft = import.blank()?;
-        run(&mut draft, split_command(spec, import)?);
+        run(&mut draft, import.split_command(spec)?);
         Ok(vec![draft])
     }
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use reach_catalog::Receptor;
-use reach_core::{Code, Failure};
+use reach_core::{Code, Failure, locked};
 use tokio::time::{Instant, timeout_at};
 
 use super::session::{Channel, Session};
 use super::stdio::Pipe;
-use crate::attempt::{Attempt, EXPLORING_TIME, lock};
+use crate::attempt::{Attempt, EXPLORING_TIME};
 use crate::echoes::Echoes;
 use crate::fault::Fault;
 use crate::http::{Partial, Upstream};
@@ -55,7 +55,7 @@ impl Server {
         let (id, fields) = (receptor.id.to_owned(), receptor.fields);
         match (fields.get("command"), fields.get("base_url")) {
             (Some(_), None) => {
-                let (program, mut programs) = (Program::read(receptor, false), lock(&PROGRAMS));
+                let (program, mut programs) = (Program::read(receptor, false), locked(&PROGRAMS));
                 programs.retain(|_, sessions| sessions.strong_count() > 0);
                 let known = programs.entry(format!("{} {}", program.digest(), receptor.limits.reply)).or_default();
                 let sessions = known.upgrade().unwrap_or_default();
@@ -80,7 +80,7 @@ impl Server {
 
     pub(super) async fn session(&self, attempt: &Attempt) -> Result<Arc<Session>, Fault> {
         let opening = {
-            let (mut sessions, mut pause) = (lock(&self.sessions), Duration::ZERO);
+            let (mut sessions, mut pause) = (locked(&self.sessions), Duration::ZERO);
             let account = if let Place::Http(upstream) = &self.place {
                 upstream.account(&attempt.principal)
             } else {

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use reach_core::{Code, Delivery, Headway, Listener, json::plain};
+use reach_core::{Code, Delivery, Headway, Listener, json::plain, locked};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use super::stdio::Pipe;
 use super::{http, pinned, results};
-use crate::attempt::{Attempt, lock};
+use crate::attempt::Attempt;
 use crate::fault::Fault;
 use crate::http::Upstream;
 
@@ -186,7 +186,7 @@ impl Session {
     pub(super) async fn list(&self, attempt: &Attempt) -> Result<Vec<Value>, Fault> {
         let (mut tools, mut params, mut size) = (Vec::new(), json!({}), 0);
         self.state.list_has_changed.store(false, Ordering::Relaxed);
-        *lock(&self.listed) = None;
+        *locked(&self.listed) = None;
         for _ in 0..MAX_PAGES {
             let listing = self.request(&Request::new("tools/list", params), attempt).await.and_then(results::unwrap);
             // Whatever is wrong with it, the next call begins afresh. A program is kept, since it tells of its own end.
@@ -207,7 +207,7 @@ impl Session {
                     .map_or(LIST_LIFE[1], Duration::from_millis)
                     .clamp(LIST_LIFE[0], LIST_LIFE[2]);
                 let digests = tools.iter().map(|tool| (plain(&tool["name"]), pinned::digest(tool))).collect();
-                *lock(&self.listed) = Some((digests, Instant::now() + life));
+                *locked(&self.listed) = Some((digests, Instant::now() + life));
                 return Ok(tools);
             };
             params = json!({ "cursor": cursor });
@@ -218,7 +218,7 @@ impl Session {
     /// The digest of the tool `name` as it is now. Before a write the server is always asked, which also shows that it is there.
     pub(super) async fn digest_of(&self, name: &str, attempt: &Attempt) -> Result<Option<String>, Fault> {
         let may_recall = attempt.bounds.is_read && !self.state.list_has_changed.load(Ordering::Relaxed);
-        let known = lock(&self.listed)
+        let known = locked(&self.listed)
             .as_ref()
             .filter(|(_, end)| may_recall && Instant::now() < *end)
             .map(|(digests, _)| digests.get(name).cloned());

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reach_core::Listener;
 use reach_core::text::one_line;
+use reach_core::{Listener, locked};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 
 use super::session::{LEAST_LIST_BYTES, State};
-use crate::attempt::{Attempt, Stage, lock};
+use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
 use crate::http::parse_json;
 use crate::program::{Program, Running};
@@ -81,7 +81,7 @@ impl Pipe {
         attempt: &Attempt,
     ) -> Result<Value, Fault> {
         let (response, answered) = oneshot::channel();
-        lock(&self.shared.waiting)
+        locked(&self.shared.waiting)
             .as_mut()
             .map_err(|fault| fault.clone())?
             .insert(id, Waiter { response, listener, limit: attempt.bounds.reply_bytes });
@@ -96,7 +96,7 @@ impl Pipe {
 
 impl Shared {
     fn take(&self, id: u64) -> Option<Waiter> {
-        lock(&self.waiting).as_mut().ok()?.remove(&id)
+        locked(&self.waiting).as_mut().ok()?.remove(&id)
     }
 
     fn hear(&self, line: &[u8]) -> Option<()> {
@@ -118,14 +118,14 @@ impl Shared {
                 .send(if line.len() > waiter.limit { Err(Fault::TooLarge) } else { Ok(message) })
                 .ok();
         }
-        let listener_of = |token: &Value| lock(&self.waiting).as_ref().ok()?.get(&token.as_u64()?)?.listener.clone();
+        let listener_of = |token: &Value| locked(&self.waiting).as_ref().ok()?.get(&token.as_u64()?)?.listener.clone();
         self.outbox.try_send(self.state.hear(&message, listener_of)?).ok()
     }
 
     /// Fails the request whose id stands in a line that cannot be used, or in the two ends that are left of it.
     fn refuse(&self, line: &[u8], fault: Fault) -> Option<()> {
         let line = String::from_utf8_lossy(line);
-        let id = *lock(&self.waiting).as_ref().ok()?.keys().find(|id| line.contains(&id.to_string()))?;
+        let id = *locked(&self.waiting).as_ref().ok()?.keys().find(|id| line.contains(&id.to_string()))?;
         self.take(id)?.response.send(Err(fault)).ok()
     }
 }
@@ -175,6 +175,6 @@ async fn read(receptor: String, mut running: Running, stdout: ChildStdout, share
         },
     );
     shared.state.has_ended.store(true, Ordering::Relaxed);
-    let waiting = std::mem::replace(&mut *lock(&shared.waiting), Err(fault.clone()));
+    let waiting = std::mem::replace(&mut *locked(&shared.waiting), Err(fault.clone()));
     waiting.into_iter().flatten().for_each(|(_, waiter)| _ = waiter.response.send(Err(fault.clone())));
 }

@@ -9,16 +9,15 @@ use reach_openapi::{Api, Operation, Options, Scheme};
 use serde_json::{Map, Value, json};
 use tokio::runtime::Handle;
 use url::Url;
-use wildmatch::WildMatch;
 
 use super::changes::Versions;
 use super::{absolute, auth_block, source};
-use crate::import::{ImportError, ReceptorFile, Summary, is_web, replace_files};
+use crate::import::{ImportError, ReceptorFile, Summary, is_web, matches_any, replace_files};
 use crate::offers::id_length;
 
 /// One import.
 #[derive(Debug)]
-pub struct Import {
+pub struct DocumentImport {
     /// The document's file or URL.
     pub spec: String,
     /// The receptor's id.
@@ -59,11 +58,7 @@ impl Filters {
 
     fn take(&self, operation: &Operation) -> bool {
         let matches = |patterns: &[String], texts: &[String]| {
-            patterns.is_empty()
-                || patterns
-                    .iter()
-                    .map(|pattern| WildMatch::new(pattern))
-                    .any(|pattern| texts.iter().any(|text| pattern.matches(text)))
+            patterns.is_empty() || texts.iter().any(|text| matches_any(patterns, text))
         };
         matches(&self.tags, &operation.tags)
             && matches(&self.paths, std::slice::from_ref(&operation.template.route.path))
@@ -71,7 +66,7 @@ impl Filters {
     }
 }
 
-impl Import {
+impl DocumentImport {
     /// Imports the document. No file is changed unless all is well. This blocks, so it must not run on a thread of `runtime`.
     pub fn run(&self, runtime: &Handle) -> Result<Summary, ImportError> {
         let mut summary = Summary::begin(&self.folder, &self.name)?;
@@ -89,6 +84,15 @@ impl Import {
         summary.secrets = auth_block::variables(&self.name, &file.value);
         summary.skipped = api.skipped;
         if self.is_dry {
+            // A look for drift fetches from no other site, and so cannot tell what became of the operations that need one.
+            let is_unread = |id: &String| {
+                let mut listed = file.value["operations"].as_array().into_iter().flatten();
+                listed.any(|entry| {
+                    entry["id"] == **id && summary.skipped.iter().any(|skipped| entry["route"] == *skipped.route)
+                })
+            };
+            summary.removed =
+                summary.removed.iter().filter(|id| !(fetched.has_left_sites_out && is_unread(id))).cloned().collect();
             return Ok(summary);
         }
         // A query may hold a token, and a file's path means nothing on another machine.
@@ -97,6 +101,8 @@ impl Import {
             .filter(|url| is_web(url.as_str()) && url.query().is_none() && url.username().is_empty())
         {
             file.set("source", json!(url.as_str()));
+        } else if file.value["source"].as_str().is_some_and(is_web) {
+            summary.notes.push("`source` still names the earlier URL, which `reach drift` compares with".to_owned());
         }
         let text = file.finish().map_err(unusable)?;
         let stored = Some(format!("{:#}\n", fetched.document))

@@ -20,6 +20,7 @@ pub(super) struct Fetched {
     pub(super) origin: Url,
     /// The references that could not be followed.
     pub(super) faults: Vec<String>,
+    pub(super) has_left_sites_out: bool,
 }
 
 /// Reads the document that a receptor keeps. Starting never touches the network.
@@ -41,15 +42,19 @@ pub(super) fn fetch(
         Some(url) => runtime.block_on(download(url, limit, network))?,
         None => read_file(Path::new(spec), limit)?,
     };
+    let mut has_left_sites_out = false;
     let faults = bundle(&mut document, &origin, limit, &mut |url| match url {
         _ if is_web(url) && (allow_url_refs || url.origin() == origin.origin()) => {
             Ok(runtime.block_on(download(url.clone(), limit, network))?.0)
         }
-        _ if is_web(url) => Err("it is at another URL; `--allow-url-refs` allows that".to_owned()),
+        _ if is_web(url) => {
+            has_left_sites_out = true;
+            Err("it is at another URL; `--allow-url-refs` allows that".to_owned())
+        }
         _ if is_web(&origin) => Err("a document from the web may not read this machine's files".to_owned()),
         _ => read_referred_file(url, limit),
     });
-    Ok(Fetched { document, origin, faults })
+    Ok(Fetched { document, origin, faults, has_left_sites_out })
 }
 
 fn is_web(url: &Url) -> bool {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Process;
 use crate::import::{Draft, Entry, Exploration, Found, Import, Source};
 use crate::offers::Offer;
-use crate::program::{Program, split_command};
+use crate::program::Program;
 
 const SHELL_CHILDREN: u32 = 8;
 
@@ -20,7 +20,7 @@ impl Source for Process {
 
     fn draft(&self, spec: &str, import: &Import) -> Result<Vec<Draft>, String> {
         let (mut draft, command, project) =
-            (import.blank()?, split_command(spec, import)?, Catalog::folder_of(&import.config));
+            (import.blank()?, import.split_command(spec)?, Catalog::folder_of(&import.config));
         let name = command.first().map_or("", String::as_str);
         let program = which::which_in(name, std::env::var_os("PATH"), project)
             .map_err(|_| format!("there is no program `{name}` that can be run"))?;

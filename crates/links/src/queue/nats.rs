@@ -47,15 +47,10 @@ impl Nats {
             receptor.secret(setting).inspect(|secret| warn_if_missing(secret, setting))
         });
         token.iter().chain(&credentials).flatten().for_each(|secret| address.echoes.add_secret(secret.expose_secret()));
-        let idle = [
-            ("password", address.url().is_ok() && address.user().is_none(), "without a user in `url`"),
-            ("network", address.scheme() == "nats", "unless `url` starts with tls://"),
-        ];
-        for (setting, why) in idle
-            .into_iter()
-            .filter_map(|(key, is_idle, why)| Some((receptor.fields.get(key).filter(|_| is_idle)?, why)))
+        if let Some(idle) =
+            receptor.fields.get("password").filter(|_| address.url().is_ok() && address.user().is_none())
         {
-            setting.error::<()>(format!("`{}` has no effect {why}", setting.name()));
+            idle.error::<()>("`password` has no effect without a user in `url`");
         }
         let token = token.or_else(|| address.token().map(|token| Ok(token.into())));
         Self { address, token, credentials, client: Mutex::default() }

@@ -1,8 +1,8 @@
 //! A subject or routing key with placeholders. A value fills a part of one step, and can never lead to another subject.
 
 use reach_core::json::plain;
+use reach_core::text::pieces;
 use reach_core::{Arguments, Unsendable};
-use reach_openapi::Route;
 use serde_json::Value;
 
 /// The most that AMQP can carry.
@@ -12,19 +12,19 @@ pub(super) struct Subject(String);
 
 impl Subject {
     pub(super) fn parse(text: &str, is_nats: bool) -> Option<Self> {
-        let is_paired = Route::pieces(text).iter().all(|(literal, _)| !literal.contains(['{', '}']));
+        let is_paired = pieces(text).iter().all(|(literal, _)| !literal.contains(['{', '}']));
         let is_literal = |step: &str| !matches!(step, "" | "*" | ">") && !step.contains(char::is_whitespace);
         (is_paired && text.len() <= MAX_BYTES && (!is_nats || text.split('.').all(is_literal)))
             .then(|| Self(text.to_owned()))
     }
 
     pub(super) fn placeholders(&self) -> impl Iterator<Item = &str> {
-        Route::pieces(&self.0).into_iter().filter_map(|(_, name)| name)
+        pieces(&self.0).into_iter().filter_map(|(_, name)| name)
     }
 
     pub(super) fn fill(&self, arguments: &Arguments) -> Result<String, Unsendable> {
         let mut subject = String::new();
-        for (literal, name) in Route::pieces(&self.0) {
+        for (literal, name) in pieces(&self.0) {
             subject.push_str(literal);
             // A missing value is the schema's to report.
             let Some((name, value)) = name.and_then(|name| arguments.get_key_value(name)) else { continue };

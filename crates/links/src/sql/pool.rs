@@ -3,10 +3,9 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use reach_core::locked;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
-
-use crate::attempt::lock;
 
 /// A firewall may have forgotten an older connection without telling either end.
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
@@ -27,12 +26,12 @@ impl<C> Pool<C> {
     }
 
     pub(super) fn take(&self) -> Option<C> {
-        let mut idle = lock(&self.idle);
+        let mut idle = locked(&self.idle);
         idle.retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
         idle.pop().map(|(connection, _)| connection)
     }
 
     pub(super) fn put(&self, connection: C) {
-        lock(&self.idle).push((connection, Instant::now()));
+        locked(&self.idle).push((connection, Instant::now()));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::pin::pin;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::BytesMut;
@@ -10,6 +11,7 @@ use reach_core::json::plain;
 use reach_outbound::innermost;
 use serde_json::Value;
 use tokio::task::AbortHandle;
+use tokio::time::timeout;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::Severity;
 use tokio_postgres::types::{Format, FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
@@ -28,6 +30,11 @@ use crate::parameters::whole;
 /// `DISCARD ALL` would also take the driver's own prepared statements.
 const RESET: &str = "SET SESSION AUTHORIZATION DEFAULT; RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all()";
 
+const RESET_TIME: Duration = Duration::from_secs(1);
+
+/// A rollback undoes all else that a call has done to the session.
+const ROLL_BACK: &str = "ROLLBACK; SELECT pg_advisory_unlock_all()";
+
 type Unconvertible = Box<dyn StdError + Send + Sync>;
 
 pub(super) struct Postgres {
@@ -41,8 +48,6 @@ struct Connection {
     task: AbortHandle,
     tls: Option<MakeRustlsConnect>,
     is_busy: bool,
-    /// A rollback undoes what a call has set in the session, and a commit does not.
-    has_committed: bool,
 }
 
 /// A value in the server's binary form.
@@ -69,8 +74,7 @@ impl Postgres {
             attempt.time_left().as_millis().clamp(1, i32::MAX as u128)
         );
         while let Some(connection) = self.pool.take() {
-            let is_clean = !connection.has_committed || connection.client.batch_execute(RESET).await.is_ok();
-            if is_clean && connection.client.batch_execute(&begin).await.is_ok() {
+            if connection.client.batch_execute(&begin).await.is_ok() {
                 return Ok(connection);
             }
         }
@@ -82,7 +86,7 @@ impl Postgres {
             None => self.config.connect(NoTls).await.map(|(client, driver)| (client, tokio::spawn(driver))),
         };
         let (client, task) = connected.map_err(fault)?;
-        let connection = Connection { client, task: task.abort_handle(), tls, is_busy: false, has_committed: false };
+        let connection = Connection { client, task: task.abort_handle(), tls, is_busy: false };
         connection.client.batch_execute(&begin).await.map_err(fault)?;
         Ok(connection)
     }
@@ -101,12 +105,18 @@ impl Driver for Postgres {
         }
         connection.is_busy = false;
         let commits = ended.is_ok() && !attempt.bounds.is_read;
-        connection.has_committed = commits;
         if commits {
             attempt.reach(Stage::Sent);
         }
-        let closed = connection.client.batch_execute(if commits { "COMMIT" } else { "ROLLBACK" }).await;
-        if closed.is_ok() {
+        let closed = connection.client.batch_execute(if commits { "COMMIT" } else { ROLL_BACK }).await;
+        // The write stands even if the tidying is slow or fails.
+        let is_clean = async || {
+            !commits
+                || timeout(RESET_TIME.min(attempt.time_left() / 2), connection.client.batch_execute(RESET))
+                    .await
+                    .is_ok_and(|reset| reset.is_ok())
+        };
+        if closed.is_ok() && is_clean().await {
             self.pool.put(connection);
         }
         ended.and(if commits { closed } else { Ok(()) }).map(|()| job.rows).map_err(fault)

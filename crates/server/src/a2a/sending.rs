@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reach_core::text::unguessable;
 use reach_core::{ActionRequest, Context, Status, json};
+use reach_engine::EngineError;
 use reach_policy::{Access, vouched};
 use reach_search::RouteRequest;
 use serde_json::{Map, Value, json};
@@ -33,9 +34,16 @@ impl Desk {
             .filter(|id| !id.is_empty())
             .ok_or_else(|| invalid("The message needs a `messageId`."))?;
         let (said, is_blocking) = (Said::read(params)?, configuration["returnImmediately"] != true);
+        let context = input::context(&said.metadata[CONTEXT_KEY])
+            .map_err(|cause| invalid(format!("`{CONTEXT_KEY}`: {cause}.")))?;
+        let context = vouched(&self.caller, self.envelope.over(context));
+        if Access::new(&self.engine.catalog(), &self.caller, &context).is_err() {
+            return Ok(self.refuse(message, &said, context).await);
+        }
+        let is_users = |task: &Task| context.user.is_none() || task.context.user == context.user;
         let mut task = match message["taskId"].as_str().filter(|id| !id.is_empty()) {
-            Some(_) => self.find(&message["taskId"]).await?,
-            None => self.begin(message, &said).await?,
+            Some(_) => Some(self.find(&message["taskId"]).await?).filter(is_users).ok_or(EngineError::NotFound)?,
+            None => self.begin(message, context).await?,
         };
         if !task.messages.iter().any(|seen| seen == message_id) {
             if !task.messages.is_empty() && task.asking.is_none() {
@@ -44,7 +52,7 @@ impl Desk {
                     "This task asks for nothing more. Send the message without `taskId` to begin another.".to_owned(),
                 ));
             }
-            if let Some(wish) = configuration.get("taskPushNotificationConfig") {
+            if let Some(wish) = set(configuration, "taskPushNotificationConfig") {
                 self.add_push(&mut task, wish)?;
             }
             task.messages.push(message_id.to_owned());
@@ -63,17 +71,23 @@ impl Desk {
         Ok(json!({ "task": shown }))
     }
 
+    /// The pipeline denies and records a message with a context that its caller may not claim. No task is kept of it.
+    async fn refuse(&self, message: &Value, said: &Said, context: Context) -> Value {
+        let tool = said.metadata["skill"].as_str().or_else(|| said.data.as_ref()?.get("tool")?.as_str());
+        let request = ActionRequest {
+            tool: tool.unwrap_or_default().to_owned(),
+            context: Some(context),
+            ..ActionRequest::default()
+        };
+        let result = self.engine.call(&self.caller, request).await;
+        json!({ "task": task::describe(&result.call_id.clone(), &context_id(message), result) })
+    }
+
     /// A task's id follows from its first message, so one that is sent again finds its task.
-    async fn begin(&self, message: &Value, said: &Said) -> Result<Task, Fault> {
-        let context: Option<Context> = input::shaped(&said.metadata[CONTEXT_KEY])
-            .map_err(|cause| invalid(format!("`{CONTEXT_KEY}`: {cause}.")))?;
-        let context = vouched(&self.caller, self.envelope.over(context.unwrap_or_default()));
-        Access::new(&self.engine.catalog(), &self.caller, &context).map_err(|failure| invalid(failure.message))?;
+    async fn begin(&self, message: &Value, context: Context) -> Result<Task, Fault> {
         let id = json::digest(json!([self.caller.name, context.user, message["messageId"]]))[..32].to_owned();
-        let context_id =
-            message["contextId"].as_str().filter(|id| !id.is_empty()).map_or_else(unguessable, str::to_owned);
         match self.find(&json!(id)).await {
-            Err(Fault(-32001, _)) => Ok(Task { id, context_id, context, ..Task::default() }),
+            Err(Fault(-32001, _)) => Ok(Task { id, context_id: context_id(message), context, ..Task::default() }),
             found => found,
         }
     }
@@ -168,10 +182,10 @@ impl Desk {
 impl Said {
     fn read(params: &Value) -> Result<Self, Fault> {
         let parts = params["message"]["parts"].as_array().map_or(&[][..], Vec::as_slice);
-        let mut data = parts.iter().filter_map(|part| part.get("data"));
+        let mut data = parts.iter().filter_map(|part| set(part, "data"));
         let (first, words) =
             (data.next(), parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"));
-        if parts.iter().any(|part| part.get("raw").or(part.get("url")).is_some())
+        if parts.iter().any(|part| set(part, "raw").or(set(part, "url")).is_some())
             || data.next().is_some()
             || first.is_some_and(|data| !data.is_object())
         {
@@ -182,6 +196,15 @@ impl Said {
         let metadata = with_integers(metadata.map(|(name, value)| (name.clone(), value.clone())).collect());
         Ok(Self { words, data: first.cloned().map(with_integers).and_then(|data| data.as_object().cloned()), metadata })
     }
+}
+
+fn context_id(message: &Value) -> String {
+    message["contextId"].as_str().filter(|id| !id.is_empty()).map_or_else(unguessable, str::to_owned)
+}
+
+/// In protobuf's JSON, a field that is null is not set.
+fn set<'a>(object: &'a Value, field: &str) -> Option<&'a Value> {
+    object.get(field).filter(|value| !value.is_null())
 }
 
 /// Protobuf has only floats in such values, so its clients write 3 as `3.0`.

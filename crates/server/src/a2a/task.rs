@@ -5,6 +5,8 @@ use reach_core::{ActionResult, Code, Context, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::plans::waits_for_person;
+
 pub(super) const WORKING: &str = "TASK_STATE_WORKING";
 pub(super) const INPUT_REQUIRED: &str = "TASK_STATE_INPUT_REQUIRED";
 pub(super) const REJECTED: &str = "TASK_STATE_REJECTED";
@@ -56,13 +58,10 @@ pub(super) fn is_open(task: &Value) -> bool {
 
 pub(super) fn describe(id: &str, context_id: &str, result: ActionResult) -> Value {
     let mut result = result.for_a_model();
-    let needs_person = |step: &Value| step.get("approval").is_some() || step["status"] == "unknown";
-    let has_stuck_step =
-        ["steps", "undo"].iter().filter_map(|key| result.data[key].as_object()).flat_map(Map::values).any(needs_person);
     let state = match (result.status, result.error.as_ref().map(|error| error.code)) {
         (Status::Success, _) => "TASK_STATE_COMPLETED",
         (Status::NeedsInput, _) => INPUT_REQUIRED,
-        (Status::Pending, _) if result.approval.is_none() && !has_stuck_step => WORKING,
+        (Status::Pending, _) if result.approval.is_none() && !waits_for_person(&result.data) => WORKING,
         // A call in doubt has not failed, and may yet turn out to have worked.
         (Status::Pending | Status::Unknown, _) => WAITS_FOR_PERSON,
         (Status::Denied, _) => REJECTED,

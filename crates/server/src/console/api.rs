@@ -12,10 +12,10 @@ use reach_insight::{Period, Score, Series, Story};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::extract::{CallId, Reply, asked, call_id, read};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
-use crate::rest::{CallId, Reply, asked, call_id, read};
 use crate::{DEFAULT_HITS, Format};
 
 const PAGE: usize = 50;
@@ -140,7 +140,7 @@ pub(super) async fn search(State(engine): Shared, Authenticated(admin): Authenti
         None => admin,
     };
     let ranking = finder.rank(&caller, &context, &query).await.map_err(EngineError::from)?;
-    Ok(Json(crate::found(&ranking, DEFAULT_HITS, Format::Mcp)))
+    Ok(Json(crate::found(&ranking, DEFAULT_HITS, |offer| Format::Mcp.describe(&offer))))
 }
 
 /// The period that a page asks for; a day if it does not say.

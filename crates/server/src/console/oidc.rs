@@ -20,7 +20,7 @@ use url::form_urlencoded::{Serializer, byte_serialize};
 use super::sessions::{self, Proof};
 use crate::http::Shared;
 use crate::key_sets::{ask, discover};
-use crate::{Identities, Unidentified, cookies, rest};
+use crate::{Identities, Unidentified, cookies, extract};
 
 const COOKIE: &str = "reach_sign_in";
 const SECONDS_TO_SIGN_IN: u32 = 600;
@@ -83,7 +83,7 @@ pub(super) async fn callback(
 
 async fn sign_in(engine: &Engine, identities: &Identities, uri: &Uri, headers: &HeaderMap) -> Result<String, Stop> {
     let (catalog, secret) = (engine.catalog(), cookies::get(headers, COOKIE).ok_or(Stop::Expired)?);
-    let Return { state, code, iss } = rest::asked(uri).map_err(|_| Stop::Expired)?;
+    let Return { state, code, iss } = extract::asked(uri).map_err(|_| Stop::Expired)?;
     let issuer = for_console(&catalog).find(|issuer| derived("state", issuer, secret) == state).ok_or(Stop::Expired)?;
     let code = code.filter(|_| iss.is_none_or(|iss| iss == issuer.issuer));
     let code = code.ok_or_else(|| Stop::Refused("the provider gave no code".to_owned()))?;

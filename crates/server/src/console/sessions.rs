@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use super::SignedIn;
 use crate::http::Shared;
 use crate::problem::Problem;
-use crate::{cookies, rest};
+use crate::{cookies, extract};
 
 pub(super) const CSRF_HEADER: &str = "reach-csrf";
 const COOKIE: &str = "reach_session";
@@ -53,7 +53,7 @@ pub(super) async fn show(State(engine): Shared, headers: HeaderMap) -> Result<Js
 }
 
 pub(super) async fn sign_in(State(engine): Shared, body: Body) -> Result<Response, Problem> {
-    let SignIn { key } = rest::read(&engine, body).await?;
+    let SignIn { key } = extract::read(&engine, body).await?;
     let refusal = match engine.authenticate(key.trim()).await? {
         Some(_) => Problem::new(StatusCode::FORBIDDEN, "This is an agent's key, and only people sign in here."),
         None => Problem::new(StatusCode::UNAUTHORIZED, "This key belongs to nobody."),

@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::period;
+use crate::extract::{Reply, read};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
-use crate::rest::{Reply, read};
 
 type Done = Result<StatusCode, Problem>;
 

@@ -65,7 +65,7 @@ pub(crate) async fn post(
 fn whole(id: Value, answer: Result<Answer, Fault>) -> Response {
     let status = answer.as_ref().map_or_else(|fault| fault.status, |_| StatusCode::OK);
     let media_type = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
-    (status, media_type, Body::from(json::message(&response(id, answer)))).into_response()
+    (status, media_type, Body::from(json::compact(&response(id, answer)))).into_response()
 }
 
 /// The headers that must go with `message` in revision 2026-07-28.

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::results::CallResult;
+use crate::input;
 use crate::problem::Problem;
 
 /// The revision in which each request stands alone.
@@ -104,9 +105,8 @@ impl Request {
 
     pub(super) fn context(&self) -> Result<Context, Fault> {
         let Some(meta) = self.params.get("_meta") else { return Ok(Context::default()) };
-        let context: Option<Context> = serde_json::from_value(meta[CONTEXT_KEY].clone())
+        let context = input::context(&meta[CONTEXT_KEY])
             .map_err(|error| Fault::invalid_params(format!("`{CONTEXT_KEY}`: {error}.")))?;
-        let context = context.unwrap_or_default();
         let parent =
             meta["traceparent"].as_str().and_then(reach_core::trace::parse).filter(|_| context.trace_id.is_none());
         let (trace_id, parent_span) = parent.unzip();
@@ -134,7 +134,7 @@ impl Fault {
     }
 
     pub(super) fn internal(message: impl Into<String>) -> Self {
-        Self::new(-32603, message)
+        Self { status: StatusCode::OK, ..Self::new(-32603, message) }
     }
 
     pub(super) fn lacks_extension(name: &str) -> Self {

@@ -1,14 +1,16 @@
 //! The tools that the gateway itself offers, and the list that they are part of.
 
 use std::collections::BTreeSet;
+use std::str::FromStr;
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Offer};
+use reach_core::json::plain;
 use reach_core::text::clip;
 use reach_core::{Context, names};
 use reach_engine::{View, Viewer};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::message::Answer;
@@ -25,8 +27,10 @@ const MAX_HITS: usize = 20;
 #[serde(deny_unknown_fields)]
 struct GetCall {
     call_id: String,
+    #[serde(default, deserialize_with = "whole_number")]
     wait_seconds: Option<u64>,
     path: Option<String>,
+    #[serde(default, deserialize_with = "whole_number")]
     offset: Option<usize>,
 }
 
@@ -34,8 +38,8 @@ struct GetCall {
 #[serde(deny_unknown_fields, expecting = "an object with `query`")]
 struct SearchTools {
     query: String,
-    #[serde(default)]
-    limit: Value,
+    #[serde(default, deserialize_with = "whole_number")]
+    limit: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -75,11 +79,11 @@ impl Conversation<'_> {
 
     pub(super) async fn search_tools(&self, arguments: Value, context: &Context) -> Result<Answer, String> {
         let (SearchTools { query, limit }, finder) = (shaped(&arguments)?, self.engine.finder());
-        // Models send numbers as text.
-        let limit = (!limit.is_null()).then(|| reach_core::json::plain(&limit).parse().unwrap_or(0));
         let limit = search::limit(limit, MAX_HITS).map_err(|error| error.to_string())?;
         let ranking = finder.rank(self.caller, context, &query).await.map_err(|error| error.to_string())?;
-        let mut found = search::found(&ranking, limit, Format::Mcp);
+        let rollouts = self.engine.rollouts().await.unwrap_or_default();
+        let mut found =
+            search::found(&ranking, limit, |offer| Format::Mcp.describe(&rollouts.offer(offer, self.caller, context)));
         if !ranking.fits() {
             found["suggestion"] = json!(
                 "No tool suits this well. Search once more in other words, or tell the user that it cannot be done."
@@ -87,6 +91,16 @@ impl Conversation<'_> {
         }
         Ok(results::information(&found))
     }
+}
+
+/// Models write 5 as `5.0` or `"5"`, too.
+fn whole_number<'de, D: Deserializer<'de>, T: FromStr>(given: D) -> Result<Option<T>, D::Error> {
+    let read = |value: Value| {
+        let text = plain(&value);
+        let number = text.trim().trim_end_matches(".0").parse();
+        number.map_err(|_| D::Error::custom(format!("`{}` is no whole number from 0 up", clip(&text, 40))))
+    };
+    Option::deserialize(given)?.map(read).transpose()
 }
 
 fn shaped<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {

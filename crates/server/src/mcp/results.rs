@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::message::Answer;
+use crate::plans::waits_for_person;
 
 /// A call's result. It is written straight from its parts, so that its data need not become a tree.
 #[derive(Serialize)]
@@ -123,10 +124,7 @@ fn structured(data: Data, result: &ActionResult, returns: Option<&Returns>) -> O
 fn next_step(result: &ActionResult, data: &Value) -> Option<String> {
     let state = if result.approval.is_some() {
         "Nothing has been sent: the call waits for a person's approval. Tell the user."
-    } else if data["steps"]
-        .as_object()
-        .is_some_and(|steps| steps.values().any(|step| step["approval"].is_object() || step["status"] == "unknown"))
-    {
+    } else if waits_for_person(data) {
         "One of the plan's steps waits for a person. Tell the user."
     } else {
         "The call is still running."

@@ -39,7 +39,7 @@ impl Conversation<'_> {
             .map_err(fault)?;
         match request.method.as_str() {
             "tasks/cancel" => {
-                let answer = Answer { verdict: Verdict::Cancelled, reason: None, confirm_token: None, context };
+                let answer = Answer::new(Verdict::Cancelled, context);
                 self.engine.decide(self.caller, id, answer).await.map(|_| json!({})).map_err(fault)
             }
             // No task asks its client anything, so there is no answer to take.
@@ -47,7 +47,7 @@ impl Conversation<'_> {
             _ => {
                 let (mut task, catalog) = (self.describe(&result), self.engine.catalog());
                 if task["status"] == "completed" {
-                    let returns = catalog.tool(&result.tool).and_then(|tool| tool.returns.as_ref());
+                    let returns = catalog.tool_behind(&result).and_then(|tool| tool.returns.as_ref());
                     task["result"] = json!(results::of(result, returns));
                     task["result"]["resultType"] = json!("complete");
                 }

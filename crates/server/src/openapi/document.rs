@@ -61,8 +61,8 @@ fn operation(route: &Route, given: &mut SchemaGenerator, answered: &mut SchemaGe
     for (name, schema) in query["properties"].as_object().into_iter().flatten() {
         parameters.push(json!({ "name": name, "in": "query", "allowEmptyValue": true, "schema": schema }));
     }
-    let headers = HEADERS.iter().filter(|_| route.reads_context);
-    parameters.extend(headers.map(|(name, _)| json!({ "$ref": format!("#/components/parameters/{name}") })));
+    parameters
+        .extend(route.headers.iter().map(|(name, _)| json!({ "$ref": format!("#/components/parameters/{name}") })));
 
     let mut operation = json!({ "operationId": route.id, "summary": route.summary, "parameters": parameters });
     if let Some(schema) = route.body.map(|describe| describe(given).to_value()) {

@@ -1,11 +1,11 @@
 //! The connections to PostgreSQL. No request waits long for a server that is down.
 
 use std::ops::Deref;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use deadpool_postgres::{ClientWrapper, Manager, Object, Pool, PoolError};
-use reach_core::StoreError;
+use reach_core::{StoreError, locked};
 use reach_outbound::{Network, innermost, split_tls};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
@@ -134,14 +134,12 @@ impl Database {
     }
 
     pub(super) fn check(&self) -> Result<(), StoreError> {
-        self.outage.lock().unwrap_or_else(PoisonError::into_inner).clone().map_or(Ok(()), Err)
+        locked(&self.outage).clone().map_or(Ok(()), Err)
     }
 
     /// Notes that the server is down, or that it is up. Connections from before an outage are not trusted.
     pub(super) fn report(&self, outage: Option<StoreError>) {
-        let was_down =
-            std::mem::replace(&mut *self.outage.lock().unwrap_or_else(PoisonError::into_inner), outage.clone())
-                .is_some();
+        let was_down = std::mem::replace(&mut *locked(&self.outage), outage.clone()).is_some();
         match outage {
             Some(why) if !was_down => {
                 tracing::error!("PostgreSQL is down, so writes are refused until it is back: {why}")

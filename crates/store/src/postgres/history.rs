@@ -98,7 +98,7 @@ async fn index_portion(connection: Lent<'_>, ends: &[(i32, i64)]) -> Result<u64,
 }
 
 async fn store(connection: &Lent<'_>, records: &[(i32, i64, Digest)], last_seq: i64) -> Result<(), Fault> {
-    let steps = records.iter().enumerate().filter(|(_, (.., record))| record.is_step());
+    let steps = records.iter().enumerate().filter(|(_, (.., record))| record.event.is_step());
     let latest: HashMap<Option<&String>, usize> =
         steps.map(|(index, (.., record))| (record.call_id.as_ref(), index)).collect();
     let (mut changes, mut rows) = (Changes::default(), Vec::new());
@@ -109,7 +109,7 @@ async fn store(connection: &Lent<'_>, records: &[(i32, i64, Digest)], last_seq: 
     }
     for (index, (chain, place, record)) in records.iter().enumerate() {
         let is_latest = latest.get(&record.call_id.as_ref()) == Some(&index);
-        if is_latest || !record.is_step() {
+        if is_latest || !record.event.is_step() {
             changes.count(record, 1);
         }
         let mut row = columns(record);

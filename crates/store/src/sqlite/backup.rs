@@ -1,6 +1,6 @@
 //! Backs up and restores a store while other processes use it.
 
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -8,8 +8,9 @@ use reach_core::{AuditRecord, Clock, Code, Entry, Failure, Progress, StoreError,
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::presence::Presence;
-use super::{FILE, Sqlite, audit, calls, make_private_folder, migrations, sealed_keys, unlocked};
+use super::{FILE, Sqlite, audit, calls, migrations, sealed_keys, unlocked};
 use crate::failed;
+use crate::files::{create_private, make_private_folder};
 use crate::keys::Keys;
 
 /// A call or a budget never goes back: that would let a write be sent again, or money be spent twice.
@@ -19,8 +20,8 @@ const RESTORE: &str = "
     DELETE FROM audit; INSERT INTO audit SELECT * FROM backup.audit;
     DELETE FROM history; INSERT INTO history SELECT * FROM backup.history;
     DELETE FROM tallies; INSERT INTO tallies SELECT * FROM backup.tallies;
-    DELETE FROM facts WHERE kind NOT IN ('token', 'callback', 'task');
-    INSERT OR IGNORE INTO facts SELECT * FROM backup.facts WHERE kind NOT IN ('session', 'ticket', 'callback', 'notice');
+    DELETE FROM facts WHERE kind NOT IN ('token', 'callback', 'notice', 'task');
+    INSERT OR IGNORE INTO facts SELECT * FROM backup.facts WHERE kind != 'callback';
     INSERT OR REPLACE INTO calls SELECT * FROM backup.calls AS old
         WHERE NOT EXISTS (SELECT 1 FROM main.calls AS live WHERE live.id = old.id AND live.revision >= old.revision);
     INSERT INTO spending SELECT * FROM backup.spending WHERE true ON CONFLICT DO UPDATE SET spent = max(spent, excluded.spent);
@@ -135,6 +136,8 @@ fn stage(
     let sealed = sealed_keys(&backup).map_err(|error| failed(format!("it is no backup of a store ({error})")))?;
     let keys = Keys::unlock(&sealed, folder, master_key)?;
     migrations::apply(&mut backup)?;
+    // These may have been ended, used or sent since.
+    backup.execute("DELETE FROM facts WHERE kind IN ('session', 'ticket', 'notice')", []).map_err(failed)?;
     let state: String = backup.pragma_query_value(None, "quick_check", |row| row.get(0)).map_err(failed)?;
     match audit::verify(&backup, &keys.chain, None, progress).map_err(failed)? {
         _ if state != "ok" => Err(failed(format!("it is damaged: {state}"))),
@@ -192,11 +195,4 @@ fn snapshot(connection: &Connection, to: &Path) -> Result<(), StoreError> {
     let file = create_private(to).map_err(|error| unwritten(&error))?;
     connection.execute("VACUUM INTO ?1", [to.to_string_lossy()]).map_err(|error| unwritten(&error))?;
     file.sync_all().map_err(|error| unwritten(&error))
-}
-
-fn create_private(path: &Path) -> std::io::Result<fs::File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path)
 }

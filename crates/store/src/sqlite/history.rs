@@ -41,7 +41,7 @@ pub(crate) fn next_portion(connection: &Connection) -> rusqlite::Result<Option<P
     }
     // Only a call's latest step is listed, and most writes begin and end within one portion.
     let mut listed = HashSet::new();
-    let is_latest = |(_, record): &(i64, Digest)| !record.is_step() || listed.insert(record.call_id.clone());
+    let is_latest = |(_, record): &(i64, Digest)| !record.event.is_step() || listed.insert(record.call_id.clone());
     let mut records: Vec<_> = records.into_iter().rev().filter(is_latest).collect();
     records.reverse();
     let left = end.and_then(|end| (end - last).try_into().ok()).unwrap_or(0);

@@ -5,10 +5,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use reach_core::StoreError;
+use reach_core::{StoreError, locked};
 use rusqlite::Connection;
 
 use crate::failed;
@@ -36,7 +36,7 @@ impl Watcher {
     }
 
     pub(super) fn revision(&self) -> Result<i64, StoreError> {
-        let (now, mut seen) = (Instant::now(), self.seen.lock().unwrap_or_else(PoisonError::into_inner));
+        let (now, mut seen) = (Instant::now(), locked(&self.seen));
         if let Some((revision, _)) = seen.filter(|(_, until)| now < *until) {
             return Ok(revision);
         }
@@ -47,7 +47,7 @@ impl Watcher {
 
     pub(super) fn look(&self) -> Result<i64, StoreError> {
         self.file.iter().try_for_each(StoreFile::check)?;
-        let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = locked(&self.connection);
         let mut select = connection.prepare_cached("SELECT revision FROM store").map_err(failed)?;
         select.query_row([], |row| row.get(0)).map_err(failed)
     }

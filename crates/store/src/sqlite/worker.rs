@@ -1,8 +1,8 @@
 //! A thread that owns one SQLite connection, since SQLite blocks.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use reach_core::StoreError;
+use reach_core::{StoreError, locked};
 use rusqlite::Connection;
 use tokio::sync::{mpsc, oneshot};
 
@@ -54,7 +54,7 @@ impl Worker {
         });
         match self {
             Self::Thread(jobs) => jobs.send(job).await.map_err(|_| stopped())?,
-            Self::Inline(connection, run) => run(&connection.lock().unwrap_or_else(PoisonError::into_inner), vec![job]),
+            Self::Inline(connection, run) => run(&locked(connection), vec![job]),
         }
         answer.await.map_err(|_| stopped())?
     }
@@ -63,6 +63,12 @@ impl Worker {
 /// Runs each job by itself, outside a transaction.
 pub(crate) fn read_each(connection: &Connection, jobs: Vec<Job>) {
     jobs.into_iter().for_each(|job| (job(Ok(connection)).answer)(Ok(())));
+}
+
+/// Runs the jobs that are waiting on one snapshot. After any commit, a new snapshot reads all its pages anew.
+pub(crate) fn read_together(connection: &Connection, jobs: Vec<Job>) {
+    let _snapshot = (jobs.len() > 1).then(|| connection.unchecked_transaction());
+    read_each(connection, jobs);
 }
 
 /// Commits the jobs that are waiting as one group, so that they share a flush to disk. All fail if the store is not `usable`.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use reach_catalog::{Offer, document, nearest_hint};
-use reach_core::text::clip;
+use reach_catalog::{Offer, document};
+use reach_core::text::{clip, nearest_hint};
 use serde_json::Value;
 
 const LISTED_FAULTS: usize = 20;

@@ -62,6 +62,7 @@ pub(super) fn as_json(summary: &Summary) -> Value {
     let outdated = summary.outdated.iter().map(|(change, ids)| json!({ "change": change, "operations": ids }));
     let skipped = summary.skipped.iter().map(|skipped| json!({ "route": skipped.route, "reason": skipped.reason }));
     json!({
+        "name": summary.name,
         "file": summary.file.display().to_string(),
         "added": summary.added.iter().map(|(id, _)| id).collect::<Vec<_>>(),
         "changed": summary.changed,

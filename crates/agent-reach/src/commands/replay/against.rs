@@ -127,6 +127,9 @@ async fn judge(
     if !is_whole && (call.caller.contains('/') || arguments.to_string().contains(MASK) || record.had_attributes) {
         return Ok(Err("the audit log does not keep their masked values, attributes or token"));
     }
+    if !is_whole && record.code() == Some(Code::HandoffLimit) {
+        return Ok(Err("the audit log does not keep their count of hand-offs"));
+    }
     let caller = catalog.recall(&call.caller, &call.roles).unwrap_or_else(|| Caller::former(&call.caller).into());
     let rollouts =
         &catalog.tool(&call.tool).map(|tool| Rollouts::pinned(tool, record.version.clone())).unwrap_or_default();

@@ -118,6 +118,10 @@ impl Gateway {
         std::mem::take(&mut log)
     }
 
+    pub(crate) fn has_logged(&self, phrase: &str) -> bool {
+        self.log.0.lock().unwrap().contains(phrase)
+    }
+
     pub(crate) fn terminate(&self) {
         Command::new("sh").args(["-c", &format!("kill {}", self.process.id())]).status().unwrap();
     }

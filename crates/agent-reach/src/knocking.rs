@@ -1,0 +1,28 @@
+//! Warns at start of the upstreams that nobody listens for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use reach_catalog::Catalog;
+use tokio::net::TcpStream;
+
+const TIME: Duration = Duration::from_secs(10);
+const AT_ONCE: usize = 16;
+
+/// Opens a connection to each, and closes it without a word, so no credential is spent and no request is made.
+pub(crate) async fn warn_of_dead_upstreams(catalog: Arc<Catalog>) {
+    let listeners: BTreeSet<_> =
+        catalog.tools().filter_map(|tool| Some((tool.receptor.clone(), tool.link.listener()?))).collect();
+    stream::iter(listeners).for_each_concurrent(AT_ONCE, knock).await;
+}
+
+async fn knock((receptor, listener): (String, String)) {
+    let why = match tokio::time::timeout(TIME, TcpStream::connect(&listener)).await {
+        Ok(Ok(_)) => return,
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "connecting timed out".to_owned(),
+    };
+    tracing::warn!("{receptor} cannot be reached at {listener}, so its calls fail for now: {why}");
+}

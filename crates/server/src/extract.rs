@@ -1,0 +1,49 @@
+//! Reads the body, the query and the path of a route that takes and gives JSON.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, Query};
+use axum::http::Uri;
+use reach_core::ActionResult;
+use reach_engine::{Engine, EngineError};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::input;
+use crate::problem::Problem;
+
+pub(crate) type Reply<T = ActionResult> = Result<Json<T>, Problem>;
+pub(crate) type CallId = Result<Path<String>, PathRejection>;
+
+pub(crate) async fn read<T: DeserializeOwned>(engine: &Engine, body: Body) -> Result<T, Problem> {
+    let limits = engine.catalog().settings.limits;
+    object(input::json(&input::body(body, limits).await?, limits)?)
+}
+
+/// The JSON of a body that may be left out.
+pub(crate) async fn read_any(engine: &Engine, body: Body) -> Result<Option<Value>, Problem> {
+    let limits = engine.catalog().settings.limits;
+    let body = input::body(body, limits).await?;
+    (!body.trim_ascii().is_empty()).then(|| input::json(&body, limits)).transpose()
+}
+
+pub(crate) fn object<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {
+    if !value.is_object() {
+        return Err(Problem::bad_request("The request must be a JSON object."));
+    }
+    input::shaped(&value).map_err(|cause| Problem::bad_request(format!("The request has the wrong shape: {cause}.")))
+}
+
+/// A parameter without a value counts as absent, since forms and templates send those.
+pub(crate) fn asked<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
+    let is_filled = |pair: &&str| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty());
+    let filled: Vec<&str> = uri.query().unwrap_or_default().split('&').filter(is_filled).collect();
+    let uri =
+        format!("/?{}", filled.join("&")).parse().map_err(|_| Problem::bad_request("The query cannot be read."))?;
+    Query::try_from_uri(&uri).map(|Query(query)| query).map_err(|rejection| Problem::bad_request(rejection.body_text()))
+}
+
+pub(crate) fn call_id(id: CallId) -> Result<String, EngineError> {
+    id.map(|Path(id)| id).map_err(|_| EngineError::NotFound)
+}
