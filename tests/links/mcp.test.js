@@ -162,7 +162,7 @@ test("a tool keeps its arguments beside a condition in allOf", async (t) => {
   const inputSchema = { type: "object", properties: { country: {}, zip: {} }, allOf: [condition] };
   const [list, call] = [() => ({ tools: [tool("ship", { inputSchema })] }), () => ({ content: [textBlock("done")] })];
   const { url } = await listen(t, overHttp("older", { list, call }, new Map()));
-  const folder = project(t, {});
+  const folder = project(t, { settings: { loop_guard: false } });
   await folder.init("mcp", "--spec", url, "--writes", "execute");
   const gateway = await folder.serve();
   assertEnds(await gateway.use("ship", { country: "DE" }), "success");
