@@ -43,7 +43,8 @@ def blocks(description: Json) -> Iterator[str]:
 def _route(route: Route, headers: list[Json]) -> Iterator[str]:
     successes = {status: content for status, content in route.replies.items() if status.startswith(("2", "3"))}
     taken = [header for header in headers if header in route.parameters]
-    named = "the " + link("Headers", "headers") if taken == headers else ", ".join(code(one["name"]) for one in taken)
+    others = " and ".join(code(one["name"]) for one in headers if one not in taken)
+    named = "the " + link("Headers", "headers") + (f" except {others}" if others else "")
     facts = [
         route.summary,
         "It needs no key" if route.is_open else "",

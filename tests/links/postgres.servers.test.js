@@ -73,11 +73,10 @@ test("PostgreSQL keeps the contract", async (t) => {
     const { use } = await serveStatements(t, database, {
       read: "SELECT pg_try_advisory_lock(1) AS taken",
       write: ["SELECT pg_try_advisory_lock(2) AS taken", {}, { level: "execute" }],
-      locks: "SELECT count(*)::int AS held FROM pg_locks WHERE locktype = 'advisory'",
     }).serve();
     for (const id of ["read", "write"]) {
       assert.deepEqual((await use(id)).data.rows, [{ taken: true }]);
-      assert.deepEqual((await use("locks")).data.rows, [{ held: 0 }]);
+      assert.equal(`${server.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'")}`.trim(), "0");
     }
   });
 

@@ -13,8 +13,11 @@ const AT_ONCE: usize = 16;
 
 /// Opens a connection to each, and closes it without a word, so no credential is spent and no request is made.
 pub(crate) async fn warn_of_dead_upstreams(catalog: Arc<Catalog>) {
-    let listeners: BTreeSet<_> =
-        catalog.tools().filter_map(|tool| Some((tool.receptor.clone(), tool.link.listener()?))).collect();
+    let listeners: BTreeSet<_> = catalog
+        .tools()
+        .flat_map(|tool| tool.every_version())
+        .filter_map(|tool| Some((tool.receptor.clone(), tool.link.listener()?)))
+        .collect();
     stream::iter(listeners).for_each_concurrent(AT_ONCE, knock).await;
 }
 

@@ -55,8 +55,9 @@ pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>]
                 }
             }
         }
-        // The same goes for a lookup, which a receptor may have for some of its operations only.
-        for lookup in &tool.safeguards.lookups {
+        // The same goes for a lookup that such a rule names.
+        let named = expressions(tool).flat_map(|(expression, _)| expression.members_of("lookups"));
+        for lookup in named.filter_map(|name| tool.safeguards.lookup(name)) {
             for name in lookup.arguments.iter().flat_map(|(_, value)| value.members_of("args")) {
                 asked_for.note(&lookup.place, name, absence(tool, name));
             }

@@ -1,8 +1,11 @@
 //! An operation's `result`: which parts of a reply are kept, and under which names.
 
-use reach_core::FieldNames;
-use serde_json::Value;
+use std::collections::BTreeSet;
 
+use reach_core::{FieldNames, Move};
+use serde_json::{Map, Value, json};
+
+use crate::pick::MAX_WAYS;
 use crate::{Fields, Pick, Setting};
 
 /// Picks and renames the fields of a reply.
@@ -22,33 +25,49 @@ impl Projection {
     }
 
     /// The result that `reply` becomes, or nothing if the reply has none of the parts that are asked for.
-    pub fn apply(&self, reply: &Value) -> Option<Value> {
+    /// With it come the moves that the paths do not spell out, as when a wildcard takes the members of an object.
+    pub fn apply(&self, reply: &Value) -> Option<(Value, Vec<Move>)> {
+        let (mut to_part, mut to_fields) = (BTreeSet::new(), vec![BTreeSet::new(); self.fields.len()]);
         let part = match &self.from {
-            Some(from) => from.find_by_names(reply)?,
+            Some(from) => from.find(reply, &mut to_part)?,
             None => reply.clone(),
         };
-        match part {
-            _ if self.fields.is_empty() => Some(part),
-            Value::Array(items) => {
-                Some(items.iter().map(|item| self.fields_of(item).unwrap_or_else(|| serde_json::json!({}))).collect())
-            }
-            _ => self.fields_of(&part),
-        }
-    }
-
-    /// `names`, and what those fields of a reply are called in the result.
-    pub fn follow(&self, names: FieldNames) -> FieldNames {
-        let origin = |field: Option<&Pick>| {
-            let names: Option<Vec<_>> = self.from.iter().chain(field).map(Pick::every_name).collect();
-            Some(names?.concat().join("."))
+        let mut fields_of = |item: &Value| {
+            let picks = self.fields.iter().zip(&mut to_fields);
+            let found = picks.filter_map(|((name, pick), ways)| Some((name.clone(), pick.find(item, ways)?)));
+            Some(found.collect::<Map<_, _>>()).filter(|found| !found.is_empty()).map(Value::Object)
         };
-        let mut moves: Vec<_> = self.fields.iter().map(|(name, pick)| (origin(Some(pick)), name.clone())).collect();
-        moves.extend(self.fields.is_empty().then(|| (origin(None), String::new())));
-        names.moved(&moves)
+        let result = match part {
+            _ if self.fields.is_empty() => part,
+            Value::Array(items) => items.iter().map(|item| fields_of(item).unwrap_or_else(|| json!({}))).collect(),
+            _ => fields_of(&part)?,
+        };
+        let is_as_written = to_part.is_empty() && to_fields.iter().all(BTreeSet::is_empty);
+        Some((result, if is_as_written { Vec::new() } else { self.moves(&to_part, &to_fields) }))
     }
 
-    fn fields_of(&self, item: &Value) -> Option<Value> {
-        let found = self.fields.iter().filter_map(|(name, pick)| Some((name.clone(), pick.find_by_names(item)?)));
-        Some(found.collect::<serde_json::Map<_, _>>()).filter(|found| !found.is_empty()).map(Value::Object)
+    /// `names`, and what those fields of a reply are called in the result, as far as the paths tell.
+    pub fn follow(&self, names: FieldNames) -> FieldNames {
+        names.moved(&self.moves(&BTreeSet::new(), &vec![BTreeSet::new(); self.fields.len()]))
+    }
+
+    /// The written moves, and those by these further ways to the part and, within it, to each field.
+    fn moves(&self, to_part: &BTreeSet<String>, to_fields: &[BTreeSet<String>]) -> Vec<Move> {
+        let ways = |pick: Option<&Pick>, further: &BTreeSet<String>| -> Vec<String> {
+            further.iter().cloned().chain([pick.map(|pick| pick.names.join(".")).unwrap_or_default()]).collect()
+        };
+        let (outer, mut moves) = (ways(self.from.as_ref(), to_part), Vec::new());
+        let fields =
+            self.fields.iter().zip(to_fields).map(|((name, pick), further)| (name.as_str(), ways(Some(pick), further)));
+        for (to, inner) in fields.chain(self.fields.is_empty().then(|| ("", vec![String::new()]))) {
+            let arriving = |from| Move { from, to: to.to_owned() };
+            if outer.len() * inner.len() > MAX_WAYS {
+                moves.push(arriving(None));
+                continue;
+            }
+            let joined = outer.iter().flat_map(|outer| inner.iter().map(move |inner| format!("{outer}.{inner}")));
+            moves.extend(joined.map(|way| arriving(Some(way.trim_matches('.').to_owned()))));
+        }
+        moves
     }
 }

@@ -231,7 +231,7 @@ impl AuditRecord {
     /// The record of a call's present state, with its sensitive fields masked, and with a result of at most `result_limit` bytes.
     pub fn of(call: &Call, at: Timestamp, result_limit: usize) -> Self {
         let mut record = Self::unmasked(call, at, result_limit);
-        redaction::redact(&mut record, &call.sensitive, call.sensitive_values.clone());
+        redaction::redact(&mut record, call);
         record
     }
 
@@ -239,14 +239,14 @@ impl AuditRecord {
     pub fn of_feedback(call: &Call, at: Timestamp, by: &str, feedback: Feedback) -> Self {
         let (event, caller, feedback) = (AuditEvent::Feedback, Some(by.to_owned()), Some(feedback));
         let mut record = Self { event, caller, feedback, ..Self::unmasked(call, at, usize::MAX) };
-        redaction::redact(&mut record, &call.sensitive, call.sensitive_values.clone());
+        redaction::redact(&mut record, call);
         Self { result: None, ..record }
     }
 
     /// The record of where `version` would have differed from the call.
     pub fn of_shadow(call: &Call, at: Timestamp, version: Option<String>, differences: Vec<String>) -> Self {
         let mut record = Self { event: AuditEvent::Shadow, version, differences, ..Self::unmasked(call, at, 0) };
-        redaction::redact(&mut record, &call.sensitive, call.sensitive_values.clone());
+        redaction::redact(&mut record, call);
         record
     }
 

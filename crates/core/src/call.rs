@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::clock::Moment;
 use crate::plan::Run;
-use crate::{Code, Context, Data, Failure, FieldNames, Question, Repair, State, Status};
+use crate::{Code, Context, Data, Failure, FieldNames, Move, Question, Repair, State, Status};
 
 /// One request, and all that has become of it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -237,6 +237,9 @@ pub struct Outcome {
     pub cost_ms: u64,
     /// The whole reply.
     pub data: Data,
+    /// Where parts of `data` were in the reply, if the operation's `result` does not tell.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<Move>,
     /// Set when `data` is the base64 form of bytes of this type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub media_type: Option<String>,
@@ -350,6 +353,11 @@ impl Charge {
 }
 
 impl Call {
+    /// Its sensitive fields, with the names that they have in its result.
+    pub fn sensitive_in_result(&self) -> FieldNames {
+        self.sensitive.clone().moved(self.outcome().map_or(&[], |outcome| &outcome.moves))
+    }
+
     /// How the call ended, if it has.
     pub fn outcome(&self) -> Option<&Outcome> {
         match &self.progress {

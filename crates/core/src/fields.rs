@@ -14,6 +14,15 @@ const EVERY: &str = "*";
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FieldNames(pub Vec<String>);
 
+/// A part of a reply that has another place in the result.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Move {
+    /// Its dotted path in the reply. Without one, it may be any field.
+    pub from: Option<String>,
+    /// The field that it is in now; empty if it is the result itself.
+    pub to: String,
+}
+
 impl FieldNames {
     /// The dotted form of a name that may be written as a JSONPath, unless it picks by anything but names.
     pub fn dotted(written: &str) -> Option<String> {
@@ -22,11 +31,10 @@ impl FieldNames {
         Some(plain.to_owned()).filter(|name| !name.is_empty() && !name.contains(['*', '[']) && !name.contains(".."))
     }
 
-    /// These, and the names that they have once each of `moves` has taken a dotted path to a new one.
-    /// What is moved from an unknown path may be any of these.
-    pub fn moved(mut self, moves: &[(Option<String>, String)]) -> Self {
+    /// These, and the names that they have after `moves`.
+    pub fn moved(mut self, moves: &[Move]) -> Self {
         let mut added = Vec::new();
-        for (from, to) in moves {
+        for Move { from, to } in moves {
             let steps: Vec<&str> = from.iter().flat_map(|from| from.split('.')).collect();
             if (from.is_none() && !self.is_empty()) || (1..=steps.len()).any(|end| self.cover(&steps[..end].join(".")))
             {
@@ -37,6 +45,8 @@ impl FieldNames {
                 added.extend(rests.map(|rest| if to.is_empty() { rest } else { format!("{to}.{rest}") }));
             }
         }
+        added.sort();
+        added.dedup();
         self.0.extend(added);
         self
     }

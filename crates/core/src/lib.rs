@@ -35,7 +35,7 @@ pub use counters::{Bucket, Counters, Occupancy};
 pub use data::Data;
 pub use fact::{Change, Fact, FactKind};
 pub use failure::{Code, Failure};
-pub use fields::{FieldNames, MASK};
+pub use fields::{FieldNames, MASK, Move};
 pub use history::{Counts, Detail, Grain, HistoryQuery, TallyKey, TallyQuery};
 pub use link::{
     Arguments, Bounds, Delivery, Headway, Later, Link, LinkError, Listener, Permit, Principal, Probed, Receipt, Reply,

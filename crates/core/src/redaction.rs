@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{AuditRecord, FieldNames, MASK, json};
+use crate::{AuditRecord, Call, FieldNames, MASK, json};
 
 /// A shorter value would match by chance.
 const SHORTEST_TRACED: usize = 4;
@@ -10,17 +10,17 @@ const SHORTEST_TRACED: usize = 4;
 /// Tracing takes time in proportion to the number of values, which a caller or an upstream chooses.
 const MAX_TRACED: usize = 200;
 
-pub(crate) fn redact(record: &mut AuditRecord, sensitive: &FieldNames, mut taken: Vec<Value>) {
+pub(crate) fn redact(record: &mut AuditRecord, call: &Call) {
+    let (sensitive, mut taken) = (&call.sensitive, call.sensitive_values.clone());
     if sensitive.is_empty() && taken.is_empty() {
         return;
     }
-    if let Some(result) = record.result.as_deref_mut().filter(|_| sensitive.cover_all()) {
-        taken.push(std::mem::replace(result, MASK.into()));
+    match (record.result.as_deref_mut(), call.sensitive_in_result()) {
+        (Some(result), names) if names.cover_all() => taken.push(std::mem::replace(result, MASK.into())),
+        (Some(result), names) => names.mask(result, "", &mut taken),
+        (None, _) => {}
     }
-    for value in [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_deref_mut()]
-        .into_iter()
-        .flatten()
-    {
+    for value in [&mut record.arguments].into_iter().chain(&mut record.requested_arguments) {
         sensitive.mask(value, "", &mut taken);
     }
     for repair in &mut record.repairs {

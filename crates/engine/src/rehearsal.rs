@@ -17,7 +17,7 @@ use crate::{Engine, intake, plans};
 /// The result of a dry run.
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Rehearsal {
-    /// `run`, `hold`, `deny` or `needs_input`.
+    /// What would become of the call.
     #[schemars(extend("enum" = ["run", "hold", "deny", "needs_input"]))]
     pub decision: &'static str,
     /// The rule that decided, unless roles or the tool's level did.

@@ -102,8 +102,19 @@ impl<'a> Audience<'a> {
         {
             Veil::of(caller, tool).draw(&mut outcome);
         }
-        let Outcome { cost_ms, data, media_type, content, is_partial, note, served_by, executor, mut error, questions } =
-            outcome;
+        let Outcome {
+            cost_ms,
+            data,
+            media_type,
+            content,
+            is_partial,
+            note,
+            served_by,
+            executor,
+            mut error,
+            questions,
+            ..
+        } = outcome;
         // Whoever has the link can connect an account for the user.
         error
             .iter_mut()

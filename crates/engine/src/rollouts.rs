@@ -46,6 +46,10 @@ impl Wish {
                 "the live version cannot be its own shadow",
             ),
             (
+                self.stage != Stage::Everyone && live.as_ref() == Some(&self.version),
+                "this version is live already; end the other one's rollout with a rollback",
+            ),
+            (
                 self.window.is_some() && self.max_error_rate.or(guard.and_then(|guard| guard.max_error_rate)).is_none(),
                 "a window needs an error rate",
             ),
@@ -85,7 +89,8 @@ pub async fn set(store: &dyn Store, tools: &[&Tool], wish: &Wish, by: &str, now:
     }
     for tool in tools {
         let next = |earlier: Option<Rollout>| {
-            let live = live_beside(earlier.as_ref(), &wish.version);
+            // The live version that returns to everyone must still have another to be rolled back to.
+            let live = live_beside(earlier.as_ref(), &wish.version).filter(|live| *live != wish.version);
             // A guard that was set at one stage is meant for the later ones too.
             let guarded = earlier.filter(|earlier| earlier.version == wish.version);
             Some(Rollout {
@@ -119,7 +124,7 @@ fn live_beside(earlier: Option<&Rollout>, version: &str) -> Option<String> {
     } else {
         earlier.live.as_ref()
     };
-    live.filter(|live| *live != BASE && *live != version).cloned()
+    live.filter(|live| *live != BASE).cloned()
 }
 
 fn rolled_back(rollout: Rollout, reason: Option<String>, now: Timestamp) -> Option<Rollout> {

@@ -11,7 +11,7 @@ pub(crate) fn outcome(tool: &Tool, sent: Result<Reply, LinkError>) -> Outcome {
             let is_plain = media_type.is_none() && (content.is_empty() || !data.is_null());
             let shaped = if is_plain { shaped(tool, data) } else { Outcome { data, ..Outcome::default() } };
             let note = note.into_iter().chain(shaped.note).reduce(|first, second| format!("{first} {second}"));
-            Outcome { media_type, content, note, is_partial, executor, data: shaped.data, ..Outcome::default() }
+            Outcome { media_type, content, note, is_partial, executor, ..shaped }
         }
         Err(LinkError { failure, delivery: Delivery::MayHaveRun }) if tool.write => {
             in_doubt(failure.message, tool.idempotent).into()
@@ -36,15 +36,16 @@ pub(crate) fn still_in_doubt(doubt: &Failure, cause: &Failure) -> Failure {
 }
 
 fn shaped(tool: &Tool, reply: Data) -> Outcome {
-    let (data, note) =
+    let (data, moves, note) =
         match tool.projection.as_ref().filter(|_| !reply.is_empty()).map(|projection| projection.apply(&reply)) {
-            Some(Some(picked)) => (picked.into(), None),
+            Some(Some((picked, moves))) => (picked.into(), moves, None),
             // The whole reply may hold just what the operator meant to leave out.
             Some(None) => (
                 Data::default(),
+                Vec::new(),
                 Some("The call succeeded, but its reply has none of the fields that this tool returns.".to_owned()),
             ),
-            None => (reply, None),
+            None => (reply, Vec::new(), None),
         };
     let emptiness = || match data.is_null() {
         true => "The call succeeded, and the reply has no content.".to_owned(),
@@ -58,5 +59,5 @@ fn shaped(tool: &Tool, reply: Data) -> Outcome {
             .map(|fault| format!("The result strays from its schema: {fault}."))
     };
     let note = note.or_else(|| data.is_empty().then(emptiness)).or_else(stray);
-    Outcome { data, note, ..Outcome::default() }
+    Outcome { data, moves, note, ..Outcome::default() }
 }

@@ -57,7 +57,9 @@ impl Address {
             return url.error(format!("`url` must be a URL that starts with one of {}:", schemes.join(":, ")));
         }
         if let Some(network) = fields.get("network").filter(|_| address.is_in_clear()) {
-            return network.error("`network` has no effect on a connection without TLS");
+            let why = "`network` has no effect on a connection without TLS";
+            // A secret may name another server on each machine.
+            if url.is_map() { network.warn(why) } else { network.error::<()>(why)? }
         }
         Some(address)
     }

@@ -178,7 +178,7 @@ pub(crate) fn read_command(setting: Setting<'_>) -> Vec<String> {
 
 /// Whether a variable, a header or a flag is called what a credential would be.
 pub(crate) fn names_a_secret(name: &str) -> bool {
-    let name = name.to_lowercase().replace("author_", "");
+    let name = name.to_lowercase();
     ["key", "token", "secret", "pass", "auth", "credential", "cookie"].iter().any(|word| name.contains(word))
         || name.split(['_', '-']).any(|part| ["pw", "pat", "pin"].contains(&part) || (part == "pwd" && name != "pwd"))
 }

@@ -54,12 +54,13 @@ impl Veil {
             (outcome.data, outcome.media_type) = (Value::Null.into(), None);
             outcome.note = Some("The call succeeded, but its reply is withheld: it is not JSON, so the fields that this caller may not see cannot be taken out.".to_owned());
         }
-        if outcome.error.is_none() && (self.hidden.cover_all() || self.masked.cover_all()) {
+        let [hidden, masked] = [&self.hidden, &self.masked].map(|names| names.clone().moved(&outcome.moves));
+        if outcome.error.is_none() && (hidden.cover_all() || masked.cover_all()) {
             outcome.data = Value::Null.into();
             outcome.note = Some("The call succeeded, but this caller may not see what it gives.".to_owned());
         }
-        self.hidden.hide(&mut outcome.data);
-        self.masked.mask(&mut outcome.data, "", &mut Vec::new());
+        hidden.hide(&mut outcome.data);
+        masked.mask(&mut outcome.data, "", &mut Vec::new());
         let is_telling = |text: &str| self.hidden.occur_in(text) || self.masked.occur_in(text);
         outcome.note.take_if(|note| is_telling(note));
         if let Some(error) =

@@ -189,8 +189,12 @@ async fn compare(
         };
         return Ok((current.is_some(), init::import(import).await?));
     }
-    ensure!(spec.is_none() || DESCRIBED.contains(&kind), "--spec has no effect on a receptor of type `{kind}`");
-    if !ASKED.contains(&kind) || (kind == "agent" && keys["protocol"] != "a2a") {
+    let is_asked = ASKED.contains(&kind) && (kind != "agent" || keys["protocol"] == "a2a");
+    ensure!(
+        spec.is_none() || (is_asked && DESCRIBED.contains(&kind)),
+        "--spec has no effect on this receptor of type `{kind}`"
+    );
+    if !is_asked {
         return Ok((false, Summary::default()));
     }
     let import = import::Import {

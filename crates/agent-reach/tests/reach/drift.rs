@@ -110,4 +110,8 @@ fn an_a2a_agent_under_a_path_is_asked_there_and_a_lost_skill_is_drift() {
     project.run(&["init", "--source", "agent", "--name", "travel", "--spec", &spec]).ok();
     offer(json!([{ "id": "book" }]));
     assert_eq!(drifts(&project, &[]), ["travel__quote removed"]);
+    assert_says(
+        project.run(&["drift", "travel", "--spec", &format!("{spec}/other.json")]).failure(),
+        "could not be read",
+    );
 }

@@ -245,9 +245,12 @@ fn the_doctor_tells_the_upstreams_of_versions_apart() {
 #[test]
 fn a_version_that_returns_to_everyone_can_still_be_rolled_back() {
     let (project, next) = with_v2();
-    for stage in [&["v2", "--everyone"][..], &["base", "--percent", "20"], &["v2", "--everyone"]] {
-        project.run(&[&["rollout", "set", "api"], stage].concat()).ok();
-    }
+    let set = |stage: &[&str]| project.run(&[&["rollout", "set", "api"], stage].concat());
+    set(&["v2", "--everyone"]).ok();
+    set(&["base", "--percent", "20"]).ok();
+    assert_says(set(&["v2", "--shadow"]).failure(), "its own shadow");
+    assert_says(set(&["v2", "--percent", "10"]).failure(), "live already");
+    set(&["v2", "--everyone"]).ok();
     project.run(&["rollout", "back", "api"]).ok();
     read_for(&project.serve(), "u1");
     assert_eq!((project.upstream.take().len(), next.take().len()), (1, 0));

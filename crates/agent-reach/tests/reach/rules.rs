@@ -267,14 +267,18 @@ fn a_sensitive_value_is_masked_in_a_lookups_record_and_in_a_rules_message() {
 }
 
 #[test]
-fn a_result_that_names_its_way_hides_no_more_than_is_asked() {
-    let fields = r#"{ skus: 'lines[?@.tags[0] == "a].b"].sku', city: '$["to"].city', tel: to.phone }"#;
+fn a_result_hides_no_more_than_is_asked() {
+    let fields =
+        r#"{ skus: 'lines[?@.tags[0] == "a].b"].sku', city: '$["to"].city', tel: to.phone, low: 'stock[?@.n < 2].n' }"#;
     let project =
         Project::with_receptor(&SHOP.replace("id: get,", &format!("id: get, result: {{ fields: {fields} }},")));
     project.edit("reach.yaml", "allow: ['*']", "allow: ['*'], hide: { '*': [phone] }");
     let lines = json!([{ "sku": "s1", "tags": ["a].b"] }, { "sku": "s2" }]);
-    project.upstream.answer(Answer::json(200, json!({ "lines": lines, "to": { "city": "杭州", "phone": "1" } })));
-    assert_eq!(project.serve().call("get", json!({ "id": "1" }))["data"], json!({ "skus": ["s1"], "city": "杭州" }));
+    project.upstream.answer(Answer::json(200, json!({ "lines": lines, "to": { "city": "杭州", "phone": "1" }, "stock": { "a": { "n": 1 }, "b": { "n": 2 } } })));
+    assert_eq!(
+        project.serve().call("get", json!({ "id": "1" }))["data"],
+        json!({ "skus": ["s1"], "city": "杭州", "low": [1] })
+    );
 }
 
 #[test]
@@ -289,13 +293,32 @@ fn a_password_is_kept_out_of_the_record_however_deep_it_lies() {
       properties:
         login: { properties: { word: { type: string, format: password }, name: {} } }
         card: { $ref: '#/$defs/card' }
+        keys: { additionalProperties: { format: password } }
         spare: { anyOf: [{ $ref: '#/$defs/code' }, { type: 'null' }] }
       $defs:
         code: { type: string, format: password }
         card: { properties: { pin: { $ref: '#/$defs/code' } } }",
     );
-    let arguments = json!({ "login": { "word": "a", "name": "li" }, "card": { "pin": "b" }, "spare": "c" });
+    let arguments =
+        json!({ "login": { "word": "a", "name": "li" }, "card": { "pin": "b" }, "keys": { "db": "d" }, "spare": "c" });
     assert_eq!(project.serve().call("enrol", arguments)["status"], "success");
-    let recorded = json!({ "login": { "word": "***", "name": "li" }, "card": { "pin": "***" }, "spare": "***" });
+    let recorded =
+        json!({ "login": { "word": "***", "name": "li" }, "card": { "pin": "***" }, "keys": "***", "spare": "***" });
     assert_eq!(project.audit()[0]["arguments"], recorded);
+}
+
+#[test]
+fn what_a_wildcard_gathers_from_too_many_places_is_kept_from_the_record_but_the_arguments_are_not() {
+    let project =
+        Project::with_receptor(&SHOP.replace("id: get,", "id: get, sensitive: [zip], result: { from: $.* },"));
+    let gateway = project.serve();
+    for others in [3, 300] {
+        let reply: Value = (0..others).map(|n| (format!("a{n}"), json!(n))).collect();
+        project.upstream.answer(Answer::json(200, reply));
+        assert_eq!(gateway.call("get", json!({ "id": "1" }))["data"][2], 2);
+    }
+    gateway.stop();
+    let recorded =
+        [json!([0, 1, 2]), json!("***")].map(|result| json!({ "arguments": { "id": "1" }, "result": result }));
+    assert_has(&project.audit().into(), json!(recorded));
 }

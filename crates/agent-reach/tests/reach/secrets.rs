@@ -298,3 +298,24 @@ fn a_connected_account_is_its_own_issuers_users_until_it_is_disconnected() {
     project.run(&["secret", "disconnect", "api", "u1"]).ok();
     assert_eq!(read("staff")["status"], "needs_input");
 }
+
+#[test]
+fn a_password_in_a_document_masks_its_name_only_where_it_is_reached() {
+    let to = |name: &str| json!({ "$ref": format!("#/components/schemas/{name}") });
+    let taking = |id, name| json!({ "post": { "operationId": id, "requestBody": json_body(json!({ "properties": { "it": to(name) } })) } });
+    let schemas = json!({
+        "Login": { "properties": { "secret": to("Secret") } },
+        "Secret": { "properties": { "value": { "type": "string", "format": "password" } } },
+        "Money": { "properties": { "value": { "type": "number" } } },
+    });
+    let paths = json!({ "/login": taking("login", "Login"), "/price": taking("price", "Money") });
+    let project = Project::importing(&document(paths, json!({ "components": { "schemas": schemas } })));
+    let gateway = project.serve();
+    gateway.call("login", json!({ "it": { "secret": { "value": "a" } } }));
+    gateway.call("price", json!({ "it": { "value": 1999 } }));
+    let records = project.audit();
+    assert_eq!(
+        [&records[0]["arguments"]["it"]["secret"]["value"], &records[2]["arguments"]["it"]["value"]],
+        [&json!("***"), &json!(1999)]
+    );
+}

@@ -1,6 +1,6 @@
 //! Finds the arguments that a schema marks as passwords.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use reach_core::{Definitions, Schema};
@@ -13,23 +13,38 @@ const HOPS: usize = 3;
 #[derive(Default)]
 pub(super) struct Passwords {
     definitions: Arc<Definitions>,
-    defined: BTreeSet<String>,
+    /// By definition, those in it and in all that it refers to.
+    reached: HashMap<String, BTreeSet<String>>,
 }
 
 impl Passwords {
-    /// A schema that refers to any definition gets the names of all: following each operation's references takes too long.
     pub(super) fn of(&mut self, schema: &Schema) -> BTreeSet<String> {
-        let mut names = BTreeSet::new();
+        let (mut names, references) = (BTreeSet::new(), Schema::references(&schema.root));
         gather(&schema.root, schema, &mut names);
-        if !Schema::references(&schema.root).is_empty() {
-            if !Arc::ptr_eq(&self.definitions, &schema.definitions) {
-                *self = Self { definitions: schema.definitions.clone(), defined: BTreeSet::new() };
-                schema.definitions.values().for_each(|definition| gather(definition, schema, &mut self.defined));
-            }
-            names.extend(self.defined.iter().cloned());
+        if !references.is_empty() && !Arc::ptr_eq(&self.definitions, &schema.definitions) {
+            *self = Self { definitions: schema.definitions.clone(), reached: by_definition(schema) };
         }
+        names.extend(references.into_iter().filter_map(|name| self.reached.get(name)).flatten().cloned());
         names
     }
+}
+
+/// It goes from the few passwords back to what refers to them. Following each operation's references would take too long.
+fn by_definition(schema: &Schema) -> HashMap<String, BTreeSet<String>> {
+    let (mut referrers, mut waiting) = (HashMap::<&str, Vec<&str>>::new(), Vec::new());
+    for (name, definition) in schema.definitions.iter() {
+        let mut own = BTreeSet::new();
+        gather(definition, schema, &mut own);
+        waiting.extend(own.into_iter().map(|password| (name.as_str(), password)));
+        Schema::references(definition).into_iter().for_each(|target| referrers.entry(target).or_default().push(name));
+    }
+    let mut reached = HashMap::<String, BTreeSet<String>>::new();
+    while let Some((name, password)) = waiting.pop() {
+        if reached.entry(name.to_owned()).or_default().insert(password.clone()) {
+            waiting.extend(referrers.get(name).into_iter().flatten().map(|referrer| (*referrer, password.clone())));
+        }
+    }
+    reached
 }
 
 fn gather(part: &Value, schema: &Schema, names: &mut BTreeSet<String>) {
@@ -40,6 +55,7 @@ fn gather(part: &Value, schema: &Schema, names: &mut BTreeSet<String>) {
 
 fn is_password(part: &Value, schema: &Schema, hops: usize) -> bool {
     let branches = Schema::UNIONS.iter().filter_map(|keyword| part[keyword].as_array()).flatten();
-    let mut forms = branches.chain(schema.target(part)).chain(part.get("items"));
+    let mut forms =
+        branches.chain(schema.target(part)).chain(part.get("items")).chain(part.get("additionalProperties"));
     part["format"] == "password" || (hops > 0 && forms.any(|form| is_password(form, schema, hops - 1)))
 }

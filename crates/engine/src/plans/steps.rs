@@ -97,11 +97,14 @@ impl Composer<'_> {
         let arguments = call.arguments.clone();
         for (source, data) in &sources.seen {
             let turn = position(run, source).and_then(|index| run.turns[index].as_ref());
-            call.sensitive.inherit(turn.map_or(&self.plan.sensitive, |turn| &turn.call.sensitive), data, &arguments);
+            let names = turn.map_or_else(|| self.plan.sensitive.clone(), |turn| turn.call.sensitive_in_result());
+            call.sensitive.inherit(&names, data, &arguments);
             // A saved plan may give its steps' fields under other names.
             let inner =
                 turn.and_then(|turn| turn.call.plan.as_ref()).into_iter().flat_map(|run| run.turns.iter().flatten());
-            for (names, outcome) in inner.filter_map(|turn| Some((&turn.call.sensitive, turn.call.outcome()?))) {
+            for (names, outcome) in
+                inner.filter_map(|turn| Some((turn.call.sensitive_in_result(), turn.call.outcome()?)))
+            {
                 names.mask(&mut outcome.data.clone(), "", &mut call.sensitive_values);
             }
         }

@@ -26,9 +26,10 @@ impl Source for Agent {
             .filter(|_| is_web(spec))
             .ok_or("give --name, and as --spec the URL of the agent or of its card")?;
         draft.set("protocol", json!("a2a"));
-        let spec = spec.trim_end_matches('/');
-        draft
-            .set("source", json!(if spec.ends_with(".json") { spec.to_owned() } else { format!("{spec}{CARD_PATH}") }));
+        // A query may hold a token.
+        if !spec.contains('?') {
+            draft.set("source", json!(card_at(spec)));
+        }
         draft.reach_at(spec, import);
         Ok(vec![draft])
     }
@@ -39,9 +40,10 @@ impl Source for Agent {
         }
         receptor.fields.require("base_url")?;
         let mut upstream = Partial::of(receptor).complete(receptor.id)?;
-        let card_url = match receptor.fields.get("source") {
-            Some(source) => source.url()?,
-            None => upstream.base_url.join(CARD_PATH).ok()?,
+        let card_url = match (&import.spec, receptor.fields.get("source")) {
+            (Some(spec), _) => Url::parse(&card_at(spec)).ok()?,
+            (None, Some(source)) => source.url()?,
+            (None, None) => upstream.base_url.join(CARD_PATH).ok()?,
         };
         let is_placed = import.base_url.is_some() || import.spec.is_none();
         let listed =
@@ -53,6 +55,12 @@ impl Source for Agent {
             Ok(Found { before, ..found })
         }))
     }
+}
+
+/// `spec` is the URL of the card, or of the agent.
+fn card_at(spec: &str) -> String {
+    let spec = spec.trim_end_matches('/');
+    if spec.ends_with(".json") { spec.to_owned() } else { format!("{spec}{CARD_PATH}") }
 }
 
 async fn read_card(upstream: &mut Upstream, url: &Url, is_placed: bool, attempt: &Attempt) -> Result<Found, Fault> {

@@ -37,11 +37,14 @@ impl Desk {
         let context = input::context(&said.metadata[CONTEXT_KEY])
             .map_err(|cause| invalid(format!("`{CONTEXT_KEY}`: {cause}.")))?;
         let context = vouched(&self.caller, self.envelope.over(context));
-        if Access::new(&self.engine.catalog(), &self.caller, &context).is_err() {
-            return Ok(self.refuse(message, &said, context).await);
+        let answered = message["taskId"].as_str().filter(|id| !id.is_empty());
+        if let Err(failure) = Access::new(&self.engine.catalog(), &self.caller, &context) {
+            let refusal = self.refuse(message, &said, context).await;
+            // A task that asks goes on asking.
+            return if answered.is_some() { Err(invalid(failure.message)) } else { Ok(refusal) };
         }
         let is_users = |task: &Task| context.user.is_none() || task.context.user == context.user;
-        let mut task = match message["taskId"].as_str().filter(|id| !id.is_empty()) {
+        let mut task = match answered {
             Some(_) => Some(self.find(&message["taskId"]).await?).filter(is_users).ok_or(EngineError::NotFound)?,
             None => self.begin(message, context).await?,
         };
@@ -73,12 +76,12 @@ impl Desk {
 
     /// The pipeline denies and records a message with a context that its caller may not claim. No task is kept of it.
     async fn refuse(&self, message: &Value, said: &Said, context: Context) -> Value {
-        let tool = said.metadata["skill"].as_str().or_else(|| said.data.as_ref()?.get("tool")?.as_str());
-        let request = ActionRequest {
-            tool: tool.unwrap_or_default().to_owned(),
-            context: Some(context),
-            ..ActionRequest::default()
+        let data = said.data.clone().map(Value::Object).unwrap_or_default();
+        let (tool, arguments) = match &said.metadata["skill"] {
+            Value::String(skill) => (skill.clone(), data),
+            _ => (data["tool"].as_str().unwrap_or_default().to_owned(), data["arguments"].clone()),
         };
+        let request = ActionRequest { tool, arguments, context: Some(context), ..ActionRequest::default() };
         let result = self.engine.call(&self.caller, request).await;
         json!({ "task": task::describe(&result.call_id.clone(), &context_id(message), result) })
     }
