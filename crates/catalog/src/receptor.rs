@@ -75,6 +75,11 @@ pub struct Definition {
 }
 
 impl Receptor<'_> {
+    /// A value that is written out, or named as a secret.
+    pub fn text_or_secret(&self, setting: Setting<'_>) -> Option<Secret> {
+        if setting.is_map() { self.secret(setting) } else { Some(Ok(setting.text()?.into())) }
+    }
+
     /// The secret that `setting` names. One that is missing is a warning, and fails only the calls that need it.
     pub fn secret(&self, setting: Setting<'_>) -> Option<Secret> {
         self.secrets.optional(setting, self.id)

@@ -34,7 +34,7 @@ impl Address {
             .get("password")
             .and_then(|password| receptor.secret(password).inspect(|secret| warn_if_missing(secret, password)));
         let url = fields.require("url")?;
-        let text = if url.is_map() { receptor.secret(url)? } else { Ok(url.text()?.into()) };
+        let text = receptor.text_or_secret(url)?;
         warn_if_missing(&text, url);
         let mut address = Self {
             receptor: receptor.id.to_owned(),

@@ -11,7 +11,8 @@ const MESSAGE_LENGTH: usize = 1000;
 pub(crate) const TRY_LATER: &str =
     "Try again in a little while. If it goes on, tell the user that the system is unavailable.";
 const TELL_OPERATOR: &str = "Tell the gateway's operator; other arguments will not help.";
-const CORRECT: &str = "Correct the arguments as the message says. The same call would be refused again.";
+pub(crate) const LOOK_UP: &str = "Check the id with the user, or look it up with another tool.";
+pub(crate) const CORRECT: &str = "Correct the arguments as the message says. The same call would be refused again.";
 
 /// The text in a fault may be the upstream's own, with secrets in it.
 #[derive(Debug, Clone)]
@@ -55,15 +56,7 @@ impl Fault {
                 (saying(Code::UpstreamAuth, "refused the gateway's credential", words, TELL_OPERATOR), Refused)
             }
             Self::Rejected(words) => (saying(Code::UpstreamRejected, "refused the call", words, CORRECT), Refused),
-            Self::Absent(words) => (
-                saying(
-                    Code::UpstreamRejected,
-                    "has no such thing",
-                    words,
-                    "Check the id with the user, or look it up with another tool.",
-                ),
-                Absent,
-            ),
+            Self::Absent(words) => (saying(Code::UpstreamRejected, "has no such thing", words, LOOK_UP), Absent),
             Self::Misconfigured(words) => {
                 (saying(Code::UpstreamRejected, "cannot run this operation", words, TELL_OPERATOR), Refused)
             }

@@ -48,7 +48,7 @@ impl Program {
         });
         let mut environment: Vec<(String, Secret)> = inherited.collect();
         for entry in fields.entries("env") {
-            let value = if entry.is_map() { receptor.secret(entry) } else { entry.text().map(|text| Ok(text.into())) };
+            let value = receptor.text_or_secret(entry);
             value.iter().for_each(|value| warn_if_missing(value, entry));
             value
                 .iter()

@@ -8,11 +8,12 @@ use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use reach_catalog::Issuer;
 use reach_core::locked;
-use reach_outbound::{Network, cause, is_loopback, read_body};
-use reqwest::{Client, RequestBuilder};
+use reach_outbound::Network;
 use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
+
+use crate::issuers::{discover, document};
 
 /// After this long a set is fetched again, so that a key which was withdrawn stops working.
 const FRESH: Duration = Duration::from_secs(300);
@@ -22,9 +23,6 @@ const USABLE: Duration = Duration::from_secs(3600);
 
 /// Anybody can send a token with a new `kid`, so it causes a fetch only this often.
 const REFETCH_PAUSE: Duration = Duration::from_secs(5);
-
-const FETCH_TIME: Duration = Duration::from_secs(5);
-const DOCUMENT_BYTES: usize = 1 << 20;
 
 /// An issuer and its `jwks_url`.
 type Source = (String, Option<Url>);
@@ -103,34 +101,4 @@ async fn fetch(issuer: &Issuer, network: &Network) -> Result<Fetched, String> {
     };
     let listed = set["keys"].as_array().ok_or("the key set has no `keys`")?;
     Ok(Fetched { at: Instant::now(), keys: listed.iter().filter_map(signing).collect() })
-}
-
-/// The URL that `issuer` publishes under `key`.
-pub(crate) async fn discover(issuer: &str, key: &str, network: &Network) -> Result<Url, String> {
-    let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
-    let about = document(Url::parse(&url).map_err(|error| error.to_string())?, network).await?;
-    if about["issuer"] != issuer {
-        return Err(format!("{url} names another `issuer`"));
-    }
-    let found = about[key].as_str().and_then(|url| Url::parse(url).ok());
-    found.filter(|url| url.scheme() == "https" || is_loopback(url)).ok_or_else(|| format!("{url} has no HTTPS `{key}`"))
-}
-
-async fn document(url: Url, network: &Network) -> Result<Value, String> {
-    ask(url, network, |client, url| client.get(url)).await
-}
-
-/// The JSON with which an issuer answers the request that `build` makes.
-pub(crate) async fn ask(
-    url: Url,
-    network: &Network,
-    build: impl FnOnce(&Client, Url) -> RequestBuilder,
-) -> Result<Value, String> {
-    let client = network.client(&url).timeout(FETCH_TIME).build().map_err(cause)?;
-    let response = build(&client, url.clone()).send().await.map_err(cause)?;
-    if !response.status().is_success() {
-        return Err(format!("{url} answered {}", response.status()));
-    }
-    let body = read_body(response, DOCUMENT_BYTES).await.map_err(cause)?;
-    serde_json::from_slice(&body).map_err(|_| format!("{url} is not JSON of at most 1 MiB"))
 }

@@ -14,6 +14,7 @@ mod health;
 mod http;
 mod identity;
 mod input;
+mod issuers;
 mod key_sets;
 pub mod mcp;
 mod metrics;

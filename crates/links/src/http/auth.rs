@@ -152,7 +152,7 @@ fn read_bearer(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition>
 fn read_basic(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> {
     let (username, password) = (fields.require("username"), fields.get("password"));
     let (username, place) = (username?, fields.owner());
-    let name = if username.is_map() { receptor.secret(username)? } else { Ok(username.text()?.into()) };
+    let name = receptor.text_or_secret(username)?;
     let basic = |pair: String| format!("Basic {}", BASE64_STANDARD.encode(pair));
     // Some APIs take their key as the user name, with no password.
     let Some(password) = password else {

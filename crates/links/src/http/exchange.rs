@@ -1,11 +1,10 @@
 //! Sends a request once, and tells how far a failed one got.
 
-use reach_core::text::duration;
 use reach_core::{Bounds, Code, Delivery, Failure, LinkError, Permit, Services};
 use reach_outbound::{Broken, Direct, Limits, Whole};
 use reqwest::header::HeaderMap;
 use reqwest::{Request, Response, StatusCode};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::Upstream;
@@ -14,7 +13,7 @@ use super::redirects::follow;
 use super::request::Outgoing;
 use crate::attempt::Marks;
 use crate::echoes::Echoes;
-use crate::fault::{TRY_LATER, too_large, unreachable};
+use crate::fault::{Fault, TRY_LATER, too_large, unreachable};
 
 /// Enough of an error's body to find its message in.
 const ERROR_BYTES: usize = 64 << 10;
@@ -53,7 +52,8 @@ impl Upstream {
                 .ok_or_else(super::unbuildable)
                 .and_then(|outgoing| outgoing.finish(self, &additions, marks))
                 .map_err(never_sent)?;
-            let answer = exchange(self, request, &echoes, bounds, end).await?;
+            let answer = timeout_at(end, ask(self, request, &echoes, bounds, end)).await;
+            let answer = answer.map_err(|_| Fault::Late.told(&self.receptor, &echoes, bounds))??;
             // A 401 says that the upstream did not act, so even a write can go again with a new token.
             if answer.status != StatusCode::UNAUTHORIZED || answer.follows_write || refused.is_some() || token.is_none()
             {
@@ -62,21 +62,6 @@ impl Upstream {
             refused = token;
         }
     }
-}
-
-async fn exchange(
-    upstream: &Upstream,
-    request: Request,
-    echoes: &Echoes,
-    bounds: Bounds,
-    end: Instant,
-) -> Result<Answer, LinkError> {
-    let receptor = &upstream.receptor;
-    tokio::time::timeout_at(end, ask(upstream, request, echoes, bounds, end)).await.unwrap_or_else(|_| {
-        let message =
-            format!("{receptor} did not answer within {}, after the request was sent.", duration(bounds.allowed));
-        Err(may_have_run(Failure::new(Code::Timeout, message, TRY_LATER).retryable()))
-    })
 }
 
 async fn ask(

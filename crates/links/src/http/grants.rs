@@ -84,9 +84,7 @@ impl Grant {
             _ => Some(Flow::ClientCredentials),
         });
         let token_url = fields.require("token_url").and_then(|url| url.private_url());
-        let client_id = fields
-            .require("client_id")
-            .and_then(|id| if id.is_map() { receptor.secret(id) } else { Some(Ok(id.text()?.into())) });
+        let client_id = fields.require("client_id").and_then(|id| receptor.text_or_secret(id));
         let client_secret = fields.get("client_secret").and_then(&mut secret);
         let secret_in_body =
             fields.get("client_auth").and_then(|way| way.choice(&[("basic", false), ("body", true)])).unwrap_or(false);

@@ -20,7 +20,7 @@ use self::decoding::{decode, decompress};
 use self::page::is_html;
 use super::exchange::{Answer, limits, may_have_run};
 use crate::echoes::Echoes;
-use crate::fault::{quote, too_large};
+use crate::fault::{CORRECT, LOOK_UP, quote, too_large};
 
 /// `declared` holds the media types that the operation says it answers with.
 pub(super) fn interpret(
@@ -123,12 +123,7 @@ fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> Link
             false,
             "The gateway's credential does not allow this. Tell the user, and do not try again.",
         ),
-        404 | 410 => (
-            Code::UpstreamRejected,
-            Delivery::Absent,
-            false,
-            "Check the id with the user, or look it up with another tool.",
-        ),
+        404 | 410 => (Code::UpstreamRejected, Delivery::Absent, false, LOOK_UP),
         408 | 504 => (Code::Timeout, Delivery::MayHaveRun, true, later.as_str()),
         409 | 412 => (
             Code::UpstreamRejected,
@@ -137,12 +132,7 @@ fn refusal(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> Link
             "Read the present state first; it may differ from what was assumed.",
         ),
         429 => (Code::UpstreamRejected, Delivery::Refused, true, later.as_str()),
-        400..=499 => (
-            Code::UpstreamRejected,
-            Delivery::Refused,
-            false,
-            "Correct the arguments as the message says. The same call would be refused again.",
-        ),
+        400..=499 => (Code::UpstreamRejected, Delivery::Refused, false, CORRECT),
         503 => (Code::UpstreamError, Delivery::Refused, true, later.as_str()),
         _ => (Code::UpstreamError, Delivery::MayHaveRun, true, later.as_str()),
     };

@@ -19,7 +19,7 @@ use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::sessions::{self, Proof};
 use crate::http::Shared;
-use crate::key_sets::{ask, discover};
+use crate::issuers::{ask, discover};
 use crate::{Identities, Unidentified, cookies, extract};
 
 const COOKIE: &str = "reach_sign_in";
