@@ -53,3 +53,10 @@ fn libraries_that_do_io_stay_in_their_crates() {
     assert_eq!(users("axum"), ["agent-reach", "server"].into());
     assert!(users("tokio").is_disjoint(&["core", "arguments", "openapi", "catalog", "policy", "insight"].into()));
 }
+
+#[test]
+fn a_plain_cargo_run_starts_reach() {
+    let packages = packages();
+    let defaults: Vec<&str> = packages.iter().filter_map(|package| package["default_run"].as_str()).collect();
+    assert_eq!(defaults, ["reach"]);
+}
