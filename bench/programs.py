@@ -39,7 +39,7 @@ def reach() -> Path:
         if shutil.which(path := Path(named).absolute()) is None:
             raise Failure(f"REACH_BIN names {named}, which is not a program")
         return path
-    _execute(find("cargo"), "build", "--release", "--locked")
+    execute(find("cargo"), "build", "--release", "--locked")
     return TARGET / "release/reach"
 
 
@@ -51,8 +51,8 @@ def peers() -> Path:
     installed = venv / REQUIREMENTS.name
     if not installed.exists() or installed.read_bytes() != REQUIREMENTS.read_bytes():
         progress("Installing the peers")
-        _execute(sys.executable, "-m", "venv", "--clear", venv)
-        _execute(venv / "bin/pip", "install", "--quiet", "--disable-pip-version-check", "--requirement", REQUIREMENTS)
+        execute(sys.executable, "-m", "venv", "--clear", venv)
+        execute(venv / "bin/pip", "install", "--quiet", "--disable-pip-version-check", "--requirement", REQUIREMENTS)
         shutil.copy(REQUIREMENTS, installed)
     return venv
 
@@ -61,7 +61,7 @@ def pinned_version(package: str) -> str:
     return dict(line.split("==") for line in REQUIREMENTS.read_text().splitlines() if "==" in line)[package]
 
 
-def _execute(*command: str | Path) -> None:
+def execute(*command: str | Path) -> None:
     # Only the report goes to stdout.
     if subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=False).returncode:
         raise Failure(f"`{' '.join(map(str, command))}` failed")
