@@ -6,6 +6,7 @@ mod calls;
 mod export;
 mod facts;
 mod history;
+mod insertion;
 mod migrations;
 mod presence;
 mod spending;
@@ -147,7 +148,7 @@ impl Store for Sqlite {
         let (records, process): (Vec<String>, _) = (records.iter().map(json::compact).collect(), self.process());
         let work = move |connection: &Connection, keys: &Keys| {
             calls::insert(connection, keys, &process, &entries)?;
-            audit::append(connection, &keys.chain, records.iter().map(String::as_str))
+            audit::append(connection, &keys.chain, &records)
         };
         self.on(&self.writer, work).await
     }

@@ -17,7 +17,7 @@ async fn conform(mut open: impl AsyncFnMut(&'static str) -> Pair) {
     macro_rules! cases {
         ($($case:ident),*) => { $( eprintln!(stringify!($case)); $case(open(stringify!($case)).await).await; )* };
     }
-    cases!(claims, races, resources, budgets, due_times, facts, callbacks, audit_log, history, retention);
+    cases!(claims, races, resources, budgets, due_times, facts, callbacks, batches, audit_log, history, retention);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -256,6 +256,21 @@ async fn callbacks([one, other]: Pair) {
 fn outcome(number: u64, user: &str, code: Option<Code>) -> AuditRecord {
     let context = Context { user: Some(user.to_owned()), ..Context::default() };
     AuditRecord::of(&ended(&Call { context, ..write(&format!("c{number}"), "") }, code), at(number * 60), 100)
+}
+
+async fn batches([one, other]: Pair) {
+    let ids: Vec<String> = (10..47).map(|number| format!("c{number}")).collect();
+    assert_eq!(opened(&one, step(&write("c17", "x"))).await, "new");
+    let read = |id: &String| Call { revision: 0, ..ended(&Call { id: id.clone(), ..Call::default() }, None) };
+    one.append(ids.iter().map(|id| step(&read(id))).collect(), Vec::new()).await.unwrap();
+
+    let stored = other.calls(CallQuery { status: None, after: String::new(), limit: 99 }).await.unwrap();
+    assert_eq!(stored.iter().map(|call| call.id.clone()).collect::<Vec<_>>(), ids);
+    assert_eq!(stored.iter().filter(|call| call.write).map(|call| &call.id).collect::<Vec<_>>(), ["c17"]);
+    let recorded = records(&other, AuditQuery::default()).await.into_iter().skip(1);
+    assert_eq!(recorded.filter_map(|record| record.call_id).collect::<Vec<_>>(), ids);
+    let verified = other.verify(None, |_| {}).await.unwrap();
+    assert_eq!((verified.records, verified.fault), (38, None));
 }
 
 async fn audit_log(pair: Pair) {

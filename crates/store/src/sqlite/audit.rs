@@ -1,28 +1,28 @@
 //! The table of audit records.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use reach_core::{AuditQuery, AuditRecord, Checkpoint, Status, Verification};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
+use super::insertion::Insertion;
 use super::{Sql, parse};
 use crate::chain::{Chain, Link, Mark, PORTION};
 
-pub(super) fn append<'a>(
-    connection: &Connection,
-    chain: &Chain,
-    records: impl IntoIterator<Item = &'a str>,
-) -> rusqlite::Result<()> {
+static INSERT: LazyLock<Insertion> =
+    LazyLock::new(|| Insertion::new("INSERT INTO audit (seq, record, mac) VALUES {rows}", 3));
+
+pub(super) fn append(connection: &Connection, chain: &Chain, records: &[impl AsRef<str>]) -> rusqlite::Result<()> {
     let last = connection
         .prepare_cached("SELECT seq, mac FROM audit ORDER BY seq DESC LIMIT 1")?
         .query_row([], link)
         .optional()?;
     let mut last = last.map_or_else(|| start(connection, chain), Ok)?;
-    let mut insert = connection.prepare_cached("INSERT INTO audit (seq, record, mac) VALUES (?1, ?2, ?3)")?;
-    for record in records {
-        last = chain.next(&last, record.as_bytes());
-        insert.execute(params![last.seq, record, last.mac])?;
-    }
-    Ok(())
+    INSERT.run(connection, records, |record, bind| {
+        last = chain.next(&last, record.as_ref().as_bytes());
+        bind(params![last.seq, record.as_ref(), last.mac])
+    })
 }
 
 pub(super) fn verify(

@@ -98,7 +98,7 @@ impl Sqlite {
                     connection.execute("ATTACH ?1 AS replaced", [replaced.as_deref().map(Path::to_string_lossy)])?;
                     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
                     transaction.execute_batch(RESTORE)?;
-                    audit::append(&transaction, &keys.chain, [record.as_str()])?;
+                    audit::append(&transaction, &keys.chain, &[&record])?;
                     transaction.commit()
                 };
                 merge().map_err(failed)?;
@@ -111,7 +111,7 @@ impl Sqlite {
             }
             None => {
                 Connection::open(&staged.0)
-                    .and_then(|backup| audit::append(&backup, &keys.chain, [record.as_str()]))
+                    .and_then(|backup| audit::append(&backup, &keys.chain, &[&record]))
                     .map_err(failed)?;
                 replace_files(folder, &staged.0, replaced.as_deref()).map_err(failed)?;
             }

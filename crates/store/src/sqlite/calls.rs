@@ -1,16 +1,21 @@
 //! The table of calls. A call is stored encrypted, since it holds arguments and results unmasked.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use reach_core::{Call, Entry, Opened, State};
-use rusqlite::{Connection, Params, Row, params};
+use rusqlite::{Connection, Params, Row, ToSql, params};
 
+use super::insertion::Insertion;
 use super::{Sql, audit, spending};
 use crate::keys::Keys;
 
 /// A plan that is taken over may already have closed the id of a step that its former process still records.
-const INSERT: &str =
-    "INSERT INTO calls (id, state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT (id) DO NOTHING";
+static INSERT: LazyLock<Insertion> = LazyLock::new(|| {
+    let sql = "INSERT INTO calls (id, state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed)
+        VALUES {rows} ON CONFLICT (id) DO NOTHING";
+    Insertion::new(sql, 11)
+});
 
 const UPDATE: &str = "UPDATE calls
     SET (state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed, overtaken)
@@ -42,12 +47,13 @@ pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &
 }
 
 pub(crate) fn insert(connection: &Connection, keys: &Keys, process: &str, entries: &[Entry]) -> rusqlite::Result<()> {
-    entries.iter().try_for_each(|entry| write(connection, keys, process, INSERT, entry).map(drop))?;
-    audit::append(connection, &keys.chain, entries.iter().filter_map(|entry| entry.record.as_deref()))
+    INSERT.run(connection, entries, |entry, bind| with_row(keys, process, entry, bind))?;
+    let records: Vec<&String> = entries.iter().filter_map(|entry| entry.record.as_ref()).collect();
+    audit::append(connection, &keys.chain, &records)
 }
 
 pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<bool> {
-    if !write(connection, keys, process, UPDATE, entry)? {
+    if with_row(keys, process, entry, |row| connection.prepare_cached(UPDATE)?.execute(row))? == 0 {
         return Ok(false);
     }
     if let Some(resource) = entry.claim.resource.as_ref().filter(|_| entry.retires_earlier) {
@@ -57,7 +63,7 @@ pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry
         connection.prepare_cached(WAKE_CALLBACKS)?.execute(params![entry.call_id, entry.at.as_millisecond()])?;
     }
     spending::charge(connection, &entry.charges)?;
-    audit::append(connection, &keys.chain, entry.record.as_deref()).map(|()| true)
+    audit::append(connection, &keys.chain, entry.record.as_slice()).map(|()| true)
 }
 
 pub(crate) fn claimant(
@@ -90,9 +96,14 @@ pub(crate) fn select(
         .collect()
 }
 
-fn write(connection: &Connection, keys: &Keys, process: &str, sql: &str, entry: &Entry) -> rusqlite::Result<bool> {
+fn with_row<T>(
+    keys: &Keys,
+    process: &str,
+    entry: &Entry,
+    write: impl FnOnce(&[&dyn ToSql]) -> rusqlite::Result<T>,
+) -> rusqlite::Result<T> {
     let claim = entry.claimed_until.map(|_| &entry.claim);
-    let written = connection.prepare_cached(sql)?.execute(params![
+    write(params![
         entry.call_id,
         entry.state.as_str(),
         entry.revision,
@@ -104,6 +115,5 @@ fn write(connection: &Connection, keys: &Keys, process: &str, sql: &str, entry: 
         entry.due_at.as_millisecond(),
         process,
         keys.cipher.seal_call(entry).sql()?,
-    ])?;
-    Ok(written > 0)
+    ])
 }

@@ -44,5 +44,5 @@ pub(crate) fn change(connection: &Connection, keys: &Keys, change: &Change) -> r
         }
         None => connection.execute("DELETE FROM facts WHERE kind = ?1 AND name = ?2", [kind, name])?,
     };
-    audit::append(connection, &keys.chain, change.record.as_ref().map(json::compact).as_deref()).map(|()| true)
+    audit::append(connection, &keys.chain, change.record.as_ref().map(json::compact).as_slice()).map(|()| true)
 }

@@ -1,6 +1,7 @@
 //! An index of the audit log. It follows the log in batches, so that no call's commit pays for it.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use reach_core::{AuditEvent, AuditRecord, HistoryQuery, Status};
@@ -8,6 +9,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, Statement, params, params_from_iter};
 
 use super::audit::numbered;
+use super::insertion::Insertion;
 use super::{parse, tallies};
 use crate::digest::{Changes, Digest};
 
@@ -19,6 +21,10 @@ const LATENESS: i64 = 60_000;
 
 const EARLIER: &str = "SELECT seq, record FROM audit INDEXED BY audit_by_call CROSS JOIN history USING (seq)
     WHERE record ->> 'call_id' = ?1 AND seq <= ?2 AND event IS NULL ORDER BY audit.seq DESC LIMIT 1";
+
+/// With any other way to resolve a conflict, SQLite copies each page that a row changes.
+static INSERT: LazyLock<Insertion> =
+    LazyLock::new(|| Insertion::new("INSERT OR IGNORE INTO history VALUES {rows}", 14));
 
 /// The next records of the log.
 pub(crate) struct Portion {
@@ -54,9 +60,7 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
     {
         return Ok(());
     }
-    // With any other way to resolve a conflict, SQLite copies each page that a row changes.
-    let mut insert =
-        connection.prepare_cached("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let mut listed = Vec::with_capacity(portion.records.len());
     let (mut changes, mut earlier) = (Changes::default(), connection.prepare_cached(EARLIER)?);
     for (seq, record) in &portion.records {
         let event = match record.event {
@@ -71,7 +75,10 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
             changes.count(&earlier, -1);
         }
         changes.count(record, 1);
-        insert.execute(params![
+        listed.push((seq, event, record));
+    }
+    INSERT.run(connection, &listed, |(seq, event, record), bind| {
+        bind(params![
             seq,
             record.at.as_millisecond(),
             event,
@@ -86,8 +93,8 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
             record.session,
             record.scene,
             record.trace_id,
-        ])?;
-    }
+        ])
+    })?;
     tallies::save(connection, changes)
 }
 
