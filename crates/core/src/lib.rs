@@ -23,6 +23,7 @@ mod schema;
 mod store;
 pub mod text;
 pub mod trace;
+pub mod turns;
 
 pub use action::{
     ActionRequest, ActionResult, Approval, Context, Omission, Particulars, Question, Repair, Routing, Status, Trimmed,

@@ -4,8 +4,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use reach_catalog::{Caller, CallerKind, Catalog, GATEWAY};
-use reach_core::{ActionRequest, ActionResult, Call, Code, Failure, Listener, Outcome, Progress};
-use tokio::sync::mpsc;
+use reach_core::{ActionRequest, ActionResult, Call, Code, Failure, Listener, Outcome, Progress, turns};
+use tokio::sync::SetOnce;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -29,7 +29,7 @@ pub(crate) struct Presence {
     pub(crate) listener: Option<Listener>,
     pub(crate) gone: CancellationToken,
     /// Takes the call as it stands, if the caller is not to wait for its end.
-    pub(crate) release: Option<mpsc::Sender<Box<Call>>>,
+    pub(crate) release: Option<Arc<SetOnce<Box<Call>>>>,
 }
 
 /// What a request came to.
@@ -50,10 +50,7 @@ pub(crate) enum Kind {
 impl Presence {
     /// Lets the caller go, if its call runs in the background. That call must be stored.
     pub(crate) fn release(&self, call: &Call) {
-        self.release
-            .iter()
-            .filter(|_| call.is_background)
-            .for_each(|release| _ = release.try_send(Box::new(call.clone())));
+        self.release.iter().filter(|_| call.is_background).for_each(|release| _ = release.set(Box::new(call.clone())));
     }
 }
 
@@ -80,8 +77,8 @@ impl Engine {
         request: ActionRequest,
         listener: Option<Listener>,
     ) -> ActionResult {
-        let (release, mut released) = mpsc::channel(1);
-        let presence = Presence { listener, release: Some(release), ..Presence::default() };
+        let released = Arc::new(SetOnce::new());
+        let presence = Presence { listener, release: Some(released.clone()), ..Presence::default() };
         let _waiting = presence.gone.clone().drop_guard();
         let (engine, catalog, owner) = (self.clone(), self.catalog(), caller.clone());
         let call = intake::open(&catalog, caller, request, self.clock.now());
@@ -91,7 +88,7 @@ impl Engine {
         let work = detour(|| async move { engine.answer(kind, &in_force, &owner, call, presence).await });
         let Answered { call, replayed } = tokio::select! {
             biased;
-            Some(call) = released.recv() => Answered { call: *call, replayed: false },
+            call = released.wait() => Answered { call: Call::clone(call), replayed: false },
             answered = begin(&self.calls, work) => answered.unwrap_or_else(|| Answered { call: *stand_in, replayed: false }),
         };
         let first_called_at = replayed.then_some(call.received_at);
@@ -118,6 +115,7 @@ impl Engine {
         presence: Presence,
     ) -> Answered {
         let started = Instant::now();
+        turns::give_way().await;
         let watch = |call: &Call, error: Option<&Failure>| {
             (caller.kind == CallerKind::Agent)
                 .then(|| self.traffic.loops.note(&catalog.settings, call, error))
@@ -130,6 +128,7 @@ impl Engine {
             Kind::Tool => self.pipeline(catalog, caller, &mut call, started, presence).await,
             Kind::Plan => detour(|| self.accept_plan(catalog, caller, &mut call, &presence)).await,
         };
+        turns::give_way().await;
         let unstored = match passed {
             Ok(()) => None,
             Err(Exit::MayBeStored) => {

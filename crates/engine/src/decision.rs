@@ -9,7 +9,7 @@ use reach_core::{
 };
 use reach_policy::{Access, Demand, Standing, Tally, is_foreign, may_decide, may_relay, standing, vouched};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use crate::answering::Presence;
@@ -63,8 +63,8 @@ impl Engine {
         answer: Answer,
     ) -> Result<ActionResult, EngineError> {
         let (engine, caller, id) = (self.clone(), caller.clone(), id.to_owned());
-        let (release, mut released) = mpsc::channel(1);
-        let (presence, viewer) = (Presence { release: Some(release), ..Presence::default() }, caller.clone());
+        let released = Arc::new(SetOnce::new());
+        let (presence, viewer) = (Presence { release: Some(released.clone()), ..Presence::default() }, caller.clone());
         let task = self.calls.spawn(async move {
             // Of racing answers one is stored, and the others are weighed again after it.
             loop {
@@ -75,7 +75,7 @@ impl Engine {
         });
         tokio::select! {
             biased;
-            Some(call) = released.recv() => Ok(Audience::owner(&self.catalog(), &viewer).present(*call)),
+            call = released.wait() => Ok(Audience::owner(&self.catalog(), &viewer).present(Call::clone(call))),
             decided = task => decided.map_err(|_| {
                 EngineError::Unavailable("The gateway failed; look the call up by its id.".to_owned())
             })?,

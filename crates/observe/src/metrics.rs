@@ -1,17 +1,20 @@
 //! Prometheus metrics. Every label's value is a name from the settings or from a closed set, never a caller's text.
 
+use std::borrow::Cow;
+
 use prometheus_client::encoding::text::{encode_eof, encode_registry};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
-use reach_core::{AuditEvent, AuditRecord, Status};
+use reach_core::{AuditEvent, AuditRecord, Code, Status};
 
 const SECONDS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 const APPROVAL_SECONDS: [f64; 8] = [10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 86_400.0];
 
-type Labels = Vec<(&'static str, String)>;
+type Label = (&'static str, Cow<'static, str>);
+type Labels = Vec<Label>;
 type Counters = Family<Labels, Counter>;
 type Histograms = Family<Labels, Histogram, Buckets>;
 type Buckets = fn() -> Histogram;
@@ -76,25 +79,29 @@ impl Metrics {
     /// Counts one event.
     pub fn count(&self, event: &AuditRecord) {
         let tool = event.tool.clone().filter(|_| event.receptor.is_some()).unwrap_or_default();
-        let of_tool = vec![("receptor", event.receptor.clone().unwrap_or_default()), ("tool", tool)];
-        let with = |more: &[(&'static str, String)]| [&of_tool, more].concat();
+        let mut of_tool = Labels::with_capacity(5);
+        of_tool.extend([("receptor", event.receptor.clone().unwrap_or_default().into()), ("tool", tool.into())]);
+        let mut add = |counters: &Counters, more: &[Label]| {
+            of_tool.extend_from_slice(more);
+            counters.get_or_create(&of_tool).inc();
+            of_tool.truncate(of_tool.len() - more.len());
+        };
         let base = if event.receptor.is_some() { reach_core::names::BASE } else { "" };
-        let version = ("version", event.version.as_deref().unwrap_or(base).to_owned());
-        let code = |code: Option<reach_core::Code>| ("code", code.map(|code| code.to_string()).unwrap_or_default());
+        let version = ("version", event.version.clone().map_or(base.into(), Cow::Owned));
+        let code = |code: Option<Code>| ("code", code.map(|code| code.to_string()).unwrap_or_default().into());
         match event.event {
-            AuditEvent::Replayed => _ = self.replays.get_or_create(&of_tool).inc(),
+            AuditEvent::Replayed => add(&self.replays, &[]),
             AuditEvent::Shadow => {
-                let differs = ("differs", (!event.differences.is_empty()).to_string());
-                self.shadows.get_or_create(&with(&[version, differs])).inc();
+                add(&self.shadows, &[version, ("differs", (!event.differences.is_empty()).to_string().into())]);
             }
             AuditEvent::Outcome => {
-                let status = ("status", event.status.map_or("", Status::as_str).to_owned());
-                self.calls.get_or_create(&with(&[version, status, code(event.code())])).inc();
+                let status = ("status", event.status.map_or("", Status::as_str).into());
+                add(&self.calls, &[version, status, code(event.code())]);
                 for attempt in &event.tries {
-                    self.attempts.get_or_create(&with(&[code(attempt.code)])).inc();
+                    add(&self.attempts, &[code(attempt.code)]);
                 }
                 if event.degraded {
-                    self.degraded.get_or_create(&of_tool).inc();
+                    add(&self.degraded, &[]);
                 }
                 let times = [
                     (&self.durations, event.cost_ms.filter(|_| event.reached)),
@@ -110,17 +117,17 @@ impl Metrics {
     }
 
     pub(crate) fn dropped_by(&self, kind: &str) -> Counter {
-        self.dropped.get_or_create_owned(&vec![("sink", kind.to_owned())])
+        self.dropped.get_or_create_owned(&vec![("sink", kind.to_owned().into())])
     }
 
     /// All of it, in the OpenMetrics text format.
     pub fn text(&self, readings: Readings) -> String {
         let (open_calls, open_circuits) = (Family::<Labels, Gauge>::default(), Family::<Labels, Gauge>::default());
         for (state, count) in readings.open_calls {
-            open_calls.get_or_create(&vec![("state", state.to_owned())]).set(count as i64);
+            open_calls.get_or_create(&vec![("state", state.into())]).set(count as i64);
         }
         for tool in readings.open_circuits {
-            open_circuits.get_or_create(&vec![("tool", tool)]).set(1);
+            open_circuits.get_or_create(&vec![("tool", tool.into())]).set(1);
         }
         let mut read = Registry::with_prefix("reach");
         read.register("open_calls", "Stored calls that have no known outcome yet", open_calls);

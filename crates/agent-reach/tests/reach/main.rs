@@ -62,5 +62,6 @@ mod support;
 mod tampering;
 mod tenants;
 mod tuning;
+mod turns;
 mod upstream_faults;
 mod wire;

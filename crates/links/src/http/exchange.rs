@@ -1,6 +1,6 @@
 //! Sends a request once, and tells how far a failed one got.
 
-use reach_core::{Bounds, Code, Delivery, Failure, LinkError, Permit, Services};
+use reach_core::{Bounds, Code, Delivery, Failure, LinkError, Permit, Services, turns};
 use reach_outbound::{Broken, Direct, Limits, Whole};
 use reqwest::header::HeaderMap;
 use reqwest::{Request, Response, StatusCode};
@@ -72,6 +72,7 @@ async fn ask(
     end: Instant,
 ) -> Result<Answer, LinkError> {
     let (receptor, limits) = (&upstream.receptor, limits(bounds.reply_bytes));
+    turns::give_way().await;
     let reply = match upstream.clients().direct(request.url()).filter(|_| Direct::takes(&request)) {
         Some(direct) => {
             direct.send(&request, time_to_connect(end.saturating_duration_since(Instant::now())), limits).await

@@ -1,5 +1,7 @@
 //! MCP over Streamable HTTP. An answer is plain JSON, unless progress comes before it.
 
+use std::borrow::Cow;
+
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -8,7 +10,7 @@ use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::stream::{self, PollNext, StreamExt};
-use reach_core::json;
+use reach_core::{json, turns};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -48,7 +50,11 @@ pub(crate) async fn post(
     drop(headers);
     let answer =
         async move { Conversation { engine: &engine, caller: &caller, envelope, notices }.answer(request).await };
-    let Some(mut heard) = heard else { return Ok(whole(id, answer.await)) };
+    let Some(mut heard) = heard else {
+        let response = whole(id, answer.await);
+        turns::give_way().await;
+        return Ok(response);
+    };
 
     let mut answer = Box::pin(answer);
     let first = tokio::select! {
@@ -101,10 +107,10 @@ fn read(message: Value, headers: &HeaderMap) -> Result<Option<Request>, Fault> {
     }
 }
 
-fn header(headers: &HeaderMap, name: &str) -> Option<String> {
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
     let text = headers.get(name)?.to_str().ok()?.trim();
     match text.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
-        None => Some(text.to_owned()),
+        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
+        None => Some(text.into()),
     }
 }
