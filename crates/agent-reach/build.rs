@@ -33,7 +33,8 @@ fn linker_script() -> Result<String, std::fmt::Error> {
     for library in BUSY_LIBRARIES {
         writeln!(script, "*lib{library}-*.rlib:*(.text .text.*)")?;
     }
-    script.push_str("*(\n");
+    // A profile-guided build names the sections of its busiest functions so.
+    script.push_str("*(.text.hot.*)\n*(\n");
     for name in BUSY_CODE.lines().filter(|line| !line.starts_with('#')) {
         writeln!(script, ".text.{name}* .text.unlikely.{name}*")?;
     }
