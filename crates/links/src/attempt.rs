@@ -23,7 +23,7 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
-    pub(crate) fn of(permit: &Permit, services: &Services) -> Self {
+    fn of(permit: &Permit, services: &Services) -> Self {
         let call_id = permit.call_id().to_owned();
         let idempotency_key = services.upstream_key.clone().unwrap_or_else(|| call_id.clone());
         Self { call_id, idempotency_key, traceparent: permit.traceparent() }
@@ -76,7 +76,8 @@ impl Attempt {
     pub(crate) fn new(receptor: &str, echoes: Echoes, permit: &Permit, bounds: Bounds, services: &Services) -> Self {
         let mut attempt = Self::own(receptor, Arc::new(Mutex::new(echoes)), bounds, Some(services.clone()));
         attempt.echoes().add_reply_token(services);
-        (attempt.marks, attempt.principal) = (Some(Marks::of(permit, services)), permit.principal().clone());
+        attempt.marks = Some(Marks::of(permit, services));
+        attempt.principal = permit.principal().clone();
         attempt
     }
 
@@ -113,15 +114,14 @@ impl Attempt {
     }
 
     fn own(receptor: &str, echoes: Arc<Mutex<Echoes>>, bounds: Bounds, services: Option<Services>) -> Self {
-        let (end, principal, stage) = (Instant::now() + bounds.allowed, Principal::default(), SharedStage::default());
         Self {
             receptor: receptor.to_owned(),
             marks: None,
-            principal,
+            principal: Principal::default(),
             services,
             bounds,
-            end,
-            stage,
+            end: Instant::now() + bounds.allowed,
+            stage: SharedStage::default(),
             echoes,
             flaw: OnceLock::new(),
         }
@@ -167,11 +167,14 @@ impl Attempt {
         }
         let echoes = self.echoes();
         for block in &mut reply.content {
-            ["/data", "/resource/blob"]
-                .into_iter()
-                .for_each(|place| block.pointer_mut(place).into_iter().for_each(|encoded| echoes.mask_base64(encoded)));
+            for place in ["/data", "/resource/blob"] {
+                if let Some(encoded) = block.pointer_mut(place) {
+                    echoes.mask_base64(encoded);
+                }
+            }
+            echoes.mask_data(block);
         }
-        reply.content.iter_mut().chain([&mut *reply.data]).for_each(|value| echoes.mask_data(value));
+        echoes.mask_data(&mut reply.data);
         reply.note = reply.note.map(|note| echoes.mask_message(&note));
         reply
     }
@@ -181,7 +184,8 @@ impl Attempt {
         self.finish(work).await.map_err(|error| error.failure.message)
     }
 
-    async fn finish<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, LinkError> {
+    /// Gives `work` its time, and words its fault by how far the request had come. Its result is not masked.
+    pub(crate) async fn finish<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, LinkError> {
         let fault = match timeout_at(self.end, work).await {
             Ok(Ok(done)) => return Ok(done),
             Ok(Err(fault)) => fault,

@@ -10,6 +10,7 @@ mod post;
 mod redirects;
 mod reply;
 mod request;
+mod response;
 mod routes;
 mod styles;
 mod tokens;
@@ -32,12 +33,13 @@ pub(crate) use job::Job;
 pub(crate) use post::Post;
 pub(crate) use reply::parse_json;
 use request::Outgoing;
+use response::BufferedResponse;
 pub(crate) use routes::Routes;
 pub(crate) use styles::encode;
 pub(crate) use upstream::{Partial, Upstream};
 pub(crate) use written::Written;
 
-use crate::attempt::Marks;
+use crate::attempt::Attempt;
 
 /// Sends the calls of one HTTP operation.
 pub(crate) struct HttpLink {
@@ -87,7 +89,10 @@ impl Link for HttpLink {
 
     fn resource(&self, arguments: &Arguments) -> Option<String> {
         let replaces = matches!(self.template.route.method, Method::PUT | Method::PATCH | Method::DELETE);
-        replaces.then(|| Outgoing::build(self, arguments).ok())?.map(|request| request.plain_path())
+        if !replaces {
+            return None;
+        }
+        Some(Outgoing::build(self, arguments).ok()?.plain_path())
     }
 
     fn hints(&self) -> Hints {
@@ -101,19 +106,13 @@ impl Link for HttpLink {
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
         let arguments = self.with_callback(permit.arguments(), services.reply_url.as_deref());
-        let marks = Marks::of(permit, services);
-        let (answer, echoes) = self
-            .upstream
-            .send(|| Outgoing::build(self, &arguments).ok(), Some(&marks), permit, bounds, services)
-            .await?;
-        let interpret = |answer| {
-            let tidings = reply::Tidings::of(&answer, &self.template, &echoes);
-            let reply = reply::interpret(answer, &self.upstream, &echoes, &self.template.accept, bounds.reply_bytes)?;
-            Ok(tidings.add_to(reply))
-        };
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services);
+        let build = || Outgoing::build(self, &arguments).map_err(|_| unbuildable());
+        // Not `Attempt::run`, which would parse every reply to mask it. `interpret` masks only one that may hold a secret.
+        let response = attempt.finish(self.upstream.send(build, &attempt)).await?;
         match &self.job {
-            Some(job) => job.begun(&self.upstream, answer, interpret),
-            None => interpret(answer),
+            Some(job) => job.begun(self, response, &attempt),
+            None => self.interpret(response, &attempt),
         }
     }
 
@@ -133,6 +132,14 @@ impl Link for HttpLink {
 }
 
 impl HttpLink {
+    /// The reply that `response` comes to, with what its headers add.
+    fn interpret(&self, response: BufferedResponse, attempt: &Attempt) -> Result<Reply, LinkError> {
+        let metadata = reply::ReplyMetadata::of(&response, &self.template, &attempt.echoes());
+        let reply = reply::interpret(response, &self.upstream, &self.template.accept, attempt)?;
+        Ok(metadata.add_to(reply))
+    }
+
+    /// `arguments` with `url` in the job's callback argument, if it has one.
     fn with_callback<'a>(&self, arguments: &'a Arguments, url: Option<&str>) -> Cow<'a, Arguments> {
         let mut arguments = Cow::Borrowed(arguments);
         if let Some((name, url)) = self.job.as_ref().and_then(|job| job.callback.clone()).zip(url) {

@@ -12,9 +12,11 @@ use serde_json::{Value, json};
 use serde_json_path::JsonPath;
 use url::Url;
 
-use super::exchange::{Answer, may_have_run};
+use super::exchange::may_have_run;
 use super::request::Outgoing;
+use super::response::BufferedResponse;
 use super::{HttpLink, Upstream, reply, unbuildable};
+use crate::attempt::Attempt;
 use crate::parameters::{check_declared, withdraw};
 
 const DEFAULT_EVERY: Duration = Duration::from_secs(2);
@@ -67,33 +69,37 @@ impl Job {
         })
     }
 
-    /// What the answer to the request itself means.
+    /// What the response to the request itself means.
     pub(super) fn begun(
         &self,
-        upstream: &Upstream,
-        answer: Answer,
-        interpret: impl FnOnce(Answer) -> Result<Reply, LinkError>,
+        link: &HttpLink,
+        response: BufferedResponse,
+        attempt: &Attempt,
     ) -> Result<Reply, LinkError> {
-        let header = STATUS_HEADERS.iter().find_map(|name| Some(answer.headers.get(*name)?.to_str().ok()?.to_owned()));
-        let (status, wait, from) = (answer.status, reply::retry_after(&answer), answer.url.clone());
-        let reply = interpret(answer)?;
-        let named =
-            self.status_url.as_ref().map_or(header, |path| Some(path.query(&reply.data).first()?.as_str()?.to_owned()));
-        // It is sent the credentials, so it must be the upstream's own.
-        let url = named.and_then(|url| from.join(&url).ok()).filter(|url| url.origin() == upstream.base_url.origin());
-        let mut reply = self.judge(
-            &upstream.receptor,
-            status == StatusCode::ACCEPTED || (self.states.is_some() && url.is_some()),
-            reply,
-            &json!(url.as_ref().map(Url::as_str)),
-            wait,
-        )?;
-        if let Some(later) = reply.later.as_mut().filter(|_| url.is_none()) {
-            let message =
-                format!("{} took the call, but named no status URL at its own `base_url`.", upstream.receptor);
-            self.callback.as_ref().ok_or_else(|| {
-                may_have_run(Failure::new(Code::UpstreamError, message, "Tell the gateway's operator."))
-            })?;
+        let upstream = &link.upstream;
+        let url_in_header = STATUS_HEADERS.iter().find_map(|name| response.headers.get(*name)?.to_str().ok());
+        let url_in_header = url_in_header.map(str::to_owned);
+        let is_accepted = response.status == StatusCode::ACCEPTED;
+        let wait = reply::retry_after(&response);
+        let base = response.url.clone();
+        let reply = link.interpret(response, attempt)?;
+
+        let named = match &self.status_url {
+            Some(path) => path.query(&reply.data).first().and_then(Value::as_str).map(str::to_owned),
+            None => url_in_header,
+        };
+        let url = named.and_then(|url| base.join(&url).ok()).filter(|url| is_own(url, upstream));
+        let seems_open = is_accepted || (self.states.is_some() && url.is_some());
+        let handle = json!(url.as_ref().map(Url::as_str));
+        let mut reply = self.judge(&upstream.receptor, seems_open, reply, &handle, wait)?;
+        if url.is_none()
+            && let Some(later) = &mut reply.later
+        {
+            if self.callback.is_none() {
+                let message =
+                    format!("{} took the call, but named no status URL at its own `base_url`.", upstream.receptor);
+                return Err(may_have_run(Failure::new(Code::UpstreamError, message, "Tell the gateway's operator.")));
+            }
             later.every = None;
         }
         Ok(reply)
@@ -107,36 +113,42 @@ impl Job {
         bounds: Bounds,
         services: &Services,
     ) -> Result<Result<Reply, LinkError>, Failure> {
-        let (upstream, receptor) = (&link.upstream, &link.upstream.receptor);
+        let receptor = &link.upstream.receptor;
+        let attempt = Attempt::new(receptor, link.upstream.echoes(), permit, bounds, services).aside(bounds.allowed);
         match sequel {
-            Sequel::Poll(handle) => {
-                let url = handle
-                    .as_str()
-                    .and_then(|url| Url::parse(url).ok())
-                    .filter(|url| url.origin() == upstream.base_url.origin())
-                    .ok_or_else(unbuildable)?;
-                let (answer, echoes) = upstream
-                    .send(|| Some(Outgoing::get(&url)), None, permit, bounds, services)
-                    .await
-                    .map_err(|error| error.failure)?;
-                let (is_open, wait) =
-                    (answer.status == StatusCode::ACCEPTED || self.states.is_some(), reply::retry_after(&answer));
-                let reply = reply::interpret(answer, upstream, &echoes, &link.template.accept, bounds.reply_bytes)
-                    .map_err(|error| error.failure)?;
-                if bounds.heeds_envelopes && refuses_to_tell(&reply) {
-                    let message = format!("{receptor} would not say how the job stands.");
-                    return Err(Failure::new(Code::UpstreamError, message, "").retryable());
-                }
-                Ok(self.judge(receptor, is_open, reply, handle, wait))
-            }
+            Sequel::Poll(handle) => self.poll(link, handle, &attempt).await,
             Sequel::Heard(handle, body) if self.callback.is_some() => {
-                let (mut body, mut echoes) = (body.clone(), upstream.echoes());
-                echoes.add_reply_token(services);
-                echoes.mask_data(&mut body);
+                let mut body = body.clone();
+                attempt.echoes().mask_data(&mut body);
                 Ok(self.judge(receptor, self.states.is_some(), body.into(), handle.unwrap_or(&Value::Null), None))
             }
             Sequel::Heard(..) | Sequel::Cancel(_) => Err(unbuildable()),
         }
+    }
+
+    /// Asks at the status URL in `handle` how the job stands. The outer failure says that nothing was learnt.
+    async fn poll(
+        &self,
+        link: &HttpLink,
+        handle: &Value,
+        attempt: &Attempt,
+    ) -> Result<Result<Reply, LinkError>, Failure> {
+        let upstream = &link.upstream;
+        let receptor = &upstream.receptor;
+        let url = handle.as_str().and_then(|url| Url::parse(url).ok());
+        let url = url.filter(|url| is_own(url, upstream)).ok_or_else(unbuildable)?;
+        let sending = upstream.send(|| Ok(Outgoing::get(&url)), attempt);
+        let response: BufferedResponse = attempt.finish(sending).await.map_err(|error| error.failure)?;
+
+        let seems_open = response.status == StatusCode::ACCEPTED || self.states.is_some();
+        let wait = reply::retry_after(&response);
+        let reply =
+            reply::interpret(response, upstream, &link.template.accept, attempt).map_err(|error| error.failure)?;
+        if attempt.bounds.heeds_envelopes && refuses_to_tell(&reply) {
+            let message = format!("{receptor} would not say how the job stands.");
+            return Err(Failure::new(Code::UpstreamError, message, "").retryable());
+        }
+        Ok(self.judge(receptor, seems_open, reply, handle, wait))
     }
 
     /// The job's result, its failure, or the promise of one. Without a state in the body, it is still at work if it `seems_open`.
@@ -163,13 +175,18 @@ impl Job {
             Some((states, state)) => !states.done.contains(&state),
             None => seems_open,
         };
-        let later = || Later {
-            handle: handle.clone(),
-            every: Some(self.every.max(wait.unwrap_or_default())),
-            expiry: self.expiry,
-        };
-        Ok(Reply { later: is_open.then(later), ..reply })
+        if !is_open {
+            return Ok(reply);
+        }
+        let every = self.every.max(wait.unwrap_or_default());
+        let later = Later { handle: handle.clone(), every: Some(every), expiry: self.expiry };
+        Ok(Reply { later: Some(later), ..reply })
     }
+}
+
+/// Whether `url` is at the upstream's origin. A status URL must be, since it is sent the credentials.
+fn is_own(url: &Url, upstream: &Upstream) -> bool {
+    url.origin() == upstream.base_url.origin()
 }
 
 /// Whether `reply` is an error about the asking, and not about the job.

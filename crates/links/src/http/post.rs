@@ -1,15 +1,16 @@
-//! One signed request, for the protocols that write the body and read the reply themselves. It follows no redirect.
+//! Requests of the protocols on top of HTTP, which write the body and read the response themselves. They follow no redirect.
 
 use bytes::Bytes;
-use reach_core::{Bounds, Failure, LinkError, Principal, Probed, Reply, Services};
-use reqwest::{Response, StatusCode, header};
+use reach_core::{Bounds, Failure, LinkError, Principal, Probed, Reply, Services, json};
+use reqwest::{Response, StatusCode};
+use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
-use super::exchange::{Answer, broken, read_whole};
 use super::request::Outgoing;
+use super::response::BufferedResponse;
 use super::{Upstream, reply};
-use crate::attempt::{Attempt, Stage};
+use crate::attempt::Attempt;
 use crate::fault::Fault;
 
 pub(crate) struct Post {
@@ -21,31 +22,37 @@ pub(crate) struct Post {
 }
 
 impl Post {
-    pub(crate) fn json(body: &Value, accept: &str) -> Self {
+    pub(crate) fn json(body: &impl Serialize, accept: &str) -> Self {
         let headers = [("content-type", "application/json"), ("accept", accept)];
         let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        Self { path: String::new(), headers, body: body.to_string().into(), is_grpc: false }
+        Self { path: String::new(), headers, body: json::compact(body).into(), is_grpc: false }
     }
 }
 
 impl Upstream {
     pub(crate) async fn post(&self, post: &Post, attempt: &Attempt) -> Result<Response, Fault> {
-        self.execute(|| self.outgoing(&post.path, post.headers.clone()), Some(&post.body), post.is_grpc, attempt).await
+        let build = || {
+            let outgoing = self.outgoing(&post.path, post.headers.clone());
+            Ok(outgoing.with_raw_body(post.body.clone()).with_only_http2(post.is_grpc))
+        };
+        self.send(build, attempt).await
     }
 
     /// The data that a POST is answered with.
     pub(crate) async fn ask(&self, post: &Post, attempt: &Attempt) -> Result<Value, Fault> {
-        self.data_of(self.post(post, attempt).await?, attempt).await
+        let response = self.post(post, attempt).await?;
+        self.data_of(response, attempt).await
     }
 
     /// The data at `url`, which is sent the upstream's credentials.
     pub(crate) async fn get(&self, url: &Url, attempt: &Attempt) -> Result<Value, Fault> {
-        self.data_of(self.execute(|| Outgoing::get(url), None, false, attempt).await?, attempt).await
+        let response = self.send(|| Ok(Outgoing::get(url)), attempt).await?;
+        self.data_of(response, attempt).await
     }
 
     async fn data_of(&self, response: Response, attempt: &Attempt) -> Result<Value, Fault> {
-        let answer = self.read(response, attempt).await?;
-        Ok(self.interpret(answer, attempt)?.data.into())
+        let response = self.read(response, attempt).await?;
+        Ok(self.interpret(response, attempt)?.data.into())
     }
 
     /// A HEAD of `base_url` with the credentials. A 401 shows that they are wrong; nothing shows that they are right.
@@ -62,7 +69,9 @@ impl Upstream {
         self.ready(principal, services).await?;
         let attempt = Attempt::probing(&self.receptor, self.echoes(), principal, bounds, services);
         let work = async {
-            match self.execute(|| Outgoing::head(&self.base_url), None, is_grpc, &attempt).await?.status() {
+            let head = || Ok(Outgoing::head(&self.base_url).with_only_http2(is_grpc));
+            let response: Response = self.send(head, &attempt).await?;
+            match response.status() {
                 status @ StatusCode::UNAUTHORIZED => Err(Fault::Unauthorized(status.to_string())),
                 status @ (StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT) => {
                     Err(Fault::Failed(status.to_string()))
@@ -71,35 +80,6 @@ impl Upstream {
             }
         };
         attempt.probe(work).await
-    }
-
-    async fn execute(
-        &self,
-        build: impl Fn() -> Outgoing,
-        body: Option<&Bytes>,
-        is_grpc: bool,
-        attempt: &Attempt,
-    ) -> Result<Response, Fault> {
-        let (signing, mut refused) = (self.signing(&attempt.principal), None);
-        loop {
-            let (additions, token) =
-                signing.completed(&attempt.principal, refused.clone(), attempt.services.as_ref(), attempt.end).await?;
-            attempt.echoes().add(additions.iter().flat_map(|addition| &addition.echoes));
-            let mut request = build().finish(self, &additions, attempt.marks.as_ref())?;
-            request.headers_mut().remove(header::CONTENT_LENGTH);
-            *request.body_mut() = body.map(|body| body.clone().into());
-            attempt.reach(Stage::Sent);
-            let response = self.clients().send(&request, is_grpc, attempt.bounds.timeout, attempt.end).await;
-            let response = response.map_err(|error| broken(&self.receptor, error))?;
-            let is_unknown = response.status() == StatusCode::UNAUTHORIZED
-                || response.headers().get("grpc-status").is_some_and(|status| status == "16");
-            if !is_unknown || refused.is_some() || token.is_none() {
-                return Ok(response);
-            }
-            // The upstream did not act, so even a write can go again with a new token.
-            attempt.reach(Stage::Unsent);
-            refused = token;
-        }
     }
 
     /// What a person approves: a POST of `body`, with the secrets masked.
@@ -113,15 +93,17 @@ impl Upstream {
         Outgoing::post(if path.is_empty() && self.base_url.path().ends_with('/') { "/" } else { path }, headers)
     }
 
-    pub(crate) async fn read(&self, response: Response, attempt: &Attempt) -> Result<Answer, LinkError> {
-        read_whole(response, &self.receptor, attempt.bounds.reply_bytes).await
+    pub(crate) async fn read(&self, response: Response, attempt: &Attempt) -> Result<BufferedResponse, LinkError> {
+        BufferedResponse::read(response, &self.receptor, attempt.bounds.reply_bytes).await
     }
 
-    /// The data of a successful answer, or the failure that any other stands for.
-    pub(crate) fn interpret(&self, answer: Answer, attempt: &Attempt) -> Result<Reply, LinkError> {
-        let reply = reply::interpret(answer, self, &attempt.echoes(), &[], attempt.bounds.reply_bytes)?;
-        if let Some(flaw) = reply.note.clone().filter(|_| reply.is_partial) {
-            attempt.note_flaw(flaw);
+    /// The data of a successful response, or the failure that any other stands for.
+    pub(crate) fn interpret(&self, response: BufferedResponse, attempt: &Attempt) -> Result<Reply, LinkError> {
+        let reply = reply::interpret(response, self, &[], attempt)?;
+        if reply.is_partial
+            && let Some(flaw) = &reply.note
+        {
+            attempt.note_flaw(flaw.clone());
         }
         Ok(reply)
     }

@@ -9,42 +9,45 @@ use url::Url;
 
 use super::Upstream;
 use super::client::Clients;
-use super::exchange::{Answer, answer, broken, limits, may_have_run};
+use super::exchange::{broken, may_have_run};
+use super::response::{BufferedResponse, limits};
+use crate::attempt::Attempt;
 use crate::echoes::Echoes;
 
 const MAX_REDIRECTS: usize = 5;
 
+/// Follows the redirects that begin with `reply`. A write is never sent again: only a 303 is followed, with a GET.
 pub(super) async fn follow(
     upstream: &Upstream,
     request: &Request,
     mut reply: Whole,
-    echoes: &Echoes,
-    bounds: Bounds,
-) -> Result<Answer, LinkError> {
-    let (receptor, limits) = (&upstream.receptor, limits(bounds.reply_bytes));
-    let (mut url, mut headers, home) = (request.url().clone(), request.headers().clone(), request.url().origin());
+    attempt: &Attempt,
+) -> Result<BufferedResponse, LinkError> {
+    let receptor = &upstream.receptor;
+    let bounds = attempt.bounds;
+    let limits = limits(bounds.reply_bytes);
+    let home = request.url().origin();
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
     let method = if is_read { request.method().clone() } else { Method::GET };
-    let (from_inside, mut follows_write) = (reply.peer.is_some_and(|peer| !is_public(peer.ip())), false);
+    let from_inside = reply.peer.is_some_and(|peer| !is_public(peer.ip()));
+    // The first request has arrived, so not even a connection that fails means that nothing was sent.
     let broke_off = |error: reqwest::Error| may_have_run(broken(receptor, error).failure);
+    let refuse = |why: &str| not_followed(receptor, why);
+
+    let mut url = request.url().clone();
     let mut client = upstream.clients().get(&url, bounds.timeout).map_err(broke_off)?;
+    let mut headers = request.headers().clone();
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);
+    let mut follows_write = false;
 
     for hop in 0.. {
         let may_follow = is_read || follows_write || reply.status == StatusCode::SEE_OTHER;
-        let Some(target) = reply.location().filter(|_| may_follow).and_then(|place| url.join(place).ok()) else {
+        if !may_follow {
             break;
-        };
+        }
+        let Some(mut target) = reply.location().and_then(|place| url.join(place).ok()) else { break };
         follows_write = !is_read;
-        let refuse = |why: &str| {
-            let message = format!("{receptor} redirected the request {why}, so the redirect was not followed.");
-            may_have_run(Failure::new(
-                Code::UpstreamError,
-                message,
-                "Tell the gateway's operator; `base_url` may be out of date.",
-            ))
-        };
         if hop == MAX_REDIRECTS {
             return Err(refuse(&format!("more than {MAX_REDIRECTS} times")));
         }
@@ -54,15 +57,21 @@ pub(super) async fn follow(
         if target.origin() != home {
             // Any header may be a credential.
             headers = headers.remove(header::ACCEPT).map(|accept| (header::ACCEPT, accept)).into_iter().collect();
+            target = without_secrets(target, &attempt.echoes());
         }
-        let target = if target.origin() == home { target } else { without_secrets(target, echoes) };
         let response =
             client.request(method.clone(), target).headers(headers.clone()).send().await.map_err(broke_off)?;
         url = response.url().clone();
         reply = Whole::read(response, limits).await;
     }
 
-    Ok(Answer { follows_write, ..answer(reply, url, receptor, limits)? })
+    Ok(BufferedResponse { follows_write, ..BufferedResponse::new(reply, url, receptor, limits)? })
+}
+
+fn not_followed(receptor: &str, why: &str) -> LinkError {
+    let message = format!("{receptor} redirected the request {why}, so the redirect was not followed.");
+    let suggestion = "Tell the gateway's operator; `base_url` may be out of date.";
+    may_have_run(Failure::new(Code::UpstreamError, message, suggestion))
 }
 
 /// A client for another origin, tied to the addresses that were checked.

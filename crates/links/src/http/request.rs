@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use reach_core::text::pieces;
 use reach_core::{Arguments, Failure, MASK, Unsendable};
@@ -31,6 +32,10 @@ pub(super) struct Outgoing {
     headers: Vec<(String, String)>,
     cookies: Vec<String>,
     body: Option<Payload>,
+    /// The body that a protocol on top of HTTP has written, in place of `body`.
+    raw_body: Option<Bytes>,
+    /// Whether it must go by HTTP/2, as gRPC does.
+    pub(super) only_http2: bool,
 }
 
 impl Outgoing {
@@ -55,6 +60,8 @@ impl Outgoing {
             headers: vec![(header::ACCEPT.as_str().to_owned(), accept(&template.accept))],
             cookies: Vec::new(),
             body: None,
+            raw_body: None,
+            only_http2: false,
         };
         for parameter in &template.parameters {
             if let Some(value) = arguments.get(&parameter.argument) {
@@ -95,18 +102,28 @@ impl Outgoing {
             headers,
             cookies: Vec::new(),
             body: None,
+            raw_body: None,
+            only_http2: false,
         }
     }
 
     /// A GET of `url`, which must be the upstream's own, since it is sent the credentials.
     pub(super) fn get(url: &Url) -> Self {
-        let (path, headers) =
-            (if url.path().ends_with('/') { "/" } else { "" }, vec![(header::ACCEPT.as_str().to_owned(), accept(&[]))]);
+        let path = if url.path().ends_with('/') { "/" } else { "" };
+        let headers = vec![(header::ACCEPT.as_str().to_owned(), accept(&[]))];
         Self { method: Method::GET, base: Some(url.clone()), ..Self::post(path, headers) }
     }
 
     pub(super) fn head(url: &Url) -> Self {
         Self { method: Method::HEAD, ..Self::get(url) }
+    }
+
+    pub(super) fn with_raw_body(self, body: Bytes) -> Self {
+        Self { raw_body: Some(body), ..self }
+    }
+
+    pub(super) fn with_only_http2(self, only_http2: bool) -> Self {
+        Self { only_http2, ..self }
     }
 
     pub(super) fn plain_path(&self) -> String {
@@ -126,8 +143,12 @@ impl Outgoing {
             headers.insert(header::CONTENT_TYPE.to_string(), body.media_type.clone().into());
         }
         preview["headers"] = headers.into();
-        signing.role.iter().for_each(|role| preview["credential_of"] = json!(role));
-        self.body.iter().for_each(|body| preview["body"] = body.preview());
+        if let Some(role) = &signing.role {
+            preview["credential_of"] = json!(role);
+        }
+        if let Some(body) = &self.body {
+            preview["body"] = body.preview();
+        }
         preview
     }
 
@@ -147,22 +168,20 @@ impl Outgoing {
         }
         let mut request = Request::new(self.method.clone(), self.url(&upstream.base_url));
         let mut headers = self.take_headers();
-        match self.body.map(Payload::finish) {
-            Some((media_type, bytes)) => {
-                headers.push((header::CONTENT_TYPE.to_string(), media_type));
-                *request.body_mut() = Some(bytes.into());
-            }
+        if let Some((media_type, bytes)) = self.body.map(Payload::finish) {
+            headers.push((header::CONTENT_TYPE.to_string(), media_type));
+            *request.body_mut() = Some(bytes.into());
+        } else if let Some(bytes) = self.raw_body {
+            *request.body_mut() = Some(bytes.into());
+        } else if matches!(self.method, Method::POST | Method::PUT | Method::PATCH) {
             // Some servers answer 411 to a write that does not say that it has no body.
-            None if matches!(self.method, Method::POST | Method::PUT | Method::PATCH) => {
-                headers.push((header::CONTENT_LENGTH.to_string(), "0".to_owned()))
-            }
-            None => {}
+            headers.push((header::CONTENT_LENGTH.to_string(), "0".to_owned()));
         }
         // The client adds a few more.
         request.headers_mut().reserve(headers.len() + 4);
         for (name, value) in headers {
-            let (name, value) =
-                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(unbuildable)?;
+            let name = HeaderName::try_from(name).map_err(|_| unbuildable())?;
+            let value = HeaderValue::try_from(value).map_err(|_| unbuildable())?;
             request.headers_mut().insert(name, value);
         }
         Ok(request)
@@ -226,7 +245,9 @@ impl Outgoing {
         let mut headers = std::mem::take(&mut self.headers);
         let given = headers.extract_if(.., |(name, _)| name.eq_ignore_ascii_case("cookie"));
         let cookies: Vec<String> = given.map(|(_, value)| value).chain(self.cookies.drain(..)).collect();
-        headers.extend((!cookies.is_empty()).then(|| (header::COOKIE.to_string(), cookies.join("; "))));
+        if !cookies.is_empty() {
+            headers.push((header::COOKIE.to_string(), cookies.join("; ")));
+        }
         headers
     }
 

@@ -6,12 +6,13 @@ use encoding_rs::Encoding;
 use reach_catalog::{Fields, Receptor};
 use reach_core::{Code, Failure, Principal, Services, Ticket};
 use reach_openapi::Place;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 use url::Url;
 
 use super::auth::{self, Addition};
 use super::client::Clients;
 use super::tokens::TokenSource;
+use crate::attempt::Attempt;
 use crate::echoes::Echoes;
 
 type Additions = Vec<Arc<Addition>>;
@@ -128,7 +129,7 @@ impl Upstream {
     /// The same for two principals only if the upstream sees the same credential for both.
     pub(crate) fn account(&self, principal: &Principal) -> String {
         let signing = self.signing(principal);
-        let user = signing.source().filter(|source| source.is_per_user()).map(|_| (&principal.caller, &principal.user));
+        let user = if self.is_per_user(principal) { Some((&principal.caller, &principal.user)) } else { None };
         reach_core::json::compact(&(&signing.role, user))
     }
 
@@ -189,16 +190,15 @@ impl Signing {
     /// These additions with their token, if they need one, and that token. It is never the `refused` one, unless issued anew.
     pub(super) async fn completed(
         &self,
-        principal: &Principal,
         refused: Option<String>,
-        services: Option<&Services>,
-        end: Instant,
+        attempt: &Attempt,
     ) -> Result<(Additions, Option<String>), Failure> {
         let Some(needy) = self.additions.iter().find(|addition| addition.source.is_some()).cloned() else {
             return Ok((self.additions.clone(), None));
         };
+        let principal = attempt.principal.clone();
+        let services = attempt.services.clone().ok_or_else(super::unbuildable)?;
         // A refresh goes on after the call has given up on it, or a rotated token would be lost.
-        let (principal, services) = (principal.clone(), services.ok_or_else(super::unbuildable)?.clone());
         let asking = tokio::spawn(async move {
             needy.source.as_ref().ok_or_else(super::unbuildable)?.token(&principal, refused.as_deref(), &services).await
         });
@@ -210,7 +210,7 @@ impl Signing {
             )
             .retryable()
         };
-        let token = timeout_at(end, asking).await.ok().and_then(Result::ok).ok_or_else(late)??;
+        let token = timeout_at(attempt.end, asking).await.ok().and_then(Result::ok).ok_or_else(late)??;
         let complete = |addition: &Arc<Addition>| {
             if addition.source.is_some() { Arc::new(addition.with_token(&token)) } else { addition.clone() }
         };

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use crate::echoes::Echoes;
-use crate::http::exchange::Answer;
+use crate::http::response::BufferedResponse;
 
 const TOTALS: [&str; 7] = [
     "x-total-count",
@@ -37,19 +37,19 @@ const LONGEST_VALUE: usize = 4000;
 /// A time to reset is a moment if it is past this number of seconds, and otherwise a wait.
 const LONGEST_RESET: u64 = 1_000_000_000;
 
-/// What the status and the headers of a successful answer add to its body.
-pub(in crate::http) struct Tidings {
+/// What the status and the headers of a successful response add to its body.
+pub(in crate::http) struct ReplyMetadata {
     page: Option<Page>,
     location: Option<String>,
     tells_of_creation: bool,
     remark: Option<String>,
 }
 
-impl Tidings {
-    pub(in crate::http) fn of(answer: &Answer, template: &Template, echoes: &Echoes) -> Self {
-        let named = answer.header("location").and_then(|location| answer.url.join(location).ok());
-        let location = named.or_else(|| answer.follows_write.then(|| answer.url.clone()));
-        let remark = match (answer.status, answer.header("content-range")) {
+impl ReplyMetadata {
+    pub(in crate::http) fn of(response: &BufferedResponse, template: &Template, echoes: &Echoes) -> Self {
+        let named = response.header("location").and_then(|location| response.url.join(location).ok());
+        let location = named.or_else(|| response.follows_write.then(|| response.url.clone()));
+        let remark = match (response.status, response.header("content-range")) {
             (StatusCode::ACCEPTED, _) => {
                 Some("The upstream has accepted the request, and may not have finished it yet.".to_owned())
             }
@@ -62,9 +62,9 @@ impl Tidings {
             _ => None,
         };
         Self {
-            page: page(answer, template, echoes),
+            page: page(response, template, echoes),
             location: location.map(|url| shown(url.as_str(), echoes)),
-            tells_of_creation: answer.tells_of_creation(),
+            tells_of_creation: response.tells_of_creation(),
             remark,
         }
     }
@@ -78,56 +78,57 @@ impl Tidings {
 }
 
 /// A date is taken against the reply's own `Date`, so that the two clocks need not agree.
-pub(in crate::http) fn retry_after(answer: &Answer) -> Option<Duration> {
-    match answer.header("retry-after")?.parse::<u32>() {
+pub(in crate::http) fn retry_after(response: &BufferedResponse) -> Option<Duration> {
+    match response.header("retry-after")?.parse::<u32>() {
         Ok(seconds) => Some(Duration::from_secs(seconds.into())),
-        Err(_) => time_until(moment(answer, "retry-after")?, answer),
+        Err(_) => time_until(moment(response, "retry-after")?, response),
     }
 }
 
-/// Whether the answer says that the credential has used up its requests.
-pub(super) fn is_out_of_requests(answer: &Answer) -> bool {
-    ["x-ratelimit-remaining", "ratelimit-remaining"].iter().any(|name| answer.header(name) == Some("0"))
+/// Whether the response says that the credential has used up its requests.
+pub(super) fn is_out_of_requests(response: &BufferedResponse) -> bool {
+    ["x-ratelimit-remaining", "ratelimit-remaining"].iter().any(|name| response.header(name) == Some("0"))
 }
 
 /// How long it is until the credential has requests again.
-pub(super) fn time_to_reset(answer: &Answer) -> Option<Duration> {
+pub(super) fn time_to_reset(response: &BufferedResponse) -> Option<Duration> {
     let seconds: u64 =
-        ["x-ratelimit-reset", "ratelimit-reset"].iter().find_map(|name| answer.header(name)?.parse().ok())?;
+        ["x-ratelimit-reset", "ratelimit-reset"].iter().find_map(|name| response.header(name)?.parse().ok())?;
     if seconds < LONGEST_RESET {
         return Some(Duration::from_secs(seconds));
     }
-    time_until(Timestamp::from_second(seconds.try_into().ok()?).ok()?, answer)
+    time_until(Timestamp::from_second(seconds.try_into().ok()?).ok()?, response)
 }
 
-fn moment(answer: &Answer, header: &str) -> Option<Timestamp> {
-    DateTimeParser::new().parse_timestamp(answer.header(header)?).ok()
+fn moment(response: &BufferedResponse, header: &str) -> Option<Timestamp> {
+    DateTimeParser::new().parse_timestamp(response.header(header)?).ok()
 }
 
-fn time_until(end: Timestamp, answer: &Answer) -> Option<Duration> {
-    end.duration_since(moment(answer, "date").unwrap_or_else(|| SystemClock.now())).try_into().ok()
+fn time_until(end: Timestamp, response: &BufferedResponse) -> Option<Duration> {
+    end.duration_since(moment(response, "date").unwrap_or_else(|| SystemClock.now())).try_into().ok()
 }
 
-fn page(answer: &Answer, template: &Template, echoes: &Echoes) -> Option<Page> {
-    let links = links(answer);
-    let mut page = Page { total: TOTALS.iter().find_map(|name| answer.header(name)?.parse().ok()), ..Page::default() };
-    if let Some((has_more, total)) = answer.header("content-range").and_then(range_of_items) {
+fn page(response: &BufferedResponse, template: &Template, echoes: &Echoes) -> Option<Page> {
+    let links = links(response);
+    let mut page =
+        Page { total: TOTALS.iter().find_map(|name| response.header(name)?.parse().ok()), ..Page::default() };
+    if let Some((has_more, total)) = response.header("content-range").and_then(range_of_items) {
         page.has_more = has_more;
         page.total = page.total.or(total);
     }
     if ["prev", "previous", "first", "last"].iter().any(|relation| links.contains_key(*relation)) {
         page.has_more = Some(false);
     }
-    let said = HAS_MORE.iter().find_map(|name| answer.header(name)?.to_lowercase().parse().ok());
+    let said = HAS_MORE.iter().find_map(|name| response.header(name)?.to_lowercase().parse().ok());
     // Sentry always links to a next page, and says beside the link whether that has anything.
-    let is_next_empty = answer.header("link").is_some_and(|links| links.contains(r#"rel="next"; results="false""#));
+    let is_next_empty = response.header("link").is_some_and(|links| links.contains(r#"rel="next"; results="false""#));
     if said == Some(false) || is_next_empty {
         return Some(Page { has_more: Some(false), ..page });
     }
     page.has_more = said.or(page.has_more);
-    match links.get("next").and_then(|next| answer.url.join(next).ok()) {
-        Some(next) => follow(&mut page, &answer.url, &next, template, echoes),
-        None => page.marks = cursors(answer, echoes),
+    match links.get("next").and_then(|next| response.url.join(next).ok()) {
+        Some(next) => follow(&mut page, &response.url, &next, template, echoes),
+        None => page.marks = cursors(response, echoes),
     }
     if page.next.is_some() || page.marks.is_some() {
         page.has_more = Some(true);
@@ -136,12 +137,12 @@ fn page(answer: &Answer, template: &Template, echoes: &Echoes) -> Option<Page> {
 }
 
 /// The targets of the `Link` headers (RFC 8288), by their relation.
-fn links(answer: &Answer) -> IndexMap<String, &str> {
+fn links(response: &BufferedResponse) -> IndexMap<String, &str> {
     static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r#"<(?<target>[^>]*)>[^<]*?;\s*(?i:rel)\s*=\s*(?:"(?<quoted>[^"]*)"|(?<bare>[^\s;,]+))"#).ok()
     });
     let mut links = IndexMap::new();
-    for value in answer.headers.get_all("link").iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok()) {
+    for value in response.headers.get_all("link").iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok()) {
         for link in LINK.iter().flat_map(|pattern| pattern.captures_iter(value)) {
             let (Some(target), Some(relations)) = (link.name("target"), link.name("quoted").or(link.name("bare")))
             else {
@@ -202,11 +203,11 @@ fn query_of(url: &Url) -> IndexMap<String, Vec<String>> {
     query
 }
 
-fn cursors(answer: &Answer, echoes: &Echoes) -> Option<Map<String, Value>> {
-    let names = answer.headers.keys().map(|name| name.as_str());
+fn cursors(response: &BufferedResponse, echoes: &Echoes) -> Option<Map<String, Value>> {
+    let names = response.headers.keys().map(|name| name.as_str());
     let names = names.filter(|name| CURSORS.iter().any(|cursor| name.contains(cursor)) && !HAS_MORE.contains(name));
     let cursor = |name: &str| {
-        let value = answer.header(name).filter(|value| !matches!(*value, "" | "0"))?;
+        let value = response.header(name).filter(|value| !matches!(*value, "" | "0"))?;
         Some((name.to_owned(), shown(value, echoes).into()))
     };
     Some(names.filter_map(cursor).collect::<Map<_, _>>()).filter(|cursors| !cursors.is_empty())

@@ -12,9 +12,9 @@ use super::page::is_html;
 use super::{gist, parse_json};
 use crate::echoes::Echoes;
 use crate::fault::quote;
-use crate::http::exchange::Answer;
+use crate::http::response::BufferedResponse;
 
-pub(super) fn of(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -> LinkError {
+pub(super) fn of(response: &BufferedResponse, body: &str, receptor: &str, echoes: &Echoes) -> LinkError {
     let json = parse_json(body).ok();
     let said = match &json {
         Some(json) => format!(": {}", quote(&json.to_string(), echoes)),
@@ -22,20 +22,20 @@ pub(super) fn of(answer: &Answer, body: &str, receptor: &str, echoes: &Echoes) -
         None if is_html(body, "") => format!(" with an HTML page{}.", gist(body, echoes)),
         None => format!(": {}", quote(body, echoes)),
     };
-    let message = format!("{receptor} answered {}{said}", answer.status);
+    let message = format!("{receptor} answered {}{said}", response.status);
     // This answers the read that a write pointed to, so the write itself has been done in whole or in part.
-    let delivery = if answer.follows_write { Delivery::MayHaveRun } else { delivery(answer, json.as_ref()) };
-    let told = json.or_else(|| (!is_html(body, "")).then(|| body.into()));
-    LinkError { failure: failure(answer, told.as_ref(), message), delivery }
+    let delivery = if response.follows_write { Delivery::MayHaveRun } else { delivery(response, json.as_ref()) };
+    let told = if json.is_some() || is_html(body, "") { json } else { Some(body.into()) };
+    LinkError { failure: failure(response, told.as_ref(), message), delivery }
 }
 
 /// Only the statuses that are known to come before the work count as a refusal.
-fn delivery(answer: &Answer, json: Option<&Value>) -> Delivery {
-    match answer.status.as_u16() {
+fn delivery(response: &BufferedResponse, json: Option<&Value>) -> Delivery {
+    match response.status.as_u16() {
         404 | 410 => Delivery::Absent,
         301 | 304 | 307 | 308 => Delivery::Refused,
         // Without a condition in the request, this is an application's own error. Gitea gives it halfway through an edit.
-        412 if !answer.is_conditional => Delivery::Declined,
+        412 if !response.is_conditional => Delivery::Declined,
         // Some APIs give this status to every error, also to a fault of their own.
         400 if json.is_some_and(|json| envelope::names_internal_error(&json.to_string())) => Delivery::Declined,
         400..=403 | 405 | 407 | 409 | 411..=417 | 421..=423 | 425 | 426 | 428 | 429 | 431 | 451 => Delivery::Refused,
@@ -44,25 +44,25 @@ fn delivery(answer: &Answer, json: Option<&Value>) -> Delivery {
         // Proxies give these for a connection that timed out or was closed.
         408 | 444 | 460 | 499 => Delivery::MayHaveRun,
         418..=498 | 500 | 501 | 507 => Delivery::Declined,
-        // Proxies answer 503 for a lost reply, with a page or a line of text. An application's own has JSON, but so may theirs.
+        // Proxies response 503 for a lost reply, with a page or a line of text. An application's own has JSON, but so may theirs.
         503 if json.is_some_and(Value::is_object) => Delivery::Unavailable,
         _ => Delivery::MayHaveRun,
     }
 }
 
-/// `body` is the JSON or the plain text of the answer.
-fn failure(answer: &Answer, body: Option<&Value>, message: String) -> Failure {
-    let status = answer.status.as_u16();
+/// `body` is the JSON or the plain text of the response.
+fn failure(response: &BufferedResponse, body: Option<&Value>, message: String) -> Failure {
+    let status = response.status.as_u16();
     // Some APIs give every error one status, and its cause in the body.
-    let cause = body.filter(|_| matches!(status, 400 | 403)).map(envelope::cause_in);
-    let wait = retry_after(answer);
+    let cause = if matches!(status, 400 | 403) { body.map(envelope::cause_in) } else { None };
+    let wait = retry_after(response);
     let is_throttled = status == 429
-        || (status == 403 && (wait.is_some() || is_out_of_requests(answer)))
+        || (status == 403 && (wait.is_some() || is_out_of_requests(response)))
         || cause == Some(Cause::Throttled);
     let lasting = |code, suggestion: &str| Failure::new(code, message.clone(), suggestion);
     match status {
         _ if is_throttled => {
-            let wait = wait.or_else(|| time_to_reset(answer));
+            let wait = wait.or_else(|| time_to_reset(response));
             passing(Code::UpstreamRejected, message, "This is the upstream's rate limit. ", wait)
         }
         302 | 303 => lasting(
