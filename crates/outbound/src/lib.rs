@@ -4,6 +4,7 @@
 
 mod connecting;
 mod database;
+pub mod oauth;
 mod response;
 mod sending;
 mod whole;
@@ -115,7 +116,10 @@ impl Network {
 
     /// The host and the port of `url`, if they are reached without a proxy.
     pub fn listener(&self, url: &Url) -> Option<String> {
-        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)).filter(|_| !self.is_proxied(url))
+        if self.is_proxied(url) {
+            return None;
+        }
+        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
     }
 
     fn is_proxied(&self, url: &Url) -> bool {

@@ -39,19 +39,23 @@ pub enum Broken {
 impl Whole {
     /// Reads the rest of `response`.
     pub async fn read(mut response: Response, limits: Limits) -> Self {
-        let (status, peer, headers) =
-            (response.status(), response.remote_addr(), std::mem::take(response.headers_mut()));
-        let body = match is_redirect(status, &headers) {
-            true => Ok(Vec::new()),
-            false => read_body(response, limits.of(status)).await.map_err(cause),
+        let status = response.status();
+        let peer = response.remote_addr();
+        let headers = std::mem::take(response.headers_mut());
+        let body = if is_redirect(status, &headers) {
+            Ok(Vec::new())
+        } else {
+            read_body(response, limits.of(status)).await.map_err(cause)
         };
         Self { status, headers, peer, body }
     }
 
     /// Where a redirect points.
     pub fn location(&self) -> Option<&str> {
-        let location = self.headers.get(header::LOCATION).filter(|_| is_redirect(self.status, &self.headers))?;
-        str::from_utf8(location.as_bytes()).ok()
+        if !is_redirect(self.status, &self.headers) {
+            return None;
+        }
+        str::from_utf8(self.headers.get(header::LOCATION)?.as_bytes()).ok()
     }
 }
 

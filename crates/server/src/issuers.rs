@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use reach_core::json;
 use reach_outbound::{Network, cause, is_loopback, read_body};
-use reqwest::{Client, RequestBuilder};
+use reqwest::Client;
 use serde_json::Value;
 use url::Url;
 
@@ -21,21 +22,18 @@ pub(crate) async fn discover(issuer: &str, key: &str, network: &Network) -> Resu
     found.filter(|url| url.scheme() == "https" || is_loopback(url)).ok_or_else(|| format!("{url} has no HTTPS `{key}`"))
 }
 
+/// The JSON document at `url`.
 pub(crate) async fn document(url: Url, network: &Network) -> Result<Value, String> {
-    ask(url, network, |client, url| client.get(url)).await
-}
-
-/// The JSON with which an issuer answers the request that `build` makes.
-pub(crate) async fn ask(
-    url: Url,
-    network: &Network,
-    build: impl FnOnce(&Client, Url) -> RequestBuilder,
-) -> Result<Value, String> {
-    let client = network.client(&url).timeout(FETCH_TIME).build().map_err(cause)?;
-    let response = build(&client, url.clone()).send().await.map_err(cause)?;
+    let response = client(&url, network)?.get(url.clone()).send().await.map_err(cause)?;
     if !response.status().is_success() {
         return Err(format!("{url} answered {}", response.status()));
     }
     let body = read_body(response, DOCUMENT_BYTES).await.map_err(cause)?;
-    serde_json::from_slice(&body).map_err(|_| format!("{url} is not JSON of at most 1 MiB"))
+    let document = str::from_utf8(&body).ok().and_then(|text| json::parse(text).ok());
+    document.ok_or_else(|| format!("{url} is not JSON of at most 1 MiB"))
+}
+
+/// A client for one request to an issuer's `url`.
+pub(crate) fn client(url: &Url, network: &Network) -> Result<Client, String> {
+    network.client(url).timeout(FETCH_TIME).build().map_err(cause)
 }

@@ -4,29 +4,18 @@ use std::time::Duration;
 
 use reach_catalog::{Fields, Receptor, Secret, Setting};
 use reach_core::json::plain;
-use reach_outbound::{cause, read_body};
+use reach_outbound::cause;
+use reach_outbound::oauth::{self, AuthorizationRequest, ClientAuth, GrantType, TokenError, TokenRequest};
 use reqwest::RequestBuilder;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use reqwest::header::HeaderValue;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use serde_json_path::JsonPath;
-use url::{Url, form_urlencoded};
+use url::Url;
 
 use super::client::Clients;
-use super::styles::encode;
 
 pub(super) const REQUEST_TIME: Duration = Duration::from_secs(10);
-const REPLY_BYTES: usize = 1 << 20;
-
-/// The errors of RFC 6749. No other word of a provider is passed on, since it may quote a secret.
-const OAUTH_ERRORS: [&str; 6] = [
-    "invalid_request",
-    "invalid_client",
-    "unauthorized_client",
-    "unsupported_grant_type",
-    "invalid_scope",
-    "invalid_target",
-];
 
 /// What logins call the seconds that their token has left: OAuth's and WeCom's name, Feishu's, and DingTalk's.
 const LIFETIMES: [&str; 4] = ["expires_in", "expiresIn", "expire", "expireIn"];
@@ -73,13 +62,6 @@ pub(super) struct Issued {
     pub(super) access: String,
     pub(super) lifetime: Option<Duration>,
     pub(super) refresh: Option<String>,
-}
-
-pub(super) enum Refusal {
-    Unreachable(String),
-    /// The refresh token or the code is no longer good.
-    Revoked,
-    Other(String),
 }
 
 impl Grant {
@@ -153,74 +135,73 @@ impl Grant {
         }
     }
 
+    /// Whether each user signs in, and so has a token of their own.
+    pub(super) fn is_per_user(&self) -> bool {
+        matches!(self, Self::OAuth(oauth) if matches!(oauth.flow, Flow::AuthorizationCode(_)))
+    }
+
     /// Where a user signs in, if each user has a token of their own.
-    pub(super) fn authorize_url(&self) -> Option<Url> {
+    pub(super) fn authorize_url(&self, state: &str, verifier: &str, redirect_uri: &str) -> Option<Url> {
         let Self::OAuth(oauth) = self else { return None };
-        let Flow::AuthorizationCode(url) = &oauth.flow else { return None };
-        let mut url = url.clone();
-        url.query_pairs_mut()
-            .append_pair("response_type", "code")
-            .append_pair("client_id", exposed(&oauth.client_id).unwrap_or_default())
-            .extend_pairs(&oauth.parameters);
-        Some(url)
+        let Flow::AuthorizationCode(endpoint) = &oauth.flow else { return None };
+        let request = AuthorizationRequest {
+            client_id: exposed(&oauth.client_id).unwrap_or_default(),
+            parameters: &oauth.parameters,
+            state,
+            redirect_uri,
+            verifier,
+        };
+        Some(request.url(endpoint))
     }
 
     /// Asks for a token, with the latest `refresh` token if the flow uses one.
-    pub(super) async fn obtain(&self, clients: &Clients, refresh: Option<&str>) -> Result<Issued, Refusal> {
+    pub(super) async fn obtain(&self, clients: &Clients, refresh: Option<&str>) -> Result<Issued, TokenError> {
         let oauth = match self {
             Self::Login(login) => return login.obtain(clients).await,
             Self::OAuth(oauth) => oauth,
         };
-        let renewing = |token| vec![("grant_type", "refresh_token"), ("refresh_token", token)];
-        let mut form = match &oauth.flow {
-            Flow::ClientCredentials => vec![("grant_type", "client_credentials")],
-            Flow::Refresh(first) => renewing(refresh.map_or_else(|| exposed(first), Ok).map_err(Refusal::Other)?),
-            // Its parameters went with the user to the provider.
-            Flow::AuthorizationCode(_) => return oauth.ask(clients, renewing(refresh.ok_or(Refusal::Revoked)?)).await,
+        let grant = match (&oauth.flow, refresh) {
+            (Flow::ClientCredentials, _) => GrantType::ClientCredentials,
+            (_, Some(latest)) => GrantType::RefreshToken(latest),
+            (Flow::Refresh(first), None) => GrantType::RefreshToken(exposed(first).map_err(TokenError::Other)?),
+            (Flow::AuthorizationCode(_), None) => return Err(TokenError::InvalidGrant),
         };
-        form.extend(oauth.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())));
-        oauth.ask(clients, form).await
+        oauth.request_token(clients, grant).await
     }
 
+    /// Asks for a token with the `code` that a user has brought back.
     pub(super) async fn redeem(
         &self,
         clients: &Clients,
         code: &str,
         verifier: &str,
-        callback: &str,
-    ) -> Result<Issued, Refusal> {
-        let Self::OAuth(oauth) = self else { return Err(Refusal::Revoked) };
-        oauth
-            .ask(
-                clients,
-                vec![
-                    ("grant_type", "authorization_code"),
-                    ("code", code),
-                    ("code_verifier", verifier),
-                    ("redirect_uri", callback),
-                ],
-            )
-            .await
+        redirect_uri: &str,
+    ) -> Result<Issued, TokenError> {
+        let Self::OAuth(oauth) = self else { return Err(TokenError::InvalidGrant) };
+        oauth.request_token(clients, GrantType::AuthorizationCode { code, verifier, redirect_uri }).await
     }
 }
 
 impl OAuth {
-    async fn ask<'a>(&'a self, clients: &Clients, mut form: Vec<(&'a str, &'a str)>) -> Result<Issued, Refusal> {
-        let (id, secret) = (
-            exposed(&self.client_id).map_err(Refusal::Other)?,
-            self.client_secret.as_ref().map(exposed).transpose().map_err(Refusal::Other)?,
-        );
-        let mut request = post(clients, &self.token_url)?;
-        match secret {
-            Some(secret) if !self.secret_in_body => request = request.basic_auth(encode(id), Some(encode(secret))),
-            _ => form.extend([("client_id", id)].into_iter().chain(secret.map(|secret| ("client_secret", secret)))),
-        }
-        let reply = exchange(with_form(request, form)).await?;
-        let lifetime = plain(&reply["expires_in"]).parse().ok().map(Duration::from_secs);
+    async fn request_token(&self, clients: &Clients, grant: GrantType<'_>) -> Result<Issued, TokenError> {
+        let client_id = exposed(&self.client_id).map_err(TokenError::Other)?;
+        let secret = self.client_secret.as_ref().map(exposed).transpose().map_err(TokenError::Other)?;
+        let client_auth = match secret {
+            Some(secret) if self.secret_in_body => ClientAuth::Body(secret),
+            Some(secret) => ClientAuth::Basic(secret),
+            None => ClientAuth::None,
+        };
+        let parameters = match self.flow {
+            // These parameters went with the user to the provider.
+            Flow::AuthorizationCode(_) => &[],
+            Flow::ClientCredentials | Flow::Refresh(_) => self.parameters.as_slice(),
+        };
+        let request = TokenRequest { client_id, client_auth, grant, parameters };
+        let tokens = request.send(post(clients, &self.token_url)?).await?;
         Ok(Issued {
-            access: token_in(reply.get("access_token"))?,
-            lifetime,
-            refresh: token_in(reply.get("refresh_token")).ok(),
+            access: usable(tokens.access_token.as_deref())?,
+            lifetime: tokens.expires_in,
+            refresh: usable(tokens.refresh_token.as_deref()).ok(),
         })
     }
 }
@@ -230,21 +211,18 @@ impl Login {
         self.fields.iter().map(|(name, value)| Ok((name.clone(), value.clone()?))).collect()
     }
 
-    async fn obtain(&self, clients: &Clients) -> Result<Issued, Refusal> {
-        let (request, body) = (post(clients, &self.url)?, self.body().map_err(Refusal::Other)?);
-        let texts: Vec<(&str, String)> =
-            body.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), plain(value))).collect();
+    async fn obtain(&self, clients: &Clients) -> Result<Issued, TokenError> {
+        let request = post(clients, &self.url)?;
+        let body = self.body().map_err(TokenError::Other)?;
         let request = if self.is_form {
-            with_form(request, texts.iter().map(|(name, text)| (*name, text.as_str())).collect())
+            let fields = body.as_object().into_iter().flatten();
+            oauth::with_form(request, fields.map(|(name, value)| (name, plain(value))))
         } else {
             request.json(&body)
         };
-        let reply = exchange(request).await?;
-        Ok(Issued {
-            access: token_in(self.token.query(&reply).first())?,
-            lifetime: self.lifetime_in(&reply),
-            refresh: None,
-        })
+        let reply = oauth::fetch_json(request).await?;
+        let token = self.token.query(&reply).first().and_then(Value::as_str);
+        Ok(Issued { access: usable(token)?, lifetime: self.lifetime_in(&reply), refresh: None })
     }
 
     /// A login may give a token that it has given before, with what is left of its life.
@@ -289,39 +267,15 @@ fn exposed(secret: &Secret) -> Result<&str, String> {
     secret.as_ref().map(ExposeSecret::expose_secret).map_err(String::clone)
 }
 
-fn post(clients: &Clients, url: &Url) -> Result<RequestBuilder, Refusal> {
-    let client = clients.get(url, REQUEST_TIME).map_err(|error| Refusal::Unreachable(cause(error)))?;
-    Ok(client.post(url.clone()).timeout(REQUEST_TIME).header(ACCEPT, "application/json"))
+fn post(clients: &Clients, url: &Url) -> Result<RequestBuilder, TokenError> {
+    let client = clients.get(url, REQUEST_TIME).map_err(|error| TokenError::Unavailable(cause(error)))?;
+    Ok(client.post(url.clone()).timeout(REQUEST_TIME))
 }
 
-fn with_form(request: RequestBuilder, form: Vec<(&str, &str)>) -> RequestBuilder {
-    request
-        .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
-        .body(form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish())
-}
-
-async fn exchange(request: RequestBuilder) -> Result<Value, Refusal> {
-    let unreachable = |error| Refusal::Unreachable(cause(error));
-    let response = request.send().await.map_err(unreachable)?;
-    let status = response.status();
-    let reply: Value =
-        serde_json::from_slice(&read_body(response, REPLY_BYTES).await.map_err(unreachable)?).unwrap_or_default();
-    let error = OAUTH_ERRORS
-        .iter()
-        .find(|error| reply["error"] == **error)
-        .map(|error| format!(" ({error})"))
-        .unwrap_or_default();
-    match status {
-        _ if reply["error"] == "invalid_grant" => Err(Refusal::Revoked),
-        _ if status.is_success() => Ok(reply),
-        _ if status.is_server_error() || status.as_u16() == 429 => {
-            Err(Refusal::Unreachable(format!("the provider answered {status}")))
-        }
-        _ => Err(Refusal::Other(format!("the provider answered {status}{error}"))),
+/// `token`, if there is one that fits into a header.
+fn usable(token: Option<&str>) -> Result<String, TokenError> {
+    match token {
+        Some(token) if !token.is_empty() && HeaderValue::from_str(token).is_ok() => Ok(token.to_owned()),
+        _ => Err(TokenError::Other("the provider's reply holds no token".to_owned())),
     }
-}
-
-fn token_in(value: Option<&Value>) -> Result<String, Refusal> {
-    let token = value.and_then(Value::as_str).filter(|token| !token.is_empty() && HeaderValue::from_str(token).is_ok());
-    token.map(str::to_owned).ok_or_else(|| Refusal::Other("the provider's reply holds no token".to_owned()))
 }

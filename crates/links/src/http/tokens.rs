@@ -7,18 +7,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use reach_core::text::unguessable;
 use reach_core::{
     Change, Code, FactKind, Failure, Principal, Services, StoreError, Ticket, json, later, locked, names,
 };
+use reach_outbound::oauth::TokenError;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::client::Clients;
-use super::grants::{Grant, Issued, REQUEST_TIME, Refusal};
+use super::grants::{Grant, Issued, REQUEST_TIME};
 
 /// How long others leave a refresh to the process that began it.
 const REFRESH_LEASE: Duration = REQUEST_TIME.saturating_add(Duration::from_secs(5));
@@ -51,7 +50,7 @@ impl TokenSource {
     }
 
     pub(super) fn is_per_user(&self) -> bool {
-        self.grant.authorize_url().is_some()
+        self.grant.is_per_user()
     }
 
     /// Whether a token can be had, without asking for one.
@@ -82,7 +81,7 @@ impl TokenSource {
         // Whoever waited a whole lease for a provider that hangs would only wait as long again.
         let _turn = tokio::time::timeout(REFRESH_LEASE, turn.lock())
             .await
-            .map_err(|_| self.failure(&Refusal::Unreachable("it does not answer".to_owned())))?;
+            .map_err(|_| self.failure(&TokenError::Unavailable("it does not answer".to_owned())))?;
         loop {
             let (stored, version) = read(&name, services).await?;
             if let Some(access) = usable(&stored) {
@@ -99,13 +98,9 @@ impl TokenSource {
             let claimed =
                 Stored { refreshing_until: Some(later(services.clock.now(), REFRESH_LEASE)), ..stored.clone() };
             let is_free = stored.refreshing_until.is_none_or(|end| end <= services.clock.now());
-            if !is_free
-                || !services
-                    .store
-                    .change(Change::set(FactKind::Token, &name, &claimed).at_version(version))
-                    .await
-                    .map_err(unstored)?
-            {
+            let claim = Change::set(FactKind::Token, &name, &claimed).at_version(version);
+            let has_lease = is_free && services.store.change(claim).await.map_err(unstored)?;
+            if !has_lease {
                 tokio::time::sleep(POLL).await;
             } else if let Some(access) = self.refresh(&name, claimed, services).await? {
                 return Ok(access);
@@ -117,7 +112,9 @@ impl TokenSource {
     async fn recall(&self, name: &str, services: &Services) -> Result<Stored, Failure> {
         let found = read(name, services).await.map(|(stored, _)| stored);
         let mut last = locked(&self.last_seen);
-        if let Some(stored) = found.as_ref().ok().filter(|_| !self.is_per_user()) {
+        if !self.is_per_user()
+            && let Ok(stored) = &found
+        {
             *last = Some(stored.clone());
         }
         found.or_else(|failure| last.clone().ok_or(failure))
@@ -136,7 +133,7 @@ impl TokenSource {
             .grant
             .redeem(&self.clients, code, &ticket.verifier, &callback(services))
             .await
-            .map_err(|refusal| self.failure(&refusal))?;
+            .map_err(|error| self.failure(&error))?;
         let what = format!(
             "account at {} connected for {}",
             self.receptor,
@@ -157,8 +154,8 @@ impl TokenSource {
                 let next = stored(issued, claimed.refresh.clone(), services);
                 (next.clone(), Ok(next.access))
             }
-            Err(Refusal::Revoked) if self.is_per_user() => (Stored::default(), Ok(None)),
-            Err(refusal) => (Stored { refreshing_until: None, ..claimed.clone() }, Err(self.failure(&refusal))),
+            Err(TokenError::InvalidGrant) if self.is_per_user() => (Stored::default(), Ok(None)),
+            Err(error) => (Stored { refreshing_until: None, ..claimed.clone() }, Err(self.failure(&error))),
         };
         // A failure must not erase a token that the user has connected meanwhile.
         let (present, version) = read(name, services).await.unwrap_or((claimed.clone(), -1));
@@ -174,12 +171,12 @@ impl TokenSource {
 
     /// The failure that hands the user a link, with which they connect their account.
     async fn invite(&self, token: String, principal: &Principal, services: &Services) -> Failure {
-        let (state, verifier, expires_at) = (unguessable(), unguessable(), later(services.clock.now(), TICKET_LIFE));
-        let Some(mut url) = self.grant.authorize_url() else { return super::unbuildable() };
-        let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier));
-        url.query_pairs_mut()
-            .extend_pairs([("state", &state), ("redirect_uri", &callback(services)), ("code_challenge", &challenge)])
-            .append_pair("code_challenge_method", "S256");
+        let state = unguessable();
+        let verifier = unguessable();
+        let expires_at = later(services.clock.now(), TICKET_LIFE);
+        let Some(url) = self.grant.authorize_url(&state, &verifier, &callback(services)) else {
+            return super::unbuildable();
+        };
         let ticket = Ticket { principal: principal.clone(), authorize_url: url.into(), verifier, token, expires_at };
         if let Err(error) = services
             .store
@@ -200,7 +197,7 @@ impl TokenSource {
     /// The name of the stored token. It changes with the settings that the token was issued under.
     fn name(&self, principal: &Principal) -> Result<String, Failure> {
         let settings = self.grant.identity().map_err(|why| crate::fault::missing(&self.receptor, &why))?;
-        let user = principal.user.as_ref().filter(|_| self.is_per_user());
+        let user = if self.is_per_user() { principal.user.as_ref() } else { None };
         if user.is_none() && self.is_per_user() {
             return Err(Failure::new(
                 Code::Forbidden,
@@ -225,18 +222,15 @@ impl TokenSource {
         turn
     }
 
-    fn failure(&self, refusal: &Refusal) -> Failure {
-        let told = |why: &str| format!("No token for {} could be had, so nothing was sent: {why}.", self.receptor);
-        match refusal {
-            Refusal::Unreachable(why) => {
-                Failure::new(Code::Unreachable, told(why), "Try again in a little while.").retryable()
+    fn failure(&self, error: &TokenError) -> Failure {
+        let message = format!("No token for {} could be had, so nothing was sent: {error}.", self.receptor);
+        match error {
+            TokenError::Unavailable(_) => {
+                Failure::new(Code::Unreachable, message, "Try again in a little while.").retryable()
             }
-            Refusal::Revoked => Failure::new(
-                Code::UpstreamAuth,
-                told("the provider answered invalid_grant"),
-                "Tell the gateway's operator.",
-            ),
-            Refusal::Other(why) => Failure::new(Code::UpstreamAuth, told(why), "Tell the gateway's operator."),
+            TokenError::InvalidGrant | TokenError::Other(_) => {
+                Failure::new(Code::UpstreamAuth, message, "Tell the gateway's operator.")
+            }
         }
     }
 }

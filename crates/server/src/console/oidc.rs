@@ -6,62 +6,60 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, HeaderName, Uri, header};
+use axum::http::{HeaderMap, HeaderName, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use reach_catalog::{Catalog, Issuer, Settings, key_digest};
 use reach_core::text::unguessable;
 use reach_engine::Engine;
+use reach_outbound::oauth::{AuthorizationRequest, ClientAuth, GrantType, TokenRequest};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
-use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::sessions::{self, Proof};
 use crate::http::Shared;
-use crate::issuers::{ask, discover};
+use crate::issuers::{self, discover};
 use crate::{Identities, Unidentified, cookies, extract};
 
 const COOKIE: &str = "reach_sign_in";
 const SECONDS_TO_SIGN_IN: u32 = 600;
 
+/// The query with which the provider sends the user back.
 #[derive(Deserialize)]
-struct Return {
+struct AuthorizationResponse {
     state: String,
     code: Option<String>,
     iss: Option<String>,
 }
 
 /// Why nobody was signed in.
-enum Stop {
+enum SignInError {
     Refused(String),
     Expired,
     Unavailable(String),
 }
 
 pub(super) async fn start(State(engine): Shared, Path(name): Path<String>) -> Response {
-    let (catalog, secret) = (engine.catalog(), unguessable());
+    let catalog = engine.catalog();
     let Some(issuer) = for_console(&catalog).find(|issuer| issuer.name == name) else {
-        return Stop::Expired.page(&catalog.settings);
+        return SignInError::Expired.page(&catalog.settings);
     };
-    let mut url = match discover(&issuer.issuer, "authorization_endpoint", &catalog.settings.network).await {
+    let endpoint = match discover(&issuer.issuer, "authorization_endpoint", &catalog.settings.network).await {
         Ok(url) => url,
-        Err(why) => return Stop::Unavailable(why).page(&catalog.settings),
+        Err(why) => return SignInError::Unavailable(why).page(&catalog.settings),
     };
     let scopes: Vec<&str> = ["openid"]
         .into_iter()
         .chain(issuer.scopes.iter().map(String::as_str).filter(|scope| *scope != "openid"))
         .collect();
-    url.query_pairs_mut().extend_pairs([
-        ("response_type", "code"),
-        ("client_id", &issuer.audience),
-        ("redirect_uri", &redirect_uri(&catalog.settings)),
-        ("scope", &scopes.join(" ")),
-        ("state", &derived("state", issuer, &secret)),
-        ("nonce", &derived("nonce", issuer, &secret)),
-        ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&secret))),
-        ("code_challenge_method", "S256"),
-    ]);
+    let secret = unguessable();
+    let request = AuthorizationRequest {
+        client_id: &issuer.audience,
+        parameters: &[("scope".to_owned(), scopes.join(" ")), ("nonce".to_owned(), derived("nonce", issuer, &secret))],
+        state: &derived("state", issuer, &secret),
+        redirect_uri: &redirect_uri(&catalog.settings),
+        verifier: &secret,
+    };
+    let url = request.url(&endpoint);
     ([cookie(&catalog.settings, &secret, SECONDS_TO_SIGN_IN)], Redirect::to(url.as_str())).into_response()
 }
 
@@ -77,63 +75,71 @@ pub(super) async fn callback(
             let cookies = AppendHeaders([sessions::cookie(settings, &token), cookie(settings, "", 0)]);
             (cookies, Redirect::to(&format!("{}/", settings.prefix()))).into_response()
         }
-        Err(stop) => stop.page(settings),
+        Err(error) => error.page(settings),
     }
 }
 
-async fn sign_in(engine: &Engine, identities: &Identities, uri: &Uri, headers: &HeaderMap) -> Result<String, Stop> {
-    let (catalog, secret) = (engine.catalog(), cookies::get(headers, COOKIE).ok_or(Stop::Expired)?);
-    let Return { state, code, iss } = extract::asked(uri).map_err(|_| Stop::Expired)?;
-    let issuer = for_console(&catalog).find(|issuer| derived("state", issuer, secret) == state).ok_or(Stop::Expired)?;
-    let code = code.filter(|_| iss.is_none_or(|iss| iss == issuer.issuer));
-    let code = code.ok_or_else(|| Stop::Refused("the provider gave no code".to_owned()))?;
-    let token = redeem(&catalog.settings, issuer, &code, secret).await.map_err(Stop::Unavailable)?;
-    let header = jsonwebtoken::decode_header(&token).map_err(|_| Stop::Refused("the ID token is no JWT".to_owned()))?;
+async fn sign_in(
+    engine: &Engine,
+    identities: &Identities,
+    uri: &Uri,
+    headers: &HeaderMap,
+) -> Result<String, SignInError> {
+    let catalog = engine.catalog();
+    let secret = cookies::get(headers, COOKIE).ok_or(SignInError::Expired)?;
+    let AuthorizationResponse { state, code, iss } = extract::asked(uri).map_err(|_| SignInError::Expired)?;
+    let issuer =
+        for_console(&catalog).find(|issuer| derived("state", issuer, secret) == state).ok_or(SignInError::Expired)?;
+    let is_from_issuer = iss.is_none_or(|iss| iss == issuer.issuer);
+    let code = match code {
+        Some(code) if is_from_issuer => code,
+        _ => return Err(SignInError::Refused("the provider gave no code".to_owned())),
+    };
+    let token = redeem(&catalog.settings, issuer, &code, secret).await.map_err(SignInError::Unavailable)?;
+    let header =
+        jsonwebtoken::decode_header(&token).map_err(|_| SignInError::Refused("the ID token is no JWT".to_owned()))?;
     let claims = identities.verify(&catalog, issuer, &token, &header).await.map_err(|why| match why {
-        Unidentified::Refused(why) => Stop::Refused(why.to_owned()),
-        Unidentified::Unchecked(why) => Stop::Unavailable(why),
+        Unidentified::Refused(why) => SignInError::Refused(why.to_owned()),
+        Unidentified::Unchecked(why) => SignInError::Unavailable(why),
     })?;
     if claims["nonce"] != derived("nonce", issuer, secret) {
-        return Err(Stop::Refused("the ID token belongs to another sign-in".to_owned()));
+        return Err(SignInError::Refused("the ID token belongs to another sign-in".to_owned()));
     }
     if issuer.caller(&claims).is_none_or(|person| person.roles.is_empty()) {
-        return Err(Stop::Refused("the ID token names no user, or gives them no role".to_owned()));
+        return Err(SignInError::Refused("the ID token names no user, or gives them no role".to_owned()));
     }
     let begun = sessions::begin(engine, Proof::Claims(issuer.name.clone(), claims)).await;
-    begun.map_err(|error| Stop::Unavailable(error.to_string()))?.map(|(_, token)| token).ok_or(Stop::Expired)
+    begun
+        .map_err(|error| SignInError::Unavailable(error.to_string()))?
+        .map(|(_, token)| token)
+        .ok_or(SignInError::Expired)
 }
 
 /// The ID token that `code` stands for.
 async fn redeem(settings: &Settings, issuer: &Issuer, code: &str, verifier: &str) -> Result<String, String> {
     let client_secret = issuer.console.as_ref().and_then(|console| console.client_secret.clone()).transpose()?;
     let url = discover(&issuer.issuer, "token_endpoint", &settings.network).await?;
-    let pairs = [
-        ("grant_type", "authorization_code"),
-        ("code", code),
-        ("redirect_uri", &redirect_uri(settings)),
-        ("code_verifier", verifier),
-    ];
-    let public_id = client_secret.is_none().then_some(("client_id", issuer.audience.as_str()));
-    let form = Serializer::new(String::new()).extend_pairs(pairs).extend_pairs(public_id).finish();
-    let answer = ask(url, &settings.network, |client, url| {
-        let request = client.post(url).header(header::CONTENT_TYPE, "application/x-www-form-urlencoded").body(form);
-        let escaped = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
-        match client_secret {
-            Some(secret) => request.basic_auth(escaped(&issuer.audience), Some(escaped(secret.expose_secret()))),
-            None => request,
-        }
-    });
-    answer.await?["id_token"].as_str().map(str::to_owned).ok_or_else(|| "the provider gave no ID token".to_owned())
+    let client_auth = match &client_secret {
+        Some(secret) => ClientAuth::Basic(secret.expose_secret()),
+        None => ClientAuth::None,
+    };
+    let grant = GrantType::AuthorizationCode { code, verifier, redirect_uri: &redirect_uri(settings) };
+    let request = TokenRequest { client_id: &issuer.audience, client_auth, grant, parameters: &[] };
+    let post = issuers::client(&url, &settings.network)?.post(url.clone());
+    let tokens = request.send(post).await.map_err(|error| format!("{url}: {error}"))?;
+    tokens.id_token.ok_or_else(|| "the provider gave no ID token".to_owned())
 }
 
-impl Stop {
+impl SignInError {
     fn page(self, settings: &Settings) -> Response {
         let (error, why) = match self {
             Self::Refused(why) => ("refused", Some(why)),
             Self::Expired => ("expired", None),
             Self::Unavailable(why) => ("unavailable", Some(why)),
         };
-        why.inspect(|why| tracing::warn!("a sign-in to the console failed: {why}"));
+        if let Some(why) = why {
+            tracing::warn!("a sign-in to the console failed: {why}");
+        }
         Redirect::to(&format!("{}/#/sign-in?error={error}", settings.prefix())).into_response()
     }
 }
