@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 use self::pinned::Pinned;
 use self::server::{Place, Server};
-use self::session::{Request, Session};
+use self::session::Session;
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
 use crate::offers::chosen;
@@ -165,11 +165,13 @@ impl McpLink {
         let mut params = self.params(arguments);
         if let Some(marks) = &attempt.marks {
             params["_meta"] = json!({ "io.agent-reach/idempotencyKey": marks.idempotency_key });
-            marks.traceparent.iter().for_each(|parent| params["_meta"]["traceparent"] = json!(parent));
+            if let Some(parent) = &marks.traceparent {
+                params["_meta"]["traceparent"] = json!(parent);
+            }
         }
-        let mut request = Request { method: "tools/call", headers: self.tool.headers(&params["arguments"]), params };
+        let headers = self.tool.headers(&params["arguments"]);
         for round in 0..MAX_ROUNDS {
-            let answered = session.request(&request, attempt).await;
+            let answered = session.request("tools/call", params.clone(), &headers, attempt).await;
             let result = match answered.and_then(results::unwrap) {
                 // What an earlier round did is not undone by the failure of a later one.
                 Err(fault) if round > 0 => {
@@ -182,13 +184,14 @@ impl McpLink {
             if result["resultType"] != "input_required" {
                 return results::reply(result);
             }
-            results::decline_input(&result, &mut request.params);
+            results::decline_input(&result, &mut params);
         }
         Err(Fault::Interrupted("it keeps asking for input, which the gateway does not pass on".to_owned()))
     }
 
     async fn check_pin(&self, session: &Session, attempt: &Attempt) -> Result<(), Fault> {
-        let (receptor, name) = (&self.server.receptor, &self.tool.name);
+        let receptor = &self.server.receptor;
+        let name = &self.tool.name;
         let how = match session.digest_of(name, attempt).await? {
             Some(digest) if digest == self.tool.digest => return Ok(()),
             Some(_) => "has changed",

@@ -1,8 +1,12 @@
 //! A2A 1.0 over JSON-RPC, without streams. A task is one call, or several if the gateway had to ask for more.
 
 pub(crate) mod card;
+mod incoming;
+mod listing;
+mod pushes;
 mod sending;
 mod task;
+mod types;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,35 +14,38 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::HeaderMap;
 use reach_catalog::Caller;
-use reach_core::text::{clip, unguessable};
-use reach_core::{Change, FactKind, StoreError, Verdict, json, later};
-use reach_engine::{Answer, Callback, Engine, EngineError, View, Viewer};
+use reach_core::text::clip;
+use reach_core::{ActionResult, Change, FactKind, StoreError, Verdict, json, later};
+use reach_engine::{Answer, Engine, EngineError, View, Viewer};
+use reach_jsonrpc::codes::{self, a2a};
+use reach_jsonrpc::{Error, Message, Notification, Request, Response, has_version};
 use reach_policy::{Access, vouched};
 use serde_json::{Value, json};
 
-use self::task::Task;
-pub(crate) use self::task::push;
+pub(crate) use self::pushes::push;
+use self::task::StoredTask;
+use self::types::{Task, TaskState, TaskStatus};
 use crate::context::Envelope;
 use crate::http::Shared;
 use crate::identity::Authenticated;
-use crate::input;
 use crate::problem::Problem;
+use crate::{input, plans};
 
 const VERSION: &str = "1.0";
-const PAGE: u64 = 50;
-const MAX_PAGE: u64 = 100;
-const MAX_PUSHES: usize = 10;
 
 /// How long a task is kept that had not ended when it was last changed.
 const KEEP_OPEN: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// A JSON-RPC error.
-struct Fault(i32, String);
+/// Why a request is answered with a JSON-RPC error.
+struct A2aError {
+    code: i64,
+    message: String,
+}
 
-/// One request's circumstances.
-struct Desk {
+/// Answers one request of one caller.
+struct Handler {
     engine: Arc<Engine>,
     caller: Arc<Caller>,
     envelope: Envelope,
@@ -49,216 +56,177 @@ pub(crate) async fn post(
     Authenticated(caller): Authenticated,
     headers: HeaderMap,
     body: Body,
-) -> Result<Json<Value>, Problem> {
-    let (limits, envelope) = (engine.catalog().settings.limits, Envelope::read(&headers)?);
-    let request = input::json(&input::body(body, limits).await?, limits);
-    let id = request.as_ref().ok().and_then(|request| request.get("id").cloned());
-    let answer = match (&request, headers.get("A2A-Version")) {
-        (Err(problem), _) => Err(Fault(-32700, problem.detail.clone())),
-        (_, Some(version)) if !version.as_bytes().starts_with(b"1.") => {
-            Err(Fault(-32009, format!("Only A2A {VERSION} is supported.")))
-        }
-        (Ok(request), _) => match request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0") {
-            Some(method) => Desk { engine, caller, envelope }.answer(method, &request["params"]).await,
-            None => Err(Fault(-32600, "Send one JSON-RPC 2.0 request.".to_owned())),
-        },
+) -> Result<Json<Response>, Problem> {
+    let limits = engine.catalog().settings.limits;
+    let envelope = Envelope::read(&headers)?;
+    let message = input::json(&input::body(body, limits).await?, limits);
+    let id = message.as_ref().map(|message| message["id"].clone()).unwrap_or_default();
+    let outcome = match read_request(message, &headers) {
+        Ok(request) => Handler { engine, caller, envelope }.answer(&request.method, &request.params).await,
+        Err(error) => Err(error),
     };
-    Ok(Json(match answer {
-        Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-        Err(Fault(code, message)) => {
-            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": clip(&message, 1000) } })
-        }
-    }))
+    let outcome = outcome.map_err(|error| Error::new(error.code, clip(&error.message, 1000)));
+    Ok(Json(Response { id, outcome }))
 }
 
-impl Desk {
-    async fn answer(&self, method: &str, params: &Value) -> Result<Value, Fault> {
+fn read_request(message: Result<Value, Problem>, headers: &HeaderMap) -> Result<Request, A2aError> {
+    let message = message.map_err(|problem| A2aError::new(codes::PARSE_ERROR, problem.detail))?;
+    if headers.get("A2A-Version").is_some_and(|version| !version.as_bytes().starts_with(b"1.")) {
+        return Err(A2aError::new(a2a::VERSION_NOT_SUPPORTED, format!("Only A2A {VERSION} is supported.")));
+    }
+    let message = if has_version(&message) { Message::read(message) } else { None };
+    match message {
+        Some(Message::Request(request)) => Ok(request),
+        // A2A has no notifications, so a request without an id is answered too.
+        Some(Message::Notification(Notification { method, params })) => Ok(Request { id: Value::Null, method, params }),
+        Some(Message::Response(_)) | None => {
+            Err(A2aError::new(codes::INVALID_REQUEST, "Send one JSON-RPC 2.0 request."))
+        }
+    }
+}
+
+impl Handler {
+    async fn answer(&self, method: &str, params: &Value) -> Result<Value, A2aError> {
         if method == "SendMessage" {
-            return self.send(params).await;
+            return Ok(json!({ "task": self.send(params).await? }));
         }
         Access::new(&self.engine.catalog(), &self.caller, &self.envelope.context)
-            .map_err(|failure| invalid(failure.message))?;
+            .map_err(|failure| A2aError::invalid_params(failure.message))?;
+        let id = text_field(params, "id").unwrap_or_default();
+        let task_id = text_field(params, "taskId").unwrap_or_default();
         match method {
-            "GetTask" => self.show(&self.find(&params["id"]).await?, Duration::ZERO).await,
-            "ListTasks" => self.list(params).await,
-            "CancelTask" => self.cancel(self.find(&params["id"]).await?).await,
+            "GetTask" => Ok(json!(self.show(&self.find(id).await?, Duration::ZERO).await?)),
+            "ListTasks" => Ok(json!(self.list(params).await?)),
+            "CancelTask" => Ok(json!(self.cancel(self.find(id).await?).await?)),
             "GetExtendedAgentCard" => {
                 let rollouts = self.engine.rollouts().await.unwrap_or_default();
                 card::extended(&self.engine.catalog(), &rollouts, &self.caller, &self.envelope.context)
             }
-            "CreateTaskPushNotificationConfig" => {
-                let mut task = self.find(&params["taskId"]).await?;
-                let push = self.add_push(&mut task, params)?;
-                self.save(&task, true).await?;
-                self.subscribe(&task, std::slice::from_ref(&push)).await.map(|()| push)
-            }
-            "GetTaskPushNotificationConfig" => self
-                .find(&params["taskId"])
-                .await?
-                .pushes
-                .into_iter()
-                .find(|push| push["id"] == params["id"])
-                .ok_or(EngineError::NotFound.into()),
-            "ListTaskPushNotificationConfigs" => Ok(json!({ "configs": self.find(&params["taskId"]).await?.pushes })),
+            "CreateTaskPushNotificationConfig" => Ok(json!(self.create_push(self.find(task_id).await?, params).await?)),
+            "GetTaskPushNotificationConfig" => Ok(json!(pushes::find(self.find(task_id).await?, id)?)),
+            "ListTaskPushNotificationConfigs" => Ok(json!({ "configs": self.find(task_id).await?.pushes })),
             "DeleteTaskPushNotificationConfig" => {
-                let mut task = self.find(&params["taskId"]).await?;
-                task.pushes.retain(|push| push["id"] != params["id"]);
-                self.engine.unsubscribe(task.call_id.as_deref().unwrap_or_default(), &task.push_name(params)).await?;
-                self.save(&task, true).await.map(|()| json!({}))
+                self.delete_push(self.find(task_id).await?, id).await?;
+                Ok(json!({}))
             }
-            "SendStreamingMessage" | "SubscribeToTask" => {
-                Err(Fault(-32004, "This agent does not stream; poll, or ask for a push notification.".to_owned()))
+            "SendStreamingMessage" | "SubscribeToTask" => Err(A2aError::new(
+                a2a::UNSUPPORTED_OPERATION,
+                "This agent does not stream; poll, or ask for a push notification.",
+            )),
+            _ => {
+                Err(A2aError::new(codes::METHOD_NOT_FOUND, format!("There is no method `{method}` in A2A {VERSION}.")))
             }
-            _ => Err(Fault(-32601, format!("There is no method `{method}` in A2A {VERSION}."))),
         }
     }
 
     /// How the names of this caller's tasks begin in the store.
-    fn shelf(&self) -> String {
+    fn key_prefix(&self) -> String {
         format!("{}/", json::digest(self.caller.name.as_str().into()))
     }
 
     /// An application that names a user sees only that user's tasks.
-    fn may_see(&self, task: &Task) -> bool {
+    fn may_see(&self, task: &StoredTask) -> bool {
         vouched(&self.caller, self.envelope.context.clone()).user.is_none_or(|user| task.context.user == Some(user))
     }
 
-    async fn find(&self, id: &Value) -> Result<Task, Fault> {
-        let fact = self
-            .engine
-            .services()
-            .store
-            .fact(FactKind::Task, &(self.shelf() + id.as_str().unwrap_or_default()))
-            .await?;
-        Ok(fact.map(|fact| fact.read()).transpose()?.filter(|task| self.may_see(task)).ok_or(EngineError::NotFound)?)
+    /// The task `id`, if there is one that the caller may see.
+    async fn load(&self, id: &str) -> Result<Option<StoredTask>, StoreError> {
+        let fact = self.engine.services().store.fact(FactKind::Task, &(self.key_prefix() + id)).await?;
+        let task = fact.map(|fact| fact.read()).transpose()?;
+        Ok(task.filter(|task| self.may_see(task)))
     }
 
-    async fn save(&self, task: &Task, may_be_open: bool) -> Result<(), Fault> {
-        let (services, keep) = (self.engine.services(), self.engine.catalog().settings.keep_writes);
-        let expires_at = Some(later(services.clock.now(), if may_be_open { keep.max(KEEP_OPEN) } else { keep }));
-        Ok(services
-            .store
-            .change(Change { expires_at, ..Change::set(FactKind::Task, self.shelf() + &task.id, task) })
-            .await
-            .map(drop)?)
+    async fn find(&self, id: &str) -> Result<StoredTask, A2aError> {
+        Ok(self.load(id).await?.ok_or(EngineError::NotFound)?)
+    }
+
+    async fn save(&self, task: &StoredTask, may_be_open: bool) -> Result<(), A2aError> {
+        let services = self.engine.services();
+        let keep_ended = self.engine.catalog().settings.keep_writes;
+        let keep = if may_be_open { keep_ended.max(KEEP_OPEN) } else { keep_ended };
+        let expires_at = Some(later(services.clock.now(), keep));
+        let change = Change { expires_at, ..Change::set(FactKind::Task, self.key_prefix() + &task.id, task) };
+        services.store.change(change).await?;
+        Ok(())
     }
 
     /// The task as A2A has it, once its call has ended or `wait` has passed.
-    async fn show(&self, task: &Task, wait: Duration) -> Result<Value, Fault> {
-        let (Some(id), None) = (&task.call_id, &task.settled) else {
-            return Ok(task.settled.clone().unwrap_or_default());
-        };
-        let view = View { whole: true, ..View::default() };
-        let mut result = self.engine.get(Viewer::Caller(&self.caller, &self.envelope.context), id, wait, &view).await?;
-        if let Some(replay) = &task.replay {
-            result = replay.mark(result);
+    async fn show(&self, task: &StoredTask, wait: Duration) -> Result<Task, A2aError> {
+        if let Some(settled) = &task.settled {
+            return Ok(settled.clone());
         }
+        let result = self.result_of(task, wait).await?;
         Ok(task::describe(&task.id, &task.context_id, result))
     }
 
-    async fn list(&self, params: &Value) -> Result<Value, Fault> {
-        let stored = self.engine.services().store.facts_under(FactKind::Task, &self.shelf()).await?;
-        let mut tasks = stored.iter().map(|fact| fact.read()).collect::<Result<Vec<Task>, _>>()?;
-        let wanted =
-            |key: &str| params[key].as_str().filter(|text| !text.is_empty() && *text != "TASK_STATE_UNSPECIFIED");
-        let moment = |text: &str| text.parse::<jiff::Timestamp>().ok();
-        tasks.retain(|task| self.may_see(task) && wanted("contextId").is_none_or(|id| task.context_id == id));
-        let mut shown = Vec::new();
-        for task in &tasks {
-            let Ok(mut task) = self.show(task, Duration::ZERO).await else { continue };
-            let changed = task["status"]["timestamp"].as_str().and_then(moment);
-            task.as_object_mut()
-                .filter(|_| params["includeArtifacts"] != true)
-                .map(|members| members.shift_remove("artifacts"));
-            if wanted("status").is_none_or(|state| task["status"]["state"] == state)
-                && changed >= wanted("statusTimestampAfter").and_then(moment)
-            {
-                shown.push((changed, task));
-            }
-        }
-        shown.sort_by_key(|(changed, _)| std::cmp::Reverse(*changed));
-        let (total, size) =
-            (shown.len(), params["pageSize"].as_u64().filter(|size| *size > 0).unwrap_or(PAGE).min(MAX_PAGE) as usize);
-        let start = wanted("pageToken")
-            .map_or(Ok(0), str::parse::<usize>)
-            .map_err(|_| invalid("`pageToken` is none that this agent gave."))?;
-        let next = Some(start.saturating_add(size))
-            .filter(|next| *next < total)
-            .map(|next| next.to_string())
-            .unwrap_or_default();
-        let page: Vec<Value> = shown.into_iter().skip(start).take(size).map(|(_, task)| task).collect();
-        Ok(json!({ "tasks": page, "nextPageToken": next, "pageSize": size, "totalSize": total }))
+    /// The result of the task's call. A task that is not settled always has one.
+    async fn result_of(&self, task: &StoredTask, wait: Duration) -> Result<ActionResult, EngineError> {
+        let call_id = task.call_id.as_ref().ok_or(EngineError::NotFound)?;
+        let viewer = Viewer::Caller(&self.caller, &self.envelope.context);
+        let result = self.engine.get(viewer, call_id, wait, &View { whole: true, ..View::default() }).await?;
+        Ok(match &task.replay {
+            Some(replay) => replay.mark(result),
+            None => result,
+        })
     }
 
-    async fn cancel(&self, mut task: Task) -> Result<Value, Fault> {
-        if let Some(settled) = task.settled.as_mut().filter(|_| task.asking.is_some()) {
-            (settled["status"], task.asking) =
-                (json!({ "state": task::CANCELED, "timestamp": self.engine.services().clock.now() }), None);
+    async fn cancel(&self, mut task: StoredTask) -> Result<Task, A2aError> {
+        if task.asking.is_some()
+            && let Some(settled) = &mut task.settled
+        {
+            let timestamp = self.engine.services().clock.now();
+            settled.status = TaskStatus { state: TaskState::Canceled, message: None, timestamp };
+            task.asking = None;
             self.save(&task, false).await?;
         } else if let Some(id) = &task.call_id {
             let answer = Answer::new(Verdict::Cancelled, self.envelope.context.clone());
             self.engine.decide(&self.caller, id, answer).await?;
         }
-        let shown = self.show(&task, Duration::ZERO).await?;
+
+        let mut is_plan = false;
+        let shown = match task.settled {
+            Some(settled) => settled,
+            None => {
+                let result = self.result_of(&task, Duration::ZERO).await?;
+                is_plan = plans::is_plan(&result);
+                task::describe(&task.id, &task.context_id, result)
+            }
+        };
         // A plan that is being withdrawn still has its own steps to end.
-        let is_ending = shown["status"]["state"] == task::CANCELED
-            || (shown["status"]["message"]["parts"][1]["data"]["data"]["steps"].is_object() && task::is_open(&shown));
-        if is_ending {
-            Ok(shown)
-        } else {
-            Err(Fault(-32002, "The task has ended, or its write is on its way.".to_owned()))
+        let is_ending = shown.status.state == TaskState::Canceled || (is_plan && shown.status.state.is_open());
+        if !is_ending {
+            return Err(A2aError::new(a2a::TASK_NOT_CANCELABLE, "The task has ended, or its write is on its way."));
         }
-    }
-
-    fn add_push(&self, task: &mut Task, wish: &Value) -> Result<Value, Fault> {
-        self.engine.check_callback(wish["url"].as_str().unwrap_or_default())?;
-        let id = wish["id"].as_str().filter(|id| !id.is_empty()).map_or_else(unguessable, str::to_owned);
-        let mut push = json!({ "id": id, "taskId": task.id, "url": wish["url"] });
-        ["token", "authentication"]
-            .into_iter()
-            .filter(|key| !wish[key].is_null())
-            .for_each(|key| push[key] = wish[key].clone());
-        task.pushes.retain(|other| other["id"] != id);
-        if task.pushes.len() >= MAX_PUSHES
-            || task::push_headers(&push).iter().any(|(_, value)| HeaderValue::from_str(value).is_err())
-        {
-            return Err(invalid(format!(
-                "A task has {MAX_PUSHES} push notifications at most, whose credentials must fit into a header."
-            )));
-        }
-        task.pushes.push(push.clone());
-        Ok(push)
-    }
-
-    async fn subscribe(&self, task: &Task, pushes: &[Value]) -> Result<(), Fault> {
-        let Some(call_id) = &task.call_id else { return Ok(()) };
-        for push in pushes {
-            let callback = Callback {
-                id: task.push_name(push),
-                url: json::plain(&push["url"]),
-                form: json!({ "contextId": task.context_id, "push": push, "replay": task.replay }),
-            };
-            self.engine.subscribe(&self.caller.name, call_id, callback).await?;
-        }
-        Ok(())
+        Ok(shown)
     }
 }
 
-fn invalid(why: impl Into<String>) -> Fault {
-    Fault(-32602, why.into())
+/// A string in a client's request. In protobuf's JSON, one that is empty is not set.
+fn text_field<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    object[name].as_str().filter(|text| !text.is_empty())
 }
 
-impl From<EngineError> for Fault {
+impl A2aError {
+    fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    fn invalid_params(why: impl Into<String>) -> Self {
+        Self::new(codes::INVALID_PARAMS, why)
+    }
+}
+
+impl From<EngineError> for A2aError {
     fn from(error: EngineError) -> Self {
         match error {
-            EngineError::NotFound => Self(-32001, "There is no such task, or it is no longer kept.".to_owned()),
-            EngineError::Forbidden(why) | EngineError::Invalid(why) => invalid(why),
-            EngineError::Unavailable(why) => Self(-32603, why),
+            EngineError::NotFound => Self::new(a2a::TASK_NOT_FOUND, "There is no such task, or it is no longer kept."),
+            EngineError::Forbidden(why) | EngineError::Invalid(why) => Self::invalid_params(why),
+            EngineError::Unavailable(why) => Self::new(codes::INTERNAL_ERROR, why),
         }
     }
 }
 
-impl From<StoreError> for Fault {
+impl From<StoreError> for A2aError {
     fn from(error: StoreError) -> Self {
         EngineError::from(error).into()
     }

@@ -14,14 +14,14 @@ use std::time::Duration;
 use reach_catalog::Caller;
 use reach_core::{ActionRequest, ActionResult, Code, Context, Listener, names};
 use reach_engine::{Engine, EngineError, View, Viewer};
-
+use reach_jsonrpc::Notification;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use elicitation::Confirmation;
 pub use http::routing_headers;
-use message::{Answer, Fault, HANDSHAKE_VERSIONS, Request, versions};
 pub(crate) use message::{CONTEXT_KEY, IDEMPOTENCY_KEY};
+use message::{HANDSHAKE_VERSIONS, McpError, McpResult, Request, versions};
 pub use stdio::{relay_stdio, serve_stdio};
 
 use crate::context::Envelope;
@@ -32,8 +32,8 @@ const INSTRUCTIONS: &str = "A result that is an error says what to do next. A ca
 /// How long a client may keep a list, and so may take to see a reload.
 const LIST_TTL_MS: u64 = 60_000;
 
-/// One request's circumstances.
-struct Conversation<'a> {
+/// Answers one request of one caller.
+struct Handler<'a> {
     engine: &'a Arc<Engine>,
     caller: &'a Arc<Caller>,
     envelope: Envelope,
@@ -41,9 +41,10 @@ struct Conversation<'a> {
     notices: Option<mpsc::Sender<Value>>,
 }
 
-impl Conversation<'_> {
-    async fn answer(&self, mut request: Request) -> Result<Answer, Fault> {
-        let (arguments, request) = (request.params.get_mut("arguments").map(Value::take), &request);
+impl Handler<'_> {
+    async fn answer(&self, mut request: Request) -> Result<McpResult, McpError> {
+        let arguments = request.params.get_mut("arguments").map(Value::take);
+        let request = &request;
         let capabilities = || {
             if request.is_current {
                 json!({ "tools": {}, "extensions": { tasks::EXTENSION: {} } })
@@ -66,14 +67,16 @@ impl Conversation<'_> {
             }
             ("tools/list", _) => Box::pin(self.list(request)).await?,
             ("tools/call", _) => match self.call(request, arguments.unwrap_or_default()).await? {
-                Answer::Call(mut result) => {
-                    request.is_current.then(server).into_iter().for_each(|server| result.sign(server));
-                    return Ok(Answer::Call(result));
+                McpResult::Call(mut result) => {
+                    if request.is_current {
+                        result.sign(server());
+                    }
+                    return Ok(McpResult::Call(result));
                 }
-                Answer::Other(result) => result,
+                McpResult::Other(result) => result,
             },
             ("tasks/get" | "tasks/update" | "tasks/cancel", true) => Box::pin(self.about_task(request)).await?,
-            _ => return Err(Fault::unknown_method(request)),
+            _ => return Err(McpError::unknown_method(request)),
         };
         if request.is_current {
             if result.get("resultType").is_none() {
@@ -82,30 +85,32 @@ impl Conversation<'_> {
             }
             result["_meta"]["io.modelcontextprotocol/serverInfo"] = server();
             if matches!(request.method.as_str(), "server/discover" | "tools/list") {
-                (result["ttlMs"], result["cacheScope"]) = (json!(LIST_TTL_MS), json!("private"));
+                result["ttlMs"] = json!(LIST_TTL_MS);
+                result["cacheScope"] = json!("private");
             }
         }
-        Ok(Answer::Other(result))
+        Ok(McpResult::Other(result))
     }
 
-    async fn list(&self, request: &Request) -> Result<Value, Fault> {
-        let (catalog, context) = (self.engine.catalog(), self.envelope.over(request.context()?));
+    async fn list(&self, request: &Request) -> Result<Value, McpError> {
+        let catalog = self.engine.catalog();
+        let context = self.envelope.over(request.context()?);
         let offers = self.engine.offers(&catalog, self.caller, &context).await;
-        let offers = offers.map_err(|error| Fault::invalid_params(error.to_string()))?;
+        let offers = offers.map_err(|error| McpError::invalid_params(error.to_string()))?;
         Ok(Value::from_iter([("tools", own_tools::list(&catalog, offers))]))
     }
 
-    async fn call(&self, request: &Request, arguments: Value) -> Result<Answer, Fault> {
+    async fn call(&self, request: &Request, arguments: Value) -> Result<McpResult, McpError> {
         let name = request.params["name"]
             .as_str()
-            .ok_or_else(|| Fault::invalid_params("`name` must be the name of a tool."))?;
+            .ok_or_else(|| McpError::invalid_params("`name` must be the name of a tool."))?;
         let context = request.context()?;
         let is_relayed = name == names::CALL_TOOL;
-        let (name, arguments) =
-            match if is_relayed { own_tools::unwrap_call(arguments) } else { Ok((name.to_owned(), arguments)) } {
-                Ok(named) => named,
-                Err(why) => return Ok(results::refusal(why)),
-            };
+        let named = if is_relayed { own_tools::unwrap_call(arguments) } else { Ok((name.to_owned(), arguments)) };
+        let (name, arguments) = match named {
+            Ok(named) => named,
+            Err(why) => return Ok(results::refusal(why)),
+        };
         match name.as_str() {
             names::GET_CALL => {
                 return Ok(Box::pin(self.get_call(arguments, &self.envelope.over(context)))
@@ -127,8 +132,8 @@ impl Conversation<'_> {
                 Err(error) => return Ok(results::refusal(error.to_string())),
             },
             None => {
-                let (arguments, idempotency_key) =
-                    (elicitation::with_answers(arguments, request), request.idempotency_key()?);
+                let arguments = elicitation::with_answers(arguments, request);
+                let idempotency_key = request.idempotency_key()?;
                 let background = request.params["_meta"]["io.agent-reach/background"].as_bool();
                 let action = self.envelope.around(ActionRequest {
                     tool: name.clone(),
@@ -138,51 +143,54 @@ impl Conversation<'_> {
                     background,
                     ..ActionRequest::default()
                 });
-                match is_plan {
-                    true => Box::pin(self.engine.plan(self.caller, action)).await,
-                    false => self.engine.call_aloud(self.caller, action, self.listener(request)).await,
+                if is_plan {
+                    Box::pin(self.engine.plan(self.caller, action)).await
+                } else {
+                    self.engine.call_aloud(self.caller, action, self.listener(request)).await
                 }
             }
         };
         // Clients keep a protocol error from the model, which must learn that it gave `call_tool` a wrong name.
-        if let Some(error) =
-            result.error.as_ref().filter(|error| error.code == Code::ToolNotAvailable && !is_relayed && !is_plan)
+        if !is_relayed
+            && !is_plan
+            && let Some(error) = &result.error
+            && error.code == Code::ToolNotAvailable
         {
-            return Err(Fault {
-                data: Some(json!({ "code": error.code, "call_id": result.call_id })),
-                ..Fault::invalid_params(format!("{} {}", error.message, error.suggestion))
-            });
+            let data = json!({ "code": error.code, "call_id": result.call_id });
+            return Err(McpError::invalid_params(format!("{} {}", error.message, error.suggestion)).with_data(data));
         }
         let catalog = self.engine.catalog();
         let tool = catalog.tool_behind(&result);
         let form = tool.and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers));
         let returns = tool.filter(|tool| tool.name == name && !is_relayed).and_then(|tool| tool.returns.as_ref());
         let task = || self.task_for(&result, request);
-        Ok(form.or_else(task).map_or_else(|| results::of(result, returns), Answer::Other))
+        Ok(form.or_else(task).map_or_else(|| results::of(result, returns), McpResult::Other))
     }
 
-    /// A client that reads too slowly misses some of the headway.
+    /// A client that reads too slowly misses some of the progress.
     fn listener(&self, request: &Request) -> Option<Listener> {
-        let (token, notices) = (request.progress_token()?.clone(), self.notices.clone()?);
-        Some(Arc::new(move |headway| {
-            let mut params = json!(headway);
+        let token = request.progress_token()?.clone();
+        let notices = self.notices.clone()?;
+        Some(Arc::new(move |progress| {
+            let mut params = json!(progress);
             params["progressToken"] = token.clone();
-            _ = notices.try_send(json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params }));
+            _ = notices.try_send(json!(Notification::new("notifications/progress", params)));
         }))
     }
 
     /// Passes on the user's answer. A client that lost the result and sends the answer again gets that result.
     async fn confirm(&self, confirmation: Confirmation<'_>, context: Context) -> Result<ActionResult, EngineError> {
-        let (id, view) = (confirmation.call_id, View::default());
+        let id = confirmation.call_id;
+        let view = View::default();
         let as_it_stands = self.engine.get(Viewer::Caller(self.caller, &context), id, Duration::ZERO, &view).await?;
-        match confirmation.verdict.filter(|_| as_it_stands.approval.is_some()) {
-            Some(verdict) => {
+        match confirmation.verdict {
+            Some(verdict) if as_it_stands.approval.is_some() => {
                 let confirm_token = Some(confirmation.token.to_owned());
                 self.engine
                     .decide(self.caller, id, reach_engine::Answer { verdict, reason: None, confirm_token, context })
                     .await
             }
-            None => Ok(as_it_stands),
+            _ => Ok(as_it_stands),
         }
     }
 }

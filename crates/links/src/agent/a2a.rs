@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use reach_core::json::plain;
 use reach_core::{Code, Context, Failure, Permit, Reply, Schema, Sequel, Services};
+use reach_jsonrpc::codes::{self, a2a};
+use reach_jsonrpc::{Request, Response};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -39,8 +41,38 @@ pub(super) async fn send(
     services: &Services,
     attempt: &Attempt,
 ) -> Result<Reply, Fault> {
-    let (arguments, context) =
-        (permit.arguments(), Context { attributes: None, ..link.delegated(permit, &services.name) });
+    let params = message_params(link, permit, services);
+    let asked = match params["message"].get("taskId") {
+        Some(id) => question_of(link, id, attempt).await,
+        None => Value::Null,
+    };
+    let mut sent = call(&link.upstream, "SendMessage", params, attempt).await?;
+    if let Some(message) = sent.get("message") {
+        let parts: Vec<&Value> = parts_of(message).collect();
+        return Ok(Reply { executor: executor(link), ..gathered(message, &parts).into() });
+    }
+
+    let mut task = sent["task"].take();
+    let id = task["id"].clone();
+    let aside = attempt.aside(attempt.time_left());
+    let end = Instant::now() + SHORT_WAIT.min(attempt.time_left() / 2);
+    loop {
+        let reply = read(link, &task, &asked)?;
+        if reply.later.is_none() {
+            return Ok(reply);
+        }
+        sleep(SHORT_POLL).await;
+        match timeout_at(end, call(&link.upstream, "GetTask", json!({ "id": id }), &aside)).await {
+            Ok(Ok(newer)) if Instant::now() < end => task = newer,
+            _ => return Ok(reply),
+        }
+    }
+}
+
+/// The parameters of the `SendMessage` that carries a call.
+fn message_params(link: &AgentLink, permit: &Permit, services: &Services) -> Value {
+    let arguments = permit.arguments();
+    let context = Context { attributes: None, ..link.delegated(permit, &services.name) };
     let parts: Vec<Value> = [("text", "message"), ("data", "data")]
         .into_iter()
         .filter_map(|(kind, name)| Some(json!({ kind: arguments.get(name)? })))
@@ -56,35 +88,16 @@ pub(super) async fn send(
         "configuration": { "returnImmediately": true },
     });
     for (member, name) in [("taskId", "task_id"), ("contextId", "context_id")] {
-        arguments.get(name).filter(|id| *id != "").into_iter().for_each(|id| params["message"][member] = id.clone());
+        if let Some(id) = arguments.get(name).filter(|id| *id != "") {
+            params["message"][member] = id.clone();
+        }
     }
-    if let Some(url) = services.reply_url.as_ref().filter(|_| link.wants_callback) {
+    if link.wants_callback
+        && let Some(url) = &services.reply_url
+    {
         params["configuration"]["taskPushNotificationConfig"] = json!({ "url": url });
     }
-    let asked = match params["message"].get("taskId") {
-        Some(id) => question_of(link, id, attempt).await,
-        None => Value::Null,
-    };
-    let mut sent = call(&link.upstream, "SendMessage", params, attempt).await?;
-    if let Some(message) = sent.get("message") {
-        return Ok(Reply {
-            executor: executor(link),
-            ..gathered(message, &message["parts"].as_array().into_iter().flatten().collect::<Vec<_>>()).into()
-        });
-    }
-    let (mut task, aside) = (sent["task"].take(), attempt.aside(attempt.time_left()));
-    let (id, end) = (task["id"].clone(), Instant::now() + SHORT_WAIT.min(attempt.time_left() / 2));
-    loop {
-        let reply = read(link, &task, &asked)?;
-        if reply.later.is_none() {
-            return Ok(reply);
-        }
-        sleep(SHORT_POLL).await;
-        match timeout_at(end, call(&link.upstream, "GetTask", json!({ "id": id }), &aside)).await {
-            Ok(Ok(newer)) if Instant::now() < end => task = newer,
-            _ => return Ok(reply),
-        }
-    }
+    params
 }
 
 pub(super) async fn follow(link: &AgentLink, sequel: Sequel<'_>, attempt: &Attempt) -> News {
@@ -107,23 +120,33 @@ pub(super) async fn follow(link: &AgentLink, sequel: Sequel<'_>, attempt: &Attem
     Ok(read(link, &task, handle.map_or(&Value::Null, |handle| &handle["asked"])))
 }
 
+/// The result of one JSON-RPC request to the agent.
 pub(super) async fn call(upstream: &Upstream, method: &str, params: Value, attempt: &Attempt) -> Result<Value, Fault> {
-    let mut post =
-        Post::json(&json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }), "application/json");
+    let mut post = Post::json(&Request::new(1, method, params), "application/json");
     post.headers.push(("A2A-Version".to_owned(), VERSION.to_owned()));
-    let response = upstream.ask(&post, attempt).await?;
-    let words = format!("{} (error {})", plain(&response["error"]["message"]), response["error"]["code"]);
-    match response["error"]["code"].as_i64() {
-        None => response
-            .get("result")
-            .filter(|result| result.is_object())
-            .cloned()
-            .ok_or_else(|| Fault::Failed("its answer is no JSON-RPC response".to_owned())),
-        Some(-32001) => Err(Fault::Absent(words)),
-        Some(-32602 | -32002 | -32004 | -32005) => Err(Fault::Rejected(words)),
-        Some(-32700 | -32600 | -32601 | -32003 | -32009..=-32007) => Err(Fault::Misconfigured(words)),
-        Some(_) => Err(Fault::Erred(words)),
-    }
+    let no_response = || Fault::Failed("its answer is no JSON-RPC response".to_owned());
+    let response = Response::read(upstream.ask(&post, attempt).await?).ok_or_else(no_response)?;
+    let error = match response.outcome {
+        Ok(result) if result.is_object() => return Ok(result),
+        Ok(_) => return Err(no_response()),
+        Err(error) => error,
+    };
+    let words = error.to_string();
+    Err(match error.code().ok_or_else(no_response)? {
+        a2a::TASK_NOT_FOUND => Fault::Absent(words),
+        codes::INVALID_PARAMS
+        | a2a::TASK_NOT_CANCELABLE
+        | a2a::UNSUPPORTED_OPERATION
+        | a2a::CONTENT_TYPE_NOT_SUPPORTED => Fault::Rejected(words),
+        codes::PARSE_ERROR
+        | codes::INVALID_REQUEST
+        | codes::METHOD_NOT_FOUND
+        | a2a::PUSH_NOT_SUPPORTED
+        | a2a::NO_EXTENDED_CARD
+        | a2a::EXTENSION_REQUIRED
+        | a2a::VERSION_NOT_SUPPORTED => Fault::Misconfigured(words),
+        _ => Fault::Erred(words),
+    })
 }
 
 /// The mark of the question that the task `id` asks now; or null, if that cannot be learnt.
@@ -141,14 +164,8 @@ fn mark(task: &Value) -> Value {
 fn read(link: &AgentLink, task: &Value, asked: &Value) -> Result<Reply, Fault> {
     let id =
         task["id"].as_str().ok_or_else(|| Fault::Failed("its answer is neither a task nor a message".to_owned()))?;
-    let said: Vec<&Value> = task["status"]["message"]["parts"].as_array().into_iter().flatten().collect();
-    let made: Vec<&Value> = task["artifacts"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|artifact| artifact["parts"].as_array())
-        .flatten()
-        .collect();
+    let said: Vec<&Value> = parts_of(&task["status"]["message"]).collect();
+    let made: Vec<&Value> = task["artifacts"].as_array().into_iter().flatten().flat_map(parts_of).collect();
     let state = task["status"]["state"].as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase();
     let words = || {
         format!(
@@ -173,7 +190,8 @@ fn read(link: &AgentLink, task: &Value, asked: &Value) -> Result<Reply, Fault> {
         _ => return Ok(link.later(json!({ "id": id, "asked": asked }))),
     };
     let mut data = gathered(task, &parts);
-    (data["state"], data["task_id"]) = (json!(state), json!(id));
+    data["state"] = json!(state);
+    data["task_id"] = json!(id);
     Ok(Reply { is_partial: note.is_some(), note: note.map(str::to_owned), executor: executor(link), ..data.into() })
 }
 
@@ -182,6 +200,11 @@ fn says_nothing_changed(details: &Value) -> bool {
     details["call_id"].is_string()
         && (details["status"] == "denied" || details["status"] == "failed")
         && !has_standing_writes(details)
+}
+
+/// The parts of a message or an artifact.
+fn parts_of(owner: &Value) -> impl Iterator<Item = &Value> {
+    owner["parts"].as_array().into_iter().flatten()
 }
 
 /// The parts of a task or a message, by their kind.

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use reach_core::Listener;
-use reach_core::json::plain;
-use reqwest::{Response, StatusCode, header};
+use reach_jsonrpc::codes::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
+use reach_jsonrpc::{Message, Notification, Request, Response};
+use reqwest::{StatusCode, header};
+use serde::Serialize;
 use serde_json::Value;
 
-use super::session::State;
+use super::session::{State, respond_to};
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
 use crate::http::{Post, Upstream, parse_json};
@@ -19,104 +21,126 @@ const SESSION_HEADER: &str = "mcp-session-id";
 const CANCELLING_TIME: Duration = Duration::from_secs(5);
 
 /// Sends a cancellation when it is dropped, unless it is disarmed.
-pub(super) struct Canceller(Option<(Arc<Upstream>, Arc<State>, Value, Attempt)>);
+pub(super) struct Canceller(Option<Cancellation>);
 
+struct Cancellation {
+    upstream: Arc<Upstream>,
+    state: Arc<State>,
+    notification: Notification,
+    attempt: Attempt,
+}
+
+/// Sends `request`, and acts on what the server sends before its response.
 pub(super) async fn request(
     upstream: &Upstream,
     state: &State,
-    message: &Value,
+    request: &Request,
     headers: &[(String, String)],
     listener: Option<Listener>,
     attempt: &Attempt,
-) -> Result<Value, Fault> {
-    let response = post(upstream, state, message, headers, attempt).await?;
+) -> Result<Response, Fault> {
+    let mut post = post_of(state, request, Some(&request.method));
+    post.headers.extend_from_slice(headers);
+    let response = upstream.post(&post, attempt).await?;
     let header = |name: &str| response.headers().get(name)?.to_str().ok();
-    if let Some(id) = header(SESSION_HEADER).filter(|_| message["method"] == "initialize") {
+    if request.method == "initialize"
+        && let Some(id) = header(SESSION_HEADER)
+    {
         _ = state.id.set(id.to_owned());
     }
     let is_stream =
         header(header::CONTENT_TYPE.as_str()).is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"));
     if !is_stream || !response.status().is_success() {
-        return whole(upstream, state, message, response, attempt).await;
+        return read_whole(upstream, state, request, response, attempt).await;
     }
+
+    let listener_of = |token: &Value| if *token == request.id { listener.clone() } else { None };
     let mut events = reach_outbound::events(response, attempt.bounds.reply_bytes);
     while let Some(event) = events.try_next().await.map_err(|cause| cause.map_or(Fault::TooLarge, Fault::Broken))? {
-        let Ok(heard) = parse_json(&event) else { continue };
-        if heard.get("method").is_none() && heard["id"] == message["id"] {
-            return Ok(heard);
-        }
-        if let Some(answer) = state.hear(&heard, |token| listener.clone().filter(|_| *token == message["id"])) {
-            _ = tell(upstream, state, &answer, &attempt.aside(attempt.time_left())).await;
+        match parse_json(&event).ok().and_then(Message::read) {
+            Some(Message::Response(response)) if response.id == request.id => return Ok(response),
+            Some(Message::Notification(notification)) => state.on_notification(&notification, listener_of),
+            Some(Message::Request(asked)) => {
+                let post = post_of(state, &respond_to(asked), None);
+                _ = upstream.post(&post, &attempt.aside(attempt.time_left())).await;
+            }
+            Some(Message::Response(_)) | None => {}
         }
     }
     Err(Fault::Broken("its stream ended".to_owned()))
 }
 
-/// Sends a message that is owed no answer.
-pub(super) async fn tell(upstream: &Upstream, state: &State, message: &Value, attempt: &Attempt) -> Result<(), Fault> {
-    post(upstream, state, message, &[], attempt).await.map(drop)
-}
-
-async fn post(
+pub(super) async fn notify(
     upstream: &Upstream,
     state: &State,
-    message: &Value,
-    headers: &[(String, String)],
+    notification: &Notification,
     attempt: &Attempt,
-) -> Result<Response, Fault> {
-    let (mut post, method) = (Post::json(message, "application/json, text/event-stream"), message["method"].as_str());
-    let own = [
+) -> Result<(), Fault> {
+    let post = post_of(state, notification, Some(&notification.method));
+    upstream.post(&post, attempt).await.map(drop)
+}
+
+/// The POST that carries `message`, which has a `method` unless it is a response.
+fn post_of(state: &State, message: &impl Serialize, method: Option<&str>) -> Post {
+    let mut post = Post::json(message, "application/json, text/event-stream");
+    let headers = [
         ("mcp-protocol-version", Some(state.version_for(method.unwrap_or_default()))),
         ("mcp-method", method),
         (SESSION_HEADER, state.id.get().map(String::as_str)),
     ];
-    post.headers.extend(
-        own.into_iter()
-            .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())))
-            .chain(headers.iter().cloned()),
-    );
-    upstream.post(&post, attempt).await
+    for (name, value) in headers {
+        if let Some(value) = value {
+            post.headers.push((name.to_owned(), value.to_owned()));
+        }
+    }
+    post
 }
 
-async fn whole(
+/// The response to `request`, from a reply that is not a stream.
+async fn read_whole(
     upstream: &Upstream,
     state: &State,
-    message: &Value,
-    response: Response,
+    request: &Request,
+    reply: reqwest::Response,
     attempt: &Attempt,
-) -> Result<Value, Fault> {
-    let answer = upstream.read(response, attempt).await?;
-    if matches!(answer.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
-        let response = parse_json(&String::from_utf8_lossy(&answer.body)).unwrap_or_default();
-        let (code, is_answer) =
-            (response["error"]["code"].as_i64(), response["id"] == message["id"] && response["error"].is_object());
+) -> Result<Response, Fault> {
+    let reply = upstream.read(reply, attempt).await?;
+    if matches!(reply.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
+        let body = parse_json(&String::from_utf8_lossy(&reply.body)).unwrap_or_default();
+        let is_response = body["id"] == request.id && body["error"].is_object();
+        let response = Response::read(body);
+        let code = response.as_ref().and_then(Response::error_code);
         // A restarted server has forgotten the session, or speaks another revision. Many say so with 400, although 404 is the rule.
         let is_forgotten = state.id.get().is_some()
-            && !is_answer
-            && (answer.status == StatusCode::NOT_FOUND
-                || memchr::memmem::find(&answer.body.to_ascii_lowercase(), b"session").is_some());
-        if plain(&message["method"]).starts_with("tools/") && (is_forgotten || code == Some(-32022)) {
+            && !is_response
+            && (reply.status == StatusCode::NOT_FOUND
+                || memchr::memmem::find(&reply.body.to_ascii_lowercase(), b"session").is_some());
+        if request.method.starts_with("tools/") && (is_forgotten || code == Some(UNSUPPORTED_VERSION)) {
             attempt.reach(Stage::Unsent);
             state.has_ended.store(true, Ordering::Relaxed);
         }
-        if is_answer || matches!(code, Some(-32022..=-32020)) {
+        if let Some(response) = response
+            && (is_response || matches!(code, Some(HEADER_MISMATCH | MISSING_CAPABILITY | UNSUPPORTED_VERSION)))
+        {
             return Ok(response);
         }
     }
-    Some(upstream.interpret(answer, attempt)?.data.into())
-        .filter(Value::is_object)
-        .ok_or_else(|| Fault::Failed("its answer is no JSON-RPC message".to_owned()))
+    let body = upstream.interpret(reply, attempt)?.data.into();
+    Response::read(body).ok_or_else(|| Fault::Failed("its answer is no JSON-RPC message".to_owned()))
 }
 
 impl Canceller {
     pub(super) fn new(
         upstream: &Arc<Upstream>,
         state: &Arc<State>,
-        cancellation: Option<Value>,
+        notification: Option<Notification>,
         attempt: &Attempt,
     ) -> Self {
-        Self(cancellation.map(|message| {
-            (upstream.clone(), state.clone(), message, attempt.aside(attempt.time_left() + CANCELLING_TIME))
+        Self(notification.map(|notification| Cancellation {
+            upstream: upstream.clone(),
+            state: state.clone(),
+            notification,
+            attempt: attempt.aside(attempt.time_left() + CANCELLING_TIME),
         }))
     }
 
@@ -127,11 +151,11 @@ impl Canceller {
 
 impl Drop for Canceller {
     fn drop(&mut self) {
-        if let Some((upstream, state, message, attempt)) = self.0.take()
+        if let Some(Cancellation { upstream, state, notification, attempt }) = self.0.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(async move {
-                tokio::time::timeout(CANCELLING_TIME, tell(&upstream, &state, &message, &attempt)).await
+                tokio::time::timeout(CANCELLING_TIME, notify(&upstream, &state, &notification, &attempt)).await
             });
         }
     }

@@ -1,7 +1,9 @@
 //! What a server answers to a call, as a reply or a fault.
 
 use reach_core::Reply;
-use reach_core::json::{self, plain};
+use reach_core::json;
+use reach_jsonrpc::Response;
+use reach_jsonrpc::codes::{self, mcp};
 use serde_json::{Map, Value, json};
 
 use super::session::NO_SUCH_METHOD;
@@ -31,21 +33,22 @@ const AFTER_THE_TOOL: [&str; 6] = [
 ];
 
 /// The result in a response.
-pub(super) fn unwrap(mut response: Value) -> Result<Value, Fault> {
-    let Some(error) = response.get("error").filter(|error| !error.is_null()) else {
-        return Some(response["result"].take())
-            .filter(Value::is_object)
-            .ok_or_else(|| Fault::Failed("its response has no result".to_owned()));
+pub(super) fn unwrap(response: Response) -> Result<Value, Fault> {
+    let error = match response.outcome {
+        Ok(result) if result.is_object() => return Ok(result),
+        Ok(_) => return Err(Fault::Failed("its response has no result".to_owned())),
+        Err(error) => error,
     };
-    let words = format!("{} (error {})", plain(&error["message"]), error["code"]);
-    Err(match error["code"].as_i64() {
+    let words = error.to_string();
+    Err(match error.code() {
         _ if has_run(&words) => Fault::Interrupted(words),
-        // The message could not be read, or its method, its headers or its revision were not known.
-        Some(-32700 | -32601 | -32020 | -32022) => Fault::Misconfigured(words),
-        Some(-32602) if is_early(&words) => Fault::Rejected(words),
-        Some(-32602 | -32600 | -32021) => Fault::Declined(words),
-        // The TypeScript SDK's words for a connection that was closed and a request that timed out, which a proxy passes on.
-        Some(-32000 | -32001) if is_relayed_loss(&words) => Fault::Failed(words),
+        Some(codes::PARSE_ERROR | codes::METHOD_NOT_FOUND | mcp::HEADER_MISMATCH | mcp::UNSUPPORTED_VERSION) => {
+            Fault::Misconfigured(words)
+        }
+        Some(codes::INVALID_PARAMS) if is_early(&words) => Fault::Rejected(words),
+        Some(codes::INVALID_PARAMS | codes::INVALID_REQUEST | mcp::MISSING_CAPABILITY) => Fault::Declined(words),
+        // A proxy passes these on when it has lost the reply of the server behind it.
+        Some(mcp::CONNECTION_CLOSED | mcp::REQUEST_TIMEOUT) if is_relayed_loss(&words) => Fault::Failed(words),
         _ => Fault::Erred(words),
     })
 }
@@ -57,7 +60,8 @@ pub(super) fn reply(mut result: Value) -> Result<Reply, Fault> {
             result["resultType"]
         )));
     }
-    let (structured, mut content) = (result["structuredContent"].take(), Vec::new());
+    let structured = result["structuredContent"].take();
+    let mut content = Vec::new();
     if let Value::Array(blocks) = result["content"].take() {
         content.extend(blocks.into_iter().filter(|block| block["type"].is_string()));
     }
@@ -65,13 +69,7 @@ pub(super) fn reply(mut result: Value) -> Result<Reply, Fault> {
         content.iter().filter(|block| block["type"] == "text").filter_map(|block| block["text"].as_str()).collect();
     let text = texts.join("\n");
     if result["isError"] == true {
-        let details = Some(structured.to_string()).filter(|details| !structured.is_null() && *details != text);
-        let words = [text].into_iter().chain(details).collect::<Vec<_>>().join(" ");
-        return Err(match () {
-            () if has_run(&words) => Fault::Interrupted(words),
-            () if is_early(&words) => Fault::Rejected(words),
-            () => Fault::Declined(words),
-        });
+        return Err(tool_error(text, &structured));
     }
     // Most servers give their JSON only as text. Hidden fields and `result` need it as data.
     let as_json = |text: &str| json::parse(text).ok().filter(|json: &Value| json.is_object() || json.is_array());
@@ -92,13 +90,27 @@ pub(super) fn reply(mut result: Value) -> Result<Reply, Fault> {
 pub(super) fn decline_input(result: &Value, params: &mut Value) {
     let questions = result["inputRequests"].as_object().into_iter().flat_map(Map::keys);
     let answers: Map<String, Value> = questions.map(|name| (name.clone(), json!({ "action": "decline" }))).collect();
-    let next = [
-        ("requestState", result.get("requestState").cloned()),
-        ("inputResponses", (!answers.is_empty()).then(|| answers.into())),
-    ];
-    for (name, value) in next {
-        params.as_object_mut().map(|params| params.shift_remove(name));
-        value.into_iter().for_each(|value| params[name] = value);
+    let Some(params) = params.as_object_mut() else { return };
+    params.shift_remove("requestState");
+    params.shift_remove("inputResponses");
+    if let Some(state) = result.get("requestState") {
+        params.insert("requestState".to_owned(), state.clone());
+    }
+    if !answers.is_empty() {
+        params.insert("inputResponses".to_owned(), answers.into());
+    }
+}
+
+/// The fault of a result with `isError`, whose content is `text`.
+fn tool_error(text: String, structured: &Value) -> Fault {
+    let details = structured.to_string();
+    let words = if structured.is_null() || details == text { text } else { format!("{text} {details}") };
+    if has_run(&words) {
+        Fault::Interrupted(words)
+    } else if is_early(&words) {
+        Fault::Rejected(words)
+    } else {
+        Fault::Declined(words)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use reach_core::{Code, Delivery, Headway, Listener, json::plain, locked};
+use reach_jsonrpc::{Error, Notification, Request, Response, codes};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
@@ -24,7 +25,9 @@ const HANDSHAKE_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26",
 const PROBE_TIME: Duration = Duration::from_secs(2);
 
 /// How long a list of tools is believed for reads: at least, without a `ttlMs`, and at most.
-const LIST_LIFE: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(60)];
+const SHORTEST_LIST_LIFE: Duration = Duration::from_secs(1);
+const DEFAULT_LIST_LIFE: Duration = Duration::from_secs(5);
+const LONGEST_LIST_LIFE: Duration = Duration::from_secs(60);
 
 /// The answer to whatever a server asks of the gateway.
 pub(super) const NO_SUCH_METHOD: &str = "The gateway offers no such method.";
@@ -59,35 +62,24 @@ pub(super) struct State {
     list_has_changed: AtomicBool,
 }
 
-pub(super) struct Request {
-    pub(super) method: &'static str,
-    pub(super) params: Value,
-    /// Those that mirror `params`, in the current revision over HTTP.
-    pub(super) headers: Vec<(String, String)>,
-}
-
-impl Request {
-    fn new(method: &'static str, params: Value) -> Self {
-        Self { method, params, headers: Vec::new() }
-    }
-}
-
 impl State {
-    /// Acts on a message that is no response, and gives the answer to it if it is owed one.
-    pub(super) fn hear(&self, message: &Value, listener_of: impl FnOnce(&Value) -> Option<Listener>) -> Option<Value> {
-        match (message["method"].as_str()?, message.get("id")) {
-            ("ping", Some(id)) => return Some(json!({ "jsonrpc": "2.0", "id": id, "result": {} })),
-            (_, Some(id)) => {
-                let error = json!({ "code": -32601, "message": NO_SUCH_METHOD });
-                return Some(json!({ "jsonrpc": "2.0", "id": id, "error": error }));
+    /// Acts on a server's notification. `listener_of` gives the listener for a progress token.
+    pub(super) fn on_notification(
+        &self,
+        notification: &Notification,
+        listener_of: impl FnOnce(&Value) -> Option<Listener>,
+    ) {
+        match notification.method.as_str() {
+            "notifications/tools/list_changed" => self.list_has_changed.store(true, Ordering::Relaxed),
+            "notifications/progress" => {
+                if let Some(listener) = listener_of(&notification.params["progressToken"])
+                    && let Ok(progress) = serde_json::from_str(&notification.params.to_string())
+                {
+                    listener(progress);
+                }
             }
-            ("notifications/tools/list_changed", _) => self.list_has_changed.store(true, Ordering::Relaxed),
-            ("notifications/progress", _) => listener_of(&message["params"]["progressToken"])?(
-                serde_json::from_str(&message["params"].to_string()).ok()?,
-            ),
             _ => {}
         }
-        None
     }
 
     /// The value of `MCP-Protocol-Version` for a message.
@@ -125,9 +117,9 @@ impl Session {
     async fn discover(&self, attempt: &Attempt) -> Result<bool, Fault> {
         let has_current =
             |versions: &Value| versions.as_array().is_some_and(|versions| versions.contains(&json!(CURRENT)));
-        match self.request(&Request::new("server/discover", json!({})), attempt).await {
-            Ok(response) => Ok(has_current(&response["result"]["supportedVersions"])
-                || has_current(&response["error"]["data"]["supported"])),
+        match self.request("server/discover", json!({}), &[], attempt).await {
+            Ok(Response { outcome: Ok(result), .. }) => Ok(has_current(&result["supportedVersions"])),
+            Ok(Response { outcome: Err(error), .. }) => Ok(has_current(&error.data["supported"])),
             Err(Fault::Told(error))
                 if error.delivery != Delivery::NeverSent && error.failure.code != Code::UpstreamAuth =>
             {
@@ -141,44 +133,57 @@ impl Session {
     pub(super) async fn shake_hands(&self, attempt: &Attempt) -> Result<(), Fault> {
         let params =
             json!({ "protocolVersion": HANDSHAKE_VERSIONS[0], "capabilities": {}, "clientInfo": client_info() });
-        let version = plain(
-            &results::unwrap(self.request(&Request::new("initialize", params), attempt).await?)?["protocolVersion"],
-        );
+        let result = results::unwrap(self.request("initialize", params, &[], attempt).await?)?;
+        let version = plain(&result["protocolVersion"]);
         if !HANDSHAKE_VERSIONS.contains(&version.as_str()) {
             return Err(Fault::Misconfigured(format!("it speaks only the unknown revision {version} of MCP")));
         }
         _ = self.state.agreed.set(version);
-        let done = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
+        let done = Notification::new("notifications/initialized", Value::Null);
         match &self.channel {
-            Channel::Http(upstream) => http::tell(upstream, &self.state, &done, attempt).await,
-            Channel::Stdio(pipe) => pipe.tell(done).await,
+            Channel::Http(upstream) => http::notify(upstream, &self.state, &done, attempt).await?,
+            Channel::Stdio(pipe) => pipe.notify(done).await,
         }
+        Ok(())
     }
 
     /// The response, which may hold an error. If this is dropped, the server is told to stop.
-    pub(super) async fn request(&self, request: &Request, attempt: &Attempt) -> Result<Value, Fault> {
-        let (id, mut params) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), request.params.clone());
-        let is_current = self.state.version_for(request.method) == CURRENT;
+    /// `headers` mirror `params`, and are sent only in the current revision over HTTP.
+    pub(super) async fn request(
+        &self,
+        method: &str,
+        mut params: Value,
+        headers: &[(String, String)],
+        attempt: &Attempt,
+    ) -> Result<Response, Fault> {
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let is_current = self.state.version_for(method) == CURRENT;
         if is_current {
-            let meta =
-                [("protocolVersion", json!(CURRENT)), ("clientCapabilities", json!({})), ("clientInfo", client_info())];
-            meta.into_iter()
-                .for_each(|(name, value)| params["_meta"][format!("io.modelcontextprotocol/{name}")] = value);
+            let meta = &mut params["_meta"];
+            meta["io.modelcontextprotocol/protocolVersion"] = json!(CURRENT);
+            meta["io.modelcontextprotocol/clientCapabilities"] = json!({});
+            meta["io.modelcontextprotocol/clientInfo"] = client_info();
         }
-        let listener = listener(attempt).inspect(|_| params["_meta"]["progressToken"] = id.into());
-        let message = json!({ "jsonrpc": "2.0", "id": id, "method": request.method, "params": params });
-        let cancellation =
-            json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
-        let cancellation = Some(cancellation).filter(|_| attempt.marks.is_some());
+        let listener = listener(attempt);
+        if listener.is_some() {
+            params["_meta"]["progressToken"] = id.into();
+        }
+        let request = Request::new(id, method, params);
+        // Only a call is cancelled, and no request of the gateway's own.
+        let cancellation = if attempt.marks.is_some() {
+            Some(Notification::new("notifications/cancelled", json!({ "requestId": id })))
+        } else {
+            None
+        };
         match &self.channel {
-            Channel::Stdio(pipe) => pipe.request(id, message, cancellation, listener, attempt).await,
+            Channel::Stdio(pipe) => pipe.request(id, request, cancellation, listener, attempt).await,
             // In the current revision, closing the stream is what cancels.
             Channel::Http(upstream) if is_current => {
-                http::request(upstream, &self.state, &message, &request.headers, listener, attempt).await
+                http::request(upstream, &self.state, &request, headers, listener, attempt).await
             }
             Channel::Http(upstream) => {
                 let canceller = http::Canceller::new(upstream, &self.state, cancellation, attempt);
-                let response = http::request(upstream, &self.state, &message, &[], listener, attempt).await;
+                let response = http::request(upstream, &self.state, &request, &[], listener, attempt).await;
                 canceller.disarm();
                 response
             }
@@ -187,30 +192,24 @@ impl Session {
 
     /// Every tool's definition.
     pub(super) async fn list(&self, attempt: &Attempt) -> Result<Vec<Value>, Fault> {
-        let (mut tools, mut params, mut size) = (Vec::new(), json!({}), 0);
         self.state.list_has_changed.store(false, Ordering::Relaxed);
         *locked(&self.listed) = None;
+        let mut tools = Vec::new();
+        let mut params = json!({});
+        let mut size = 0;
         for _ in 0..MAX_PAGES {
-            let listing = self.request(&Request::new("tools/list", params), attempt).await.and_then(results::unwrap);
-            // Whatever is wrong with it, the next call begins afresh. A program is kept, since it tells of its own end.
-            let is_over_http = matches!(self.channel, Channel::Http(_));
-            let mut page =
-                listing.inspect_err(|_| _ = self.state.has_ended.fetch_or(is_over_http, Ordering::Relaxed))?;
-            page.get_mut("tools").into_iter().for_each(|tools| attempt.echoes().mask_data(tools));
+            let page = self.list_page(params, attempt).await?;
             size += reach_core::json::size(&page);
             if size > attempt.bounds.reply_bytes {
                 return Err(Fault::TooLarge);
             }
-            tools.extend(
-                page["tools"].as_array().into_iter().flatten().filter(|tool| tool["name"].is_string()).cloned(),
-            );
+            let named = page["tools"].as_array().into_iter().flatten().filter(|tool| tool["name"].is_string());
+            tools.extend(named.cloned());
             let Some(cursor) = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) else {
-                let life = page["ttlMs"]
-                    .as_u64()
-                    .map_or(LIST_LIFE[1], Duration::from_millis)
-                    .clamp(LIST_LIFE[0], LIST_LIFE[2]);
+                let life = page["ttlMs"].as_u64().map_or(DEFAULT_LIST_LIFE, Duration::from_millis);
+                let end = Instant::now() + life.clamp(SHORTEST_LIST_LIFE, LONGEST_LIST_LIFE);
                 let digests = tools.iter().map(|tool| (plain(&tool["name"]), pinned::digest(tool))).collect();
-                *locked(&self.listed) = Some((digests, Instant::now() + life));
+                *locked(&self.listed) = Some((digests, end));
                 return Ok(tools);
             };
             params = json!({ "cursor": cursor });
@@ -218,15 +217,28 @@ impl Session {
         Err(Fault::Failed("its list of tools has no end".to_owned()))
     }
 
+    /// One page of the list of tools, without secrets.
+    async fn list_page(&self, params: Value, attempt: &Attempt) -> Result<Value, Fault> {
+        let listing = self.request("tools/list", params, &[], attempt).await.and_then(results::unwrap);
+        // Whatever is wrong with it, the next call begins afresh. A program is kept, since it tells of its own end.
+        if listing.is_err() && matches!(self.channel, Channel::Http(_)) {
+            self.state.has_ended.store(true, Ordering::Relaxed);
+        }
+        let mut page = listing?;
+        if let Some(tools) = page.get_mut("tools") {
+            attempt.echoes().mask_data(tools);
+        }
+        Ok(page)
+    }
+
     /// The digest of the tool `name` as it is now. Before a write the server is always asked, which also shows that it is there.
     pub(super) async fn digest_of(&self, name: &str, attempt: &Attempt) -> Result<Option<String>, Fault> {
         let may_recall = attempt.bounds.is_read && !self.state.list_has_changed.load(Ordering::Relaxed);
-        let known = locked(&self.listed)
-            .as_ref()
-            .filter(|(_, end)| may_recall && Instant::now() < *end)
-            .map(|(digests, _)| digests.get(name).cloned());
-        if let Some(digest) = known {
-            return Ok(digest);
+        if may_recall
+            && let Some((digests, end)) = &*locked(&self.listed)
+            && Instant::now() < *end
+        {
+            return Ok(digests.get(name).cloned());
         }
         let mut aside = attempt.aside(attempt.time_left());
         aside.bounds.reply_bytes = aside.bounds.reply_bytes.max(LEAST_LIST_BYTES);
@@ -234,13 +246,23 @@ impl Session {
     }
 }
 
+/// The response to a request that a server makes of the gateway, which offers nothing but `ping`.
+pub(super) fn respond_to(request: Request) -> Response {
+    let outcome = match request.method.as_str() {
+        "ping" => Ok(json!({})),
+        _ => Err(Error::new(codes::METHOD_NOT_FOUND, NO_SUCH_METHOD)),
+    };
+    Response { id: request.id, outcome }
+}
+
 fn client_info() -> Value {
     json!({ "name": "agent-reach", "version": env!("CARGO_PKG_VERSION") })
 }
 
-/// What passes a call's progress on, without secrets.
+/// What passes a call's progress on, without secrets. A request of the gateway's own has none.
 fn listener(attempt: &Attempt) -> Option<Listener> {
-    let listener = attempt.services.as_ref()?.listener.clone().filter(|_| attempt.marks.is_some())?;
+    attempt.marks.as_ref()?;
+    let listener = attempt.services.as_ref()?.listener.clone()?;
     let echoes = attempt.echoes().clone();
     Some(Arc::new(move |headway: Headway| {
         listener(Headway { message: headway.message.map(|text| echoes.mask_message(&text)), ..headway })

@@ -7,14 +7,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_core::text::one_line;
-use reach_core::{Listener, locked};
+use reach_core::{Listener, json, locked};
+use reach_jsonrpc::{Message, Notification, Request, Response};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 
-use super::session::{LEAST_LIST_BYTES, State};
+use super::session::{LEAST_LIST_BYTES, State, respond_to};
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
 use crate::http::parse_json;
@@ -34,19 +35,19 @@ pub(super) struct Pipe {
 
 struct Shared {
     state: Arc<State>,
-    outbox: mpsc::Sender<Value>,
+    outbox: mpsc::Sender<Message>,
     /// The requests that wait, by their id; or why there will be no more answers.
     waiting: Mutex<Result<HashMap<u64, Waiter>, Fault>>,
 }
 
 /// A response, and whether its line was not valid UTF-8.
-struct Heard {
-    message: Value,
+struct Received {
+    response: Response,
     is_garbled: bool,
 }
 
 struct Waiter {
-    response: oneshot::Sender<Result<Heard, Fault>>,
+    response: oneshot::Sender<Result<Received, Fault>>,
     listener: Option<Listener>,
     limit: usize,
 }
@@ -55,12 +56,13 @@ struct Waiter {
 struct Withdrawal<'a> {
     shared: &'a Shared,
     id: u64,
-    cancellation: Option<Value>,
+    cancellation: Option<Notification>,
 }
 
 impl Pipe {
     pub(super) fn start(program: &Program, limit: usize) -> Result<Self, Fault> {
-        let ((running, stdin, stdout), (outbox, queued)) = (program.start(None, GRACE, &[])?, mpsc::channel(OUTBOX));
+        let (running, stdin, stdout) = program.start(None, GRACE, &[])?;
+        let (outbox, queued) = mpsc::channel(OUTBOX);
         let shared = Arc::new(Shared { state: Arc::default(), outbox, waiting: Mutex::new(Ok(HashMap::new())) });
         let reading = read(program.receptor.clone(), running, stdout, shared.clone(), limit.max(LEAST_LIST_BYTES));
         Ok(Self {
@@ -74,19 +76,18 @@ impl Pipe {
     }
 
     /// A message that cannot be written is lost with its program, whose end is told to all that wait.
-    pub(super) async fn tell(&self, message: Value) -> Result<(), Fault> {
-        _ = self.shared.outbox.send(message).await;
-        Ok(())
+    pub(super) async fn notify(&self, notification: Notification) {
+        _ = self.shared.outbox.send(Message::Notification(notification)).await;
     }
 
     pub(super) async fn request(
         &self,
         id: u64,
-        message: Value,
-        cancellation: Option<Value>,
+        request: Request,
+        cancellation: Option<Notification>,
         listener: Option<Listener>,
         attempt: &Attempt,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Response, Fault> {
         let (response, answered) = oneshot::channel();
         locked(&self.shared.waiting)
             .as_mut()
@@ -95,15 +96,15 @@ impl Pipe {
         let _withdrawal = Withdrawal { shared: &self.shared, id, cancellation };
         if let Ok(place) = self.shared.outbox.reserve().await {
             attempt.reach(Stage::Sent);
-            place.send(message);
+            place.send(Message::Request(request));
         }
-        let heard = answered.await.unwrap_or_else(|_| Err(Fault::Broken("the program was stopped".to_owned())))?;
-        if heard.is_garbled {
+        let received = answered.await.unwrap_or_else(|_| Err(Fault::Broken("the program was stopped".to_owned())))?;
+        if received.is_garbled {
             attempt.note_flaw(
                 "The reply has bytes that are not valid UTF-8, so those bytes are shown as U+FFFD.".to_owned(),
             );
         }
-        Ok(heard.message)
+        Ok(received.response)
     }
 }
 
@@ -112,33 +113,50 @@ impl Shared {
         locked(&self.waiting).as_mut().ok()?.remove(&id)
     }
 
-    fn hear(&self, line: &[u8]) -> Option<()> {
-        // Many servers print a banner or a log line to stdout.
+    fn listener_of(&self, token: &Value) -> Option<Listener> {
+        locked(&self.waiting).as_ref().ok()?.get(&token.as_u64()?)?.listener.clone()
+    }
+
+    /// Acts on one line of the program's output.
+    fn on_line(&self, line: &[u8]) {
         let text = String::from_utf8_lossy(line);
         let message = match parse_json(&text) {
-            Ok(message) => message,
-            Err(error)
-                if text.contains("\"jsonrpc\"") && ["\"result\"", "\"error\""].iter().any(|key| text.contains(key)) =>
-            {
-                return self.refuse(line, Fault::Failed(format!("its answer is no JSON ({error})")));
+            Ok(value) => Message::read(value),
+            Err(error) if looks_like_response(&text) => {
+                return self.fail_request(line, Fault::Failed(format!("its answer is no JSON ({error})")));
             }
-            Err(_) => return None,
+            // Many servers print a banner or a log line to stdout.
+            Err(_) => None,
         };
-        if message.get("method").is_none() {
-            let waiter = self.take(message["id"].as_u64()?)?;
-            let heard = Heard { message, is_garbled: matches!(text, Cow::Owned(_)) };
-            return waiter.response.send(if line.len() > waiter.limit { Err(Fault::TooLarge) } else { Ok(heard) }).ok();
+        match message {
+            Some(Message::Response(response)) => {
+                let Some(waiter) = response.id.as_u64().and_then(|id| self.take(id)) else { return };
+                let received = Received { response, is_garbled: matches!(text, Cow::Owned(_)) };
+                _ = waiter.response.send(if line.len() > waiter.limit { Err(Fault::TooLarge) } else { Ok(received) });
+            }
+            Some(Message::Request(request)) => _ = self.outbox.try_send(Message::Response(respond_to(request))),
+            Some(Message::Notification(notification)) => {
+                self.state.on_notification(&notification, |token| self.listener_of(token));
+            }
+            None => {}
         }
-        let listener_of = |token: &Value| locked(&self.waiting).as_ref().ok()?.get(&token.as_u64()?)?.listener.clone();
-        self.outbox.try_send(self.state.hear(&message, listener_of)?).ok()
     }
 
     /// Fails the request whose id stands in a line that cannot be used, or in the two ends that are left of it.
-    fn refuse(&self, line: &[u8], fault: Fault) -> Option<()> {
-        let line = String::from_utf8_lossy(line);
-        let id = *locked(&self.waiting).as_ref().ok()?.keys().find(|id| line.contains(&id.to_string()))?;
-        self.take(id)?.response.send(Err(fault)).ok()
+    fn fail_request(&self, line: &[u8], fault: Fault) {
+        if let Some(waiter) = self.id_in(line).and_then(|id| self.take(id)) {
+            _ = waiter.response.send(Err(fault));
+        }
     }
+
+    fn id_in(&self, line: &[u8]) -> Option<u64> {
+        let line = String::from_utf8_lossy(line);
+        locked(&self.waiting).as_ref().ok()?.keys().find(|id| line.contains(&id.to_string())).copied()
+    }
+}
+
+fn looks_like_response(line: &str) -> bool {
+    line.contains("\"jsonrpc\"") && (line.contains("\"result\"") || line.contains("\"error\""))
 }
 
 impl Drop for Pipe {
@@ -149,43 +167,52 @@ impl Drop for Pipe {
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
-        if let Some((_, cancellation)) = self.shared.take(self.id).zip(self.cancellation.take()) {
-            _ = self.shared.outbox.try_send(cancellation);
+        let was_waiting = self.shared.take(self.id).is_some();
+        if was_waiting && let Some(cancellation) = self.cancellation.take() {
+            _ = self.shared.outbox.try_send(Message::Notification(cancellation));
         }
     }
 }
 
-async fn write(mut stdin: ChildStdin, mut queued: mpsc::Receiver<Value>) {
-    while let Some(message) = queued.recv().await
-        && stdin.write_all(format!("{message}\n").as_bytes()).await.is_ok()
-    {}
+async fn write(mut stdin: ChildStdin, mut queued: mpsc::Receiver<Message>) {
+    while let Some(message) = queued.recv().await {
+        let line = json::compact(&message) + "\n";
+        if stdin.write_all(line.as_bytes()).await.is_err() {
+            return;
+        }
+    }
 }
 
 async fn read(receptor: String, mut running: Running, stdout: ChildStdout, shared: Arc<Shared>, limit: usize) {
-    let (mut stdout, mut line, mut is_oversized) = (BufReader::new(stdout), Vec::new(), false);
+    let mut stdout = BufReader::new(stdout);
+    let mut line = Vec::new();
+    let mut is_oversized = false;
     while (&mut stdout).take(limit as u64).read_until(b'\n', &mut line).await.is_ok_and(|count| count > 0) {
         is_oversized |= line.len() >= limit;
         if is_oversized {
             line.drain(EDGE..line.len() - EDGE);
         }
         if line.ends_with(b"\n") {
-            if std::mem::take(&mut is_oversized) {
-                shared.refuse(&line, Fault::TooLarge)
+            if is_oversized {
+                shared.fail_request(&line, Fault::TooLarge);
             } else {
-                shared.hear(&line)
-            };
+                shared.on_line(&line);
+            }
+            is_oversized = false;
             line = Vec::new();
         }
     }
     running.stop();
-    let fault = running.exit().await.map_or_else(
-        |fault| fault,
-        |exit| {
+    let fault = match running.exit().await {
+        Ok(exit) => {
             tracing::warn!("{receptor}: {}", one_line(&exit.to_string()).escape_debug());
             Fault::Broken(exit.to_string())
-        },
-    );
+        }
+        Err(fault) => fault,
+    };
     shared.state.has_ended.store(true, Ordering::Relaxed);
     let waiting = std::mem::replace(&mut *locked(&shared.waiting), Err(fault.clone()));
-    waiting.into_iter().flatten().for_each(|(_, waiter)| _ = waiter.response.send(Err(fault.clone())));
+    for waiter in waiting.unwrap_or_default().into_values() {
+        _ = waiter.response.send(Err(fault.clone()));
+    }
 }

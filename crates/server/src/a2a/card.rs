@@ -1,5 +1,7 @@
 //! The gateway's agent card. The public one names no tool, since a tool that a caller may not use is not listed.
 
+use std::collections::BTreeSet;
+
 use axum::Json;
 use axum::extract::State;
 use reach_catalog::{Caller, Catalog, Offer};
@@ -8,7 +10,7 @@ use reach_engine::rollouts::Rollouts;
 use reach_policy::Access;
 use serde_json::{Value, json};
 
-use super::{Fault, VERSION, invalid};
+use super::{A2aError, VERSION};
 use crate::Format;
 use crate::http::Shared;
 
@@ -30,13 +32,11 @@ pub(super) fn extended(
     rollouts: &Rollouts,
     caller: &Caller,
     context: &Context,
-) -> Result<Value, Fault> {
+) -> Result<Value, A2aError> {
     // A skill has no place for a schema but its description.
     let skill = |offer: &Offer<'_>| {
-        let (tool, systems) = (
-            Format::Mcp.describe(offer),
-            offer.tools().iter().map(|tool| tool.receptor.clone()).collect::<std::collections::BTreeSet<_>>(),
-        );
+        let tool = Format::Mcp.describe(offer);
+        let systems: BTreeSet<_> = offer.tools().iter().map(|tool| tool.receptor.clone()).collect();
         let description = format!(
             "{}\nSend its arguments as data: {}",
             tool["description"].as_str().unwrap_or_default(),
@@ -44,7 +44,7 @@ pub(super) fn extended(
         );
         json!({ "id": offer.name(), "name": offer.name(), "description": description, "tags": systems })
     };
-    let access = Access::new(catalog, caller, context).map_err(|failure| invalid(failure.message))?;
+    let access = Access::new(catalog, caller, context).map_err(|failure| A2aError::invalid_params(failure.message))?;
     Ok(card(catalog, rollouts.offers(access, caller, context).iter().map(skill).collect()))
 }
 

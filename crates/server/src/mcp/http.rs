@@ -14,8 +14,8 @@ use reach_core::json;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::Conversation;
-use super::message::{Answer, Fault, Request, VERSION_KEY, id_of, response};
+use super::Handler;
+use super::message::{McpError, McpResult, Request, VERSION_KEY, id_of, response};
 use crate::context::Envelope;
 use crate::http::Shared;
 use crate::identity::Authenticated;
@@ -36,20 +36,20 @@ pub(crate) async fn post(
 ) -> Result<Response, Problem> {
     let limits = engine.catalog().settings.limits;
     let envelope = Envelope::read(&headers)?;
-    let message = input::json(&input::body(body, limits).await?, limits).map_err(Fault::unreadable);
+    let message = input::json(&input::body(body, limits).await?, limits).map_err(McpError::unreadable);
     let id = message.as_ref().map(id_of).unwrap_or_default();
     let request = match message.and_then(|message| read(message, &headers)) {
         Ok(Some(request)) => request,
         Ok(None) => return Ok(StatusCode::ACCEPTED.into_response()),
-        Err(fault) => return Ok(whole(id, Err(fault))),
+        Err(error) => return Ok(whole(id, Err(error))),
     };
-    let takes_events = || header(&headers, "accept").is_some_and(|accepted| accepted.contains("text/event-stream"));
-    let (notices, heard) =
-        (request.progress_token().is_some() && takes_events()).then(|| mpsc::channel(NOTICES)).unzip();
-    // They keep the connection's whole buffer from being used again while the call waits.
+    let takes_progress = request.progress_token().is_some()
+        && header(&headers, "accept").is_some_and(|accepted| accepted.contains("text/event-stream"));
+    let channel = if takes_progress { Some(mpsc::channel(NOTICES)) } else { None };
+    let (notices, heard) = channel.unzip();
+    // The headers keep the connection's whole buffer from being used again while the call waits.
     drop(headers);
-    let answer =
-        async move { Conversation { engine: &engine, caller: &caller, envelope, notices }.answer(request).await };
+    let answer = async move { Handler { engine: &engine, caller: &caller, envelope, notices }.answer(request).await };
     let Some(mut heard) = heard else {
         return Ok(whole(id, answer.await));
     };
@@ -66,17 +66,17 @@ pub(crate) async fn post(
     Ok(Sse::new(messages.map(|message| Event::default().json_data(message))).into_response())
 }
 
-fn whole(id: Value, answer: Result<Answer, Fault>) -> Response {
-    let status = answer.as_ref().map_or_else(|fault| fault.status, |_| StatusCode::OK);
+fn whole(id: Value, answer: Result<McpResult, McpError>) -> Response {
+    let status = answer.as_ref().map_or_else(|error| error.status, |_| StatusCode::OK);
     let media_type = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
     (status, media_type, Body::from(json::compact(&response(id, answer)))).into_response()
 }
 
 /// The headers that must go with `message` in revision 2026-07-28.
 pub fn routing_headers(message: &Value) -> Vec<(&'static str, String)> {
-    let encode = |text: &str| match text.chars().all(|c| c.is_ascii_graphic()) && !text.starts_with("=?base64?") {
-        true => text.to_owned(),
-        false => format!("=?base64?{}?=", BASE64_STANDARD.encode(text)),
+    let encode = |text: &str| {
+        let is_plain = text.chars().all(|c| c.is_ascii_graphic()) && !text.starts_with("=?base64?");
+        if is_plain { text.to_owned() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) }
     };
     let headers = routing(message["method"].as_str().unwrap_or_default(), &message["params"]);
     headers.into_iter().map(|(name, value)| (name, encode(value))).collect()
@@ -94,15 +94,16 @@ fn routing<'a>(method: &'a str, params: &'a Value) -> Vec<(&'static str, &'a str
 }
 
 /// A proxy may route or authorize by the headers, so they must not differ from the body.
-fn read(message: Value, headers: &HeaderMap) -> Result<Option<Request>, Fault> {
+fn read(message: Value, headers: &HeaderMap) -> Result<Option<Request>, McpError> {
     let Some(request) = Request::read(message, header(headers, VERSION).as_deref())? else { return Ok(None) };
-    let wrong = routing(&request.method, &request.params)
-        .into_iter()
-        .find(|(name, value)| header(headers, name).as_deref() != Some(value));
-    match wrong.filter(|_| request.is_current).map(|(name, _)| name) {
-        Some(name) => Err(Fault::header_mismatch(name)),
-        None => Ok(Some(request)),
+    if request.is_current {
+        for (name, value) in routing(&request.method, &request.params) {
+            if header(headers, name).as_deref() != Some(value) {
+                return Err(McpError::header_mismatch(name));
+            }
+        }
     }
+    Ok(Some(request))
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {

@@ -13,8 +13,8 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::message::Answer;
-use super::{Conversation, results};
+use super::message::McpResult;
+use super::{Handler, results};
 use crate::{Format, input, search};
 
 /// Below the 60 s after which common clients give up.
@@ -68,8 +68,8 @@ pub(super) fn unwrap_call(arguments: Value) -> Result<(String, Value), String> {
     shaped(&arguments).map(|CallTool { name, arguments }| (name, arguments))
 }
 
-impl Conversation<'_> {
-    pub(super) async fn get_call(&self, arguments: Value, context: &Context) -> Result<Answer, String> {
+impl Handler<'_> {
+    pub(super) async fn get_call(&self, arguments: Value, context: &Context) -> Result<McpResult, String> {
         let asked: GetCall = shaped(&arguments)?;
         let wait = Duration::from_secs(asked.wait_seconds.unwrap_or(0).min(MAX_WAIT_SECONDS));
         let view = View { path: asked.path.unwrap_or_default(), offset: asked.offset.unwrap_or(0), whole: false };
@@ -77,7 +77,7 @@ impl Conversation<'_> {
         Ok(results::of(result.map_err(|error| error.to_string())?, None))
     }
 
-    pub(super) async fn search_tools(&self, arguments: Value, context: &Context) -> Result<Answer, String> {
+    pub(super) async fn search_tools(&self, arguments: Value, context: &Context) -> Result<McpResult, String> {
         let (SearchTools { query, limit }, finder) = (shaped(&arguments)?, self.engine.finder());
         let limit = search::limit(limit, MAX_HITS).map_err(|error| error.to_string())?;
         let ranking = finder.rank(self.caller, context, &query).await.map_err(|error| error.to_string())?;

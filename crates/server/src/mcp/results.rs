@@ -8,7 +8,7 @@ use reach_core::{ActionResult, Data, Status, names};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::message::Answer;
+use super::message::McpResult;
 use crate::plans::waits_for_person;
 
 /// A call's result. It is written straight from its parts, so that its data need not become a tree.
@@ -52,19 +52,23 @@ enum Structured {
 impl CallResult {
     /// Adds what revision 2026-07-28 asks of every result.
     pub(super) fn sign(&mut self, server: Value) {
-        (self.result_type, self.meta.server) = (Some("complete"), Some(server));
+        self.result_type = Some("complete");
+        self.meta.server = Some(server);
     }
 }
 
-pub(super) fn of(result: ActionResult, returns: Option<&Returns>) -> Answer {
+pub(super) fn of(result: ActionResult, returns: Option<&Returns>) -> McpResult {
     let mut result = result.for_a_model();
-    let (data, blocks) = (result.data.lift(), std::mem::take(&mut result.content));
+    let next_step = next_step(&result);
+    let data = result.data.lift();
+    let blocks = std::mem::take(&mut result.content);
     let (content, structured_content) = match result.status {
         Status::Success => of_success(data, blocks, &result, returns),
-        _ => (vec![of_other(data.into(), &result)], None),
+        _ => (vec![of_other(data.into(), next_step, &result)], None),
     };
-    let (is_error, meta) = (result.status != Status::Success, Meta { result, server: None });
-    Answer::Call(Box::new(CallResult { content, is_error, structured_content, meta, result_type: None }))
+    let is_error = result.status != Status::Success;
+    let meta = Meta { result, server: None };
+    McpResult::Call(Box::new(CallResult { content, is_error, structured_content, meta, result_type: None }))
 }
 
 /// The content, and the structured content.
@@ -76,19 +80,20 @@ fn of_success(
 ) -> (Vec<Value>, Option<Structured>) {
     let ActionResult { note, trimmed, repairs, replayed, degraded, location, page, .. } = result;
     let has_remark = note.is_some() || trimmed.is_some() || location.is_some() || page.is_some() || !repairs.is_empty();
-    let remark = (has_remark || *degraded).then(|| {
-        let keys =
-            ["note", "call_id", "trimmed", "page", "location", "repairs", "replayed", "first_called_at", "degraded"];
-        text(Value::Object(pick(result, &keys)).to_string())
-    });
+    let keys = ["note", "call_id", "trimmed", "page", "location", "repairs", "replayed", "first_called_at", "degraded"];
+    let remark =
+        if has_remark || *degraded { Some(text(Value::Object(pick(result, &keys)).to_string())) } else { None };
     // An earlier call's result may well begin with "Successfully wrote", so a replay says what it is first.
     let (lead, ending) = if *replayed { (remark, None) } else { (None, remark) };
     let is_told = blocks.iter().any(|block| block["type"] == "text") || (data.is_null() && !blocks.is_empty());
     let is_structured = blocks.iter().all(|block| block["type"] == "text") && (blocks.is_empty() || !data.is_null());
-    let own = (!is_told).then(|| content(&data, result));
+    let own = if is_told { None } else { Some(content(&data, result)) };
     let is_wanted = is_structured || data.is_object() || returns.is_some_and(|returns| returns.published);
     let content = lead.into_iter().chain(own).chain(blocks).chain(ending).collect();
-    let structured = match (structured(data, result, returns).filter(|_| is_wanted), note) {
+    if !is_wanted {
+        return (content, None);
+    }
+    let structured = match (structured(data, result, returns), note) {
         (Some(structured), Some(note)) if *replayed => {
             let rest = json!(structured).as_object().cloned().unwrap_or_default();
             Some(Structured::Noted { note: note.clone(), rest })
@@ -98,13 +103,15 @@ fn of_success(
     (content, structured)
 }
 
-fn of_other(data: Value, result: &ActionResult) -> Value {
+fn of_other(data: Value, next_step: Option<String>, result: &ActionResult) -> Value {
     // What a model most needs comes first: that nothing was sent now, or the upstream's own words.
     let mut told = Map::new();
     if result.replayed {
         told.extend(pick(result, &["note"]));
     }
-    if let Some(error) = result.error.as_ref().filter(|_| result.answered) {
+    if result.answered
+        && let Some(error) = &result.error
+    {
         told.insert("error".to_owned(), json!({ "message": error.message }));
     }
     let keys = ["status", "call_id", "error", "answered", "approval", "questions", "repairs", "replayed", "trimmed"];
@@ -114,18 +121,21 @@ fn of_other(data: Value, result: &ActionResult) -> Value {
             (_, value) => _ = told.insert(key, value),
         }
     }
-    let step = next_step(result, &data);
-    told.extend((!data.is_null()).then(|| ("data".to_owned(), data)));
-    told.extend(step.map(|step| ("suggestion".to_owned(), step.into())));
+    if !data.is_null() {
+        told.insert("data".to_owned(), data);
+    }
+    if let Some(step) = next_step {
+        told.insert("suggestion".to_owned(), step.into());
+    }
     text(Value::Object(told).to_string())
 }
 
-pub(super) fn information(answer: &Value) -> Answer {
-    Answer::Other(json!({ "content": [text(answer.to_string())], "isError": false }))
+pub(super) fn information(answer: &Value) -> McpResult {
+    McpResult::Other(json!({ "content": [text(answer.to_string())], "isError": false }))
 }
 
-pub(super) fn refusal(message: String) -> Answer {
-    Answer::Other(json!({ "content": [text(message)], "isError": true }))
+pub(super) fn refusal(message: String) -> McpResult {
+    McpResult::Other(json!({ "content": [text(message)], "isError": true }))
 }
 
 fn content(data: &Data, result: &ActionResult) -> Value {
@@ -153,16 +163,19 @@ fn structured(data: Data, result: &ActionResult, returns: Option<&Returns>) -> O
     }
 }
 
-fn next_step(result: &ActionResult, data: &Value) -> Option<String> {
+/// What a model should do about a call that is pending.
+fn next_step(result: &ActionResult) -> Option<String> {
+    if result.status != Status::Pending {
+        return None;
+    }
     let state = if result.approval.is_some() {
         "Nothing has been sent: the call waits for a person's approval. Tell the user."
-    } else if waits_for_person(data) {
+    } else if waits_for_person(result) {
         "One of the plan's steps waits for a person. Tell the user."
     } else {
         "The call is still running."
     };
-    (result.status == Status::Pending)
-        .then(|| format!("{state} Do not repeat it; {} gives its result.", names::GET_CALL))
+    Some(format!("{state} Do not repeat it; {} gives its result.", names::GET_CALL))
 }
 
 /// Those of `keys` that have something to say.

@@ -16,8 +16,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::Conversation;
-use super::message::{Fault, Request, id_of, response};
+use super::Handler;
+use super::message::{McpError, Request, id_of, response};
 use crate::context::Envelope;
 use crate::input;
 use crate::problem::Problem;
@@ -34,6 +34,7 @@ const POLL_GRACE: Duration = Duration::from_secs(2);
 /// All that is read of a message that is too large or too deep.
 #[derive(Deserialize)]
 struct Unread {
+    #[serde(deserialize_with = "reach_core::json::exact")]
     id: Value,
 }
 
@@ -44,16 +45,16 @@ pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<Strin
     let answer = |message: Value, notices| {
         // A reload may have changed the agent's roles, or removed it.
         let caller = engine.catalog().caller(&agent).filter(|caller| caller.kind == CallerKind::Agent).cloned();
-        let (engine, envelope, id) = (engine.clone(), Envelope::of_scene(scene.clone()), id_of(&message));
+        let engine = engine.clone();
+        let envelope = Envelope::of_scene(scene.clone());
+        let id = id_of(&message);
         async move {
             let answer = match (Request::read(message, None).transpose()?, caller) {
                 (Ok(request), Some(caller)) => {
-                    Conversation { engine: &engine, caller: &caller, envelope, notices: Some(notices) }
-                        .answer(request)
-                        .await
+                    Handler { engine: &engine, caller: &caller, envelope, notices: Some(notices) }.answer(request).await
                 }
-                (Ok(_), None) => Err(Fault::internal("This agent is no longer in the project's settings.")),
-                (Err(fault), _) => Err(fault),
+                (Ok(_), None) => Err(McpError::internal("This agent is no longer in the project's settings.")),
+                (Err(error), _) => Err(error),
             };
             Some(json!(response(id, answer)))
         }
@@ -69,15 +70,19 @@ where
     // The gateway at the other end applies its own limits.
     let limits = || Limits { request: 256 << 20, depth: usize::MAX, ..Limits::default() };
     let answer = |message: Value, notices| {
-        let (id, forwarded) = (id_of(&message), forward(message, notices));
+        let id = id_of(&message);
+        let forwarded = forward(message, notices);
         async move {
             match forwarded.await {
                 // A gateway that could not read the request does not know its id, but the client is waiting on it.
                 Ok(answer) => answer.map(|mut answer| {
-                    answer.get_mut("id").into_iter().for_each(|unknown| *unknown = id.clone());
+                    if let Some(unknown) = answer.get_mut("id") {
+                        *unknown = id;
+                    }
                     answer
                 }),
-                Err(why) => (!id.is_null()).then(|| json!(response(id, Err(Fault::internal(why))))),
+                Err(_) if id.is_null() => None,
+                Err(why) => Some(json!(response(id, Err(McpError::internal(why))))),
             }
         }
     };
@@ -98,8 +103,9 @@ where
 {
     let (answers, outbox) = mpsc::channel(MAX_OPEN);
     let read = async move {
-        let (mut stdin, mut tasks, mut open) =
-            (BufReader::new(tokio::io::stdin()), JoinSet::new(), HashMap::<String, AbortHandle>::new());
+        let mut stdin = BufReader::new(tokio::io::stdin());
+        let mut tasks = JoinSet::new();
+        let mut open = HashMap::<String, AbortHandle>::new();
         let mut polls = Vec::<AbortHandle>::new();
         while let Some(line) = read_line(&mut stdin, limits().request.saturating_add(OVERRUN)).await? {
             let limits = limits();
@@ -108,25 +114,33 @@ where
                 _ if line.trim_ascii().is_empty() => continue,
                 _ => input::json(&line, limits),
             };
-            while tasks.try_join_next().is_some() || (tasks.len() >= MAX_OPEN && tasks.join_next().await.is_some()) {}
+            while tasks.try_join_next().is_some() {}
+            if tasks.len() >= MAX_OPEN {
+                tasks.join_next().await;
+            }
             open.retain(|_, task| !task.is_finished());
             polls.retain(|task| !task.is_finished());
             match message {
                 Ok(message) => {
                     // A read is cancelled. Of a write only the answer is dropped: it runs to its end and is recorded.
-                    if message["method"] == "notifications/cancelled" {
-                        open.remove(&message["params"]["requestId"].to_string()).inspect(|task| task.abort());
+                    if message["method"] == "notifications/cancelled"
+                        && let Some(task) = open.remove(&message["params"]["requestId"].to_string())
+                    {
+                        task.abort();
                     }
                     let is_poll = message["params"]["name"] == names::GET_CALL;
-                    let (id, answer, answers) =
-                        (id_of(&message).to_string(), answer(message, answers.clone()), answers.clone());
+                    let id = id_of(&message).to_string();
+                    let answer = answer(message, answers.clone());
+                    let answers = answers.clone();
                     let task = tasks.spawn(async move { answers.send(answer.await?).await.ok() });
-                    polls.extend(is_poll.then(|| task.clone()));
+                    if is_poll {
+                        polls.push(task.clone());
+                    }
                     open.insert(id, task);
                 }
                 Err(problem) => {
                     let id = serde_json::from_slice(&line).map(|Unread { id }| id).unwrap_or_default();
-                    _ = answers.send(json!(response(id, Err(Fault::unreadable(problem))))).await;
+                    _ = answers.send(json!(response(id, Err(McpError::unreadable(problem))))).await;
                 }
             }
         }
@@ -140,12 +154,13 @@ where
 
 /// The next line, or just over `limit` bytes of it if it is longer.
 async fn read_line(stdin: &mut BufReader<Stdin>, limit: usize) -> io::Result<Option<Vec<u8>>> {
-    let (mut line, mut rest) = (Vec::new(), Vec::new());
+    let mut line = Vec::new();
     let portion = limit as u64 + 1;
     stdin.take(portion).read_until(b'\n', &mut line).await?;
     if line.pop_if(|last| *last == b'\n').is_some() {
         return Ok(Some(line));
     }
+    let mut rest = Vec::new();
     while stdin.take(portion).read_until(b'\n', &mut rest).await? > 0 && !rest.ends_with(b"\n") {
         rest.clear();
     }

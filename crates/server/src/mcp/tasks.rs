@@ -6,46 +6,49 @@ use reach_core::{ActionResult, Code, Status, Verdict, millis};
 use reach_engine::{Answer, EngineError, View, Viewer};
 use serde_json::{Value, json};
 
-use super::message::{Fault, Request};
-use super::{Conversation, results};
+use super::message::{McpError, Request};
+use super::{Handler, results};
 
 pub(super) const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 const POLL_MS: u64 = 1000;
 
-impl Conversation<'_> {
+impl Handler<'_> {
     /// The task that a pending result is, if the client knows of tasks.
     pub(super) fn task_for(&self, result: &ActionResult, request: &Request) -> Option<Value> {
-        let mut task =
-            (result.status == Status::Pending && request.has_extension(EXTENSION)).then(|| self.describe(result))?;
+        if result.status != Status::Pending || !request.has_extension(EXTENSION) {
+            return None;
+        }
+        let mut task = self.describe(result);
         task["resultType"] = json!("task");
         Some(task)
     }
 
-    pub(super) async fn about_task(&self, request: &Request) -> Result<Value, Fault> {
+    pub(super) async fn about_task(&self, request: &Request) -> Result<Value, McpError> {
         if !request.has_extension(EXTENSION) {
-            return Err(Fault::lacks_extension(EXTENSION));
+            return Err(McpError::lacks_extension(EXTENSION));
         }
-        let fault = |error: EngineError| match error {
-            EngineError::Unavailable(why) => Fault::internal(why),
-            other => Fault::invalid_params(other.to_string()),
+        let mcp_error = |error: EngineError| match error {
+            EngineError::Unavailable(why) => McpError::internal(why),
+            other => McpError::invalid_params(other.to_string()),
         };
-        let (id, context) =
-            (request.params["taskId"].as_str().unwrap_or_default(), self.envelope.over(request.context()?));
+        let id = request.params["taskId"].as_str().unwrap_or_default();
+        let context = self.envelope.over(request.context()?);
         let result = self
             .engine
             .get(Viewer::Caller(self.caller, &context), id, Duration::ZERO, &View::default())
             .await
-            .map_err(fault)?;
+            .map_err(mcp_error)?;
         match request.method.as_str() {
             "tasks/cancel" => {
                 let answer = Answer::new(Verdict::Cancelled, context);
-                self.engine.decide(self.caller, id, answer).await.map(|_| json!({})).map_err(fault)
+                self.engine.decide(self.caller, id, answer).await.map(|_| json!({})).map_err(mcp_error)
             }
             // No task asks its client anything, so there is no answer to take.
             "tasks/update" => Ok(json!({})),
             _ => {
-                let (mut task, catalog) = (self.describe(&result), self.engine.catalog());
+                let mut task = self.describe(&result);
+                let catalog = self.engine.catalog();
                 if task["status"] == "completed" {
                     let returns = catalog.tool_behind(&result).and_then(|tool| tool.returns.as_ref());
                     task["result"] = json!(results::of(result, returns));
@@ -65,11 +68,12 @@ impl Conversation<'_> {
             _ if is_cancelled => "cancelled",
             _ => "completed",
         };
-        let ([created, updated], ttl) = (result.times, millis(self.engine.catalog().settings.keep_writes));
+        let [created, updated] = result.times;
+        let ttl = millis(self.engine.catalog().settings.keep_writes);
         let mut task = json!({ "taskId": result.call_id, "status": status, "createdAt": created, "lastUpdatedAt": updated, "ttlMs": ttl, "pollIntervalMs": POLL_MS });
-        result.approval.iter().for_each(|approval| {
-            task["statusMessage"] = json!(format!("It waits for a person's approval. {}", approval.summary))
-        });
+        if let Some(approval) = &result.approval {
+            task["statusMessage"] = json!(format!("It waits for a person's approval. {}", approval.summary));
+        }
         task
     }
 }
