@@ -25,10 +25,10 @@ pub use receptor_file::set_operation_key;
 pub use summary::{ImportError, Summary};
 
 use crate::http::{Partial, Upstream};
-use crate::{agent, graphql, grpc, mcp, process, queue, sql};
+use crate::{GRAPHQL, GRPC, agent, mcp, process, queue, sql};
 
 const SOURCES: [&dyn Source; 7] =
-    [&mcp::Mcp, &sql::Sql, &graphql::GraphQl, &grpc::Grpc, &queue::Queue, &process::Process, &agent::Agent];
+    [&mcp::Mcp, &sql::Sql, GRAPHQL, GRPC, &queue::Queue, &process::Process, &agent::Agent];
 
 /// Where a project keeps the schemas of its YAML files, for editors.
 pub const SCHEMA_FOLDER: &str = ".reach-schemas";

@@ -1,14 +1,24 @@
 //! One module per protocol: its settings, its discovery and its sending. None knows of policy.
 
+// Some shared code serves only links that a feature can leave out. The full build still finds what is dead.
+#![cfg_attr(
+    not(all(feature = "amqp", feature = "graphql", feature = "grpc", feature = "mysql", feature = "nats")),
+    allow(dead_code, unused_imports)
+)]
+
 mod address;
 mod agent;
 mod attempt;
 mod echoes;
 mod fault;
+#[cfg(feature = "graphql")]
 mod graphql;
+#[cfg(feature = "grpc")]
 mod grpc;
 mod http;
 pub mod import;
+#[allow(dead_code, reason = "the full build leaves nothing out")]
+mod left_out;
 mod mcp;
 mod offers;
 pub mod openapi;
@@ -20,14 +30,26 @@ mod sql;
 
 use reach_catalog::ReceptorType;
 
+use self::import::Source;
+
+const GRAPHQL: &dyn Source = cfg_select! {
+    feature = "graphql" => { &graphql::GraphQl }
+    _ => { &left_out::LeftOut { name: "graphql", keys: &["spec", "field", "depth", "selection"] } }
+};
+
+const GRPC: &dyn Source = cfg_select! {
+    feature = "grpc" => { &grpc::Grpc }
+    _ => { &left_out::LeftOut { name: "grpc", keys: &["spec", "method", "max_messages"] } }
+};
+
 /// Every value that a receptor's `type` can have.
 pub const TYPES: &[&dyn ReceptorType] = &[
     &http::Written,
     &openapi::Imported,
     &mcp::Mcp,
     &sql::Sql,
-    &graphql::GraphQl,
-    &grpc::Grpc,
+    GRAPHQL,
+    GRPC,
     &queue::Queue,
     &process::Process,
     &agent::Agent,

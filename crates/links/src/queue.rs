@@ -2,9 +2,11 @@
 //!
 //! A pulled message stays the broker's until the gateway has recorded it.
 
+#[cfg(feature = "amqp")]
 mod amqp;
 mod import;
 mod messages;
+#[cfg(feature = "nats")]
 mod nats;
 mod subject;
 
@@ -24,6 +26,7 @@ use crate::address::Address;
 use crate::attempt::Attempt;
 use crate::fault::Fault;
 use crate::import::Found;
+use crate::left_out;
 use crate::parameters::{self, Renames, check_declared, require};
 
 const SCHEMES: [&str; 4] = ["nats", "tls", "amqp", "amqps"];
@@ -110,11 +113,21 @@ type Described = (Action, reach_core::Schema, String);
 
 fn read_broker(receptor: &Receptor<'_>) -> Option<Arc<dyn Broker>> {
     let address = Address::read(receptor, &SCHEMES)?;
-    Some(if address.scheme().starts_with("amqp") {
-        Arc::new(amqp::Amqp::new(address))
-    } else {
-        Arc::new(nats::Nats::read(address, receptor))
-    })
+    let feature = match address.scheme() {
+        "amqp" | "amqps" => "amqp",
+        // The URL is a secret that is missing, which any broker that is built can report.
+        "" if cfg!(not(feature = "nats")) => "amqp",
+        _ => "nats",
+    };
+    #[cfg(feature = "amqp")]
+    if feature == "amqp" {
+        return Some(Arc::new(amqp::Amqp::new(address)));
+    }
+    #[cfg(feature = "nats")]
+    if feature == "nats" {
+        return Some(Arc::new(nats::Nats::read(address, receptor)));
+    }
+    receptor.fields.get("url")?.error(format!("`url` cannot be used: {}", left_out::lacks(feature)))
 }
 
 fn read_sending(fields: &Fields<'_>, setting: Setting<'_>, wants_reply: bool, is_nats: bool) -> Option<Described> {
@@ -151,7 +164,7 @@ fn read_pull(fields: &Fields<'_>, setting: Setting<'_>, is_nats: bool) -> Option
     if count > MAX_BATCH {
         return fields.get("batch")?.must_be(format!("{MAX_BATCH} at most"));
     }
-    if is_nats && nats::consumer(source).is_none() {
+    if is_nats && subject::consumer(source).is_none() {
         return setting.must_be("a stream and its consumer, such as ORDERS/agents");
     }
     Some((

@@ -4,6 +4,7 @@
 
 mod lists;
 mod lookups;
+#[cfg(feature = "mysql")]
 mod mysql;
 mod pool;
 mod postgres;
@@ -138,7 +139,10 @@ impl Database {
         let open = |(text, url): (&str, Url)| -> Result<Box<dyn Driver>, String> {
             Ok(match dialect {
                 Dialect::Postgres => Box::new(postgres::Postgres::new(&address, &url, connections)?),
-                Dialect::MySql => Box::new(mysql::MySql::new(&address, &url, connections)?),
+                Dialect::MySql => cfg_select! {
+                    feature = "mysql" => { Box::new(mysql::MySql::new(&address, &url, connections)?) }
+                    _ => { return Err(crate::left_out::lacks("mysql")) }
+                },
                 Dialect::Sqlite => Box::new(sqlite::Sqlite::new(receptor.project(), text, connections)),
             })
         };

@@ -13,11 +13,11 @@ use serde_json::json;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 
+use crate::ModelError;
 use crate::cache::Cache;
 use crate::endpoint::{Api, BEARER};
 use crate::local::Local;
 use crate::progress::Progress;
-use crate::{ModelError, hub};
 
 /// Within what every endpoint takes at once, and short work for a local model.
 const BATCH: usize = 10;
@@ -62,10 +62,10 @@ struct RemoteVector {
 impl Embedding {
     pub(crate) fn new(vector: Vec<f32>, legibility: f32) -> Result<Self, String> {
         let length = vector.iter().map(|number| number * number).sum::<f32>().sqrt();
-        match length.is_normal() {
-            true => Ok(Self { vector: vector.into_iter().map(|number| number / length).collect(), legibility }),
-            false => Err("it gave a vector that has no direction".to_owned()),
+        if !length.is_normal() {
+            return Err("it gave a vector that has no direction".to_owned());
         }
+        Ok(Self { vector: vector.into_iter().map(|number| number / length).collect(), legibility })
     }
 }
 
@@ -91,7 +91,7 @@ impl Embedder {
     /// Makes the model ready, downloading it if need be, and gives what tells it from any other.
     pub async fn load(&self) -> Result<String, ModelError> {
         match &self.source {
-            Source::Local(host, network) => Ok(self.loaded(host, network).await?.identity.clone()),
+            Source::Local(host, network) => Ok(self.loaded(host, network).await?.identity().to_owned()),
             Source::Remote(api) => Ok(format!("{} {}", api.url, api.endpoint.model)),
         }
     }
@@ -119,15 +119,19 @@ impl Embedder {
         let mut missing: Vec<String> = texts.iter().filter(|text| cache.get(text).is_none()).cloned().collect();
         missing.sort();
         missing.dedup();
-        let mut progress = (missing.len() > 10 * BATCH)
-            .then(|| Progress::start(format!("embedding {} tools", missing.len()), missing.len() as u64));
+        let mut progress = None;
+        if missing.len() > 10 * BATCH {
+            progress = Some(Progress::start(format!("embedding {} tools", missing.len()), missing.len() as u64));
+        }
         for batch in missing.chunks(BATCH) {
             let embeddings = self.embed_batch(batch).await?;
             if embeddings.iter().any(|embedding| embedding.vector.len() != width) {
                 return Err("it gave vectors of different lengths".to_owned().into());
             }
             kept = kept.and(cache.add(batch, embeddings.into_iter().map(|embedding| embedding.vector)));
-            progress.iter_mut().for_each(|progress| progress.advance(batch.len()));
+            if let Some(progress) = &mut progress {
+                progress.advance(batch.len());
+            }
         }
         if let Err(error) = kept {
             tracing::warn!("the tools' vectors cannot be kept for the next start: {error}");
@@ -140,22 +144,21 @@ impl Embedder {
         match &self.source {
             Source::Remote(api) => embed_remotely(api, &texts).await,
             Source::Local(host, network) => {
-                let (model, core) =
-                    (self.loaded(host, network).await?.clone(), host.cores.clone().acquire_owned().await);
-                let work = move || (model.embed(&texts), drop(core)).0;
+                let model = self.loaded(host, network).await?.clone();
+                let core = host.cores.clone().acquire_owned().await;
+                let work = move || {
+                    // The work keeps its core even if nobody waits for it any more.
+                    let _core = core;
+                    model.embed(&texts)
+                };
                 Ok(spawn_blocking(work).await.map_err(|error| error.to_string())??)
             }
         }
     }
 
     async fn loaded<'a>(&self, host: &'a Host, network: &Network) -> Result<&'a Arc<Local>, String> {
-        let load = || async {
-            let folder = match &host.model {
-                LocalModel::Hub(name) => hub::fetch(name, &self.state_folder.join("models"), network).await?,
-                LocalModel::Folder(folder) => folder.clone(),
-            };
-            spawn_blocking(move || Local::load(&folder).map(Arc::new)).await.map_err(|error| error.to_string())?
-        };
+        let downloads = self.state_folder.join("models");
+        let load = || async { Local::open(&host.model, &downloads, network).await.map(Arc::new) };
         host.loaded.get_or_try_init(load).await
     }
 }

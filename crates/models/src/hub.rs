@@ -53,18 +53,20 @@ pub(crate) async fn fetch(name: &str, models: &Path, network: &Network) -> Resul
 
 impl Hub<'_> {
     async fn require(&self, file: &str) -> Result<(), String> {
-        self.download(file)
-            .await?
-            .then_some(())
-            .ok_or_else(|| format!("the hub has no model {} with a file {file}", self.name))
+        if !self.download(file).await? {
+            return Err(format!("the hub has no model {} with a file {file}", self.name));
+        }
+        Ok(())
     }
 
     /// Says whether the hub has the file.
     async fn download(&self, file: &str) -> Result<bool, String> {
         let broken = |error| format!("{file} of {} cannot be downloaded: {}", self.name, cause(error));
         let url = format!("{}/{}/resolve/main/{file}", self.url.as_str().trim_end_matches('/'), self.name);
-        let request =
-            variable("HF_TOKEN").into_iter().fold(self.client.get(url), |request, token| request.bearer_auth(token));
+        let mut request = self.client.get(url);
+        if let Some(token) = variable("HF_TOKEN") {
+            request = request.bearer_auth(token);
+        }
         let mut response = request.send().await.map_err(broken)?;
         match response.status() {
             StatusCode::OK => {}
@@ -92,7 +94,9 @@ impl Hub<'_> {
                 return Err(format!("{file} of {} is larger than the limit of {} GiB", self.name, FILE_LIMIT >> 30));
             }
             partial.write_all(&chunk).map_err(unwritable)?;
-            progress.iter_mut().for_each(|progress| progress.advance(chunk.len()));
+            if let Some(progress) = &mut progress {
+                progress.advance(chunk.len());
+            }
         }
         partial.as_file().sync_all().map_err(unwritable)?;
         partial.persist(&path).map(|_| true).map_err(|failed| unwritable(failed.error))

@@ -2,12 +2,15 @@
 //!
 //! Any of them may fail, and whoever asks must go on without. This crate knows nothing of tools or callers.
 
+#[cfg(feature = "local-model")]
 mod bert;
 mod cache;
 mod chat;
 mod embedder;
 mod endpoint;
+#[cfg(feature = "local-model")]
 mod hub;
+#[cfg_attr(not(feature = "local-model"), path = "left_out.rs")]
 mod local;
 mod progress;
 

@@ -4,14 +4,16 @@ use std::fs;
 use std::path::Path;
 
 use ndarray::Axis;
+use reach_catalog::LocalModel;
 use reach_core::json::plain;
+use reach_outbound::Network;
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokenizers::{Encoding, Tokenizer, TruncationParams};
 
-use crate::Embedding;
 use crate::bert::{Bert, Config};
+use crate::{Embedding, hub};
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const TOKENIZER: &str = "tokenizer.json";
@@ -23,8 +25,7 @@ pub(crate) const LENGTHS: &str = "sentence_bert_config.json";
 const MAX_TOKENS: usize = 256;
 
 pub(crate) struct Local {
-    /// A digest of all that the vectors depend on.
-    pub(crate) identity: String,
+    identity: String,
     bert: Bert,
     tokenizer: Tokenizer,
     unknown_token: Option<u32>,
@@ -33,15 +34,31 @@ pub(crate) struct Local {
 }
 
 impl Local {
-    pub(crate) fn load(folder: &Path) -> Result<Self, String> {
+    /// Loads `model`. One from the hub is first downloaded into `downloads`, unless it is there.
+    pub(crate) async fn open(model: &LocalModel, downloads: &Path, network: &Network) -> Result<Self, String> {
+        let folder = match model {
+            LocalModel::Hub(name) => hub::fetch(name, downloads, network).await?,
+            LocalModel::Folder(folder) => folder.clone(),
+        };
+        tokio::task::spawn_blocking(move || Self::load(&folder)).await.map_err(|error| error.to_string())?
+    }
+
+    /// A digest of all that the vectors depend on.
+    pub(crate) fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    fn load(folder: &Path) -> Result<Self, String> {
         let config = read_config(folder)?;
         let optional = |file| if folder.join(file).exists() { read_json(folder, file) } else { Ok(Value::Null) };
-        let (pooling, lengths) = (optional(POOLING)?, optional(LENGTHS)?);
+        let pooling = optional(POOLING)?;
+        let lengths = optional(LENGTHS)?;
         let pools_first = pooling["pooling_mode_cls_token"] == true || pooling["pooling_mode"] == "cls";
         let trained_length = lengths["max_seq_length"].as_u64().map_or(MAX_TOKENS, |length| length as usize);
         let max_length = trained_length.min(config.max_position_embeddings).clamp(8, MAX_TOKENS);
 
-        let (vocabulary, weights) = (read(folder, TOKENIZER)?, read(folder, WEIGHTS)?);
+        let vocabulary = read(folder, TOKENIZER)?;
+        let weights = read(folder, WEIGHTS)?;
         let mut tokenizer = Tokenizer::from_bytes(&vocabulary).map_err(|error| unusable(folder, TOKENIZER, error))?;
         let truncation = TruncationParams { max_length, ..TruncationParams::default() };
         tokenizer

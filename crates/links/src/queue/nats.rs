@@ -22,6 +22,7 @@ use tokio::sync::Mutex;
 
 use self::violations::{Violation, Violations};
 use super::messages::{Batch, Body, Incoming, Outgoing};
+use super::subject::consumer;
 use super::{Broker, import};
 use crate::address::Address;
 use crate::attempt::{Attempt, Stage};
@@ -290,15 +291,6 @@ impl Drop for Pulled {
             });
         }
     }
-}
-
-/// `STREAM/consumer` as it ends a subject of JetStream's.
-pub(super) fn consumer(source: &str) -> Option<String> {
-    let is_name = |name: &str| !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ".*>/".contains(c));
-    source
-        .split_once('/')
-        .filter(|(stream, consumer)| is_name(stream) && is_name(consumer))
-        .map(|(stream, consumer)| format!("{stream}.{consumer}"))
 }
 
 /// Under any other policy a message would be gone before it is recorded, or would take others with it.

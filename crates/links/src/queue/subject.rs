@@ -53,3 +53,13 @@ impl std::fmt::Display for Subject {
         formatter.write_str(&self.0)
     }
 }
+
+/// Turns `STREAM/consumer` into `STREAM.consumer`, with which JetStream's subjects for that consumer end.
+pub(super) fn consumer(source: &str) -> Option<String> {
+    let is_name = |name: &str| !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ".*>/".contains(c));
+    let (stream, consumer) = source.split_once('/')?;
+    if !is_name(stream) || !is_name(consumer) {
+        return None;
+    }
+    Some(format!("{stream}.{consumer}"))
+}
