@@ -1,3 +1,8 @@
+use std::time::Duration;
+
+use reach_core::{Change, Clock, FactKind, Store, SystemClock};
+use reach_insight::drift::Report;
+use reach_store::Sqlite;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -79,12 +84,33 @@ fn replies_without_a_schema_get_one_inferred_and_a_schedule_reports_their_change
     assert_eq!(drifts(&project, &[]), expected);
 }
 
-#[test]
-fn a_schedule_counts_from_the_last_look_and_not_from_the_start() {
+/// A project that looks once a day, and has a reply on record in which a look finds drift.
+fn drifted_with_a_daily_schedule() -> Project {
     let project = Project::with_receptor(&SHOP.replace("id: get,", "id: get, returns: { type: array },"))
         .with_settings("drift: { every: 24h }\n");
     project.run(&["call", "api__get", "--as", "agent", "--args", r#"{"id":"1"}"#]).ok();
-    project.serve().await_log("api__get has drifted");
+    project
+}
+
+#[test]
+fn a_schedule_that_has_never_looked_looks_at_the_start() {
+    drifted_with_a_daily_schedule().serve().await_log("api__get has drifted");
+}
+
+#[test]
+fn a_schedule_counts_from_the_last_look_and_not_from_the_start() {
+    let project = drifted_with_a_daily_schedule();
+    let due = SystemClock.now() + Duration::from_secs(5);
+    let last_look = Report { at: due - Duration::from_hours(24), drifts: Vec::new() };
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let store = Sqlite::open(&project.path(".reach"), None).unwrap();
+        store.change(Change::set(FactKind::Drift, "api", &last_look)).await.unwrap();
+    });
+
+    // Counted from the start, the look would come tomorrow, or else at once.
+    let gateway = project.serve();
+    gateway.await_log("api__get has drifted");
+    assert!(SystemClock.now() >= due, "it looked before a day had passed since the last look");
 }
 
 #[test]
