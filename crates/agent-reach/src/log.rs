@@ -1,9 +1,11 @@
 //! The gateway's own messages on stderr, as text or as JSON.
+//!
+//! The queue is not that of `tracing-appender`, which prints to stdout if it is full at the end. Stdout may carry MCP.
 
 use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use reach_catalog::Settings;
@@ -18,17 +20,20 @@ const WAITING_LINES: usize = 4096;
 const LAST_LINES: Duration = Duration::from_secs(1);
 
 /// Set in a process that serves, where a stderr that nobody reads must not stop the calls.
-static QUEUE: OnceLock<SyncSender<Line>> = OnceLock::new();
+static QUEUE: OnceLock<SyncSender<Entry>> = OnceLock::new();
 
-/// Its sender is dropped once it has been written.
-type Line = (Vec<u8>, Option<SyncSender<()>>);
+enum Entry {
+    Line(Vec<u8>),
+    /// Asks for word once all lines before it are written.
+    Flush(SyncSender<()>),
+}
 
 struct Stderr;
 
 impl Write for Stderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         match QUEUE.get() {
-            Some(queue) => _ = queue.try_send((line.to_owned(), None)),
+            Some(queue) => _ = queue.try_send(Entry::Line(line.to_owned())),
             None => io::stderr().write_all(line)?,
         }
         Ok(line.len())
@@ -41,8 +46,9 @@ impl Write for Stderr {
 
 /// Gives the lines that still wait a moment to be written.
 pub(crate) fn finish() {
-    let (written, wait) = sync_channel(0);
-    if QUEUE.get().is_some_and(|queue| queue.try_send((Vec::new(), Some(written))).is_ok()) {
+    let Some(queue) = QUEUE.get() else { return };
+    let (written, wait) = sync_channel(1);
+    if queue.try_send(Entry::Flush(written)).is_ok() {
         _ = wait.recv_timeout(LAST_LINES);
     }
 }
@@ -60,8 +66,8 @@ pub(crate) fn start() {
 /// Puts `log_format` in force. From now on, lines that stderr does not take are dropped.
 pub(crate) fn follow(settings: &Settings) {
     QUEUE.get_or_init(|| {
-        let (queue, lines) = sync_channel::<Line>(WAITING_LINES);
-        std::thread::spawn(move || lines.into_iter().for_each(|(line, _written)| _ = io::stderr().write_all(&line)));
+        let (queue, entries) = sync_channel(WAITING_LINES);
+        std::thread::spawn(move || write_entries(entries));
         queue
     });
     IS_JSON.store(settings.observing.logs_json, Ordering::Relaxed);
@@ -69,4 +75,13 @@ pub(crate) fn follow(settings: &Settings) {
 
 pub(crate) fn is_json() -> bool {
     IS_JSON.load(Ordering::Relaxed)
+}
+
+fn write_entries(entries: Receiver<Entry>) {
+    for entry in entries {
+        match entry {
+            Entry::Line(line) => _ = io::stderr().write_all(&line),
+            Entry::Flush(written) => _ = written.send(()),
+        }
+    }
 }

@@ -12,6 +12,8 @@ use reach_core::{AuditEvent, AuditRecord, Code, Status};
 
 const SECONDS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 const APPROVAL_SECONDS: [f64; 8] = [10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 86_400.0];
+const SHORT: Buckets = || Histogram::new(SECONDS);
+const LONG: Buckets = || Histogram::new(APPROVAL_SECONDS);
 
 type Label = (&'static str, Cow<'static, str>);
 type Labels = Vec<Label>;
@@ -49,72 +51,68 @@ pub struct Readings {
 impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("reach");
-        let [calls, attempts, degraded, replays, shadows, dropped] = [
-            ("calls", "Calls that have ended"),
-            ("attempts", "Attempts to send a call"),
-            ("degraded_calls", "Calls with a partial result, or a fallback's"),
-            ("replayed_calls", "Repeated writes that got an earlier result"),
-            ("shadow_calls", "Comparisons with a version in the shadow"),
-            ("sink_dropped_events", "Events that a sink did not take"),
-        ]
-        .map(|(name, help)| {
-            let counters = Counters::default();
-            registry.register(name, help, counters.clone());
-            counters
-        });
-        let (short, long): (Buckets, Buckets) = (|| Histogram::new(SECONDS), || Histogram::new(APPROVAL_SECONDS));
-        let [durations, queue_waits, approval_waits] = [
-            ("call_duration_seconds", "Time spent on calls that were sent", short),
-            ("queue_wait_seconds", "Time that calls waited for a place", short),
-            ("approval_wait_seconds", "Time that held calls waited for people", long),
-        ]
-        .map(|(name, help, buckets)| {
-            let histograms = Histograms::new_with_constructor(buckets);
-            registry.register(name, help, histograms.clone());
-            histograms
-        });
-        Self { registry, calls, attempts, degraded, replays, shadows, dropped, durations, queue_waits, approval_waits }
+        Self {
+            calls: counters(&mut registry, "calls", "Calls that have ended"),
+            attempts: counters(&mut registry, "attempts", "Attempts to send a call"),
+            degraded: counters(&mut registry, "degraded_calls", "Calls with a partial result, or a fallback's"),
+            replays: counters(&mut registry, "replayed_calls", "Repeated writes that got an earlier result"),
+            shadows: counters(&mut registry, "shadow_calls", "Comparisons with a version in the shadow"),
+            dropped: counters(&mut registry, "sink_dropped_events", "Events that a sink did not take"),
+            durations: histograms(&mut registry, "call_duration_seconds", "Time spent on calls that were sent", SHORT),
+            queue_waits: histograms(&mut registry, "queue_wait_seconds", "Time that calls waited for a place", SHORT),
+            approval_waits: histograms(
+                &mut registry,
+                "approval_wait_seconds",
+                "Time that held calls waited for people",
+                LONG,
+            ),
+            registry,
+        }
     }
 }
 
 impl Metrics {
     /// Counts one event.
     pub fn count(&self, event: &AuditRecord) {
-        let tool = event.tool.clone().filter(|_| event.receptor.is_some()).unwrap_or_default();
-        let mut of_tool = Labels::with_capacity(5);
-        of_tool.extend([("receptor", event.receptor.clone().unwrap_or_default().into()), ("tool", tool.into())]);
-        let mut add = |counters: &Counters, more: &[Label]| {
-            of_tool.extend_from_slice(more);
-            counters.get_or_create(&of_tool).inc();
-            of_tool.truncate(of_tool.len() - more.len());
-        };
-        let base = if event.receptor.is_some() { reach_core::names::BASE } else { "" };
-        let version = ("version", event.version.clone().map_or(base.into(), Cow::Owned));
-        let code = |code: Option<Code>| ("code", code.map(|code| code.to_string()).unwrap_or_default().into());
         match event.event {
-            AuditEvent::Replayed => add(&self.replays, &[]),
+            AuditEvent::Replayed => increment(&self.replays, event, &[]),
             AuditEvent::Shadow => {
-                add(&self.shadows, &[version, ("differs", (!event.differences.is_empty()).to_string().into())]);
+                let differs = !event.differences.is_empty();
+                increment(&self.shadows, event, &[version_label(event), ("differs", differs.to_string().into())]);
             }
             AuditEvent::Outcome => {
-                let status = ("status", event.status.map_or("", Status::as_str).into());
-                add(&self.calls, &[version, status, code(event.code())]);
-                for attempt in &event.tries {
-                    add(&self.attempts, &[code(attempt.code)]);
-                }
-                if event.degraded {
-                    add(&self.degraded, &[]);
-                }
-                let times = [
-                    (&self.durations, event.cost_ms.filter(|_| event.reached)),
-                    (&self.queue_waits, event.queued_ms.or(event.attempts.map(|_| 0))),
-                    (&self.approval_waits, event.approval_ms()),
-                ];
-                for (histograms, ms) in times.into_iter().filter_map(|(histograms, ms)| Some((histograms, ms?))) {
-                    histograms.get_or_create(&of_tool).observe(ms as f64 / 1000.0);
-                }
+                self.count_outcome(event);
+                self.observe_times(event);
             }
             _ => {}
+        }
+    }
+
+    fn count_outcome(&self, event: &AuditRecord) {
+        let status = ("status", event.status.map_or("", Status::as_str).into());
+        increment(&self.calls, event, &[version_label(event), status, code_label(event.code())]);
+        for attempt in &event.tries {
+            increment(&self.attempts, event, &[code_label(attempt.code)]);
+        }
+        if event.degraded {
+            increment(&self.degraded, event, &[]);
+        }
+    }
+
+    fn observe_times(&self, event: &AuditRecord) {
+        let labels = tool_labels(event);
+        let observe = |histograms: &Histograms, ms: u64| histograms.get_or_create(&labels).observe(ms as f64 / 1000.0);
+        if event.reached
+            && let Some(ms) = event.cost_ms
+        {
+            observe(&self.durations, ms);
+        }
+        // A call that was sent without queueing has waited no time.
+        if event.queued_ms.is_some() || event.attempts.is_some() {
+            observe(&self.queue_waits, event.queued_ms.unwrap_or(0));
+        }
+        if let Some(ms) = event.approval_ms() {
+            observe(&self.approval_waits, ms);
         }
     }
 
@@ -124,10 +122,11 @@ impl Metrics {
 
     /// All of it, in the OpenMetrics text format.
     pub fn text(&self, readings: Readings) -> String {
-        let (open_calls, open_circuits) = (Family::<Labels, Gauge>::default(), Family::<Labels, Gauge>::default());
+        let open_calls = Family::<Labels, Gauge>::default();
         for (state, count) in readings.open_calls {
             open_calls.get_or_create(&vec![("state", state.into())]).set(count as i64);
         }
+        let open_circuits = Family::<Labels, Gauge>::default();
         for tool in readings.open_circuits {
             open_circuits.get_or_create(&vec![("tool", tool.into())]).set(1);
         }
@@ -146,7 +145,43 @@ impl Metrics {
         );
         let mut text = String::new();
         // Writing to a string cannot fail.
-        _ = (encode_registry(&mut text, &self.registry), encode_registry(&mut text, &read), encode_eof(&mut text));
+        _ = encode_registry(&mut text, &self.registry);
+        _ = encode_registry(&mut text, &read);
+        _ = encode_eof(&mut text);
         text
     }
+}
+
+fn counters(registry: &mut Registry, name: &str, help: &str) -> Counters {
+    let counters = Counters::default();
+    registry.register(name, help, counters.clone());
+    counters
+}
+
+fn histograms(registry: &mut Registry, name: &str, help: &str, buckets: Buckets) -> Histograms {
+    let histograms = Histograms::new_with_constructor(buckets);
+    registry.register(name, help, histograms.clone());
+    histograms
+}
+
+/// Adds one to the counter with the labels of the event's tool, and `more`.
+fn increment(counters: &Counters, event: &AuditRecord, more: &[Label]) {
+    let mut labels = tool_labels(event);
+    labels.extend_from_slice(more);
+    counters.get_or_create(&labels).inc();
+}
+
+/// Both labels are empty for an event without a receptor, since its tool's name is then the caller's own text.
+fn tool_labels(event: &AuditRecord) -> Labels {
+    let Some(receptor) = &event.receptor else { return vec![("receptor", "".into()), ("tool", "".into())] };
+    vec![("receptor", receptor.clone().into()), ("tool", event.tool.clone().unwrap_or_default().into())]
+}
+
+fn version_label(event: &AuditRecord) -> Label {
+    let base = if event.receptor.is_some() { reach_core::names::BASE } else { "" };
+    ("version", event.version.clone().map_or(base.into(), Cow::Owned))
+}
+
+fn code_label(code: Option<Code>) -> Label {
+    ("code", code.map(|code| code.to_string()).unwrap_or_default().into())
 }

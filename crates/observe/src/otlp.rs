@@ -9,7 +9,7 @@ use prost::Message;
 use reach_catalog::Settings;
 use reach_core::{AuditEvent, AuditRecord, Code, Status, json, later, trace};
 use reach_outbound::cause;
-use reqwest::{Client, Url};
+use reqwest::{Client, Response, Url};
 use secrecy::{ExposeSecret, SecretString};
 
 use self::messages::{Attribute, Export, Span, SpanStatus};
@@ -18,7 +18,7 @@ const SEND_TIME: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// The answers after which OTLP lets an export be sent again.
-const PASSING: [u16; 4] = [429, 502, 503, 504];
+const RETRYABLE: [u16; 4] = [429, 502, 503, 504];
 
 pub(crate) struct Collector {
     url: Url,
@@ -42,38 +42,48 @@ impl Collector {
         if spans.is_empty() {
             return Ok(());
         }
-        let (client, body) = (self.client.clone()?, Export::new(&self.service, spans).encode_to_vec());
-        let post = || {
-            let request = client.post(self.url.clone()).header("content-type", "application/x-protobuf");
-            self.headers
-                .iter()
-                .fold(request, |request, (name, value)| request.header(name, value.expose_secret()))
-                .body(body.clone())
-                .send()
+        let client = self.client.clone()?;
+        let body = Export::new(&self.service, spans).encode_to_vec();
+        let mut answer = self.post(&client, body.clone()).await;
+        let is_retryable = match &answer {
+            Ok(response) => RETRYABLE.contains(&response.status().as_u16()),
+            Err(error) => error.is_connect(),
         };
-        let mut answer = post().await;
-        if answer.as_ref().map_or_else(reqwest::Error::is_connect, |answer| PASSING.contains(&answer.status().as_u16()))
-        {
+        if is_retryable {
             tokio::time::sleep(RETRY_AFTER).await;
-            answer = post().await;
+            answer = self.post(&client, body).await;
         }
         let status = answer.map_err(cause)?.status();
         if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
+    }
+
+    async fn post(&self, client: &Client, body: Vec<u8>) -> reqwest::Result<Response> {
+        let mut request = client.post(self.url.clone()).header("content-type", "application/x-protobuf");
+        for (name, value) in &self.headers {
+            request = request.header(name, value.expose_secret());
+        }
+        request.body(body).send().await
     }
 }
 
 /// The span of a call, and within it those of its wait for people, its wait for a place and its attempts.
 fn spans(event: &AuditRecord) -> Vec<Span> {
-    let (id, start) = (event.call_id.as_deref().unwrap_or_default(), event.received_at.unwrap_or(event.at));
+    let id = event.call_id.as_deref().unwrap_or_default();
+    let start = event.received_at.unwrap_or(event.at);
     let bytes = |digits: &str| hex::decode(digits).unwrap_or_default();
     let trace_id = bytes(&trace::trace(event.trace_id.as_deref().unwrap_or_default()));
-    let tool = event.tool.as_deref().filter(|_| event.receptor.is_some());
+    let name = match &event.tool {
+        Some(tool) if event.receptor.is_some() => format!("execute_tool {tool}"),
+        _ => "execute_tool".to_owned(),
+    };
+    // A replay has the id of the call that it repeats, but needs a span of its own.
     let is_replay = event.event == AuditEvent::Replayed;
+    let span_seed = if is_replay { format!("{id} {}", event.at) } else { id.to_owned() };
     let whole = Span {
         trace_id: trace_id.clone(),
-        span_id: bytes(&trace::span(&if is_replay { format!("{id} {}", event.at) } else { id.to_owned() })),
+        span_id: bytes(&trace::span(&span_seed)),
         parent_span_id: event.parent_span.as_deref().map(bytes).unwrap_or_default(),
-        name: tool.map_or("execute_tool".to_owned(), |tool| format!("execute_tool {tool}")),
+        name,
         kind: Span::SERVER,
         start: nanoseconds(start),
         end: nanoseconds(event.at.max(start)),
@@ -93,15 +103,26 @@ fn spans(event: &AuditRecord) -> Vec<Span> {
         end: nanoseconds(later(from, Duration::from_millis(ms))),
         ..Span::default()
     };
-    let approval = event.approval_ms().map(|ms| part("approval", 0, start, ms));
-    let queue = event.queued_at().zip(event.queued_ms).map(|(from, ms)| part("queue", 0, from, ms));
-    let attempts = event.tries.iter().enumerate().map(|(number, attempt)| Span {
-        kind: Span::CLIENT,
-        attributes: attempt.code.map(|code| Attribute::text("error.type", code.to_string())).into_iter().collect(),
-        status: failure(attempt.code),
-        ..part("attempt", number, attempt.at, attempt.ms)
-    });
-    approval.into_iter().chain(queue).chain(attempts).collect::<Vec<_>>().into_iter().chain([whole]).collect()
+    let mut spans = Vec::new();
+    if let Some(ms) = event.approval_ms() {
+        spans.push(part("approval", 0, start, ms));
+    }
+    if let Some(from) = event.queued_at()
+        && let Some(ms) = event.queued_ms
+    {
+        spans.push(part("queue", 0, from, ms));
+    }
+    for (number, attempt) in event.tries.iter().enumerate() {
+        let error_type = attempt.code.map(|code| Attribute::text("error.type", code.to_string()));
+        spans.push(Span {
+            kind: Span::CLIENT,
+            attributes: Vec::from_iter(error_type),
+            status: failure(attempt.code),
+            ..part("attempt", number, attempt.at, attempt.ms)
+        });
+    }
+    spans.push(whole);
+    spans
 }
 
 fn attributes(event: &AuditRecord) -> Vec<Attribute> {

@@ -1,4 +1,6 @@
 //! The fields of OTLP's trace messages that the gateway fills in, under their numbers in that protocol.
+//!
+//! `opentelemetry-proto` has these types too, but only together with the whole OpenTelemetry SDK, which nothing here uses.
 
 use prost::Message;
 
