@@ -6,6 +6,7 @@
 mod found;
 mod receptor_file;
 mod summary;
+mod yaml;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -108,10 +109,13 @@ impl Draft {
     /// The setting that names the secret `name`, if the operator has supplied one beforehand.
     pub(crate) fn supplied(&self, name: &str, import: &Import) -> Option<Value> {
         let is_set = std::env::var_os(secret_variable(&self.name, name)).is_some();
-        (is_set || import.stored.contains_key(&stored_name(&self.name, name))).then(|| json!({ "secret": name }))
+        if !is_set && !import.stored.contains_key(&stored_name(&self.name, name)) {
+            return None;
+        }
+        Some(json!({ "secret": name }))
     }
 
-    /// Makes it a receptor that is reached over HTTP at `url`.
+    /// Makes it a receptor that is reached over HTTP at `--base-url`, or else at `url`.
     pub(crate) fn reach_at(&mut self, url: &str, import: &Import) {
         self.set("base_url", json!(import.base_url.as_ref().map_or(url, Url::as_str)));
         if let Some(token) = self.supplied("token", import) {
@@ -125,7 +129,9 @@ impl Import {
     pub fn drafts(&self) -> Result<Vec<Draft>, ImportError> {
         let Some(spec) = &self.spec else {
             let mut draft = self.blank().map_err(ImportError)?;
-            self.base_url.iter().for_each(|url| draft.set("base_url", json!(url.as_str())));
+            if let Some(url) = &self.base_url {
+                draft.set("base_url", json!(url.as_str()));
+            }
             return Ok(vec![draft]);
         };
         self.kind()?.draft(spec, self).map_err(|why| ImportError(format!("cannot import: {why}")))
@@ -133,7 +139,8 @@ impl Import {
 
     /// Imports one of them. No file is changed unless all is well.
     pub async fn run(&self, draft: &Draft) -> Result<Summary, ImportError> {
-        let (source, folder) = (self.kind()?, Catalog::receptors_of(&self.config));
+        let source = self.kind()?;
+        let folder = Catalog::receptors_of(&self.config);
         let mut summary = Summary::begin(&folder, &draft.name)?;
         let failed = |why: String| ImportError(format!("cannot import {}: {why}", draft.name));
         let mut file = self.file_of(draft, &mut summary).map_err(failed)?;
@@ -145,7 +152,9 @@ impl Import {
         });
         let mut found = exploration.map_err(failed)?.await.map_err(failed)?;
 
-        found.base_url.iter().for_each(|url| file.set("base_url", json!(url.as_str())));
+        if let Some(url) = &found.base_url {
+            file.set("base_url", json!(url.as_str()));
+        }
         let mut files = Vec::new();
         if let Some((name, bytes)) = found.pinned.take() {
             let spec = format!("{}/{name}", draft.name);
@@ -191,14 +200,13 @@ impl Import {
     /// The draft of an upstream over HTTP, whose `spec` is its URL or a file that describes it.
     pub(crate) fn over_http(&self, spec: &str) -> Result<Vec<Draft>, String> {
         let mut draft = self.blank()?;
-        match self.base_url.as_ref().map(Url::as_str).or(is_web(spec).then_some(spec)) {
-            Some(url) => draft.reach_at(url, self),
-            None if Summary::begin(&Catalog::receptors_of(&self.config), &draft.name)
-                .is_ok_and(|summary| summary.is_first) =>
-            {
-                return Err("say where the server is with --base-url".to_owned());
-            }
-            None => {}
+        if self.base_url.is_some() || is_web(spec) {
+            draft.reach_at(spec, self);
+            return Ok(vec![draft]);
+        }
+        let summary = Summary::begin(&Catalog::receptors_of(&self.config), &draft.name);
+        if summary.is_ok_and(|summary| summary.is_first) {
+            return Err("say where the server is with --base-url".to_owned());
         }
         Ok(vec![draft])
     }
@@ -231,13 +239,15 @@ impl Import {
             .ok_or_else(|| ImportError(format!("`{}` cannot be imported", self.source)))
     }
 
+    /// The receptor's file, new or as it is, with the draft's keys in it.
     fn file_of(&self, draft: &Draft, summary: &mut Summary) -> Result<ReceptorFile, String> {
-        draft.fault.clone().map_or(Ok(()), Err)?;
+        if let Some(fault) = &draft.fault {
+            return Err(fault.clone());
+        }
         let mut file = ReceptorFile::new();
         if !summary.is_first {
-            file = ReceptorFile::parse(
-                &document::read(&summary.file, Limits::default().document).map_err(|fault| fault.to_string())?,
-            )?;
+            let text = document::read(&summary.file, Limits::default().document).map_err(|fault| fault.to_string())?;
+            file = ReceptorFile::parse(&text)?;
             if file.value["type"] != *self.source || file.value["id"] != *draft.name {
                 return Err(format!(
                     "{} is no receptor of type `{}` with that id; choose another --name",
@@ -273,8 +283,13 @@ pub(crate) fn matches_any(patterns: &[String], id: &str) -> bool {
 pub(crate) fn replace_files(files: &[(PathBuf, Vec<u8>)]) -> std::io::Result<()> {
     let staged = |path: &Path| path.with_added_extension("new");
     for (path, bytes) in files {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
         fs::write(staged(path), bytes)?;
     }
-    files.iter().try_for_each(|(path, _)| fs::rename(staged(path), path))
+    for (path, _) in files {
+        fs::rename(staged(path), path)?;
+    }
+    Ok(())
 }

@@ -64,9 +64,9 @@ impl ReceptorType for Imported {
                 })
                 .collect(),
             None => {
-                api.skipped
-                    .iter()
-                    .for_each(|skipped| spec.warn(format!("{} is skipped: {}", skipped.route, skipped.reason)));
+                for skipped in &api.skipped {
+                    spec.warn(format!("{} is skipped: {}", skipped.route, skipped.reason));
+                }
                 api.operations
                     .iter()
                     .map(|operation| (operation.id.as_str(), operation, operation.schema.clone(), shared.clone(), None))
@@ -83,10 +83,9 @@ impl ReceptorType for Imported {
                     .iter()
                     .any(|(place, name)| *place == parameter.place && name.eq_ignore_ascii_case(&parameter.name))
             };
-            template
-                .parameters
-                .extract_if(.., is_supplied)
-                .for_each(|supplied| withdraw(&mut schema, &supplied.argument));
+            for parameter in template.parameters.extract_if(.., is_supplied) {
+                withdraw(&mut schema, &parameter.argument);
+            }
             upstream.base_url =
                 upstream.base_url.or_else(|| absolute(operation.server.as_ref().or(api.server.as_ref())?, None));
             let Some(upstream) = upstream.complete(receptor.id) else {
@@ -116,7 +115,8 @@ fn find<'a>(
     by_route: &HashMap<String, &'a reach_openapi::Operation>,
     api: &'a Api,
 ) -> Option<&'a reach_openapi::Operation> {
-    let (id, place) = (listed.id, listed.fields.owner());
+    let id = listed.id;
+    let place = listed.fields.owner();
     let Some(route) = route else {
         let hint = || nearest_hint(id, api.operations.iter().map(|operation| operation.id.as_str()));
         let found = api.operations.iter().find(|operation| operation.id == id);

@@ -48,7 +48,9 @@ impl ReceptorType for Process {
             } else {
                 fields.require("command")
             };
-            own.into_iter().for_each(|command| program.command = read_command(command));
+            if let Some(command) = own {
+                program.command = read_command(command);
+            }
             let mut schema = parameters::read(fields)?;
             let renames = Renames::apply(&mut schema);
             let link = ProcessLink { program, operation: (*id).to_owned(), renames: renames.clone() };
@@ -85,15 +87,16 @@ impl Link for ProcessLink {
 impl ProcessLink {
     async fn run(&self, permit: &Permit, attempt: &Attempt) -> Result<Reply, Fault> {
         let traceparent = permit.traceparent().unwrap_or_default();
-        let about =
+        let variables =
             [("REACH_CALL_ID", permit.call_id()), ("REACH_OPERATION", &self.operation), ("TRACEPARENT", &traceparent)];
         let (mut running, mut stdin, stdout) =
-            self.program.start(Some(attempt.time_left() + BACKSTOP), Duration::ZERO, &about)?;
+            self.program.start(Some(attempt.time_left() + BACKSTOP), Duration::ZERO, &variables)?;
         attempt.reach(Stage::Sent);
         let input = format!("{}\n", Value::Object(self.renames.restore(permit.arguments())));
         // A program need not read its input, and may write before it does.
         tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
-        let (mut output, limit) = (Vec::new(), attempt.bounds.reply_bytes);
+        let limit = attempt.bounds.reply_bytes;
+        let mut output = Vec::new();
         stdout
             .take(limit as u64 + 1)
             .read_to_end(&mut output)

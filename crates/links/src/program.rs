@@ -19,6 +19,7 @@ use crate::echoes::Echoes;
 use crate::fault::{Fault, missing, warn_if_missing};
 
 const DEFAULT_MEMORY: usize = 512 << 20;
+const DNS_PORT: u16 = 53;
 
 #[derive(Clone)]
 pub(crate) struct Program {
@@ -34,10 +35,11 @@ pub(crate) struct Program {
 impl Program {
     /// Reads the receptor's keys. Without a `sandbox`, the program gets an empty one if it `is_confined`.
     pub(crate) fn read(receptor: &Receptor<'_>, is_confined: bool) -> Self {
-        let (fields, mut echoes) = (receptor.fields, Echoes::default());
-        fields.get("network").inspect(|network| {
-            _ = network.error::<()>("`network` has no effect on a program, which makes its own connections")
-        });
+        let fields = receptor.fields;
+        if let Some(network) = fields.get("network") {
+            network.error::<()>("`network` has no effect on a program, which makes its own connections");
+        }
+        let mut echoes = Echoes::default();
         let inherited = fields.list("inherit_env").into_iter().filter_map(|name| {
             let name = variable_name(name, name.text()?)?;
             let value = std::env::var(&name).ok()?;
@@ -49,17 +51,20 @@ impl Program {
         let mut environment: Vec<(String, Secret)> = inherited.collect();
         for entry in fields.entries("env") {
             let value = receptor.text_or_secret(entry);
-            value.iter().for_each(|value| warn_if_missing(value, entry));
-            value
-                .iter()
-                .flatten()
-                .filter(|_| entry.is_map())
-                .for_each(|secret| echoes.add_secret(secret.expose_secret()));
+            if let Some(value) = &value {
+                warn_if_missing(value, entry);
+            }
+            if entry.is_map()
+                && let Some(Ok(secret)) = &value
+            {
+                echoes.add_secret(secret.expose_secret());
+            }
             environment.extend(variable_name(entry, entry.name()).zip(value));
         }
         let project = real(receptor.project());
         let sandbox = match fields.get("sandbox") {
-            None => is_confined.then(|| Sandbox {
+            None if !is_confined => None,
+            None => Some(Sandbox {
                 read: Vec::new(),
                 write: Vec::new(),
                 ports: Vec::new(),
@@ -102,9 +107,12 @@ impl Program {
     }
 
     pub(crate) fn ready(&self) -> Result<(), Failure> {
-        self.environment
-            .iter()
-            .try_for_each(|(_, value)| value.as_ref().map(drop).map_err(|why| missing(&self.receptor, why)))
+        for (_, value) in &self.environment {
+            if let Err(why) = value {
+                return Err(missing(&self.receptor, why));
+            }
+        }
+        Ok(())
     }
 
     /// Starts the program, which may run for `time` and has `grace` to end by itself.
@@ -115,7 +123,7 @@ impl Program {
         more: &[(&str, &str)],
     ) -> Result<(Running, ChildStdin, ChildStdout), Fault> {
         self.ready()?;
-        // A link may have been bent since the settings were read.
+        // A symbolic link may have changed since the settings were read.
         self.check_grants().map_err(Fault::Misconfigured)?;
         let declared: Vec<(&str, &str)> = self
             .environment
@@ -133,39 +141,45 @@ impl Program {
             .map_err(|_| Fault::Unreachable(format!("there is no program `{name}` that can be run")))?;
         let plan = Plan { program, arguments: arguments.to_vec(), time, grace, sandbox: self.sandbox.clone() };
         let unstarted = |error: std::io::Error| Fault::Unreachable(format!("`{name}` cannot be started: {error}"));
-        // A sandbox has no UDP, so names are looked up over TCP.
-        let resolving =
-            self.sandbox.iter().filter(|sandbox| sandbox.ports.contains(&53)).map(|_| ("RES_OPTIONS", "use-vc"));
-        let mut command = plan.command(resolving.chain(declared).chain(more.iter().copied())).map_err(unstarted)?;
+        let mut variables = Vec::new();
+        if self.sandbox.as_ref().is_some_and(|sandbox| sandbox.ports.contains(&DNS_PORT)) {
+            // A sandbox has no UDP, so names are looked up over TCP.
+            variables.push(("RES_OPTIONS", "use-vc"));
+        }
+        variables.extend(declared);
+        variables.extend_from_slice(more);
+        let mut command = plan.command(variables).map_err(unstarted)?;
         command.current_dir(&self.project);
         let mut supervisor =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(unstarted)?;
         let pipes = supervisor.stdin.take().zip(supervisor.stdout.take());
         let running = Running::new(supervisor, self.echoes.clone());
-        pipes
-            .map(|(stdin, stdout)| (running, stdin, stdout))
-            .ok_or_else(|| Fault::Unreachable("it has no pipes".to_owned()))
+        let (stdin, stdout) = pipes.ok_or_else(|| Fault::Unreachable("it has no pipes".to_owned()))?;
+        Ok((running, stdin, stdout))
     }
 
+    /// Refuses a sandbox in which the program could read the project's private files, or change its receptors.
     fn check_grants(&self) -> Result<(), String> {
         let Some(sandbox) = &self.sandbox else { return Ok(()) };
         let private: Vec<PathBuf> = locked(&self.private).iter().map(|path| real(path)).collect();
-        let readable = SYSTEM_PATHS.iter().map(PathBuf::from).chain(sandbox.read.iter().chain(&sandbox.write).cloned());
-        let settings = [real(&self.project.join(Catalog::RECEPTORS))];
-        let grants = readable
-            .map(|grant| (grant, "read", &private[..]))
-            .chain(sandbox.write.iter().map(|grant| (grant.clone(), "change", &settings[..])));
-        for (grant, verb, guarded) in grants {
-            let grant = real(&grant);
-            if let Some(path) = guarded.iter().find(|path| path.starts_with(&grant) || grant.starts_with(path)) {
-                let path = path.strip_prefix(&self.project).unwrap_or(path);
-                return Err(format!(
-                    "the sandbox would let the program {verb} {}; grant only a folder of its own",
-                    path.display()
-                ));
-            }
+        let granted = sandbox.read.iter().chain(&sandbox.write).map(PathBuf::as_path);
+        for grant in SYSTEM_PATHS.iter().map(Path::new).chain(granted) {
+            self.check_grant(grant, "read", &private)?;
+        }
+        let receptors = [real(&self.project.join(Catalog::RECEPTORS))];
+        for grant in &sandbox.write {
+            self.check_grant(grant, "change", &receptors)?;
         }
         Ok(())
+    }
+
+    /// Refuses a grant that holds one of the `guarded` paths, or lies within one.
+    fn check_grant(&self, grant: &Path, verb: &str, guarded: &[PathBuf]) -> Result<(), String> {
+        let grant = real(grant);
+        let overlapping = guarded.iter().find(|path| path.starts_with(&grant) || grant.starts_with(path));
+        let Some(path) = overlapping else { return Ok(()) };
+        let path = path.strip_prefix(&self.project).unwrap_or(path);
+        Err(format!("the sandbox would let the program {verb} {}; grant only a folder of its own", path.display()))
     }
 }
 
@@ -205,10 +219,10 @@ fn read_sandbox(fields: &Fields<'_>, project: &Path) -> Sandbox {
 }
 
 fn variable_name(setting: Setting<'_>, name: &str) -> Option<String> {
-    let is_valid = !name.is_empty() && !name.contains(['=', '\0']);
-    is_valid
-        .then(|| name.to_owned())
-        .or_else(|| setting.error(format!("`{name}` cannot be the name of an environment variable")))
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return setting.error(format!("`{name}` cannot be the name of an environment variable"));
+    }
+    Some(name.to_owned())
 }
 
 /// `path` without links, as far as it exists.

@@ -201,11 +201,8 @@ impl Link for QueueLink {
 
     fn check(&self, arguments: &Arguments) -> Vec<Unsendable> {
         let Action::Send(sending) = &self.action else { return Vec::new() };
-        let fault = sending.subject.fill(&self.renames.restore(arguments)).err();
-        fault
-            .map(|fault| Unsendable { argument: self.renames.offered(&fault.argument).to_owned(), ..fault })
-            .into_iter()
-            .collect()
+        let Err(fault) = sending.subject.fill(&self.renames.restore(arguments)) else { return Vec::new() };
+        vec![Unsendable { argument: self.renames.offered(&fault.argument).to_owned(), ..fault }]
     }
 
     fn listener(&self) -> Option<String> {
@@ -220,7 +217,8 @@ impl Link for QueueLink {
     }
 
     fn preview(&self, arguments: &Arguments, _: &Principal) -> Value {
-        let (broker, arguments) = (self.broker.address().shown(), self.renames.restore(arguments));
+        let broker = self.broker.address().shown();
+        let arguments = self.renames.restore(arguments);
         match &self.action {
             Action::Pull { source, count } => json!({ "broker": broker, "pull": source, "batch": count }),
             Action::Send(sending) => {
@@ -269,9 +267,10 @@ impl QueueLink {
         if !sending.wants_reply {
             return Ok(self.broker.publish(message, attempt).await?.into());
         }
-        match self.broker.request(message, attempt).await? {
-            body if body.bytes.len() > attempt.bounds.reply_bytes => Err(Fault::TooLarge),
-            body => Ok(body.read(&attempt.echoes())),
+        let body = self.broker.request(message, attempt).await?;
+        if body.bytes.len() > attempt.bounds.reply_bytes {
+            return Err(Fault::TooLarge);
         }
+        Ok(body.read(&attempt.echoes()))
     }
 }

@@ -53,10 +53,19 @@ trait Driver: Send + Sync {
     async fn run(&self, job: Job, attempt: &Attempt) -> Result<Rows, Fault>;
 }
 
+/// One statement to run, and the rows that it has given so far.
 struct Job {
     statement: Arc<Statement>,
     query: Query,
     rows: Rows,
+}
+
+/// How far a statement has run.
+#[derive(PartialEq, Eq)]
+enum Ran {
+    ToItsEnd,
+    /// A read has more rows than are kept. Its connection is dropped, so that the server sends no more.
+    ToTheLimit,
 }
 
 struct SqlLink {
@@ -160,7 +169,8 @@ impl Database {
 
     async fn run(&self, job: Job, attempt: &Attempt) -> Result<Rows, Fault> {
         self.address.password()?;
-        self.driver.as_ref().ok_or_else(|| Fault::Misconfigured("it has no `url`".to_owned()))?.run(job, attempt).await
+        let driver = self.driver.as_ref().ok_or_else(|| Fault::Misconfigured("it has no `url`".to_owned()))?;
+        driver.run(job, attempt).await
     }
 }
 
@@ -198,10 +208,11 @@ impl Link for SqlLink {
 
     fn check(&self, arguments: &Arguments) -> Vec<Unsendable> {
         // Without a driver the dialect is only a guess, and the call fails for its missing secret anyway.
-        let fault = self.query(arguments).err().filter(|_| self.database.driver.is_some());
-        let as_offered =
-            |fault: Unsendable| Unsendable { argument: self.renames.offered(&fault.argument).to_owned(), ..fault };
-        fault.map(as_offered).into_iter().collect()
+        if self.database.driver.is_none() {
+            return Vec::new();
+        }
+        let Err(fault) = self.query(arguments) else { return Vec::new() };
+        vec![Unsendable { argument: self.renames.offered(&fault.argument).to_owned(), ..fault }]
     }
 
     fn listener(&self) -> Option<String> {

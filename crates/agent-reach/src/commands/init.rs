@@ -5,7 +5,7 @@ pub(crate) mod welcome;
 
 use std::fs;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use reach_catalog::{Catalog, Level, StoredSecrets};
 use reach_core::{Change, Clock, FactKind, SystemClock};
@@ -104,10 +104,10 @@ impl Args {
                 is(&[Source::Openapi, Source::Graphql, Source::Grpc, Source::Agent]),
             ),
         ];
-        flags
-            .iter()
-            .find(|(_, is_given, applies)| *is_given && !applies)
-            .map_or(Ok(()), |(flag, ..)| bail!("{flag} has no effect with this --source"))
+        for (flag, is_given, applies) in flags {
+            ensure!(applies || !is_given, "{flag} has no effect with this --source");
+        }
+        Ok(())
     }
 
     fn writes(&self) -> Level {
@@ -125,13 +125,18 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
         Source::Openapi => Imported { summaries: vec![from_document(args, project).await?], ..Imported::default() },
         _ => from_upstream(args, project).await?,
     };
-    let last_failure = failures.pop_if(|_| summaries.is_empty());
-    failures.iter().for_each(|failure| tell(format!("error: {failure}")));
-    last_failure.map_or(Ok(()), Err)?;
+    // If nothing was imported, the last failure is the command's own.
+    let last_failure = if summaries.is_empty() { failures.pop() } else { None };
+    for failure in &failures {
+        tell(format!("error: {failure}"));
+    }
+    if let Some(failure) = last_failure {
+        return Err(failure);
+    }
     ensure!(!summaries.is_empty(), "there is nothing to import: every server is disabled");
 
     super::schema::write_all(&project.config)?;
-    let keys = (!project.config.exists()).then(|| create_settings(&project.config, &summaries)).transpose()?;
+    let keys = if project.config.exists() { None } else { Some(create_settings(&project.config, &summaries)?) };
     for summary in summaries.iter().filter(|summary| !summary.is_first) {
         if let Some(store) = project.store_if_any().await {
             store.change(Change::remove(FactKind::Drift, &summary.name)).await?;
@@ -159,7 +164,8 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
 }
 
 async fn from_document(args: Args, project: &Project) -> Result<Summary> {
-    let (writes, settings) = (args.writes(), project.settings().await);
+    let writes = args.writes();
+    let settings = project.settings().await;
     let (spec, name) = args.spec.zip(args.name).context("--spec and --name are needed")?;
     tell(format!("Reading {spec}"));
     import(DocumentImport {

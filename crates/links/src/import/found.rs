@@ -40,12 +40,33 @@ pub(crate) struct Entry {
 }
 
 impl Found {
+    /// Notes what the last import found, to compare with.
     pub(crate) fn after(mut self, earlier: Option<Self>) -> Self {
         for Offer { origin, item, .. } in earlier.into_iter().flat_map(|earlier| earlier.offers) {
-            self.read_before.extend(item.reads.then(|| origin.clone()));
+            if item.reads {
+                self.read_before.insert(origin.clone());
+            }
             self.before.insert(origin, item.shape);
         }
         self
+    }
+
+    /// Tells `summary` what has become of the listed operation `id`. Its `key` names its origin.
+    fn compare(&self, entry: &Value, id: &str, key: &str, summary: &mut Summary) {
+        let Some(offer) = self.offers.iter().find(|offer| is_entry_of(entry, key, offer)) else {
+            if self.before.contains_key(entry[key].as_str().unwrap_or(id)) {
+                summary.removed.push(id.to_owned());
+            }
+            return;
+        };
+        if self.held.contains(&offer.origin) {
+            summary.held.push(id.to_owned());
+        } else if entry["level"] == "read" && !offer.item.reads && self.read_before.contains(&offer.origin) {
+            summary.notes.push(format!("{id} no longer says that it only reads, but still has `level: read`"));
+            summary.changed.push(id.to_owned());
+        } else if self.before.get(&offer.origin).is_some_and(|shape| *shape != offer.item.shape) {
+            summary.changed.push(id.to_owned());
+        }
     }
 
     pub(crate) fn skip(&mut self, origin: &str, reason: impl Into<String>) {
@@ -58,30 +79,14 @@ impl Import {
     pub(super) fn list(&self, file: &mut ReceptorFile, found: &Found, key: &str, summary: &mut Summary) {
         let has_list = file.value.get("operations").is_some();
         let listed = file.value["operations"].as_array().cloned().unwrap_or_default();
-        let is_of = |entry: &Value, offer: &Offer<Entry>| {
-            entry.get(key).map_or(entry["id"] == *offer.id, |origin| *origin == *offer.origin)
-        };
         let mut ids = HashSet::new();
-        for (entry, id) in listed.iter().filter_map(|entry| Some((entry, entry["id"].as_str()?.to_owned()))) {
-            ids.insert(id.clone());
-            match found.offers.iter().find(|offer| is_of(entry, offer)) {
-                Some(offer) if found.held.contains(&offer.origin) => summary.held.push(id),
-                Some(offer)
-                    if entry["level"] == "read" && !offer.item.reads && found.read_before.contains(&offer.origin) =>
-                {
-                    summary.notes.push(format!("{id} no longer says that it only reads, but still has `level: read`"));
-                    summary.changed.push(id);
-                }
-                Some(offer) => summary
-                    .changed
-                    .extend(found.before.get(&offer.origin).filter(|shape| **shape != offer.item.shape).map(|_| id)),
-                None => {
-                    summary.removed.extend(found.before.contains_key(entry[key].as_str().unwrap_or(&id)).then_some(id))
-                }
-            }
+        for entry in &listed {
+            let Some(id) = entry["id"].as_str() else { continue };
+            ids.insert(id.to_owned());
+            found.compare(entry, id, key, summary);
         }
         let mut entries = Vec::new();
-        for offer in found.offers.iter().filter(|offer| !listed.iter().any(|entry| is_of(entry, offer))) {
+        for offer in found.offers.iter().filter(|offer| !listed.iter().any(|entry| is_entry_of(entry, key, offer))) {
             let was_known = found.before.contains_key(&offer.origin);
             // Without a list, all that was known is in use. With one, what a person took out
             // of a pinned `spec` comes back only if they ask for it.
@@ -99,11 +104,21 @@ impl Import {
                 let level = if offer.item.reads { Level::Read } else { self.writes };
                 entry.insert("level".to_owned(), json!(level.as_str()));
                 entry.extend(offer.item.keys.as_object().cloned().unwrap_or_default());
-                entry.extend((!summary.is_first).then(|| ("enabled".to_owned(), json!(false))));
+                if !summary.is_first {
+                    entry.insert("enabled".to_owned(), json!(false));
+                }
                 summary.added.push((id, level));
             }
             entries.push(entry);
         }
         file.add_operations(entries);
+    }
+}
+
+/// Whether a listed operation stands for `offer`: by its `key` if it has that, and otherwise by its id.
+fn is_entry_of(entry: &Value, key: &str, offer: &Offer<Entry>) -> bool {
+    match entry.get(key) {
+        Some(origin) => *origin == *offer.origin,
+        None => entry["id"] == *offer.id,
     }
 }

@@ -5,6 +5,8 @@ use std::path::Path;
 use reach_catalog::{Limits, document};
 use serde_json::{Map, Value, json};
 
+use super::yaml::inline;
+
 /// A receptor file's text, beside the value that it should have.
 pub(crate) struct ReceptorFile {
     lines: Vec<String>,
@@ -66,20 +68,19 @@ impl ReceptorFile {
             self.lines.len() - 1
         });
         if self.value["operations"].as_array().is_none_or(Vec::is_empty) {
-            (self.lines[start], self.value["operations"]) = ("operations:".to_owned(), json!([]));
+            self.lines[start] = "operations:".to_owned();
+            self.value["operations"] = json!([]);
         }
         let end = self.end_of_key(start);
         let first_item = self.lines[start + 1..end].iter().find(|line| line.trim_start().starts_with('-'));
-        let indent = " ".repeat(first_item.map_or(2, |line| line.len() - line.trim_start().len()));
+        let indent = " ".repeat(first_item.map_or(2, |line| indent_of(line)));
         let line = |(place, (key, value)): (usize, (&String, &Value))| {
             format!("{indent}{} {key}: {}", if place == 0 { '-' } else { ' ' }, inline(value, false))
         };
         self.lines.splice(end..end, entries.iter().flat_map(|entry| entry.iter().enumerate().map(line)));
-        self.value["operations"]
-            .as_array_mut()
-            .into_iter()
-            .zip([entries])
-            .for_each(|(list, entries)| list.extend(entries.into_iter().map(Value::Object)));
+        if let Some(list) = self.value["operations"].as_array_mut() {
+            list.extend(entries.into_iter().map(Value::Object));
+        }
     }
 
     /// Sets a key of the listed operation `id`. A receptor without a list has nowhere to put it.
@@ -90,12 +91,8 @@ impl ReceptorFile {
         if self.is_json {
             return Some(());
         }
-        let indent = |line: &str| line.len() - line.trim_start().len();
-        let is_filled = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
-        let mut filled =
-            (self.line_of("operations")? + 1..self.lines.len()).filter(|at| is_filled(&self.lines[*at])).peekable();
-        let dash = indent(&self.lines[*filled.peek()?]);
-        let start = filled.filter(|at| indent(&self.lines[*at]) == dash).nth(index)?;
+        let start = self.line_of_operation(index)?;
+        let dash = indent_of(&self.lines[start]);
         let item = self.lines[start].get(dash + 1..)?;
         if item.trim_start().starts_with('{') {
             let comment = item.rsplit_once('}').map_or("", |(_, rest)| rest);
@@ -103,22 +100,18 @@ impl ReceptorFile {
                 format!("{}- {}{comment}", " ".repeat(dash), inline(&self.value["operations"][index], true));
             return Some(());
         }
-        let column = dash + 1 + indent(item);
-        let end_of = |from: usize, deeper_than: usize| {
-            let within = (from + 1..self.lines.len()).filter(|at| is_filled(&self.lines[*at]));
-            within.take_while(|at| indent(&self.lines[*at]) > deeper_than).last().unwrap_or(from) + 1
-        };
-        let end = end_of(start, dash);
+        let column = dash + 1 + indent_of(item);
+        let end = self.end_of_block(start, dash);
         let has_key =
             |at: &usize| self.lines[*at].get(column..).is_some_and(|rest| rest.starts_with(&format!("{key}:")));
-        let (replaced, line) = match (start..end).find(has_key) {
-            Some(at) => {
-                let comment = self.lines[at].find(" #").map_or("", |from| &self.lines[at][from..]);
-                (at..end_of(at, column), format!("{}{line}{comment}", &self.lines[at][..column]))
-            }
-            None => (end..end, format!("{}{line}", " ".repeat(column))),
+        let Some(at) = (start..end).find(has_key) else {
+            self.lines.insert(end, format!("{}{line}", " ".repeat(column)));
+            return Some(());
         };
-        self.lines.splice(replaced, [line]);
+        let old = &self.lines[at];
+        let comment = old.find(" #").map_or("", |from| &old[from..]);
+        let new = format!("{}{line}{comment}", &old[..column]);
+        self.lines.splice(at..self.end_of_block(at, column), [new]);
         Some(())
     }
 
@@ -126,13 +119,30 @@ impl ReceptorFile {
     pub(crate) fn finish(self) -> Result<String, String> {
         let text =
             if self.is_json { format!("{:#}\n", self.value) } else { self.lines.join(self.line_end) + self.line_end };
-        match document::parse(&text).is_ok_and(|written| written == self.value) {
-            true => Ok(text),
-            false => {
-                Err("its layout cannot be changed safely; write `operations` as a list with one `- id:` line per item"
-                    .to_owned())
-            }
+        if document::parse(&text).is_ok_and(|written| written == self.value) {
+            return Ok(text);
         }
+        Err("its layout cannot be changed safely; write `operations` as a list with one `- id:` line per item"
+            .to_owned())
+    }
+
+    /// The first line of the operation at `index`.
+    fn line_of_operation(&self, index: usize) -> Option<usize> {
+        let mut filled = self.filled_lines_after(self.line_of("operations")?).peekable();
+        let dash = indent_of(&self.lines[*filled.peek()?]);
+        filled.filter(|at| indent_of(&self.lines[*at]) == dash).nth(index)
+    }
+
+    /// The line after `start` and those below it that are indented further than `column`.
+    fn end_of_block(&self, start: usize, column: usize) -> usize {
+        let within = self.filled_lines_after(start).take_while(|at| indent_of(&self.lines[*at]) > column);
+        within.last().unwrap_or(start) + 1
+    }
+
+    /// The lines after `start` that are neither blank nor comments.
+    fn filled_lines_after(&self, start: usize) -> impl Iterator<Item = usize> {
+        let is_filled = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+        (start + 1..self.lines.len()).filter(move |at| is_filled(&self.lines[*at]))
     }
 
     /// The line after the last one of the receptor's key at `start`.
@@ -168,44 +178,25 @@ pub fn set_operation_key(path: &Path, id: &str, key: &str, value: Value) -> Resu
     super::replace_files(&[(path.to_owned(), file.finish()?.into())]).map_err(|error| error.to_string())
 }
 
-/// A value as YAML on one line. Text is quoted unless it is sure to be read back the same.
-fn inline(value: &Value, in_braces: bool) -> String {
-    let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c) || (!in_braces && " {}:".contains(c));
-    let is_plain = |text: &str| {
-        let is_other_type =
-            ["true", "false", "null", "inf", "infinity", "nan"].iter().any(|word| text.eq_ignore_ascii_case(word));
-        (text.starts_with(|c: char| c.is_ascii_alphabetic())
-            || (text.ends_with('s') && reach_core::parse_duration(text).is_some()))
-            && text.chars().all(is_safe)
-            && !text.contains(": ")
-            && !text.ends_with([' ', ':'])
-            && !is_other_type
-    };
-    match value {
-        Value::String(text) if is_plain(text) => text.clone(),
-        Value::String(_) => value
-            .to_string()
-            .chars()
-            .map(|c| {
-                if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}') {
-                    format!("\\u{:04x}", u32::from(c))
-                } else {
-                    c.into()
-                }
-            })
-            .collect(),
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(|item| inline(item, true)).collect::<Vec<_>>().join(", "))
+fn indent_of(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn setting_an_operations_key_keeps_comments_and_layout() {
+        let cases = [
+            ("  - id: a\n  # b\n  - id: b\n", "  - id: a\n    level: read\n  # b\n  - id: b\n"),
+            ("- id: b\n- id: a\n  level: execute # why\n", "- id: b\n- id: a\n  level: read # why\n"),
+            ("  - { id: a } # why\n", "  - { id: a, level: read } # why\n"),
+        ];
+        for (before, after) in cases {
+            let mut file = ReceptorFile::parse(&format!("operations:\n{before}")).unwrap();
+            file.set_in_operation("a", "level", json!("read")).unwrap();
+            assert_eq!(file.finish().unwrap(), format!("operations:\n{after}"));
         }
-        Value::Object(members) if members.is_empty() => "{}".to_owned(),
-        Value::Object(members) => format!(
-            "{{ {} }}",
-            members
-                .iter()
-                .map(|(key, member)| format!("{}: {}", inline(&key.as_str().into(), true), inline(member, true)))
-                .collect::<Vec<_>>()
-                .join(", ")
-        ),
-        _ => value.to_string(),
     }
 }

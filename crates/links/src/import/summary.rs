@@ -48,14 +48,21 @@ impl Summary {
             return Err(ImportError(format!("the name `{name}` must be {}", names::RECEPTOR_RULE)));
         }
         let [usual, other] = ["yaml", "yml"].map(|ending| folder.join(format!("{name}.{ending}")));
-        // A receptor that was written by hand may be in a file of any name.
-        let has_id = |file: &PathBuf| {
-            let text = Some(file).filter(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml"));
-            let text = text.and_then(|file| document::read(file, Limits::default().document).ok());
-            text.and_then(|text| document::parse(&text).ok()).is_some_and(|keys| keys["id"] == name)
-        };
-        let elsewhere = || std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()).find(has_id);
-        let file = [other, usual.clone()].into_iter().find(|file| file.exists()).or_else(elsewhere).unwrap_or(usual);
+        let file = [other, usual.clone()]
+            .into_iter()
+            .find(|file| file.exists())
+            .or_else(|| file_with_id(folder, name))
+            .unwrap_or(usual);
         Ok(Self { name: name.to_owned(), is_first: !file.exists(), file, ..Self::default() })
     }
+}
+
+/// Looks into each YAML file of `folder`, since a receptor that was written by hand may be in a file of any name.
+fn file_with_id(folder: &Path, id: &str) -> Option<PathBuf> {
+    let has_id = |file: &PathBuf| {
+        let Ok(text) = document::read(file, Limits::default().document) else { return false };
+        document::parse(&text).is_ok_and(|keys| keys["id"] == id)
+    };
+    let files = std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
+    files.filter(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml")).find(has_id)
 }

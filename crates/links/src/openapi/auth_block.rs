@@ -29,7 +29,8 @@ pub(super) fn commonest<'a>(operations: &[&'a Operation]) -> &'a [Scheme] {
 /// What an operation needs instead of the receptor's `shared` schemes, if they do not suit it.
 pub(super) fn exception<'a>(operation: &'a Operation, shared: &[Scheme]) -> Option<&'a [Scheme]> {
     let needed = operation.security.first().map_or(&[][..], Vec::as_slice);
-    (needed != shared && operation.security.iter().all(|schemes| schemes != shared)).then_some(needed)
+    let is_suited = needed == shared || operation.security.iter().any(|schemes| schemes == shared);
+    if is_suited { None } else { Some(needed) }
 }
 
 /// The value of `auth` that sends `schemes`.

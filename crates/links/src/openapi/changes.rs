@@ -85,7 +85,9 @@ fn in_words(security: &[Vec<Scheme>]) -> String {
 fn changed<'a>(old: &Definitions, new: &'a Definitions) -> HashSet<&'a str> {
     let mut users: HashMap<&str, Vec<&str>> = HashMap::new();
     for (name, schema) in new {
-        Schema::references(schema).into_iter().for_each(|used| users.entry(used).or_default().push(name));
+        for used in Schema::references(schema) {
+            users.entry(used).or_default().push(name);
+        }
     }
     let mut waiting: Vec<&str> =
         new.iter().filter(|(name, schema)| old.get(*name) != Some(schema)).map(|(name, _)| name.as_str()).collect();

@@ -77,22 +77,17 @@ impl DocumentImport {
         summary.notes = fetched.faults.into_iter().chain(api.notes.iter().cloned()).collect();
         let path = summary.file.clone();
         let unusable = |fault: String| ImportError(format!("cannot update {}: {fault}", path.display()));
-        let mut file = match summary.is_first {
-            true => self.first_file(&api, &fetched.origin, &mut summary).map_err(unreadable)?,
-            false => self.updated_file(&api, &fetched.origin, &mut summary).map_err(unusable)?,
+        let mut file = if summary.is_first {
+            self.first_file(&api, &fetched.origin, &mut summary).map_err(unreadable)?
+        } else {
+            self.updated_file(&api, &fetched.origin, &mut summary).map_err(unusable)?
         };
         summary.secrets = auth_block::variables(&self.name, &file.value);
         summary.skipped = api.skipped;
         if self.is_dry {
-            // A look for drift fetches from no other site, and so cannot tell what became of the operations that need one.
-            let is_unread = |id: &String| {
-                let mut listed = file.value["operations"].as_array().into_iter().flatten();
-                listed.any(|entry| {
-                    entry["id"] == **id && summary.skipped.iter().any(|skipped| entry["route"] == *skipped.route)
-                })
-            };
-            summary.removed =
-                summary.removed.iter().filter(|id| !(fetched.has_left_sites_out && is_unread(id))).cloned().collect();
+            if fetched.has_left_sites_out {
+                keep_unread(&file, &mut summary);
+            }
             return Ok(summary);
         }
         // A query may hold a token, and a file's path means nothing on another machine.
@@ -105,9 +100,10 @@ impl DocumentImport {
             summary.notes.push("`source` still names the earlier URL, which `reach drift` compares with".to_owned());
         }
         let text = file.finish().map_err(unusable)?;
-        let stored = Some(format!("{:#}\n", fetched.document))
-            .filter(|pretty| pretty.len() <= self.limit)
-            .unwrap_or_else(|| fetched.document.to_string());
+        let mut stored = format!("{:#}\n", fetched.document);
+        if stored.len() > self.limit {
+            stored = fetched.document.to_string();
+        }
         replace_files(&[(path.clone(), text.into()), (self.folder.join(self.stored_spec()), stored.into())])
             .map_err(|error| unusable(error.to_string()))?;
         Ok(summary)
@@ -126,10 +122,11 @@ impl DocumentImport {
                 None => "it has no operations under `paths`".to_owned(),
             });
         }
-        let server = api.server.as_ref().or(taken
-            .iter()
-            .find_map(|operation| operation.server.as_ref())
-            .filter(|_| origin.scheme() == "file" && taken.iter().all(|operation| operation.server.is_some())));
+        let mut server = api.server.as_ref();
+        let all_have_servers = taken.iter().all(|operation| operation.server.is_some());
+        if server.is_none() && origin.scheme() == "file" && all_have_servers {
+            server = taken[0].server.as_ref();
+        }
         let base_url = self
             .base_url
             .clone()
@@ -155,11 +152,11 @@ impl DocumentImport {
     }
 
     fn updated_file(&self, api: &Api, origin: &Url, summary: &mut Summary) -> Result<ReceptorFile, String> {
-        let mut file =
-            ReceptorFile::parse(&document::read(&summary.file, self.limit).map_err(|fault| fault.to_string())?)?;
-        let Some(old_spec) =
-            file.value["spec"].as_str().filter(|_| file.value["type"] == "openapi" && file.value["id"] == *self.name)
-        else {
+        let text = document::read(&summary.file, self.limit).map_err(|fault| fault.to_string())?;
+        let mut file = ReceptorFile::parse(&text)?;
+        let is_this_receptor = file.value["type"] == "openapi" && file.value["id"] == *self.name;
+        let old_spec = if is_this_receptor { file.value["spec"].as_str() } else { None };
+        let Some(old_spec) = old_spec else {
             return Err(format!(
                 "it is no receptor of type `openapi` with the id `{}`; choose another --name",
                 self.name
@@ -180,7 +177,9 @@ impl DocumentImport {
         let (mut ids, listed_routes) = follow_listed(&mut file, api, old.as_ref(), &versions, summary);
 
         file.set("spec", json!(self.stored_spec()));
-        self.base_url.iter().for_each(|url| file.set("base_url", json!(url.as_str().trim_end_matches('/'))));
+        if let Some(url) = &self.base_url {
+            file.set("base_url", json!(url.as_str().trim_end_matches('/')));
+        }
         let base_url = file.value["base_url"].as_str().and_then(|url| Url::parse(url).ok());
         let context = Context { base_url: base_url.as_ref(), origin, shared: None };
         let mut entries = Vec::new();
@@ -212,25 +211,25 @@ impl DocumentImport {
             .as_ref()
             .and_then(|server| absolute(server, base))
             .filter(|url| Some(url) != context.base_url);
-        if let Some(url) = own_server.as_ref().filter(|_| self.base_url.is_some()) {
-            summary.notes.push(format!("{route}: the document has it at {url}, but it is sent to --base-url"));
+        let mut entry = Map::new();
+        entry.insert("id".to_owned(), json!(id));
+        entry.insert("route".to_owned(), json!(route.to_string()));
+        entry.insert("level".to_owned(), json!(level.as_str()));
+        if let Some(url) = own_server {
+            if self.base_url.is_some() {
+                summary.notes.push(format!("{route}: the document has it at {url}, but it is sent to --base-url"));
+            } else {
+                entry.insert("base_url".to_owned(), json!(url.as_str().trim_end_matches('/')));
+            }
         }
-        let keys = [
-            ("id", Some(json!(id))),
-            ("route", Some(json!(route.to_string()))),
-            ("level", Some(json!(level.as_str()))),
-            (
-                "base_url",
-                own_server.filter(|_| self.base_url.is_none()).map(|url| json!(url.as_str().trim_end_matches('/'))),
-            ),
-            (
-                "auth",
-                context.shared.and_then(|shared| auth_block::exception(operation, shared)).map(auth_block::setting),
-            ),
-            ("enabled", (!summary.is_first).then_some(json!(false))),
-        ];
+        if let Some(schemes) = context.shared.and_then(|shared| auth_block::exception(operation, shared)) {
+            entry.insert("auth".to_owned(), auth_block::setting(schemes));
+        }
+        if !summary.is_first {
+            entry.insert("enabled".to_owned(), json!(false));
+        }
         summary.added.push((id, level));
-        keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+        entry
     }
 
     fn options(&self) -> Options<'_> {
@@ -250,6 +249,16 @@ struct Context<'a> {
     shared: Option<&'a [Scheme]>,
 }
 
+/// Takes the skipped operations off the list of removed ones. A look for drift fetches from no other site, and so
+/// cannot tell what became of the operations that need one.
+fn keep_unread(file: &ReceptorFile, summary: &mut Summary) {
+    for entry in file.value["operations"].as_array().into_iter().flatten() {
+        if summary.skipped.iter().any(|skipped| entry["route"] == *skipped.route) {
+            summary.removed.retain(|id| entry["id"] != **id);
+        }
+    }
+}
+
 /// Finds each listed operation in the new document, and returns the ids and the routes that are listed.
 fn follow_listed(
     file: &mut ReceptorFile,
@@ -263,7 +272,8 @@ fn follow_listed(
     let route_in = |api: &Api, id: &str| {
         api.operations.iter().find(|operation| operation.id == id).map(|operation| operation.template.route.to_string())
     };
-    let (mut ids, mut routes) = (HashSet::new(), HashSet::new());
+    let mut ids = HashSet::new();
+    let mut routes = HashSet::new();
     for (index, entry) in file.value["operations"].as_array().cloned().unwrap_or_default().iter().enumerate() {
         let Some(id) = entry["id"].as_str() else { continue };
         ids.insert(id.to_owned());
@@ -276,19 +286,22 @@ fn follow_listed(
         } else {
             route_in(api, id).filter(has_moved)
         };
-        match route {
-            Some(route) => {
-                if route != old_route && entry.get("route").is_some() {
-                    file.move_operation(index, &route);
-                }
-                summary.changed.extend(versions.differs(&old_route, by_route[&route]).then(|| id.to_owned()));
-                for change in versions.outdated_settings(&old_route, by_route[&route]) {
-                    summary.outdated.entry(change).or_default().push(id.to_owned());
-                }
-                routes.insert(route);
+        let Some(route) = route else {
+            if versions.had(&old_route) {
+                summary.removed.push(id.to_owned());
             }
-            None => summary.removed.extend(versions.had(&old_route).then(|| id.to_owned())),
+            continue;
+        };
+        if route != old_route && entry.get("route").is_some() {
+            file.move_operation(index, &route);
         }
+        if versions.differs(&old_route, by_route[&route]) {
+            summary.changed.push(id.to_owned());
+        }
+        for change in versions.outdated_settings(&old_route, by_route[&route]) {
+            summary.outdated.entry(change).or_default().push(id.to_owned());
+        }
+        routes.insert(route);
     }
     (ids, routes)
 }

@@ -13,6 +13,9 @@ use url::Url;
 const DOWNLOAD_TIME: Duration = Duration::from_secs(120);
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 
+/// The most requests for one document, redirects included.
+const MAX_REQUESTS: usize = 10;
+
 /// A self-contained document.
 pub(super) struct Fetched {
     pub(super) document: Value,
@@ -71,7 +74,10 @@ fn read_file(path: &Path, limit: usize) -> Result<(Value, Url), String> {
 }
 
 fn read_referred_file(url: &Url, limit: usize) -> Result<Value, String> {
-    let path = url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or("it is not a file")?;
+    let path = match url.to_file_path() {
+        Ok(path) if url.scheme() == "file" => path,
+        _ => return Err("it is not a file".to_owned()),
+    };
     if path.exists() && !path.is_file() {
         return Err("it is not an ordinary file".to_owned());
     }
@@ -79,27 +85,32 @@ fn read_referred_file(url: &Url, limit: usize) -> Result<Value, String> {
 }
 
 async fn download(mut url: Url, limit: usize, network: &Network) -> Result<(Value, Url), String> {
-    for _ in 0..10 {
+    for _ in 0..MAX_REQUESTS {
         let client = network.client(&url).connect_timeout(CONNECT_TIME).timeout(DOWNLOAD_TIME);
         let response = client.build().map_err(cause)?.get(url.clone()).send().await.map_err(cause)?;
         let location = response.headers().get("location").and_then(|location| url.join(location.to_str().ok()?).ok());
-        match location.filter(|next| response.status().is_redirection() && is_web(next)) {
-            Some(next) => url = next,
-            None if response.status().is_success() => {
-                return Ok((parse(&read_body(response, limit).await.map_err(cause)?, limit)?, url));
-            }
-            None => return Err(format!("the server answered {}", response.status())),
+        if response.status().is_redirection()
+            && let Some(next) = location.filter(is_web)
+        {
+            url = next;
+            continue;
         }
+        if !response.status().is_success() {
+            return Err(format!("the server answered {}", response.status()));
+        }
+        let body = read_body(response, limit).await.map_err(cause)?;
+        return Ok((parse(&body, limit)?, url));
     }
     Err("the server redirects without end".to_owned())
 }
 
 fn parse(body: &[u8], limit: usize) -> Result<Value, String> {
-    let text = if body.len() > limit { Err(document::too_large(limit)) } else { document::decode(body) };
-    match text.map_err(|fault| fault.to_string())? {
-        page if page.trim_start().starts_with('<') => {
-            Err("it is a web page; give the URL of the JSON or YAML document itself".to_owned())
-        }
-        text => document::parse(&text).map_err(|fault| fault.to_string()),
+    if body.len() > limit {
+        return Err(document::too_large(limit).to_string());
     }
+    let text = document::decode(body).map_err(|fault| fault.to_string())?;
+    if text.trim_start().starts_with('<') {
+        return Err("it is a web page; give the URL of the JSON or YAML document itself".to_owned());
+    }
+    document::parse(&text).map_err(|fault| fault.to_string())
 }

@@ -19,28 +19,28 @@ impl Source for Process {
     }
 
     fn draft(&self, spec: &str, import: &Import) -> Result<Vec<Draft>, String> {
-        let (mut draft, command, project) =
-            (import.blank()?, import.split_command(spec)?, Catalog::folder_of(&import.config));
+        let mut draft = import.blank()?;
+        let command = import.split_command(spec)?;
+        let project = Catalog::folder_of(&import.config);
         let name = command.first().map_or("", String::as_str);
         let program = which::which_in(name, std::env::var_os("PATH"), project)
             .map_err(|_| format!("there is no program `{name}` that can be run"))?;
-        let scripts = command.iter().skip(1).filter(|word| project.join(word).is_file()).cloned();
-        let interpreter = interpreter_of(&program);
-        let needed = [&program].into_iter().chain(&interpreter).flat_map(|program| runtime_folders(program));
-        let mut sandbox =
-            json!({ "read": scripts.chain(needed.map(|folder| import.in_project(&folder))).collect::<Vec<_>>() });
-        if [&program]
-            .into_iter()
-            .chain(&interpreter)
-            .any(|program| ["sh", "bash", "dash"].iter().any(|shell| program.ends_with(shell)))
-        {
-            sandbox["children"] = json!(SHELL_CHILDREN);
-        }
         if program.parent().is_some_and(|folder| folder.ends_with("shims")) {
             return Err(format!(
                 "{} is a version manager's shim, which cannot run in a sandbox; give the path of the real program",
                 program.display()
             ));
+        }
+        let interpreter = interpreter_of(&program);
+        let executables: Vec<PathBuf> = [program].into_iter().chain(interpreter).collect();
+        let scripts = command.iter().skip(1).filter(|word| project.join(word).is_file());
+        let mut readable: Vec<String> = scripts.cloned().collect();
+        for executable in &executables {
+            readable.extend(runtime_folders(executable).iter().map(|folder| import.in_project(folder)));
+        }
+        let mut sandbox = json!({ "read": readable });
+        if executables.iter().any(|executable| is_shell(executable)) {
+            sandbox["children"] = json!(SHELL_CHILDREN);
         }
         draft.set("command", json!(command));
         draft.set("sandbox", sandbox);
@@ -63,24 +63,41 @@ impl Source for Process {
     }
 }
 
+fn is_shell(program: &Path) -> bool {
+    ["sh", "bash", "dash"].iter().any(|shell| program.ends_with(shell))
+}
+
 /// The program that a script's first line names.
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
-    let line = BufReader::new(Read::take(std::fs::File::open(script).ok()?, 256)).lines().next()?.ok()?;
-    which::which(
-        line.strip_prefix("#!")?.split_whitespace().find(|word| !word.ends_with("/env") && !word.starts_with('-'))?,
-    )
-    .ok()
+    let beginning = std::fs::File::open(script).ok()?.take(256);
+    let line = BufReader::new(beginning).lines().next()?.ok()?;
+    let mut words = line.strip_prefix("#!")?.split_whitespace();
+    let name = words.find(|word| !word.ends_with("/env") && !word.starts_with('-'))?;
+    which::which(name).ok()
 }
 
 /// What an interpreter reads outside the system's folders: its virtual environment, the libraries beside its `bin`, Java's settings.
 fn runtime_folders(program: &Path) -> Vec<PathBuf> {
-    let home = |file: &Path| Some(file.parent().filter(|folder| folder.ends_with("bin"))?.parent()?.to_owned());
-    let environment = home(program).filter(|home| home.join("pyvenv.cfg").is_file());
-    let real = program.canonicalize().ok().and_then(|file| home(&file));
-    let java =
-        real.iter().filter_map(|home| Some(home.join("conf/net.properties").canonicalize().ok()?.parent()?.to_owned()));
-    let folders = environment.into_iter().chain(real.iter().map(|home| home.join("lib"))).chain(java);
+    let mut folders = Vec::new();
+    if let Some(environment) = home_of(program)
+        && environment.join("pyvenv.cfg").is_file()
+    {
+        folders.push(environment.to_owned());
+    }
+    if let Ok(real) = program.canonicalize()
+        && let Some(home) = home_of(&real)
+    {
+        folders.push(home.join("lib"));
+        if let Ok(java_settings) = home.join("conf/net.properties").canonicalize() {
+            folders.extend(java_settings.parent().map(Path::to_owned));
+        }
+    }
+    let is_granted = |folder: &Path| reach_sandbox::SYSTEM_PATHS.iter().any(|known| folder.starts_with(known));
+    folders.retain(|folder| folder.is_dir() && !is_granted(folder));
     folders
-        .filter(|folder| folder.is_dir() && !reach_sandbox::SYSTEM_PATHS.iter().any(|known| folder.starts_with(known)))
-        .collect()
+}
+
+/// The folder whose `bin` holds `program`.
+fn home_of(program: &Path) -> Option<&Path> {
+    program.parent().filter(|folder| folder.ends_with("bin"))?.parent()
 }

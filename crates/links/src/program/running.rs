@@ -38,7 +38,8 @@ impl Running {
     /// Waits for the end of a program that did start.
     pub(crate) async fn exit(&mut self) -> Result<Exit, Fault> {
         let code = self.supervisor.wait().await.ok().and_then(|status| status.code());
-        let stderr = self.echoes.mask_message(&String::from_utf8_lossy(&(&mut self.stderr).await.unwrap_or_default()));
+        let stderr = (&mut self.stderr).await.unwrap_or_default();
+        let stderr = self.echoes.mask_message(&String::from_utf8_lossy(&stderr));
         if let Some(why) = reach_sandbox::why_not_started(code, &stderr) {
             return Err(Fault::Misconfigured(why.to_owned()));
         }
@@ -64,14 +65,21 @@ impl std::fmt::Display for Exit {
     }
 }
 
-/// A program whose stderr nobody reads would stall once the pipe is full.
+/// Reads all of stderr, and gives its end. A program whose stderr nobody reads would stall once the pipe is full.
 async fn drain(stderr: Option<ChildStderr>) -> Vec<u8> {
-    let (mut kept, Some(mut stderr)) = (Vec::with_capacity(2 * KEPT_STDERR), stderr) else { return Vec::new() };
+    let Some(mut stderr) = stderr else { return Vec::new() };
+    let mut kept = Vec::with_capacity(2 * KEPT_STDERR);
     let mut is_cut = false;
     while stderr.read_buf(&mut kept).await.is_ok_and(|count| count > 0) {
-        is_cut |= kept.drain(..kept.len().saturating_sub(KEPT_STDERR)).len() > 0;
+        if kept.len() > KEPT_STDERR {
+            kept.drain(..kept.len() - KEPT_STDERR);
+            is_cut = true;
+        }
+    }
+    if !is_cut {
+        return kept;
     }
     // The first line may begin in the middle of a secret.
     let start = kept.iter().position(|byte| *byte == b'\n').map_or(KEPT_STDERR / 2, |end| end.min(KEPT_STDERR / 2));
-    kept.split_off(if is_cut { start } else { 0 })
+    kept.split_off(start)
 }

@@ -60,9 +60,11 @@ impl Amqp {
             return Ok(channel);
         }
         let mut slot = self.connection.lock().await;
-        let connection = match slot.take().filter(|newer| known.as_ref().is_none_or(|dead| !Arc::ptr_eq(dead, newer))) {
-            Some(newer) => newer,
-            None => Arc::new(self.connect().await?),
+        let is_dead = |connection: &Arc<Connection>| known.as_ref().is_some_and(|dead| Arc::ptr_eq(dead, connection));
+        let connection = match slot.take() {
+            // Another call has connected meanwhile.
+            Some(newer) if !is_dead(&newer) => newer,
+            _ => Arc::new(self.connect().await?),
         };
         *slot = Some(connection.clone());
         drop(slot);
@@ -72,7 +74,9 @@ impl Amqp {
     async fn connect(&self) -> Result<Connection, Fault> {
         let mut uri: AMQPUri =
             self.address.shown().parse().map_err(|_| Fault::Misconfigured("its `url` is no AMQP URL".to_owned()))?;
-        self.address.password()?.into_iter().for_each(|password| uri.authority.userinfo.password = password);
+        if let Some(password) = self.address.password()? {
+            uri.authority.userinfo.password = password;
+        }
         // To most clients and their users, a URL that ends in `/` means the default virtual host.
         if uri.vhost.is_empty() {
             uri.vhost = "/".to_owned();
@@ -106,25 +110,21 @@ impl Broker for Amqp {
     }
 
     async fn publish(&self, message: Outgoing, attempt: &Attempt) -> Result<Value, Fault> {
-        send(&self.channel().await?, &message, BasicProperties::default().with_delivery_mode(PERSISTENT), attempt)
-            .await?;
+        let channel = self.channel().await?;
+        let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
+        send(&channel, &message, properties, attempt).await?;
         Ok(json!({ "id": message.id }))
     }
 
     async fn request(&self, message: Outgoing, attempt: &Attempt) -> Result<Body, Fault> {
-        let (channel, options) =
-            (self.channel().await?, BasicConsumeOptions { no_ack: true, ..BasicConsumeOptions::default() });
+        let channel = self.channel().await?;
+        let options = BasicConsumeOptions { no_ack: true, ..BasicConsumeOptions::default() };
         let mut replies =
             channel.basic_consume(REPLIES.into(), "".into(), options, FieldTable::default()).await.map_err(fault)?;
         // A request that nobody has taken by the time-out must not run later.
         let properties = BasicProperties::default().with_expiration(attempt.time_left().as_millis().to_string().into());
-        send(
-            &channel,
-            &message,
-            properties.with_reply_to(REPLIES.into()).with_correlation_id(short(&message.id)?),
-            attempt,
-        )
-        .await?;
+        let properties = properties.with_reply_to(REPLIES.into()).with_correlation_id(short(&message.id)?);
+        send(&channel, &message, properties, attempt).await?;
         let reply = replies.next().await.ok_or_else(|| Fault::Broken("the channel was closed".to_owned()))?;
         let reply = reply.map_err(|error| Fault::Broken(innermost(&error)))?;
         Ok(body(&reply))
@@ -134,22 +134,9 @@ impl Broker for Amqp {
         let mut pulled = Pulled { channel: self.channel().await?, last: None };
         attempt.reach(Stage::Undoable);
         for _ in 0..batch.count {
-            let Some(message) =
-                pulled.channel.basic_get(short(source)?, BasicGetOptions::default()).await.map_err(fault)?
-            else {
-                break;
-            };
-            let (id, headers) = (
-                message.properties.message_id().as_ref().map(ShortString::as_str),
-                message.properties.headers().as_ref().map(|table| members(table, attempt)),
-            );
-            if !batch.push(Incoming {
-                id,
-                subject: message.routing_key.as_str(),
-                headers: headers.unwrap_or_default(),
-                is_redelivered: message.redelivered,
-                body: body(&message),
-            }) {
+            let next = pulled.channel.basic_get(short(source)?, BasicGetOptions::default()).await.map_err(fault)?;
+            let Some(message) = next else { break };
+            if !batch.push(incoming(&message, attempt)) {
                 break;
             }
             pulled.last = Some(message.delivery_tag);
@@ -189,11 +176,9 @@ async fn send(
 ) -> Result<(), Fault> {
     channel.confirm_select(ConfirmSelectOptions::default()).await.map_err(fault)?;
     let properties = properties.with_message_id(short(&message.id)?).with_content_type(message.media_type.into());
-    let (exchange, key, options) = (
-        short(&message.exchange)?,
-        short(&message.subject)?,
-        BasicPublishOptions { mandatory: true, immediate: false },
-    );
+    let exchange = short(&message.exchange)?;
+    let key = short(&message.subject)?;
+    let options = BasicPublishOptions { mandatory: true, immediate: false };
     attempt.reach(Stage::Sent);
     let confirming = async { channel.basic_publish(exchange, key, options, &message.body, properties).await?.await };
     match confirming.await.map_err(fault_after_sending)? {
@@ -206,6 +191,17 @@ async fn send(
             Err(Fault::Erred("a queue did not take the message, though another may have".to_owned()))
         }
         Confirmation::NotRequested => Err(Fault::Failed("the message was not confirmed".to_owned())),
+    }
+}
+
+fn incoming<'a>(delivery: &'a Delivery, attempt: &Attempt) -> Incoming<'a> {
+    let headers = delivery.properties.headers().as_ref().map(|table| members(table, attempt));
+    Incoming {
+        id: delivery.properties.message_id().as_ref().map(ShortString::as_str),
+        subject: delivery.routing_key.as_str(),
+        headers: headers.unwrap_or_default(),
+        is_redelivered: delivery.redelivered,
+        body: body(delivery),
     }
 }
 

@@ -18,19 +18,25 @@ impl Source for Queue {
         let mut draft = address::draft(spec, import)?;
         let mut url: url::Url = spec.parse().map_err(|_| "--spec is no URL")?;
         let is_nats = !url.scheme().starts_with("amqp");
-        let mut token = draft.supplied("token", import).filter(|_| is_nats);
+        if !is_nats {
+            return Ok(vec![draft]);
+        }
+        let mut token = draft.supplied("token", import);
         // In a URL for NATS, a user without a password is a token.
-        if is_nats && !url.username().is_empty() && !draft.keys.contains_key("password") {
+        if !url.username().is_empty() && !draft.keys.contains_key("password") {
             token = Some(draft.secret("token", &address::decoded(url.username())));
             _ = url.set_username("");
             draft.set("url", json!(url.as_str()));
         }
-        token.into_iter().for_each(|token| draft.set("token", token));
+        if let Some(token) = token {
+            draft.set("token", token);
+        }
         Ok(vec![draft])
     }
 
     fn explore(&self, receptor: &Receptor<'_>, _: &Import) -> Option<Exploration> {
-        let (broker, is_new) = (read_broker(receptor)?, receptor.operations.is_none());
+        let broker = read_broker(receptor)?;
+        let is_new = receptor.operations.is_none();
         let attempt = Attempt::exploring(receptor, broker.address().echoes.clone(), None);
         Some(Box::pin(async move {
             let mut found = attempt.explore(broker.explore(&attempt)).await?;
@@ -50,7 +56,9 @@ impl Source for Queue {
                 );
             }
             found.offers = with_ids(&attempt.receptor, found.offers);
-            found.offers.iter_mut().for_each(|offer| offer.origin = offer.id.clone());
+            for offer in &mut found.offers {
+                offer.origin = offer.id.clone();
+            }
             Ok(found)
         }))
     }
@@ -59,17 +67,17 @@ impl Source for Queue {
 /// Each wildcard in `subject` becomes an argument.
 pub(super) fn publishing(subject: &str) -> Offer<Entry> {
     let mut properties = Map::new();
-    let step = |(index, step): (usize, &str)| match step {
-        "*" | ">" => {
-            properties.insert(
-                format!("part{}", index + 1),
-                json!({ "type": "string", "description": format!("Part {} of the subject {subject}.", index + 1) }),
-            );
-            format!("{{part{}}}", index + 1)
+    let mut steps = Vec::new();
+    for (number, step) in (1..).zip(subject.split('.')) {
+        if !matches!(step, "*" | ">") {
+            steps.push(step.to_owned());
+            continue;
         }
-        literal => literal.to_owned(),
-    };
-    let pattern = subject.split('.').enumerate().map(step).collect::<Vec<_>>().join(".");
+        let description = format!("Part {number} of the subject {subject}.");
+        properties.insert(format!("part{number}"), json!({ "type": "string", "description": description }));
+        steps.push(format!("{{part{number}}}"));
+    }
+    let pattern = steps.join(".");
     properties.insert("message".to_owned(), json!({ "description": "Text, or any JSON." }));
     offer(
         format!("publish_{subject}"),

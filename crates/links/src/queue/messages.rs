@@ -48,8 +48,14 @@ pub(super) struct Batch {
 impl Outgoing {
     pub(super) fn new(id: &str, exchange: &str, subject: String, body: &Value) -> Self {
         let media_type = if body.is_string() { "text/plain; charset=utf-8" } else { "application/json" };
-        let (id, exchange) = (id.to_owned(), exchange.to_owned());
-        Self { id, exchange, subject, has_fixed_subject: false, media_type, body: plain(body).into() }
+        Self {
+            id: id.to_owned(),
+            exchange: exchange.to_owned(),
+            subject,
+            has_fixed_subject: false,
+            media_type,
+            body: plain(body).into(),
+        }
     }
 }
 
@@ -68,20 +74,23 @@ impl Batch {
     pub(super) fn push(&mut self, Incoming { id, subject, headers, is_redelivered, body }: Incoming<'_>) -> bool {
         let size = body.bytes.len() + reach_core::json::size(&headers);
         self.is_cut |= size > self.room;
-        if !self.is_cut {
-            let Reply { data, media_type, .. } = body.read(&self.echoes);
-            let mut message = json!({
-                "id": id,
-                "subject": subject,
-                "headers": headers,
-                "redelivered": is_redelivered,
-                "data": data,
-            });
-            media_type.into_iter().for_each(|media_type| message["media_type"] = media_type.into());
-            self.kept.push(message);
-            self.room -= size;
+        if self.is_cut {
+            return false;
         }
-        !self.is_cut
+        let Reply { data, media_type, .. } = body.read(&self.echoes);
+        let mut message = json!({
+            "id": id,
+            "subject": subject,
+            "headers": headers,
+            "redelivered": is_redelivered,
+            "data": data,
+        });
+        if let Some(media_type) = media_type {
+            message["media_type"] = media_type.into();
+        }
+        self.kept.push(message);
+        self.room -= size;
+        true
     }
 
     pub(super) fn into_reply(self) -> Result<Reply, Fault> {

@@ -71,14 +71,23 @@ impl Nats {
 
     async fn connection(&self) -> Result<Connection, Fault> {
         let mut slot = self.connection.lock().await;
-        if let Some(connection) = slot.as_ref().filter(|connection| connection.is_usable()) {
+        if let Some(connection) = &*slot
+            && connection.is_usable()
+        {
             return Ok(connection.clone());
         }
         *slot = None;
+        let connection = self.connect().await?;
+        *slot = Some(connection.clone());
+        Ok(connection)
+    }
+
+    async fn connect(&self) -> Result<Connection, Fault> {
         self.ready()?;
-        let (mut url, mut options) =
-            (self.address.url()?, ConnectOptions::new().name("agent-reach").max_reconnects(1).request_timeout(None));
-        _ = (url.set_password(None), url.set_username(""));
+        let mut url = self.address.url()?;
+        _ = url.set_password(None);
+        _ = url.set_username("");
+        let mut options = ConnectOptions::new().name("agent-reach").max_reconnects(1).request_timeout(None);
         if let Some((user, password)) = self.address.user().zip(self.address.password()?) {
             options = options.user_and_password(user, password);
         }
@@ -108,9 +117,10 @@ impl Nats {
             }
             _ => Fault::Unreachable(innermost(&error)),
         })?;
-        Ok(slot.insert(Connection { client, violations }).clone())
+        Ok(Connection { client, violations })
     }
 
+    /// Sends a call's message, and waits for the reply. `nobody` begins the error for a subject that has no listener.
     async fn send(&self, message: Outgoing, nobody: &str, attempt: &Attempt) -> Result<Message, Fault> {
         let connection = self.connection().await?;
         let mut headers = HeaderMap::new();
@@ -164,10 +174,12 @@ impl Broker for Nats {
 
     fn ready(&self) -> Result<(), Failure> {
         self.address.password()?;
-        self.token
-            .iter()
-            .chain(&self.credentials)
-            .try_for_each(|secret| secret.as_ref().map(drop).map_err(|why| missing(&self.address.receptor, why)))
+        for secret in self.token.iter().chain(&self.credentials) {
+            if let Err(why) = secret {
+                return Err(missing(&self.address.receptor, why));
+            }
+        }
+        Ok(())
     }
 
     async fn publish(&self, message: Outgoing, attempt: &Attempt) -> Result<Value, Fault> {
@@ -183,9 +195,12 @@ impl Broker for Nats {
 
     async fn request(&self, message: Outgoing, attempt: &Attempt) -> Result<Body, Fault> {
         let reply = self.send(message, "nobody listens at", attempt).await?;
-        let (code, text) = (header(&reply, "Nats-Service-Error-Code"), header(&reply, "Nats-Service-Error"));
-        let Some(code) = code else {
-            return text.map_or_else(|| Ok(body(&reply)), |text| Err(Fault::Declined(text.to_owned())));
+        let text = header(&reply, "Nats-Service-Error");
+        let Some(code) = header(&reply, "Nats-Service-Error-Code") else {
+            return match text {
+                Some(text) => Err(Fault::Declined(text.to_owned())),
+                None => Ok(body(&reply)),
+            };
         };
         let words = format!("{} (error {code})", text.unwrap_or_default());
         Err(match code.parse() {
@@ -200,25 +215,25 @@ impl Broker for Nats {
     }
 
     async fn pull(&self, source: &str, batch: &mut Batch, attempt: &Attempt) -> Result<Box<dyn Receipt>, Fault> {
-        let (connection, consumer) = (
-            self.connection().await?,
-            consumer(source).ok_or_else(|| Fault::Misconfigured(format!("{source} is no consumer")))?,
-        );
-        if !is_pullable(&ask(&connection, &format!("CONSUMER.INFO.{consumer}"), json!({})).await?) {
+        let connection = self.connection().await?;
+        let consumer = consumer(source).ok_or_else(|| Fault::Misconfigured(format!("{source} is no consumer")))?;
+        let info = ask(&connection, &format!("CONSUMER.INFO.{consumer}"), json!({})).await?;
+        if !is_pullable(&info) {
             return Err(Fault::Misconfigured(format!(
                 "{source} must be a pull consumer with explicit acknowledgement"
             )));
         }
-        let (inbox, lost) = (connection.client.new_inbox(), || connection.lost());
+        let inbox = connection.client.new_inbox();
+        let lost = || connection.lost();
         let mut arriving = connection.client.subscribe(inbox.clone()).await.map_err(|_| lost())?;
         let next = format!("$JS.API.CONSUMER.MSG.NEXT.{consumer}");
         let mut pulled = Pulled { connection: connection.clone(), kept: Vec::new(), left: Vec::new() };
         attempt.reach(Stage::Undoable);
         // One at a time, since a message that is given back has still used up one of its deliveries.
         while pulled.kept.len() < batch.count && pulled.left.is_empty() {
-            let wish = json!({ "batch": 1, "no_wait": true }).to_string();
+            let request = json!({ "batch": 1, "no_wait": true }).to_string();
             let fetching = async {
-                connection.client.publish_with_reply(next.clone(), inbox.clone(), wish.into()).await.ok()?;
+                connection.client.publish_with_reply(next.clone(), inbox.clone(), request.into()).await.ok()?;
                 arriving.next().await
             };
             let message = connection.violations.watch(&next, fetching).await?.ok_or_else(lost)?;
@@ -240,7 +255,8 @@ impl Broker for Nats {
     }
 
     async fn explore(&self, _: &Attempt) -> Result<Found, Fault> {
-        let (connection, mut found) = (self.connection().await?, Found::default());
+        let connection = self.connection().await?;
+        let mut found = Found::default();
         let streams = match list(&connection, "STREAM.LIST", "streams").await {
             Err(Fault::Misconfigured(_)) => Vec::new(),
             streams => streams?,
@@ -254,11 +270,12 @@ impl Broker for Nats {
                 .filter_map(Value::as_str)
                 .filter(|subject| !subject.starts_with('$'));
             found.offers.extend(subjects.map(import::publishing));
-            let (name, consumers) = (plain(&stream["name"]), format!("CONSUMER.LIST.{}", plain(&stream["name"])));
-            let consumers = list(&connection, &consumers, "consumers").await?.into_iter().filter(is_pullable);
-            found
-                .offers
-                .extend(consumers.map(|consumer| import::pulling(&format!("{name}/{}", plain(&consumer["name"])))));
+            let name = plain(&stream["name"]);
+            for consumer in list(&connection, &format!("CONSUMER.LIST.{name}"), "consumers").await? {
+                if is_pullable(&consumer) {
+                    found.offers.push(import::pulling(&format!("{name}/{}", plain(&consumer["name"]))));
+                }
+            }
         }
         Ok(found)
     }
@@ -281,8 +298,9 @@ impl Receipt for Pulled {
 
 impl Drop for Pulled {
     fn drop(&mut self) {
-        let (client, subjects) =
-            (self.connection.client.clone(), [std::mem::take(&mut self.kept), std::mem::take(&mut self.left)].concat());
+        let client = self.connection.client.clone();
+        let mut subjects = std::mem::take(&mut self.kept);
+        subjects.append(&mut self.left);
         if !subjects.is_empty()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
@@ -334,7 +352,8 @@ async fn ask(connection: &Connection, what: &str, question: Value) -> Result<Val
 async fn list(connection: &Connection, what: &str, key: &str) -> Result<Vec<Value>, Fault> {
     let mut items = Vec::new();
     loop {
-        match ask(connection, what, json!({ "offset": items.len() })).await?.get_mut(key).map(Value::take) {
+        let mut answer = ask(connection, what, json!({ "offset": items.len() })).await?;
+        match answer.get_mut(key).map(Value::take) {
             Some(Value::Array(page)) if !page.is_empty() => items.extend(page),
             _ => return Ok(items),
         }

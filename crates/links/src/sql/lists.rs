@@ -27,12 +27,13 @@ pub(super) fn misuse(statement: &Statement, name: &str, declared: &Declared) -> 
         Dialect::MySql => format!("JSON_EXTRACT(:{name}, '$')"),
         Dialect::Sqlite => format!("json(:{name})"),
     };
-    statement.uses_of(name).any(is_misused).then(|| {
-        format!(
-            "`:{name}` is a list or an object, and would be compared as text; write `IN (:{name})` or \
+    if !statement.uses_of(name).any(is_misused) {
+        return None;
+    }
+    Some(format!(
+        "`:{name}` is a list or an object, and would be compared as text; write `IN (:{name})` or \
              `NOT IN (:{name})` for a list's items, or `{as_json}` to compare it as JSON"
-        )
-    })
+    ))
 }
 
 /// Refuses what only stands in for a list in `IN (…)`: nothing at all, or its JSON text.
@@ -88,8 +89,12 @@ pub(super) fn check_parameters(parameters: &[Parameter], dialect: Dialect) -> Re
     {
         return Err(too_many(&longest[0].name));
     }
+    // On PostgreSQL it depends on the type of the placeholder, which the driver checks.
+    if dialect == Dialect::Postgres {
+        return Ok(());
+    }
     let is_misused = |parameter: &&Parameter| parameter.is_text_compared && parameter.value.is_compound();
-    match parameters.iter().find(is_misused).filter(|_| dialect != Dialect::Postgres) {
+    match parameters.iter().find(is_misused) {
         Some(Parameter { name, is_item: true, .. }) => {
             Err(unsendable(name, "one of its items is itself a list or an object", "a list of single values"))
         }
@@ -123,9 +128,10 @@ fn close_gaps(statement: &Statement, open: usize, draft: &mut Draft) {
     let mut has_items = false;
     for item in statement.tokens.items(open) {
         let is_empty = draft[item.start].is_empty();
-        let comma = Some(item.start - 1).filter(|before| *before != open);
-        if let Some(comma) = comma.filter(|_| is_empty || !has_items) {
-            draft[comma].clear();
+        let before = item.start - 1;
+        let is_comma = before != open;
+        if is_comma && (is_empty || !has_items) {
+            draft[before].clear();
         }
         has_items |= !is_empty;
     }

@@ -74,6 +74,18 @@ struct Indexed {
     is_unique: u8,
 }
 
+/// Columns by which rows are found quickly.
+struct Key<'a> {
+    columns: Vec<&'a Column>,
+    is_unique: bool,
+}
+
+impl Key<'_> {
+    fn names(&self) -> Vec<&str> {
+        self.columns.iter().map(|column| column.name.as_str()).collect()
+    }
+}
+
 impl Source for Sql {
     fn origin_key(&self) -> &'static str {
         "id"
@@ -100,12 +112,11 @@ impl Source for Sql {
         let listed: Vec<(String, String)> = listed.collect();
         Some(Box::pin(async move {
             let mut found = attempt.explore(find(&database, &attempt)).await?;
-            found.before = listed
-                .into_iter()
-                .filter_map(|(id, statement)| {
-                    Some((id.clone(), has_outgrown(&found, &id, &statement, database.dialect)?))
-                })
-                .collect();
+            for (id, statement) in listed {
+                if let Some(shape) = earlier_shape(&found, &id, &statement, database.dialect) {
+                    found.before.insert(id, shape);
+                }
+            }
             Ok(found)
         }))
     }
@@ -124,45 +135,60 @@ async fn find(database: &Database, attempt: &Attempt) -> Result<Found, Fault> {
         .collect();
     let mut found = Found::default();
     for table in columns.chunk_by(|one, next| (&one.space, &one.owner) == (&next.space, &next.owner)) {
-        let mut keys: Vec<(bool, Vec<&Column>)> = Vec::new();
-        let mut own: Vec<_> = indexes
-            .iter()
-            .filter(|index| (&index[0].space, &index[0].owner) == (&table[0].space, &table[0].owner))
-            .collect();
-        own.sort_by_key(|index| index[0].is_unique == 0);
-        for index in own {
-            let column = |part: &Indexed| table.iter().find(|column| Some(&column.name) == part.name.as_ref());
-            let whole = index.iter().map(column).collect::<Option<Vec<_>>>().filter(|_| index[0].is_unique != 0);
-            for (is_unique, key) in
-                whole.map(|key| (true, key)).into_iter().chain(column(&index[0]).map(|first| (false, vec![first])))
-            {
-                if !keys
-                    .iter()
-                    .any(|(_, known)| known.iter().map(|column| &column.name).eq(key.iter().map(|column| &column.name)))
-                {
-                    keys.push((is_unique, key));
-                }
-            }
-        }
+        let keys = keys_of(table, &indexes);
         if keys.is_empty() {
             found.skip(&table[0].owner, "it has no key or index to look rows up by");
         }
-        found.offers.extend(keys.iter().map(|(is_unique, key)| lookup(table, key, *is_unique, database.dialect)));
+        found.offers.extend(keys.iter().map(|key| lookup(table, key, database.dialect)));
     }
     found.offers = with_ids(&attempt.receptor, found.offers);
-    found.offers.iter_mut().for_each(|offer| offer.origin = offer.id.clone());
+    for offer in &mut found.offers {
+        offer.origin = offer.id.clone();
+    }
     found.notes.push("each lookup returns every column; take out those that agents must not see".to_owned());
     Ok(found)
 }
 
+/// The whole of each unique index of `table`, and the first column of every index, each only once.
+fn keys_of<'a>(table: &'a [Column], indexes: &[&[Indexed]]) -> Vec<Key<'a>> {
+    let is_own = |index: &&[Indexed]| index[0].space == table[0].space && index[0].owner == table[0].owner;
+    let mut own: Vec<&[Indexed]> = indexes.iter().copied().filter(is_own).collect();
+    // Unique indexes come first, so that a column with both kinds counts as unique.
+    own.sort_by_key(|index| index[0].is_unique == 0);
+
+    let column_of = |part: &Indexed| table.iter().find(|column| Some(&column.name) == part.name.as_ref());
+    let mut keys: Vec<Key<'a>> = Vec::new();
+    let mut add = |key: Key<'a>| {
+        if !keys.iter().any(|known| known.names() == key.names()) {
+            keys.push(key);
+        }
+    };
+    for index in own {
+        if index[0].is_unique != 0
+            && let Some(columns) = index.iter().map(column_of).collect()
+        {
+            add(Key { columns, is_unique: true });
+        }
+        if let Some(first) = column_of(&index[0]) {
+            add(Key { columns: vec![first], is_unique: false });
+        }
+    }
+    keys
+}
+
 /// The earlier shape of a lookup that an import once wrote. It differs from today's if the statement names a column that is gone.
-fn has_outgrown(found: &Found, id: &str, statement: &str, dialect: Dialect) -> Option<Value> {
+fn earlier_shape(found: &Found, id: &str, statement: &str, dialect: Dialect) -> Option<Value> {
     let quote = dialect.quote("").remove(0);
-    statement.strip_prefix("SELECT ")?.strip_prefix(quote).filter(|_| id.contains("_by_"))?;
+    let was_imported = id.contains("_by_") && statement.starts_with(&format!("SELECT {quote}"));
+    if !was_imported {
+        return None;
+    }
     let fresh =
         found.offers.iter().find(|offer| offer.id == id).and_then(|offer| offer.item.keys["statement"].as_str());
     let is_gone = |name: &str| fresh.is_some_and(|fresh| !fresh.split(quote).any(|known| known == name));
-    Some(statement.split(quote).skip(1).step_by(2).any(is_gone).then_some(true).into())
+    let mut quoted_names = statement.split(quote).skip(1).step_by(2);
+    // A lookup of today has the shape `null`.
+    Some(if quoted_names.any(is_gone) { Value::Bool(true) } else { Value::Null })
 }
 
 async fn query<T: DeserializeOwned>(database: &Database, text: &str, attempt: &Attempt) -> Result<Vec<T>, Fault> {
@@ -172,13 +198,14 @@ async fn query<T: DeserializeOwned>(database: &Database, text: &str, attempt: &A
         .map_err(|error| Fault::Failed(format!("its schema cannot be read: {error}")))
 }
 
-fn lookup(table: &[Column], key: &[&Column], is_unique: bool, dialect: Dialect) -> Offer<Entry> {
+fn lookup(table: &[Column], key: &Key<'_>, dialect: Dialect) -> Offer<Entry> {
     let Column { space, owner, about_owner, .. } = &table[0];
     let path: Vec<&str> = [space.as_str(), owner].into_iter().filter(|name| !name.is_empty()).collect();
     let quoted =
         |names: Vec<&str>, between| names.into_iter().map(|name| dialect.quote(name)).collect::<Vec<_>>().join(between);
-    let (mut properties, mut conditions) = (Map::new(), Vec::new());
-    for column in key {
+    let mut properties = Map::new();
+    let mut conditions = Vec::new();
+    for column in &key.columns {
         let mut name: String = column.name.chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
         while !name.starts_with(|c: char| c.is_alphabetic() || c == '_') || properties.contains_key(&name) {
             name.insert(0, '_');
@@ -186,16 +213,16 @@ fn lookup(table: &[Column], key: &[&Column], is_unique: bool, dialect: Dialect) 
         conditions.push(format!("{} = :{name}", dialect.quote(&column.name)));
         properties.insert(name, schema_of(column));
     }
-    let (all, by): (_, Vec<&str>) = (
-        table.iter().map(|column| column.name.as_str()).collect(),
-        key.iter().map(|column| column.name.as_str()).collect(),
-    );
-    let (verb, what) = if is_unique { ("get", "Fetch one row") } else { ("list", "List the rows") };
+    let all = table.iter().map(|column| column.name.as_str()).collect();
+    let by = key.names();
+    let (verb, what) = if key.is_unique { ("get", "Fetch one row") } else { ("list", "List the rows") };
     let description =
         format!("{what} of {} by {}. {}", path.join("."), by.join(" and "), about_owner.as_deref().unwrap_or_default());
+    let statement =
+        format!("SELECT {} FROM {} WHERE {}", quoted(all, ", "), quoted(path.clone(), "."), conditions.join(" AND "));
     let keys = json!({
         "description": description.trim_end(),
-        "statement": format!("SELECT {} FROM {} WHERE {}", quoted(all, ", "), quoted(path.clone(), "."), conditions.join(" AND ")),
+        "statement": statement,
         "parameters": { "required": properties.keys().collect::<Vec<_>>(), "properties": properties },
     });
     let id = format!("{verb}_{}_by_{}", path.join("_"), by.join("_and_"));
@@ -215,6 +242,10 @@ fn schema_of(column: &Column) -> Value {
         "" => json!({ "type": ["string", "number"] }),
         _ => json!({ "type": "string" }),
     };
-    column.about.iter().filter(|about| !about.is_empty()).for_each(|about| schema["description"] = json!(about));
+    if let Some(about) = &column.about
+        && !about.is_empty()
+    {
+        schema["description"] = json!(about);
+    }
     schema
 }

@@ -1,33 +1,23 @@
 //! MySQL and MariaDB, over the binary protocol.
 
+mod cells;
 mod faults;
 mod times;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
-use jiff::tz::Offset;
-use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
-use mysql_async::{
-    ClientIdentity, Column, Conn, Error, Opts, OptsBuilder, ServerError, SslOpts, Value as Cell, from_row_opt,
-};
-use reach_core::json::plain;
+use mysql_async::{ClientIdentity, Conn, Error, Opts, OptsBuilder, ServerError, SslOpts, Value as Cell, from_row_opt};
 use secrecy::ExposeSecret;
-use serde_json::Value;
 use url::Url;
 
+use self::cells::{cell, typed, value};
 use self::faults::Rollback;
 use super::pool::Pool;
-use super::query::Query;
-use super::rows::{Rows, number, parsed};
-use super::values::Bound;
-use super::{Driver, Job};
+use super::rows::Rows;
+use super::{Driver, Job, Ran};
 use crate::address::Address;
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
-use crate::parameters::whole;
-
-const BINARY_CHARSET: u16 = 63;
 
 /// The warnings that a value was out of range, was cut short, or was read as another type.
 const CONVERSIONS: [u16; 5] = [1264, 1265, 1292, 1366, 1406];
@@ -42,8 +32,8 @@ struct Killer(Option<(Opts, u32)>);
 
 impl MySql {
     pub(super) fn new(address: &Address, url: &Url, connections: usize) -> Result<Self, String> {
-        let ((url, needs_tls), pem) =
-            (reach_outbound::split_tls(&reach_outbound::without_parameter(url, "password"))?, address.network.pem());
+        let (url, needs_tls) = reach_outbound::split_tls(&reach_outbound::without_parameter(url, "password"))?;
+        let pem = address.network.pem();
         let options =
             Opts::from_url(&url.as_str().replacen(url.scheme(), "mysql", 1)).map_err(|error| error.to_string())?;
         let bytes = |text: &str| text.as_bytes().to_vec().into();
@@ -54,7 +44,8 @@ impl MySql {
         let tls = SslOpts::default().with_root_certs(vec![bytes(&pem.authorities)]).with_client_identity(identity);
         // A cached statement keeps the columns that its table once had. `affected` counts matched rows, as it does elsewhere.
         let options = OptsBuilder::from_opts(options).prefer_socket(false).stmt_cache_size(0).client_found_rows(true);
-        let options = options.pass(address.password().unwrap_or_default()).ssl_opts(needs_tls.then_some(tls));
+        let tls = if needs_tls { Some(tls) } else { None };
+        let options = options.pass(address.password().unwrap_or_default()).ssl_opts(tls);
         Ok(Self { options: options.into(), pool: Pool::new(connections) })
     }
 
@@ -74,7 +65,8 @@ impl MySql {
             }
         }
         let mut connection = Conn::new(self.options.clone()).await?;
-        connection.query_drop(&begin).await.map(|()| connection)
+        connection.query_drop(&begin).await?;
+        Ok(connection)
     }
 
     /// Gives up all connections to a server that takes no writes, so that the next call can reach a new primary.
@@ -104,11 +96,11 @@ impl Driver for MySql {
         attempt.reach(Stage::Sent);
         let mut killer = Killer(Some((self.options.clone(), connection.id())));
         let ended = match execute(&mut connection, &prepared, &mut job).await {
-            Ok(false) => return Ok(job.rows),
-            Ok(true) => check_conversions(&mut connection, &mut job, is_read).await,
+            Ok(Ran::ToTheLimit) => return Ok(job.rows),
+            Ok(Ran::ToItsEnd) => check_conversions(&mut connection, &mut job, is_read).await,
             Err(error) => Err(error),
         };
-        killer.0 = None;
+        killer.disarm();
         let commits = ended.is_ok() && !is_read;
         let closed = connection.query_drop(if commits { "COMMIT" } else { "ROLLBACK" }).await;
         let rollback = match &closed {
@@ -162,62 +154,24 @@ async fn check_conversions(connection: &mut Conn, job: &mut Job, is_read: bool) 
     Err(Error::Server(ServerError { code, message, state: "22000".to_owned() }))
 }
 
-/// The statement, with a conversion around each value that the driver can send only as text. The server would
-/// compute with a decimal as with a float, and knows no offsets.
-fn typed(query: &Query) -> String {
-    let mut text = String::new();
-    let mut copied = 0;
-    for (place, parameter) in query.places.iter().zip(&query.parameters) {
-        let conversion = match (&parameter.value, cell(&parameter.value)) {
-            (Bound::Moment(moment, _), _) => in_session_zone(*moment),
-            (Bound::Json(Value::Number(number)), Cell::Bytes(_)) => {
-                let (whole, fraction) = number.as_str().split_once('.').unwrap_or((number.as_str(), ""));
-                let fits =
-                    !number.as_str().contains(['e', 'E']) && fraction.len() <= 30 && whole.len() + fraction.len() <= 65;
-                if fits { format!("CAST(? AS DECIMAL(65, {}))", fraction.len()) } else { continue }
-            }
-            _ => continue,
-        };
-        text.extend([&query.text[copied..*place], &conversion]);
-        copied = place + 1;
-    }
-    text + &query.text[copied..]
-}
-
-/// The expression that moves `moment`, which is bound in UTC, into the session's time zone.
-fn in_session_zone(moment: Timestamp) -> String {
-    let convert = |time: &str| format!("CONVERT_TZ({time}, '+00:00', @@session.time_zone)");
-    let time = Offset::UTC.to_datetime(moment);
-    let nearest_year = time.year().clamp(1971, 2037);
-    if nearest_year == time.year() {
-        return convert("?");
-    }
-    // `CONVERT_TZ` leaves a time outside the range of `TIMESTAMP` as it is, so the offset is that of a day within it.
-    let stand_in = format!("'{nearest_year}-{:02}-{:02} 12:00:00'", time.month(), time.day().min(28));
-    format!("(CAST(? AS DATETIME(6)) + INTERVAL TIMESTAMPDIFF(SECOND, {stand_in}, {}) SECOND)", convert(&stand_in))
-}
-
-/// Tells whether the statement ran to its end.
 async fn execute(
     connection: &mut Conn,
     prepared: &mysql_async::Statement,
     Job { query, rows, .. }: &mut Job,
-) -> Result<bool, Error> {
-    let cells: Vec<Cell> = query.parameters.iter().map(|parameter| cell(&parameter.value)).collect();
+) -> Result<Ran, Error> {
+    let cells: Vec<Cell> = query.values().into_iter().map(cell).collect();
     let mut result = connection.exec_iter(prepared, cells).await?;
     let columns = result.columns().unwrap_or_default();
     rows.name_columns(columns.iter().map(|column| column.name_str().into_owned()).collect());
-    (rows.affected, rows.last_insert_id) = (result.affected_rows(), result.last_insert_id().map(Into::into));
+    rows.affected = result.affected_rows();
+    rows.last_insert_id = result.last_insert_id().map(Into::into);
     while let Some(row) = result.next().await? {
-        let values = row
-            .unwrap_raw()
-            .into_iter()
-            .zip(&*columns)
-            .enumerate()
-            .map(|(index, (cell, column))| value(cell.unwrap_or(Cell::NULL), index, column, rows))
-            .collect();
+        let mut values = Vec::new();
+        for (index, (cell, column)) in row.unwrap_raw().into_iter().zip(&*columns).enumerate() {
+            values.push(value(cell.unwrap_or(Cell::NULL), index, column, rows));
+        }
         if !rows.push(values) {
-            return Ok(false);
+            return Ok(Ran::ToTheLimit);
         }
     }
     // A procedure may give several sets of rows, and always ends with a status.
@@ -226,66 +180,12 @@ async fn execute(
             rows.cut_at("its first set of rows".to_owned());
         }
     }
-    Ok(true)
+    Ok(Ran::ToItsEnd)
 }
 
-fn cell(bound: &Bound) -> Cell {
-    match bound {
-        Bound::Bytes(bytes) => Cell::Bytes(bytes.clone()),
-        Bound::Moment(moment, _) => Cell::Bytes(moment.to_string().trim_end_matches('Z').into()),
-        Bound::List(_, json) => Cell::Bytes(json.to_string().into()),
-        Bound::Json(Value::Null) => Cell::NULL,
-        Bound::Json(Value::Bool(flag)) => Cell::Int((*flag).into()),
-        Bound::Json(value) => {
-            let whole = value.as_number().and_then(whole);
-            let exact = whole
-                .and_then(|whole| whole.try_into().map(Cell::Int).or_else(|_| whole.try_into().map(Cell::UInt)).ok());
-            exact.unwrap_or_else(|| Cell::Bytes(plain(value).into()))
-        }
-    }
-}
-
-fn value(cell: Cell, index: usize, column: &Column, rows: &mut Rows) -> Value {
-    use ColumnType::{
-        MYSQL_TYPE_BIT, MYSQL_TYPE_DATE, MYSQL_TYPE_DECIMAL, MYSQL_TYPE_JSON, MYSQL_TYPE_NEWDECIMAL, MYSQL_TYPE_TINY,
-    };
-    let fraction = |micros: u32| format!(".{micros:06}").trim_end_matches('0').trim_end_matches('.').to_owned();
-    // MariaDB's JSON is a long text with a binary collation.
-    let may_be_json = column.column_length() == u32::MAX && column.flags().contains(ColumnFlags::BINARY_FLAG);
-    match (cell, column.column_type()) {
-        (Cell::NULL, _) => Value::Null,
-        (Cell::Int(flag @ (0 | 1)), MYSQL_TYPE_TINY) if column.column_length() == 1 => (flag == 1).into(),
-        (Cell::Int(whole), _) => whole.into(),
-        (Cell::UInt(whole), _) => whole.into(),
-        (Cell::Float(real), _) => real.into(),
-        (Cell::Double(real), _) => real.into(),
-        (Cell::Date(year, month, day, ..), MYSQL_TYPE_DATE) => format!("{year:04}-{month:02}-{day:02}").into(),
-        (Cell::Date(year, month, day, hour, minute, second, micros), _) => {
-            format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{}", fraction(micros)).into()
-        }
-        (Cell::Time(is_negative, days, hour, minute, second, micros), _) => {
-            let (sign, hours) = (if is_negative { "-" } else { "" }, days * 24 + u32::from(hour));
-            format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros)).into()
-        }
-        (Cell::Bytes(bytes), MYSQL_TYPE_BIT) => {
-            bytes.iter().fold(0_u64, |bits, byte| bits << 8 | u64::from(*byte)).into()
-        }
-        (Cell::Bytes(bytes), kind) => match String::from_utf8_lossy(&bytes) {
-            text if matches!(kind, MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL) => {
-                // A ZEROFILL column pads its values.
-                let digits = text.trim_start_matches('0');
-                number(&if digits.is_empty() || digits.starts_with('.') {
-                    format!("0{digits}")
-                } else {
-                    digits.to_owned()
-                })
-            }
-            text if kind == MYSQL_TYPE_JSON => parsed(&text),
-            _ if column.character_set() == BINARY_CHARSET => rows.binary(&bytes),
-            _ if str::from_utf8(&bytes).is_err() => rows.garbled(index, &bytes),
-            text if may_be_json && text.starts_with(['{', '[']) => parsed(&text),
-            text => text.into(),
-        },
+impl Killer {
+    fn disarm(&mut self) {
+        self.0 = None;
     }
 }
 

@@ -1,4 +1,7 @@
 //! A database's connections. A driver finds out that one is dead when it begins a transaction, and takes the next.
+//!
+//! This is not `deadpool`, which takes a connection back when it is dropped. Here a call that is dropped must close
+//! its connection, since that may be within a transaction; only one that is `put` back is used again.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -32,17 +35,20 @@ impl<C> Pool<C> {
         Self { places: Semaphore::new(size), idle: Mutex::new(Idle { connections: Vec::new(), generation: 0 }) }
     }
 
+    /// Waits until fewer calls than the pool's size use a connection.
     pub(super) async fn place(&self) -> Place<'_> {
         let permit = self.places.acquire().await.ok();
         Place { _permit: permit, generation: locked(&self.idle).generation }
     }
 
+    /// The idle connection that was used last, if there is one.
     pub(super) fn take(&self) -> Option<C> {
         let mut idle = locked(&self.idle);
         idle.connections.retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
         idle.connections.pop().map(|(connection, _)| connection)
     }
 
+    /// Keeps a clean connection for the next call, unless the pool has been cleared since `place` was given.
     pub(super) fn put(&self, connection: C, place: &Place<'_>) {
         let mut idle = locked(&self.idle);
         if place.generation == idle.generation {

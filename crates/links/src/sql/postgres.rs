@@ -22,7 +22,7 @@ use url::Url;
 
 use super::pool::Pool;
 use super::rows::{Rows, parsed};
-use super::{Driver, Job};
+use super::{Driver, Job, Ran};
 use crate::address::Address;
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
@@ -50,6 +50,7 @@ struct Connection {
     client: Client,
     task: AbortHandle,
     tls: Option<MakeRustlsConnect>,
+    /// Whether a statement is running, which is cancelled if this is dropped.
     is_busy: bool,
 }
 
@@ -65,7 +66,9 @@ impl Postgres {
         if config.get_application_name().is_none() {
             config.application_name("agent-reach");
         }
-        address.password().into_iter().flatten().for_each(|password| _ = config.password(password));
+        if let Ok(Some(password)) = address.password() {
+            config.password(password);
+        }
         Ok(Self { address: address.clone(), config, pool: Pool::new(connections) })
     }
 
@@ -81,17 +84,31 @@ impl Postgres {
                 return Ok(connection);
             }
         }
-        let tls = (self.config.get_ssl_mode() == SslMode::Require)
-            .then(|| self.address.network.tls().map(MakeRustlsConnect::new));
-        let tls = tls.transpose().map_err(|error| Fault::Unreachable(error.to_string()))?;
+        let connection = self.connect(attempt).await?;
+        connection.client.batch_execute(&begin).await.map_err(|error| fault(&error, attempt))?;
+        Ok(connection)
+    }
+
+    async fn connect(&self, attempt: &Attempt) -> Result<Connection, Fault> {
+        let mut tls = None;
+        if self.config.get_ssl_mode() == SslMode::Require {
+            let settings = self.address.network.tls().map_err(|error| Fault::Unreachable(error.to_string()))?;
+            tls = Some(MakeRustlsConnect::new(settings));
+        }
         let connected = match tls.clone() {
             Some(tls) => self.config.connect(tls).await.map(|(client, driver)| (client, tokio::spawn(driver))),
             None => self.config.connect(NoTls).await.map(|(client, driver)| (client, tokio::spawn(driver))),
         };
         let (client, task) = connected.map_err(|error| fault(&error, attempt))?;
-        let connection = Connection { client, task: task.abort_handle(), tls, is_busy: false };
-        connection.client.batch_execute(&begin).await.map_err(|error| fault(&error, attempt))?;
-        Ok(connection)
+        Ok(Connection { client, task: task.abort_handle(), tls, is_busy: false })
+    }
+}
+
+impl Connection {
+    /// Undoes what a committed call has done to the session, and tells whether that worked. The write stands either way.
+    async fn reset(&self, attempt: &Attempt) -> bool {
+        let time = RESET_TIME.min(attempt.time_left() / 2);
+        matches!(timeout(time, self.client.batch_execute(RESET)).await, Ok(Ok(())))
     }
 }
 
@@ -103,7 +120,7 @@ impl Driver for Postgres {
         attempt.reach(Stage::Undoable);
         connection.is_busy = true;
         let ended = bind_and_execute(&connection.client, &mut job, attempt).await;
-        if matches!(ended, Ok(false)) {
+        if matches!(ended, Ok(Ran::ToTheLimit)) {
             return Ok(job.rows);
         }
         connection.is_busy = false;
@@ -112,17 +129,11 @@ impl Driver for Postgres {
             attempt.reach(Stage::Sent);
         }
         let closed = connection.client.batch_execute(if commits { "COMMIT" } else { ROLL_BACK }).await;
-        // The write stands even if the tidying is slow or fails.
-        let is_clean = async || {
-            !commits
-                || timeout(RESET_TIME.min(attempt.time_left() / 2), connection.client.batch_execute(RESET))
-                    .await
-                    .is_ok_and(|reset| reset.is_ok())
-        };
         if matches!(ended, Err(Fault::ReadOnly(_))) {
             self.pool.clear();
         }
-        if closed.is_ok() && is_clean().await {
+        let is_clean = closed.is_ok() && (!commits || connection.reset(attempt).await);
+        if is_clean {
             self.pool.put(connection, &place);
         }
         ended?;
@@ -133,8 +144,7 @@ impl Driver for Postgres {
     }
 }
 
-/// Tells whether the statement ran to its end.
-async fn bind_and_execute(client: &Client, job: &mut Job, attempt: &Attempt) -> Result<bool, Fault> {
+async fn bind_and_execute(client: &Client, job: &mut Job, attempt: &Attempt) -> Result<Ran, Fault> {
     let fault = |error| fault(&error, attempt);
     let prepared = parameters::prepare(client, &job.query).await.map_err(fault)?;
     let mut typed = job.query.parameters.iter().zip(prepared.params());
@@ -145,64 +155,99 @@ async fn bind_and_execute(client: &Client, job: &mut Job, attempt: &Attempt) -> 
     execute(client, prepared, job, attempt.bounds.reply_bytes).await.map_err(fault)
 }
 
-async fn execute(client: &Client, prepared: Statement, job: &mut Job, limit: usize) -> Result<bool, Error> {
-    let Job { statement, query, rows } = job;
-    let values: Vec<_> = query.parameters.iter().map(|parameter| &parameter.value).collect();
+async fn execute(client: &Client, prepared: Statement, job: &mut Job, limit: usize) -> Result<Ran, Error> {
     if prepared.columns().is_empty() {
-        rows.affected = client.execute_raw(&prepared, values).await?;
-        return Ok(true);
+        job.rows.affected = client.execute_raw(&prepared, job.query.values()).await?;
+        return Ok(Ran::ToItsEnd);
     }
-    rows.name_columns(prepared.columns().iter().map(|column| column.name().to_owned()).collect());
-    let types: Vec<Type> = prepared.columns().iter().map(|column| column.type_().clone()).collect();
-    let each = |item: &dyn Fn(usize) -> String| (1..=types.len()).map(item).collect::<Vec<_>>().join(", ");
-    // The server cuts a value that could not be kept anyway, since a row arrives whole.
-    let as_json =
-        |mark: char| each(&|number| format!("left(to_json({mark}{number})::text, {})", limit.min(1 << 30) + 1));
-    let convert = |row: &Row, rows: &Rows| -> Result<Vec<Value>, Error> {
-        let value = |(index, kind)| {
-            Ok(with_binary(row.try_get::<_, Option<&str>>(index)?.map(parsed).unwrap_or_default(), kind, rows))
-        };
-        types.iter().enumerate().map(value).collect()
+    job.rows.name_columns(prepared.columns().iter().map(|column| column.name().to_owned()).collect());
+    let can_be_nested = match job.statement.verb.as_str() {
+        "select" | "values" | "table" | "insert" | "update" | "delete" => true,
+        "with" => job.statement.reads,
+        _ => false,
     };
-
-    let nests = matches!(statement.verb.as_str(), "select" | "values" | "table" | "insert" | "update" | "delete")
-        || (statement.verb == "with" && statement.reads);
-    if nests {
-        let nested = format!(
-            "WITH reach_result({}) AS ({}\n) SELECT {} FROM reach_result",
-            each(&|number| format!("c{number}")),
-            query.text,
-            as_json('c')
-        );
-        let mut stream =
-            pin!(client.query_raw(&client.prepare_typed(&nested, prepared.params()).await?, values).await?);
-        while let Some(row) = stream.try_next().await? {
-            if !rows.push(convert(&row, rows)?) {
-                return Ok(false);
-            }
-        }
-        return Ok(true);
+    if can_be_nested {
+        return query_nested(client, &prepared, job, limit).await;
     }
-    // A statement that cannot stand inside another has its rows sent back, one by one, to be converted.
-    let converter = client.prepare_typed(&format!("SELECT {}", as_json('$')), &types).await?;
-    let (mut stream, mut raw, mut size) = (Box::pin(client.query_raw(&prepared, values).await?), Vec::new(), 0);
-    while let Some(row) = stream.try_next().await? {
-        if size <= limit && !rows.is_past(raw.len()) {
-            size += row.raw_size_bytes();
-            raw.push((0..types.len()).map(|index| row.try_get(index)).collect::<Result<Vec<Option<Raw>>, _>>()?);
-        }
-    }
-    for values in raw {
-        let values: Vec<&(dyn ToSql + Sync)> = values.iter().map(|value| value as _).collect();
-        rows.push(convert(&client.query_one(&converter, &values).await?, rows)?);
-    }
-    if size > limit {
-        rows.cut_by_size();
-    }
-    Ok(true)
+    query_and_convert(client, &prepared, job, limit).await?;
+    Ok(Ran::ToItsEnd)
 }
 
-/// `to_json` writes bytes in hexadecimal.
+/// Runs the statement inside one that turns each of its values into JSON.
+async fn query_nested(client: &Client, prepared: &Statement, job: &mut Job, limit: usize) -> Result<Ran, Error> {
+    let types = column_types(prepared);
+    let columns = numbered('c', types.len());
+    let text = format!(
+        "WITH reach_result({}) AS ({}\n) SELECT {} FROM reach_result",
+        columns.join(", "),
+        job.query.text,
+        as_json(&columns, limit)
+    );
+    let nested = client.prepare_typed(&text, prepared.params()).await?;
+    let mut stream = pin!(client.query_raw(&nested, job.query.values()).await?);
+    while let Some(row) = stream.try_next().await? {
+        let values = read_json(&row, &types, &job.rows)?;
+        if !job.rows.push(values) {
+            return Ok(Ran::ToTheLimit);
+        }
+    }
+    Ok(Ran::ToItsEnd)
+}
+
+/// Runs a statement that cannot stand inside another, and sends its rows back, one by one, to be turned into JSON.
+async fn query_and_convert(client: &Client, prepared: &Statement, job: &mut Job, limit: usize) -> Result<(), Error> {
+    let types = column_types(prepared);
+    let converting = format!("SELECT {}", as_json(&numbered('$', types.len()), limit));
+    let converter = client.prepare_typed(&converting, &types).await?;
+    let mut stream = pin!(client.query_raw(prepared, job.query.values()).await?);
+    let mut raw_rows: Vec<Vec<Option<Raw>>> = Vec::new();
+    let mut size = 0;
+    while let Some(row) = stream.try_next().await? {
+        if size <= limit && !job.rows.is_past(raw_rows.len()) {
+            size += row.raw_size_bytes();
+            raw_rows.push((0..types.len()).map(|index| row.try_get(index)).collect::<Result<_, _>>()?);
+        }
+    }
+    for raw_row in raw_rows {
+        let raw_values: Vec<&(dyn ToSql + Sync)> = raw_row.iter().map(|value| value as _).collect();
+        let row = client.query_one(&converter, &raw_values).await?;
+        let values = read_json(&row, &types, &job.rows)?;
+        job.rows.push(values);
+    }
+    if size > limit {
+        job.rows.cut_by_size();
+    }
+    Ok(())
+}
+
+fn column_types(prepared: &Statement) -> Vec<Type> {
+    prepared.columns().iter().map(|column| column.type_().clone()).collect()
+}
+
+/// Names such as `c1` and `c2`.
+fn numbered(prefix: char, count: usize) -> Vec<String> {
+    (1..=count).map(|number| format!("{prefix}{number}")).collect()
+}
+
+/// Selects each of `columns` as JSON text. The server cuts a value that is over `limit`, since a row arrives whole.
+fn as_json(columns: &[String], limit: usize) -> String {
+    let length = limit.min(1 << 30) + 1;
+    let selections: Vec<String> =
+        columns.iter().map(|column| format!("left(to_json({column})::text, {length})")).collect();
+    selections.join(", ")
+}
+
+/// The values of a row that `as_json` has selected from columns of these types.
+fn read_json(row: &Row, types: &[Type], rows: &Rows) -> Result<Vec<Value>, Error> {
+    let mut values = Vec::new();
+    for (index, kind) in types.iter().enumerate() {
+        let text: Option<&str> = row.try_get(index)?;
+        values.push(with_binary(text.map(parsed).unwrap_or_default(), kind, rows));
+    }
+    Ok(values)
+}
+
+/// Turns the bytes within `value` into base64, since `to_json` writes them in hexadecimal.
 fn with_binary(value: Value, kind: &Type, rows: &Rows) -> Value {
     match (value, kind.kind()) {
         (value, Kind::Domain(inner)) => with_binary(value, inner, rows),
@@ -252,7 +297,8 @@ fn commit_fault(error: &Error, attempt: &Attempt) -> Fault {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let (token, tls) = (self.client.cancel_token(), self.tls.take());
+        let token = self.client.cancel_token();
+        let tls = self.tls.take();
         if self.is_busy
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {

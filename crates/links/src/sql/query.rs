@@ -72,6 +72,11 @@ impl Query {
         Ok(query)
     }
 
+    /// The parameters' values, in their order.
+    pub(super) fn values(&self) -> Vec<&Bound> {
+        self.parameters.iter().map(|parameter| &parameter.value).collect()
+    }
+
     fn push(&mut self, parameter: Parameter, dialect: Dialect) {
         self.places.push(self.text.len());
         if dialect != Dialect::Postgres {
@@ -120,5 +125,53 @@ impl Parameter {
 impl From<&str> for Piece {
     fn from(text: &str) -> Self {
         Self::Text(text.to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn query(written: &str, dialect: Dialect, ids: Value) -> Result<Query, Unsendable> {
+        let ids = match ids.as_array() {
+            Some(items) => Bound::List(items.iter().cloned().map(Bound::Json).collect(), ids.clone()),
+            None => Bound::Json(ids),
+        };
+        Query::new(&Statement::parse(written, dialect).unwrap(), &Values::from([("ids", ids)]))
+    }
+
+    #[test]
+    fn placeholders_become_those_of_the_driver() {
+        let cases = [
+            (Dialect::Sqlite, "a = :ids OR b = :ids", json!(1), "a = ? OR b = ?"),
+            (Dialect::Postgres, "a = :ids OR b = :ids", json!(1), "a = $1 OR b = $1"),
+            (Dialect::Postgres, ":ids IS NULL OR a = :ids", json!(1), "$1::text IS NULL OR a = $2"),
+            (Dialect::Postgres, "a IN (:ids)", json!([1, 2]), "a IN ($1,$2)"),
+            (Dialect::MySql, "a IN (:ids)", json!([1, 2]), "a IN (?,?)"),
+            (Dialect::Sqlite, "a IN (:ids)", json!([]), "a IN ()"),
+            (Dialect::Sqlite, "a IN (:ids, 7)", json!([]), "a IN ( 7)"),
+            (Dialect::MySql, "a IN (:ids)", json!([]), "a IN (SELECT NULL FROM DUAL WHERE FALSE)"),
+            (Dialect::Postgres, "a IN (:ids)", json!([]), "a = ANY('{}')"),
+            (Dialect::Postgres, "a NOT IN (:ids)", json!([]), "a <> ALL('{}')"),
+        ];
+        for (dialect, condition, ids, expected) in cases {
+            let query = query(&format!("SELECT {condition}"), dialect, ids).ok().unwrap();
+            assert_eq!(query.text, format!("SELECT {expected}"));
+        }
+    }
+
+    #[test]
+    fn a_list_that_would_be_misread_is_refused() {
+        let cases = [
+            ("SELECT a <> :ids", json!([1]), "compares it as one value"),
+            ("SELECT a IN (:ids)", json!([1, null]), "holds a null"),
+            ("SELECT a IN (:ids)", json!([{}]), "itself a list or an object"),
+        ];
+        for (written, ids, expected) in cases {
+            let problem = query(written, Dialect::Sqlite, ids).err().unwrap().problem;
+            assert!(problem.contains(expected), "{written}: {problem}");
+        }
     }
 }

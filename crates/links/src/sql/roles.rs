@@ -192,16 +192,25 @@ fn compared(tokens: &Tokens, span: &Span, place: Option<usize>) -> Role {
 
 /// Where the operator begins of the comparison by order or equality that has `span` as a side.
 fn operator_of(tokens: &Tokens, span: &Span) -> Option<usize> {
-    let mut ending_here = (span.start.saturating_sub(4)..span.start).filter(|at| {
-        let operator = operator_at(tokens, *at);
-        operator.is_some_and(|operator| operator.end == span.start)
-    });
-    let upper_bound = || {
-        let lower = tokens.operand_before(span.start.checked_sub(1)?)?;
-        let is_bound = tokens.word_before(span.start) == "and" && tokens.word_before(lower.start) == "between";
-        is_bound.then(|| lower.start - 1 - usize::from(tokens.word_before(lower.start - 1) == "not"))
-    };
-    ending_here.next().or_else(upper_bound).or(operator_at(tokens, span.end).map(|operator| operator.start))
+    // An operator has up to four words, and the longest that ends before `span` is the whole one.
+    let ends_before_span = |at: &usize| operator_at(tokens, *at).is_some_and(|operator| operator.end == span.start);
+    (span.start.saturating_sub(4)..span.start)
+        .find(ends_before_span)
+        .or_else(|| between_of_upper_bound(tokens, span))
+        .or_else(|| operator_at(tokens, span.end).map(|operator| operator.start))
+}
+
+/// Where `BETWEEN` or `NOT BETWEEN` begins, if `span` is its upper bound.
+fn between_of_upper_bound(tokens: &Tokens, span: &Span) -> Option<usize> {
+    if tokens.word_before(span.start) != "and" {
+        return None;
+    }
+    let lower = tokens.operand_before(span.start - 1)?;
+    if tokens.word_before(lower.start) != "between" {
+        return None;
+    }
+    let between = lower.start - 1;
+    Some(if tokens.word_before(between) == "not" { between - 1 } else { between })
 }
 
 fn operator_at(tokens: &Tokens, at: usize) -> Option<Span> {
@@ -236,8 +245,10 @@ fn sides(tokens: &Tokens, at: usize, place: Option<usize>) -> Option<Vec<Span>> 
         return None;
     }
     let Some(place) = place else { return Some(sides) };
-    let item = |row: &Span| tokens.items(row.start).get(place).filter(|_| !tokens.is_subquery(row.start)).cloned();
-    sides.iter().map(item).collect()
+    if sides.iter().any(|row| tokens.is_subquery(row.start)) {
+        return None;
+    }
+    sides.iter().map(|row| tokens.items(row.start).get(place).cloned()).collect()
 }
 
 /// The column in `SET column = span`.
@@ -271,5 +282,50 @@ fn inserted(tokens: &Tokens, span: &Span, place: Option<usize>) -> Option<Column
     match outermost("(", into..clause).first() {
         Some(columns) => Some(Column::Named(tokens.text(tokens.items(*columns).get(place)?.clone()))),
         None => Some(Column::At(place)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::sql::statement::{Dialect, Statement};
+
+    use super::*;
+
+    /// The role of the statement's last placeholder, in words.
+    fn role(written: &str) -> String {
+        let statement = Statement::parse(written, Dialect::Sqlite).unwrap();
+        let role = &statement.placeholders.last().unwrap().role;
+        let sides: Vec<String> = role.operands().iter().map(|side| statement.tokens.text(side.clone())).collect();
+        match role {
+            Role::NullTest => "null test".to_owned(),
+            Role::Member { .. } => format!("member {}", sides.join(" ")),
+            Role::Compared { is_ordered: true, .. } => format!("ordered {}", sides.join(" ")),
+            Role::Compared { .. } => format!("compared {}", sides.join(" ")),
+            Role::Stored(Column::Named(name)) => format!("stored in {name}"),
+            Role::Stored(Column::At(place)) => format!("stored at {place}"),
+            Role::Selected => "selected".to_owned(),
+            Role::Other => "other".to_owned(),
+        }
+    }
+
+    #[test]
+    fn a_placeholder_has_the_role_of_what_is_around_it() {
+        let cases = [
+            ("SELECT 1 WHERE :x IS NOT NULL", "null test"),
+            ("SELECT 1 WHERE a NOT IN (1, :x)", "member a 1 :x"),
+            ("SELECT 1 WHERE a IS NOT DISTINCT FROM :x", "compared a :x"),
+            ("SELECT 1 WHERE a = coalesce(:x, 0)", "compared a coalesce(:x,0)"),
+            ("SELECT 1 WHERE :x < t.a", "ordered :x t.a"),
+            ("SELECT 1 WHERE a NOT BETWEEN 1 AND :x", "ordered a 1 :x"),
+            ("SELECT 1 WHERE (a, b) > (1, :x)", "ordered b :x"),
+            ("UPDATE t SET a = 1, b = :x", "stored in b"),
+            ("INSERT INTO t (a, b) VALUES (1, :x)", "stored in b"),
+            ("INSERT INTO t VALUES (1, :x)", "stored at 1"),
+            ("WITH w AS (SELECT :x) SELECT * FROM w", "selected"),
+            ("SELECT 1 LIMIT :x", "other"),
+        ];
+        for (written, expected) in cases {
+            assert_eq!(role(written), expected, "{written}");
+        }
     }
 }

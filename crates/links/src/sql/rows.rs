@@ -31,8 +31,6 @@ pub(super) struct Rows {
 
 impl Rows {
     pub(super) fn new(max_rows: usize, attempt: &Attempt) -> Self {
-        let (max_bytes, is_read, echoes) =
-            (attempt.bounds.reply_bytes, attempt.bounds.is_read, attempt.echoes().clone());
         Self {
             kept: Vec::new(),
             affected: 0,
@@ -41,11 +39,11 @@ impl Rows {
             garbled: BTreeSet::new(),
             names: Vec::new(),
             max_rows,
-            max_bytes,
+            max_bytes: attempt.bounds.reply_bytes,
             size: 0,
             cut: None,
-            is_read,
-            echoes,
+            is_read: attempt.bounds.is_read,
+            echoes: attempt.echoes().clone(),
         }
     }
 
@@ -104,9 +102,13 @@ impl Rows {
     pub(super) fn flaw(&self) -> Option<String> {
         let garbled: Vec<String> =
             self.garbled.iter().filter_map(|column| self.names.get(*column)).map(|name| format!("`{name}`")).collect();
-        let garbled = (!garbled.is_empty()).then(|| {
-            format!("Some text in {} is not valid UTF-8, and is given as its bytes in base64.", garbled.join(", "))
-        });
+        let garbled = match garbled.as_slice() {
+            [] => None,
+            names => Some(format!(
+                "Some text in {} is not valid UTF-8, and is given as its bytes in base64.",
+                names.join(", ")
+            )),
+        };
         let warning = self.warning.as_ref().map(|words| format!("The database took a value for another: {words}."));
         sentences([garbled.as_deref(), warning.as_deref()])
     }
@@ -114,7 +116,9 @@ impl Rows {
     pub(super) fn into_reply(self) -> Reply {
         if self.names.is_empty() {
             let mut data = json!({ "affected": self.affected });
-            self.last_insert_id.into_iter().for_each(|id| data["last_insert_id"] = id.into());
+            if let Some(id) = self.last_insert_id {
+                data["last_insert_id"] = id.into();
+            }
             return data.into();
         }
         let data = Value::from_iter([("rows", Value::Array(self.kept)), ("truncated", self.cut.is_some().into())]);

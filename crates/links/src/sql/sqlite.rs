@@ -13,10 +13,10 @@ use rusqlite::limits::Limit;
 use rusqlite::types::{Value as Cell, ValueRef};
 use rusqlite::{Connection, Error, ErrorCode, OpenFlags, ffi, params_from_iter};
 use serde_json::{Number, Value};
+use tokio::sync::Semaphore;
 
 use self::columns::Target;
 use self::times::Layout;
-use super::pool::Pool;
 use super::query::Parameter;
 use super::rows::{Rows, number, parsed};
 use super::statement::Statement;
@@ -31,22 +31,25 @@ const STEPS: i32 = 1000;
 
 pub(super) struct Sqlite {
     file: PathBuf,
-    pool: Pool<()>,
+    /// Limits how many calls have the file open.
+    places: Semaphore,
 }
 
 impl Sqlite {
     pub(super) fn new(project: &Path, url: &str, connections: usize) -> Self {
         let path = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")).unwrap_or(url);
-        Self { file: project.join(path), pool: Pool::new(connections) }
+        Self { file: project.join(path), places: Semaphore::new(connections) }
     }
 }
 
 #[async_trait]
 impl Driver for Sqlite {
     async fn run(&self, job: Job, attempt: &Attempt) -> Result<Rows, Fault> {
-        let _place = self.pool.place().await;
-        let (file, stage, is_read, patience) =
-            (self.file.clone(), attempt.stage.clone(), attempt.bounds.is_read, attempt.time_left().mul_f32(0.9));
+        let _place = self.places.acquire().await;
+        let file = self.file.clone();
+        let stage = attempt.stage.clone();
+        let is_read = attempt.bounds.is_read;
+        let patience = attempt.time_left().mul_f32(0.9);
         let work = tokio::task::spawn_blocking(move || transact(&file, job, &stage, is_read, patience));
         let ended = work.await.map_err(|error| Fault::Failed(error.to_string()))?;
         ended.map_err(|error| fault(error, is_read))
@@ -54,20 +57,15 @@ impl Driver for Sqlite {
 }
 
 fn transact(file: &Path, mut job: Job, stage: &SharedStage, is_read: bool, patience: Duration) -> Result<Rows, Error> {
-    let mut connection = Connection::open_with_flags(
-        file,
-        if is_read { OpenFlags::SQLITE_OPEN_READ_ONLY } else { OpenFlags::SQLITE_OPEN_READ_WRITE },
-    )?;
+    let flags = if is_read { OpenFlags::SQLITE_OPEN_READ_ONLY } else { OpenFlags::SQLITE_OPEN_READ_WRITE };
+    let mut connection = Connection::open_with_flags(file, flags)?;
     connection.busy_timeout(patience.min(Duration::from_secs(3600)))?;
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     let watched = stage.clone();
     connection.progress_handler(STEPS, Some(move || watched.is(Stage::Over)))?;
     stage.reach(Stage::Undoable);
-    connection.execute_batch(if is_read {
-        "PRAGMA query_only = ON; BEGIN"
-    } else {
-        "PRAGMA foreign_keys = ON; BEGIN IMMEDIATE"
-    })?;
+    let begin = if is_read { "PRAGMA query_only = ON; BEGIN" } else { "PRAGMA foreign_keys = ON; BEGIN IMMEDIATE" };
+    connection.execute_batch(begin)?;
     execute(&connection, &mut job)?;
     // A call that has been told as undone must not be committed after all.
     if !is_read && stage.reach(Stage::Sent) != Stage::Over {
@@ -87,11 +85,10 @@ fn execute(connection: &Connection, Job { statement, query, rows }: &mut Job) ->
     let cells: Vec<Cell> = cells.collect::<Result<_, _>>()?;
     let mut found = prepared.query(params_from_iter(cells))?;
     while let Some(row) = found.next()? {
-        let values = types
-            .iter()
-            .enumerate()
-            .map(|(index, declared)| Ok(value(row.get_ref(index)?, index, declared, rows)))
-            .collect::<Result<_, Error>>()?;
+        let mut values = Vec::new();
+        for (index, declared) in types.iter().enumerate() {
+            values.push(value(row.get_ref(index)?, index, declared, rows));
+        }
         if !rows.push(values) {
             break;
         }

@@ -79,3 +79,23 @@ impl Dialect {
         format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_statement_reads_unless_any_part_of_it_changes_or_locks_rows() {
+        let cases = [
+            ("SELECT replace(a, 'x', 'y') FROM t", true),
+            ("/* delete */ (SELECT 'update')", true),
+            ("WITH a AS (SELECT 1) SELECT * FROM a", true),
+            ("WITH a AS (DELETE FROM t RETURNING id) SELECT * FROM a", false),
+            ("SELECT * FROM t FOR UPDATE", false),
+            ("CALL tidy()", false),
+        ];
+        for (written, reads) in cases {
+            assert_eq!(Statement::parse(written, Dialect::Postgres).unwrap().reads, reads, "{written}");
+        }
+    }
+}

@@ -73,7 +73,9 @@ impl Tokens {
     pub(super) fn read(written: &str, dialect: Dialect) -> Result<Self, String> {
         let pattern = pattern(dialect).ok_or("statements cannot be read")?;
         let mut tokens = Vec::new();
-        let (mut at, mut gap_start, mut semicolon) = (0, 0, None);
+        let mut at = 0;
+        let mut gap_start = 0;
+        let mut semicolon = None;
         while let Some(found) = pattern.captures_at(written, at) {
             let start = found.get_match().start();
             at = found.get_match().end();
@@ -82,9 +84,11 @@ impl Tokens {
             }
             let text = &written[start..at];
             let is = |group| found.name(group).is_some();
-            semicolon = semicolon.or((text == ";").then_some(start));
             let kind = match text {
-                ";" => continue,
+                ";" => {
+                    semicolon.get_or_insert(start);
+                    continue;
+                }
                 _ if is("comment") => continue,
                 _ if semicolon.is_some() => {
                     return Err("`statement` must be one statement; put several in a procedure".into());
@@ -146,7 +150,10 @@ impl Tokens {
 
     /// What the commas separate in the bracket that opens at `open`.
     pub(super) fn items(&self, open: usize) -> Vec<Span> {
-        let Some(close) = self.partner(open).filter(|_| self.word(open) == "(") else { return Vec::new() };
+        if self.word(open) != "(" {
+            return Vec::new();
+        }
+        let Some(close) = self.partner(open) else { return Vec::new() };
         let commas = (open..close).filter(|at| self.word(*at) == "," && self.0[*at].parent == Some(open));
         let borders: Vec<usize> = [open].into_iter().chain(commas).chain([close]).collect();
         borders.windows(2).map(|pair| pair[0] + 1..pair[1]).collect()
@@ -191,7 +198,8 @@ impl Tokens {
         match self.partner(last).filter(|open| *open < last) {
             Some(open) if open > 0 && self.is_call(open - 1) => Some(open - 1),
             Some(open) => Some(open),
-            None => self.is_atom(last).then_some(last),
+            None if self.is_atom(last) => Some(last),
+            None => None,
         }
     }
 
@@ -199,7 +207,8 @@ impl Tokens {
         let open = if self.is_call(start) { start + 1 } else { start };
         match self.partner(open).filter(|close| *close > open) {
             Some(close) => Some(close + 1),
-            None => self.is_atom(start).then_some(start + 1),
+            None if self.is_atom(start) => Some(start + 1),
+            None => None,
         }
     }
 
@@ -216,6 +225,7 @@ impl Tokens {
     }
 }
 
+/// Matches the next token. Dialects differ in their comments, their quotes and their own placeholders.
 fn pattern(dialect: Dialect) -> Option<&'static Regex> {
     fn with(line_comment: &str, own: &str) -> Option<Regex> {
         let comment = format!(r"(?<comment>{line_comment}|/\*.*?\*/)");
@@ -238,5 +248,60 @@ fn pattern(dialect: Dialect) -> Option<&'static Regex> {
         Dialect::Postgres => POSTGRES.as_ref(),
         Dialect::MySql => MYSQL.as_ref(),
         Dialect::Sqlite => SQLITE.as_ref(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Dialect::{MySql, Postgres, Sqlite};
+
+    #[test]
+    fn a_placeholder_counts_only_outside_quotes_and_comments() {
+        let cases = [
+            (Postgres, "SELECT :a::text, b[1:c]", vec![":a"]),
+            (Postgres, "SELECT 'it''s :a', \":b\", :c", vec![":c"]),
+            (Postgres, r"SELECT E'\' :a', '\', :b", vec![":b"]),
+            (Postgres, "SELECT $x$ :a $$ :b $x$, :c", vec![":c"]),
+            (Postgres, "SELECT /* :a */ :b -- :c", vec![":b"]),
+            (MySql, r"SELECT '\' :a', `:b`, :c # :d", vec![":c"]),
+            (MySql, "SELECT 1 --:a", vec![":a"]),
+            (Sqlite, "SELECT [:a], :名; -- :b", vec![":名"]),
+        ];
+        for (dialect, written, expected) in cases {
+            let tokens = Tokens::read(written, dialect).unwrap();
+            let placeholders = tokens.0.iter().filter(|token| token.kind == Kind::Placeholder);
+            let found: Vec<&str> = placeholders.map(|token| token.text.as_str()).collect();
+            assert_eq!(found, expected, "{written}");
+        }
+    }
+
+    #[test]
+    fn a_second_statement_or_a_placeholder_of_the_driver_is_refused() {
+        let cases = [
+            (Postgres, "SELECT 1; SELECT 2", "one statement"),
+            (Postgres, "SELECT $1", "not as `$1`"),
+            (Postgres, "SELECT $$ a", "left open"),
+            (MySql, "SELECT ?", "not as `?`"),
+            (Sqlite, "SELECT @a", "not as `@a`"),
+        ];
+        for (dialect, written, expected) in cases {
+            let why = Tokens::read(written, dialect).err().unwrap();
+            assert!(why.contains(expected), "{written}: {why}");
+        }
+    }
+
+    #[test]
+    fn an_operand_ends_where_a_comparison_or_a_keyword_begins() {
+        let cases = [
+            ("t.a + 1 > 2", "t.a+1"),
+            ("'%' || lower(a, b) LIKE c", "'%'||lower(a,b)"),
+            ("CASE WHEN a THEN end END = 1", "CASEWHENaTHENendEND"),
+            ("(a, (b)) AND c", "(a,(b))"),
+        ];
+        for (written, expected) in cases {
+            let tokens = Tokens::read(written, Sqlite).unwrap();
+            assert_eq!(tokens.text(tokens.operand_at(0).unwrap()), expected);
+        }
     }
 }

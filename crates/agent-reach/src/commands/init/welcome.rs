@@ -31,7 +31,8 @@ impl FirstKeys {
 pub(super) fn create_settings(config: &Path, receptors: &[Summary]) -> Result<FirstKeys> {
     let allowed = receptors.iter().map(|receptor| format!("\"{}__*\"", receptor.name)).collect::<Vec<_>>().join(", ");
     let keys = FirstKeys::new();
-    let (agent_digest, person_digest) = (key_digest(&keys.agent), key_digest(&keys.person));
+    let agent_digest = key_digest(&keys.agent);
+    let person_digest = key_digest(&keys.person);
     let text = format!(
         r#"# yaml-language-server: $schema={SCHEMA_FOLDER}/settings.json
 version: 1

@@ -129,7 +129,10 @@ impl Drop for Ticket<'_> {
     fn drop(&mut self) {
         let mut subjects = locked(&self.violations.waiting);
         let is_settled = self.verdict.borrow().is_some();
-        let Some(waiting) = subjects.get_mut(self.subject).filter(|_| !is_settled) else { return };
+        if is_settled {
+            return;
+        }
+        let Some(waiting) = subjects.get_mut(self.subject) else { return };
         waiting.requests -= 1;
         // A refusal may have been this request's, and must not be laid to another.
         if !self.is_answered {

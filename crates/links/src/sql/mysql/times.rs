@@ -76,5 +76,8 @@ fn tables_around(tokens: &Tokens, at: usize) -> Option<Span> {
 fn written(tokens: &Tokens, span: Span) -> Option<String> {
     let tokens = &tokens.0[span];
     let has_placeholder = tokens.iter().any(|token| token.kind == Kind::Placeholder);
-    (!has_placeholder).then(|| tokens.iter().flat_map(|token| [token.gap.as_str(), &token.text]).collect())
+    if has_placeholder {
+        return None;
+    }
+    Some(tokens.iter().flat_map(|token| [token.gap.as_str(), &token.text]).collect())
 }

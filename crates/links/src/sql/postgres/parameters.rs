@@ -70,7 +70,11 @@ pub(super) async fn localize(client: &Client, parameters: &mut [Parameter], type
 
 fn collect_times<'a>(value: &'a mut Bound, times: &mut Vec<&'a mut String>) {
     match value {
-        Bound::List(items, _) => items.iter_mut().for_each(|item| collect_times(item, times)),
+        Bound::List(items, _) => {
+            for item in items {
+                collect_times(item, times);
+            }
+        }
         Bound::Moment(_, text) | Bound::Json(Value::String(text)) if text.parse::<Timestamp>().is_ok() => {
             times.push(text);
         }

@@ -40,7 +40,10 @@ impl Target {
         let sampling =
             format!("SELECT {name} FROM {table} WHERE typeof({name}) IN ('integer', 'real') AND {name} > 0 LIMIT 1");
         let sample = connection.query_row(&sampling, [], |row| row.get(0)).ok();
-        sample.or(declared.contains("int").then_some(0.0))
+        if sample.is_none() && declared.contains("int") {
+            return Some(0.0);
+        }
+        sample
     }
 
     /// Whether its affinity is INTEGER or NUMERIC, which promise whole numbers but round one beyond 64 bits.
@@ -58,5 +61,8 @@ fn written_table(tokens: &Tokens) -> Option<String> {
     let after = (0..tokens.0.len()).find(is_keyword)? + 1;
     let start = if tokens.word(after) == "or" { after + 2 } else { after };
     let end = if tokens.word(start + 1) == "." { start + 3 } else { start + 1 };
-    (end <= tokens.0.len()).then(|| tokens.text(start..end))
+    if end > tokens.0.len() {
+        return None;
+    }
+    Some(tokens.text(start..end))
 }

@@ -41,12 +41,13 @@ pub(in crate::sql) fn misuse(statement: &Statement, name: &str, declared: &Decla
     };
     let is_misused =
         statement.dialect == Dialect::Sqlite && declared.is_moment() && statement.uses_of(name).any(is_untraced);
-    is_misused.then(|| {
-        format!(
-            "`:{name}` is a time, and it cannot be told what it is compared with; compare a column with `:{name}` itself, \
+    if !is_misused {
+        return None;
+    }
+    Some(format!(
+        "`:{name}` is a time, and it cannot be told what it is compared with; compare a column with `:{name}` itself, \
              or name the column's form, as `datetime(:{name})`, `unixepoch(:{name})` or `strftime('%FT%TZ', :{name})`"
-        )
-    })
+    ))
 }
 
 /// `moment` in the unit of `sample`, a time that its column holds as a number. The ranges are those of [`INSTANT`].
@@ -116,5 +117,24 @@ impl Layout {
         // SQLite writes a fraction with three digits.
         let digits = if digits == 0 && !fraction.is_empty() { 3 } else { digits };
         if digits == 0 { format!("{seconds}{zone}") } else { format!("{seconds}.{fraction:0<digits$}{zone}") }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_written_in_utc_in_the_layout_of_its_column() {
+        let cases = [
+            ("2020-01-01 00:00:00", "2025-03-04T20:00:00+08:00", "2025-03-04 12:00:00"),
+            ("2020-01-01 00:00:00", "2025-03-04T12:00:00.5Z", "2025-03-04 12:00:00.500"),
+            ("2020-01-01T00:00:00.000000Z", "2025-03-04T12:00:00Z", "2025-03-04T12:00:00.000000Z"),
+            ("2020-01-01T00:00:00+00:00", "2025-03-04T12:00:00Z", "2025-03-04T12:00:00+00:00"),
+            ("2020-01-01T00:00:00+08:00", "2025-03-04T20:00:00+08:00", "2025-03-04T12:00:00Z"),
+        ];
+        for (sample, moment, expected) in cases {
+            assert_eq!(Layout::of(sample).unwrap().write(moment.parse().unwrap()), expected);
+        }
     }
 }
