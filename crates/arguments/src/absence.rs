@@ -19,21 +19,24 @@ pub(crate) enum Absence {
 
 /// The absence that `value` spells, unless it could be meant as text.
 pub(crate) fn spelled(value: &Value, shape: &Shape<'_>) -> Option<Absence> {
-    // Text that only misses a pattern may still be meant as text.
-    let takes_free_text =
-        |branch: Shape<'_>| branch.allows("string") && branch.choices().is_none() && branch.keyword("format").is_none();
     let absence = match word(value)?.as_str() {
         "null" => Absence::Null,
         "undefined" => Absence::Undefined,
         _ => return None,
     };
-    let may_be_text = shape.fits(value) || shape.each().any(takes_free_text) || is_choice(value, shape);
-    (!may_be_text).then_some(absence)
+    // A pattern is ignored here, since text that only misses one may still be meant as text.
+    let takes_free_text =
+        |branch: Shape<'_>| branch.allows("string") && branch.choices().is_none() && branch.keyword("format").is_none();
+    if shape.fits(value) || shape.each().any(takes_free_text) || is_choice(value, shape) {
+        return None;
+    }
+    Some(absence)
 }
 
+/// Whether `value` is a word such as `none` or `N/A`, which may stand for a missing value.
 pub(crate) fn may_mean_nothing(value: &Value) -> bool {
     let is_listed = |word: String| WORDS.contains(&word.trim_matches(['"', '\'', '<', '>']));
-    // In any other spelling, this is a name.
+    // `NaN` counts only in this spelling, because `Nan` is a name.
     value == "NaN" || word(value).is_some_and(is_listed)
 }
 

@@ -7,22 +7,27 @@ use crate::formats::Format;
 use crate::rules::{MAX_HOPS, Rule, list_mut};
 use crate::wording::{self, Language};
 
+/// Writes the title, description, default and format of `rule` into the schema of its argument.
 pub(crate) fn annotate(member: &mut Value, rule: &Rule, shared: &Definitions) {
     make_object(member);
-    let texts = [("title", &rule.title), ("description", &rule.description)]
-        .map(|(key, text)| (key, text.clone().map(Value::from)));
-    for (keyword, value) in texts.into_iter().chain([("default", rule.default.clone())]) {
-        if let Some(value) = value {
-            member[keyword] = value;
-        }
+    if let Some(title) = &rule.title {
+        member["title"] = title.as_str().into();
+    }
+    if let Some(description) = &rule.description {
+        member["description"] = description.as_str().into();
+    }
+    if let Some(default) = &rule.default {
+        member["default"] = default.clone();
     }
     if let Some(format) = &rule.format {
         impose_format(member, format, shared, 0);
-        explain_format(if member["items"].is_object() { &mut member["items"] } else { member }, format);
+        let described = if member["items"].is_object() { &mut member["items"] } else { member };
+        explain_format(described, format);
     }
 }
 
-/// A safe name such as `arg_1f2e3d` says nothing. The description repeats the title, which not every vendor takes.
+/// Adds a renamed argument's original name to its schema, since a safe name such as `arg_1f2e3d` says nothing.
+/// The name goes into the description as well as the title, because not every vendor takes a title.
 pub(crate) fn tell_original_name(member: &mut Value, original: &str, description: Option<&str>) {
     make_object(member);
     if member.get("title").is_none() {
@@ -37,7 +42,9 @@ pub(crate) fn adopt_formats(schema: &mut Value) {
         schema["format"] = format.keyword().into();
         explain_format(schema, &format);
     }
-    Schema::children_mut(schema).into_iter().for_each(adopt_formats);
+    for child in Schema::children_mut(schema) {
+        adopt_formats(child);
+    }
 }
 
 /// Makes `format` the only one of each form that the value, or an item of it, may take.
@@ -56,7 +63,7 @@ fn impose_format(schema: &mut Value, format: &Format, shared: &Definitions, hops
         return impose_format(schema, format, shared, hops + 1);
     }
     keywords.shift_remove("format");
-    // Branches that differed only in their formats are now alike.
+    // `oneOf` becomes `anyOf`, because branches that differed only in their formats are now alike.
     if !keywords.contains_key("anyOf")
         && let Some(branches) = keywords.shift_remove("oneOf")
     {
@@ -73,10 +80,16 @@ fn impose_format(schema: &mut Value, format: &Format, shared: &Definitions, hops
             ("items", item) => std::slice::from_mut(item),
             _ => continue,
         };
-        parts.iter_mut().for_each(|part| impose_format(part, format, shared, hops + 1));
+        for part in parts {
+            impose_format(part, format, shared, hops + 1);
+        }
         has_parts = true;
     }
-    if kinds.map_or(!has_parts, |kinds| kinds.iter().any(|kind| kind != "array" && kind != "null")) {
+    let takes_format = match kinds {
+        Some(kinds) => kinds.iter().any(|kind| kind != "array" && kind != "null"),
+        None => !has_parts,
+    };
+    if takes_format {
         keywords.insert("format".to_owned(), format.keyword().into());
     }
 }
@@ -84,16 +97,20 @@ fn impose_format(schema: &mut Value, format: &Format, shared: &Definitions, hops
 /// Puts a copy of `target` in the place of the reference to it, so that other tools keep theirs.
 fn copy_in(keywords: &mut Map<String, Value>, target: &Value) {
     keywords.shift_remove("$ref");
-    let may_win = |keyword: &String| {
-        target.get(keyword).is_none() || matches!(keyword.as_str(), "title" | "description" | "default" | "format")
-    };
-    match target.as_object().filter(|_| keywords.keys().all(may_win)) {
-        Some(inherited) => *keywords = inherited.clone().into_iter().chain(std::mem::take(keywords)).collect(),
-        None => list_mut(keywords, "allOf", |parts| parts.push(target.clone())),
+    let can_merge = keywords.keys().all(|keyword| {
+        let may_override = matches!(keyword.as_str(), "title" | "description" | "default" | "format");
+        may_override || target.get(keyword).is_none()
+    });
+    match target.as_object() {
+        Some(inherited) if can_merge => {
+            let own = std::mem::replace(keywords, inherited.clone());
+            keywords.extend(own);
+        }
+        _ => list_mut(keywords, "allOf", |parts| parts.push(target.clone())),
     }
 }
 
-/// A model cannot know what our format names mean, so the description says it too.
+/// Adds what `format` means to the description, since a model cannot know our format names.
 fn explain_format(schema: &mut Value, format: &Format) {
     let hint = format!("Must be {}.", wording::format(format, Language::English));
     schema["description"] = match schema["description"].as_str() {

@@ -1,10 +1,11 @@
 //! One operation's schema and rules, and what a model is shown of them.
 
 mod prepare;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, OnceLock};
 
-use jiff::Timestamp;
 use reach_core::text::nearest_hint;
 use reach_core::{Schema, names};
 use serde_json::Value;
@@ -13,7 +14,7 @@ pub use self::prepare::{Circumstances, Prepared};
 use crate::annotations::{adopt_formats, annotate, tell_original_name};
 use crate::convert::only_reading;
 use crate::dates::Moment;
-use crate::path::{Path, Step};
+use crate::path::Path;
 use crate::repair::Repairer;
 use crate::rules::{Rule, Rules, Supplied, edit_owner, set_required};
 use crate::shape::Shape;
@@ -29,7 +30,7 @@ pub struct Contract {
     offered: Option<Schema>,
     /// Other names that are accepted, such as the upstream's own, each with the one that is offered.
     renames: Vec<(String, String)>,
-    /// Those of the renames that exist for Gemini's sake.
+    /// The renames whose other name has only letters, digits and `_`, as Gemini requires.
     identifiers: Vec<(String, String)>,
     rules: Rules,
     /// Compiled at the first call, since most tools of a large catalog are never called.
@@ -64,28 +65,25 @@ impl Contract {
     /// A contract for `schema`, whose root is an object with `properties`.
     pub fn new(mut schema: Schema, mut renames: Vec<(String, String)>, origin: Origin) -> Self {
         if origin == Origin::Written {
-            let definitions = Arc::make_mut(&mut schema.definitions).values_mut();
-            definitions.chain([&mut schema.root]).for_each(adopt_formats);
+            for definition in Arc::make_mut(&mut schema.definitions).values_mut() {
+                adopt_formats(definition);
+            }
+            adopt_formats(&mut schema.root);
         }
         let keywords = Keywords::default();
-        // `orderId` says as much as `order_id`.
         let letters = |name: &str| name.replace('_', "").to_lowercase();
-        for (original, offered) in renames.iter().filter(|(original, offered)| letters(original) != letters(offered)) {
+        for (original, offered) in &renames {
+            // A name that differs only in case and underscores, as `orderId` from `order_id`, needs no explanation.
+            if letters(original) == letters(offered) {
+                continue;
+            }
             let description = Shape::root(&schema, &keywords).property(offered).keyword("description").cloned();
             let description = description.as_ref().and_then(Value::as_str);
             tell_original_name(&mut schema.root["properties"][offered], original, description);
         }
         let identifiers = identifiers(&schema, &renames);
         renames.extend(identifiers.iter().cloned());
-        let offered = Schema::UNIONS.iter().any(|union| schema.root.get(union).is_some()).then(|| {
-            let mut offered = schema.clone();
-            offered
-                .root
-                .as_object_mut()
-                .into_iter()
-                .for_each(|root| root.retain(|keyword, _| !Schema::UNIONS.contains(&keyword.as_str())));
-            offered
-        });
+        let offered = without_root_unions(&schema);
         let mut contract = Self {
             identifiers,
             checked: schema,
@@ -104,24 +102,22 @@ impl Contract {
     /// Adds an operator's rule for an argument, or for a member of one such as `address.city`.
     pub fn add_rule(&mut self, argument: &str, mut rule: Rule) -> Result<(), String> {
         let names = self.names_of(argument)?;
-        let earlier = self.rules.0.iter().position(|(other, _)| *other == names).map(|at| self.rules.0.remove(at).1);
-        rule.default = rule.default.or(earlier.and_then(|earlier| earlier.default));
-        // The settings give the meant value as a key, which is always text.
-        let (shape, moment) = (members_of(self.shape_of(&names)), Moment { now: Timestamp::UNIX_EPOCH, zone: None });
-        let shape = if shape.branches.is_empty() { self.shape_of(&names) } else { shape };
-        for (_, meant) in rule.aliases.iter_mut().filter(|(_, meant)| !shape.fits(meant)) {
-            only_reading(meant, &shape, &moment).into_iter().for_each(|(reading, _)| *meant = reading);
+        if let Some(position) = self.rules.0.iter().position(|(other, _)| *other == names) {
+            let (_, earlier) = self.rules.0.remove(position);
+            rule.default = rule.default.or(earlier.default);
         }
+        self.convert_aliases(&names, &mut rule);
         self.install(names.clone(), rule.clone());
         self.check_rule(&names, &rule)
     }
 
     /// The members of `holder` that have the name of a fixed or bound argument, and are left to the model.
     pub fn free_namesakes(&self, argument: &str, holder: &str) -> Vec<String> {
-        let is_supplied = |names: &[String]| self.is_supplied(&Path(names.iter().cloned().map(Step::Name).collect()));
-        let Some(names) = self.names_of(argument).ok().filter(|names| names.len() == 1 && is_supplied(names)) else {
+        let is_supplied = |names: &[String]| self.is_supplied(&Path::from_names(names));
+        let Ok(names) = self.names_of(argument) else { return Vec::new() };
+        if names.len() != 1 || !is_supplied(&names) {
             return Vec::new();
-        };
+        }
         let renamed = self.renames.iter().find(|(_, offered)| *offered == names[0]);
         let is_namesake = |member: &&str| {
             member.eq_ignore_ascii_case(&names[0]) || renamed.is_some_and(|(original, _)| original == member)
@@ -158,11 +154,25 @@ impl Contract {
         compiled.as_ref().map_err(|fault| ContractError::Schema(fault.clone()))
     }
 
+    /// Gives each alias's value the type that the schema wants. The settings give it as a key, which is always text.
+    fn convert_aliases(&self, names: &[String], rule: &mut Rule) {
+        let mut shape = members_of(self.shape_of(names));
+        if shape.branches.is_empty() {
+            shape = self.shape_of(names);
+        }
+        for (_, meant) in &mut rule.aliases {
+            if !shape.fits(meant)
+                && let Some((reading, _)) = only_reading(meant, &shape, &Moment::EPOCH)
+            {
+                *meant = reading;
+            }
+        }
+    }
+
     /// A value from the settings or the context in the type that the schema wants, such as a user's id as an integer.
     fn quietly_repaired(&self, mut value: Value, names: &[String], moment: &Moment) -> Value {
         let mut repairer = Repairer { rules: &self.rules, moment, repairs: Vec::new() };
-        let path = Path(names.iter().cloned().map(Step::Name).collect());
-        repairer.repair(&mut value, &self.shape_of(names), &path);
+        repairer.repair(&mut value, &self.shape_of(names), &Path::from_names(names));
         value
     }
 
@@ -171,6 +181,7 @@ impl Contract {
         self.rules.0.iter().any(|(names, rule)| rule.supplied.is_some() && covers(names))
     }
 
+    /// The schema's own defaults that the gateway fills in, each with its argument's name.
     fn schema_defaults(&self, origin: Origin) -> Vec<(String, Value)> {
         let root = Shape::root(&self.checked, &self.keywords);
         let filled = root.property_names().into_iter().filter(|name| origin == Origin::Written || root.requires(name));
@@ -182,6 +193,7 @@ impl Contract {
         names.iter().fold(Shape::root(&self.checked, &self.keywords), |shape, name| members_of(shape).property(name))
     }
 
+    /// The names that lead to `argument`, such as `address` and `city`, if it exists and can take a rule.
     fn names_of(&self, argument: &str) -> Result<Vec<String>, String> {
         let offered = |name: &str| {
             let renamed = self.renames.iter().find(|(original, _)| original == name);
@@ -197,12 +209,14 @@ impl Contract {
                 return Err(format!("the operation has no argument `{name}`{hint}"));
             }
         }
-        match edit_owner(&mut self.checked.clone(), &names, &|_, _| {}) {
-            true => Ok(names),
-            false => Err(format!("`{argument}` lies behind too many references to take a rule")),
+        let is_reachable = edit_owner(&mut self.checked.clone(), &names, &|_, _| {});
+        if !is_reachable {
+            return Err(format!("`{argument}` lies behind too many references to take a rule"));
         }
+        Ok(names)
     }
 
+    /// Keeps `rule`, and writes it into both schemas. The offered one loses an argument that the gateway supplies.
     fn install(&mut self, names: Vec<String>, rule: Rule) {
         let shared = self.checked.definitions.clone();
         let annotate = |owner: &mut Value, name: &str| {
@@ -218,9 +232,11 @@ impl Contract {
             if rule.supplied.is_some() || (rule.default.is_some() && !rule.ask) {
                 set_required(owner, name, false);
             }
-            for keyword in ["properties", "dependentRequired"] {
-                if let Some(Value::Object(by_name)) = owner.get_mut(keyword).filter(|_| rule.supplied.is_some()) {
-                    by_name.shift_remove(name);
+            if rule.supplied.is_some() {
+                for keyword in ["properties", "dependentRequired"] {
+                    if let Some(Value::Object(by_name)) = owner.get_mut(keyword) {
+                        by_name.shift_remove(name);
+                    }
                 }
             }
         });
@@ -229,26 +245,25 @@ impl Contract {
         self.rules.0.push((names, rule));
     }
 
+    /// Refuses a rule whose values do not fit the argument's schema.
     fn check_rule(&self, names: &[String], rule: &Rule) -> Result<(), String> {
         let shape = self.shape_of(names);
-        let moment = Moment { now: Timestamp::UNIX_EPOCH, zone: None };
-        let fixed = match &rule.supplied {
-            Some(Supplied::Fixed(value)) => Some(value),
-            _ => None,
-        };
         let misfit = |value: &Value| {
             Err(format!("{value} does not fit: it must be {}", wording::accepts(&shape, Language::English)))
         };
-        if let Some(value) = fixed
-            .or(rule.default.as_ref())
-            .filter(|v| !shape.fits(&self.quietly_repaired((*v).clone(), names, &moment)))
+        let filled_in = match &rule.supplied {
+            Some(Supplied::Fixed(value)) => Some(value),
+            _ => rule.default.as_ref(),
+        };
+        if let Some(value) = filled_in
+            && !shape.fits(&self.quietly_repaired(value.clone(), names, &Moment::EPOCH))
         {
             return misfit(value);
         }
-        if let Some((_, meant)) =
-            rule.aliases.iter().find(|(_, meant)| !shape.fits(meant) && !shape.item(0).fits(meant))
-        {
-            return misfit(meant);
+        for (_, meant) in &rule.aliases {
+            if !shape.fits(meant) && !shape.item(0).fits(meant) {
+                return misfit(meant);
+            }
         }
         let is_required =
             names.split_last().is_some_and(|(name, owner)| members_of(self.shape_of(owner)).requires(name));
@@ -259,14 +274,30 @@ impl Contract {
     }
 }
 
+/// A copy of `schema` without the unions at its root, if it has any.
+fn without_root_unions(schema: &Schema) -> Option<Schema> {
+    if Schema::UNIONS.iter().all(|union| schema.root.get(union).is_none()) {
+        return None;
+    }
+    let mut offered = schema.clone();
+    offered.root.as_object_mut()?.retain(|keyword, _| !Schema::UNIONS.contains(&keyword.as_str()));
+    Some(offered)
+}
+
+/// A free name of letters, digits and `_` for each argument whose own name has other characters.
 fn identifiers(schema: &Schema, renames: &[(String, String)]) -> Vec<(String, String)> {
-    let (properties, mut identifiers) = (&schema.root["properties"], Vec::new());
-    for (name, _) in properties.as_object().into_iter().flatten().filter(|(name, _)| names::identifier(name) != **name)
-    {
+    let properties = &schema.root["properties"];
+    let mut identifiers = Vec::new();
+    for (name, _) in properties.as_object().into_iter().flatten() {
+        let identifier = names::identifier(name);
+        if identifier == *name {
+            continue;
+        }
         let is_taken = |other: &str| {
             properties.get(other).is_some() || renames.iter().chain(&identifiers).any(|(taken, _)| taken == other)
         };
-        identifiers.push((names::unique(&names::identifier(name), names::MAX_LENGTH, is_taken), name.clone()));
+        let identifier = names::unique(&identifier, names::MAX_LENGTH, is_taken);
+        identifiers.push((identifier, name.clone()));
     }
     identifiers
 }

@@ -7,7 +7,7 @@ use crate::dates::{self, Moment};
 use crate::formats::Format;
 use crate::shape::Shape;
 
-/// JSON inside text escapes the limit on the request's depth, so it has its own.
+/// The deepest JSON that is read from text. Such JSON escapes the limit on the request's depth.
 const MAX_TEXT_DEPTH: usize = 32;
 
 /// The longest number, written out. Comparing exactly takes time that grows faster than the length.
@@ -20,9 +20,13 @@ pub(crate) type Reading = (Value, &'static str);
 pub(crate) fn only_reading(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Option<Reading> {
     let mut fitting = readings(value, shape, moment).into_iter().filter(|(reading, _)| shape.fits(reading));
     let first = fitting.next()?;
-    fitting.all(|other| other.0 == first.0).then_some(first)
+    if fitting.any(|other| other.0 != first.0) {
+        return None;
+    }
+    Some(first)
 }
 
+/// Every other reading of `value`, whether or not it fits.
 fn readings(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Vec<Reading> {
     let (text, mut readings) = match value {
         Value::String(original) => {
@@ -47,8 +51,11 @@ fn readings(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Vec<Reading> {
         }
         let format = branch.keyword("format").and_then(Value::as_str).and_then(Format::from_keyword);
         if let Some(tidied) = format.and_then(|format| format.tidy(&text)) {
-            readings
-                .extend(number(&tidied).filter(|_| !branch.allows("string")).map(|n| (n, "separators were removed")));
+            if !branch.allows("string")
+                && let Some(number) = number(&tidied)
+            {
+                readings.push((number, "separators were removed"));
+            }
             readings.push((tidied.into(), "separators were removed"));
         }
     }
@@ -57,11 +64,17 @@ fn readings(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Vec<Reading> {
 
 fn text_readings(original: &str, text: &str) -> Vec<Reading> {
     let mut readings = vec![(text.into(), "full-width characters or outer spaces were removed")];
-    readings.extend(number(text).map(|number| (number, "a number was sent as text")));
-    readings.extend(text.to_lowercase().parse::<bool>().ok().map(|flag| (flag.into(), "a boolean was sent as text")));
-    let parsed = json::parse(original).ok();
-    let container = parsed.filter(|parsed| (1..=MAX_TEXT_DEPTH).contains(&json::depth(parsed)));
-    readings.extend(container.map(|parsed| (parsed, "JSON was sent as text")));
+    if let Some(number) = number(text) {
+        readings.push((number, "a number was sent as text"));
+    }
+    if let Ok(flag) = text.to_lowercase().parse::<bool>() {
+        readings.push((flag.into(), "a boolean was sent as text"));
+    }
+    if let Ok(parsed) = json::parse(original)
+        && (1..=MAX_TEXT_DEPTH).contains(&json::depth(&parsed))
+    {
+        readings.push((parsed, "JSON was sent as text"));
+    }
     readings
 }
 
@@ -83,8 +96,11 @@ pub(crate) fn narrow(text: &str) -> String {
 
 /// The plain digits of a JSON number that is whole, such as `5` for `5.0`. No digit is rounded.
 pub(crate) fn whole_digits(number: &str) -> Option<String> {
-    let (digits, zeros) = reach_core::json::decimal(number)?;
-    (0..=MAX_DIGITS).contains(&zeros).then(|| format!("{digits}{}", "0".repeat(zeros as usize)))
+    let (digits, zeros) = json::decimal(number)?;
+    if !(0..=MAX_DIGITS).contains(&zeros) {
+        return None;
+    }
+    Some(format!("{digits}{}", "0".repeat(zeros as usize)))
 }
 
 /// Whether any number within `value` is longer than [`MAX_DIGITS`], or would be without its exponent.

@@ -3,6 +3,8 @@
 mod clock;
 mod relative;
 mod spelled;
+#[cfg(test)]
+mod tests;
 
 use jiff::civil::{Date, DateTime, Time, date};
 use jiff::fmt::strtime;
@@ -25,6 +27,9 @@ pub(crate) struct Moment {
 }
 
 impl Moment {
+    /// Stands in for the present when settings are checked, where there is no call and no clock.
+    pub(crate) const EPOCH: Self = Self { now: Timestamp::UNIX_EPOCH, zone: None };
+
     fn local(&self) -> ZonedDateTime {
         self.now.to_zoned_datetime(self.zone.clone().unwrap_or(TimeZone::UTC))
     }
@@ -86,27 +91,31 @@ pub(crate) fn wanted(branch: &Shape<'_>) -> Option<Layout> {
         }
         // Documents have no format for a month, so they use a pattern.
         _ if branch.keyword("pattern").is_some() && !branch.fits(&"2024".into()) => {
-            let mut fitting =
-                [Layout::DAY, Layout::MONTH].into_iter().map(strftime).filter(|l| branch.fits(&l.example().into()));
-            fitting.next().filter(|_| fitting.next().is_none())
+            let layouts = [Layout::DAY, Layout::MONTH].map(strftime);
+            let mut fitting = layouts.into_iter().filter(|layout| branch.fits(&layout.example().into()));
+            match (fitting.next(), fitting.next()) {
+                (Some(only), None) => Some(only),
+                _ => None,
+            }
         }
         _ => None,
     }
 }
 
+/// What `text` may mean, written in `layout`. A date that depends on today is never certain.
 pub(crate) fn read(text: &str, layout: &Layout, moment: &Moment) -> Meaning {
     if text.len() > MAX_LENGTH {
         return Meaning::Unreadable;
     }
     let text = reach_core::text::one_line(&text.to_lowercase());
     let now = moment.local();
-    let (readings, stands_alone) = match (spelled::read(&text), relative::read(&text, &now)) {
+    let (readings, is_absolute) = match (spelled::read(&text), relative::read(&text, &now)) {
         (Some(readings), _) => (readings, true),
         (None, Some(readings)) => (readings, false),
         (None, None) => return Meaning::Unreadable,
     };
     let written: Vec<_> = readings.iter().map(|said| layout.write_all(said, moment)).collect();
-    let certain = stands_alone && written.iter().all(|(_, exact)| *exact);
+    let certain = is_absolute && written.iter().all(|(_, exact)| *exact);
     match distinct(written.into_iter().flat_map(|(texts, _)| texts)).as_slice() {
         [] => Meaning::Impossible,
         [only] if certain => Meaning::Certain(only.clone()),
@@ -137,6 +146,7 @@ impl Layout {
         self.precision() == Precision::Time
     }
 
+    /// Whether `text` is a real date, written exactly as this layout writes it.
     pub(crate) fn accepts(&self, text: &str) -> bool {
         let Self::Strftime(layout) = self else { return text.parse::<Timestamp>().is_ok() };
         let rewritten = || {
@@ -148,16 +158,19 @@ impl Layout {
         rewritten().is_some_and(|rewritten| rewritten == text)
     }
 
+    /// The finest unit that the layout shows, found by writing moments that differ in that unit.
     fn precision(&self) -> Precision {
-        let Self::Strftime(layout) = self else { return Precision::Time };
-        let write = |moment: DateTime| {
-            self.write(&moment.to_zoned_datetime(TimeZone::UTC).ok()?).filter(|_| !layout.is_empty())
-        };
-        let start = date(2024, 9, 1).at(0, 0, 0, 0);
-        match write(start) {
-            written if written != write(date(2024, 9, 1).at(13, 1, 0, 0)) => Precision::Time,
-            written if written != write(date(2024, 9, 2).at(0, 0, 0, 0)) => Precision::Day,
-            _ => Precision::Month,
+        if *self == Self::Rfc3339 {
+            return Precision::Time;
+        }
+        let write = |moment: DateTime| self.write(&moment.to_zoned_datetime(TimeZone::UTC).ok()?);
+        let start = write(date(2024, 9, 1).at(0, 0, 0, 0));
+        if start != write(date(2024, 9, 1).at(13, 1, 0, 0)) {
+            Precision::Time
+        } else if start != write(date(2024, 9, 2).at(0, 0, 0, 0)) {
+            Precision::Day
+        } else {
+            Precision::Month
         }
     }
 
@@ -182,7 +195,7 @@ impl Layout {
                 (vec![time], offset, precision == Precision::Day && time.time() == Time::midnight())
             }
             Said::Time(time, offset) => {
-                (vec![time], offset, self.keeps(time, offset, moment) && self.keeps_seconds(time))
+                (vec![time], offset, self.keeps_zone(time, offset, moment) && self.keeps_seconds(time))
             }
         };
         let zone = offset.map_or_else(|| moment.local().time_zone().clone(), TimeZone::fixed);
@@ -197,7 +210,7 @@ impl Layout {
     }
 
     /// Whether the layout can say this time without a guess at its zone and without losing it.
-    fn keeps(&self, time: DateTime, offset: Option<Offset>, moment: &Moment) -> bool {
+    fn keeps_zone(&self, time: DateTime, offset: Option<Offset>, moment: &Moment) -> bool {
         let has_offset = match self {
             Self::Rfc3339 => true,
             Self::Strftime(layout) => layout.contains("%z") || layout.contains("%:z"),

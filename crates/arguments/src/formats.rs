@@ -34,7 +34,8 @@ impl Format {
             "phone" => Some(Self::Phone),
             "chinese-id" => Some(Self::ChineseId),
             "month" => Some(Self::Date(Layout::MONTH.to_owned())),
-            _ => Layout::is_usable(name).then(|| Self::Date(name.to_owned())),
+            layout if Layout::is_usable(layout) => Some(Self::Date(layout.to_owned())),
+            _ => None,
         }
     }
 
@@ -55,7 +56,7 @@ impl Format {
 
     pub(crate) fn accepts(&self, text: &str) -> bool {
         static MONEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(0|[1-9][0-9]*)(\.[0-9]{1,2})?$"));
-        // E.164 alone would take a Chinese number that lacks a digit.
+        // Chinese numbers have a pattern of their own, since E.164 alone would take one that lacks a digit.
         static CHINESE_PHONE: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"^((\+86)?1[3-9][0-9]{9}|\+86(10|[2-9][0-9])[0-9]{7,9})$"));
         static OTHER_PHONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\+[1-9][0-9]{6,14}$"));
@@ -72,11 +73,11 @@ impl Format {
         // With a decimal point after them, commas can only group thousands.
         static GROUPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]{1,2}$"));
         match self {
-            Self::Money => GROUPED.is_match(text).then(|| text.replace(',', "")),
-            // The zero in `+44 (0)20` is dialled only without the country code.
-            Self::Phone => (!text.contains("(0)")).then(|| text.replace([' ', '-', '(', ')'], "")),
+            Self::Money if GROUPED.is_match(text) => Some(text.replace(',', "")),
+            // The zero in `+44 (0)20` is dialled only without the country code, so such a number is left alone.
+            Self::Phone if !text.contains("(0)") => Some(text.replace([' ', '-', '(', ')'], "")),
             Self::ChineseId => Some(text.replace(' ', "").to_uppercase()),
-            Self::Date(_) => None,
+            Self::Money | Self::Phone | Self::Date(_) => None,
         }
     }
 }

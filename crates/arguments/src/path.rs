@@ -14,6 +14,10 @@ pub(crate) enum Step {
 pub(crate) struct Path(pub(crate) Vec<Step>);
 
 impl Path {
+    pub(crate) fn from_names(names: &[String]) -> Self {
+        Self(names.iter().cloned().map(Step::Name).collect())
+    }
+
     pub(crate) fn child(&self, name: &str) -> Self {
         self.with(Step::Name(name.to_owned()))
     }
@@ -44,10 +48,13 @@ impl fmt::Display for Path {
         if self.0.is_empty() {
             return formatter.write_str("arguments");
         }
-        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Name(name) if position == 0 => formatter.write_str(name),
-            Step::Name(name) => write!(formatter, ".{name}"),
-            Step::Index(index) => write!(formatter, "[{index}]"),
-        })
+        for (position, step) in self.0.iter().enumerate() {
+            match step {
+                Step::Name(name) if position == 0 => formatter.write_str(name)?,
+                Step::Name(name) => write!(formatter, ".{name}")?,
+                Step::Index(index) => write!(formatter, "[{index}]")?,
+            }
+        }
+        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use crate::shape::Shape;
 use crate::validator::{Keywords, Validator};
 use crate::wording::{self, Ask, Language};
 
-/// A list of a thousand wrong items needs no thousand questions.
+/// The most questions for one call. A list of a thousand wrong items needs no thousand questions.
 const MAX_QUESTIONS: usize = 100;
 const MAX_CHOICES: usize = 300;
 const QUOTED_LENGTH: usize = 60;
@@ -68,46 +68,44 @@ impl<'a> Questions<'a> {
         self.add(None, self.question(&path, problem, &Ask::Missing, &Value::Null));
     }
 
-    /// Asks about each number that is too long to be compared quickly, and says whether there is any.
-    pub(crate) fn outsized_numbers(&mut self, value: &Value, path: &Path, root: &Value) -> bool {
-        match value {
-            _ if !has_outsized(value) => return false,
-            Value::Array(items) => items
-                .iter()
-                .enumerate()
-                .for_each(|(index, item)| _ = self.outsized_numbers(item, &path.with(Step::Index(index)), root)),
-            Value::Object(members) => {
-                members.iter().for_each(|(name, member)| _ = self.outsized_numbers(member, &path.child(name), root))
-            }
-            _ if self.asked.len() < MAX_QUESTIONS => {
-                self.wrong(path, format!("`{path}` has more than {MAX_DIGITS} digits."), root)
-            }
-            _ => {}
+    /// Asks about each number within `value` that is too long to be compared quickly.
+    pub(crate) fn outsized_numbers(&mut self, value: &Value, path: &Path, root: &Value) {
+        if self.asked.len() >= MAX_QUESTIONS || !has_outsized(value) {
+            return;
         }
-        true
+        match value {
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.outsized_numbers(item, &path.with(Step::Index(index)), root);
+                }
+            }
+            Value::Object(members) => {
+                for (name, member) in members {
+                    self.outsized_numbers(member, &path.child(name), root);
+                }
+            }
+            _ => self.wrong(path, format!("`{path}` has more than {MAX_DIGITS} digits."), root),
+        }
     }
 
     pub(crate) fn must_be_object(&mut self, path: &Path) {
         self.add(None, self.question(path, format!("`{path}` must be an object."), &Ask::Missing, &Value::Null));
     }
 
-    pub(crate) fn unsendable(&mut self, fault: Unsendable, root: &Value) {
-        let path = Path::default().child(&fault.argument);
-        let given = quoted(&root[&fault.argument]);
-        let question = self.question(
-            &path,
-            format!("`{path}` cannot be sent: {}.", fault.problem),
-            &Ask::Unusable { given: &given },
-            root,
-        );
-        self.add(Some(path), Question { accepts: fault.accepts, ..question });
+    pub(crate) fn unsendable(&mut self, unsendable: Unsendable, root: &Value) {
+        let path = Path::default().child(&unsendable.argument);
+        let given = quoted(&root[&unsendable.argument]);
+        let problem = format!("`{path}` cannot be sent: {}.", unsendable.problem);
+        let question = self.question(&path, problem, &Ask::Unusable { given: &given }, root);
+        self.add(Some(path), Question { accepts: unsendable.accepts, ..question });
     }
 
     /// The questions, or `None` if one concerns a value that the model did not choose.
     pub(crate) fn finish(self, is_supplied: impl Fn(&Path) -> bool) -> Option<Vec<Question>> {
-        let question =
-            |(path, question): (Option<Path>, _)| (!path.as_ref().is_some_and(&is_supplied)).then_some(question);
-        self.asked.into_iter().map(question).collect()
+        if self.asked.iter().any(|(path, _)| path.as_ref().is_some_and(&is_supplied)) {
+            return None;
+        }
+        Some(self.asked.into_iter().map(|(_, question)| question).collect())
     }
 
     fn explain_error(&mut self, error: &ValidationError<'_>, root: &Value) {
@@ -122,12 +120,17 @@ impl<'a> Questions<'a> {
                 self.add(Some(path), question);
             }
             Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected } => {
-                unexpected.iter().take(MAX_QUESTIONS).for_each(|name| self.unknown(&path, name, root));
+                for name in unexpected.iter().take(MAX_QUESTIONS) {
+                    self.unknown(&path, name, root);
+                }
             }
             Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-                match telling_errors(error, context).as_slice() {
-                    [] => self.wrong(&path, format!("`{path}` fits none of the forms that it may take."), root),
-                    errors => errors.iter().for_each(|error| self.explain_error(error, root)),
+                let errors = telling_errors(error, context);
+                if errors.is_empty() {
+                    self.wrong(&path, format!("`{path}` fits none of the forms that it may take."), root);
+                }
+                for error in errors {
+                    self.explain_error(error, root);
                 }
             }
             Kind::OneOfMultipleValid { .. } => {
@@ -136,11 +139,10 @@ impl<'a> Questions<'a> {
             Kind::Type { .. } | Kind::Enum { .. } | Kind::Constant { .. } | Kind::Format { .. } => {
                 self.wrong(&path, format!("`{path}` cannot be {}.", quoted(path.within(root))), root);
             }
-            _ => self.wrong(
-                &path,
-                format!("`{path}`: {}.", clip(&error.masked_with("the value").to_string(), 300)),
-                root,
-            ),
+            _ => {
+                let cause = clip(&error.masked_with("the value").to_string(), 300);
+                self.wrong(&path, format!("`{path}`: {cause}."), root);
+            }
         }
     }
 
@@ -156,7 +158,11 @@ impl<'a> Questions<'a> {
                     format!("`{path}` is {given}, which may mean {}. Have the user confirm it.", readings.join(" or "));
                 let question = self.question(path, problem, &Ask::Confirm { given: &given, readings: &readings }, root);
                 let choices: Vec<Value> = readings.into_iter().map(Value::from).collect();
-                Question { default: choices.first().filter(|_| choices.len() == 1).cloned(), choices, ..question }
+                let default = match choices.as_slice() {
+                    [only] => Some(only.clone()),
+                    _ => None,
+                };
+                Question { default, choices, ..question }
             }
             Some(Meaning::Impossible) => {
                 let problem = format!("`{path}` is {given}, which is not in the calendar.");
@@ -170,7 +176,10 @@ impl<'a> Questions<'a> {
     fn question(&self, path: &Path, problem: String, ask: &Ask<'_>, root: &Value) -> Question {
         let shape = self.shape(path, root);
         let field = path.to_string();
-        let label = shape.keyword("title").and_then(Value::as_str).filter(|_| !path.0.is_empty()).unwrap_or(&field);
+        let label = match shape.keyword("title").and_then(Value::as_str) {
+            Some(title) if !path.0.is_empty() => title,
+            _ => &field,
+        };
         let choices = shape.choices().or_else(|| shape.item(0).choices()).unwrap_or_default();
         Question {
             problem,
@@ -197,17 +206,23 @@ fn quoted(value: &Value) -> String {
     clip(&value.to_string(), QUOTED_LENGTH)
 }
 
-/// A JSON Pointer does not say whether `0` is an index or a name; the value does.
+/// The path of the value that `error` is about. Its JSON Pointer does not say whether `0` is an index or a name,
+/// so the value decides.
 fn locate(error: &ValidationError<'_>, root: &Value) -> Path {
-    let (mut path, mut value) = (Path::default(), root);
+    let mut path = Path::default();
+    let mut value = root;
     for token in error.instance_path().as_str().split('/').skip(1) {
         let name = token.replace("~1", "/").replace("~0", "~");
-        let (step, next) = match name.parse::<usize>().ok().filter(|_| value.is_array()) {
-            Some(index) => (Step::Index(index), &value[index]),
-            None => (Step::Name(name.clone()), &value[&name]),
-        };
-        path.0.push(step);
-        value = next;
+        match name.parse::<usize>() {
+            Ok(index) if value.is_array() => {
+                value = &value[index];
+                path.0.push(Step::Index(index));
+            }
+            _ => {
+                value = &value[&name];
+                path.0.push(Step::Name(name));
+            }
+        }
     }
     path
 }
@@ -236,10 +251,11 @@ fn telling_errors<'e>(
     let without = |excludes: &dyn Fn(&ValidationError<'_>) -> bool| -> Vec<_> {
         branches.iter().filter(|errors| !errors.iter().any(excludes)).collect()
     };
-    let possible = match without(&rules_out) {
-        none if none.is_empty() => without(&|error| depth(error) == depth(union) && rules_out(error)),
-        possible => possible,
-    };
+    let mut possible = without(&rules_out);
+    if possible.is_empty() {
+        // No branch has the value's tag, so only those of another type are ruled out.
+        possible = without(&|error| depth(error) == depth(union) && rules_out(error));
+    }
     let Some((first, others)) = possible.split_first() else { return Vec::new() };
     let is_common = |error: &_| others.iter().all(|errors| errors.iter().any(|other| is_same(error, other)));
     first.iter().filter(|error| is_common(*error)).collect()

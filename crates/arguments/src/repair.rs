@@ -25,7 +25,8 @@ impl Repairer<'_> {
         if let Some(integer) = as_integer(value, shape) {
             self.replace(value, integer, path);
         }
-        let (narrowed, earlier_repairs) = (shape.narrowed(value), self.repairs.len());
+        let narrowed = shape.narrowed(value);
+        let earlier_repairs = self.repairs.len();
         self.repair_within(value, &narrowed, path);
         // A tag that has just been put right tells what the other members must be.
         if value.is_object() && narrowed.branches.len() > 1 && self.repairs.len() > earlier_repairs {
@@ -48,10 +49,12 @@ impl Repairer<'_> {
         }
     }
 
+    /// Repairs each member, and leaves out an optional one whose value stands for no value.
     fn repair_members(&mut self, members: &mut Map<String, Value>, shape: &Shape<'_>, path: &Path) {
         let declared = shape.property_names();
         members.retain(|name, member| {
-            let (wanted, path) = (shape.property(name), path.child(name));
+            let wanted = shape.property(name);
+            let path = path.child(name);
             if wanted.branches.is_empty() {
                 return true;
             }
@@ -86,6 +89,7 @@ impl Repairer<'_> {
         if shape.fits(value) { None } else { only_reading(value, shape, self.moment) }
     }
 
+    /// `value` as the only item of a list, where a list is wanted and it can only be meant as one item.
     fn as_list(&self, value: &Value, shape: &Shape<'_>, rule: Option<&Rule>) -> Option<Reading> {
         // Where no type is named, wrapping a value would only slip it past a format or a pattern.
         let wants_list =
@@ -105,7 +109,10 @@ impl Repairer<'_> {
             None if item.choices().is_none() && value.as_str().is_some_and(|text| unclear(&narrow(text))) => false,
             None => item.fits(value),
         };
-        has_one_reading.then(|| (Value::Array(vec![value.clone()]), "one value was sent for a list"))
+        if !has_one_reading {
+            return None;
+        }
+        Some((Value::Array(vec![value.clone()]), "one value was sent for a list"))
     }
 
     fn replace(&mut self, value: &mut Value, (to, reason): Reading, path: &Path) {
@@ -122,11 +129,14 @@ fn alias<'a>(value: &Value, rule: &'a Rule) -> Option<&'a Value> {
     rule.aliases.iter().find(|(alias, _)| *alias == spelling).map(|(_, meant)| meant)
 }
 
-/// JSON Schema counts `5.0` as an integer, but many upstreams do not.
+/// `5` for `5.0`, where an integer is wanted. JSON Schema counts `5.0` as one, but many upstreams do not.
 fn as_integer(value: &Value, shape: &Shape<'_>) -> Option<Reading> {
     let spelled = value.as_number()?.as_str();
     let wants_integer = has_point(value) && shape.allows("integer") && !shape.allows("number");
-    let digits = whole_digits(spelled).filter(|_| wants_integer)?;
+    if !wants_integer {
+        return None;
+    }
+    let digits = whole_digits(spelled)?;
     Some((Value::Number(digits.parse().ok()?), "a whole number is written without a decimal point"))
 }
 

@@ -98,7 +98,10 @@ fn edit_within(
     hops: usize,
     change: &impl Fn(&mut Value, &str),
 ) -> bool {
-    let Some((name, rest)) = names.split_first().filter(|_| hops <= MAX_HOPS) else { return false };
+    if hops > MAX_HOPS {
+        return false;
+    }
+    let Some((name, rest)) = names.split_first() else { return false };
     let mut found = match node.get_mut("properties").and_then(|properties| properties.get_mut(name)) {
         Some(member) if !rest.is_empty() => edit_within(member, shared, rest, 0, change),
         Some(_) => {
@@ -132,16 +135,20 @@ fn edit_within(
 /// Adds `name` to an object schema's `required`, or takes it out.
 pub(crate) fn set_required(owner: &mut Value, name: &str, required: bool) {
     let Some(keywords) = owner.as_object_mut() else { return };
-    let set = |names: &mut Vec<Value>, required: bool| {
+    list_mut(keywords, "required", |names| {
         names.retain(|other| other != name);
-        names.extend(required.then(|| name.into()));
-    };
-    list_mut(keywords, "required", |names| set(names, required));
-    if let Some(Value::Object(dependents)) = keywords.get_mut("dependentRequired").filter(|_| !required) {
-        dependents.values_mut().filter_map(Value::as_array_mut).for_each(|names| set(names, false));
+        if required {
+            names.push(name.into());
+        }
+    });
+    if !required && let Some(Value::Object(dependents)) = keywords.get_mut("dependentRequired") {
+        for names in dependents.values_mut().filter_map(Value::as_array_mut) {
+            names.retain(|other| other != name);
+        }
     }
 }
 
+/// Changes the list under `keyword`, which is made if it is missing and removed if it ends up empty.
 pub(crate) fn list_mut(keywords: &mut Map<String, Value>, keyword: &str, change: impl FnOnce(&mut Vec<Value>)) {
     if let Value::Array(list) = keywords.entry(keyword).or_insert(json!([])) {
         change(list);

@@ -32,7 +32,8 @@ pub(crate) struct Branch<'a>(Vec<&'a Value>);
 
 impl<'a> Shape<'a> {
     pub(crate) fn root(schema: &'a Schema, keywords: &'a Keywords) -> Self {
-        Self { schema, keywords, branches: expand(schema, &schema.root, 0, &mut { MAX_NODES }) }
+        let mut fuel = MAX_NODES;
+        Self { schema, keywords, branches: expand(schema, &schema.root, 0, &mut fuel) }
     }
 
     pub(crate) fn property(&self, name: &str) -> Self {
@@ -48,19 +49,29 @@ impl<'a> Shape<'a> {
 
     /// The shape at `path`, narrowed on the way by the values that are there.
     pub(crate) fn at(&self, path: &Path, root: &Value) -> Self {
-        let (mut shape, mut value) = (self.clone(), root);
+        let mut shape = self.clone();
+        let mut value = root;
         for step in &path.0 {
-            (shape, value) = match step {
-                Step::Name(name) => (shape.narrowed(value).property(name), &value[name]),
-                Step::Index(index) => (shape.item(*index), &value[index]),
-            };
+            match step {
+                Step::Name(name) => {
+                    shape = shape.narrowed(value).property(name);
+                    value = &value[name];
+                }
+                Step::Index(index) => {
+                    shape = shape.item(*index);
+                    value = &value[index];
+                }
+            }
         }
         shape
     }
 
     /// Leaves out the branches that an object cannot mean, by its tag and its required members.
     pub(crate) fn narrowed(&self, value: &Value) -> Self {
-        let Some(members) = value.as_object().filter(|_| self.branches.len() > 1) else { return self.clone() };
+        let members = match value {
+            Value::Object(members) if self.branches.len() > 1 => members,
+            _ => return self.clone(),
+        };
         let tag_fits = |branch: &Self| {
             members.iter().all(|(name, member)| {
                 let wanted = branch.property(name);
@@ -97,7 +108,8 @@ impl<'a> Shape<'a> {
     pub(crate) fn choices(&self) -> Option<Vec<&'a Value>> {
         let branches = self.branches.iter().filter(|branch| branch.kinds() != ["null"]);
         let lists: Vec<_> = branches.map(Branch::choices).collect::<Option<_>>()?;
-        Some(distinct(lists.into_iter().flatten().filter(|choice| !choice.is_null()))).filter(|all| !all.is_empty())
+        let choices = distinct(lists.into_iter().flatten().filter(|choice| !choice.is_null()));
+        if choices.is_empty() { None } else { Some(choices) }
     }
 
     /// The first value that any branch gives for `keyword`.
@@ -116,13 +128,16 @@ impl<'a> Shape<'a> {
         if kept.is_empty() { self.clone() } else { self.with(kept) }
     }
 
+    /// The shape inside a value of type `kind`. `child` picks the inner schema from each outer one.
     fn descend(&self, kind: &str, child: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {
         let mut fuel = MAX_NODES;
         let mut branches = Vec::new();
         for branch in self.branches.iter().filter(|branch| branch.allows(kind)) {
-            let children = branch.0.iter().filter_map(|part| child(part));
-            branches
-                .extend(children.fold(anything(), |all, child| both(all, expand(self.schema, child, 0, &mut fuel))));
+            let mut inner = anything();
+            for node in branch.0.iter().filter_map(|part| child(part)) {
+                inner = both(inner, expand(self.schema, node, 0, &mut fuel));
+            }
+            branches.extend(inner);
         }
         self.with(if branches.len() > MAX_BRANCHES { anything() } else { branches })
     }
@@ -148,8 +163,11 @@ impl<'a> Branch<'a> {
     }
 
     pub(crate) fn choices(&self) -> Option<Vec<&'a Value>> {
-        let listed = || Some(self.all("enum").find_map(Value::as_array)?.iter().collect());
-        self.all("const").next().map(|only| vec![only]).or_else(listed)
+        if let Some(only) = self.all("const").next() {
+            return Some(vec![only]);
+        }
+        let listed = self.all("enum").find_map(Value::as_array)?;
+        Some(listed.iter().collect())
     }
 
     fn allows(&self, kind: &str) -> bool {
@@ -177,7 +195,7 @@ impl<'a> Branch<'a> {
     }
 }
 
-/// JSON Schema compares numbers by value, also inside lists and objects, which are left to the validator.
+/// Whether `value` could be `choice`. Numbers are compared by value, and lists and objects are left to the validator.
 fn may_equal(choice: &Value, value: &Value) -> bool {
     match (choice, value) {
         (Value::Number(choice), Value::Number(value)) => choice.as_f64() == value.as_f64(),
@@ -186,6 +204,7 @@ fn may_equal(choice: &Value, value: &Value) -> bool {
     }
 }
 
+/// The branches of `node`. Each schema that is visited takes one unit of `fuel`; without any, all is accepted.
 fn expand<'a>(schema: &'a Schema, node: &'a Value, depth: usize, fuel: &mut usize) -> Vec<Branch<'a>> {
     if node == false {
         return Vec::new();
@@ -208,6 +227,7 @@ fn anything<'a>() -> Vec<Branch<'a>> {
     vec![Branch::default()]
 }
 
+/// The branches of a value that must meet one of `left` and one of `right`. If they are too many, `right` is ignored.
 fn both<'a>(left: Vec<Branch<'a>>, right: Vec<Branch<'a>>) -> Vec<Branch<'a>> {
     if left.len() * right.len() > MAX_BRANCHES {
         return left;
@@ -215,7 +235,7 @@ fn both<'a>(left: Vec<Branch<'a>>, right: Vec<Branch<'a>>) -> Vec<Branch<'a>> {
     left.iter().flat_map(|a| right.iter().map(move |b| Branch([a.0.as_slice(), b.0.as_slice()].concat()))).collect()
 }
 
-/// The first of each, in order. A long list of choices comes through here once for every value that is repaired.
+/// `items` without repeats, in order. It hashes, since a long list of choices passes here for every repaired value.
 pub(crate) fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
     items.into_iter().filter(|item| seen.insert(T::clone(item))).collect()

@@ -38,7 +38,8 @@ impl Validator {
                 whole_digits(&ToString::to_string(number)).is_none_or(&is_within)
             });
         }
-        let (mut schema, mut formats) = (schema.clone(), Vec::new());
+        let mut schema = schema.clone();
+        let mut formats = Vec::new();
         add_number_formats(&mut schema, &mut formats);
         for format in formats {
             let for_numbers = format.clone();
@@ -66,7 +67,10 @@ impl Validator {
             let found = error.instance();
             !((is_union || found.is_string()) && found.to_string().contains(mask))
         };
-        (!has_outsized(value)).then(|| self.errors(value).find(is_known))?.map(unquoted)
+        if has_outsized(value) {
+            return None;
+        }
+        self.errors(value).find(is_known).map(unquoted)
     }
 
     pub(crate) fn accepts(&self, value: &Value) -> bool {
@@ -85,11 +89,15 @@ fn unquoted(error: ValidationError<'_>) -> String {
     }
 }
 
-/// The library checks either text or numbers under one name, so each strict format gets a twin for numbers.
+/// Gives each strict format a twin for numbers, since the library checks either text or numbers under one name.
 fn add_number_formats(schema: &mut Value, found: &mut Vec<Format>) {
     let definitions = schema.get_mut("$defs").and_then(Value::as_object_mut).into_iter().flatten();
-    definitions.for_each(|(_, definition)| add_number_formats(definition, found));
-    Schema::children_mut(schema).into_iter().for_each(|child| add_number_formats(child, found));
+    for (_, definition) in definitions {
+        add_number_formats(definition, found);
+    }
+    for child in Schema::children_mut(schema) {
+        add_number_formats(child, found);
+    }
     if let Some(format) = schema["format"].as_str().and_then(Format::from_keyword)
         && let Some(keywords) = schema.as_object_mut()
     {
@@ -117,15 +125,15 @@ pub fn schema_faults(schema: &Value) -> Vec<SchemaFault> {
     let mut faults: Vec<SchemaFault> = Vec::new();
     for error in validator.iter_errors(schema) {
         let pointer = error.instance_path().as_str();
-        if faults.iter().all(|fault| fault.pointer != pointer) {
-            let message = match pointer.ends_with("/type") && error.instance().is_string() {
-                true => {
-                    format!("{} is none of string, integer, number, boolean, array, object, null", error.instance())
-                }
-                false => error.to_string(),
-            };
-            faults.push(SchemaFault { pointer: pointer.to_owned(), message });
+        if faults.iter().any(|fault| fault.pointer == pointer) {
+            continue;
         }
+        let message = if pointer.ends_with("/type") && error.instance().is_string() {
+            format!("{} is none of string, integer, number, boolean, array, object, null", error.instance())
+        } else {
+            error.to_string()
+        };
+        faults.push(SchemaFault { pointer: pointer.to_owned(), message });
     }
     faults
 }
@@ -141,6 +149,7 @@ impl Keywords {
         }
         let mut compiled = locked(&self.0);
         let compile = || Validator::new(&json!({ keyword: wanted })).ok();
-        compiled.entry((keyword, wanted.to_owned())).or_insert_with(compile).as_ref().is_none_or(|v| v.accepts(value))
+        let validator = compiled.entry((keyword, wanted.to_owned())).or_insert_with(compile);
+        validator.as_ref().is_none_or(|validator| validator.accepts(value))
     }
 }

@@ -111,7 +111,9 @@ pub(crate) fn format(format: &Format, language: Language) -> String {
 fn describe(shape: &Shape<'_>, language: Language, with_items: bool) -> String {
     if let Some(choices) = shape.choices() {
         let mut listed: Vec<String> = choices.iter().take(LISTED_CHOICES).map(|c| clip(&json::plain(c), 60)).collect();
-        listed.extend((choices.len() > LISTED_CHOICES).then(|| "…".to_owned()));
+        if choices.len() > LISTED_CHOICES {
+            listed.push("…".to_owned());
+        }
         return language.pick(format!("one of: {}", listed.join(", ")), format!("以下之一：{}", listed.join("、")));
     }
     let forms = distinct(shape.each().flat_map(|branch| forms(&branch, language, with_items)));
@@ -122,20 +124,26 @@ fn describe(shape: &Shape<'_>, language: Language, with_items: bool) -> String {
 }
 
 fn forms(branch: &Shape<'_>, language: Language, with_items: bool) -> Vec<String> {
+    if branch.choices().is_some() {
+        return vec![describe(branch, language, with_items)];
+    }
+    if let Some(layout) = dates::wanted(branch) {
+        return vec![date(&layout, language)];
+    }
+    if let Some(strict) = branch.keyword("format").and_then(Value::as_str).and_then(Format::from_keyword) {
+        return vec![with_limits(format(&strict, language), limits(branch, "number", language), language)];
+    }
     let kinds: Vec<&str> =
         branch.branches.iter().flat_map(|only| only.kinds()).filter(|kind| *kind != "null").collect();
-    let named = branch.keyword("format").and_then(Value::as_str);
-    match (named.and_then(Format::from_keyword), dates::wanted(branch)) {
-        _ if branch.choices().is_some() => vec![describe(branch, language, with_items)],
-        (_, Some(layout)) => vec![date(&layout, language)],
-        (Some(strict), _) => vec![with_limits(format(&strict, language), limits(branch, "number", language), language)],
-        _ if kinds.len() >= 5 && !branch.property_names().is_empty() => vec![object(branch, language)],
-        _ if kinds.len() >= 5 => vec![language.pick("any value", "任意值").to_owned()],
-        _ => kinds
-            .iter()
-            .map(|kind| with_limits(noun(branch, kind, language, with_items), limits(branch, kind, language), language))
-            .collect(),
+    let allows_every_type = kinds.len() >= 5;
+    if allows_every_type && branch.property_names().is_empty() {
+        return vec![language.pick("any value", "任意值").to_owned()];
     }
+    if allows_every_type {
+        return vec![object(branch, language)];
+    }
+    let form = |kind| with_limits(noun(branch, kind, language, with_items), limits(branch, kind, language), language);
+    kinds.into_iter().map(form).collect()
 }
 
 fn noun(branch: &Shape<'_>, kind: &str, language: Language, with_items: bool) -> String {
@@ -204,7 +212,8 @@ fn limits(branch: &Shape<'_>, kind: &str, language: Language) -> Vec<String> {
         _ => &[],
     };
     let worded = |(keyword, english, chinese): &(&str, &str, &str)| {
-        Some(language.pick(english, chinese).replace("{}", &clip(&json::plain(branch.keyword(keyword)?), 200)))
+        let limit = clip(&json::plain(branch.keyword(keyword)?), 200);
+        Some(language.pick(english, chinese).replace("{}", &limit))
     };
     wordings.iter().filter_map(worded).collect()
 }

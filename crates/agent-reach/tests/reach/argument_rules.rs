@@ -28,27 +28,6 @@ fn strict_formats_check_numbers() {
 }
 
 #[test]
-fn a_rules_format_holds_behind_references_and_unions() {
-    let schemas = json!({ "Day": { "type": "string", "format": "date" }, "Days": { "type": "array", "items": reference("Day") } });
-    let (one, list) = (json!(["2024/9/5", "20240905", "soon"]), json!([["2024/9/5"], ["20240905"], ["soon"]]));
-    let cases = [
-        (reference("Day"), &one),
-        (json!({ "oneOf": [reference("Day"), { "type": "string", "format": "date-time" }] }), &one),
-        (reference("Days"), &list),
-        (json!({ "anyOf": [reference("Days"), { "type": "null" }] }), &list),
-        (json!({ "allOf": [{ "type": "array" }] }), &list),
-    ];
-    for (schema, values) in cases {
-        let project =
-            ruled(json!({ "v": schema, "other": reference("Day") }), schemas.clone(), "{ v: { format: '%Y%m%d' } }");
-        let gateway = project.serve();
-        assert_eq!(gateway.call("save", json!({ "v": values[2] }))["status"], "needs_input", "{schema}");
-        gateway.call("save", json!({ "v": values[0], "other": "2024/9/5" }));
-        assert_eq!(project.upstream.take_one().json(), json!({ "v": values[1], "other": "2024-09-05" }), "{schema}");
-    }
-}
-
-#[test]
 fn a_supplied_member_makes_no_list_and_is_never_quoted() {
     let lines = json!({ "type": "array", "maxItems": 1, "items": { "type": "object", "properties": { "n": {}, "owner": {} } } });
     let properties = json!({ "lines": lines, "order": { "properties": { "lines": lines } } });

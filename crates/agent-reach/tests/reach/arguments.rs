@@ -1,3 +1,6 @@
+//! Repair and questions on the way from a receptor's file to its upstream. The tables of single values are in the
+//! `arguments` crate.
+
 use std::sync::Arc;
 
 use reach_catalog::Catalog;
@@ -18,36 +21,19 @@ operations:
       properties:
         count: { type: integer }
         price: { type: number }
-        flag: { type: boolean }
-        text: { type: string }
         tags: { type: array, items: { type: integer } }
-        labels: { type: array, items: { type: string } }
-        alerts: { type: array, items: { enum: [none, mail] } }
-        limit: { type: [integer, 'null'] }
         item: { type: object, required: [n], properties: { n: { type: integer } } }
-        size: { enum: [Small, small, Large] }
         region: { type: string, enum: [east_china, north_china] }
-        regions: { type: array, items: { enum: [east_china, north_china] } }
         rank: { type: integer, enum: [1, 2] }
         sort: { type: string, enum: [new, old] }
         day: { type: string, format: date }
         moment: { type: string, format: date-time }
         month: { type: string, format: month }
-        minute: { type: string, format: '%Y-%m-%d %H:%M' }
-        stamp: { type: string, format: '%Y%m%d' }
-        money: { type: string, format: money }
-        phone: { type: string, format: phone }
-        citizen: { type: string, format: chinese-id }
     arguments:
-      region: { aliases: &regions { east_china: [华东, 华东区, East China] } }
-      regions: { aliases: *regions }
+      region: { aliases: { east_china: [华东, 华东区, East China] } }
       rank: { aliases: { 1: [高] } }
       sort: { drop_invalid: true }
 ";
-
-fn number(text: &str) -> Value {
-    text.parse().unwrap()
-}
 
 #[test]
 fn a_value_with_one_meaning_is_repaired_and_the_repair_is_listed() {
@@ -55,45 +41,12 @@ fn a_value_with_one_meaning_is_repaired_and_the_repair_is_listed() {
     let gateway = project.serve();
     let cases = [
         ("count", json!("12"), json!(12)),
-        ("count", json!(" -3 "), json!(-3)),
-        ("count", json!("１２"), json!(12)),
-        ("count", json!(7.0), json!(7)),
-        ("count", json!("123456789012345678901234567890"), number("123456789012345678901234567890")),
-        ("count", json!(""), json!(null)),
-        ("count", json!(null), json!(null)),
-        ("price", json!("19.90"), number("19.90")),
-        ("flag", json!("False"), json!(false)),
-        ("text", json!(42), json!("42")),
-        ("tags", json!(5), json!([5])),
-        ("tags", json!("[1, \"2\"]"), json!([1, 2])),
-        ("labels", json!("tea"), json!(["tea"])),
-        ("labels", json!("[]"), json!([])),
-        ("alerts", json!("none"), json!(["none"])),
-        ("item", json!("{\"n\": \"1\"}"), json!({ "n": 1 })),
-        ("size", json!("LARGE"), json!("Large")),
-        ("region", json!("华东区"), json!("east_china")),
+        ("count", json!("123456789012345678901234567890"), "123456789012345678901234567890".parse().unwrap()),
+        ("price", json!("19.90"), "19.90".parse().unwrap()),
         ("region", json!("east  china"), json!("east_china")),
-        ("region", json!("EastChina"), json!("east_china")),
-        ("region", json!("华 东"), json!("east_china")),
-        ("regions", json!("华东"), json!(["east_china"])),
         ("rank", json!("高"), json!(1)),
         ("sort", json!("best"), json!(null)),
-        ("day", json!("2024/9/5"), json!("2024-09-05")),
-        ("day", json!("2024年9月5日"), json!("2024-09-05")),
-        ("day", json!("Sep 5, 2024"), json!("2024-09-05")),
-        ("day", json!("5 September 2024"), json!("2024-09-05")),
-        ("day", json!("25/12/2024"), json!("2024-12-25")),
-        ("moment", json!("2024-09-05 14:30:00+08:00"), json!("2024-09-05T14:30:00+08:00")),
-        ("day", json!("Thursday, September 5, 2024"), json!("2024-09-05")),
-        ("day", json!("2024年9月5日（周四）"), json!("2024-09-05")),
-        ("moment", json!("Thu, 05 Sep 2024 14:30:00 +0800"), json!("2024-09-05T14:30:00+08:00")),
-        ("moment", json!("Thu, 05 Sep 2024 14:30:00 GMT"), json!("2024-09-05T14:30:00Z")),
         ("month", json!("2024年9月"), json!("2024-09")),
-        ("minute", json!("2024/9/30 14:05:00"), json!("2024-09-30 14:05")),
-        ("month", json!("September 2024"), json!("2024-09")),
-        ("stamp", json!("2024-09-05"), json!("20240905")),
-        ("phone", json!("138 0013 8000"), json!("13800138000")),
-        ("citizen", json!("11010519491231002x"), json!("11010519491231002X")),
     ];
     for (name, sent, meant) in cases {
         let result = gateway.call("save", json!({ name: sent }));
@@ -105,70 +58,15 @@ fn a_value_with_one_meaning_is_repaired_and_the_repair_is_listed() {
 }
 
 #[test]
-fn a_word_for_no_value_leaves_an_argument_out_unless_it_can_be_text() {
-    let project = Project::with_receptor(OPERATION).sending_every_call();
-    let gateway = project.serve();
-    let check = |name: &str, sent: &str, body: Value, repairs: usize| {
-        let result = gateway.call("save", json!({ "rank": 1, name: sent }));
-        assert_eq!(result["repairs"].as_array().map_or(0, Vec::len), repairs, "{result}");
-        assert_eq!(project.upstream.take_one().json(), body, "{name}: {sent}");
-    };
-    for name in ["labels", "tags", "item", "count", "flag", "day", "size"] {
-        for sent in ["null", " NULL ", "undefined", ""] {
-            check(name, sent, json!({ "rank": 1 }), 1);
-        }
-    }
-    check("limit", "null", json!({ "rank": 1, "limit": null }), 1);
-    check("limit", "undefined", json!({ "rank": 1 }), 1);
-    check("text", "null", json!({ "rank": 1, "text": "null" }), 0);
-}
-
-#[test]
-fn a_word_for_no_value_is_no_item_of_a_required_list() {
-    let project =
-        Project::with_receptor(&OPERATION.replace("      properties:", "      required: [labels]\n      properties:"));
-    let result = project.serve().call("save", json!({ "labels": "null" }));
-    assert_has(&result, json!({ "status": "needs_input", "questions": [{ "field": "labels" }] }));
-    assert!(project.upstream.take().is_empty());
-}
-
-#[test]
 fn a_value_with_no_meaning_or_several_becomes_a_question() {
     let project = Project::with_receptor(OPERATION);
     let gateway = project.serve();
     let cases = [
         ("count", json!("1,000")),
-        ("count", json!("007")),
-        ("count", json!(1.5)),
-        ("count", json!(true)),
-        ("count", json!([1, 2])),
-        ("price", json!("NaN")),
-        ("price", number("1e999999999")),
+        ("price", "1e999999999".parse().unwrap()),
         ("count", json!("9".repeat(1 << 20))),
-        ("count", json!("None")),
-        ("count", json!("[]")),
-        ("item", json!("[]")),
-        ("labels", json!("None")),
-        ("labels", json!("nil")),
-        ("labels", json!("N/A")),
-        ("labels", json!("{}")),
-        ("labels", json!("\"null\"")),
-        ("flag", json!("maybe")),
-        ("size", json!("SMALL")),
         ("region", json!("华南")),
-        ("day", json!("2025-02-30")),
-        ("day", json!("03/04/2025")),
-        ("day", json!("2024-09")),
-        ("day", json!("yesterday")),
-        ("day", json!("Friday, September 5, 2024")),
         ("moment", json!("2024-09-05 14:30")),
-        ("month", json!("2024-13")),
-        ("month", json!("2024-09-30")),
-        ("minute", json!("2024-09-30 14:05:59")),
-        ("money", json!("12.345")),
-        ("money", json!("-5")),
-        ("phone", json!("12345")),
-        ("citizen", json!("110105194912310021")),
     ];
     for (name, sent) in cases {
         let result = gateway.call("save", json!({ name: sent }));
@@ -226,18 +124,8 @@ async fn relative_dates_are_read_in_the_callers_zone_and_offered_for_confirmatio
         let request = json!({ "tool": "api__save", "arguments": { name: phrase }, "context": { "timezone": zone } });
         json!(engine.call(engine.catalog().caller("agent").unwrap(), serde_json::from_value(request).unwrap()).await)
     };
-    let cases = [
-        ("day", "yesterday", None, "2025-02-28"),
-        ("day", "Yesterday", Some("America/New_York"), "2025-02-27"),
-        ("day", "前天", None, "2025-02-27"),
-        ("day", "3 days ago", None, "2025-02-26"),
-        ("stamp", "明天", None, "20250302"),
-        ("moment", "明天下午三点", None, "2025-03-02T15:00:00+08:00"),
-        ("moment", "下周一上午十点半", None, "2025-03-03T10:30:00+08:00"),
-        ("moment", "3pm tomorrow", None, "2025-03-02T15:00:00+08:00"),
-        ("month", "上个月", None, "2025-02"),
-        ("month", "last month", Some("UTC"), "2025-01"),
-    ];
+    let cases =
+        [("day", "yesterday", None, "2025-02-28"), ("day", "Yesterday", Some("America/New_York"), "2025-02-27")];
     for (name, phrase, zone, meant) in cases {
         assert_has(
             &call(name, phrase, zone).await,

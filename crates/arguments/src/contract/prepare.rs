@@ -59,18 +59,23 @@ impl Contract {
         let is_final =
             self.rules.0.is_empty() && !has_point(&value) && !has_outsized(&value) && validator.accepts(&value);
         if !is_final {
-            repairer.repair(&mut value, &Shape::root(self.offered(), &self.keywords), &Path::default());
-            // The arguments may have come as JSON text, whose names can be seen only now.
+            let shape = Shape::root(self.offered(), &self.keywords);
+            repairer.repair(&mut value, &shape, &Path::default());
+            // Renaming is tried again, since the arguments may have come as JSON text, whose names show only now.
             if self.rename(&mut value, &mut questions) {
-                repairer.repair(&mut value, &Shape::root(self.offered(), &self.keywords), &Path::default());
+                repairer.repair(&mut value, &shape, &Path::default());
             }
             self.complete(&mut value, circumstances, &mut repairer, &mut questions)?;
-            if !questions.outsized_numbers(&value, &Path::default(), &value) && !validator.accepts(&value) {
+            if has_outsized(&value) {
+                questions.outsized_numbers(&value, &Path::default(), &value);
+            } else if !validator.accepts(&value) {
                 questions.explain(validator, &value, &self.without_supplied(&value));
             }
         }
         if let Value::Object(arguments) = &value {
-            check(arguments).into_iter().for_each(|fault| questions.unsendable(fault, &self.without_supplied(&value)));
+            for unsendable in check(arguments) {
+                questions.unsendable(unsendable, &self.without_supplied(&value));
+            }
         }
         let questions = questions.finish(|path| self.is_supplied(path)).ok_or(ContractError::UnfitSupply)?;
         let arguments = if let Value::Object(arguments) = value { arguments } else { Arguments::new() };
@@ -83,7 +88,8 @@ impl Contract {
         let mut moved = false;
         for (original, offered) in &self.renames {
             let Some(given) = arguments.shift_remove(original) else { continue };
-            if arguments.insert(offered.clone(), given.clone()).is_some_and(|other| other != given) {
+            let replaced = arguments.insert(offered.clone(), given.clone());
+            if replaced.is_some_and(|other| other != given) {
                 questions.given_twice(offered, original);
             }
             moved = true;
@@ -100,11 +106,15 @@ impl Contract {
         questions: &mut Questions<'_>,
     ) -> Result<(), ContractError> {
         for (names, rule) in &self.rules.0 {
-            let supplied = rule.supplied.as_ref().map(|s| s.value(circumstances.caller, circumstances.context));
-            let supplied = supplied.transpose().map_err(ContractError::Unbound)?;
-            let is_supplied = supplied.is_some();
-            let filling = supplied.or(rule.default.clone().filter(|_| !rule.ask));
-            let (Some(filling), Some(name)) = (filling, names.last()) else { continue };
+            let Some(name) = names.last() else { continue };
+            let filling = match (&rule.supplied, &rule.default) {
+                (Some(supplied), _) => {
+                    supplied.value(circumstances.caller, circumstances.context).map_err(ContractError::Unbound)?
+                }
+                (None, Some(default)) if !rule.ask => default.clone(),
+                (None, _) => continue,
+            };
+            let is_supplied = rule.supplied.is_some();
             let filling = self.quietly_repaired(filling, names, repairer.moment);
             let creatable = if is_supplied { self.objects_below_last_list(names) } else { 0 };
             each_owner(value, names, &Path::default(), creatable, &mut |owner, path| match owner {
@@ -117,8 +127,12 @@ impl Contract {
                 }
                 Value::Object(members) if !members.contains_key(name) => {
                     members.insert(name.clone(), filling.clone());
-                    let (field, reason) = (path.child(name).to_string(), "the default was filled in".to_owned());
-                    repairer.repairs.push(Repair { field, from: Value::Null, to: filling.clone(), reason });
+                    repairer.repairs.push(Repair {
+                        field: path.child(name).to_string(),
+                        from: Value::Null,
+                        to: filling.clone(),
+                        reason: "the default was filled in".to_owned(),
+                    });
                 }
                 _ if is_supplied && !owner.is_object() => questions.must_be_object(path),
                 _ => {}

@@ -11,7 +11,7 @@ use crate::formats::pattern;
 
 type TimeOfDay = (Time, Option<Offset>);
 
-/// `\w` stands for a numeral.
+/// The pattern of a time of day with an optional offset. In it, `\w` stands for a numeral.
 const CLOCK: &str = concat!(
     r"(?<half>凌晨|上午|早上|中午|下午|傍晚|晚上)?(?<h>[0-9]{1,2}|[零一二两三四五六七八九十]{1,3})",
     r"(?::(?<m>[0-9]{2})(?::(?<s>[0-9]{2})(?:\.(?<f>[0-9]{1,9}))?)? ?(?<half2>am|pm)?| ?(?<half3>am|pm)",
@@ -33,14 +33,15 @@ pub(super) fn split_time(text: &str) -> Option<(&str, Option<TimeOfDay>)> {
     let Some(parts) = ORDERS.iter().find_map(|order| order.captures(text)) else { return Some((text, None)) };
     let date = parts.name("date")?.as_str().trim_end_matches(" at ").trim_end_matches([' ', ',']);
     let before_t = date.strip_suffix('t').filter(|rest| rest.ends_with(|c: char| c.is_ascii_digit()));
-    Some((before_t.unwrap_or(date), Some((time(&parts)?, offset(&parts)))))
+    let time_of_day = (time(&parts)?, offset(&parts));
+    Some((before_t.unwrap_or(date), Some(time_of_day)))
 }
 
 fn time(parts: &Captures<'_>) -> Option<Time> {
     let first = |names: &[&str]| names.iter().find_map(|name| parts.name(name)).map(|part| part.as_str());
     let field = |names: &[&str]| first(names).map_or(Some(0), |text| i8::try_from(number(text)?).ok());
     let hour = match (first(&["half", "half2", "half3"]), field(&["h"])?) {
-        // In speech, 三点 is as often in the afternoon.
+        // A spoken hour such as 三点 is not read without its half of the day, since it may be in either.
         (None, 1..=12) if !first(&["h"])?.is_ascii() => return None,
         (None, hour) => hour,
         (Some("am"), 12) | (Some("凌晨"), 0) => 0,

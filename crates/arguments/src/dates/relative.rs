@@ -105,7 +105,12 @@ fn without_year(text: &str, today: Date) -> Option<Said> {
     });
     let parts = SPELLINGS.iter().find_map(|pattern| pattern.captures(text))?;
     let part = |name| parts.name(name).map(|part| part.as_str());
-    let year = i32::from(today.year()) + i32::from(part("y") == Some("明年")) - i32::from(part("y") == Some("去年"));
+    let years_ahead = match part("y") {
+        Some("明年") => 1,
+        Some("去年") => -1,
+        _ => 0,
+    };
+    let year = i32::from(today.year()) + years_ahead;
     let month = month(part("m")?)?;
     match part("d") {
         Some(text) => day(year, month, number(text)?).map(Said::Day),
@@ -113,7 +118,8 @@ fn without_year(text: &str, today: Date) -> Option<Said> {
     }
 }
 
-/// "next Friday" is the coming one to some people and next week's to others, so both are offered.
+/// The days that a weekday's name may mean. "Next Friday" is the coming one to some people and next week's to
+/// others, so both are given.
 fn weekday(text: &str, today: Date) -> Option<Vec<Said>> {
     static CHINESE: LazyLock<Regex> =
         LazyLock::new(|| pattern("^([上本这下]?)个?(?:周|星期|礼拜)([一二三四五六日天])$"));

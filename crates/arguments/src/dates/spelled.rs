@@ -56,14 +56,16 @@ pub(super) fn read(text: &str) -> Option<Vec<Said>> {
     };
     let mut readings = Vec::new();
     for (month_text, day_text) in orders {
-        let day = day(year, month(month_text)?, day_text.map_or(Some(1), number)?);
-        let day =
-            day.filter(|day| weekday.is_none_or(|named| named == i32::from(day.weekday().to_monday_one_offset())));
-        readings.extend(day.map(|day| match (day_text, time) {
+        let day_of_month = day_text.map_or(Some(1), number)?;
+        let Some(day) = day(year, month(month_text)?, day_of_month) else { continue };
+        if weekday.is_some_and(|named| named != i32::from(day.weekday().to_monday_one_offset())) {
+            continue;
+        }
+        readings.push(match (day_text, time) {
             (None, _) => Said::Month(day),
             (Some(_), None) => Said::Day(day),
             (Some(_), Some((time, offset))) => Said::Time(day.to_datetime(time), offset),
-        }));
+        });
     }
     Some(readings)
 }
@@ -97,7 +99,11 @@ pub(super) fn day(year: i32, month: i32, day: i32) -> Option<Date> {
 
 /// A month's number, from that number or from its English name, which may be cut short.
 pub(super) fn month(text: &str) -> Option<i32> {
-    number(text).or_else(|| Some(MONTHS.iter().position(|name| text.len() >= 3 && name.starts_with(text))? as i32 + 1))
+    if let Some(number) = number(text) {
+        return Some(number);
+    }
+    let index = MONTHS.iter().position(|name| text.len() >= 3 && name.starts_with(text))?;
+    Some(index as i32 + 1)
 }
 
 /// A number in Arabic digits, in Chinese digits (二〇二四), or in Chinese words below a hundred (三十一).
@@ -111,6 +117,7 @@ pub(super) fn number(text: &str) -> Option<i32> {
     match text.split_once('十') {
         Some(("", units)) => digits(units)?.checked_add(10),
         Some((tens, units)) => digits(tens)?.checked_mul(10)?.checked_add(digits(units)?),
-        None => digits(text).filter(|_| !text.is_empty()),
+        None if text.is_empty() => None,
+        None => digits(text),
     }
 }
