@@ -2,6 +2,9 @@
 //!
 //! So a request is scored whole and clause by clause, and the best tool for any clause comes near the top.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 
 use crate::terms::{Kind, each_term, runs};
@@ -11,10 +14,10 @@ const STEP_WORDS: [&str; 4] = ["then", "然后", "接着", "另外"];
 /// How many words a part of a sentence needs in order to stand alone after a comma or an "and".
 const CLAUSE_WORDS: f32 = 4.0;
 
-/// With fewer, a sentence's end belongs to the clause before it.
+/// The end of a sentence with fewer words than this belongs to the clause before it.
 const TAIL_WORDS: f32 = 2.0;
 
-/// Each clause takes a pass over the catalog, and a model's time.
+/// More clauses than this are joined, since each takes a pass over the catalog and a model's time.
 const MAX_CLAUSES: usize = 16;
 
 /// Near 0, every clause's best tool is as good as any other's; at 1, a clause counts as much as it matches.
@@ -28,10 +31,11 @@ pub(crate) struct Term<'a> {
     pub(crate) source: &'a str,
 }
 
+/// A request, split into terms and clauses.
 pub(crate) struct Request<'a> {
     pub(crate) text: &'a str,
     pub(crate) terms: Vec<Term<'a>>,
-    /// Empty if there is just one.
+    /// Empty if the request has just one clause.
     pub(crate) clauses: Vec<Clause>,
 }
 
@@ -43,14 +47,17 @@ pub(crate) struct Clause {
 }
 
 impl<'a> Request<'a> {
-    /// `text` must be normalized.
+    /// Splits `text`, which must be normalized.
     pub(crate) fn read(text: &'a str) -> Self {
         let mut request = Self { text, terms: Vec::new(), clauses: Vec::new() };
-        let (mut start, mut is_mid_sentence) = (0, false);
+        let mut start = 0;
+        let mut is_mid_sentence = false;
         let mut clause = Clause { text: 0..0, terms: 0..0, words: 0.0 };
         for (end, ends_sentence) in breaks(text).chain([(text.len(), true)]) {
-            clause.words += request.add_terms(&text[std::mem::replace(&mut start, end)..end]);
-            (clause.text.end, clause.terms.end) = (end, request.terms.len());
+            clause.words += request.add_terms(&text[start..end]);
+            clause.text.end = end;
+            clause.terms.end = request.terms.len();
+            start = end;
             if !ends_sentence && clause.words < CLAUSE_WORDS {
                 continue;
             }
@@ -63,15 +70,14 @@ impl<'a> Request<'a> {
             }
             is_mid_sentence = !ends_sentence;
         }
-        let joined = |part: &[Clause]| part.iter().cloned().reduce(|mut first, next| (first.extend_to(&next), first).1);
         request.clauses = match request.clauses.len() {
             0 | 1 => Vec::new(),
-            count => request.clauses.chunks(count.div_ceil(MAX_CLAUSES)).filter_map(joined).collect(),
+            count => request.clauses.chunks(count.div_ceil(MAX_CLAUSES)).filter_map(Clause::spanning).collect(),
         };
         request
     }
 
-    /// Gives how many words of substance `part` has.
+    /// Adds the terms of `part`, and returns how many words of substance it has.
     fn add_terms(&mut self, part: &'a str) -> f32 {
         let first = self.terms.len();
         for run in runs(part) {
@@ -87,15 +93,24 @@ impl<'a> Request<'a> {
 }
 
 impl Clause {
+    /// One clause from the start of the first of `clauses` to the end of the last.
+    fn spanning(clauses: &[Self]) -> Option<Self> {
+        let mut joined = clauses.first()?.clone();
+        joined.extend_to(clauses.last()?);
+        Some(joined)
+    }
+
     fn extend_to(&mut self, later: &Self) {
-        (self.text.end, self.terms.end) = (later.text.end, later.terms.end);
+        self.text.end = later.text.end;
+        self.terms.end = later.terms.end;
     }
 }
 
 /// The places where a clause may end, and whether a sentence does.
 fn breaks(text: &str) -> impl Iterator<Item = (usize, bool)> {
     text.char_indices().filter_map(|(place, c)| {
-        let (before, from, end) = (&text[..place], &text[place..], place + c.len_utf8());
+        let (before, from) = text.split_at(place);
+        let end = place + c.len_utf8();
         // A full stop or a comma within a number or a URL ends nothing.
         let ends_word = || !text[end..].starts_with(|next: char| next.is_ascii_graphic());
         let starts_with = |word: &str| {
@@ -113,7 +128,8 @@ fn breaks(text: &str) -> impl Iterator<Item = (usize, bool)> {
     })
 }
 
-/// The scores of a request, from those of its whole text and of its clauses. A clause whose best is below `noise` asks for no tool.
+/// The scores of a request, from those of its whole text and of its clauses.
+/// A clause whose best score is below `noise` asks for no tool, and is ignored.
 pub(crate) fn blend(mut whole: Vec<f32>, clauses: impl Iterator<Item = Vec<f32>>, noise: f32) -> Vec<f32> {
     let mut best = Vec::new();
     for scores in clauses {
@@ -121,15 +137,20 @@ pub(crate) fn blend(mut whole: Vec<f32>, clauses: impl Iterator<Item = Vec<f32>>
         if top >= noise {
             best.resize(whole.len(), 0.0_f32);
             let scale = top.powf(CLAUSE_STRENGTH - 1.0);
-            best.iter_mut().zip(scores).for_each(|(best, score)| *best = best.max(score * scale));
+            for (best, score) in best.iter_mut().zip(scores) {
+                *best = best.max(score * scale);
+            }
         }
     }
     let scale = top(&whole) / top(&best);
-    whole.iter_mut().zip(best).for_each(|(whole, best)| *whole = (*whole + best * scale) / 2.0);
+    for (whole, best) in whole.iter_mut().zip(best) {
+        *whole = (*whole + best * scale) / 2.0;
+    }
     whole
 }
 
-/// No score is negative, so their bits are ordered as they are, and those the processor compares several at a time.
+/// The highest score. It compares the scores' bits as integers, which the processor does several at a time.
+/// That gives the same order, because no score is negative.
 pub(crate) fn top(scores: &[f32]) -> f32 {
     f32::from_bits(scores.iter().fold(0, |top, score| top.max(score.to_bits().cast_signed())).cast_unsigned())
 }

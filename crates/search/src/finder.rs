@@ -13,7 +13,7 @@ use crate::Ranking;
 use crate::clauses::{Request, top};
 use crate::index::Index;
 use crate::keywords::Keywords;
-use crate::meaning::{Likeness, Meaning};
+use crate::meaning::{Meaning, Similarity};
 use crate::ranking::place_of;
 use crate::sessions::Sessions;
 use crate::terms::normalized;
@@ -50,10 +50,11 @@ pub enum SearchError {
 }
 
 impl Finder {
-    /// Does no work yet. It takes over the sessions and the local model of `earlier`, the finder from before a reload.
+    /// A finder that builds nothing until it is used. It takes over the sessions and the local model of `earlier`,
+    /// the finder from before a reload.
     pub fn new(catalog: Arc<Catalog>, earlier: Option<&Self>) -> Self {
-        let (network, earlier_meaning) =
-            (&catalog.settings.network, earlier.and_then(|earlier| earlier.meaning.as_ref()));
+        let network = &catalog.settings.network;
+        let earlier_meaning = earlier.and_then(|earlier| earlier.meaning.as_ref());
         let meaning = catalog.search.embeddings.as_ref().map(|settings| {
             let earlier = earlier_meaning.map(|meaning| &*meaning.embedder);
             Meaning::new(Embedder::new(settings, &catalog.state_folder, network, earlier), catalog.clone())
@@ -71,7 +72,9 @@ impl Finder {
 
     /// Starts making the tools' vectors in the background, if the settings name a model.
     pub fn warm_up(&self) {
-        self.meaning.iter().for_each(Meaning::begin);
+        if let Some(meaning) = &self.meaning {
+            meaning.begin();
+        }
     }
 
     /// Whether there are no vectors to wait for: they are made, cannot be, or are not wanted.
@@ -79,7 +82,7 @@ impl Finder {
         self.meaning.as_ref().is_none_or(Meaning::has_settled)
     }
 
-    /// Waits until that is so, however long it takes.
+    /// Waits until the finder [is warm](Self::is_warm), however long it takes.
     pub async fn until_warm(&self) {
         if let Some(meaning) = &self.meaning {
             meaning.settle().await;
@@ -100,19 +103,23 @@ impl Finder {
     ) -> Result<Ranking<'a>, SearchError> {
         check_query(query)?;
         let access = Access::new(&self.catalog, caller, context).map_err(SearchError::Forbidden)?;
-        let (view, text) = (self.views.of(&self.catalog, access, caller, context), normalized(query.trim()));
+        let view = self.views.of(&self.catalog, access, caller, context);
+        let text = normalized(query.trim());
         let request = Request::read(&text);
         let terms = Keywords::look_up(self.index().await, &view, &request);
         let mut relevance = terms.scores(&view, &request);
 
-        let likeness = match self.meaning.as_ref().filter(|_| view.count > 0) {
-            Some(meaning) => Some(meaning.likeness(&request, &view).await),
-            None => None,
-        };
-        let (meaning, warning) = match likeness.transpose() {
-            Ok(likeness) => (likeness.map(|likeness| fuse(&mut relevance, likeness)).unwrap_or_default(), None),
-            Err(warning) => (Vec::new(), Some(warning)),
-        };
+        let mut meaning = Vec::new();
+        let mut warning = None;
+        if let Some(model) = &self.meaning
+            && view.count > 0
+        {
+            match model.similarity(&request, &view).await {
+                Ok(similarity) => meaning = fuse(&mut relevance, similarity),
+                Err(cause) => warning = Some(cause),
+            }
+        }
+        // A request that is a tool's exact name puts that tool first.
         if let Some(named) = place_of(&self.tools, &text).filter(|place| view.has(*place)) {
             relevance[named] = top(&relevance) + 1.0;
         }
@@ -141,15 +148,17 @@ impl Finder {
 }
 
 pub(crate) fn check_query(query: &str) -> Result<(), SearchError> {
-    match query.len() {
-        _ if query.trim().is_empty() => Err(SearchError::Invalid("`query` is empty.".to_owned())),
-        ..=MAX_QUERY => Ok(()),
-        _ => Err(SearchError::Invalid(format!("`query` is longer than the limit of {}.", bytes(MAX_QUERY)))),
+    if query.trim().is_empty() {
+        return Err(SearchError::Invalid("`query` is empty.".to_owned()));
     }
+    if query.len() > MAX_QUERY {
+        return Err(SearchError::Invalid(format!("`query` is longer than the limit of {}.", bytes(MAX_QUERY))));
+    }
+    Ok(())
 }
 
 /// Turns the scores of `keywords` into those of keywords and meaning together, and gives the part that is meaning.
-fn fuse(keywords: &mut [f32], Likeness { mut scores, legibility }: Likeness) -> Vec<f32> {
+fn fuse(keywords: &mut [f32], Similarity { mut scores, legibility }: Similarity) -> Vec<f32> {
     for (keywords, meaning) in keywords.iter_mut().zip(&mut scores) {
         *meaning *= MEANING_WEIGHT * legibility;
         *keywords = *keywords * (1.0 - KEYWORDS_GIVEN_UP * legibility) + *meaning;

@@ -13,7 +13,8 @@ const SATURATION: f32 = 1.2;
 
 const SCHEMA_DEPTH: usize = 4;
 
-/// A large body's further members say little about the tool, and would make the index as large as the API.
+/// The most texts that are indexed of one schema. A large body's further members say little about the tool, and
+/// would make the index as large as the API.
 const SCHEMA_TEXTS: usize = 150;
 
 /// The parts of a tool that are each held to their own usual length.
@@ -30,7 +31,7 @@ const FIELDS: usize = 4;
 /// How much a field that is longer than usual is discounted; BM25's `b`.
 const LENGTH_PENALTY: [f32; FIELDS] = [0.5, 0.5, 0.5, 0.75];
 
-/// Tools are known by their places in the catalog's order.
+/// The inverted index. Tools are known by their places in the catalog's order.
 pub(crate) struct Index {
     terms: HashMap<String, u32>,
     postings: Vec<Vec<Posting>>,
@@ -47,7 +48,7 @@ pub(crate) struct Posting {
 #[derive(Default)]
 struct Builder {
     terms: HashMap<String, u32>,
-    /// Stemming is the slow part, and a catalog says the same words again and again.
+    /// The terms of each run that has been seen. Stemming is slow, and a catalog repeats its words.
     runs: HashMap<String, Vec<(u32, Kind)>>,
 }
 
@@ -73,8 +74,8 @@ impl Index {
             });
             document.occurrences.sort_unstable_by_key(|(term, ..)| *term);
             for same in document.occurrences.chunk_by(|one, other| one.0 == other.0) {
-                let (term, count) =
-                    (same[0].0, same.iter().map(|(_, field, weight)| weight / discounts[*field as usize]).sum::<f32>());
+                let term = same[0].0;
+                let count: f32 = same.iter().map(|(_, field, weight)| weight / discounts[*field as usize]).sum();
                 let in_name = document.name_words.iter().filter(|word| **word == term).count();
                 postings[term as usize].push(Posting {
                     tool,
@@ -94,7 +95,8 @@ impl Index {
 
 impl Builder {
     fn read(&mut self, catalog: &Catalog, tool: &Tool) -> Document {
-        let (mut document, group) = (Document::default(), catalog.group_of(tool));
+        let mut document = Document::default();
+        let group = catalog.group_of(tool);
         let own_name = tool.own_name();
         for run in runs(own_name) {
             let words = self.terms_of(run).iter().filter(|(_, kind)| *kind == Kind::Word);
@@ -105,29 +107,36 @@ impl Builder {
         add(Field::Claims, 1.0, &tool.receptor);
         if let Some(group) = group {
             let choice = group.choices.iter().filter(|(_, name)| *name == tool.name).map(|(value, _)| value);
-            choice.chain([&group.name]).for_each(|name| add(Field::Claims, 1.0, name));
+            for name in choice.chain([&group.name]) {
+                add(Field::Claims, 1.0, name);
+            }
         }
         for wording in group.map(|group| &group.wording).into_iter().chain([&tool.wording]) {
-            wording.claims().for_each(|claim| add(Field::Claims, 1.0, claim));
-            wording.examples.iter().for_each(|example| add(Field::Examples, 0.7, example));
+            for claim in wording.claims() {
+                add(Field::Claims, 1.0, claim);
+            }
+            for example in &wording.examples {
+                add(Field::Examples, 0.7, example);
+            }
         }
-        parameter_texts(tool.contract.offered())
-            .into_iter()
-            .for_each(|(weight, text)| add(Field::Parameters, weight, text));
+        for (weight, text) in parameter_texts(tool.contract.offered()) {
+            add(Field::Parameters, weight, text);
+        }
         document
     }
 
     fn add(&mut self, document: &mut Document, field: Field, weight: f32, text: &str) {
         let text = normalized(text);
-        // A link leads to a manual, and the words in it are not the tool's.
+        // The rest of a URL after `://` is left out, since it leads to a manual and its words are not the tool's.
         let prose = text.split("://").enumerate().map(|(place, part)| match place {
             0 => part,
             _ => part.trim_start_matches(|c: char| c.is_ascii_graphic() && c != ')'),
         });
         for run in prose.flat_map(runs) {
-            for (term, kind) in
-                self.terms_of(run).iter().filter(|(_, kind)| *kind != Kind::Stop || field == Field::Name)
-            {
+            for (term, kind) in self.terms_of(run) {
+                if *kind == Kind::Stop && field != Field::Name {
+                    continue;
+                }
                 document.occurrences.push((*term, field, weight));
                 document.lengths[field as usize] += f32::from(kind.has_length());
             }
@@ -149,21 +158,22 @@ impl Builder {
 
 /// The names, descriptions and choices of a tool's arguments, the outermost first, each with its weight.
 fn parameter_texts(schema: &Schema) -> Vec<(f32, &str)> {
-    let (mut texts, mut level) = (Vec::new(), vec![&schema.root]);
+    let mut texts = Vec::new();
+    let mut level = vec![&schema.root];
     for depth in 0..=SCHEMA_DEPTH {
         let mut next = Vec::new();
         for node in level.into_iter().flat_map(|node| [Some(node), schema.target(node)]).flatten() {
-            texts.extend(node["properties"].as_object().into_iter().flatten().map(|(name, _)| (0.6, name.as_str())));
-            texts.extend(node["description"].as_str().filter(|_| depth > 0).map(|text| (0.4, text)));
-            texts.extend(
-                node["enum"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_str)
-                    .take(30)
-                    .map(|text| (0.6, text)),
-            );
+            if let Some(properties) = node["properties"].as_object() {
+                texts.extend(properties.keys().map(|name| (0.6, name.as_str())));
+            }
+            if depth > 0
+                && let Some(description) = node["description"].as_str()
+            {
+                texts.push((0.4, description));
+            }
+            if let Some(choices) = node["enum"].as_array() {
+                texts.extend(choices.iter().filter_map(Value::as_str).take(30).map(|choice| (0.6, choice)));
+            }
             if texts.len() >= SCHEMA_TEXTS {
                 texts.truncate(SCHEMA_TEXTS);
                 return texts;

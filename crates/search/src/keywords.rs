@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use crate::clauses::{Request, blend};
+use crate::clauses::{Request, Term, blend};
 use crate::index::{Index, Posting};
 use crate::terms::Kind;
 use crate::view::View;
@@ -15,7 +15,7 @@ const NAME_BONUS: f32 = 0.4;
 /// A clause that matches no better than this is talk, such as a greeting.
 const NOISE: f32 = 0.5;
 
-/// A request that is one common word can match only weakly, and is scaled up; but no more than this.
+/// The most by which scores are scaled up for a request that can match only weakly, such as one common word.
 const MAX_SCALE: f32 = 3.0;
 
 const MATCHED_WORDS: usize = 8;
@@ -39,30 +39,24 @@ struct Keyword<'a> {
 impl<'a> Keywords<'a> {
     pub(crate) fn look_up(index: &'a Index, view: &View, request: &Request<'_>) -> Self {
         let has_substance = request.terms.iter().any(|term| term.kind != Kind::Stop);
-        let (mut distinct, mut known) = (Vec::new(), HashMap::with_capacity(request.terms.len()));
+        let mut distinct = Vec::new();
+        let mut known = HashMap::with_capacity(request.terms.len());
         let mut places = Vec::with_capacity(request.terms.len());
         for term in &request.terms {
-            let add = || {
-                let postings = index.postings(&term.text);
-                let is_shown = !postings.is_empty() && !matches!(term.kind, Kind::Filler | Kind::Character);
-                let weight = term.kind.weight() * rarity(postings, view);
-                let is_value = matches!(term.kind, Kind::Number | Kind::Compound) || term.source.len() == 1;
-                distinct.push(Keyword {
-                    postings,
-                    weight,
-                    is_value: is_value && !postings.iter().any(|posting| view.has(posting.tool as usize)),
-                    word: is_shown.then(|| term.source.to_lowercase()),
-                });
-                distinct.len() - 1
-            };
-            places.push(
-                (term.kind != Kind::Stop || !has_substance).then(|| *known.entry(&term.text).or_insert_with(add)),
-            );
+            if term.kind == Kind::Stop && has_substance {
+                places.push(None);
+                continue;
+            }
+            let place = *known.entry(&term.text).or_insert(distinct.len());
+            if place == distinct.len() {
+                distinct.push(Keyword::look_up(index, view, term));
+            }
+            places.push(Some(place));
         }
         Self { distinct, places }
     }
 
-    /// One for each tool; 0 for those out of view.
+    /// A score for each tool, which is 0 for those out of view.
     pub(crate) fn scores(&self, view: &View, request: &Request<'_>) -> Vec<f32> {
         let of_clauses = request.clauses.iter().map(|clause| {
             let mut places: Vec<usize> = self.places[clause.terms.clone()].iter().flatten().copied().collect();
@@ -72,7 +66,8 @@ impl<'a> Keywords<'a> {
         });
         let attainable: f32 =
             self.distinct.iter().filter(|keyword| !keyword.is_value).map(|keyword| keyword.weight).sum();
-        blend(score(self.distinct.iter(), view, attainable.recip().clamp(1.0, MAX_SCALE)), of_clauses, NOISE)
+        let scale = attainable.recip().clamp(1.0, MAX_SCALE);
+        blend(score(self.distinct.iter(), view, scale), of_clauses, NOISE)
     }
 
     /// The request's words that count most for the tool at `place`.
@@ -94,18 +89,35 @@ impl<'a> Keywords<'a> {
     }
 }
 
+impl<'a> Keyword<'a> {
+    fn look_up(index: &'a Index, view: &View, term: &Term<'_>) -> Self {
+        let postings = index.postings(&term.text);
+        let is_shown = !postings.is_empty() && !matches!(term.kind, Kind::Filler | Kind::Character);
+        let looks_like_value = matches!(term.kind, Kind::Number | Kind::Compound) || term.source.len() == 1;
+        Self {
+            postings,
+            weight: term.kind.weight() * rarity(postings, view),
+            is_value: looks_like_value && !postings.iter().any(|posting| view.has(posting.tool as usize)),
+            word: if is_shown { Some(term.source.to_lowercase()) } else { None },
+        }
+    }
+}
+
 /// BM25's inverse document frequency among the tools in view: 1 for a term that at most one has.
 fn rarity(postings: &[Posting], view: &View) -> f32 {
-    let holders = match view.count == view.boosts.len() {
-        true => postings.len(),
-        false => postings.iter().filter(|posting| view.has(posting.tool as usize)).count(),
+    let sees_all = view.count == view.boosts.len();
+    let holders = if sees_all {
+        postings.len()
+    } else {
+        postings.iter().filter(|posting| view.has(posting.tool as usize)).count()
     };
     let frequency = |holders: usize| ((view.count.max(1) as f32 + 1.0) / (holders as f32 + 0.5)).ln();
     frequency(holders.max(1)) / frequency(1)
 }
 
 fn score<'k>(keywords: impl Iterator<Item = &'k Keyword<'k>>, view: &View, scale: f32) -> Vec<f32> {
-    let (mut scores, mut name_shares) = (vec![0.0; view.boosts.len()], vec![0.0; view.boosts.len()]);
+    let mut scores = vec![0.0; view.boosts.len()];
+    let mut name_shares = vec![0.0; view.boosts.len()];
     for keyword in keywords {
         for posting in keyword.postings {
             scores[posting.tool as usize] += keyword.weight * posting.strength;
@@ -113,7 +125,8 @@ fn score<'k>(keywords: impl Iterator<Item = &'k Keyword<'k>>, view: &View, scale
         }
     }
     for ((score, share), boost) in scores.iter_mut().zip(name_shares).zip(&view.boosts) {
-        *score *= (1.0 + NAME_BONUS * share * share) * if *boost > 0.0 { scale } else { 0.0 };
+        let scale = if *boost > 0.0 { scale } else { 0.0 };
+        *score *= (1.0 + NAME_BONUS * share * share) * scale;
     }
     scores
 }

@@ -18,7 +18,7 @@ use crate::clauses::{Request, blend};
 use crate::terms::{runs, words};
 use crate::view::View;
 
-/// Models differ in how alike they find texts that have nothing in common. These show it.
+/// Texts that have nothing in common. Models differ in how alike they find such texts, so these set the baseline.
 const UNRELATED: [&str; 5] = [
     "Book a table for four on Friday evening",
     "Restart the database server",
@@ -27,11 +27,11 @@ const UNRELATED: [&str; 5] = [
     "List the unpaid invoices",
 ];
 
-/// Vectors that are on disk are loaded within this time, so a search waits for it.
-const LOAD_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a search waits for the vectors. Those that are on disk are loaded within this time.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long a model that has failed is left alone.
-const REST: Duration = Duration::from_secs(30);
+const COOLDOWN: Duration = Duration::from_secs(30);
 
 /// A clause that no tool resembles more than this asks for none.
 const NOISE: f32 = 0.15;
@@ -41,12 +41,12 @@ const ARGUMENT_NAMES: usize = 8;
 pub(crate) struct Meaning {
     pub(crate) embedder: Arc<Embedder>,
     catalog: Arc<Catalog>,
-    state: watch::Sender<State>,
+    state: watch::Sender<LoadState>,
     loading: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 #[derive(Clone)]
-enum State {
+enum LoadState {
     Idle,
     Loading(Instant),
     Ready(Arc<Vectors>),
@@ -61,7 +61,7 @@ struct Vectors {
 }
 
 /// How much each tool resembles a request.
-pub(crate) struct Likeness {
+pub(crate) struct Similarity {
     /// From 0, as for unrelated texts and the tools out of view, to 1.
     pub(crate) scores: Vec<f32>,
     /// How far they can be trusted, from 0 to 1.
@@ -73,27 +73,39 @@ impl Meaning {
         Self {
             embedder: Arc::new(embedder),
             catalog,
-            state: watch::Sender::new(State::Idle),
+            state: watch::Sender::new(LoadState::Idle),
             loading: Mutex::default(),
         }
     }
 
     /// Starts making the vectors, unless that is done, under way, or has just failed.
     pub(crate) fn begin(&self) {
-        let is_due =
-            |state: &State| matches!(state, State::Idle) || matches!(state, State::Failed(at) if at.elapsed() >= REST);
-        if !self
-            .state
-            .send_if_modified(|state| is_due(state).then(|| *state = State::Loading(Instant::now())).is_some())
-        {
+        let has_begun = self.state.send_if_modified(|state| {
+            let is_due = match state {
+                LoadState::Idle => true,
+                LoadState::Failed(at) => at.elapsed() >= COOLDOWN,
+                LoadState::Loading(_) | LoadState::Ready(_) => false,
+            };
+            if is_due {
+                *state = LoadState::Loading(Instant::now());
+            }
+            is_due
+        });
+        if !has_begun {
             return;
         }
-        let (embedder, catalog, state) = (self.embedder.clone(), self.catalog.clone(), self.state.clone());
+        let embedder = self.embedder.clone();
+        let catalog = self.catalog.clone();
+        let state = self.state.clone();
         let task = tokio::spawn(async move {
-            let made = Vectors::make(&embedder, &catalog).await.inspect_err(warn);
-            state.send_replace(
-                made.map_or_else(|_| State::Failed(Instant::now()), |vectors| State::Ready(Arc::new(vectors))),
-            );
+            let outcome = match Vectors::make(&embedder, &catalog).await {
+                Ok(vectors) => LoadState::Ready(Arc::new(vectors)),
+                Err(error) => {
+                    warn(&error);
+                    LoadState::Failed(Instant::now())
+                }
+            };
+            state.send_replace(outcome);
         });
         *locked(&self.loading) = Some(AbortOnDropHandle::new(task));
     }
@@ -101,36 +113,37 @@ impl Meaning {
     /// Waits until the vectors are made, or cannot be.
     pub(crate) async fn settle(&self) {
         self.begin();
-        _ = self.state.subscribe().wait_for(|state| !matches!(state, State::Loading(_))).await;
+        _ = self.state.subscribe().wait_for(|state| !matches!(state, LoadState::Loading(_))).await;
     }
 
     pub(crate) fn has_settled(&self) -> bool {
-        matches!(*self.state.borrow(), State::Ready(_) | State::Failed(_))
+        matches!(*self.state.borrow(), LoadState::Ready(_) | LoadState::Failed(_))
     }
 
-    /// The error is for callers, who have no business with the model's own words.
-    pub(crate) async fn likeness(&self, request: &Request<'_>, view: &View) -> Result<Likeness, &'static str> {
+    /// Compares `request` with each tool in view. The error is a warning for the caller; the model's own words
+    /// go only to the log.
+    pub(crate) async fn similarity(&self, request: &Request<'_>, view: &View) -> Result<Similarity, &'static str> {
         const FAILED: &str = "The embedding model failed, so only keywords were matched.";
         self.begin();
         let state = self.state.borrow().clone();
-        if let State::Loading(since) = state {
-            _ = timeout_at(since + LOAD_PATIENCE, self.settle()).await;
+        if let LoadState::Loading(since) = state {
+            _ = timeout_at(since + LOAD_TIMEOUT, self.settle()).await;
         }
         let vectors = match self.state.borrow().clone() {
-            State::Ready(vectors) => vectors,
-            State::Failed(_) => return Err(FAILED),
-            State::Idle | State::Loading(_) => {
+            LoadState::Ready(vectors) => vectors,
+            LoadState::Failed(_) => return Err(FAILED),
+            LoadState::Idle | LoadState::Loading(_) => {
                 return Err("The embedding model is not ready yet, so only keywords were matched.");
             }
         };
         let clauses = request.clauses.iter().map(|clause| request.text[clause.text.clone()].trim());
         let texts: Vec<String> = [request.text].into_iter().chain(clauses).map(str::to_owned).collect();
-        let likeness = self.embedder.embed(&texts).await.and_then(|embeddings| vectors.compare(&embeddings, view));
-        // Every further search would wait as long.
-        if let Err(ModelError::Slow(_)) = likeness {
-            self.state.send_replace(State::Failed(Instant::now()));
+        let similarity = self.embedder.embed(&texts).await.and_then(|embeddings| vectors.compare(&embeddings, view));
+        // A model that is too slow is left alone for a while, since every further search would wait as long.
+        if let Err(ModelError::Slow(_)) = similarity {
+            self.state.send_replace(LoadState::Failed(Instant::now()));
         }
-        likeness.inspect_err(warn).map_err(|_| FAILED)
+        similarity.inspect_err(warn).map_err(|_| FAILED)
     }
 }
 
@@ -145,13 +158,13 @@ impl Vectors {
         Ok(Self { tools: tools.map_err(|error| error.to_string())?, baseline })
     }
 
-    /// `embeddings` are those of the whole request, and then of its clauses.
-    fn compare(&self, embeddings: &[Embedding], view: &View) -> Result<Likeness, ModelError> {
-        let is_even = embeddings.iter().all(|embedding| embedding.vector.len() == self.tools.ncols());
-        let (whole, clauses) = embeddings
-            .split_first()
-            .filter(|_| is_even)
-            .ok_or_else(|| "its vectors have changed their length".to_owned())?;
+    /// Compares the tools with `embeddings`, which are those of the whole request and then of its clauses.
+    fn compare(&self, embeddings: &[Embedding], view: &View) -> Result<Similarity, ModelError> {
+        let widths_match = embeddings.iter().all(|embedding| embedding.vector.len() == self.tools.ncols());
+        let (whole, clauses) = match embeddings {
+            [whole, clauses @ ..] if widths_match => (whole, clauses),
+            _ => return Err("its vectors have changed their length".to_owned().into()),
+        };
         let scores = |embedding: &Embedding| -> Vec<f32> {
             let above_baseline = |cosine: &f32| ((cosine - self.baseline) / (1.0 - self.baseline)).max(0.0);
             let cosines = self.tools.dot(&ArrayView1::from(&embedding.vector));
@@ -161,7 +174,7 @@ impl Vectors {
                 .map(|(place, cosine)| if view.has(place) { above_baseline(cosine) } else { 0.0 })
                 .collect()
         };
-        Ok(Likeness { scores: blend(scores(whole), clauses.iter().map(scores), NOISE), legibility: whole.legibility })
+        Ok(Similarity { scores: blend(scores(whole), clauses.iter().map(scores), NOISE), legibility: whole.legibility })
     }
 }
 
@@ -175,6 +188,7 @@ fn mean_cosine(embeddings: &[Embedding]) -> f32 {
     cosines.iter().sum::<f32>() / cosines.len().max(1) as f32
 }
 
+/// The text that stands for `tool` before the model: its name, its wording and its first arguments.
 fn text_of(catalog: &Catalog, tool: &Tool) -> String {
     let spoken = |name: &str| runs(name).flat_map(words).collect::<Vec<_>>().join(" ").to_lowercase();
     let wordings = || [&tool.wording].into_iter().chain(catalog.group_of(tool).map(|group| &group.wording));

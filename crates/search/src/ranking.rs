@@ -95,15 +95,18 @@ impl<'a> Ranking<'a> {
         found
     }
 
-    /// Of equals, the first by name.
+    /// The places of the `limit` best tools. Of equals, the first by name comes first.
     fn best_places(&self, limit: usize) -> Vec<usize> {
-        let (mut best, mut lowest) = (Vec::<(usize, f32)>::with_capacity(limit.min(self.tools.len()) + 1), 0.0);
+        let mut best: Vec<(usize, f32)> = Vec::with_capacity(limit.min(self.tools.len()) + 1);
+        let mut lowest = 0.0;
         for place in 0..self.relevance.len() {
             let score = self.score(place);
             if score > lowest {
                 best.insert(best.partition_point(|(_, other)| *other >= score), (place, score));
                 best.truncate(limit);
-                lowest = best.last().filter(|_| best.len() == limit).map_or(0.0, |(_, score)| *score);
+                if best.len() == limit {
+                    lowest = best.last().map_or(0.0, |(_, score)| *score);
+                }
             }
         }
         best.into_iter().map(|(place, _)| place).collect()
@@ -115,7 +118,9 @@ impl<'a> Ranking<'a> {
     }
 
     fn hit(&self, place: usize) -> Hit<'a> {
-        let (tool, score, relevance) = (&*self.tools[place], self.score(place), self.relevance[place]);
+        let tool = &*self.tools[place];
+        let score = self.score(place);
+        let relevance = self.relevance[place];
         let meaning = self.meaning.get(place).copied().unwrap_or(0.0);
         let why = Why {
             keywords: relevance - meaning,

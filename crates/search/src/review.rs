@@ -15,7 +15,7 @@ const HTTP_METHODS: [&str; 7] = ["GET", "PUT", "POST", "PATCH", "DELETE", "HEAD"
 /// The share of their words that two tools have in common, from which they are too alike.
 const ALIKE: f32 = 0.8;
 
-/// More of one kind would bury the other problems.
+/// How many problems of one kind are listed. More would bury the others.
 const LISTED: usize = 20;
 
 type Words = BTreeSet<String>;
@@ -23,49 +23,54 @@ type Words = BTreeSet<String>;
 /// Warnings of empty and vague descriptions, and of tools that cannot be told apart.
 pub fn review(catalog: &Catalog) -> Vec<Problem> {
     let empty_words = words_of([EMPTY_WORDS]);
-    let (mut unclear, mut described) = (Vec::new(), Vec::new());
+    let mut unclear = Vec::new();
+    let mut described = Vec::new();
     for tool in catalog.tools() {
         let words = words_of(statements(&tool.wording));
-        let fault = match words.len() {
-            _ if statements(&tool.wording).next().is_none() => "has no description".to_owned(),
-            count if count < 2 || words.is_subset(&empty_words) => "has a vague description".to_owned(),
-            _ => {
-                described.push((&**tool, words));
-                continue;
-            }
+        let flaw = if statements(&tool.wording).next().is_none() {
+            "has no description"
+        } else if words.len() < 2 || words.is_subset(&empty_words) {
+            "has a vague description"
+        } else {
+            described.push((&**tool, words));
+            continue;
         };
-        unclear.push(warning(&tool.wording, format!("{} {fault}; say what it does, and add `use_when`", tool.name)));
+        unclear.push(warning(&tool.wording, format!("{} {flaw}; say what it does, and add `use_when`", tool.name)));
     }
-    let undescribed = catalog.groups().filter(|group| statements(&group.wording).next().is_none());
-    unclear.extend(
-        undescribed.map(|group| warning(&group.wording, format!("the group {} has no description", group.name))),
-    );
-    [
-        shortened(unclear, "have no description, or a vague one"),
-        shortened(alike(catalog, &described), "are too like another"),
-    ]
-    .concat()
+    for group in catalog.groups() {
+        if statements(&group.wording).next().is_none() {
+            unclear.push(warning(&group.wording, format!("the group {} has no description", group.name)));
+        }
+    }
+    let mut problems = shortened(unclear, "have no description, or a vague one");
+    problems.extend(shortened(alike(catalog, &described), "are too like another"));
+    problems
 }
 
-/// Two sets that have most words in common must share one of their rarest, so only such pairs are compared.
+/// A warning for each tool that is too like an earlier one. Two sets that have most words in common must share
+/// one of their rarest, so only such pairs are compared.
 fn alike(catalog: &Catalog, described: &[(&Tool, Words)]) -> Vec<Problem> {
     let mut holders = HashMap::<&str, usize>::new();
-    described.iter().flat_map(|(_, words)| words).for_each(|word| *holders.entry(word).or_default() += 1);
-    let (mut by_rare_word, mut problems) = (HashMap::<&str, Vec<&(&Tool, Words)>>::new(), Vec::new());
+    for word in described.iter().flat_map(|(_, words)| words) {
+        *holders.entry(word).or_default() += 1;
+    }
+    let mut by_rare_word = HashMap::<&str, Vec<&(&Tool, Words)>>::new();
+    let mut problems = Vec::new();
     for entry @ (tool, words) in described {
         let mut rarest: Vec<&str> = words.iter().map(String::as_str).collect();
         rarest.sort_by_key(|word| holders[word]);
         rarest.truncate(words.len() - (words.len() as f32 * ALIKE) as usize + 1);
         let mut earlier = rarest.iter().filter_map(|word| by_rare_word.get(word)).flatten();
-        match earlier.find(|other| are_alike(catalog, entry, other)) {
-            Some((other, _)) => problems.push(warning(
-                &tool.wording,
-                format!(
-                    "{} is hard to tell from {}; add `use_when` or `not_for`, or fold them into a group",
-                    tool.name, other.name
-                ),
-            )),
-            None => rarest.into_iter().for_each(|word| by_rare_word.entry(word).or_default().push(entry)),
+        if let Some((other, _)) = earlier.find(|other| are_alike(catalog, entry, other)) {
+            let message = format!(
+                "{} is hard to tell from {}; add `use_when` or `not_for`, or fold them into a group",
+                tool.name, other.name
+            );
+            problems.push(warning(&tool.wording, message));
+            continue;
+        }
+        for word in rarest {
+            by_rare_word.entry(word).or_default().push(entry);
         }
     }
     problems
@@ -81,7 +86,7 @@ fn are_alike(catalog: &Catalog, (one, words): &(&Tool, Words), (other, others): 
         && (group(one).is_none() || group(one) != group(other))
 }
 
-/// An import makes up a description such as `GET /orders` where the document has none.
+/// What people wrote about a tool. A description such as `GET /orders`, which an import makes up, is left out.
 fn statements(wording: &Wording) -> impl Iterator<Item = &str> {
     let is_made_up = |text: &str| {
         text.split_once(" /").is_some_and(|(method, path)| HTTP_METHODS.contains(&method) && !path.contains(' '))
@@ -92,12 +97,12 @@ fn statements(wording: &Wording) -> impl Iterator<Item = &str> {
         .filter(move |text| !text.is_empty() && !is_made_up(text))
 }
 
-/// Synonyms count as one word.
+/// The distinct words of `texts`. Synonyms count as one word.
 fn words_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Words {
     let mut words = Words::new();
     for text in texts.into_iter().map(normalized) {
         let mut last_word = String::new();
-        runs(&text).for_each(|run| {
+        for run in runs(&text) {
             each_term(run, |term, kind, _| match kind {
                 Kind::Word | Kind::Character | Kind::Number => {
                     term.clone_into(&mut last_word);
@@ -111,17 +116,18 @@ fn words_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Words {
                 Kind::Filler if ["on", "off", "up", "out"].contains(&term) => _ = words.insert(term.to_owned()),
                 _ => {}
             });
-        });
+        }
     }
     words
 }
 
-fn shortened(mut problems: Vec<Problem>, fault: &str) -> Vec<Problem> {
+/// Sorts `problems`, and sums up those past [`LISTED`] in one.
+fn shortened(mut problems: Vec<Problem>, flaw: &str) -> Vec<Problem> {
     problems.sort();
     let more = problems.len().saturating_sub(LISTED);
     if more > 1 {
         problems.truncate(LISTED + 1);
-        problems[LISTED].message = format!("from here on, {more} more tools {fault}");
+        problems[LISTED].message = format!("from here on, {more} more tools {flaw}");
     }
     problems
 }

@@ -2,7 +2,7 @@
 
 mod by_model;
 mod by_ranking;
-mod thread;
+mod conversation;
 
 use reach_arguments::{Language, Prepared};
 use reach_catalog::{Caller, Tool};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use by_ranking::yes_or_no;
-use thread::Thread;
+use conversation::Conversation;
 
 use crate::finder::check_query;
 use crate::{Finder, Hit, MAX_QUERY, Ranking, SearchError};
@@ -112,7 +112,7 @@ struct Router<'a> {
     preselected: Vec<Hit<'a>>,
     check: Check<'a>,
     language: Language,
-    thread: Thread,
+    conversation: Conversation,
     warning: Option<String>,
 }
 
@@ -120,10 +120,11 @@ impl Finder {
     /// Preselects tools, has the model choose among them if there is one, and holds its choice to the rules.
     pub async fn route(&self, caller: &Caller, request: RouteRequest, check: Check<'_>) -> Result<Route, SearchError> {
         check_query(&request.query)?;
-        let (thread, context) =
-            (Thread::resume(request.continuation.as_deref(), request.query)?, request.context.unwrap_or_default());
-        // A model reads each answer, in which the user may ask for something else. Without one, an answer is a value.
-        let words = if self.chat.is_some() { thread.all_words() } else { thread.request().to_owned() };
+        let conversation = Conversation::resume(request.continuation.as_deref(), request.query)?;
+        let context = request.context.unwrap_or_default();
+        // With a model, the answers are ranked too, since the user may ask for something else in one.
+        // Without one, an answer is only a value.
+        let words = if self.chat.is_some() { conversation.all_words() } else { conversation.request().to_owned() };
         let ranking = self.rank(caller, &context, &words[..words.floor_char_boundary(MAX_QUERY)]).await?;
         let mut router = Router {
             preselected: ranking.tools(PRESELECTED),
@@ -131,12 +132,14 @@ impl Finder {
             warning: ranking.warning.map(str::to_owned),
             ranking,
             check,
-            thread,
+            conversation,
         };
-        let pick = match (router.has_prospects(), &self.chat) {
-            (false, _) => None,
-            (true, Some(chat)) if !router.awaits_confirmation() => router.ask_model(chat).await,
-            (true, _) => router.follow_ranking(),
+        if !router.has_callable_tool() {
+            return Ok(router.conclude(None, &context));
+        }
+        let pick = match &self.chat {
+            Some(chat) if !router.awaits_confirmation() => router.ask_model(chat).await,
+            _ => router.follow_ranking(),
         };
         Ok(router.conclude(pick, &context))
     }
@@ -145,31 +148,40 @@ impl Finder {
     pub async fn answer(&self, words: &str, result: &ActionResult) -> Option<String> {
         let told = json!({ "status": result.status, "data": result.data, "error": result.error });
         let turns = [format!("{words}\n\nThe result of {}:\n{told}", result.tool)];
-        let said =
-            self.chat.as_ref()?.ask(&Prompt { system: ANSWER_INSTRUCTIONS, turns: &turns, functions: &[] }).await;
+        let prompt = Prompt { system: ANSWER_INSTRUCTIONS, turns: &turns, functions: &[] };
+        let said = self.chat.as_ref()?.ask(&prompt).await;
         let said = said.inspect_err(|error| tracing::warn!("the routing model failed: {error}")).ok()?;
         Some(said.text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 }
 
 impl<'a> Router<'a> {
-    /// Whether it is worth asking anybody: some tool matches, and the caller can call one of them.
-    fn has_prospects(&mut self) -> bool {
+    /// Whether some tool matches, and the caller can call one of those. If not, it notes why.
+    fn has_callable_tool(&mut self) -> bool {
         if self.preselected.is_empty() {
             self.note(NOTHING_RELEVANT.to_owned());
             return false;
         }
-        let hindrances: Option<Vec<Failure>> =
-            self.preselected.iter().map(|hit| (self.check)(hit.tool, json!({})).err()).collect();
-        hindrances.and_then(|all| all.into_iter().next()).map(|first| self.note(first.message)).is_none()
+        let mut first_failure = None;
+        for hit in &self.preselected {
+            let Err(failure) = (self.check)(hit.tool, json!({})) else { return true };
+            first_failure.get_or_insert(failure);
+        }
+        if let Some(failure) = first_failure {
+            self.note(failure.message);
+        }
+        false
     }
 
+    /// Checks `arguments` against `tool`. If the tool cannot be called at all, it notes why.
     fn checked(&mut self, tool: &'a Tool, arguments: Value, chosen_by: Chooser) -> Option<Pick<'a>> {
-        let prepared = (self.check)(tool, arguments.clone());
-        let prepared = prepared
-            .map_err(|failure| self.note(format!("{} cannot be called. {}", tool.name, failure.message)))
-            .ok()?;
-        Some(Pick { tool, arguments, prepared, chosen_by, is_confirmed: false })
+        match (self.check)(tool, arguments.clone()) {
+            Ok(prepared) => Some(Pick { tool, arguments, prepared, chosen_by, is_confirmed: false }),
+            Err(failure) => {
+                self.note(format!("{} cannot be called. {}", tool.name, failure.message));
+                None
+            }
+        }
     }
 
     fn preselected(&self, name: &str) -> Option<&'a Tool> {
@@ -183,7 +195,7 @@ impl<'a> Router<'a> {
     }
 
     fn note(&mut self, reason: String) {
-        self.thread.reasons.push(reason);
+        self.conversation.reasons.push(reason);
     }
 
     fn conclude(mut self, pick: Option<Pick<'_>>, context: &Context) -> Route {
@@ -199,15 +211,16 @@ impl<'a> Router<'a> {
             questions: Vec::new(),
             continuation: None,
             candidates: self.preselected.iter().enumerate().filter(is_kept).map(|(_, hit)| json!(hit)).collect(),
-            reasons: self.thread.reasons.clone(),
+            reasons: self.conversation.reasons.clone(),
             warning: self.warning,
             is_confirmed: pick.as_ref().is_some_and(|pick| pick.is_confirmed),
         };
         let Some(Pick { tool, arguments, prepared, .. }) = pick else { return route };
-        self.thread.turn_to(tool);
-        (route.repairs, route.questions) = (prepared.repairs, prepared.questions);
+        self.conversation.turn_to(tool);
+        route.repairs = prepared.repairs;
+        route.questions = prepared.questions;
         if route.questions.is_empty() {
-            let words = Some(self.thread.request().to_owned());
+            let words = Some(self.conversation.request().to_owned());
             let decision = Routing {
                 words,
                 candidates: route.candidates.clone(),
@@ -219,7 +232,7 @@ impl<'a> Router<'a> {
                 Some(ActionRequest { tool: tool.name.clone(), arguments, context, ..ActionRequest::default() });
             route.status = RouteStatus::Call;
         } else {
-            route.continuation = Some(self.thread.suspend(tool, arguments, &route.questions));
+            route.continuation = Some(self.conversation.suspend(tool, arguments, &route.questions));
             route.status = RouteStatus::Question;
         }
         route

@@ -2,6 +2,9 @@
 //!
 //! Scripts that are written without spaces give their characters and pairs of them, which needs no dictionary.
 
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -111,9 +114,9 @@ pub(crate) fn runs(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         text = text.trim_start_matches(|c: char| !c.is_alphanumeric());
         let unspaced = is_unspaced(text.chars().next()?);
-        let run;
-        (run, text) = text
-            .split_at(text.find(|c: char| !c.is_alphanumeric() || is_unspaced(c) != unspaced).unwrap_or(text.len()));
+        let end = text.find(|c: char| !c.is_alphanumeric() || is_unspaced(c) != unspaced).unwrap_or(text.len());
+        let (run, rest) = text.split_at(end);
+        text = rest;
         Some(run)
     })
 }
@@ -121,31 +124,42 @@ pub(crate) fn runs(mut text: &str) -> impl Iterator<Item = &str> {
 /// Gives `take` each term of one run, its kind, and the part of the run that it stands for.
 pub(crate) fn each_term<'a>(run: &'a str, mut take: impl FnMut(&str, Kind, &'a str)) {
     if run.starts_with(is_unspaced) {
-        let mut previous = None;
-        for (start, character) in run.char_indices() {
-            let end = start + character.len_utf8();
-            let parts = [
-                Some((&run[start..end], Kind::Character)),
-                previous.replace(start).map(|before| (&run[before..end], Kind::Pair)),
-            ];
-            for (part, kind) in parts.into_iter().flatten() {
-                take(part, if part.chars().all(|c| FILLER_CHARACTERS.contains(c)) { Kind::Filler } else { kind }, part);
-            }
-        }
-        return;
+        return each_term_of_unspaced(run, take);
     }
-    let (mut start, mut previous_start) = (0, None);
+    let mut start = 0;
+    let mut previous_start = None;
     for word in words(run) {
+        let end = start + word.len();
         each_term_of_word(word, |term, kind| take(term, kind, word));
-        if let Some(pair) = previous_start.replace(start).map(|from| &run[from..start + word.len()]) {
+        if let Some(previous_start) = previous_start {
+            let pair = &run[previous_start..end];
             take(&ENGLISH.stemmer.stem(&pair.to_lowercase()), Kind::Compound, pair);
         }
-        start += word.len();
+        previous_start = Some(start);
+        start = end;
+    }
+}
+
+/// Gives `take` each character, and each pair of neighbours.
+fn each_term_of_unspaced<'a>(run: &'a str, mut take: impl FnMut(&str, Kind, &'a str)) {
+    let mut take_part = |part: &'a str, kind: Kind| {
+        let is_filler = part.chars().all(|c| FILLER_CHARACTERS.contains(c));
+        take(part, if is_filler { Kind::Filler } else { kind }, part);
+    };
+    let mut previous_start = None;
+    for (start, character) in run.char_indices() {
+        let end = start + character.len_utf8();
+        take_part(&run[start..end], Kind::Character);
+        if let Some(previous_start) = previous_start {
+            take_part(&run[previous_start..end], Kind::Pair);
+        }
+        previous_start = Some(start);
     }
 }
 
 fn each_term_of_word(word: &str, mut take: impl FnMut(&str, Kind)) {
-    let (english, word) = (&*ENGLISH, word.to_lowercase());
+    let english = &*ENGLISH;
+    let word = word.to_lowercase();
     if word.starts_with(char::is_numeric) {
         return take(&word, Kind::Number);
     }
@@ -160,7 +174,9 @@ fn each_term_of_word(word: &str, mut take: impl FnMut(&str, Kind)) {
     if let Some((start, last)) = stem.char_indices().nth(PREFIX_LENGTH - 1) {
         take(&[&stem[..start + last.len_utf8()], "-"].concat(), Kind::Prefix);
     }
-    english.synonyms.get(stem.as_ref()).into_iter().for_each(|shared| take(shared, Kind::Synonym));
+    if let Some(shared) = english.synonyms.get(stem.as_ref()) {
+        take(shared, Kind::Synonym);
+    }
 }
 
 /// The words of an identifier: `listHTTPLogs2` has list, HTTP, Logs and 2.
@@ -176,8 +192,8 @@ pub(crate) fn words(mut run: &str) -> impl Iterator<Item = &str> {
                 || (c.is_uppercase() && (!before.is_uppercase() || leads_lower_case()))
         };
         let end = run.char_indices().skip(1).find(starts_word).map_or(run.len(), |(place, _)| place);
-        let word;
-        (word, run) = run.split_at(end);
+        let (word, rest) = run.split_at(end);
+        run = rest;
         Some(word)
     })
 }

@@ -15,7 +15,8 @@ pub(crate) struct View {
     pub(crate) boosts: Vec<f32>,
     /// How many may be used.
     pub(crate) count: usize,
-    /// Each role, and whether it is active. A caller may still hold a role from before a reload, so its name would not do.
+    /// Each role, and whether it is active. Roles are compared by address and not by name, since a caller may
+    /// still hold one from before a reload.
     roles: Vec<(Arc<Role>, bool)>,
     scene: Option<String>,
 }

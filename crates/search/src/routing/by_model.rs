@@ -12,16 +12,16 @@ const INSTRUCTIONS: &str = "Call the one tool that does what the user asks. Take
     words, and leave out any that they did not give, even a required one: they will be asked. Never invent a value. \
     Copy dates as they wrote them. If no tool does what they ask, answer with the single word NONE.";
 
-/// What the rules make of one answer.
+/// What the rules make of one answer of the model.
 enum Verdict<'a> {
     /// It stands; without a pick, no tool fits.
     Final(Option<Pick<'a>>),
-    /// The model is told this. A pick is one whose tool cannot take the arguments.
+    /// The model is told this text. If there is a pick, its tool cannot take the arguments.
     Refused(String, Option<Pick<'a>>),
 }
 
 impl<'a> Router<'a> {
-    /// A refused choice goes back to the model once. A model that fails is done without.
+    /// Has the model choose. A refused choice goes back to it once, and if it fails, the ranking chooses.
     pub(super) async fn ask_model(&mut self, chat: &Chat) -> Option<Pick<'a>> {
         let catalog = self.ranking.catalog;
         let wordings =
@@ -32,7 +32,9 @@ impl<'a> Router<'a> {
             parameters: tool.contract.offered().published(),
         };
         let functions: Vec<Function> = self.preselected.iter().map(|hit| describe(hit.tool)).collect();
-        let (mut turns, mut misfit, mut has_answered) = (self.thread.turns.clone(), None, false);
+        let mut turns = self.conversation.turns.clone();
+        let mut misfit = None;
+        let mut has_answered = false;
         for _ in 0..2 {
             let said = match chat.ask(&Prompt { system: INSTRUCTIONS, turns: &turns, functions: &functions }).await {
                 Ok(said) => said,
@@ -44,17 +46,18 @@ impl<'a> Router<'a> {
             match self.judge(said) {
                 Verdict::Final(pick) => return pick,
                 Verdict::Refused(reason, pick) => {
-                    // Some chat templates refuse two turns of the user in a row.
+                    // The refusal joins the last turn, since some chat templates refuse two turns of the user in a row.
                     turns.last_mut()?.push_str(&format!("\n\n(Your last answer was refused. {reason} Answer again.)"));
-                    (misfit, has_answered) = (pick.or(misfit), true);
+                    misfit = pick.or(misfit);
+                    has_answered = true;
                 }
             }
         }
         if let Some(misfit) = misfit {
             return Some(self.next_candidate(&misfit).unwrap_or(misfit));
         }
-        // A model that has read the words and made no call may have understood a no.
-        let is_risky = self.thread.draft.is_some()
+        // The ranking takes no risk after a model has read the words and made no call: it may have understood a no.
+        let is_risky = self.conversation.draft.is_some()
             || self.preselected.iter().find(|hit| self.is_relevant(hit.tool)).is_some_and(|hit| hit.tool.write);
         if has_answered && is_risky {
             return None;
@@ -69,8 +72,7 @@ impl<'a> Router<'a> {
     fn judge(&mut self, said: Said) -> Verdict<'a> {
         let further = said.choices.len().saturating_sub(1);
         let Some(Choice { name, arguments }) = said.choices.into_iter().next() else {
-            let mut words = said.text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).peekable();
-            if words.peek().is_some_and(|first| first.eq_ignore_ascii_case("none")) || words.last() == Some("NONE") {
+            if says_none(&said.text) {
                 self.note("The model found that no tool fits.".to_owned());
                 return Verdict::Final(None);
             }
@@ -102,15 +104,19 @@ impl<'a> Router<'a> {
                 "Write them as one.",
             );
         };
-        let is_declared = |name: &str| tool.contract.offered().root["properties"].get(name).is_some();
-        arguments
-            .as_object_mut()
-            .into_iter()
-            .for_each(|given| given.retain(|name, value| !value.is_null() || is_declared(name)));
+        if let Some(given) = arguments.as_object_mut() {
+            given.retain(|name, value| !value.is_null() || declares(tool, name));
+        }
         let Some(pick) = self.checked(tool, arguments, Chooser::Model) else { return Verdict::Final(None) };
-        let faults: Vec<&Question> =
+        self.judge_arguments(pick, further)
+    }
+
+    /// Refuses `pick` if the model wrote a value that its tool cannot take. The model wanted `further` more calls.
+    fn judge_arguments(&mut self, pick: Pick<'a>, further: usize) -> Verdict<'a> {
+        let name = &pick.tool.name;
+        let mistakes: Vec<&Question> =
             pick.prepared.questions.iter().filter(|question| is_the_models_fault(question, &pick.arguments)).collect();
-        if faults.is_empty() {
+        if mistakes.is_empty() {
             self.note(format!("The model chose {name}."));
             if further > 0 {
                 self.warning = Some(format!(
@@ -119,10 +125,10 @@ impl<'a> Router<'a> {
             }
             return Verdict::Final(Some(pick));
         }
-        let fields: Vec<String> = faults.iter().map(|fault| format!("`{}`", fault.field)).collect();
+        let fields: Vec<String> = mistakes.iter().map(|mistake| format!("`{}`", mistake.field)).collect();
         self.note(format!("The model chose {name}, which cannot take its {}.", clip(&fields.join(", "), 200)));
         let problems: String =
-            faults.iter().map(|fault| format!("{} It takes {}. ", fault.problem, fault.accepts)).collect();
+            mistakes.iter().map(|mistake| format!("{} It takes {}. ", mistake.problem, mistake.accepts)).collect();
         let advice = "Correct a value only if the user's words settle it; otherwise keep it, and they will be asked.";
         Verdict::Refused(
             format!("You called {name} with {}. {}{advice}", pick.arguments, clip(&problems, 2000)),
@@ -134,8 +140,8 @@ impl<'a> Router<'a> {
     fn next_candidate(&mut self, misfit: &Pick<'a>) -> Option<Pick<'a>> {
         let given = misfit.arguments.as_object()?;
         let others = self.preselected.iter().take(CANDIDATES).map(|hit| hit.tool).filter(|tool| {
-            let is_declared = |name: &String| tool.contract.offered().root["properties"].get(name).is_some();
-            !tool.write && tool.name != misfit.tool.name && self.is_relevant(tool) && given.keys().all(is_declared)
+            let declares_all = given.keys().all(|name| declares(tool, name));
+            !tool.write && tool.name != misfit.tool.name && self.is_relevant(tool) && declares_all
         });
         let (tool, prepared) = others
             .filter_map(|tool| Some((tool, (self.check)(tool, misfit.arguments.clone()).ok()?)))
@@ -159,7 +165,18 @@ impl<'a> Router<'a> {
     }
 }
 
-/// What is missing only the user can supply, and a reading such as that of "yesterday" only they can confirm.
+/// Whether the model's text begins with the word "none" in any case, or ends with `NONE`.
+fn says_none(text: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).peekable();
+    words.peek().is_some_and(|first| first.eq_ignore_ascii_case("none")) || words.last() == Some("NONE")
+}
+
+fn declares(tool: &Tool, argument: &str) -> bool {
+    tool.contract.offered().root["properties"].get(argument).is_some()
+}
+
+/// Whether `question` is about a wrong value that the model wrote. Only the user can supply a missing one, or
+/// confirm a reading such as that of "yesterday".
 fn is_the_models_fault(question: &Question, arguments: &Value) -> bool {
     let given = arguments.get(&question.field).or_else(|| arguments.pointer(&pointer_to(&question.field)));
     given.is_some_and(|value| !value.is_null() && value != "") && question.default.is_none()

@@ -14,7 +14,7 @@ use crate::finder::check_query;
 const MAX_QUESTIONS: usize = 20;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Thread {
+pub(super) struct Conversation {
     /// The request, and then each question and its answer.
     pub(super) turns: Vec<String>,
     /// The call that the last question was about.
@@ -31,25 +31,34 @@ pub(super) struct Draft {
     pub(super) field: String,
 }
 
-impl Thread {
+impl Conversation {
+    /// Goes on from `continuation`, or starts afresh, with `words` as the user's next turn.
     pub(super) fn resume(continuation: Option<&str>, words: String) -> Result<Self, SearchError> {
-        let read = |text: &str| {
-            let thread: Self = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
-            let is_sound = thread.turns.len().is_multiple_of(2) && !thread.turns.is_empty() && thread.draft.is_some();
-            (is_sound && thread.turns.iter().step_by(2).all(|turn| check_query(turn).is_ok())).then_some(thread)
+        let mut conversation = match continuation {
+            None | Some("") => Self::default(),
+            Some(text) => Self::decode(text).ok_or_else(|| {
+                SearchError::Invalid("`continuation` is not one that a question came with.".to_owned())
+            })?,
         };
-        let thread = continuation.filter(|text| !text.is_empty()).map_or_else(|| Some(Self::default()), read);
-        let mut thread = thread
-            .ok_or_else(|| SearchError::Invalid("`continuation` is not one that a question came with.".to_owned()))?;
-        if thread.turns.len() > 2 * MAX_QUESTIONS {
+        if conversation.turns.len() > 2 * MAX_QUESTIONS {
             return Err(SearchError::Invalid(format!(
                 "The request is past the limit of {MAX_QUESTIONS} questions; begin again."
             )));
         }
-        thread.turns.push(words);
-        Ok(thread)
+        conversation.turns.push(words);
+        Ok(conversation)
     }
 
+    fn decode(continuation: &str) -> Option<Self> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(continuation).ok()?;
+        let decoded: Self = serde_json::from_slice(&bytes).ok()?;
+        let ends_in_question =
+            decoded.turns.len().is_multiple_of(2) && !decoded.turns.is_empty() && decoded.draft.is_some();
+        let has_valid_words = decoded.turns.iter().step_by(2).all(|turn| check_query(turn).is_ok());
+        if ends_in_question && has_valid_words { Some(decoded) } else { None }
+    }
+
+    /// Adds `questions` as the next turn, and returns the continuation that the caller sends back with the answer.
     pub(super) fn suspend(mut self, tool: &Tool, arguments: Value, questions: &[Question]) -> String {
         self.turns.push(questions.iter().map(|question| question.question.as_str()).collect::<Vec<_>>().join("\n"));
         self.draft =
@@ -67,7 +76,7 @@ impl Thread {
         self.turns.iter().step_by(2).map(String::as_str).collect::<Vec<_>>().join("\n")
     }
 
-    /// An answer that leads to another tool is a new request.
+    /// Starts afresh if `tool` is not the one that was asked about, since such an answer is a new request.
     pub(super) fn turn_to(&mut self, tool: &Tool) {
         if self.draft.as_ref().is_some_and(|draft| draft.tool != tool.name) {
             self.turns = vec![self.all_words()];
