@@ -1,6 +1,10 @@
 //! Reads tallies: for a whole period from as few as will do, or step by step for a chart.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -43,8 +47,16 @@ struct Point {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Sum {
     pub(crate) all: Counts,
-    /// For each way of not succeeding: how many calls, and how many of them were connected.
-    pub(crate) by_code: BTreeMap<Code, (i64, i64)>,
+    /// The calls that did not succeed, by their code.
+    pub(crate) by_code: BTreeMap<Code, Failures>,
+}
+
+/// The calls that ended with one code.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Failures {
+    pub(crate) calls: i64,
+    /// How many of them reached the upstream with a credential that it took.
+    pub(crate) connected: i64,
 }
 
 impl Period {
@@ -64,19 +76,31 @@ impl Period {
         self.tallies_up_to(Grain::Week, store, detail).await
     }
 
-    /// Whole weeks in the middle, and days, hours and minutes at the ends.
+    /// The period's tallies, of which none is coarser than `coarsest`.
     async fn tallies_up_to(
         self,
         coarsest: Grain,
         store: &dyn Store,
         detail: &Detail,
     ) -> Result<Vec<Tally>, StoreError> {
+        let mut tallies = Vec::new();
+        for (grain, starts) in self.cover(coarsest) {
+            tallies.extend(store.tallies(TallyQuery { grain, starts, detail: detail.clone() }).await?);
+        }
+        Ok(tallies)
+    }
+
+    /// The fewest tallies that cover the period, as ranges of their starts in seconds: the coarsest in the middle,
+    /// and finer ones toward the ends.
+    fn cover(self, coarsest: Grain) -> Vec<(Grain, Range<i64>)> {
         let end = if self.is_open {
             Grain::Week.floor(self.until.as_second()) + Grain::Week as i64
         } else {
             self.until.as_second()
         };
-        let (mut uncovered, mut tallies) = (Vec::from_iter(Some(self.since.as_second()..end)), Vec::new());
+        let whole = self.since.as_second()..end;
+        let mut uncovered = vec![whole];
+        let mut cover = Vec::new();
         for grain in Grain::ALL.into_iter().rev().filter(|grain| *grain <= coarsest) {
             for range in std::mem::take(&mut uncovered) {
                 let starts = grain.floor(range.start + grain as i64 - 1)..grain.floor(range.end);
@@ -85,29 +109,35 @@ impl Period {
                     continue;
                 }
                 uncovered.extend([range.start..starts.start, starts.end..range.end]);
-                tallies.extend(store.tallies(TallyQuery { grain, starts, detail: detail.clone() }).await?);
+                cover.push((grain, starts));
             }
         }
-        Ok(tallies)
+        cover
     }
 }
 
 impl Series {
-    /// That of all calls, or of one tool's.
+    /// The series of all calls, or of one tool's.
     pub async fn of(store: &dyn Store, period: Period, tool: Option<&str>) -> Result<Self, StoreError> {
-        let (hour, day) = (Grain::Hour as i64, Grain::Day as i64);
+        const HOUR: i64 = Grain::Hour as i64;
+        const DAY: i64 = Grain::Day as i64;
         let (grain, step) = match period.until.as_second() - period.since.as_second() {
-            length if length <= 2 * hour => (Grain::Minute, Grain::Minute as i64),
-            length if length <= 2 * day => (Grain::Hour, hour),
-            length if length <= 10 * day => (Grain::Hour, 6 * hour),
-            _ => (Grain::Day, day),
+            length if length <= 2 * HOUR => (Grain::Minute, Grain::Minute as i64),
+            length if length <= 2 * DAY => (Grain::Hour, HOUR),
+            length if length <= 10 * DAY => (Grain::Hour, 6 * HOUR),
+            _ => (Grain::Day, DAY),
         };
         let detail = tool.map_or(Detail::Totals, |tool| Detail::Tool(tool.to_owned()));
-        let (first, last) = (period.since.as_second() / step, period.until.as_second() / step);
-        let (mut whole, mut steps) = (Sum::default(), vec![Sum::default(); (first..=last).count()]);
+        let first = period.since.as_second() / step;
+        let last = period.until.as_second() / step;
+        let mut whole = Sum::default();
+        let mut steps = vec![Sum::default(); (first..=last).count()];
         for tally in period.tallies_up_to(grain, store, &detail).await? {
             whole.add(&tally);
-            steps.get_mut((tally.0.start / step - first) as usize).into_iter().for_each(|sum| sum.add(&tally));
+            let index = tally.0.start / step - first;
+            if let Some(sum) = steps.get_mut(index as usize) {
+                sum.add(&tally);
+            }
         }
         let point = |(index, sum): (i64, Sum)| Point {
             at: second(index * step),
@@ -134,20 +164,26 @@ impl Sum {
 
     pub(crate) fn of(tallies: &[Tally]) -> Self {
         let mut sum = Self::default();
-        tallies.iter().for_each(|tally| sum.add(tally));
+        for tally in tallies {
+            sum.add(tally);
+        }
         sum
     }
 
     fn add(&mut self, (key, counts): &Tally) {
         self.all.add(counts, 1);
-        if let Some(code) = key.code.filter(|_| counts.calls != 0) {
-            let (calls, connected) = self.by_code.entry(code).or_default();
-            (*calls, *connected) = (*calls + counts.calls, *connected + counts.connected);
+        if let Some(code) = key.code
+            && counts.calls != 0
+        {
+            let failures = self.by_code.entry(code).or_default();
+            failures.calls += counts.calls;
+            failures.connected += counts.connected;
         }
     }
 
+    /// How many calls ended with a code that `is_counted`.
     pub(crate) fn with(&self, is_counted: impl Fn(Code) -> bool) -> i64 {
-        self.by_code.iter().filter(|(code, _)| is_counted(**code)).map(|(_, (calls, _))| calls).sum()
+        self.by_code.iter().filter(|(code, _)| is_counted(**code)).map(|(_, failures)| failures.calls).sum()
     }
 
     pub(crate) fn errors(&self) -> i64 {

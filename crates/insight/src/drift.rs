@@ -1,6 +1,8 @@
 //! Compares real replies with a tool's schema, and with its own earlier replies.
 
 mod shape;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -11,7 +13,7 @@ use reach_core::{AuditRecord, HistoryQuery, MASK, Schema, Status, Store, StoreEr
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::shape::Shape;
+use self::shape::{Field, Shape};
 
 /// How many replies are taken from each end of the period.
 const SAMPLES: u32 = 100;
@@ -83,7 +85,7 @@ impl Kind {
 }
 
 impl Drift {
-    /// One that no call shows.
+    /// A drift that no call shows.
     pub fn new(tool: &str, kind: Kind, detail: &str) -> Self {
         Self { tool: tool.to_owned(), kind, detail: detail.to_owned(), call_id: None }
     }
@@ -122,20 +124,32 @@ impl Replies {
             changes(&shapes).into_iter().map(|(kind, detail, index)| shown(kind, detail, index)).collect();
 
         // What is recorded has been through the tool's `result`, so the upstream's schema does not describe it.
-        let documented =
-            documented.filter(|_| tool.projection.is_none()).and_then(|schema| Validator::new(&schema.full()).ok());
-        let validator = tool.returns.as_ref().map(|returns| &returns.validator).or(documented.as_ref());
-        let latest = samples.len().saturating_sub(CHECKED);
-        let faults: BTreeMap<String, usize> = (latest..samples.len())
-            .filter_map(|index| Some((validator?.first_fault_outside(&samples[index].1, MASK)?, index)))
-            .collect();
-        drifts.extend(
-            faults.into_iter().take(AGREEING).map(|(fault, index)| shown(Kind::StraysFromSchema, fault, index)),
-        );
-        let inferred = (validator.is_none() && !samples.is_empty())
-            .then(|| Shape::schema(&shapes[shapes.len().saturating_sub(SAMPLES as usize)..]));
+        let documented = match documented {
+            Some(schema) if tool.projection.is_none() => Validator::new(&schema.full()).ok(),
+            _ => None,
+        };
+        let mut inferred = None;
+        if let Some(validator) = tool.returns.as_ref().map(|returns| &returns.validator).or(documented.as_ref()) {
+            for (violation, index) in violations(validator, &samples).into_iter().take(AGREEING) {
+                drifts.push(shown(Kind::StraysFromSchema, violation, index));
+            }
+        } else if !samples.is_empty() {
+            let latest = &shapes[shapes.len().saturating_sub(SAMPLES as usize)..];
+            inferred = Some(Shape::schema(latest));
+        }
         Ok(Self { samples: samples.len(), drifts, inferred })
     }
+}
+
+/// The ways in which the latest samples stray from a schema, each with the index of the last that does.
+fn violations(validator: &Validator, samples: &[(AuditRecord, Value)]) -> BTreeMap<String, usize> {
+    let mut violations = BTreeMap::new();
+    for (index, (_, result)) in samples.iter().enumerate().skip(samples.len().saturating_sub(CHECKED)) {
+        if let Some(violation) = validator.first_fault_outside(result, MASK) {
+            violations.insert(violation, index);
+        }
+    }
+    violations
 }
 
 /// The first and the latest whole results of this version, oldest first.
@@ -148,27 +162,31 @@ async fn samples(store: &dyn Store, tool: &Tool, since: Timestamp) -> Result<Vec
         ..HistoryQuery::default()
     };
     let latest = store.history(query.clone()).await?;
-    let first = store
-        .history(HistoryQuery { oldest_first: true, before: latest.last().and_then(|last| last.seq), ..query })
-        .await?;
+    let before = latest.last().and_then(|last| last.seq);
+    let first = store.history(HistoryQuery { oldest_first: true, before, ..query }).await?;
     let is_whole = |record: &AuditRecord| record.version == tool.label && !record.degraded;
     let with_result = |mut record: AuditRecord| record.result.take().map(|result| (record, Value::from(result)));
     Ok(first.into_iter().chain(latest.into_iter().rev()).filter(is_whole).filter_map(with_result).collect())
 }
 
-/// The fields that were one way in all replies up to some point, and another way in all after it, with the latest reply that shows it.
+/// The fields that were one way in all replies up to some point, and another way in all after it.
+/// Each comes with the index of the latest reply that shows it.
 fn changes(shapes: &[Shape]) -> Vec<(Kind, String, usize)> {
     let change = |path: &Vec<shape::Step>| {
-        let seen: Vec<(usize, Option<&str>)> =
+        let seen: Vec<(usize, Field)> =
             shapes.iter().enumerate().filter_map(|(index, shape)| Some((index, shape.at(path)?))).collect();
         let runs: Vec<_> = seen.chunk_by(|one, other| one.1 == other.1).collect();
         let [before, after] = runs[..] else { return None };
-        let (name, (index, now)) =
-            (shape::name(path), *after.last().filter(|_| before.len().min(after.len()) >= AGREEING)?);
-        Some(match (before[0].1, now) {
-            (Some(was), Some(is)) => (Kind::FieldRetyped, format!("{name}: {was} → {is}"), index),
-            (Some(_), None) => (Kind::FieldRemoved, name, index),
-            (None, _) => (Kind::FieldAdded, name, index),
+        if before.len() < AGREEING || after.len() < AGREEING {
+            return None;
+        }
+        let name = shape::name(path);
+        let (_, earlier) = before[0];
+        let (index, now) = *after.last()?;
+        Some(match (earlier, now) {
+            (Field::Typed(was), Field::Typed(is)) => (Kind::FieldRetyped, format!("{name}: {was} → {is}"), index),
+            (Field::Typed(_), Field::Absent) => (Kind::FieldRemoved, name, index),
+            (Field::Absent, _) => (Kind::FieldAdded, name, index),
         })
     };
     Shape::paths(shapes).into_iter().filter_map(change).take(CHECKED).collect()

@@ -19,11 +19,12 @@ use crate::counting::Sum;
 /// How many of the latest calls that did not go smoothly are read.
 const SAMPLE: u32 = 2000;
 
-/// What happens this often is no accident.
+/// How many times something must happen before it is taken for more than an accident.
 const OFTEN: usize = 3;
 
+/// How many calls a finding names.
 const EXAMPLES: usize = 5;
-const MOST: usize = 100;
+const MAX_FINDINGS: usize = 100;
 
 /// One thing to do.
 #[derive(Debug, Serialize)]
@@ -67,10 +68,11 @@ struct Evidence<'a> {
     language: Language,
     period: Period,
     by_tool: BTreeMap<&'a str, Sum>,
-    /// Newest first, as is `feedback`.
+    /// The latest calls that did not go smoothly, newest first.
     troubled: Vec<AuditRecord>,
     /// How often each tool was called in the time that `troubled` covers.
     sampled: BTreeMap<&'a str, Sum>,
+    /// The latest feedback, newest first.
     feedback: Vec<AuditRecord>,
 }
 
@@ -86,13 +88,17 @@ pub async fn findings(
 ) -> Result<Vec<Finding>, StoreError> {
     let recent = HistoryQuery { since: Some(period.since), limit: SAMPLE, ..HistoryQuery::default() };
     let mut troubled = store.history(HistoryQuery { is_troubled: true, ..recent.clone() }).await?;
-    let cut_at = troubled.last().filter(|_| troubled.len() == SAMPLE as usize).map(|oldest| oldest.at);
+    let cut_at = match troubled.last() {
+        Some(oldest) if troubled.len() == SAMPLE as usize => Some(oldest.at),
+        _ => None,
+    };
     troubled.retain(|call| call.lookup_for.is_none() && call.fallback_for.is_none());
     let tallies = period.tallies(store, &Detail::Tools).await?;
     let sampled = match cut_at {
         Some(since) => Some(Period::new(since, None, period.until).tallies(store, &Detail::Tools).await?),
         None => None,
     };
+    let feedback = HistoryQuery { event: Some(AuditEvent::Feedback), limit: SAMPLE / 4, ..recent };
     let evidence = Evidence {
         store,
         catalog,
@@ -101,24 +107,22 @@ pub async fn findings(
         by_tool: Sum::by(&tallies, |key| &key.tool),
         troubled,
         sampled: Sum::by(sampled.as_ref().unwrap_or(&tallies), |key| &key.tool),
-        feedback: store
-            .history(HistoryQuery { event: Some(AuditEvent::Feedback), limit: SAMPLE / 4, ..recent })
-            .await?,
+        feedback: store.history(feedback).await?,
     };
     let mut found = evidence.of_traffic().await?;
     found.extend(evidence.of_changes().await?);
     found.extend(evidence.of_arguments().await?);
     found.extend(evidence.of_choices().await?);
     found.extend(evidence.of_repeats().await?);
-    // Last, so that it knows of every row that the others have come across.
+    // Unreadable rows are looked for last, so that every row which the others have come across is known.
     found.extend(evidence.of_unreadable_rows().await?);
     found.sort_by_key(|finding| finding.severity);
-    found.truncate(MOST);
+    found.truncate(MAX_FINDINGS);
     Ok(found)
 }
 
 impl Finding {
-    /// One that names no tool and no calls.
+    /// A finding that names no tool and no calls.
     pub fn new(kind: &'static str, severity: Severity, subject: &str, [title, evidence, fix]: Words) -> Self {
         Self {
             kind,
@@ -168,7 +172,9 @@ impl Evidence<'_> {
         for call in &self.troubled {
             for key in keys(call) {
                 let group = groups.entry(key).or_default();
-                group.extend(Some(call).filter(|call| group.last().is_none_or(|last| last.seq != call.seq)));
+                if group.last().is_none_or(|last| last.seq != call.seq) {
+                    group.push(call);
+                }
             }
         }
         let mut groups = Vec::from_iter(groups);

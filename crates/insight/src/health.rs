@@ -82,7 +82,8 @@ pub async fn health_by_tool(
     catalog: &Catalog,
     period: Period,
 ) -> Result<BTreeMap<String, Health>, StoreError> {
-    let (tallies, weights) = (period.tallies(store, &Detail::Tools).await?, catalog.settings.observing.weights);
+    let tallies = period.tallies(store, &Detail::Tools).await?;
+    let weights = catalog.settings.observing.weights;
     Ok(Sum::by(&tallies, |key| &key.tool)
         .iter()
         .map(|(name, sum)| ((*name).to_owned(), Health::new(sum, weights)))
@@ -90,7 +91,7 @@ pub async fn health_by_tool(
 }
 
 impl ToolReport {
-    /// That of the tool called `name`. Of its shadows, only those of the version `shadow` count.
+    /// The report of the tool called `name`. Of its shadows, only those of the version `shadow` count.
     pub async fn of(
         store: &dyn Store,
         catalog: &Catalog,
@@ -98,15 +99,15 @@ impl ToolReport {
         name: &str,
         shadow: Option<&str>,
     ) -> Result<Self, StoreError> {
-        let (tallies, weights) =
-            (period.tallies(store, &Detail::Tool(name.to_owned())).await?, catalog.settings.observing.weights);
-        let (sum, versions) =
-            (Sum::of(&tallies), Sum::by(&tallies, |key| if key.version.is_empty() { BASE } else { &key.version }));
+        let tallies = period.tallies(store, &Detail::Tool(name.to_owned())).await?;
+        let weights = catalog.settings.observing.weights;
+        let sum = Sum::of(&tallies);
+        let versions = Sum::by(&tallies, |key| if key.version.is_empty() { BASE } else { &key.version });
         let mut errors_by_code: Vec<CodeCount> = sum
             .by_code
             .iter()
-            .filter(|(_, (count, _))| *count > 0)
-            .map(|(code, (count, _))| CodeCount { code: *code, count: *count })
+            .filter(|(_, failures)| failures.calls > 0)
+            .map(|(code, failures)| CodeCount { code: *code, count: failures.calls })
             .collect();
         errors_by_code.sort_by_key(|counted| -counted.count);
         let shadowed = shadow.and_then(|label| versions.get(label)).map(|sum| sum.all.clone()).unwrap_or_default();

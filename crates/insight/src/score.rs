@@ -8,7 +8,7 @@ use reach_core::{Detail, Store, StoreError};
 use serde::Serialize;
 
 use crate::Period;
-use crate::counting::Sum;
+use crate::counting::{Failures, Sum};
 
 /// The score of a period, overall and in parts. Each list has its worst row first.
 #[derive(Debug, Serialize)]
@@ -60,21 +60,23 @@ pub(crate) type Needs<'a> = BTreeMap<&'a str, bool>;
 impl Score {
     /// Scores the calls that ended in `period`, and the coverage of today's settings.
     pub async fn of(store: &dyn Store, catalog: &Catalog, period: Period) -> Result<Self, StoreError> {
-        let (tallies, weights) = (period.tallies(store, &Detail::Tools).await?, catalog.settings.observing.weights);
+        let tallies = period.tallies(store, &Detail::Tools).await?;
+        let weights = catalog.settings.observing.weights;
         let by_scene: BTreeMap<&str, Needs<'_>> =
             catalog.scenes().map(|(name, scene)| (name.as_str(), needs(catalog, scene))).collect();
-        let (mut all, mut by_receptor) = (Needs::new(), BTreeMap::<&str, Needs<'_>>::new());
+        let mut all = Needs::new();
         for (name, is_connected) in by_scene.values().flatten() {
             *all.entry(name).or_insert(true) &= is_connected;
         }
+        let mut by_receptor = BTreeMap::<&str, Needs<'_>>::new();
         for (name, is_connected) in &all {
-            let receptor = catalog
-                .tool(name)
-                .map(|tool| tool.receptor.as_str())
-                .or(name.split_once("__").map(|(receptor, _)| receptor));
-            receptor
-                .into_iter()
-                .for_each(|receptor| _ = by_receptor.entry(receptor).or_default().insert(name, *is_connected));
+            let receptor = match catalog.tool(name) {
+                Some(tool) => Some(tool.receptor.as_str()),
+                None => name.split_once("__").map(|(receptor, _)| receptor),
+            };
+            if let Some(receptor) = receptor {
+                by_receptor.entry(receptor).or_default().insert(name, *is_connected);
+            }
         }
         let rows = |sums: BTreeMap<&str, Sum>, needs: &BTreeMap<&str, Needs<'_>>| {
             let names: BTreeSet<&str> = sums.keys().chain(needs.keys()).copied().collect();
@@ -87,6 +89,7 @@ impl Score {
                 )
             };
             let mut rows: Vec<Row> = names.into_iter().map(row).collect();
+            // A row without a score sorts after the best possible one, which is 1.
             rows.sort_by(|one, other| one.reach_score.unwrap_or(2.0).total_cmp(&other.reach_score.unwrap_or(2.0)));
             rows
         };
@@ -102,7 +105,7 @@ impl Score {
     }
 }
 
-/// A tool is connected if it exists, is enabled, and the scene offers it.
+/// The tools that `scene` needs. One is connected if it exists, is enabled, and the scene offers it.
 pub(crate) fn needs<'a>(catalog: &Catalog, scene: &'a Scene) -> Needs<'a> {
     let is_connected = |name: &str| {
         let tool = catalog.tool(name).or_else(|| catalog.tool_by_canonical_name(name));
@@ -111,23 +114,29 @@ pub(crate) fn needs<'a>(catalog: &Catalog, scene: &'a Scene) -> Needs<'a> {
     scene.needs.iter().map(|name| (name.as_str(), is_connected(name))).collect()
 }
 
+/// The needed tools that are not connected.
+pub(crate) fn missing<'a>(needs: &Needs<'a>) -> Vec<&'a str> {
+    needs.iter().filter(|(_, is_connected)| !**is_connected).map(|(name, _)| *name).collect()
+}
+
 impl Row {
     pub(crate) fn new(name: &str, sum: &Sum, needs: &Needs<'_>, weights: Weights) -> Self {
         let calls = sum.all.calls;
-        let share = |count: i64| (calls > 0).then(|| count as f64 / calls as f64);
-        let missing: Vec<&str> =
-            needs.iter().filter(|(_, is_connected)| !**is_connected).map(|(name, _)| *name).collect();
+        let share = |count: i64| if calls > 0 { Some(count as f64 / calls as f64) } else { None };
+        let missing = missing(needs);
         let coverage = 1.0 - missing.len() as f64 / needs.len().max(1) as f64;
-        let (connect_rate, success_rate) = (share(sum.all.connected), share(sum.successes()));
+        let connect_rate = share(sum.all.connected);
+        let success_rate = share(sum.successes());
         let reach_score = connect_rate.zip(success_rate).map(|(connect, success)| {
             weights.connect * connect + weights.success * success + weights.coverage * coverage
         });
 
-        let of_codes = sum.by_code.iter().map(|(code, (count, connected))| {
+        // Each cause is weighed by what it takes off the score.
+        let of_codes = sum.by_code.iter().map(|(code, &Failures { calls: count, connected })| {
             let loss =
-                (weights.connect * (count - connected) as f64 + weights.success * *count as f64) / calls.max(1) as f64;
-            let kind = if 2 * connected < *count { "connect" } else { "success" };
-            (loss, Bottleneck { kind, cause: code.to_string(), count: *count })
+                (weights.connect * (count - connected) as f64 + weights.success * count as f64) / calls.max(1) as f64;
+            let kind = if 2 * connected < count { "connect" } else { "success" };
+            (loss, Bottleneck { kind, cause: code.to_string(), count })
         });
         let of_needs = missing.first().map(|first| {
             (
@@ -137,7 +146,7 @@ impl Row {
         });
         let worst =
             of_codes.chain(of_needs).filter(|(loss, _)| *loss > 0.0).max_by(|one, other| one.0.total_cmp(&other.0));
-        // Sums of tenths would otherwise come to 0.9999999999999999.
+        // Rates are rounded, since sums of tenths would otherwise come to 0.9999999999999999.
         let rounded = |rate: f64| (rate * 1e6).round() / 1e6;
         Self {
             name: name.to_owned(),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 const RELATED: u32 = 25;
 
-/// Repeats and feedback can add any number of records to a call.
+/// How many records are read from each end of a call's. Repeats and feedback can add any number.
 const LATEST_RECORDS: u32 = 200;
 
 /// All that is recorded of one call.
@@ -45,34 +45,42 @@ pub struct Moment {
 }
 
 impl Story {
-    /// That of the call `id`, if it is in the record.
+    /// The story of the call `id`, if it is in the record.
     pub async fn of(store: &dyn Store, id: &str, own_name: &str) -> Result<Option<Self>, StoreError> {
         let Some((call, timeline)) = timeline(store, id).await? else { return Ok(None) };
-        let mut related = Vec::new();
-        let nearby = HistoryQuery { limit: RELATED, ..HistoryQuery::default() };
-        for (trace_id, session) in [(call.trace_id.clone(), None), (None, call.session.clone())] {
-            if trace_id.is_some() || session.is_some() {
-                let query = HistoryQuery { trace_id, session, ..nearby.clone() };
-                related.extend(with_replays(store, HistoryQuery { before: call.seq, ..query.clone() }).await?);
-                related.extend(
-                    with_replays(store, HistoryQuery { since: Some(call.at), oldest_first: true, ..query }).await?,
-                );
-            }
-        }
-        related.retain(|other| other.call_id != call.call_id);
-        related.sort_by_key(|other| (other.received_at, other.call_id.clone(), other.seq));
-        related.dedup_by_key(|other| other.seq);
-        related.iter_mut().for_each(|other| other.result = None);
-        let plan = match call.plan.as_ref().filter(|_| call.steps.is_empty()) {
-            Some(plan) => latest(&records(store, plan).await?).cloned(),
-            None => Some(call.clone()),
+        let related = related(store, &call).await?;
+        let plan = match &call.plan {
+            Some(plan) if call.steps.is_empty() => latest(&records(store, plan).await?).cloned(),
+            _ => Some(call.clone()),
         };
-        let plan = match plan.filter(|plan| !plan.steps.is_empty()) {
-            Some(plan) => Some(graph(store, plan).await?),
-            None => None,
+        let plan = match plan {
+            Some(plan) if !plan.steps.is_empty() => Some(graph(store, plan).await?),
+            _ => None,
         };
         Ok(Some(Self { chain: chain(&call, own_name), call, timeline, related, plan }))
     }
+}
+
+/// The calls just before and after `call` in its trace and its session, without their results.
+async fn related(store: &dyn Store, call: &AuditRecord) -> Result<Vec<AuditRecord>, StoreError> {
+    let mut related = Vec::new();
+    for (trace_id, session) in [(call.trace_id.clone(), None), (None, call.session.clone())] {
+        if trace_id.is_none() && session.is_none() {
+            continue;
+        }
+        let nearby = HistoryQuery { trace_id, session, limit: RELATED, ..HistoryQuery::default() };
+        let earlier = HistoryQuery { before: call.seq, ..nearby.clone() };
+        let later = HistoryQuery { since: Some(call.at), oldest_first: true, ..nearby };
+        related.extend(with_replays(store, earlier).await?);
+        related.extend(with_replays(store, later).await?);
+    }
+    related.retain(|other| other.call_id != call.call_id);
+    related.sort_by_key(|other| (other.received_at, other.call_id.clone(), other.seq));
+    related.dedup_by_key(|other| other.seq);
+    for other in &mut related {
+        other.result = None;
+    }
+    Ok(related)
 }
 
 /// The calls that match `query`, and among them the requests that were given an earlier call's result.
@@ -97,11 +105,12 @@ pub async fn timeline(store: &dyn Store, id: &str) -> Result<Option<(AuditRecord
     let records = records(store, id).await?;
     let Some(call) = latest(&records) else { return Ok(None) };
     let mut moments = beginning(call);
-    let is_cleared = call.attempts.is_some()
+    let was_authorized = call.attempts.is_some()
         || records.iter().any(|record| matches!(record.event, AuditEvent::Intent | AuditEvent::Waiting));
     let start = call.received_at.unwrap_or(call.at);
-    moments
-        .extend((is_cleared && !call.held).then(|| Moment { text: call.rule.clone(), ..moment(start, "authorized") }));
+    if was_authorized && !call.held {
+        moments.push(Moment { text: call.rule.clone(), ..moment(start, "authorized") });
+    }
     let opening = moments.len();
     moments.extend(call.decisions.iter().map(|decision| decided(decision, &plain(&json!(decision.verdict)))));
     moments.extend(call.queued_at().map(|at| Moment { ms: call.queued_ms, ..moment(at, "queued") }));
@@ -118,7 +127,8 @@ pub async fn timeline(store: &dyn Store, id: &str) -> Result<Option<(AuditRecord
 async fn records(store: &dyn Store, id: &str) -> Result<Vec<AuditRecord>, StoreError> {
     let query = AuditQuery { call_id: Some(id.to_owned()), limit: LATEST_RECORDS, ..AuditQuery::default() };
     let mut records = store.audit(query.clone()).await?;
-    if let Some(after) = records.last().and_then(|last| last.seq).filter(|_| records.len() == LATEST_RECORDS as usize) {
+    let may_have_more = records.len() == LATEST_RECORDS as usize;
+    if may_have_more && let Some(after) = records.last().and_then(|last| last.seq) {
         records.extend(store.audit(AuditQuery { after, newest_first: true, ..query }).await?.into_iter().rev());
     }
     Ok(records)
@@ -128,7 +138,7 @@ fn latest(records: &[AuditRecord]) -> Option<&AuditRecord> {
     records.iter().rfind(|record| record.event.is_step())
 }
 
-/// A plan that is under way has no record of how far it has come, but its steps have theirs.
+/// The steps of `plan` as they stand. One that is under way has no record of its progress, so its steps' are read.
 async fn graph(store: &dyn Store, mut plan: AuditRecord) -> Result<Vec<GraphStep>, StoreError> {
     if plan.event != AuditEvent::Outcome {
         let query = HistoryQuery {
@@ -144,7 +154,8 @@ async fn graph(store: &dyn Store, mut plan: AuditRecord) -> Result<Vec<GraphStep
                 .iter_mut()
                 .find(|step| call.step.as_ref() == Some(&step.id) && call.tool.as_ref() == Some(&step.tool))
             {
-                (step.call_id, step.status) = (call.call_id, call.status);
+                step.call_id = call.call_id;
+                step.status = call.status;
             }
         }
     }
@@ -157,21 +168,25 @@ fn chain(call: &AuditRecord, own_name: &str) -> Option<Vec<String>> {
     Some(context.chain_to(own_name, executor)).filter(|agents| agents.len() > 1)
 }
 
+/// What happened up to the call's arrival and the repair of its arguments.
 fn beginning(call: &AuditRecord) -> Vec<Moment> {
-    let (at, routing) = (call.received_at.unwrap_or(call.at), call.routing.as_ref());
+    let at = call.received_at.unwrap_or(call.at);
     let name = call.group.clone().or(call.tool.clone());
-    let said = routing.and_then(|routing| routing.words.clone());
-    let chose = routing.filter(|routing| {
-        !routing.candidates.is_empty() || !routing.reasons.is_empty() || routing.confidence.is_some()
-    });
+    let mut moments = Vec::new();
+    if let Some(routing) = &call.routing {
+        if let Some(words) = &routing.words {
+            moments.push(Moment { by: call.user.clone(), text: Some(words.clone()), ..moment(at, "said") });
+        }
+        if !routing.candidates.is_empty() || !routing.reasons.is_empty() || routing.confidence.is_some() {
+            moments.push(Moment { text: name.clone(), data: json!(routing), ..moment(at, "chose") });
+        }
+    }
     let arguments = call.requested_arguments.as_ref().unwrap_or(&call.arguments).clone();
-    let moments = [
-        said.map(|words| Moment { by: call.user.clone(), text: Some(words), ..moment(at, "said") }),
-        chose.map(|routing| Moment { text: name.clone(), data: json!(routing), ..moment(at, "chose") }),
-        Some(Moment { by: call.caller.clone(), text: name, data: arguments, ..moment(at, "received") }),
-        (!call.repairs.is_empty()).then(|| Moment { data: json!(call.repairs), ..moment(at, "repaired") }),
-    ];
-    moments.into_iter().flatten().collect()
+    moments.push(Moment { by: call.caller.clone(), text: name, data: arguments, ..moment(at, "received") });
+    if !call.repairs.is_empty() {
+        moments.push(Moment { data: json!(call.repairs), ..moment(at, "repaired") });
+    }
+    moments
 }
 
 /// What only this one record tells.
@@ -197,12 +212,12 @@ fn told(record: &AuditRecord) -> Vec<Moment> {
                 None => json!({ "result": record.result }),
             };
             let text = record.status.map(|status| status.as_str().to_owned());
-            let asked =
-                (!record.questions.is_empty()).then(|| Moment { data: json!(record.questions), ..bare("asked") });
-            asked
-                .into_iter()
-                .chain([Moment { text, code: record.code(), ms: record.cost_ms, data, ..bare("ended") }])
-                .collect()
+            let mut moments = Vec::new();
+            if !record.questions.is_empty() {
+                moments.push(Moment { data: json!(record.questions), ..bare("asked") });
+            }
+            moments.push(Moment { text, code: record.code(), ms: record.cost_ms, data, ..bare("ended") });
+            moments
         }
         AuditEvent::Intent | AuditEvent::Gap | AuditEvent::Change => Vec::new(),
     }

@@ -77,13 +77,15 @@ impl Proposal {
         }
         .as_ref()?;
         let to = self.to.clamp(*bounds.start(), *bounds.end());
-        (to.cmp(&self.from) == self.to.cmp(&self.from)).then_some(Self { to, ..self })
+        let keeps_direction = to.cmp(&self.from) == self.to.cmp(&self.from);
+        if keeps_direction { Some(Self { to, ..self }) } else { None }
     }
 }
 
 /// The proposals for the base version of each tool that was called often enough in `period`.
 pub async fn proposals(store: &dyn Store, catalog: &Catalog, period: Period) -> Result<Vec<Proposal>, StoreError> {
-    let (tallies, mut proposals) = (period.tallies(store, &Detail::Tools).await?, Vec::new());
+    let tallies = period.tallies(store, &Detail::Tools).await?;
+    let mut proposals = Vec::new();
     for name in Sum::by(&tallies, |key| &key.tool).into_keys() {
         let Some(tool) = catalog.tool(name).filter(|tool| tool.link.plan().is_none()) else { continue };
         let query = HistoryQuery {
@@ -95,35 +97,39 @@ pub async fn proposals(store: &dyn Store, catalog: &Catalog, period: Period) -> 
         let mut calls = store.history(query).await?;
         calls.retain(|call| call.version.is_none() && call.tool_version.as_deref() == Some(tool.version()));
         let attempts: Vec<&Try> = calls.iter().flat_map(|call| &call.tries).collect();
-        if attempts.len() >= LEAST_ATTEMPTS {
-            let found = [
-                (Knob::Timeout, millis(tool.resilience.timeout), timeout(tool, &attempts)),
-                (Knob::Concurrency, tool.resilience.concurrency as u64, concurrency(tool, &calls, &attempts)),
-                (Knob::Retries, tool.resilience.retry.times.into(), retries(tool, &calls)),
-            ];
-            proposals.extend(found.into_iter().filter_map(|(setting, from, found)| {
-                found.filter(|(to, _)| *to != from).map(|(to, evidence)| Proposal {
-                    tool: name.to_owned(),
-                    setting,
-                    from,
-                    to,
-                    evidence,
-                })
-            }));
+        if attempts.len() < LEAST_ATTEMPTS {
+            continue;
+        }
+        let findings = [
+            (Knob::Timeout, millis(tool.resilience.timeout), timeout(tool, &attempts)),
+            (Knob::Concurrency, tool.resilience.concurrency as u64, concurrency(tool, &calls, &attempts)),
+            (Knob::Retries, tool.resilience.retry.times.into(), retries(tool, &calls)),
+        ];
+        for (setting, from, found) in findings {
+            if let Some((to, evidence)) = found
+                && to != from
+            {
+                proposals.push(Proposal { tool: name.to_owned(), setting, from, to, evidence });
+            }
         }
     }
     Ok(proposals)
 }
 
+/// A better time-out in milliseconds, and the evidence for it.
 fn timeout(tool: &Tool, attempts: &[&Try]) -> Option<(u64, String)> {
-    let (limit, all) = (millis(tool.resilience.timeout), attempts.len());
+    // `timeout: slow` is left alone, since it also sends a call to the background, which a number would not.
+    if tool.resilience.is_background() {
+        return None;
+    }
+    let limit = millis(tool.resilience.timeout);
+    let all = attempts.len();
     let mut answered: Vec<u64> = attempts.iter().filter(|made| made.code.is_none()).map(|made| made.ms).collect();
     answered.sort_unstable();
-    // `timeout: slow` also sends a call to the background, which a number would not.
-    let slowest = *answered.last().filter(|_| !tool.resilience.is_background())?;
-    let (median, p99) = (answered[answered.len() / 2], answered[answered.len() * 99 / 100]);
-    let late = attempts.iter().filter(|made| made.code == Some(Code::Timeout));
-    let cut_off = late.clone().filter(|made| made.ms * 10 >= limit * 9).count();
+    let slowest = *answered.last()?;
+    let median = answered[answered.len() / 2];
+    let p99 = answered[answered.len() * 99 / 100];
+    let cut_off = attempts.iter().filter(|made| made.code == Some(Code::Timeout) && made.ms * 10 >= limit * 9).count();
     let times = format!("answers took {median} ms at the median and {slowest} ms at most");
     // If no answer comes close to the limit, the upstream hangs now and then, and waiting longer would not help.
     let longer = (limit * 2).min(millis(tool.resilience.deadline())).min(LONGEST_TIMEOUT_MS);
@@ -132,45 +138,62 @@ fn timeout(tool: &Tool, attempts: &[&Try]) -> Option<(u64, String)> {
     }
     // A write that times out is in doubt, so its time-out is never shortened.
     let enough = (p99 * 4).max(slowest * 2).max(SHORTEST_TIMEOUT_MS).next_multiple_of(500);
-    (!tool.write && answered.len() >= LEAST_ATTEMPTS && enough * 2 <= limit)
-        .then(|| (enough, format!("in {all} attempts, {times}")))
+    if tool.write || answered.len() < LEAST_ATTEMPTS || enough * 2 > limit {
+        return None;
+    }
+    Some((enough, format!("in {all} attempts, {times}")))
 }
 
+/// A better concurrency, and the evidence for it: a lower one if attempts fail only under load, or else a higher
+/// one if calls wait for a healthy upstream.
 fn concurrency(tool: &Tool, calls: &[AuditRecord], attempts: &[&Try]) -> Option<(u64, String)> {
     let limit = tool.resilience.concurrency;
     let span = |made: &Try| made.at.as_millisecond()..made.at.as_millisecond() + made.ms.max(1) as i64;
     let at_once = |made: &Try| {
         attempts.iter().filter(|other| other.at <= made.at && span(other).contains(&span(made).start)).count()
     };
-    let is_sick = |made: &Try| made.code.is_some_and(Code::is_sickness);
-    let loads: Vec<(usize, bool)> = attempts.iter().map(|made| (at_once(made), is_sick(made))).collect();
+    let has_failed = |made: &Try| made.code.is_some_and(Code::is_sickness);
+    let loads: Vec<(usize, bool)> = attempts.iter().map(|made| (at_once(made), has_failed(made))).collect();
+    // How many attempts failed, and how many were made, under the loads that are counted.
     let count = |is_counted: &dyn Fn(usize) -> bool| {
         let counted = loads.iter().filter(|(load, _)| is_counted(*load));
-        (counted.clone().filter(|(_, is_sick)| *is_sick).count(), counted.count())
+        (counted.clone().filter(|(_, has_failed)| *has_failed).count(), counted.count())
     };
     let peak = loads.iter().map(|(load, _)| *load).max()?;
-    let breaking_point = (1..peak.min(limit)).rev().find_map(|most| {
-        let ((ill, within), (sick, above)) = (count(&|load| load <= most), count(&|load| load > most));
-        let evidence = format!(
-            "{sick} of {above} attempts failed with more than {most} at once, and {ill} of {within} with up to {most}"
-        );
-        (within >= 10 && sick >= 10 && ill * 50 <= within && sick * 3 >= above).then_some((most as u64, evidence))
-    });
+    for most in (1..peak.min(limit)).rev() {
+        let (failed_within, within) = count(&|load| load <= most);
+        let (failed_above, above) = count(&|load| load > most);
+        let is_healthy_within = within >= 10 && failed_within * 50 <= within;
+        let is_failing_above = failed_above >= 10 && failed_above * 3 >= above;
+        if is_healthy_within && is_failing_above {
+            let evidence = format!(
+                "{failed_above} of {above} attempts failed with more than {most} at once, \
+                 and {failed_within} of {within} with up to {most}"
+            );
+            return Some((most as u64, evidence));
+        }
+    }
     let waited =
         calls.iter().filter(|call| call.queued_ms >= Some(10) || call.code() == Some(Code::Overloaded)).count();
-    let (sick, all) = count(&|_| true);
+    let (failed, all) = count(&|_| true);
+    let is_crowded = peak >= limit && waited * 20 >= calls.len();
+    let is_healthy = failed * 20 < all;
+    if !is_crowded || !is_healthy {
+        return None;
+    }
     let evidence = format!(
-        "{waited} of {} calls waited for one of its {limit} places, and {sick} of {all} attempts failed",
+        "{waited} of {} calls waited for one of its {limit} places, and {failed} of {all} attempts failed",
         calls.len()
     );
-    breaking_point
-        .or((peak >= limit && waited * 20 >= calls.len() && sick * 20 < all).then(|| (limit as u64 * 2, evidence)))
+    Some((limit as u64 * 2, evidence))
 }
 
+/// One retry more if the last one often saves a call, or one fewer if it never does, and the evidence for it.
 fn retries(tool: &Tool, calls: &[AuditRecord]) -> Option<(u64, String)> {
     let times = u64::from(tool.resilience.retry.times);
     let exhausted = || calls.iter().filter(|call| times > 0 && call.tries.len() as u64 == times + 1);
-    let (saved, all) = (exhausted().filter(|call| call.error.is_none()).count(), exhausted().count());
+    let saved = exhausted().filter(|call| call.error.is_none()).count();
+    let all = exhausted().count();
     let evidence = format!("{saved} of the {all} calls that came to their last retry succeeded with it");
     match (saved, all - saved) {
         (3.., 3..) if saved * 4 >= all && times < MOST_RETRIES => Some((times + 1, evidence)),

@@ -14,13 +14,22 @@ pub(super) enum Step {
     Item,
 }
 
+/// What one reply shows of one field.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Field {
+    /// Its values have this one JSON type, apart from null.
+    Typed(&'static str),
+    /// The object that would hold it is there, and lacks it.
+    Absent,
+}
+
 /// What is found at each place of one reply. The items of a list share a place.
 #[derive(Default)]
 pub(super) struct Shape(BTreeMap<Vec<Step>, Found>);
 
 #[derive(Default)]
 struct Found {
-    /// A masked value has none.
+    /// The JSON types of the values. A masked value adds none.
     types: BTreeSet<&'static str>,
     values: usize,
     objects: usize,
@@ -44,27 +53,36 @@ impl Shape {
             Value::Bool(_) => ("boolean", Vec::new()),
             Value::Null => ("null", Vec::new()),
         };
-        for (step, inner) in inner.into_iter().filter(|_| path.len() < MAX_DEPTH) {
-            self.note(inner, [&path[..], &[step]].concat());
+        if path.len() < MAX_DEPTH {
+            for (step, inner) in inner {
+                self.note(inner, [&path[..], &[step]].concat());
+            }
         }
         let found = self.0.entry(path).or_default();
-        found.types.extend((value != MASK).then_some(kind));
-        (found.values, found.objects) = (found.values + 1, found.objects + usize::from(value.is_object()));
+        if value != MASK {
+            found.types.insert(kind);
+        }
+        found.values += 1;
+        found.objects += usize::from(value.is_object());
     }
 
     pub(super) fn paths(shapes: &[Self]) -> BTreeSet<&Vec<Step>> {
         shapes.iter().flat_map(|shape| shape.0.keys()).collect()
     }
 
-    /// The type at `path`, or that nothing is there. Null, a mixture, or the lack of what would hold it, says neither.
-    pub(super) fn at(&self, path: &[Step]) -> Option<Option<&'static str>> {
-        match (self.0.get(path), path.split_last()) {
-            (Some(found), _) => {
-                let mut types = found.types.iter().filter(|kind| **kind != "null");
-                types.next().filter(|_| types.next().is_none()).map(|kind| Some(*kind))
-            }
-            (None, Some((Step::Member(_), holder))) => (self.0.get(holder)?.objects > 0).then_some(None),
-            (None, _) => None,
+    /// What the reply shows at `path`. It shows nothing if it has only null or mixed types there, or lacks the
+    /// object that would hold the field.
+    pub(super) fn at(&self, path: &[Step]) -> Option<Field> {
+        if let Some(found) = self.0.get(path) {
+            let mut types = found.types.iter().filter(|kind| **kind != "null");
+            return match (types.next(), types.next()) {
+                (Some(only), None) => Some(Field::Typed(only)),
+                _ => None,
+            };
+        }
+        match path.split_last() {
+            Some((Step::Member(_), holder)) if self.0.get(holder)?.objects > 0 => Some(Field::Absent),
+            _ => None,
         }
     }
 
@@ -74,13 +92,16 @@ impl Shape {
         for (path, found) in shapes.iter().flat_map(|shape| &shape.0) {
             let sum = all.0.entry(path.clone()).or_default();
             sum.types.extend(&found.types);
-            (sum.values, sum.objects) = (sum.values + found.values, sum.objects + found.objects);
+            sum.values += found.values;
+            sum.objects += found.objects;
         }
         all.schema_at(&[])
     }
 
     fn schema_at(&self, path: &[Step]) -> Value {
-        let (mut schema, mut properties, mut required) = (json!({}), Map::new(), Vec::new());
+        let mut schema = json!({});
+        let mut properties = Map::new();
+        let mut required = Vec::new();
         let Some(own) = self.0.get(path) else { return schema };
         match Vec::from_iter(&own.types)[..] {
             [] => {}
@@ -93,18 +114,21 @@ impl Shape {
                 Step::Item => schema["items"] = self.schema_at(inner),
                 Step::Member(name) => {
                     properties.insert(name.clone(), self.schema_at(inner));
-                    required.extend((found.values == own.objects).then_some(name));
+                    if found.values == own.objects {
+                        required.push(name);
+                    }
                 }
             }
         }
         if own.objects > 0 {
-            (schema["properties"], schema["required"]) = (properties.into(), json!(required));
+            schema["properties"] = properties.into();
+            schema["required"] = json!(required);
         }
         schema
     }
 }
 
-/// Such as `items[].price`.
+/// The name of the field at `path`, such as `items[].price`.
 pub(super) fn name(path: &[Step]) -> String {
     let step = |step: &Step| match step {
         Step::Member(name) => format!(".{name}"),

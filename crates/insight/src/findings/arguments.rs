@@ -7,14 +7,20 @@ use reach_core::{AuditRecord, Code, MASK, Schema, StoreError};
 
 use super::{Evidence, Finding, OFTEN, Severity, quoted, tool_of};
 
-/// Fewer than one call in this many is not often.
+/// Something is not often if it happens in fewer than one call in this many.
 const ONE_IN: i64 = 20;
 
 /// For how many different wrong values the next call is looked up.
 const FOLLOWED: usize = 20;
 
-/// The other spellings of each value, and the calls that had them.
-type Learnt<'a> = (BTreeMap<String, Vec<String>>, Vec<&'a AuditRecord>);
+/// The aliases that are proposed for one argument.
+#[derive(Default)]
+struct Aliases<'a> {
+    /// The other spellings of each value.
+    spellings: BTreeMap<String, Vec<String>>,
+    /// The calls that had them.
+    calls: Vec<&'a AuditRecord>,
+}
 
 impl Evidence<'_> {
     pub(super) async fn of_arguments(&self) -> Result<Vec<Finding>, StoreError> {
@@ -26,8 +32,10 @@ impl Evidence<'_> {
 
     /// How often `tool` was called, if `count` of those is often.
     fn if_often(&self, tool: &str, count: usize) -> Option<i64> {
-        let calls = self.catalog.tool(tool).and(self.sampled.get(tool))?.all.calls.max(count as i64);
-        (count >= OFTEN && count as i64 * ONE_IN >= calls).then_some(calls)
+        self.catalog.tool(tool)?;
+        let calls = self.sampled.get(tool)?.all.calls.max(count as i64);
+        let is_often = count >= OFTEN && count as i64 * ONE_IN >= calls;
+        if is_often { Some(calls) } else { None }
     }
 
     fn often_asked(&self) -> Vec<Finding> {
@@ -36,7 +44,8 @@ impl Evidence<'_> {
             questions.iter().map(|asked| (tool_of(call), asked.field.as_str()))
         });
         let finding = |((tool, field), calls): ((&str, &str), Vec<&AuditRecord>)| {
-            let (count, of) = (calls.len(), self.if_often(tool, calls.len())?);
+            let count = calls.len();
+            let of = self.if_often(tool, count)?;
             let problem = &calls.first()?.questions.iter().find(|asked| asked.field == field)?.problem;
             let english = [
                 format!("`{field}` of {tool} is often missing or wrong"),
@@ -61,7 +70,8 @@ impl Evidence<'_> {
                 .map(|repair| (tool_of(call), repair.field.as_str()))
         });
         let finding = |((tool, field), calls): ((&str, &str), Vec<&AuditRecord>)| {
-            let (count, of) = (calls.len(), self.if_often(tool, calls.len())?);
+            let count = calls.len();
+            let of = self.if_often(tool, count)?;
             let repair = calls.first()?.repairs.iter().find(|repair| repair.field == field)?;
             let [from, to] = [&repair.from, &repair.to].map(|value| clip(&value.to_string(), 60));
             let english = [
@@ -79,21 +89,20 @@ impl Evidence<'_> {
         repaired.into_iter().filter_map(finding).collect()
     }
 
-    /// A value that was none of the choices, followed at once by the same call with one that is.
+    /// Proposes an alias for a value that was none of the choices, and was followed at once by the same call with
+    /// one that is.
     async fn aliases(&self) -> Result<Vec<Finding>, StoreError> {
         let wrong = self.grouped(|call| {
             call.questions.iter().filter_map(|asked| {
-                let given = call.arguments[&asked.field]
-                    .as_str()
-                    .filter(|given| !given.contains(MASK) && given.len() <= 100)?;
-                self.is_still_wrong(tool_of(call), &asked.field, given).then_some((
-                    tool_of(call),
-                    asked.field.as_str(),
-                    given,
-                ))
+                let tool = tool_of(call);
+                let given = call.arguments[&asked.field].as_str()?;
+                if given.contains(MASK) || given.len() > 100 || !self.is_still_wrong(tool, &asked.field, given) {
+                    return None;
+                }
+                Some((tool, asked.field.as_str(), given))
             })
         });
-        let mut proposed = BTreeMap::<(&str, &str), Learnt<'_>>::new();
+        let mut proposed = BTreeMap::<(&str, &str), Aliases<'_>>::new();
         for ((tool, field, given), calls) in wrong.into_iter().take(FOLLOWED) {
             let mut answers = Vec::new();
             for call in calls.iter().take(OFTEN) {
@@ -104,14 +113,14 @@ impl Evidence<'_> {
             answers.dedup();
             // A word that was answered in two ways has no one meaning.
             if let [meant] = &answers[..] {
-                let (aliases, shown) = proposed.entry((tool, field)).or_default();
-                aliases.entry(quoted(meant)).or_default().push(quoted(given));
-                shown.extend(calls);
+                let aliases = proposed.entry((tool, field)).or_default();
+                aliases.spellings.entry(quoted(meant)).or_default().push(quoted(given));
+                aliases.calls.extend(calls);
             }
         }
-        let finding = |((tool, field), (aliases, calls)): ((&str, &str), Learnt<'_>)| {
+        let finding = |((tool, field), Aliases { spellings, calls }): ((&str, &str), Aliases<'_>)| {
             let pairs: Vec<String> =
-                aliases.iter().map(|(meant, given)| format!("{} → {meant}", given.join(", "))).collect();
+                spellings.iter().map(|(meant, given)| format!("{} → {meant}", given.join(", "))).collect();
             let english = [
                 format!("Aliases would spare questions about `{field}` of {tool}"),
                 format!("After being asked, the agent called again with: {}.", pairs.join("; ")),
@@ -123,7 +132,7 @@ impl Evidence<'_> {
                 "如果含义相同，请把它们加到该操作中。".to_owned(),
             ];
             let lines: String =
-                aliases.iter().map(|(meant, given)| format!("\n      {meant}: [{}]", given.join(", "))).collect();
+                spellings.iter().map(|(meant, given)| format!("\n      {meant}: [{}]", given.join(", "))).collect();
             let snippet = format!("arguments:\n  {field}:\n    aliases:{lines}");
             self.finding("alias", Severity::Low, tool, english, chinese).shown_by(calls).with_snippet(snippet)
         };
@@ -133,7 +142,8 @@ impl Evidence<'_> {
     /// Whether `field` is a choice, and `given` is none that today's settings know.
     fn is_still_wrong(&self, tool: &str, field: &str, given: &str) -> bool {
         let Some(contract) = self.catalog.tool(tool).map(|tool| &tool.contract) else { return false };
-        let (schema, own) = (contract.offered(), &contract.offered().root["properties"][field]);
+        let schema = contract.offered();
+        let own = &schema.root["properties"][field];
         let mut forms = Schema::children(own).into_iter().chain([own]).map(|form| schema.target(form).unwrap_or(form));
         let choices = forms.find_map(|form| form["enum"].as_array());
         choices.is_some_and(|choices| !choices.iter().any(|choice| choice == given))

@@ -16,15 +16,20 @@ impl Evidence<'_> {
         for fact in self.store.facts(FactKind::Drift).await? {
             let report: Report = fact.read()?;
             let is_listed = self.catalog.tools().any(|tool| tool.receptor == fact.name);
-            found.extend(report.drifts.iter().filter(|_| is_listed).map(|drift| self.of_drift(drift, &report)));
+            if is_listed {
+                found.extend(report.drifts.iter().map(|drift| self.of_drift(drift, &report)));
+            }
         }
         Ok(found)
     }
 
     fn of_rollout(&self, rollout: &Rollout) -> Option<Finding> {
         let base = self.catalog.tool_by_canonical_name(&rollout.tool)?;
-        let (tool, version) = (&base.name, &rollout.version);
-        if let Some(reason) = rollout.reason.as_ref().filter(|_| rollout.since >= self.period.since) {
+        let tool = &base.name;
+        let version = &rollout.version;
+        if let Some(reason) = &rollout.reason
+            && rollout.since >= self.period.since
+        {
             let since = rollout.since.strftime("%F %R UTC");
             let english = [
                 format!("Version {version} of {tool} was rolled back"),
@@ -39,9 +44,14 @@ impl Evidence<'_> {
             let failed = self.troubled_of(tool).filter(|call| call.version.as_ref() == Some(version));
             return Some(self.finding("rolled_back", Severity::High, tool, english, chinese).shown_by(failed));
         }
-        let for_others = rollout.live.as_ref().filter(|_| rollout.stage != Stage::Everyone);
-        let mut in_use = Some(version).filter(|_| rollout.stage != Stage::RolledBack).into_iter().chain(for_others);
-        let gone = in_use.find(|label| *label != BASE && base.labelled(Some(label)).is_none())?;
+        let mut in_use = Vec::new();
+        if rollout.stage != Stage::RolledBack {
+            in_use.push(version);
+        }
+        if rollout.stage != Stage::Everyone {
+            in_use.extend(&rollout.live);
+        }
+        let gone = in_use.into_iter().find(|label| *label != BASE && base.labelled(Some(label)).is_none())?;
         let english = [
             format!("The rollout of {tool} names a version that is gone"),
             format!("The settings have no version {gone}, so nobody gets it."),
@@ -56,7 +66,8 @@ impl Evidence<'_> {
     }
 
     fn of_drift(&self, drift: &Drift, report: &Report) -> Finding {
-        let (tool, at) = (&drift.tool, report.at.strftime("%F %R UTC"));
+        let tool = &drift.tool;
+        let at = report.at.strftime("%F %R UTC");
         let english = [
             format!("{tool} has drifted from its upstream"),
             format!("As of {at}: {}.", drift.sentence(Language::English)),

@@ -6,24 +6,27 @@ use reach_core::text::{clip, nearest};
 use reach_core::{AuditRecord, Code, MASK, Rating, Status, StoreError};
 
 use super::{EXAMPLES, Evidence, Finding, OFTEN, Severity, quoted, tool_of};
-use crate::score::needs;
+use crate::score::{missing, needs};
 
 /// For how many failed choices the next calls are looked up.
 const FOLLOWED: usize = 40;
 
 impl Evidence<'_> {
     pub(super) async fn of_choices(&self) -> Result<Vec<Finding>, StoreError> {
-        Ok([self.uncovered(), self.unknown_tools(), self.confused().await?, self.examples()]
-            .into_iter()
-            .flatten()
-            .collect())
+        let mut found = self.uncovered();
+        found.extend(self.unknown_tools());
+        found.extend(self.confused().await?);
+        found.extend(self.examples());
+        Ok(found)
     }
 
     fn uncovered(&self) -> Vec<Finding> {
         let finding = |(name, scene): (&String, _)| {
             let needs = needs(self.catalog, scene);
-            let missing: Vec<&str> =
-                needs.iter().filter(|(_, is_connected)| !**is_connected).map(|(name, _)| *name).collect();
+            let missing = missing(&needs);
+            if missing.is_empty() {
+                return None;
+            }
             let english = [
                 format!("The scene `{name}` lacks tools that it needs"),
                 format!("It needs {}, and lacks {}.", needs.len(), missing.join(", ")),
@@ -34,15 +37,16 @@ impl Evidence<'_> {
                 format!("需要 {} 个，其中未接入：{}。", needs.len(), missing.join("、")),
                 "请导入或启用它们，并列入该场景的 `tools`。".to_owned(),
             ];
-            (!missing.is_empty()).then(|| self.finding("not_covered", Severity::Medium, name, english, chinese))
+            Some(self.finding("not_covered", Severity::Medium, name, english, chinese))
         };
         self.catalog.scenes().filter_map(finding).collect()
     }
 
     fn unknown_tools(&self) -> Vec<Finding> {
-        let is_unknown = |name: &&str| self.catalog.tool(name).is_none() && self.catalog.group(name).is_none();
-        let asked = self.grouped(|call| {
-            Some(tool_of(call)).filter(|_| call.code() == Some(Code::ToolNotAvailable)).filter(is_unknown)
+        let is_unknown = |name: &str| self.catalog.tool(name).is_none() && self.catalog.group(name).is_none();
+        let asked = self.grouped(|call| match call.code() {
+            Some(Code::ToolNotAvailable) if is_unknown(tool_of(call)) => Some(tool_of(call)),
+            _ => None,
         });
         let finding = |(name, calls): (&str, Vec<&AuditRecord>)| {
             let near = nearest(name, self.catalog.tools().map(|tool| tool.name.as_str())).unwrap_or("-");
@@ -61,7 +65,8 @@ impl Evidence<'_> {
         asked.into_iter().filter(|(_, calls)| calls.len() >= OFTEN).take(EXAMPLES).map(finding).collect()
     }
 
-    /// Feedback names the right tool, or another one succeeds with the same words after the first did not.
+    /// Finds tools that are chosen in place of others: feedback names the right tool, or another one succeeds with
+    /// the same words after the first did not.
     async fn confused(&self) -> Result<Vec<Finding>, StoreError> {
         let mut pairs = BTreeMap::<(&str, String), BTreeMap<&Option<String>, &AuditRecord>>::new();
         for record in &self.feedback {
@@ -101,21 +106,15 @@ impl Evidence<'_> {
         Ok(pairs.into_iter().map(finding).collect())
     }
 
-    /// Words whose right tool is known, and was not the first candidate.
+    /// Proposes, as a tool's examples, the words that were meant for it and led to another tool first.
     fn examples(&self) -> Vec<Finding> {
         let mut proposed = BTreeMap::<&str, Vec<(&str, &AuditRecord)>>::new();
-        for (record, feedback) in self.feedback.iter().filter_map(|record| Some((record, record.feedback.as_ref()?))) {
-            let first =
-                record.routing.as_ref().and_then(|routing| routing.candidate_names().next()).unwrap_or(tool_of(record));
-            let right =
-                feedback.expected_tool.as_deref().or((feedback.verdict == Some(Rating::Good)).then(|| tool_of(record)));
-            let tool = right
-                .filter(|right| *right != first || *right != tool_of(record))
-                .and_then(|right| self.catalog.tool(right));
-            if let Some((tool, words)) =
-                tool.zip(words(record).filter(|words| !words.contains(MASK) && clip(words, 200) == *words))
-                && !tool.wording.examples.iter().any(|known| quoted(known) == quoted(words))
-            {
+        for record in &self.feedback {
+            let Some(tool) = overlooked_tool(record).and_then(|name| self.catalog.tool(name)) else { continue };
+            let Some(words) = words(record) else { continue };
+            let is_usable = !words.contains(MASK) && clip(words, 200) == words;
+            let is_known = tool.wording.examples.iter().any(|known| quoted(known) == quoted(words));
+            if is_usable && !is_known {
                 proposed.entry(&tool.name).or_default().push((words, record));
             }
         }
@@ -144,6 +143,20 @@ impl Evidence<'_> {
     }
 }
 
+/// The right tool by the feedback in `record`, unless it was both the first candidate and the one that was called.
+fn overlooked_tool(record: &AuditRecord) -> Option<&str> {
+    let feedback = record.feedback.as_ref()?;
+    let called = tool_of(record);
+    let first = record.routing.as_ref().and_then(|routing| routing.candidate_names().next()).unwrap_or(called);
+    let right = match &feedback.expected_tool {
+        Some(expected) => expected,
+        None if feedback.verdict == Some(Rating::Good) => called,
+        None => return None,
+    };
+    if right == first && right == called { None } else { Some(right) }
+}
+
+/// What the user said, if it is recorded.
 fn words(call: &AuditRecord) -> Option<&str> {
     call.routing.as_ref()?.words.as_deref().map(str::trim).filter(|words| !words.is_empty())
 }

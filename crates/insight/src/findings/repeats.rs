@@ -10,7 +10,10 @@ const ANSWERS: u32 = 500;
 
 impl Evidence<'_> {
     pub(super) async fn of_repeats(&self) -> Result<Vec<Finding>, StoreError> {
-        let asked = self.grouped(|call| (call.code() == Some(Code::AlreadyDone)).then(|| tool_of(call)));
+        let asked = self.grouped(|call| match call.code() {
+            Some(Code::AlreadyDone) => Some(tool_of(call)),
+            _ => None,
+        });
         let mut found = Vec::new();
         for (name, calls) in asked.into_iter().filter(|(_, calls)| calls.len() >= OFTEN) {
             let Some(tool) = self.catalog.tool(name).filter(|tool| is_still_asked_about(tool)) else { continue };
@@ -28,10 +31,11 @@ impl Evidence<'_> {
     }
 
     fn often_repeated(&self, tool: &Tool, asked: usize, meant: usize) -> Finding {
-        let (name, subjects) = (&tool.name, subjects_of(tool));
-        // `identity` needs some argument to name.
+        let name = &tool.name;
+        let subjects = subjects_of(tool);
+        // `identity` suits a tool whose repeats were mostly retries, and which has an argument to name.
         let suits_identity = 2 * meant < asked && !arguments_of(tool).is_empty();
-        let (fix, remedy, snippet) = if !suits_identity {
+        let (english_fix, chinese_fix, snippet) = if !suits_identity {
             let resource = subjects.iter().map(|name| format!("{{{name}}}")).collect::<Vec<_>>().join("/");
             let resource = if resource.is_empty() { tool.receptor.clone() } else { resource };
             (
@@ -53,12 +57,12 @@ impl Evidence<'_> {
         let english = [
             format!("Callers of {name} are often asked whether they mean it again"),
             format!("{asked} calls ended in ALREADY_DONE, and {meant} of them were then made again."),
-            fix.to_owned(),
+            english_fix.to_owned(),
         ];
         let chinese = [
             format!("{name} 的调用方经常被问到是否要再执行一次"),
             format!("{asked} 次调用以 ALREADY_DONE 结束，其中 {meant} 次随后又执行了。"),
-            remedy.to_owned(),
+            chinese_fix.to_owned(),
         ];
         self.finding("often_repeated", Severity::Low, name, english, chinese).with_snippet(snippet)
     }

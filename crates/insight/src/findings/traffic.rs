@@ -34,7 +34,8 @@ impl Evidence<'_> {
         let count = self.store.count(State::InDoubt).await?;
         let calls = self.first_in_doubt(count).await?;
         let Some(oldest) = calls.first() else { return Ok(None) };
-        let (tool, since) = (&oldest.tool, oldest.received_at.strftime("%F %R UTC"));
+        let tool = &oldest.tool;
+        let since = oldest.received_at.strftime("%F %R UTC");
         let english = [
             "Some writes may or may not have taken effect".to_owned(),
             match count {
@@ -57,7 +58,8 @@ impl Evidence<'_> {
     /// The oldest of the `count` calls in doubt. Others have the same status, but need nobody.
     async fn first_in_doubt(&self, count: u64) -> Result<Vec<Call>, StoreError> {
         let wanted = EXAMPLES.min(count as usize);
-        let (mut calls, mut after) = (Vec::new(), String::new());
+        let mut calls = Vec::new();
+        let mut after = String::new();
         while calls.len() < wanted {
             let page = self.store.calls(CallQuery { status: Some(Status::Unknown), after, limit: PAGE }).await?;
             let Some(last) = page.last() else { break };
@@ -77,7 +79,8 @@ impl Evidence<'_> {
         if rows.is_empty() {
             return Ok(None);
         }
-        let (count, examples) = (rows.len(), rows[..rows.len().min(EXAMPLES)].join(", "));
+        let count = rows.len();
+        let examples = rows[..count.min(EXAMPLES)].join(", ");
         let english = [
             "Some stored rows cannot be read".to_owned(),
             format!("Lists leave out {count}, such as: {examples}."),
@@ -94,29 +97,35 @@ impl Evidence<'_> {
     }
 
     fn not_working(&self, tool: &str, sum: &Sum) -> Option<Finding> {
-        let (calls, errors, never) = (sum.all.calls, sum.errors(), sum.successes() == 0);
+        let calls = sum.all.calls;
+        let errors = sum.errors();
+        let never = sum.successes() == 0 && calls >= OFTEN as i64;
         let is_failing = errors >= OFTEN as i64 && errors as f64 >= FAILING * calls as f64;
+        if !never && !is_failing {
+            return None;
+        }
         let causes = sum.by_code.iter().filter(|(code, _)| never || code.is_error());
-        let (code, (count, _)) =
-            causes.max_by_key(|(_, (count, _))| *count).filter(|_| is_failing || (never && calls >= OFTEN as i64))?;
-        let (fix, remedy) = remedy(*code);
+        let (code, failures) = causes.max_by_key(|(_, failures)| failures.calls)?;
+        let count = failures.calls;
+        let (english_fix, chinese_fix) = fix_for(*code);
         let english = [
             if never { format!("{tool} is chosen, but never works") } else { format!("{tool} fails often") },
             format!("Of {calls} calls, {} succeeded and {count} ended in {code}.", sum.successes()),
-            fix.to_owned(),
+            english_fix.to_owned(),
         ];
         let chinese = [
             if never { format!("{tool} 被选中，却从未成功") } else { format!("{tool} 经常失败") },
             format!("共 {calls} 次调用，{} 次成功，{count} 次以 {code} 结束。", sum.successes()),
-            remedy.to_owned(),
+            chinese_fix.to_owned(),
         ];
-        let finding =
-            self.finding(if never { "never_works" } else { "failing" }, Severity::High, tool, english, chinese);
+        let kind = if never { "never_works" } else { "failing" };
+        let finding = self.finding(kind, Severity::High, tool, english, chinese);
         Some(finding.shown_by(self.troubled_of(tool).filter(|call| call.code() == Some(*code))))
     }
 
     fn long_queue(&self, tool: &str, sum: &Sum) -> Option<Finding> {
-        let (calls, turned_away) = (sum.all.calls, sum.with(|code| code == Code::Overloaded));
+        let calls = sum.all.calls;
+        let turned_away = sum.with(|code| code == Code::Overloaded);
         let wait = sum.all.queued_ms / calls.max(1);
         if calls < OFTEN as i64 || (wait < LONG_WAIT_MS && turned_away < OFTEN as i64) {
             return None;
@@ -138,8 +147,11 @@ impl Evidence<'_> {
     }
 
     fn degrading(&self, tool: &str, whole: &Sum, lately: &Sum) -> Option<Finding> {
-        let (now, of) = (lately.all.degraded, lately.all.calls);
-        let (before, before_of) = (whole.all.degraded - now, whole.all.calls - of);
+        let now = lately.all.degraded;
+        let of = lately.all.calls;
+        let before = whole.all.degraded - now;
+        let before_of = whole.all.calls - of;
+        // The share of degraded results must have doubled.
         if now < OFTEN as i64 || now * before_of.max(1) < 2 * before * of {
             return None;
         }
@@ -159,9 +171,9 @@ impl Evidence<'_> {
     }
 
     fn loops(&self) -> Vec<Finding> {
-        let stopped = self.grouped(|call| {
-            (call.code() == Some(Code::LoopDetected))
-                .then(|| (call.caller.as_deref().unwrap_or_default(), tool_of(call)))
+        let stopped = self.grouped(|call| match call.code() {
+            Some(Code::LoopDetected) => Some((call.caller.as_deref().unwrap_or_default(), tool_of(call))),
+            _ => None,
         });
         let finding = |((caller, tool), calls): ((&str, &str), Vec<_>)| {
             let english = [
@@ -180,7 +192,8 @@ impl Evidence<'_> {
     }
 }
 
-fn remedy(code: Code) -> (&'static str, &'static str) {
+/// What to do about calls that end in `code`, in English and in Chinese.
+fn fix_for(code: Code) -> (&'static str, &'static str) {
     match code {
         Code::UpstreamAuth => {
             ("Renew its credential; `reach doctor` tries it.", "请更新凭据，`reach doctor` 可以检验。")
