@@ -34,7 +34,9 @@ pub fn adopt_arguments(source: &Value) -> Result<Schema, String> {
     let mut schema = Schema { root: root.into(), definitions };
     schema.hoist_branch_properties();
     for name in names_in(&schema.root["required"]) {
-        schema.root["properties"].as_object_mut().map(|properties| properties.entry(name).or_insert(json!({})));
+        if let Some(properties) = schema.root["properties"].as_object_mut() {
+            properties.entry(name).or_insert(json!({}));
+        }
     }
     Ok(schema)
 }

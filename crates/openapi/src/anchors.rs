@@ -26,27 +26,37 @@ impl Anchors {
     }
 
     fn gather<'a>(&mut self, value: &'a Value, path: &mut Vec<Step<'a>>) {
-        let Value::Object(members) = value else {
-            for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-                path.push(Step::Index(index));
-                self.gather(item, path);
-                path.pop();
+        match value {
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    path.push(Step::Index(index));
+                    self.gather(item, path);
+                    path.pop();
+                }
             }
-            return;
+            Value::Object(members) => {
+                for (key, member) in members {
+                    if let ("$anchor" | "$dynamicAnchor", Some(name)) = (key.as_str(), member.as_str()) {
+                        self.add(name, path);
+                    }
+                    path.push(Step::Key(key));
+                    self.gather(member, path);
+                    path.pop();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, name: &str, path: &[Step<'_>]) {
+        let step = |step: &Step<'_>| match step {
+            Step::Key(key) => format!("/{}", pointer_step(key)),
+            Step::Index(index) => format!("/{index}"),
         };
-        for (key, member) in members {
-            if let ("$anchor" | "$dynamicAnchor", Some(name)) = (key.as_str(), member.as_str()) {
-                let step = |step: &Step<'_>| match step {
-                    Step::Key(key) => format!("/{}", pointer_step(key)),
-                    Step::Index(index) => format!("/{index}"),
-                };
-                let pointer: String = path.iter().map(step).collect();
-                let known = self.0.entry(name.to_owned()).or_insert_with(|| Some(pointer.clone()));
-                known.take_if(|other| *other != pointer);
-            }
-            path.push(Step::Key(key));
-            self.gather(member, path);
-            path.pop();
+        let pointer: String = path.iter().map(step).collect();
+        let known = self.0.entry(name.to_owned()).or_insert_with(|| Some(pointer.clone()));
+        if known.as_ref() != Some(&pointer) {
+            *known = None;
         }
     }
 }

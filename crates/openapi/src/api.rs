@@ -13,7 +13,7 @@ use crate::inputs::Inputs;
 use crate::schemas::{Direction, Schemas};
 use crate::{Credential, Encoding, NotOpenApi, Place, Route, Scheme, Template, identifiers, security, servers};
 
-/// OpenAI's limit on a tool's description is 1,024, and the operator's own wording needs room too.
+/// The longest description of an operation. OpenAI takes 1,024 characters, and the operator's wording needs room too.
 const DESCRIPTION_LENGTH: usize = 1000;
 
 const METHODS: [&str; 8] = ["get", "put", "post", "delete", "options", "head", "patch", "trace"];
@@ -101,8 +101,8 @@ impl Api {
         requests.finish();
         replies.finish();
         notes.append(&mut requests.notes);
-        let [for_requests, for_replies] =
-            [&mut requests, &mut replies].map(|schemas| Arc::new(std::mem::take(&mut schemas.definitions)));
+        let for_requests = Arc::new(std::mem::take(&mut requests.definitions));
+        let for_replies = Arc::new(std::mem::take(&mut replies.definitions));
         let mut operations = Vec::new();
         for (found, operation) in found.iter().zip(read) {
             let finished = operation.and_then(|operation| {
@@ -151,6 +151,10 @@ impl<'a> Reader<'a> {
             .iter()
             .find(|(media_type, schema)| Encoding::of(media_type) == Encoding::Json && schema.is_object());
         let alone = |root| Schema { root, definitions: Arc::default() };
+        let returns = match json_reply {
+            Some((_, schema)) if self.options.with_returns => Some(alone(self.replies.convert(schema))),
+            _ => None,
+        };
         Ok(Operation {
             id,
             description: describe(found),
@@ -159,9 +163,7 @@ impl<'a> Reader<'a> {
             security,
             schema: alone(arguments.into_schema()),
             renames,
-            returns: json_reply
-                .filter(|_| self.options.with_returns)
-                .map(|(_, schema)| alone(self.replies.convert(schema))),
+            returns,
             template: Template { route: found.route.clone(), parameters, body, accept: accepted(&replies) },
         })
     }
@@ -186,16 +188,20 @@ impl<'a> Reader<'a> {
 }
 
 fn find_operations(document: Document<'_>) -> (Vec<Found<'_>>, Vec<Skipped>) {
-    let (mut found, mut skipped) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut skipped = Vec::new();
     if let Err(reason) = document.resolve(&document.root["paths"]) {
         skipped.push(Skipped { route: "paths".to_owned(), reason });
     }
     for (path, written) in document.section("/paths").filter(|(path, _)| !path.starts_with("x-")) {
         let path = if path.starts_with('/') { path.clone() } else { format!("/{path}") };
-        let referred = document.resolve(written).unwrap_or_else(|reason| {
-            skipped.push(Skipped { route: path.clone(), reason });
-            written
-        });
+        let referred = match document.resolve(written) {
+            Ok(referred) => referred,
+            Err(reason) => {
+                skipped.push(Skipped { route: path.clone(), reason });
+                written
+            }
+        };
         for name in METHODS {
             let Some(item) = [written, referred].into_iter().find(|item| item.get(name).is_some()) else { continue };
             let route = Route {
@@ -212,16 +218,17 @@ fn find_operations(document: Document<'_>) -> (Vec<Found<'_>>, Vec<Skipped>) {
 }
 
 fn check_route(found: &Found<'_>) -> Result<(), String> {
-    let pieces = pieces(found.route.split().0);
     if !found.operation.is_object() {
         return Err("the operation is not an object".to_owned());
     }
     if found.route.method == Method::TRACE {
         return Err("a TRACE would echo the gateway's credentials".to_owned());
     }
-    if pieces.iter().any(|(literal, name)| {
+    let (path, _) = found.route.split();
+    let has_stray_brace = pieces(path).iter().any(|(literal, name)| {
         literal.contains(['{', '}']) || name.is_some_and(|name| name.is_empty() || name.contains('{'))
-    }) {
+    });
+    if has_stray_brace {
         return Err("the braces in its path do not pair up".to_owned());
     }
     Ok(())
@@ -235,6 +242,7 @@ fn share(schema: Schema, schemas: &Schemas<'_>, definitions: &Arc<Definitions>) 
     }
 }
 
+/// The distinct media types of `replies` that can stand in an `Accept` header.
 fn accepted(replies: &[(&str, &Value)]) -> Vec<String> {
     let usable = replies.iter().map(|(media_type, _)| *media_type).filter(|media_type| {
         media_type.contains('/') && media_type.is_ascii() && !media_type.contains(char::is_control)

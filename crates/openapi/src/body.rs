@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::document::{Document, flag, items, members};
 use crate::files::{file_schema, is_bytes, with_files};
 use crate::flatten::{PlainObject, essence};
-use crate::heirs::convert_body;
+use crate::inheritance::convert_body;
 use crate::keywords::{describe, has_type};
 use crate::layouts::{layout_of, swagger_layout};
 use crate::schemas::Schemas;
@@ -35,13 +35,14 @@ pub(crate) fn request_body<'a>(
     let field = |(name, encoding): (&String, &Value)| {
         let has_layout = ["style", "explode", "allowReserved"].iter().any(|key| encoding.get(key).is_some());
         let media_type = encoding["contentType"].as_str().filter(|media_type| !media_type.contains(['*', ',']));
-        let layout = has_layout.then(|| layout_of(encoding, Place::Query));
+        let layout = if has_layout { Some(layout_of(encoding, Place::Query)) } else { None };
         (name.clone(), Field { layout, media_type: media_type.map(str::to_owned), ..Field::default() })
     };
     let offered: Vec<&str> = members(&body["content"]).map(|(media_type, _)| media_type.as_str()).collect();
     Ok(choose(&offered, |media_type| {
         let content = &body["content"][media_type];
-        let (schema, encodings) = (convert_body(&content["schema"], document, schemas), &content["encoding"]);
+        let schema = convert_body(&content["schema"], document, schemas);
+        let encodings = &content["encoding"];
         declare(media_type, schema, members(encodings).map(field).collect(), encodings, body, &schemas.definitions)
     }))
 }
@@ -60,7 +61,9 @@ pub(crate) fn swagger_body<'a>(
             declare(media_type, schema, BTreeMap::new(), &Value::Null, body, &schemas.definitions)
         });
     }
-    let (mut properties, mut required, mut fields) = (Map::new(), Vec::new(), BTreeMap::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
+    let mut fields = BTreeMap::new();
     let takes = |encoding| consumes.iter().any(|media_type| Encoding::of(media_type) == encoding);
     let mut has_file = false;
     for parameter in parameters.iter().filter(|parameter| parameter["in"] == "formData") {
@@ -68,9 +71,11 @@ pub(crate) fn swagger_body<'a>(
         has_file |= [*parameter, &parameter["items"]]
             .iter()
             .any(|value| value["type"] == "file" || (is_bytes(value) && takes(Encoding::Multipart)));
-        required.extend((flag(&parameter["required"]) == Some(true)).then(|| name.clone()));
-        fields
-            .insert(name.clone(), Field { layout: Some(swagger_layout(parameter, Place::Query)), ..Field::default() });
+        if flag(&parameter["required"]) == Some(true) {
+            required.push(name.clone());
+        }
+        let layout = swagger_layout(parameter, Place::Query);
+        fields.insert(name.clone(), Field { layout: Some(layout), ..Field::default() });
         properties.insert(name, schemas.convert(parameter));
     }
     if properties.is_empty() {
@@ -86,12 +91,18 @@ pub(crate) fn swagger_body<'a>(
 /// The body in the best of the `offered` media types. A URL-encoded form cannot carry a file.
 fn choose(offered: &[&str], mut declare: impl FnMut(&str) -> Declared) -> Option<Declared> {
     let best = declare(offered.iter().min_by_key(|media_type| preference(media_type))?);
-    let multipart = offered.iter().find(|media_type| Encoding::of(media_type) == Encoding::Multipart);
-    let instead = multipart.filter(|_| best.encoding == Encoding::Form).map(|media_type| declare(media_type));
-    Some(instead.filter(|multipart| multipart.fields.values().any(|field| field.is_file)).unwrap_or(best))
+    if best.encoding == Encoding::Form
+        && let Some(media_type) = offered.iter().find(|media_type| Encoding::of(media_type) == Encoding::Multipart)
+    {
+        let multipart = declare(media_type);
+        if multipart.fields.values().any(|field| field.is_file) {
+            return Some(multipart);
+        }
+    }
+    Some(best)
 }
 
-/// Lower is better: the types whose values a model can write as checked JSON come first.
+/// The rank of a media type; lower is better. Those whose values a model can write as checked JSON come first.
 fn preference(media_type: &str) -> u8 {
     match Encoding::of(media_type) {
         Encoding::Json if media_type.starts_with(JSON) && !media_type.contains('+') => 0,
@@ -104,6 +115,7 @@ fn preference(media_type: &str) -> u8 {
     }
 }
 
+/// The body of one media type. `about` is the part of the document that describes it and says whether it is required.
 fn declare(
     media_type: &str,
     schema: Value,
@@ -130,35 +142,46 @@ fn declare(
         Encoding::Binary => file_schema(),
         Encoding::Form => json!({ "type": "object", "allOf": [schema] }),
         Encoding::Multipart => {
-            // The boundary is the gateway's to choose, and some servers stumble over a needless charset.
-            let is_charset = |parameter: &&str| {
-                parameter.to_lowercase().strip_prefix("charset=").is_some_and(|name| !name.contains("utf-8"))
-            };
-            let mut pieces = media_type.split(';').map(str::trim);
-            media_type = pieces.next().into_iter().chain(pieces.filter(is_charset)).collect::<Vec<_>>().join("; ");
+            media_type = without_needless_parameters(&media_type);
             let plain = PlainObject::of(&schema, definitions).map(PlainObject::into_schema);
             let mut object = plain.unwrap_or_else(|| json!({ "type": "object", "allOf": [schema] }));
             with_files(&mut object, encodings, &mut fields, definitions);
             object
         }
     };
-    if let Some(description) = describe(about).filter(|_| schema.get("description").is_none()) {
+    if schema.get("description").is_none()
+        && let Some(description) = describe(about)
+    {
         schema["description"] = description;
     }
     Declared { media_type, encoding, required: flag(&about["required"]) == Some(true), schema, fields }
+}
+
+/// A multipart type with no parameter but a charset other than UTF-8. The boundary is the gateway's to choose, and
+/// some servers stumble over a needless charset.
+fn without_needless_parameters(media_type: &str) -> String {
+    let is_needed = |parameter: &&str| {
+        parameter.to_lowercase().strip_prefix("charset=").is_some_and(|name| !name.contains("utf-8"))
+    };
+    let mut pieces = media_type.split(';').map(str::trim);
+    let mut kept = Vec::from_iter(pieces.next());
+    kept.extend(pieces.filter(is_needed));
+    kept.join("; ")
 }
 
 /// A type that can stand in `Content-Type`, for a range such as `*/*`.
 fn concrete(media_type: &str, is_bytes: bool) -> String {
     let is_usable =
         media_type.contains('/') && !media_type.contains('*') && http::HeaderValue::from_str(media_type).is_ok();
-    match media_type.split('/').next().unwrap_or_default() {
-        _ if is_usable => media_type,
+    if is_usable {
+        return media_type.to_owned();
+    }
+    let substitute = match media_type.split('/').next().unwrap_or_default() {
         "text" => "text/plain",
         "multipart" => "multipart/form-data",
         "image" | "audio" | "video" => "application/octet-stream",
         _ if is_bytes => "application/octet-stream",
         _ => JSON,
-    }
-    .to_owned()
+    };
+    substitute.to_owned()
 }

@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::anchors::Anchors;
 use crate::discriminator::is_reference;
-use crate::document::{MAX_HOPS, detour, written_at};
+use crate::document::{MAX_HOPS, onward_reference, written_at};
 
 /// The key under which the parts of other documents are kept.
 const BUNDLED: &str = "x-reach-bundled";
@@ -33,35 +33,44 @@ pub fn bundle(
         names: HashMap::new(),
         parts: taken,
         waiting: Vec::new(),
-        faults: BTreeSet::new(),
+        errors: BTreeSet::new(),
     };
     bundler.rewrite(root, origin);
     while let Some((name, mut part, base)) = bundler.waiting.pop() {
         bundler.rewrite(&mut part, &base);
         bundler.parts.insert(name, part);
     }
-    if let Some(members) = root.as_object_mut().filter(|_| !bundler.parts.is_empty()) {
+    if !bundler.parts.is_empty()
+        && let Some(members) = root.as_object_mut()
+    {
         members.insert(BUNDLED.to_owned(), bundler.parts.into());
     }
-    bundler.faults.into_iter().collect()
+    bundler.errors.into_iter().collect()
 }
 
 struct Bundler<'a> {
     origin: &'a Url,
     anchors: Anchors,
     fetch: &'a mut dyn FnMut(&Url) -> Result<Value, String>,
+    /// How many more bytes may be copied in.
     room: usize,
     documents: HashMap<Url, Result<(Anchors, Value), String>>,
+    /// The name in `parts` of each target that has been copied.
     names: HashMap<Url, String>,
     parts: Map<String, Value>,
+    /// The parts whose own references are still to be rewritten, each with its name and its document.
     waiting: Vec<(String, Value, Url)>,
-    faults: BTreeSet<String>,
+    errors: BTreeSet<String>,
 }
 
 impl Bundler<'_> {
     fn rewrite(&mut self, value: &mut Value, base: &Url) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| self.rewrite(item, base)),
+            Value::Array(items) => {
+                for item in items {
+                    self.rewrite(item, base);
+                }
+            }
             Value::Object(members) => {
                 for (key, member) in members {
                     match member {
@@ -69,7 +78,7 @@ impl Bundler<'_> {
                         _ if key == "discriminator" && member["propertyName"].is_string() => {
                             self.rewrite_mapping(member, base)
                         }
-                        // Samples are of no use to a tool, and a `$ref` within one is only data.
+                        // Samples are skipped: they are of no use to a tool, and a `$ref` within one is only data.
                         _ if is_sample(key, member) => {}
                         _ => self.rewrite(member, base),
                     }
@@ -93,22 +102,24 @@ impl Bundler<'_> {
         if base == self.origin && reference.starts_with("#/") {
             return;
         }
-        match base.join(reference).map_err(|error| error.to_string()).and_then(|target| self.place(&target, 0)) {
-            Ok(place) => *reference = place,
-            Err(fault) => {
-                // Left as it is, it would point into the root document.
+        let target = base.join(reference).map_err(|error| error.to_string());
+        match target.and_then(|target| self.include(&target, 0)) {
+            Ok(bundled) => *reference = bundled,
+            Err(error) => {
+                // A bare fragment gets its file's name, since it would otherwise point into the root document.
                 if reference.starts_with('#') {
                     reference.insert_str(0, base.path().rsplit('/').next().unwrap_or_default());
                 }
-                self.faults
-                    .insert(format!("`{}` was not read: {fault}", reference.split('#').next().unwrap_or_default()));
+                let file = reference.split('#').next().unwrap_or_default();
+                self.errors.insert(format!("`{file}` was not read: {error}"));
             }
         }
     }
 
-    /// The reference by which `target` is found in the bundled document.
-    fn place(&mut self, target: &Url, hops: usize) -> Result<String, String> {
-        let (mut document, fragment) = (target.clone(), target.fragment().unwrap_or_default());
+    /// Copies `target` in, unless it is there already, and returns its reference in the bundled document.
+    fn include(&mut self, target: &Url, hops: usize) -> Result<String, String> {
+        let fragment = target.fragment().unwrap_or_default();
+        let mut document = target.clone();
         document.set_fragment(None);
         if document == *self.origin {
             return Ok(format!("#{}", self.anchors.pointer(fragment)));
@@ -116,16 +127,18 @@ impl Bundler<'_> {
         if !self.names.contains_key(target) {
             let (anchors, content) = self.read(&document)?;
             let Some(part) = written_at(content, anchors.pointer(fragment)).cloned() else {
-                let onward = detour(content, fragment).filter(|_| hops < MAX_HOPS);
-                let onward = onward.and_then(|reference| document.join(&reference).ok());
-                return self.place(&onward.ok_or_else(|| format!("it has no `{fragment}`"))?, hops + 1);
+                let onward = onward_reference(content, fragment).and_then(|reference| document.join(&reference).ok());
+                return match onward {
+                    Some(onward) if hops < MAX_HOPS => self.include(&onward, hops + 1),
+                    _ => Err(format!("it has no `{fragment}`")),
+                };
             };
             self.room = self
                 .room
                 .checked_sub(json::size(&part))
                 .ok_or("the parts together are past the limit (`limits.document`)")?;
-            let last_step =
-                if fragment.is_empty() { document.path() } else { fragment }.rsplit('/').next().unwrap_or_default();
+            let path = if fragment.is_empty() { document.path() } else { fragment };
+            let last_step = path.rsplit('/').next().unwrap_or_default();
             let wanted = names::clean(last_step.split('.').next().unwrap_or_default());
             let name =
                 names::unique(&wanted, names::MAX_LENGTH, |name| name.is_empty() || self.parts.contains_key(name));

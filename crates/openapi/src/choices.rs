@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::document::items;
 use crate::keywords::has_type;
 
-/// Choices that are no lists, on a list, can only be meant for its items.
+/// Moves a list's choices to its items if they are no lists themselves, since they can only be meant for those.
 pub(crate) fn move_choices_to_items(schema: &mut Value) {
     if has_type(schema, "array")
         && items(&schema["enum"]).next().is_some_and(|choice| !choice.is_array() && !choice.is_null())
@@ -17,7 +17,7 @@ pub(crate) fn move_choices_to_items(schema: &mut Value) {
     }
 }
 
-/// Words among the choices of a number or a boolean are accepted. If there are only words, either
+/// Makes a number or a boolean accept the words among its choices. If there are only words, either
 /// they or the type may be the mistake, so the upstream is left to decide.
 pub(crate) fn admit_worded_choices(schema: &mut Value) {
     let is_wordless = ["integer", "number", "boolean"].iter().any(|kind| has_type(schema, kind));

@@ -1,5 +1,8 @@
 //! Which value of a discriminator's property stands for which schema.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 
 use reach_core::json::plain;
@@ -11,7 +14,7 @@ use crate::keywords::plain_keywords;
 /// Where a schema is found by its bare name.
 const SECTIONS: [&str; 2] = ["/components/schemas", "/definitions"];
 
-/// Swagger 2 has no `mapping`, so a child names its own value.
+/// The keywords by which a child names its own value, since Swagger 2 has no `mapping`.
 const OWN_VALUE: [&str; 2] = ["x-discriminator-value", "x-ms-discriminator-value"];
 
 pub(crate) struct Discriminator<'a> {
@@ -26,17 +29,17 @@ pub(crate) struct Lineage<'a>(HashMap<*const Value, Vec<(&'a str, &'a Value)>>);
 
 impl<'a> Lineage<'a> {
     pub(crate) fn of(document: Document<'a>) -> Self {
-        let mut heirs = HashMap::<_, Vec<_>>::new();
+        let mut descendants = HashMap::<_, Vec<_>>::new();
         for (name, schema) in SECTIONS.iter().flat_map(|section| document.section(section)) {
-            let Some(schema) = document.resolve(schema).ok().filter(|schema| items(&schema["allOf"]).next().is_some())
-            else {
+            let Ok(schema) = document.resolve(schema) else { continue };
+            if items(&schema["allOf"]).next().is_none() {
                 continue;
-            };
+            }
             for ancestor in document.family(schema, &["allOf"]) {
-                heirs.entry(std::ptr::from_ref(ancestor)).or_default().push((name.as_str(), schema));
+                descendants.entry(std::ptr::from_ref(ancestor)).or_default().push((name.as_str(), schema));
             }
         }
-        Self(heirs)
+        Self(descendants)
     }
 }
 
@@ -44,12 +47,16 @@ impl<'a> Discriminator<'a> {
     pub(crate) fn of(schema: &'a Value, document: Document<'a>) -> Option<Self> {
         let written = schema.get("discriminator")?;
         let tag = written.as_str().or(written["propertyName"].as_str())?;
-        let find = |target: &str| match is_reference(target) {
-            true => document.target(target).ok(),
-            false => SECTIONS.iter().find_map(|section| document.target(&format!("#{section}/{target}")).ok()),
+        let find = |target: &str| {
+            if is_reference(target) {
+                return document.target(target).ok();
+            }
+            SECTIONS.iter().find_map(|section| document.target(&format!("#{section}/{target}")).ok())
         };
-        let mapping = members(&written["mapping"])
-            .filter_map(|(value, target)| Some((value.as_str(), document.resolve(find(target.as_str()?)?).ok()?)));
+        let mapping = members(&written["mapping"]).filter_map(|(value, target)| {
+            let schema = document.resolve(find(target.as_str()?)?).ok()?;
+            Some((value.as_str(), schema))
+        });
         Some(Self { document, tag, mapping: mapping.collect() })
     }
 
@@ -62,10 +69,13 @@ impl<'a> Discriminator<'a> {
             .map(|(value, _)| (*value).to_owned());
         let mut values: Vec<String> = mapped.collect();
         if values.is_empty() {
-            let own = OWN_VALUE.iter().find_map(|keyword| schema.get(keyword)).map(plain);
-            // A union of further schemas goes by their names.
+            // A union is not picked by its own name, but by those of its branches.
             let is_union = schema.get("oneOf").or(schema.get("anyOf")).is_some();
-            values.extend(own.or((!is_union).then(|| name.to_owned())));
+            match OWN_VALUE.iter().find_map(|keyword| schema.get(keyword)) {
+                Some(own) => values.push(plain(own)),
+                None if !is_union => values.push(name.to_owned()),
+                None => {}
+            }
         }
         let family = |schema| self.document.family(schema, &["allOf"]);
         let declarations = family(schema).into_iter().filter_map(|member| member["properties"].get(self.tag));
@@ -84,14 +94,14 @@ impl<'a> Discriminator<'a> {
 
     /// The schemas that inherit from `parent`, each with the values that pick it.
     pub(crate) fn children(&self, parent: &'a Value, lineage: &Lineage<'a>) -> Vec<(Vec<Value>, &'a Value)> {
-        let heirs = lineage.0.get(&std::ptr::from_ref(parent)).map_or(&[][..], Vec::as_slice);
+        let descendants = lineage.0.get(&std::ptr::from_ref(parent)).map_or(&[][..], Vec::as_slice);
         // A mapping beside the parent's own properties may name schemas that do not refer back to it.
         let is_own = parent.get("discriminator").is_some();
         let inherits =
             |schema| self.document.family(schema, &["allOf"]).into_iter().any(|member| std::ptr::eq(member, parent));
         let mapped = self.mapping.iter().copied().filter(|(_, schema)| is_own || inherits(schema));
         let mut children: Vec<(Vec<Value>, &Value)> = Vec::new();
-        for (name, schema) in mapped.chain(heirs.iter().copied()) {
+        for (name, schema) in mapped.chain(descendants.iter().copied()) {
             if !std::ptr::eq(schema, parent) && children.iter().all(|(_, known)| !std::ptr::eq(*known, schema)) {
                 children.push((self.values(name, schema), schema));
             }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-/// More references in a row than this can only be a loop.
+/// The most references that are followed in a row. More can only be a loop.
 pub(crate) const MAX_HOPS: usize = 32;
 
 /// How many schemas that apply to one value together are looked at.
@@ -62,7 +62,10 @@ impl<'a> Document<'a> {
     /// The entries of a section such as `/paths`, of which any part may be a reference.
     pub(crate) fn section(&self, pointer: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
         let written = find(self.root, pointer).unwrap_or(&Value::Null);
-        let referred = written.get("$ref").and_then(|_| self.resolve(written).ok()).unwrap_or(&Value::Null);
+        let referred = match written.get("$ref") {
+            Some(_) => self.resolve(written).unwrap_or(&Value::Null),
+            None => &Value::Null,
+        };
         let inherited = members(referred).filter(|(name, _)| written.get(name).is_none());
         inherited.chain(members(written)).filter(|(name, _)| *name != "$ref")
     }
@@ -85,20 +88,22 @@ pub(crate) fn find<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
     for _ in 0..MAX_HOPS {
         match written_at(root, &fragment) {
             Some(found) => return Some(found),
-            None => fragment = detour(root, &fragment)?.strip_prefix('#')?.to_owned().into(),
+            None => fragment = onward_reference(root, &fragment)?.strip_prefix('#')?.to_owned().into(),
         }
     }
     None
 }
 
 /// The reference that `fragment` comes to, if a step on its way is itself a reference.
-pub(crate) fn detour(root: &Value, fragment: &str) -> Option<String> {
+pub(crate) fn onward_reference(root: &Value, fragment: &str) -> Option<String> {
     fragment.rmatch_indices('/').find_map(|(at, _)| {
         let reference = written_at(root, &fragment[..at])?["$ref"].as_str()?;
-        Some(format!("{reference}{}{}", if reference.contains('#') { "" } else { "#" }, &fragment[at..]))
+        let separator = if reference.contains('#') { "" } else { "#" };
+        Some(format!("{reference}{separator}{}", &fragment[at..]))
     })
 }
 
+/// The part of `root` that a URL's fragment names, without following any reference.
 pub(crate) fn written_at<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
     root.pointer(&percent_decode_str(fragment).decode_utf8_lossy()).or_else(|| root.pointer(fragment))
 }

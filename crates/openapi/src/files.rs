@@ -36,7 +36,7 @@ fn file_object() -> Value {
 
 /// Changes the properties of `object` that may hold a file, and marks them in `fields`. `encodings` is OpenAPI's `encoding`.
 pub fn with_files(object: &mut Value, encodings: &Value, fields: &mut BTreeMap<String, Field>, shared: &Definitions) {
-    let finder = Finder { encodings, shared };
+    let finder = FileFinder { encodings, shared };
     let mut uses: HashMap<&String, Field> = HashMap::new();
     for (name, property) in finder.declarations(object) {
         let found = uses.entry(name).or_default();
@@ -47,46 +47,57 @@ pub fn with_files(object: &mut Value, encodings: &Value, fields: &mut BTreeMap<S
     }
     for (name, found) in uses.into_iter().filter(|(_, found)| found.is_file) {
         let field = fields.entry(name.clone()).or_default();
-        (field.is_file, field.takes_text) = (true, found.takes_text);
+        field.is_file = true;
+        field.takes_text = found.takes_text;
     }
-    finder.rewrite(object, fields, 0, &mut { MAX_SCHEMAS });
+    let mut fuel = MAX_SCHEMAS;
+    finder.rewrite(object, fields, 0, &mut fuel);
 }
 
 pub(crate) fn is_bytes(schema: &Value) -> bool {
     schema["format"] == "binary"
 }
 
-struct Finder<'a> {
+struct FileFinder<'a> {
     encodings: &'a Value,
     shared: &'a Definitions,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> FileFinder<'a> {
     /// The properties of `object`, in all its parts and branches.
     fn declarations(&self, object: &'a Value) -> Vec<(&'a String, &'a Value)> {
-        let (mut found, mut seen, mut waiting) = (Vec::new(), HashSet::new(), vec![object]);
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
+        let mut waiting = vec![object];
         while let Some(part) = waiting.pop() {
             found.extend(members(&part["properties"]));
             for inner in SAME_OBJECT.iter().filter_map(|keyword| part.get(keyword)) {
                 waiting.extend(inner.as_array().map_or(std::slice::from_ref(inner), Vec::as_slice));
             }
-            waiting.extend(
-                Schema::reference(part).filter(|name| seen.insert(*name)).and_then(|name| self.shared.get(name)),
-            );
+            if let Some(name) = Schema::reference(part)
+                && seen.insert(name)
+            {
+                waiting.extend(self.shared.get(name));
+            }
         }
         found
     }
 
-    /// Says whether anything changed. A shared definition is copied in first, so that other tools keep theirs.
+    /// Replaces the schemas of the file fields in `part`, and says whether it found any.
+    /// A shared definition is copied in first, so that other tools keep theirs.
     fn rewrite(&self, part: &mut Value, fields: &BTreeMap<String, Field>, depth: usize, fuel: &mut usize) -> bool {
+        if depth > MAX_DEPTH || *fuel == 0 {
+            return false;
+        }
         let target = Schema::reference(part).and_then(|name| self.shared.get(name));
-        let Some(keywords) = part.as_object_mut().filter(|_| depth <= MAX_DEPTH && *fuel > 0) else { return false };
+        let Some(keywords) = part.as_object_mut() else { return false };
         *fuel -= 1;
         let mut changed = false;
         for (name, property) in keywords.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
             let field = fields.get(name).filter(|field| field.is_file);
             if let Some(offered) = field.and_then(|field| self.offered(name, property, field.takes_text)) {
-                (*property, changed) = (offered, true);
+                *property = offered;
+                changed = true;
             }
         }
         for (_, inner) in keywords.iter_mut().filter(|(keyword, _)| SAME_OBJECT.contains(&keyword.as_str())) {
@@ -94,7 +105,9 @@ impl<'a> Finder<'a> {
                 Value::Array(parts) => parts.as_mut_slice(),
                 only => std::slice::from_mut(only),
             };
-            parts.iter_mut().for_each(|part| changed |= self.rewrite(part, fields, depth + 1, fuel));
+            for part in parts {
+                changed |= self.rewrite(part, fields, depth + 1, fuel);
+            }
         }
         if let Some(mut copy) = target.cloned()
             && self.rewrite(&mut copy, fields, depth + 1, fuel)
@@ -111,24 +124,28 @@ impl<'a> Finder<'a> {
     fn offered(&self, name: &str, property: &Value, takes_text: bool) -> Option<Value> {
         let forms = self.forms(property);
         let holds_file = |form: &Value| self.item_forms(form).iter().any(|item| self.is_file(name, item));
-        forms.iter().find(|form| holds_file(form))?;
-        let single = |form: &Value| match self.is_file(name, form) {
-            // Nothing would tell base64 from the text that the field takes as well.
-            true if takes_text => {
-                let mut file = file_object();
-                file["description"] = "A file: an object with either `text` or `base64`.".into();
-                file
+        if !forms.iter().any(|form| holds_file(form)) {
+            return None;
+        }
+        let single = |form: &Value| {
+            if !self.is_file(name, form) {
+                return form.clone();
             }
-            true => file_schema(),
-            false => form.clone(),
+            if !takes_text {
+                return file_schema();
+            }
+            // A field that takes text as well takes a file only as an object, since base64 would look like text.
+            let mut file = file_object();
+            file["description"] = "A file: an object with either `text` or `base64`.".into();
+            file
         };
-        let offer = |form: &Value| match is_list(form) && holds_file(form) {
-            true => {
-                let mut list = form.clone();
-                list["items"] = Schema::any_of(self.item_forms(form).into_iter().map(single));
-                list
+        let offer = |form: &Value| {
+            if !is_list(form) || !holds_file(form) {
+                return single(form);
             }
-            false => single(form),
+            let mut list = form.clone();
+            list["items"] = Schema::any_of(self.item_forms(form).into_iter().map(single));
+            list
         };
         let mut offered = Schema::any_of(forms.into_iter().map(offer));
         if let Some(about) = property["description"].as_str().filter(|about| offered["description"] != *about) {
@@ -138,7 +155,7 @@ impl<'a> Finder<'a> {
         Some(offered)
     }
 
-    /// OpenAPI 3.1 marks a file by giving it no type, and its part a type of bytes.
+    /// Whether `form` is a file. OpenAPI 3.1 marks one by giving it no type, and its part a type of bytes.
     fn is_file(&self, name: &str, form: &Value) -> bool {
         let is_untyped = members(form).all(|(keyword, _)| matches!(keyword.as_str(), "description" | "deprecated"));
         let part_types = self.encodings[name]["contentType"].as_str();
@@ -159,7 +176,8 @@ impl<'a> Finder<'a> {
     where
         'a: 's,
     {
-        forms(schema, self.shared, 0, &mut { MAX_SCHEMAS })
+        let mut fuel = MAX_SCHEMAS;
+        forms(schema, self.shared, 0, &mut fuel)
     }
 }
 
@@ -174,9 +192,10 @@ fn forms<'a>(schema: &'a Value, shared: &'a Definitions, depth: usize, fuel: &mu
         return chosen;
     }
     let parts = Schema::reference(schema).and_then(|name| shared.get(name)).into_iter().chain(items(&schema["allOf"]));
-    let says = |form: &&Value| (is_bytes(form), form.get("items").is_some(), form.get("type").is_some());
+    // Of the parts that all apply, the one that says most about being a file or a list stands for the value.
+    let clarity = |form: &&Value| (is_bytes(form), form.get("items").is_some(), form.get("type").is_some());
     let clearest =
-        parts.map(|part| forms(part, shared, depth + 1, fuel)).max_by_key(|forms| forms.iter().map(says).max());
+        parts.map(|part| forms(part, shared, depth + 1, fuel)).max_by_key(|forms| forms.iter().map(clarity).max());
     clearest.unwrap_or_else(|| vec![schema])
 }
 

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use reach_core::{Definitions, Schema};
 use serde_json::{Map, Value, json};
 
-use crate::document::{MAX_HOPS, items, members};
+use crate::document::{MAX_HOPS, members};
 use crate::keywords::{has_type, names_in};
 
 /// The keywords that flat arguments can express, or can do without.
@@ -48,16 +48,24 @@ impl PlainObject {
                 return None;
             }
             object.absorb(part);
-            waiting.extend(items(&part["allOf"]).collect::<Vec<_>>().into_iter().rev());
-            waiting.extend(
-                Schema::reference(part).filter(|name| seen.insert(*name)).and_then(|name| definitions.get(name)),
-            );
+            if let Some(parts) = part["allOf"].as_array() {
+                waiting.extend(parts.iter().rev());
+            }
+            if let Some(name) = Schema::reference(part)
+                && seen.insert(name)
+            {
+                waiting.extend(definitions.get(name));
+            }
         }
         for name in &object.required {
             object.properties.entry(name).or_insert(json!({}));
         }
-        object.others = object.others.filter(|_| !object.closed);
-        (object.closed || !object.properties.is_empty()).then_some(object)
+        if object.closed {
+            object.others = None;
+        } else if object.properties.is_empty() {
+            return None;
+        }
+        Some(object)
     }
 
     pub(crate) fn into_schema(self) -> Value {
@@ -107,8 +115,11 @@ pub(crate) fn essence<'a>(mut schema: &'a Value, definitions: &'a Definitions) -
 
 /// The other branch, if `schema` is a choice between one schema and null.
 fn without_null(schema: &Value) -> &Value {
+    if schema.get("properties").is_some() {
+        return schema;
+    }
     let branches = ["anyOf", "oneOf"].iter().find_map(|keyword| schema[keyword].as_array());
-    match branches.filter(|_| schema.get("properties").is_none()).map(Vec::as_slice) {
+    match branches.map(Vec::as_slice) {
         Some([other, null] | [null, other]) if null["type"] == "null" => other,
         _ => schema,
     }

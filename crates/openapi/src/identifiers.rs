@@ -12,19 +12,23 @@ pub(crate) fn assign(operations: &[Found<'_>], length: usize) -> Vec<String> {
         found.operation.get("operationId").filter(|id| !id.is_null()).map(reach_core::json::plain).unwrap_or_default()
     };
     let mut taken = HashSet::new();
-    let kept: Vec<Option<String>> = operations
-        .iter()
-        .map(|found| {
-            Some(written(found)).filter(|id| names::is_operation(id) && id.len() <= length && taken.insert(id.clone()))
-        })
-        .collect();
+    let mut kept = Vec::new();
+    for found in operations {
+        let id = written(found);
+        if names::is_operation(&id) && id.len() <= length && !taken.contains(&id) {
+            taken.insert(id.clone());
+            kept.push(Some(id));
+        } else {
+            kept.push(None);
+        }
+    }
     let mut derive = |found: &Found<'_>| {
         let route = found.route.to_string();
         let mut wanted = names::clean(&written(found));
         if wanted.is_empty() {
             wanted = names::clean(&format!("{} {}", found.route.method.as_str().to_lowercase(), found.route.path));
         }
-        // A digest of the route, unlike a count, stays the same when other operations come and go.
+        // A taken id gets a digest of the route, which unlike a count stays the same when other operations come and go.
         if taken.contains(&names::shorten(&wanted, length)) {
             wanted = format!("{wanted}_{}", names::tag(&route));
         }

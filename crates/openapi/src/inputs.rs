@@ -64,13 +64,18 @@ impl Inputs {
             ),
         };
         let wire_names: HashSet<String> = parameters.iter().map(|parameter| parameter.name.clone()).collect();
-        parameters.into_iter().for_each(|parameter| inputs.add_parameter(parameter, &wire_names));
-        if let Some(body) = body.filter(|_| found.route.method != Method::HEAD) {
+        for parameter in parameters {
+            inputs.add_parameter(parameter, &wire_names);
+        }
+        if let Some(body) = body
+            && found.route.method != Method::HEAD
+        {
             inputs.add_body(body, schemas);
         }
         Ok(inputs)
     }
 
+    /// One parameter, or `None` if it is no argument of its own. An unusable one is an error only if it is required.
     fn read_parameter<'a>(
         &mut self,
         source: &'a Value,
@@ -82,7 +87,7 @@ impl Inputs {
         let required = flag(&source["required"]) == Some(true);
         let name = source.get("name").map(plain).unwrap_or_default();
         let place = source["in"].as_str().and_then(Place::parse);
-        let fault = match place {
+        let problem = match place {
             _ if source["in"] == "body" || source["in"] == "formData" => return Ok(None),
             Some(Place::Header) if is_reserved_header(&name) => return Ok(None),
             Some(place) if supplied(place, &name) => return Ok(None),
@@ -99,24 +104,23 @@ impl Inputs {
             Some(place) => return Ok(Some(describe_parameter(source, name, place, route, document, schemas))),
         };
         if required {
-            return Err(fault);
+            return Err(problem);
         }
-        self.notes.push(format!("{fault}, so it is left out"));
+        self.notes.push(format!("{problem}, so it is left out"));
         Ok(None)
     }
 
-    /// A placeholder that the document does not declare can only be a required value.
+    /// Adds each placeholder that the document does not declare as a required parameter, which is all it can be.
     fn add_undeclared(&mut self, route: &Route, parameters: &mut Vec<Unnamed>) {
         for name in route.placeholders() {
             if !parameters.iter().any(|parameter| parameter.place == Place::Path && parameter.name == name) {
                 self.notes.push(format!("`{{{name}}}` is not declared, and is taken as text"));
-                let (place, schema) = (Place::Path, json!({ "type": "string" }));
                 parameters.push(Unnamed {
                     name: name.to_owned(),
-                    place,
-                    layout: Layout::default_in(place),
+                    place: Place::Path,
+                    layout: Layout::default_in(Place::Path),
                     required: true,
-                    schema,
+                    schema: json!({ "type": "string" }),
                 });
             }
         }
@@ -125,12 +129,15 @@ impl Inputs {
     fn add_parameter(&mut self, parameter: Unnamed, wire_names: &HashSet<String>) {
         let Unnamed { name, place, layout, required, schema } = parameter;
         let is_second = self.parameters.iter().any(|earlier| earlier.name == name);
-        let argument = match is_second {
-            true => self.offer(&format!("{name}_{}", place.as_str()), wire_names, false),
-            false => self.offer(&name, wire_names, true),
+        let argument = if is_second {
+            self.offer(&format!("{name}_{}", place.as_str()), wire_names, false)
+        } else {
+            self.offer(&name, wire_names, true)
         };
         self.arguments.properties.insert(argument.clone(), schema);
-        self.arguments.required.extend(required.then(|| argument.clone()));
+        if required {
+            self.arguments.required.insert(argument.clone());
+        }
         self.parameters.push(Parameter { argument, name, place, layout });
     }
 
@@ -148,7 +155,9 @@ impl Inputs {
                 let name = if is_free(&"body".to_owned()) { "body" } else { "request_body" };
                 let name = self.offer(name, &HashSet::new(), false);
                 self.arguments.properties.insert(name.clone(), schema);
-                self.arguments.required.extend(required.then(|| name.clone()));
+                if required {
+                    self.arguments.required.insert(name.clone());
+                }
                 Source::Whole(name)
             }
         };
@@ -166,21 +175,23 @@ impl Inputs {
         }
         let required: Vec<&String> = object.required.iter().map(|name| &offered[name]).collect();
         for (name, argument) in &offered {
-            let needs = object
-                .dependent_required
-                .get(name)
-                .into_iter()
-                .flat_map(items)
-                .filter_map(|need| offered.get(need.as_str()?));
+            let mut needs = indexmap::IndexSet::new();
+            if let Some(declared) = object.dependent_required.get(name) {
+                needs.extend(items(declared).filter_map(|need| offered.get(need.as_str()?)));
+            }
             // A body that may be left out has its required members only once it has any.
-            let named = if required.first() == Some(&argument) { usize::MAX } else { NAMED_BY_EACH };
-            let with_body = required.iter().copied().take(if is_required { 0 } else { named });
-            let needs: indexmap::IndexSet<&String> = needs.chain(with_body).filter(|need| *need != argument).collect();
+            if !is_required {
+                let named = if required.first() == Some(&argument) { usize::MAX } else { NAMED_BY_EACH };
+                needs.extend(required.iter().copied().take(named));
+            }
+            needs.shift_remove(argument);
             if !needs.is_empty() {
                 self.arguments.dependent_required.insert(argument.clone(), needs.into_iter().cloned().collect());
             }
         }
-        self.arguments.required.extend(required.into_iter().filter(|_| is_required).cloned());
+        if is_required {
+            self.arguments.required.extend(required.into_iter().cloned());
+        }
         self.arguments.others = object.others;
         offered
             .into_iter()
@@ -243,7 +254,10 @@ fn describe_parameter<'a>(
         schema["description"] = description;
     }
     let required = place == Place::Path || flag(&source["required"]) == Some(true);
-    let name = placeholder(route, &name).filter(|_| place == Place::Path).map_or(name.clone(), str::to_owned);
+    let name = match placeholder(route, &name) {
+        Some(written) if place == Place::Path => written.to_owned(),
+        _ => name,
+    };
     Unnamed { name, place, layout, required, schema }
 }
 

@@ -18,16 +18,15 @@ pub(crate) fn plain_keywords(source: &Value) -> Map<String, Value> {
     let types = types_of(source);
     set("type", if types.len() > 1 { Some(json!(types)) } else { types.first().map(|only| json!(only)) });
     set("description", describe(source));
-    set(
-        "format",
-        if source["type"] == "file" {
-            Some(json!("binary"))
-        } else {
-            source.get("format").filter(|f| f.is_string()).cloned()
-        },
-    );
+    if source["type"] == "file" {
+        set("format", Some(json!("binary")));
+    } else {
+        set("format", source.get("format").filter(|format| format.is_string()).cloned());
+    }
     let choices: Vec<Value> = items(&source["enum"]).map(|choice| retyped(choice, &types)).collect();
-    set("enum", (!choices.is_empty()).then(|| choices.into()));
+    if !choices.is_empty() {
+        set("enum", Some(choices.into()));
+    }
     set("const", source.get("const").map(|only| retyped(only, &types)));
     set("default", source.get("default").filter(|default| !default.is_null()).map(|default| retyped(default, &types)));
     for (bound, exclusive) in [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")] {
@@ -46,11 +45,16 @@ pub(crate) fn plain_keywords(source: &Value) -> Map<String, Value> {
         set(keyword, flag(&source[keyword]).filter(|set| *set).map(Value::from));
     }
     // In OpenAPI 3.1, a media type without an encoding marks raw bytes.
-    if source["contentMediaType"].as_str().is_some_and(|media| crate::Encoding::of(media) == crate::Encoding::Binary) {
-        set("format", source.get("contentEncoding").is_none().then(|| json!("binary")));
+    let is_binary =
+        source["contentMediaType"].as_str().is_some_and(|media| crate::Encoding::of(media) == crate::Encoding::Binary);
+    if is_binary && source.get("contentEncoding").is_none() {
+        set("format", Some(json!("binary")));
     }
-    let dependents = members(&source["dependentRequired"]).map(|(name, needs)| (name.clone(), json!(names_in(needs))));
-    set("dependentRequired", Some(dependents.collect::<Map<_, _>>()).filter(|all| !all.is_empty()).map(Value::from));
+    let dependents: Map<String, Value> =
+        members(&source["dependentRequired"]).map(|(name, needs)| (name.clone(), json!(names_in(needs)))).collect();
+    if !dependents.is_empty() {
+        set("dependentRequired", Some(dependents.into()));
+    }
     schema
 }
 
@@ -80,7 +84,9 @@ pub(crate) fn or_null(mut schema: Value) -> Value {
     if ["$ref", "allOf", "anyOf", "oneOf", "const", "not"].iter().any(|keyword| schema.get(keyword).is_some()) {
         let description = schema.as_object_mut().and_then(|keywords| keywords.shift_remove("description"));
         let mut either = json!({ "anyOf": [schema, { "type": "null" }] });
-        description.into_iter().for_each(|description| either["description"] = description);
+        if let Some(description) = description {
+            either["description"] = description;
+        }
         return either;
     }
     if !has_type(&schema, "null") {
@@ -127,8 +133,9 @@ fn retyped(value: &Value, types: &[&str]) -> Value {
     }
 }
 
+/// A number, which may be in quotes. One that no float can hold is left out: as a bound, it would cost far more to
+/// compare with than it could ever rule out.
 fn number(value: &Value) -> Option<Number> {
-    let number = value.as_number().cloned().or_else(|| value.as_str()?.parse().ok())?;
-    // A bound that no float can hold would cost far more to compare with than it could ever rule out.
-    number.as_f64().map(|_| number)
+    let number = value.as_number().cloned().or_else(|| value.as_str()?.parse().ok());
+    number.filter(|number| number.as_f64().is_some())
 }

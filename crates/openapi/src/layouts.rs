@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::document::flag;
 use crate::{Layout, Place, Style};
 
-/// A style that does not exist in `place` gives way to the default there.
+/// The layout that an OpenAPI 3 document gives. A style that does not exist in `place` gives way to the default there.
 pub(crate) fn layout_of(source: &Value, place: Place) -> Layout {
     let style = match (source["style"].as_str().unwrap_or_default(), place) {
         ("label", Place::Path) => Style::Label,
@@ -20,6 +20,7 @@ pub(crate) fn layout_of(source: &Value, place: Place) -> Layout {
     Layout { style, explode, allow_reserved, ..Layout::default_in(place) }
 }
 
+/// The layout that a Swagger 2 document gives with `collectionFormat`.
 pub(crate) fn swagger_layout(source: &Value, place: Place) -> Layout {
     let delimiter = |list: &Value| match list["collectionFormat"].as_str() {
         Some("ssv") => Some(' '),

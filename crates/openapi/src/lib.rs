@@ -15,8 +15,8 @@ mod discriminator;
 mod document;
 mod files;
 mod flatten;
-mod heirs;
 mod identifiers;
+mod inheritance;
 mod inputs;
 mod keywords;
 mod layouts;
@@ -25,6 +25,8 @@ mod schemas;
 mod security;
 mod servers;
 mod template;
+#[cfg(test)]
+mod testing;
 
 pub use adopt::{adopt, adopt_arguments};
 pub use api::{Api, Operation, Options, Skipped};

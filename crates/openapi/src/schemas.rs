@@ -3,6 +3,9 @@
 //! Each referenced schema is converted once, into a definition that all operations share, so the
 //! work is linear in the document however its references multiply out.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use reach_core::text::clip;
@@ -39,15 +42,16 @@ struct Referenced<'a> {
 
 pub(crate) struct Schemas<'a> {
     document: Document<'a>,
-    /// Marks the properties that do not travel this way.
+    /// The keyword that marks the properties which do not travel this way.
     absent_flag: &'static str,
     names: HashMap<Referenced<'a>, String>,
     variants: HashMap<&'a str, usize>,
     waiting: Vec<Referenced<'a>>,
     /// The reference of the definition that is being converted.
     current: &'a str,
+    /// Whether each pattern that has been seen compiles.
     patterns: HashMap<String, bool>,
-    /// Found when the first parent needs it.
+    /// Which schemas inherit from which. It is worked out when the first parent needs it.
     pub(crate) lineage: Option<Lineage<'a>>,
     pub(crate) definitions: Definitions,
     /// The definitions that cannot be used, and why.
@@ -88,10 +92,10 @@ impl<'a> Schemas<'a> {
                     let definition = self.convert_within(source, &absent, referenced.without_children);
                     self.definitions.insert(name, definition);
                 }
-                Err(fault) => {
-                    // An empty stand-in would be merged away unnoticed when a body is flattened.
+                Err(reason) => {
+                    // The stand-in refuses everything. An empty one would vanish unnoticed when a body is flattened.
                     self.definitions.insert(name.clone(), json!({ "not": {} }));
-                    self.broken.insert(name, fault);
+                    self.broken.insert(name, reason);
                 }
             }
         }
@@ -100,10 +104,11 @@ impl<'a> Schemas<'a> {
 
     /// Makes the definitions safe to validate with, once all of them are known.
     pub(crate) fn finish(&mut self) {
-        cycles::tame(&mut self.definitions, &mut self.broken);
+        cycles::limit(&mut self.definitions, &mut self.broken);
     }
 
-    /// `absent` holds the properties that another member of the same `allOf` has marked as not sent.
+    /// Converts one schema, and queues those that it refers to. `absent` holds the properties that another member of
+    /// the same `allOf` has marked as not sent.
     fn convert_within(&mut self, source: &'a Value, absent: &HashSet<&'a str>, without_children: bool) -> Value {
         if !source.is_object() {
             return if *source == false { json!({ "not": {} }) } else { json!({}) };
@@ -111,7 +116,7 @@ impl<'a> Schemas<'a> {
         let absent = &self.absent_properties(source).union(absent).copied().collect();
         let mut schema = plain_keywords(source);
         if let Some(reference) = source["$ref"].as_str() {
-            // Before OpenAPI 3.1 these were ignored beside a reference, and they often contradict its target.
+            // A type beside a reference is dropped. Before OpenAPI 3.1 it was ignored, and it often contradicts the target.
             schema.shift_remove("type");
             schema.insert("$ref".to_owned(), self.refer(reference, absent, false));
         }
@@ -130,7 +135,9 @@ impl<'a> Schemas<'a> {
             }
         }
         let tuple: Vec<_> = items(&source["prefixItems"]).map(|item| self.convert_one(item)).collect();
-        schema.extend((!tuple.is_empty()).then(|| ("prefixItems".to_owned(), tuple.into())));
+        if !tuple.is_empty() {
+            schema.insert("prefixItems".to_owned(), tuple.into());
+        }
 
         let mut schema = Value::Object(schema);
         move_choices_to_items(&mut schema);
@@ -153,22 +160,29 @@ impl<'a> Schemas<'a> {
             properties.insert(name.clone(), self.convert_one(property));
         }
         required.retain(|name| !absent.contains(name.as_str()));
-        schema.extend((!properties.is_empty()).then(|| ("properties".to_owned(), properties.into())));
-        schema.extend((!required.is_empty()).then(|| ("required".to_owned(), required.into())));
+        if !properties.is_empty() {
+            schema.insert("properties".to_owned(), properties.into());
+        }
+        if !required.is_empty() {
+            schema.insert("required".to_owned(), required.into());
+        }
 
         let mut by_pattern = Map::new();
         for (pattern, member) in members(&source["patternProperties"]) {
-            // Without one of its patterns, the object cannot tell which members are additional.
+            // If one pattern is unusable, other members go unchecked, since nothing tells which are additional.
             let Some(pattern) = self.usable_pattern(pattern) else { return };
             by_pattern.insert(pattern, self.convert_one(member));
         }
-        schema.extend((!by_pattern.is_empty()).then(|| ("patternProperties".to_owned(), by_pattern.into())));
+        if !by_pattern.is_empty() {
+            schema.insert("patternProperties".to_owned(), by_pattern.into());
+        }
         for keyword in ["additionalProperties", "unevaluatedProperties"] {
-            match &source[keyword] {
-                Value::Bool(allowed) => _ = schema.insert(keyword.to_owned(), (*allowed).into()),
-                others if others.is_object() => _ = schema.insert(keyword.to_owned(), self.convert_one(others)),
-                _ => {}
-            }
+            let others = match &source[keyword] {
+                Value::Bool(allowed) => Value::Bool(*allowed),
+                others if others.is_object() => self.convert_one(others),
+                _ => continue,
+            };
+            schema.insert(keyword.to_owned(), others);
         }
     }
 
@@ -185,17 +199,26 @@ impl<'a> Schemas<'a> {
                 None => self.convert_within(part, absent, false),
             })
             .collect();
-        schema.extend((!parts.is_empty()).then(|| ("allOf".to_owned(), parts.into())));
-        for keyword in ["anyOf", "oneOf"].into_iter().filter(|_| !without_children) {
-            let discriminator = source.get(keyword).and_then(|_| Discriminator::of(source, self.document));
+        if !parts.is_empty() {
+            schema.insert("allOf".to_owned(), parts.into());
+        }
+        if without_children {
+            return;
+        }
+        for keyword in ["anyOf", "oneOf"] {
+            if source.get(keyword).is_none() {
+                continue;
+            }
+            let discriminator = Discriminator::of(source, self.document);
             let branches: Vec<_> = items(&source[keyword])
                 .flat_map(|branch| self.convert_branch(branch, absent, discriminator.as_ref()))
                 .collect();
             // A discriminator picks the branch, so the branches themselves need not exclude each other.
             let overlaps = source.get("discriminator").is_some() && !schema.contains_key("anyOf");
-            schema.extend(
-                (!branches.is_empty()).then(|| (if overlaps { "anyOf" } else { keyword }.to_owned(), branches.into())),
-            );
+            let keyword = if overlaps { "anyOf" } else { keyword };
+            if !branches.is_empty() {
+                schema.insert(keyword.to_owned(), branches.into());
+            }
         }
     }
 
@@ -207,18 +230,23 @@ impl<'a> Schemas<'a> {
         discriminator: Option<&Discriminator<'a>>,
     ) -> Vec<Value> {
         let branch = self.convert_within(source, absent, false);
-        let tagged =
-            discriminator.filter(|discriminator| !absent.contains(discriminator.tag)).and_then(|discriminator| {
-                let name = source["$ref"].as_str()?.rsplit('/').next()?;
-                let values = discriminator.values(name, self.document.resolve(source).ok()?);
-                let with_tag = |value: Value| {
-                    let mut tagged = branch.clone();
-                    tagged["properties"][discriminator.tag]["const"] = value;
-                    tagged
-                };
-                Some(values.into_iter().map(with_tag).collect::<Vec<_>>())
-            });
-        tagged.filter(|tagged| !tagged.is_empty()).unwrap_or_else(|| vec![branch])
+        let Some(discriminator) = discriminator.filter(|discriminator| !absent.contains(discriminator.tag)) else {
+            return vec![branch];
+        };
+        let name = source["$ref"].as_str().and_then(|reference| reference.rsplit('/').next());
+        let values = match (name, self.document.resolve(source)) {
+            (Some(name), Ok(target)) => discriminator.values(name, target),
+            _ => Vec::new(),
+        };
+        if values.is_empty() {
+            return vec![branch];
+        }
+        let with_tag = |value: Value| {
+            let mut tagged = branch.clone();
+            tagged["properties"][discriminator.tag]["const"] = value;
+            tagged
+        };
+        values.into_iter().map(with_tag).collect()
     }
 
     /// Whether the schema at `reference` has the definition being converted among its branches.
@@ -248,10 +276,11 @@ impl<'a> Schemas<'a> {
 
     /// Those of `absent` that the schema at `reference` would offer or demand by itself.
     fn wrongly_kept(&self, reference: &str, absent: &HashSet<&'a str>) -> BTreeSet<&'a str> {
-        let target = (!absent.is_empty()).then(|| self.document.target(reference).ok()).flatten();
-        let Some(target) = target.map(|target| self.document.resolve(target).unwrap_or(target)) else {
+        if absent.is_empty() {
             return BTreeSet::new();
-        };
+        }
+        let Ok(target) = self.document.target(reference) else { return BTreeSet::new() };
+        let target = self.document.resolve(target).unwrap_or(target);
         let family = self.document.family(target, &UNIONS);
         let names = |member: &Value, name: &str| {
             member["properties"].get(name).is_some() || items(&member["required"]).any(|required| required == name)
@@ -260,6 +289,7 @@ impl<'a> Schemas<'a> {
         absent.difference(&own).copied().filter(|name| family.iter().any(|member| names(member, name))).collect()
     }
 
+    /// The `$ref` of the definition for `reference`, which is queued for conversion if it is new.
     fn refer(&mut self, reference: &'a str, absent: &HashSet<&'a str>, without_children: bool) -> Value {
         let mut referenced = Referenced { reference, without_children, absent: self.wrongly_kept(reference, absent) };
         if !referenced.absent.is_empty() && !self.names.contains_key(&referenced) {
@@ -272,7 +302,7 @@ impl<'a> Schemas<'a> {
         if !self.names.contains_key(&referenced) {
             let last_step = names::clean(referenced.reference.rsplit('/').next().unwrap_or_default());
             let is_taken = |name: &str| name.is_empty() || self.definitions.contains_key(name);
-            // Unlike a count, a digest of the reference does not change with the rest of the document.
+            // A taken name gets a digest of the reference, which unlike a count does not depend on the rest.
             let wanted = if is_taken(&last_step) {
                 format!("{last_step}_{}", names::tag(referenced.reference))
             } else {

@@ -45,16 +45,16 @@ pub(crate) fn alternatives(
     let requirements: Vec<&Value> =
         items(found.operation.get("security").unwrap_or(&document.root["security"])).collect();
     let named = |name: &String| schemes.iter().find(|scheme| scheme.name == *name).cloned();
-    let met = requirements.iter().filter_map(|requirement| members(requirement).map(|(name, _)| named(name)).collect());
-    match met.collect::<Vec<Vec<Scheme>>>() {
-        met if met.is_empty() && !requirements.is_empty() => Err(requirements
-            .iter()
-            .flat_map(|requirement| members(requirement))
-            .map(|(name, _)| format!("`{name}`"))
-            .collect::<Vec<_>>()
-            .join(", ")),
-        met => Ok(met.into_iter().filter(|together| !together.is_empty()).collect()),
+    let met: Vec<Vec<Scheme>> = requirements
+        .iter()
+        .filter_map(|requirement| members(requirement).map(|(name, _)| named(name)).collect())
+        .collect();
+    if met.is_empty() && !requirements.is_empty() {
+        let names: Vec<String> =
+            requirements.into_iter().flat_map(members).map(|(name, _)| format!("`{name}`")).collect();
+        return Err(names.join(", "));
     }
+    Ok(met.into_iter().filter(|together| !together.is_empty()).collect())
 }
 
 fn credential(scheme: &Value) -> Option<Credential> {

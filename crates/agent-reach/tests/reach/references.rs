@@ -1,32 +1,7 @@
 use serde_json::json;
 
-use crate::import::{reference, taking};
+use crate::import::taking;
 use crate::support::*;
-
-#[test]
-fn a_read_only_property_is_never_demanded() {
-    let schemas = json!({
-        "Id": { "type": "integer", "readOnly": true },
-        "Stored": { "properties": { "id": reference("Id") } },
-        "Named": { "required": ["id", "name"], "properties": { "name": {} } },
-        "AlsoNamed": { "allOf": [reference("Named")] },
-    });
-    let with_id = |id| json!({ "required": ["id", "name"], "properties": { "id": id, "name": {} } });
-    for schema in [
-        with_id(json!({ "allOf": [reference("Id")] })),
-        with_id(json!({ "anyOf": [reference("Id"), { "type": "null" }] })),
-        json!({ "allOf": [reference("Stored"), reference("Named")] }),
-        json!({ "allOf": [reference("AlsoNamed"), reference("Stored")] }),
-        json!({ "$ref": "#/components/schemas/Stored", "required": ["id", "name"] }),
-    ] {
-        let both = json!({ "properties": { "stored": schema, "plain": reference("Named") } });
-        let project = Project::importing(&taking(both, schemas.clone()));
-        assert_has(
-            &project.serve().call("save", json!({ "v": { "stored": {}, "plain": { "name": "n" } } })),
-            json!({ "questions": [{ "field": "v.stored.name" }, { "field": "v.plain.id" }] }),
-        );
-    }
-}
 
 #[test]
 fn whole_sections_and_anchors_can_be_referred_to() {

@@ -32,12 +32,13 @@ pub(crate) fn convert_body<'a>(source: &'a Value, document: Document<'a>, schema
     let Some(discriminator) = family.iter().find_map(|member| Discriminator::of(member, document)) else {
         return schema;
     };
-    let parent = family.iter().find(|member| !is_wrapper(member));
-    let Some((parent, own)) = parent.zip(PlainObject::of(&schema, &schemas.definitions)) else { return schema };
+    let Some(parent) = family.iter().find(|member| !is_wrapper(member)) else { return schema };
+    let Some(own) = PlainObject::of(&schema, &schemas.definitions) else { return schema };
 
-    let (mut added, mut is_open) = (IndexMap::<String, Added>::new(), false);
-    for (values, child) in discriminator.children(parent, schemas.lineage.get_or_insert_with(|| Lineage::of(document)))
-    {
+    let mut added = IndexMap::<String, Added>::new();
+    let mut is_open = false;
+    let lineage = schemas.lineage.get_or_insert_with(|| Lineage::of(document));
+    for (values, child) in discriminator.children(parent, lineage) {
         let Some(child) = PlainObject::of(&schemas.convert(child), &schemas.definitions) else {
             is_open = true;
             continue;
@@ -55,9 +56,12 @@ pub(crate) fn convert_body<'a>(source: &'a Value, document: Document<'a>, schema
     let describe = |(name, Added { forms, tags }): (String, Added)| {
         let mut property = Schema::any_of(forms);
         if !tags.is_empty() {
-            let about = [&property, essence(&property, &schemas.definitions)].map(|form| form["description"].as_str());
-            let (tag, tags) = (discriminator.tag, clip(&Vec::from_iter(tags).join(" or "), LISTED_LENGTH));
-            let about = about.into_iter().flatten().next().unwrap_or_default();
+            let about = property["description"]
+                .as_str()
+                .or(essence(&property, &schemas.definitions)["description"].as_str())
+                .unwrap_or_default();
+            let tag = discriminator.tag;
+            let tags = clip(&Vec::from_iter(tags).join(" or "), LISTED_LENGTH);
             property["description"] = format!("Only if `{tag}` is {tags}. {about}").trim_end().into();
         }
         (name, property)
