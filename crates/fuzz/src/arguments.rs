@@ -43,7 +43,9 @@ pub(crate) fn dates(tape: &mut Tape<'_>) -> Result<()> {
     static CONTRACT: LazyLock<Contract> = LazyLock::new(|| {
         contract(FORMATS.split(' ').map(|format| (format, json!({ "type": "string", "format": format }))).collect())
     });
-    let (circumstances, format, mut text) = (circumstances(tape)?, tape.word(FORMATS), String::new());
+    let circumstances = circumstances(tape)?;
+    let format = tape.word(FORMATS);
+    let mut text = String::new();
     while !tape.is_empty() {
         text += &tape.text(DATE_WORDS);
         text += if tape.byte() < 128 { "" } else { " " };
@@ -72,7 +74,8 @@ fn circumstances(tape: &mut Tape<'_>) -> Result<Circumstances<'static>> {
 fn check(contract: &Contract, circumstances: &Circumstances<'_>, sent: Value) -> Result<()> {
     let prepare = |arguments: &Value| contract.prepare(arguments.clone(), circumstances, |_| Vec::new());
     let Some(first) = prepare(&sent).ok().filter(|first| first.questions.is_empty()) else { return Ok(()) };
-    let (last, schema) = (Value::from(first.arguments), &contract.checked().root);
+    let last = Value::from(first.arguments);
+    let schema = &contract.checked().root;
     ensure!(contract.compile()?.first_fault(&last).is_none(), "{sent} became {last}, which strays from {schema}");
     let is_same = sent.is_null() || reach_core::json::respelled(&sent) == reach_core::json::respelled(&last);
     ensure!(is_same || !first.repairs.is_empty(), "{sent} became {last} in silence, under {schema}");

@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow, bail};
 
 use tape::Tape;
 
-/// Schemas are compiled on a large stack in the gateway too.
+/// The stack of a target's thread. It is large because the gateway too compiles schemas on a large one.
 const STACK_BYTES: usize = 256 << 20;
 
 /// Gives one input to the target called `name`.

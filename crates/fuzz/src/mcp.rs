@@ -35,7 +35,9 @@ struct Served {
 pub(crate) fn message(tape: &mut Tape<'_>) -> Result<()> {
     static SERVED: LazyLock<Result<Served>> = LazyLock::new(serve);
     let Served { runtime, client, gateway, .. } = SERVED.as_ref().map_err(|error| anyhow!("{error}"))?;
-    let (method, tool, version) = (tape.word(METHODS), tape.word(TOOLS), tape.word(VERSIONS));
+    let method = tape.word(METHODS);
+    let tool = tape.word(TOOLS);
+    let version = tape.word(VERSIONS);
     let meta = json!({
         "io.modelcontextprotocol/protocolVersion": version,
         "io.modelcontextprotocol/clientCapabilities": { "elicitation": {}, "extensions": { "io.modelcontextprotocol/tasks": {} } },
@@ -58,7 +60,8 @@ pub(crate) fn message(tape: &mut Tape<'_>) -> Result<()> {
 }
 
 fn serve() -> Result<Served> {
-    let (folder, runtime) = (TempDir::new()?, Runtime::new()?);
+    let folder = TempDir::new()?;
+    let runtime = Runtime::new()?;
     let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     let settings = json!({
         "version": 1,

@@ -21,7 +21,8 @@ const WORDS: &str = "type object array string integer number boolean null file p
 
 pub(crate) fn import(tape: &mut Tape<'_>) -> Result<()> {
     let base = if tape.byte() < 64 { swagger() } else { openapi() };
-    let (mut document, other) = (tape.edited(base, WORDS), tape.edited(json!({ "A": { "$ref": "#/B" } }), WORDS));
+    let mut document = tape.edited(base, WORDS);
+    let other = tape.edited(json!({ "A": { "$ref": "#/B" } }), WORDS);
     bundle(&mut document, &Url::parse("file:///api.json")?, 1 << 20, &mut |_| Ok(other.clone()));
     let Ok(api) = Api::read(&document, Options { receptor: "api", supplied: &[], with_returns: true }) else {
         return Ok(());

@@ -65,7 +65,8 @@ impl<'a> Tape<'a> {
     }
 
     fn value(&mut self, words: &str, depth: usize) -> Value {
-        let (kind, size) = (self.byte() % 12, self.byte() % 4);
+        let kind = self.byte() % 12;
+        let size = self.byte() % 4;
         match kind {
             1 => (size > 1).into(),
             2 | 3 => serde_json::from_str(self.word(NUMBERS)).unwrap_or_default(),

@@ -23,7 +23,7 @@ pub(crate) struct Config {
 
 pub(crate) struct Bert {
     words: Array2<f32>,
-    /// With the embedding of the first segment added, since every text is one.
+    /// The embeddings of positions. That of the first segment is added to each, since every text is one segment.
     positions: Array2<f32>,
     norm: Norm,
     layers: Vec<Layer>,
@@ -60,7 +60,8 @@ struct Weights<'a> {
 
 impl Bert {
     pub(crate) fn load(config: &Config, bytes: &[u8]) -> Result<Self, String> {
-        let (width, heads) = (config.hidden_size, config.num_attention_heads);
+        let width = config.hidden_size;
+        let heads = config.num_attention_heads;
         if heads == 0 || width == 0 || !width.is_multiple_of(heads) || config.type_vocab_size == 0 {
             return Err("the sizes in its configuration do not fit together".to_owned());
         }
@@ -76,7 +77,7 @@ impl Bert {
         })
     }
 
-    /// For each text, one row for each of its tokens. The texts lie end to end meanwhile, which needs no padding.
+    /// For each text, one row for each of its tokens. The texts pass through the layers end to end, without padding.
     pub(crate) fn encode(&self, texts: &[&[u32]]) -> Result<Vec<Array2<f32>>, String> {
         let tokens: Vec<usize> = texts.iter().copied().flatten().map(|token| *token as usize).collect();
         let places: Vec<usize> = texts.iter().flat_map(|text| 0..text.len()).collect();
@@ -87,10 +88,16 @@ impl Bert {
         {
             return Err("its tokenizer does not belong to its weights".to_owned());
         }
-        let next_span = |end: &mut usize, text: &&[u32]| Some(std::mem::replace(end, *end + text.len())..*end);
-        let spans: Vec<Range<usize>> = texts.iter().scan(0, next_span).collect();
-        let embedded = self.norm.apply(self.words.select(Axis(0), &tokens) + self.positions.select(Axis(0), &places));
-        let states = self.layers.iter().fold(embedded, |states, layer| layer.apply(states, &spans, self.heads));
+        let mut spans = Vec::with_capacity(texts.len());
+        let mut start = 0;
+        for text in texts {
+            spans.push(start..start + text.len());
+            start += text.len();
+        }
+        let mut states = self.norm.apply(self.words.select(Axis(0), &tokens) + self.positions.select(Axis(0), &places));
+        for layer in &self.layers {
+            states = layer.apply(states, &spans, self.heads);
+        }
         Ok(spans.into_iter().map(|span| states.slice_axis(Axis(0), span.into()).to_owned()).collect())
     }
 }
@@ -98,10 +105,11 @@ impl Bert {
 impl Layer {
     fn apply(&self, states: Array2<f32>, spans: &[Range<usize>], heads: usize) -> Array2<f32> {
         let [queries, keys, values] = [&self.query, &self.key, &self.value].map(|linear| linear.apply(&states));
-        let (mut mixed, size) = (Array2::zeros(states.dim()), states.ncols() / heads);
+        let mut mixed = Array2::zeros(states.dim());
+        let head_size = states.ncols() / heads;
         for span in spans {
             for head in 0..heads {
-                let columns = head * size..(head + 1) * size;
+                let columns = head * head_size..(head + 1) * head_size;
                 let part = |axis: AxisDescription| {
                     Slice::from(if axis.axis == Axis(0) { span.clone() } else { columns.clone() })
                 };
@@ -115,6 +123,7 @@ impl Layer {
     }
 }
 
+/// The softmax of the scaled dot products, one row for each query.
 fn attention(queries: ArrayView2<'_, f32>, keys: ArrayView2<'_, f32>) -> Array2<f32> {
     let mut scores = queries.dot(&keys.t()) / (queries.ncols() as f32).sqrt();
     for mut row in scores.rows_mut() {
@@ -148,7 +157,8 @@ impl Norm {
 
 impl Weights<'_> {
     fn layer(&self, number: usize) -> Result<Layer, String> {
-        let (width, wide) = (self.config.hidden_size, self.config.intermediate_size);
+        let width = self.config.hidden_size;
+        let wide = self.config.intermediate_size;
         let name = |part: &str| format!("encoder.layer.{number}.{part}");
         Ok(Layer {
             query: self.linear(&name("attention.self.query"), width, width)?,

@@ -15,6 +15,7 @@ type Key = [u8; 32];
 pub(crate) struct Cache {
     file: PathBuf,
     vectors: HashMap<Key, Vec<f32>>,
+    /// Whether the file ends in part of a record.
     is_torn: bool,
 }
 
@@ -35,28 +36,31 @@ impl Cache {
         self.vectors.get(&key(text)).map(Vec::as_slice)
     }
 
-    /// Forgets all other texts, once they are most of the file. Until then an edit can be undone for free.
+    /// Rewrites the file with only `texts`, if it is torn or mostly other texts. Until then those are kept, so that
+    /// undoing an edit costs no model time.
     pub(crate) fn tidy(&mut self, texts: &[String]) -> io::Result<()> {
         if !self.is_torn && self.vectors.len() <= 2 * texts.len() + 100 {
             return Ok(());
         }
         self.vectors = texts.iter().filter_map(|text| self.vectors.remove_entry(&key(text))).collect();
-        let mut fresh = tempfile::NamedTempFile::new_in(self.folder()?)?;
+        let mut fresh = tempfile::NamedTempFile::new_in(self.create_folder()?)?;
         fresh.write_all(&records(&self.vectors))?;
-        Ok(fresh.persist(&self.file).map(drop)?)
+        fresh.persist(&self.file)?;
+        Ok(())
     }
 
     pub(crate) fn add(&mut self, texts: &[String], vectors: impl Iterator<Item = Vec<f32>>) -> io::Result<()> {
         let added: HashMap<Key, Vec<f32>> = texts.iter().map(|text| key(text)).zip(vectors).collect();
         let bytes = records(&added);
         self.vectors.extend(added);
-        self.folder()?;
+        self.create_folder()?;
         File::options().create(true).append(true).open(&self.file)?.write_all(&bytes)
     }
 
-    fn folder(&self) -> io::Result<&Path> {
+    fn create_folder(&self) -> io::Result<&Path> {
         let folder = self.file.parent().ok_or(io::ErrorKind::NotFound)?;
-        fs::create_dir_all(folder).map(|()| folder)
+        fs::create_dir_all(folder)?;
+        Ok(folder)
     }
 }
 
@@ -65,5 +69,10 @@ fn key(text: &str) -> Key {
 }
 
 fn records(vectors: &HashMap<Key, Vec<f32>>) -> Vec<u8> {
-    vectors.iter().flat_map(|(key, vector)| vector.iter().flat_map(|number| number.to_le_bytes()).chain(*key)).collect()
+    let mut bytes = Vec::new();
+    for (key, vector) in vectors {
+        bytes.extend(vector.iter().flat_map(|number| number.to_le_bytes()));
+        bytes.extend(key);
+    }
+    bytes
 }

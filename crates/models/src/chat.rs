@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use crate::ModelError;
 use crate::endpoint::{Api, BEARER};
 
-/// OpenAI's limit, less the ellipsis.
+/// The longest description of a tool that OpenAI takes, less the ellipsis.
 const DESCRIPTION_LENGTH: usize = 1023;
 
-/// Anthropic demands a limit. OpenAI's models disagree on its name, so there the time-out is the only one.
+/// The longest answer from Anthropic, which demands a limit. OpenAI's models disagree on the setting's name, so
+/// there the time-out is the only one.
 const MAX_TOKENS: u32 = 4096;
 
 /// One model at one endpoint.
@@ -56,7 +57,7 @@ pub struct Said {
 pub struct Choice {
     /// The name that it gave.
     pub name: String,
-    /// Absent if they are no JSON object, or were cut off.
+    /// Its arguments. They are absent if they are no JSON object, or were cut off.
     pub arguments: Option<Value>,
 }
 
@@ -85,10 +86,14 @@ impl Chat {
     }
 
     fn body(&self, prompt: &Prompt<'_>) -> Value {
-        let message = |(role, text): (&str, &str)| json!({ "role": role, "content": text });
-        let turns = ["user", "assistant"].into_iter().cycle().zip(prompt.turns.iter().map(String::as_str));
-        let system = (self.form == ChatApi::OpenAi).then_some(("system", prompt.system));
-        let messages: Value = system.into_iter().chain(turns).map(message).collect();
+        let mut messages = Vec::new();
+        if self.form == ChatApi::OpenAi {
+            messages.push(json!({ "role": "system", "content": prompt.system }));
+        }
+        for (index, turn) in prompt.turns.iter().enumerate() {
+            let role = if index.is_multiple_of(2) { "user" } else { "assistant" };
+            messages.push(json!({ "role": role, "content": turn }));
+        }
         let mut body = match self.form {
             ChatApi::OpenAi => json!({ "messages": messages }),
             ChatApi::Anthropic => json!({ "system": prompt.system, "messages": messages, "max_tokens": MAX_TOKENS }),
@@ -132,7 +137,8 @@ fn from_openai(reply: &Value) -> Option<Said> {
 }
 
 fn from_anthropic(reply: &Value) -> Option<Said> {
-    let (blocks, is_whole) = (reply["content"].as_array()?, reply["stop_reason"] != "max_tokens");
+    let blocks = reply["content"].as_array()?;
+    let is_whole = reply["stop_reason"] != "max_tokens";
     let of_type = |kind: &'static str| blocks.iter().filter(move |block| block["type"] == kind);
     let choice = |block: &Value| Choice {
         name: text_of(&block["name"]),

@@ -28,9 +28,11 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    /// People give a base URL, as the vendors' libraries want it, or the route's whole URL. Both will do.
+    /// The API's `route` at `endpoint`, whose URL may be a base, as the vendors' libraries want it, or the whole route.
     pub(crate) fn new(endpoint: &Endpoint, route: &str, key_header: KeyHeader, network: &Network) -> Self {
-        let (mut url, base) = (endpoint.url.clone(), endpoint.url.path().trim_end_matches('/'));
+        let mut url = endpoint.url.clone();
+        let base = endpoint.url.path().trim_end_matches('/');
+        // The longest start of the route with which the base already ends is taken off the base.
         let overlaps = route.match_indices('/').map(|(end, _)| &route[..end]).chain([route]);
         let base = overlaps.filter_map(|overlap| base.strip_suffix(overlap)).next_back().unwrap_or(base);
         url.set_path(&format!("{base}{route}"));
@@ -59,12 +61,16 @@ impl Api {
             return Err(format!("its answer is larger than {}", bytes(REPLY_LIMIT)).into());
         }
         let text = self.without_key(&String::from_utf8_lossy(&body));
-        let reply = reach_core::json::parse(&text).ok().filter(|_| status.is_success());
-        Ok(reply.ok_or_else(|| format!("it answered {status}: {}", clip(&one_line(&text), 300)))?)
+        if status.is_success()
+            && let Ok(reply) = reach_core::json::parse(&text)
+        {
+            return Ok(reply);
+        }
+        Err(format!("it answered {status}: {}", clip(&one_line(&text), 300)).into())
     }
 
     fn without_key(&self, text: &str) -> String {
-        // Servers that need no key are given a short dummy, which would match by chance.
+        // A short key is not masked: servers that need none are given a dummy, which would match by chance.
         let key = self.endpoint.key.iter().flatten().map(|key| key.expose_secret().trim()).find(|key| key.len() >= 8);
         key.map_or_else(|| text.to_owned(), |key| text.replace(key, MASK))
     }

@@ -15,7 +15,8 @@ impl Progress {
     /// Logs each tenth that is completed.
     pub(crate) fn advance(&mut self, amount: usize) {
         let tenths = |done: u64| done * 10 / self.total;
-        let (before, after) = (tenths(self.done), tenths(self.done + amount as u64));
+        let before = tenths(self.done);
+        let after = tenths(self.done + amount as u64);
         if before < after && after <= 10 {
             tracing::info!("{}: {}%", self.what, after * 10);
         }

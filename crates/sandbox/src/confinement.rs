@@ -7,12 +7,12 @@ use landlock::{
 use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
-use crate::{Fault, Plan, SYSTEM_PATHS, Sandbox, system_calls};
+use crate::{BoxError, Plan, SYSTEM_PATHS, Sandbox, system_calls};
 
 /// The newest version whose rights are asked for. An older kernel enforces those that it has.
 const WANTED: ABI = ABI::V6;
 
-pub(crate) fn confine(plan: &Plan) -> Result<(), Fault> {
+pub(crate) fn confine(plan: &Plan) -> Result<(), BoxError> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let Some(sandbox) = &plan.sandbox else { return Ok(()) };
     for (resource, most) in [(Resource::Data, sandbox.memory), (Resource::Core, 0)] {
@@ -29,8 +29,10 @@ pub(crate) fn confine(plan: &Plan) -> Result<(), Fault> {
     system_calls::restrict(sandbox, version >= ABI::V6)
 }
 
-fn restrict_files_and_ports(plan: &Plan, sandbox: &Sandbox) -> Result<ABI, Fault> {
-    let (read, all) = (AccessFs::from_read(WANTED), AccessFs::from_all(WANTED));
+/// Applies Landlock, and returns the version that the kernel enforces.
+fn restrict_files_and_ports(plan: &Plan, sandbox: &Sandbox) -> Result<ABI, BoxError> {
+    let read = AccessFs::from_read(WANTED);
+    let all = AccessFs::from_all(WANTED);
     let status = Ruleset::default()
         .handle_access(all)?
         .handle_access(AccessNet::from_all(WANTED))?

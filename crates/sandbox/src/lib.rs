@@ -25,11 +25,12 @@ const BECOME: &str = "--become-program";
 /// otherwise heed one such as `LD_PRELOAD` for the supervisor, which has no sandbox.
 const FOR_PROGRAM: &str = "REACH_PROGRAM_";
 
-/// A binary that never calls [`take_over`] would run its own `main` again in the supervisor's place.
+/// Whether [`take_over`] has been called. Without that, the binary would run its own `main` in the supervisor's place.
 static CAN_SUPERVISE: AtomicBool = AtomicBool::new(false);
 
-/// The exit code, and how stderr begins, if the program was never started.
-const NOT_STARTED: (u8, &str) = (126, "reach: the program was not started: ");
+/// The exit code if the program was never started, and how stderr then begins.
+const NOT_STARTED_CODE: u8 = 126;
+const NOT_STARTED_PREFIX: &str = "reach: the program was not started: ";
 
 /// What every sandboxed program may read, so that it can be loaded, tell the time and check certificates.
 pub const SYSTEM_PATHS: [&str; 27] = [
@@ -103,7 +104,7 @@ impl Plan {
         let mut command = Command::new(own_binary()?);
         command.env_clear().args([SUPERVISE, &serde_json::to_string(self)?, &std::process::id().to_string()]);
         command.envs(variables.into_iter().map(|(name, value)| (format!("{FOR_PROGRAM}{name}"), value)));
-        // Ctrl-C at a terminal is for the gateway, which first lets its calls end.
+        // The supervisor gets a group of its own, since Ctrl-C is for the gateway, which first lets its calls end.
         #[cfg(unix)]
         command.process_group(0);
         Ok(command)
@@ -120,7 +121,10 @@ pub fn stop(supervisor: &mut Child) {
 
 /// Why a plan's program was never started, if that is what its end shows.
 pub fn why_not_started(code: Option<i32>, stderr: &str) -> Option<&str> {
-    stderr.strip_prefix(NOT_STARTED.1).filter(|_| code == Some(NOT_STARTED.0.into())).map(str::trim)
+    if code != Some(NOT_STARTED_CODE.into()) {
+        return None;
+    }
+    stderr.strip_prefix(NOT_STARTED_PREFIX).map(str::trim)
 }
 
 /// Does a supervisor's work and exits, if this process was started for that. `main` must call it first.
@@ -133,19 +137,19 @@ pub fn take_over() {
         [SUPERVISE, plan, gateway] => supervisor::supervise(plan, gateway),
         #[cfg(unix)]
         [BECOME, plan] => supervisor::become_program(plan),
-        [SUPERVISE, ..] => Err::<u8, Fault>("programs can be run only on Unix".into()),
+        [SUPERVISE, ..] => Err::<u8, BoxError>("programs can be run only on Unix".into()),
         _ => return,
     };
     let code = ended.unwrap_or_else(|why| {
-        eprintln!("{}{why}", NOT_STARTED.1);
-        NOT_STARTED.0
+        eprintln!("{NOT_STARTED_PREFIX}{why}");
+        NOT_STARTED_CODE
     });
     std::process::exit(code.into())
 }
 
-type Fault = Box<dyn std::error::Error>;
+type BoxError = Box<dyn std::error::Error>;
 
-/// On Linux this is the very file that is running, even after an upgrade has replaced it.
+/// The gateway's own binary. On Linux it is the very file that is running, even after an upgrade has replaced it.
 fn own_binary() -> std::io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }

@@ -8,7 +8,7 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{BECOME, FOR_PROGRAM, Fault, Plan, Sandbox, own_binary};
+use crate::{BECOME, BoxError, FOR_PROGRAM, Plan, Sandbox, own_binary};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -21,32 +21,40 @@ const PAGES: usize = 21;
 const SIGNALLED: i32 = 128;
 
 pub(crate) fn stop(supervisor: &Child) {
-    pid_of(supervisor).into_iter().for_each(|pid| _ = kill_process(pid, Signal::TERM));
+    if let Some(pid) = pid_of(supervisor) {
+        _ = kill_process(pid, Signal::TERM);
+    }
 }
 
-pub(crate) fn supervise(written: &str, gateway: &str) -> Result<u8, Fault> {
-    let (plan, gateway): (Plan, u32) = (serde_json::from_str(written)?, gateway.parse()?);
+/// Runs the program of the `written` plan, ends all that it has started, and returns its exit code.
+pub(crate) fn supervise(written: &str, gateway: &str) -> Result<u8, BoxError> {
+    let plan: Plan = serde_json::from_str(written)?;
+    let gateway: u32 = gateway.parse()?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (mut stopped, mut bereaved) = (signal(SignalKind::terminate())?, signal(SignalKind::child())?);
-        // A process that leaves the group, which only one without a sandbox can, then still falls to the supervisor.
+        let mut stopped = signal(SignalKind::terminate())?;
+        let mut child_ended = signal(SignalKind::child())?;
+        // The supervisor adopts orphans, so it also ends a process that has left the group, as one without a sandbox can.
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let mut program = Command::new(own_binary()?).args([BECOME, written]).process_group(0).spawn()?;
         let group = pid_of(&program).ok_or("it has no process id")?;
-        let is_due = tokio::select! {
+        let gets_grace = tokio::select! {
             _ = program.wait() => false,
             _ = stopped.recv() => true,
             () = async {
-                while bereaved.recv().await.is_some() {
+                while child_ended.recv().await.is_some() {
                     reap_orphans(group);
                 }
             } => true,
-            excess = watch(&plan, group, gateway) => {
-                excess.inspect(|excess| eprintln!("\nreach: the program was ended, because it {excess}"));
-                excess.is_none()
-            }
+            excess = watch(&plan, group, gateway) => match excess {
+                Some(excess) => {
+                    eprintln!("\nreach: the program was ended, because it {excess}");
+                    false
+                }
+                None => true,
+            },
         };
-        if is_due && !plan.grace.is_zero() {
+        if gets_grace && !plan.grace.is_zero() {
             _ = kill_process_group(group, Signal::TERM);
             _ = timeout(plan.grace, program.wait()).await;
         }
@@ -59,8 +67,8 @@ pub(crate) fn supervise(written: &str, gateway: &str) -> Result<u8, Fault> {
     })
 }
 
-/// Returns only if the program could not be started.
-pub(crate) fn become_program(written: &str) -> Result<u8, Fault> {
+/// Confines this process and replaces it with the program. Returns only if the program could not be started.
+pub(crate) fn become_program(written: &str) -> Result<u8, BoxError> {
     let plan: Plan = serde_json::from_str(written)?;
     #[cfg(target_os = "linux")]
     crate::confinement::confine(&plan).map_err(|why| format!("its sandbox cannot be enforced: {why}"))?;
@@ -71,7 +79,7 @@ pub(crate) fn become_program(written: &str) -> Result<u8, Fault> {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.to_str()?.strip_prefix(FOR_PROGRAM)?.to_owned(), value)));
     let error = std::process::Command::new(&plan.program).args(&plan.arguments).env_clear().envs(variables).exec();
-    let hint = plan.sandbox.as_ref().map_or("", |_| "; `sandbox.read` must cover its interpreter and libraries");
+    let hint = if plan.sandbox.is_some() { "; `sandbox.read` must cover its interpreter and libraries" } else { "" };
     Err(format!("{}: {error}{hint}", plan.program.display()).into())
 }
 
@@ -90,7 +98,8 @@ async fn watch(plan: &Plan, group: Pid, gateway: u32) -> Option<&'static str> {
     None
 }
 
-/// The kernel's own limits are for one process or for a whole user, so those of a group are counted here.
+/// The limit that the group has passed, if any. It is counted here, since the kernel's own limits are for one
+/// process or for a whole user.
 fn excess(sandbox: &Sandbox, group: Pid) -> Option<&'static str> {
     let group = group.to_string();
     let is_member = |process: &String| stat(process, GROUP).is_some_and(|found| found == group);
@@ -108,13 +117,18 @@ fn excess(sandbox: &Sandbox, group: Pid) -> Option<&'static str> {
     if members.len() > sandbox.children as usize + 1 {
         return Some("started more processes than `sandbox.children`");
     }
-    (members.iter().sum::<u64>() * rustix::param::page_size() as u64 > sandbox.memory)
-        .then_some("took more than `sandbox.memory`")
+    let memory = members.iter().sum::<u64>() * rustix::param::page_size() as u64;
+    if memory > sandbox.memory {
+        return Some("took more than `sandbox.memory`");
+    }
+    None
 }
 
 /// Collects the children that have ended, except for the program, whose status is still wanted.
 fn reap_orphans(program: Pid) {
-    children().filter(|child| *child != program).for_each(|orphan| _ = waitpid(Some(orphan), WaitOptions::NOHANG));
+    for orphan in children().filter(|child| *child != program) {
+        _ = waitpid(Some(orphan), WaitOptions::NOHANG);
+    }
 }
 
 fn children() -> impl Iterator<Item = Pid> {
@@ -131,7 +145,8 @@ fn entries(folder: &str) -> impl Iterator<Item = String> + use<> {
 /// One field of a process's status. They follow the program's name, which may hold anything.
 fn stat(process: &str, field: usize) -> Option<String> {
     let status = std::fs::read(format!("/proc/{process}/stat")).ok()?;
-    Some(str::from_utf8(status.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().nth(field)?.to_owned())
+    let after_name = status.rsplit(|byte| *byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(field).map(str::to_owned)
 }
 
 fn pid_of(child: &Child) -> Option<Pid> {

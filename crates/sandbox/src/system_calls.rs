@@ -7,9 +7,9 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use crate::{Fault, Sandbox};
+use crate::{BoxError, Sandbox};
 
-/// The same on every architecture, and newer than some in `libc`'s tables.
+/// Calls that are newer than some of `libc`'s tables. Their numbers are the same on every architecture.
 const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
@@ -26,14 +26,18 @@ const DENIED: [c_long; 35] = [
     libc::SYS_removexattr, libc::SYS_lremovexattr, libc::SYS_fremovexattr, REMOVEXATTRAT, libc::SYS_setpriority,
 ];
 
-/// The older calls for modes, owners and times, and those for forking, which newer architectures lack.
+/// The older calls for modes, owners and times, which newer architectures lack.
 #[cfg(target_arch = "x86_64")]
-const OLD: (&[c_long], &[c_long]) = (
-    &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat],
-    &[libc::SYS_fork, libc::SYS_vfork],
-);
+const OLD_METADATA: &[c_long] =
+    &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat];
 #[cfg(not(target_arch = "x86_64"))]
-const OLD: (&[c_long], &[c_long]) = (&[], &[]);
+const OLD_METADATA: &[c_long] = &[];
+
+/// The older calls for forking, which they lack too.
+#[cfg(target_arch = "x86_64")]
+const OLD_FORKS: &[c_long] = &[libc::SYS_fork, libc::SYS_vfork];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_FORKS: &[c_long] = &[];
 
 /// Marks a call of the x32 ABI, which would otherwise pass under another number.
 const X32: c_long = if cfg!(target_arch = "x86_64") { 0x4000_0000 } else { 0 };
@@ -43,18 +47,22 @@ const SOCKET_TYPE_MASK: u64 = 0xf;
 /// A call is denied if all the tests of one of its cases hold, or if it has no cases.
 type Cases = Vec<Vec<(u8, SeccompCmpOp, c_int)>>;
 
-/// Unless Landlock `scopes_signals`, the program can signal nothing but its own threads.
-pub(crate) fn restrict(sandbox: &Sandbox, scopes_signals: bool) -> Result<(), Fault> {
+/// Installs the seccomp filters. Unless Landlock `scopes_signals`, the program can signal only its own threads.
+pub(crate) fn restrict(sandbox: &Sandbox, scopes_signals: bool) -> Result<(), BoxError> {
     use SeccompCmpOp::{MaskedEq, Ne};
     let has = |argument, flag: c_int| vec![vec![(argument, MaskedEq(flag as u64), flag)]];
     let of_type = |kind| vec![(1, MaskedEq(SOCKET_TYPE_MASK), kind)];
-    let mut denied: BTreeMap<c_long, Cases> = DENIED.iter().chain(OLD.0).map(|call| (*call, Vec::new())).collect();
-    let all_but_tcp = [libc::SOCK_DGRAM, libc::SOCK_RAW, libc::SOCK_SEQPACKET]
-        .map(of_type)
-        .into_iter()
-        .chain([vec![(0, Ne, libc::AF_INET), (0, Ne, libc::AF_INET6)], vec![(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)]]);
+    let mut denied: BTreeMap<c_long, Cases> =
+        DENIED.iter().chain(OLD_METADATA).map(|call| (*call, Vec::new())).collect();
+    // Without ports every socket is denied, and with ports all but those of TCP.
+    let mut sockets = Cases::new();
+    if !sandbox.ports.is_empty() {
+        sockets.extend([libc::SOCK_DGRAM, libc::SOCK_RAW, libc::SOCK_SEQPACKET].map(of_type));
+        sockets.push(vec![(0, Ne, libc::AF_INET), (0, Ne, libc::AF_INET6)]);
+        sockets.push(vec![(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)]);
+    }
     denied.extend([
-        (libc::SYS_socket, all_but_tcp.filter(|_| !sandbox.ports.is_empty()).collect()),
+        (libc::SYS_socket, sockets),
         // One of a pair of datagram sockets can send to any other, and TCP Fast Open connects without `connect`.
         (libc::SYS_socketpair, [libc::SOCK_DGRAM, libc::SOCK_RAW].map(of_type).into()),
         (libc::SYS_sendto, has(3, libc::MSG_FASTOPEN)),
@@ -65,7 +73,7 @@ pub(crate) fn restrict(sandbox: &Sandbox, scopes_signals: bool) -> Result<(), Fa
     ]);
     if sandbox.children == 0 {
         denied.insert(libc::SYS_clone, vec![vec![(0, MaskedEq(libc::CLONE_THREAD as u64), 0)]]);
-        denied.extend(OLD.1.iter().map(|call| (*call, Vec::new())));
+        denied.extend(OLD_FORKS.iter().map(|call| (*call, Vec::new())));
     }
     if !scopes_signals {
         let whole = [
@@ -83,7 +91,7 @@ pub(crate) fn restrict(sandbox: &Sandbox, scopes_signals: bool) -> Result<(), Fa
     apply(denied, libc::EPERM)
 }
 
-fn apply(denied: BTreeMap<c_long, Cases>, error: c_int) -> Result<(), Fault> {
+fn apply(denied: BTreeMap<c_long, Cases>, error: c_int) -> Result<(), BoxError> {
     let mut rules = BTreeMap::new();
     for (call, cases) in denied {
         let test = |(argument, comparison, value): (u8, _, c_int)| {
