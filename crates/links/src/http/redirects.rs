@@ -100,7 +100,7 @@ async fn client_elsewhere(
 
 /// An upstream that copies the query into its `Location` would hand on a key that was sent there.
 fn without_secrets(mut target: Url, echoes: &Echoes) -> Url {
-    let is_secret = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| echoes.is_one(value));
+    let is_secret = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| echoes.is_secret(value));
     let kept =
         target.query().map(|query| query.split('&').filter(|pair| !is_secret(pair)).collect::<Vec<_>>().join("&"));
     target.set_query(kept.filter(|query| !query.is_empty()).as_deref());
