@@ -175,7 +175,8 @@ impl AgentLink {
     fn delegated(&self, permit: &Permit, own_name: &str) -> Context {
         let context = permit.context().clone();
         let roles = context.roles.iter().flatten().map(|role| self.roles.get(role).unwrap_or(role).clone()).collect();
-        let (handoff, chain) = (context.handoffs() as u32 + 1, context.chain_to(own_name, Some(&self.target)));
+        let handoff = context.handoffs() as u32 + 1;
+        let chain = context.chain_to(own_name, Some(&self.target));
         Context {
             roles: Some(roles),
             handoff: Some(handoff),

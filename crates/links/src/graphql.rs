@@ -167,17 +167,20 @@ impl GraphQlLink {
 async fn post(upstream: &Upstream, body: &Value, attempt: &Attempt) -> Result<Value, Fault> {
     let response =
         upstream.post(&Post::json(body, "application/graphql-response+json, application/json"), attempt).await?;
-    let answer = upstream.read(response, attempt).await?;
+    let response = upstream.read(response, attempt).await?;
     // A server may give any status to an operation that failed while it ran. Only the body shows that it did run.
     let has_begun = |body: &Value| {
         body.get("data").is_some_and(Value::is_object)
             || body["errors"].as_array().is_some_and(|errors| errors.iter().any(|error| error["path"].is_array()))
     };
-    let body = || parse_json(str::from_utf8(&answer.body).ok()?).ok();
-    match answer.status.is_client_error().then(body).flatten().filter(has_begun) {
-        Some(body) => Ok(body),
-        None => Ok(upstream.interpret(answer, attempt)?.data.into()),
+    if response.status.is_client_error()
+        && let Ok(text) = str::from_utf8(&response.body)
+        && let Ok(body) = parse_json(text)
+        && has_begun(&body)
+    {
+        return Ok(body);
     }
+    Ok(upstream.interpret(response, attempt)?.data.into())
 }
 
 fn read_schema(path: &std::path::Path, limit: usize) -> Result<Valid<Schema>, String> {

@@ -217,7 +217,9 @@ impl GrpcLink {
 
     /// A read that is cut short gives what has come. A write does not, since leaving its stream cancels it halfway.
     async fn collect(&self, mut call: Call, attempt: &Attempt) -> Result<Reply, Fault> {
-        let (mut messages, mut is_partial, is_read) = (Vec::new(), false, attempt.bounds.is_read);
+        let mut messages = Vec::new();
+        let mut is_partial = false;
+        let is_read = attempt.bounds.is_read;
         let mut cut = None;
         loop {
             match timeout(attempt.time_left().saturating_sub(MARGIN), call.next()).await.unwrap_or(Err(Fault::Late)) {
@@ -237,7 +239,8 @@ impl GrpcLink {
                 Err(fault) => {
                     let LinkError { failure: Failure { message, .. }, delivery } =
                         fault.told(&attempt.receptor, &attempt.echoes(), attempt.bounds);
-                    (cut, is_partial) = (Some(format!("The stream ended early. {message}")), true);
+                    cut = Some(format!("The stream ended early. {message}"));
+                    is_partial = true;
                     if !is_read {
                         let words = format!("after {} messages: {message}", messages.len());
                         return Err(Fault::after_work_began(delivery, words));
@@ -249,8 +252,8 @@ impl GrpcLink {
             }
         }
         let (messages, misfits): (Vec<_>, Vec<_>) = messages.into_iter().unzip();
-        let (data, misfit) =
-            (json!({ "messages": messages, "truncated": cut.is_some() }), misfits.into_iter().flatten().next());
+        let data = json!({ "messages": messages, "truncated": cut.is_some() });
+        let misfit = misfits.into_iter().flatten().next();
         let is_partial = is_partial || misfit.is_some();
         Ok(Reply {
             note: cut.into_iter().chain(misfit).reduce(|first, second| format!("{first} {second}")),

@@ -23,7 +23,8 @@ pub fn events(response: Response, limit: usize) -> impl Stream<Item = Result<Str
     let body = Limited::new(Body::from(response), limit).map_err(std::io::Error::other);
     SseStream::new(body).try_filter_map(|event| std::future::ready(Ok(event.data))).map_err(|error| {
         let inner = error.source().and_then(|source| source.downcast_ref::<std::io::Error>()?.get_ref());
-        (!inner.is_some_and(|inner| inner.is::<LengthLimitError>())).then(|| innermost(&error))
+        let is_too_large = inner.is_some_and(|inner| inner.is::<LengthLimitError>());
+        if is_too_large { None } else { Some(innermost(&error)) }
     })
 }
 

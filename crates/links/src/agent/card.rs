@@ -20,11 +20,10 @@ impl Source for Agent {
     }
 
     fn draft(&self, spec: &str, import: &Import) -> Result<Vec<Draft>, String> {
-        let mut draft = import
-            .blank()
-            .ok()
-            .filter(|_| is_web(spec))
-            .ok_or("give --name, and as --spec the URL of the agent or of its card")?;
+        let mut draft = match import.blank() {
+            Ok(draft) if is_web(spec) => draft,
+            _ => return Err("give --name, and as --spec the URL of the agent or of its card".to_owned()),
+        };
         draft.set("protocol", json!("a2a"));
         // A query may hold a token.
         if !spec.contains('?') {
@@ -64,7 +63,8 @@ fn card_at(spec: &str) -> String {
 }
 
 async fn read_card(upstream: &mut Upstream, url: &Url, is_placed: bool, attempt: &Attempt) -> Result<Found, Fault> {
-    let (mut card, mut found) = (upstream.get(url, attempt).await?, Found::default());
+    let mut card = upstream.get(url, attempt).await?;
+    let mut found = Found::default();
     if !is_placed {
         upstream.base_url = endpoint(&card, url).map_err(Fault::Misconfigured)?;
         found.base_url = Some(upstream.base_url.clone());

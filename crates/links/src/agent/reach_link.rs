@@ -32,9 +32,13 @@ pub(super) async fn send(
         "chain": context.chain.take(),
         "context": context,
     });
-    services.reply_url.iter().filter(|_| link.wants_callback).for_each(|url| envelope["callback"] = json!(url));
-    read(link, permit, link.upstream.ask(&Post::json(&envelope, JSON), attempt).await?, attempt)
-        .map_err(Fault::Failed)?
+    if link.wants_callback
+        && let Some(url) = &services.reply_url
+    {
+        envelope["callback"] = json!(url);
+    }
+    let back = link.upstream.ask(&Post::json(&envelope, JSON), attempt).await?;
+    read(link, permit, back, attempt).map_err(Fault::Failed)?
 }
 
 pub(super) async fn follow(link: &AgentLink, permit: &Permit, sequel: Sequel<'_>, attempt: &Attempt) -> News {
@@ -86,7 +90,8 @@ fn read(link: &AgentLink, permit: &Permit, mut back: Value, attempt: &Attempt) -
 }
 
 fn refusal(link: &AgentLink, status: Status, result: &Value, attempt: &Attempt) -> LinkError {
-    let (error, echoes) = (&result["error"], attempt.echoes());
+    let error = &result["error"];
+    let echoes = attempt.echoes();
     let told = |key: &str| quote(error[key].as_str().unwrap_or_default(), &echoes);
     let (code, suggestion) =
         match (Code::deserialize(&error["code"]).ok().filter(|code| code.status() == status), status) {

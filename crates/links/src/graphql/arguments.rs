@@ -21,7 +21,8 @@ pub(super) fn definitions(schema: &GraphQlSchema) -> Arc<Definitions> {
     let inputs = schema.types.values().filter_map(ExtendedType::as_input_object).map(|input| {
         let mut definition = with_members(input.fields.values().map(|field| &***field).collect(), schema);
         if input.directives.has("oneOf") {
-            (definition["minProperties"], definition["maxProperties"]) = (json!(1), json!(1));
+            definition["minProperties"] = json!(1);
+            definition["maxProperties"] = json!(1);
         }
         (input.name.to_string(), described(definition, input.description.as_deref()))
     });
@@ -64,11 +65,9 @@ fn of_type(kind: &Type, schema: &GraphQlSchema) -> Value {
         _ if kind.is_non_null() => {}
         Some(one) => {
             converted["type"] = json!([one, "null"]);
-            converted
-                .get_mut("enum")
-                .and_then(Value::as_array_mut)
-                .into_iter()
-                .for_each(|choices| choices.push(Value::Null));
+            if let Some(Value::Array(choices)) = converted.get_mut("enum") {
+                choices.push(Value::Null);
+            }
         }
         None => converted = json!({ "anyOf": [converted, { "type": "null" }] }),
     }

@@ -21,7 +21,10 @@ pub(super) struct Complaints {
 impl Complaints {
     /// Those in the payload of the mutation `field`.
     pub(super) fn of(field: &FieldDefinition, schema: &Schema) -> Vec<Self> {
-        let Some(payload) = schema.get_object(field.ty.inner_named_type()).filter(|_| !field.ty.is_list()) else {
+        if field.ty.is_list() {
+            return Vec::new();
+        }
+        let Some(payload) = schema.get_object(field.ty.inner_named_type()) else {
             return Vec::new();
         };
         let list_of = |member: &FieldDefinition| {
@@ -38,10 +41,12 @@ impl Complaints {
                 })
             };
             let members: Vec<&str> = ["message", "code", "field"].into_iter().filter(is_plain).collect();
-            let below = match schema.types.get(item)?.is_leaf() {
-                true => String::new(),
-                false if members.is_empty() => " { __typename }".to_owned(),
-                false => format!(" {{ {} }}", members.join(" ")),
+            let below = if schema.types.get(item)?.is_leaf() {
+                String::new()
+            } else if members.is_empty() {
+                " { __typename }".to_owned()
+            } else {
+                format!(" {{ {} }}", members.join(" "))
             };
             Some(Self { name: name.to_owned(), selection: format!("{}: {name}{below}", alias(name)) })
         };
@@ -51,7 +56,8 @@ impl Complaints {
     /// Whether `selection` has this list at its top level, under its own name.
     pub(super) fn is_in(&self, selection: &str) -> bool {
         let spaced = selection.replace('{', " { ").replace('}', " } ").replace(',', " ");
-        let (mut depth, mut is_aliased) = (0, false);
+        let mut depth = 0;
+        let mut is_aliased = false;
         for word in spaced.lines().flat_map(|line| line.split('#').next()).flat_map(str::split_whitespace) {
             match word {
                 "{" => depth += 1,
@@ -108,10 +114,12 @@ pub(super) fn refusal(errors: &[Value]) -> Fault {
 pub(super) fn fault(errors: &[Value], has_data: bool) -> Fault {
     let words = in_words(errors);
     let depth = errors.iter().filter_map(|error| error["path"].as_array()).map(Vec::len).max().unwrap_or(0);
-    let code = errors
-        .first()
-        .filter(|_| errors.len() == 1 || depth == 0)
-        .and_then(|error| error["extensions"]["code"].as_str().or(error["type"].as_str()));
+    let code = match errors.first() {
+        Some(error) if errors.len() == 1 || depth == 0 => {
+            error["extensions"]["code"].as_str().or(error["type"].as_str())
+        }
+        _ => None,
+    };
     let points_into_query = !has_data && depth == 0 && errors.iter().all(|error| error["locations"].is_array());
     // The names in lower case are Hasura's.
     match code.unwrap_or_default() {

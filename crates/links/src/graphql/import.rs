@@ -55,7 +55,8 @@ fn introspected(answer: &Value) -> Result<String, String> {
 }
 
 fn offered(receptor: &str, schema: &Valid<Schema>) -> Found {
-    let (mut found, definitions) = (Found::default(), arguments::definitions(schema));
+    let mut found = Found::default();
+    let definitions = arguments::definitions(schema);
     for Offer { id, origin, item } in query::roots(receptor, schema) {
         match item.query(schema, &Selection::Depth(DEFAULT_DEPTH)) {
             Ok(query) => {

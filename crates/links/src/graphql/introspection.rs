@@ -41,10 +41,8 @@ fn definition(kind: &Value) -> String {
 }
 
 fn field(field: &Value) -> String {
-    let (arguments, deprecated) = (
-        list(&field["args"], &input, ["(", ", ", ")"]),
-        if field["isDeprecated"] == true { " @deprecated" } else { "" },
-    );
+    let arguments = list(&field["args"], &input, ["(", ", ", ")"]);
+    let deprecated = if field["isDeprecated"] == true { " @deprecated" } else { "" };
     format!("{}{}{arguments}: {}{deprecated}", description(field), plain(&field["name"]), reference(&field["type"]))
 }
 

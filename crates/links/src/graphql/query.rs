@@ -97,9 +97,10 @@ impl Root<'_> {
                 format!("({})", items.collect::<Vec<_>>().join(", "))
             }
         };
-        let (kind, name) = (if self.is_query { "query" } else { "mutation" }, &self.field.name);
-        let (variables, arguments) =
-            (listed(&|name, kind| format!("${name}: {kind}")), listed(&|name, _| format!("{name}: ${name}")));
+        let kind = if self.is_query { "query" } else { "mutation" };
+        let name = &self.field.name;
+        let variables = listed(&|name, kind| format!("${name}: {kind}"));
+        let arguments = listed(&|name, _| format!("{name}: ${name}"));
         let query = format!("{kind} {name}{variables} {{ {name}{arguments} {selection} }}");
         ExecutableDocument::parse_and_validate(schema, &query, "query").map_err(|failed| {
             failed.errors.iter().take(3).map(|fault| fault.error.to_string()).collect::<Vec<_>>().join("; ")
@@ -128,33 +129,40 @@ fn default_selection(schema: &Schema, name: &Name, depth: u32) -> String {
         let mut selector =
             Selector { schema, path: schema.root_operation(OperationType::Query).into_iter().collect(), count: 0 };
         let selection = selector.select(name, depth);
-        selection.filter(|_| selector.count <= MAX_FIELDS || depth == 1)
+        if selector.count <= MAX_FIELDS || depth == 1 { selection } else { None }
     };
     (1..=depth).rev().find_map(within).unwrap_or_else(|| "{ __typename }".to_owned())
 }
 
 impl<'a> Selector<'a> {
     fn select(&mut self, name: &'a Name, depth: u32) -> Option<String> {
-        let (schema, mut taken) = (self.schema, HashMap::new());
+        let schema = self.schema;
+        let mut taken = HashMap::new();
         self.path.push(name);
-        let mut parts = Vec::from_iter(schema.get_object(name).is_none().then(|| "__typename".to_owned()));
+        let is_abstract = schema.get_object(name).is_none();
+        let mut parts = Vec::new();
+        if is_abstract {
+            parts.push("__typename".to_owned());
+        }
         parts.extend(self.fields(name, depth, &mut taken));
         let shared = taken.clone();
         let is_member = |other: &&Name| schema.get_object(other).is_some() && schema.is_subtype(name, other);
-        let members: Vec<&Name> = if schema.get_object(name).is_some() {
-            Vec::new()
-        } else {
-            schema.types.keys().filter(is_member).collect()
-        };
-        for member in members.iter().filter(|_| members.len() <= MAX_FRAGMENTS) {
+        let mut members: Vec<&Name> =
+            if is_abstract { schema.types.keys().filter(is_member).collect() } else { Vec::new() };
+        if members.len() > MAX_FRAGMENTS {
+            members.clear();
+        }
+        for member in members {
             let is_own = |field: &String| {
                 !shared.keys().any(|known: &&Name| field.split([' ', ':']).next() == Some(known.as_str()))
             };
             let own: Vec<String> = self.fields(member, depth, &mut taken).into_iter().filter(is_own).collect();
-            parts.extend((!own.is_empty()).then(|| format!("... on {member} {{ {} }}", own.join(" "))));
+            if !own.is_empty() {
+                parts.push(format!("... on {member} {{ {} }}", own.join(" ")));
+            }
         }
         self.path.pop();
-        (!parts.is_empty()).then(|| format!("{{ {} }}", parts.join(" ")))
+        if parts.is_empty() { None } else { Some(format!("{{ {} }}", parts.join(" "))) }
     }
 
     /// `taken` has the type of each field beside these. Two of one name and different types cannot be merged, so the second gets an alias.

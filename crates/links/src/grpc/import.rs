@@ -75,7 +75,8 @@ impl Source for Grpc {
 }
 
 fn offered(receptor: &str, pool: &DescriptorPool) -> Found {
-    let (mut found, schemas) = (Found::default(), Schemas::new(pool));
+    let mut found = Found::default();
+    let schemas = Schemas::new(pool);
     for Offer { id, origin, item } in
         descriptors::methods(receptor, pool, |name| found.skip(name, "its client sends a stream"))
     {
@@ -122,7 +123,8 @@ async fn reflect_in(version: &str, upstream: &Upstream, attempt: &Attempt) -> Re
         .filter(|name| !name.starts_with("grpc."))
         .map(|name| Question { symbol: Some(name), ..Question::default() })
         .collect();
-    let (mut files, mut asked) = (BTreeMap::new(), HashSet::new());
+    let mut files = BTreeMap::new();
+    let mut asked = HashSet::new();
     while let Some(question) = questions.pop() {
         if question.file.as_ref().is_some_and(|name| files.contains_key(name) || !asked.insert(name.clone())) {
             continue;

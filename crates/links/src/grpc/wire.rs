@@ -79,21 +79,8 @@ impl Call {
     /// The next message, or nothing once the call has ended well.
     pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
         loop {
-            if let Some((flag, mut length)) = self.received.get(..PREFIX).and_then(<[u8]>::split_first) {
-                let size = PREFIX + length.get_u32() as usize;
-                match () {
-                    () if *flag != 0 => {
-                        return Err(Fault::Failed(
-                            "it compressed a message, although no compression was offered".to_owned(),
-                        ));
-                    }
-                    () if size > self.room => return Err(Fault::TooLarge),
-                    () if size <= self.received.len() => {
-                        self.room -= size;
-                        return Ok(Some(self.received.split_to(size).freeze().slice(PREFIX..)));
-                    }
-                    () => {}
-                }
+            if let Some(message) = self.take_message()? {
+                return Ok(Some(message));
             }
             match &self.status {
                 Some(Ok(())) if !self.received.is_empty() => {
@@ -107,6 +94,25 @@ impl Call {
             self.received.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
             self.status = frame.trailers_ref().and_then(status_in);
         }
+    }
+
+    /// The first message of those received, if all of it is there.
+    fn take_message(&mut self) -> Result<Option<Bytes>, Fault> {
+        let Some((flag, mut length)) = self.received.get(..PREFIX).and_then(<[u8]>::split_first) else {
+            return Ok(None);
+        };
+        if *flag != 0 {
+            return Err(Fault::Failed("it compressed a message, although no compression was offered".to_owned()));
+        }
+        let size = PREFIX + length.get_u32() as usize;
+        if size > self.room {
+            return Err(Fault::TooLarge);
+        }
+        if size > self.received.len() {
+            return Ok(None);
+        }
+        self.room -= size;
+        Ok(Some(self.received.split_to(size).freeze().slice(PREFIX..)))
     }
 }
 

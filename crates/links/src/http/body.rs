@@ -95,7 +95,11 @@ impl Payload {
             Encoding::Text => Content::Text(plain(&value)),
             Encoding::Binary => {
                 let mut file = file("", &value, None).map_err(|fault| (argument(""), fault))?;
-                media_type = file.media_type.take().filter(|_| media_type == BYTES).unwrap_or(media_type);
+                if let Some(own) = file.media_type.take()
+                    && media_type == BYTES
+                {
+                    media_type = own;
+                }
                 Content::File(file.encoded(&media_type).map_err(|fault| (argument(""), fault))?)
             }
             Encoding::Form => {
@@ -173,9 +177,8 @@ fn each_field<T>(
     let mut written = Vec::new();
     for (name, value) in value.as_object().into_iter().flatten() {
         let field = body.fields.get(name).map_or_else(Cow::default, Cow::Borrowed);
-        let own_members = value
-            .as_object()
-            .filter(|_| field.layout.is_some_and(|layout| layout.explode && layout.style == Style::Form));
+        let is_exploded = field.layout.is_some_and(|layout| layout.explode && layout.style == Style::Form);
+        let own_members = if is_exploded { value.as_object() } else { None };
         if let Some(member) = own_members
             .into_iter()
             .flatten()
@@ -250,11 +253,11 @@ fn file(name: &str, value: &Value, declared: Option<&str>) -> Result<Part, Unwri
         (Some(base64), None) => {
             let digits: String = base64.split_ascii_whitespace().collect();
             // Without its padding, almost any word or path would pass for base64.
-            let decoded = BASE64_STANDARD_NO_PAD
-                .decode(digits.trim_end_matches('='))
-                .ok()
-                .filter(|_| digits.len().is_multiple_of(4) || !value.is_string());
-            decoded.ok_or_else(|| Unwritable::new("it is not base64", accepts))?
+            let lacks_padding = value.is_string() && !digits.len().is_multiple_of(4);
+            match BASE64_STANDARD_NO_PAD.decode(digits.trim_end_matches('=')) {
+                Ok(bytes) if !lacks_padding => bytes,
+                _ => return Err(Unwritable::new("it is not base64", accepts)),
+            }
         }
         (None, Some(text)) => text.as_bytes().to_vec(),
         _ => return Err(Unwritable::new("it must have exactly one of `text` and `base64`", accepts)),

@@ -133,8 +133,8 @@ impl Outgoing {
     /// What a person approves: the request with its secrets masked.
     pub(super) fn preview(mut self, upstream: &Upstream, signing: &Signing) -> Value {
         for addition in &signing.additions {
-            let value = addition.value(&upstream.receptor).ok().filter(|_| !addition.is_secret);
-            self.supply(addition.place, &addition.name, value.unwrap_or(MASK));
+            let value = if addition.is_secret { MASK } else { addition.value(&upstream.receptor).unwrap_or(MASK) };
+            self.supply(addition.place, &addition.name, value);
         }
         let mut headers: Map<String, Value> =
             self.take_headers().into_iter().map(|(name, value)| (name, value.into())).collect();
@@ -262,8 +262,10 @@ impl Outgoing {
 }
 
 fn fill_path(link: &HttpLink, arguments: &Arguments, note: &mut impl FnMut(&str, Unwritable)) -> String {
-    let (route, mut path) = (&link.template.route, String::new());
-    let (mut filled, mut is_whole) = (Vec::new(), true);
+    let route = &link.template.route;
+    let mut path = String::new();
+    let mut filled = Vec::new();
+    let mut is_whole = true;
     for (literal, name) in pieces(route.split().0) {
         path.push_str(literal);
         let is_meant = |parameter: &&Parameter| parameter.place == Place::Path && Some(parameter.name.as_str()) == name;
@@ -281,14 +283,17 @@ fn fill_path(link: &HttpLink, arguments: &Arguments, note: &mut impl FnMut(&str,
             None => is_whole = false,
         }
     }
-    if let Some(other) = (is_whole && !filled.is_empty()).then(|| link.routes.captor(route, &path)).flatten() {
+    if is_whole
+        && let Some(last) = filled.last()
+        && let Some(other) = link.routes.captor(route, &path)
+    {
         let words = other.path.to_lowercase();
         let shows_in_route =
             |text: &str| text.to_lowercase().split("%2f").any(|piece| words.split('/').any(|word| word == piece));
-        let culprit = filled.iter().find(|(_, text)| shows_in_route(text)).or(filled.last());
+        let (culprit, _) = filled.iter().find(|(_, text)| shows_in_route(text)).unwrap_or(last);
         let fault =
             Unwritable::new("with this value the request would reach another operation", "the id or name of one item");
-        culprit.into_iter().zip([fault]).for_each(|((argument, _), fault)| note(argument, fault));
+        note(culprit, fault);
     }
     path
 }

@@ -25,7 +25,8 @@ impl Routes {
     pub(crate) fn new<'a>(routes: impl Iterator<Item = &'a Route>) -> Self {
         let patterns: Vec<(Route, Vec<Segment>)> =
             routes.map(|route| (route.clone(), segments(route.split().0).map(Segment::new).collect())).collect();
-        let (mut uses, mut by_word) = (HashMap::<&str, usize>::new(), HashMap::<String, Vec<usize>>::new());
+        let mut uses = HashMap::<&str, usize>::new();
+        let mut by_word = HashMap::<String, Vec<usize>>::new();
         for word in patterns.iter().flat_map(|(_, pattern)| pattern).filter_map(Segment::literal) {
             *uses.entry(word).or_default() += 1;
         }
@@ -42,10 +43,8 @@ impl Routes {
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().to_lowercase();
         let decoded = |path: &str| segments(path).map(decode).collect::<Vec<_>>();
         let whole = decode(path);
-        let (as_sent, unescaped) = (
-            LazyCell::new(|| decoded(path)),
-            LazyCell::new(|| segments(&whole).map(str::to_owned).collect::<Vec<_>>()),
-        );
+        let as_sent = LazyCell::new(|| decoded(path));
+        let unescaped = LazyCell::new(|| segments(&whole).map(str::to_owned).collect::<Vec<_>>());
         let neutral = LazyCell::new(|| decoded(&fill(own.split().0, "\0")));
         let matches = |pattern: &[Segment], path: &[String]| {
             pattern.len() == path.len() && pattern.iter().zip(path).all(|(segment, text)| segment.matches(text))

@@ -105,9 +105,11 @@ pub(super) fn joined(value: &Value, layout: Layout, escape: Escape) -> Result<St
     };
     // Only a comma has an escaped form that differs from the delimiter's own.
     let is_distinct = delimiter == ',' && escape == Escape::Percent;
-    let item = |text: &str| match text.contains(delimiter) && !is_distinct {
-        true => Err(holds_delimiter(delimiter)),
-        false => Ok(escaped(text, Layout { allow_reserved: false, ..layout }, escape)),
+    let item = |text: &str| {
+        if text.contains(delimiter) && !is_distinct {
+            return Err(holds_delimiter(delimiter));
+        }
+        Ok(escaped(text, Layout { allow_reserved: false, ..layout }, escape))
     };
     let text = join(value, delimiter, layout.explode, &item)?;
     Ok(if is_distinct || escape == Escape::Nothing {

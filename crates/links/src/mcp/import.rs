@@ -69,7 +69,8 @@ fn pin(receptor: &str, before: &[Value], listed: Vec<Value>, accept: &[String]) 
     for Offer { id, origin, item } in pinned::offers(receptor, &listed, |name, why| found.skip(name, why)) {
         let mut shape = Value::Object(pinned::essence(&item.definition));
         let changed = found.before.get(&origin).filter(|old| **old != shape);
-        if let Some(old) = changed.filter(|_| !matches_any(accept, &id) && !matches_any(accept, &origin)) {
+        let is_accepted = matches_any(accept, &id) || matches_any(accept, &origin);
+        if !is_accepted && let Some(old) = changed {
             let keys = pinned::essence(old).into_iter().chain(pinned::essence(&shape)).collect::<Map<_, _>>();
             let differences = keys
                 .keys()
@@ -161,7 +162,8 @@ fn from_entry(name: String, server: &Value, import: &Import) -> Draft {
     let entries = |key: &str| {
         server[key].as_object().cloned().unwrap_or_default().into_iter().map(|(name, value)| (name, plain(&value)))
     };
-    let (key, mut values) = (if server.get("command").is_some() { "env" } else { "headers" }, Map::new());
+    let key = if server.get("command").is_some() { "env" } else { "headers" };
+    let mut values = Map::new();
     match (server["command"].as_str(), ["url", "serverUrl", "httpUrl"].iter().find_map(|key| server[key].as_str())) {
         _ if server["type"] == "sse" => {
             draft.fault = Some("HTTP with SSE is an older transport; give the URL of its Streamable HTTP".to_owned())
@@ -184,12 +186,13 @@ fn from_entry(name: String, server: &Value, import: &Import) -> Draft {
         (None, None) => draft.fault = Some("it has neither `command` nor `url`".to_owned()),
     }
     for (name, value) in entries(key) {
-        match value.strip_prefix("Bearer ").filter(|_| key == "headers" && name.eq_ignore_ascii_case("authorization")) {
-            Some(token) => {
+        let is_authorization = key == "headers" && name.eq_ignore_ascii_case("authorization");
+        match value.strip_prefix("Bearer ") {
+            Some(token) if is_authorization => {
                 let token = setting(&mut draft, "token", token);
                 draft.set("auth", json!({ "type": "bearer", "token": token }));
             }
-            None => _ = values.insert(name.clone(), setting(&mut draft, &name, &value)),
+            _ => _ = values.insert(name.clone(), setting(&mut draft, &name, &value)),
         }
     }
     if !values.is_empty() {

@@ -32,12 +32,14 @@ pub(super) struct Pinned {
 
 impl Pinned {
     fn new(definition: &Value) -> Result<Self, String> {
-        let (input, mut mirrored) = (&definition["inputSchema"], Vec::new());
+        let input = &definition["inputSchema"];
+        let mut mirrored = Vec::new();
         find_marks(input, Some(String::new()), &mut mirrored)?;
         let mut schema = adopt_arguments(input).map_err(|why| format!("its `inputSchema` cannot be used: {why}"))?;
         // The server is a gateway too. This one tells repeats from new writes, and each call that it sends has a key of its own.
         withdraw(&mut schema, names::REPEAT_OF);
-        let (name, renames) = (json::plain(&definition["name"]), Renames::apply(&mut schema));
+        let name = json::plain(&definition["name"]);
+        let renames = Renames::apply(&mut schema);
         Ok(Self { name, digest: digest(definition), schema, renames, definition: definition.clone(), mirrored })
     }
 
@@ -103,12 +105,10 @@ fn find_marks(schema: &Value, pointer: Option<String>, found: &mut Vec<(String, 
         let is_new = |name: &&str| found.iter().all(|(_, other)| !other.eq_ignore_ascii_case(name));
         let name = mark.as_str().filter(|name| HeaderName::try_from(*name).is_ok()).filter(is_new);
         let is_primitive = matches!(schema["type"].as_str(), Some("string" | "integer" | "boolean"));
-        let (pointer, name) = pointer
-            .clone()
-            .zip(name)
-            .filter(|_| is_primitive)
-            .ok_or_else(|| format!("its `{HEADER_MARK}` {mark} is not valid"))?;
-        found.push((pointer, name.to_owned()));
+        match (&pointer, name) {
+            (Some(pointer), Some(name)) if is_primitive => found.push((pointer.clone(), name.to_owned())),
+            _ => return Err(format!("its `{HEADER_MARK}` {mark} is not valid")),
+        }
     }
     let properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
     for (name, property) in &properties {

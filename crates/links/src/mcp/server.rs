@@ -26,6 +26,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// Past this many users' sessions, all are forgotten and opened anew.
 const MAX_SESSIONS: usize = 1000;
 
+/// A session that is being opened, for which any number of calls can wait.
+type Opening = Shared<BoxFuture<'static, Result<Arc<Session>, Fault>>>;
+
 type Sessions = Mutex<HashMap<String, Slot>>;
 
 /// The programs in use, by their digest, so that a reload of the settings does not restart one that has not changed.
@@ -44,7 +47,7 @@ pub(super) enum Place {
 }
 
 struct Slot {
-    opening: Shared<BoxFuture<'static, Result<Arc<Session>, Fault>>>,
+    opening: Opening,
     since: Instant,
     /// How long after `since` the program may be started again.
     pause: Duration,
@@ -78,45 +81,44 @@ impl Server {
         }
     }
 
+    /// The session for the credential of `attempt`, which is opened unless it is open or on its way.
     pub(super) async fn session(&self, attempt: &Attempt) -> Result<Arc<Session>, Fault> {
-        let opening = {
-            let (mut sessions, mut pause) = (locked(&self.sessions), Duration::ZERO);
-            let account = if let Place::Http(upstream) = &self.place {
-                upstream.account(&attempt.principal)
-            } else {
-                String::new()
-            };
-            let has_ended = |slot: &Slot| {
-                slot.opening
-                    .clone()
-                    .now_or_never()
-                    .is_some_and(|opened| !opened.is_ok_and(|session| !session.has_ended()))
-            };
-            match sessions.get(&account) {
-                Some(slot) if !has_ended(slot) => slot.opening.clone(),
-                ended => {
-                    if let (Some(slot), Place::Program(_)) = (ended, &self.place) {
-                        pause = slot.next_pause(&self.receptor)?;
-                    }
-                    if sessions.len() >= MAX_SESSIONS {
-                        sessions.clear();
-                    }
-                    // A slow start goes on after this call has given up, so that a later one finds it done.
-                    let task = tokio::spawn(open(self.place.clone(), attempt.aside(EXPLORING_TIME)));
-                    let opening = task
-                        .map(|opened| opened.unwrap_or_else(|error| Err(Fault::Broken(error.to_string()))))
-                        .boxed()
-                        .shared();
-                    sessions.insert(account, Slot { opening: opening.clone(), since: Instant::now(), pause });
-                    opening
-                }
-            }
+        self.opening(attempt)?.await
+    }
+
+    fn opening(&self, attempt: &Attempt) -> Result<Opening, Fault> {
+        let account = match &self.place {
+            Place::Http(upstream) => upstream.account(&attempt.principal),
+            Place::Program(_) => String::new(),
         };
-        opening.await
+        let mut sessions = locked(&self.sessions);
+        let pause = match (sessions.get(&account), &self.place) {
+            (Some(slot), _) if !slot.has_ended() => return Ok(slot.opening.clone()),
+            (Some(ended), Place::Program(_)) => ended.next_pause(&self.receptor)?,
+            _ => Duration::ZERO,
+        };
+        if sessions.len() >= MAX_SESSIONS {
+            sessions.clear();
+        }
+        // A slow start goes on after this call has given up, so that a later one finds it done.
+        let task = tokio::spawn(open(self.place.clone(), attempt.aside(EXPLORING_TIME)));
+        let opened = task.map(|opened| opened.unwrap_or_else(|error| Err(Fault::Broken(error.to_string()))));
+        let opening = opened.boxed().shared();
+        sessions.insert(account, Slot { opening: opening.clone(), since: Instant::now(), pause });
+        Ok(opening)
     }
 }
 
 impl Slot {
+    /// Whether its session could not be opened, or has ended since.
+    fn has_ended(&self) -> bool {
+        match self.opening.clone().now_or_never() {
+            Some(Ok(session)) => session.has_ended(),
+            Some(Err(_)) => true,
+            None => false,
+        }
+    }
+
     /// The pause that follows the next start, unless it is too early for that.
     fn next_pause(&self, receptor: &str) -> Result<Duration, Failure> {
         match self.since.elapsed() {

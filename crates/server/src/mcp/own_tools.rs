@@ -52,8 +52,11 @@ struct CallTool {
 
 /// All of `offers` if they are few, and otherwise the pinned ones and the means to find the rest.
 pub(super) fn list(catalog: &Catalog, mut offers: Vec<Offer<'_>>) -> Value {
-    let (settings, mut own) =
-        (&catalog.search, Vec::from_iter(catalog.settings.plans.is_tool.then(|| run_plan(&offers))));
+    let settings = &catalog.search;
+    let mut own = Vec::new();
+    if catalog.settings.plans.is_tool {
+        own.push(run_plan(&offers));
+    }
     if offers.len() > settings.list_up_to {
         own.extend([search_tools(&offers), call_tool(&offers)]);
         offers.retain(|offer| {
@@ -78,7 +81,8 @@ impl Handler<'_> {
     }
 
     pub(super) async fn search_tools(&self, arguments: Value, context: &Context) -> Result<McpResult, String> {
-        let (SearchTools { query, limit }, finder) = (shaped(&arguments)?, self.engine.finder());
+        let SearchTools { query, limit } = shaped(&arguments)?;
+        let finder = self.engine.finder();
         let limit = search::limit(limit, MAX_HITS).map_err(|error| error.to_string())?;
         let ranking = finder.rank(self.caller, context, &query).await.map_err(|error| error.to_string())?;
         let rollouts = self.engine.rollouts().await.unwrap_or_default();

@@ -48,7 +48,7 @@ pub(in crate::http) struct ReplyMetadata {
 impl ReplyMetadata {
     pub(in crate::http) fn of(response: &BufferedResponse, template: &Template, echoes: &Echoes) -> Self {
         let named = response.header("location").and_then(|location| response.url.join(location).ok());
-        let location = named.or_else(|| response.follows_write.then(|| response.url.clone()));
+        let location = if named.is_none() && response.follows_write { Some(response.url.clone()) } else { named };
         let remark = match (response.status, response.header("content-range")) {
             (StatusCode::ACCEPTED, _) => {
                 Some("The upstream has accepted the request, and may not have finished it yet.".to_owned())
@@ -169,7 +169,8 @@ fn range_of_items(range: &str) -> Option<(Option<bool>, Option<u64>)> {
 
 /// Notes how the query of `next` differs from that of `this` request, by the operation's names for its arguments.
 fn follow(page: &mut Page, this: &Url, next: &Url, template: &Template, echoes: &Echoes) {
-    let (asked, wanted) = (query_of(this), query_of(next));
+    let asked = query_of(this);
+    let wanted = query_of(next);
     let parameter_named = |name: &str| {
         template.parameters.iter().find(|parameter| parameter.place == Place::Query && parameter.name == name)
     };
