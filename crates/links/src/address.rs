@@ -8,15 +8,15 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 use url::Url;
 
-use crate::echoes::Echoes;
 use crate::fault::{missing, warn_if_missing};
 use crate::import::{Draft, Import};
+use crate::masking::SecretMasker;
 
 #[derive(Clone)]
 pub(crate) struct Address {
     pub(crate) receptor: String,
     pub(crate) network: Network,
-    pub(crate) echoes: Echoes,
+    pub(crate) masker: SecretMasker,
     /// The URL as it is written.
     text: Secret,
     password: Option<Secret>,
@@ -39,7 +39,7 @@ impl Address {
         let mut address = Self {
             receptor: receptor.id.to_owned(),
             network: receptor.network.clone(),
-            echoes: Echoes::default(),
+            masker: SecretMasker::default(),
             text,
             password,
         };
@@ -52,7 +52,7 @@ impl Address {
         within
             .iter()
             .chain(&address.password().unwrap_or_default())
-            .for_each(|password| address.echoes.add_secret(password));
+            .for_each(|password| address.masker.add_secret(password));
         if address.text.is_ok() && (address.url().is_err() || !schemes.contains(&address.scheme())) {
             return url.error(format!("`url` must be a URL that starts with one of {}:", schemes.join(":, ")));
         }

@@ -140,7 +140,7 @@ impl Link for AgentLink {
     }
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
-        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services);
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.masker(), permit, bounds, services);
         match self.protocol {
             Protocol::ReachLink => attempt.run(reach_link::send(self, permit, services, &attempt)).await,
             Protocol::A2a => attempt.run(a2a::send(self, permit, services, &attempt)).await,
@@ -154,7 +154,7 @@ impl Link for AgentLink {
         bounds: Bounds,
         services: &Services,
     ) -> Result<Result<Reply, LinkError>, Failure> {
-        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services)
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.masker(), permit, bounds, services)
             .aside(bounds.allowed);
         match self.protocol {
             Protocol::ReachLink => attempt.follow(reach_link::follow(self, permit, sequel, &attempt)).await,

@@ -8,8 +8,8 @@ use reach_core::text::duration;
 use reach_core::{Bounds, Delivery, Failure, LinkError, Permit, Principal, Reply, Services, locked};
 use tokio::time::{Instant, timeout_at};
 
-use crate::echoes::Echoes;
 use crate::fault::Fault;
+use crate::masking::SecretMasker;
 
 /// Long enough for a package runner to download a server.
 pub(crate) const EXPLORING_TIME: Duration = Duration::from_secs(120);
@@ -40,7 +40,7 @@ pub(crate) struct Attempt {
     pub(crate) bounds: Bounds,
     pub(crate) end: Instant,
     pub(crate) stage: SharedStage,
-    echoes: Arc<Mutex<Echoes>>,
+    masker: Arc<Mutex<SecretMasker>>,
     /// What is wrong with the text of the reply, if anything.
     flaw: OnceLock<String>,
 }
@@ -73,29 +73,35 @@ impl SharedStage {
 }
 
 impl Attempt {
-    pub(crate) fn new(receptor: &str, echoes: Echoes, permit: &Permit, bounds: Bounds, services: &Services) -> Self {
-        let mut attempt = Self::own(receptor, Arc::new(Mutex::new(echoes)), bounds, Some(services.clone()));
-        attempt.echoes().add_reply_token(services);
+    pub(crate) fn new(
+        receptor: &str,
+        masker: SecretMasker,
+        permit: &Permit,
+        bounds: Bounds,
+        services: &Services,
+    ) -> Self {
+        let mut attempt = Self::own(receptor, Arc::new(Mutex::new(masker)), bounds, Some(services.clone()));
+        attempt.masker().add_reply_token(services);
         attempt.marks = Some(Marks::of(permit, services));
         attempt.principal = permit.principal().clone();
         attempt
     }
 
     /// An import's look at an upstream.
-    pub(crate) fn exploring(receptor: &Receptor<'_>, echoes: Echoes, services: Option<Services>) -> Self {
+    pub(crate) fn exploring(receptor: &Receptor<'_>, masker: SecretMasker, services: Option<Services>) -> Self {
         let bounds = Bounds::of_read(EXPLORING_TIME, receptor.limits.document);
-        Self::own(receptor.id, Arc::new(Mutex::new(echoes)), bounds, services)
+        Self::own(receptor.id, Arc::new(Mutex::new(masker)), bounds, services)
     }
 
     /// A look at whether an upstream can be reached and takes the credential.
     pub(crate) fn probing(
         receptor: &str,
-        echoes: Echoes,
+        masker: SecretMasker,
         principal: &Principal,
         bounds: Bounds,
         services: &Services,
     ) -> Self {
-        let mut attempt = Self::own(receptor, Arc::new(Mutex::new(echoes)), bounds, Some(services.clone()));
+        let mut attempt = Self::own(receptor, Arc::new(Mutex::new(masker)), bounds, Some(services.clone()));
         attempt.principal = principal.clone();
         attempt
     }
@@ -108,12 +114,12 @@ impl Attempt {
     /// A request of the gateway's own with the same credential, which does not count as sending the call.
     pub(crate) fn aside(&self, allowed: Duration) -> Self {
         let mut aside =
-            Self::own(&self.receptor, self.echoes.clone(), Bounds { allowed, ..self.bounds }, self.services.clone());
+            Self::own(&self.receptor, self.masker.clone(), Bounds { allowed, ..self.bounds }, self.services.clone());
         aside.principal = self.principal.clone();
         aside
     }
 
-    fn own(receptor: &str, echoes: Arc<Mutex<Echoes>>, bounds: Bounds, services: Option<Services>) -> Self {
+    fn own(receptor: &str, masker: Arc<Mutex<SecretMasker>>, bounds: Bounds, services: Option<Services>) -> Self {
         Self {
             receptor: receptor.to_owned(),
             marks: None,
@@ -122,7 +128,7 @@ impl Attempt {
             bounds,
             end: Instant::now() + bounds.allowed,
             stage: SharedStage::default(),
-            echoes,
+            masker,
             flaw: OnceLock::new(),
         }
     }
@@ -131,8 +137,8 @@ impl Attempt {
         self.stage.reach(stage);
     }
 
-    pub(crate) fn echoes(&self) -> MutexGuard<'_, Echoes> {
-        locked(&self.echoes)
+    pub(crate) fn masker(&self) -> MutexGuard<'_, SecretMasker> {
+        locked(&self.masker)
     }
 
     /// Keeps the reply from being a clean success, and has its note say why.
@@ -157,7 +163,7 @@ impl Attempt {
         let news = self.finish(work).await.map_err(|error| error.failure)?;
         Ok(news
             .map(|reply| self.masked(reply))
-            .map_err(|fault| fault.told(&self.receptor, &self.echoes(), self.bounds)))
+            .map_err(|fault| fault.told(&self.receptor, &self.masker(), self.bounds)))
     }
 
     fn masked(&self, mut reply: Reply) -> Reply {
@@ -165,17 +171,17 @@ impl Attempt {
             reply.is_partial = true;
             reply.remark(flaw);
         }
-        let echoes = self.echoes();
+        let masker = self.masker();
         for block in &mut reply.content {
             for place in ["/data", "/resource/blob"] {
                 if let Some(encoded) = block.pointer_mut(place) {
-                    echoes.mask_base64(encoded);
+                    masker.mask_base64(encoded);
                 }
             }
-            echoes.mask_data(block);
+            masker.mask_data(block);
         }
-        echoes.mask_data(&mut reply.data);
-        reply.note = reply.note.map(|note| echoes.mask_message(&note));
+        masker.mask_data(&mut reply.data);
+        reply.note = reply.note.map(|note| masker.mask_message(&note));
         reply
     }
 
@@ -199,7 +205,7 @@ impl Attempt {
             (Fault::Broken(cause), Stage::Unsent) => Fault::Unreachable(cause),
             (fault, _) => fault,
         };
-        let mut error = fault.told(&self.receptor, &self.echoes(), self.bounds);
+        let mut error = fault.told(&self.receptor, &self.masker(), self.bounds);
         match (stage, error.delivery) {
             (Stage::Unsent, _) => error.delivery = Delivery::NeverSent,
             (Stage::Undoable, delivery) if delivery.is_uncertain() && !self.bounds.is_read => {

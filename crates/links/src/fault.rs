@@ -5,7 +5,7 @@ use reach_core::advice::{CORRECT, CREDENTIAL, LOOK_UP, PERMISSION, TELL_OPERATOR
 use reach_core::text::{bytes, clip, duration, one_line};
 use reach_core::{Bounds, Code, Delivery, Failure, LinkError};
 
-use crate::echoes::Echoes;
+use crate::masking::SecretMasker;
 
 const MESSAGE_LENGTH: usize = 1000;
 
@@ -54,13 +54,13 @@ impl Fault {
     }
 
     /// The fault of an attempt whose request had left.
-    pub(crate) fn told(self, receptor: &str, echoes: &Echoes, bounds: Bounds) -> LinkError {
+    pub(crate) fn told(self, receptor: &str, masker: &SecretMasker, bounds: Bounds) -> LinkError {
         use Delivery::{Absent, Declined, Interrupted, MayHaveRun, Refused};
         let saying = |code, verb: &str, words: String, suggestion: &str| {
-            Failure::new(code, format!("{receptor} {verb}: {}", quote(&words, echoes)), suggestion)
+            Failure::new(code, format!("{receptor} {verb}: {}", quote(&words, masker)), suggestion)
         };
         let (failure, delivery) = match self {
-            Self::Unreachable(cause) => return unreachable(receptor, &quote(&cause, echoes)),
+            Self::Unreachable(cause) => return unreachable(receptor, &quote(&cause, masker)),
             Self::TooLarge => return too_large(receptor, bounds.reply_bytes),
             Self::Told(error) => return error,
             Self::Unauthorized(words) => {
@@ -140,6 +140,6 @@ pub(crate) fn warn_if_missing(secret: &Secret, setting: Setting<'_>) {
 }
 
 /// An upstream's own words, without any secret that they echo, on one line and bounded.
-pub(crate) fn quote(text: &str, echoes: &Echoes) -> String {
-    clip(&one_line(&echoes.mask_message(text)), MESSAGE_LENGTH)
+pub(crate) fn quote(text: &str, masker: &SecretMasker) -> String {
+    clip(&one_line(&masker.mask_message(text)), MESSAGE_LENGTH)
 }

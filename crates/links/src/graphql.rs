@@ -124,7 +124,7 @@ impl Link for GraphQlLink {
     }
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
-        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services);
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.masker(), permit, bounds, services);
         let work = async { self.reply(post(&self.upstream, &self.body(permit.arguments()), &attempt).await?, bounds) };
         attempt.run(work).await
     }

@@ -140,7 +140,7 @@ impl Link for GrpcLink {
     }
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
-        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services);
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.masker(), permit, bounds, services);
         attempt.run(self.call(permit.arguments(), &attempt)).await
     }
 
@@ -172,7 +172,7 @@ impl GrpcLink {
     fn decode(&self, message: &[u8], attempt: &Attempt) -> (Value, Option<String>) {
         // A secret in a field of bytes could not be found once that is base64.
         let mut message = message.to_vec();
-        attempt.echoes().mask_bytes(&mut message);
+        attempt.masker().mask_bytes(&mut message);
         // A model cannot know that a field which is left out means 0 or false.
         let options = SerializeOptions::new().skip_default_fields(false);
         let decoded =
@@ -238,7 +238,7 @@ impl GrpcLink {
                 }
                 Err(fault) => {
                     let LinkError { failure: Failure { message, .. }, delivery } =
-                        fault.told(&attempt.receptor, &attempt.echoes(), attempt.bounds);
+                        fault.told(&attempt.receptor, &attempt.masker(), attempt.bounds);
                     cut = Some(format!("The stream ended early. {message}"));
                     is_partial = true;
                     if !is_read {

@@ -106,7 +106,7 @@ impl Link for HttpLink {
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
         let arguments = self.with_callback(permit.arguments(), services.reply_url.as_deref());
-        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.echoes(), permit, bounds, services);
+        let attempt = Attempt::new(&self.upstream.receptor, self.upstream.masker(), permit, bounds, services);
         let build = || Outgoing::build(self, &arguments).map_err(|_| unbuildable());
         // Not `Attempt::run`, which would parse every reply to mask it. `interpret` masks only one that may hold a secret.
         let response = attempt.finish(self.upstream.send(build, &attempt)).await?;
@@ -134,7 +134,7 @@ impl Link for HttpLink {
 impl HttpLink {
     /// The reply that `response` comes to, with what its headers add.
     fn interpret(&self, response: BufferedResponse, attempt: &Attempt) -> Result<Reply, LinkError> {
-        let metadata = reply::ReplyMetadata::of(&response, &self.template, &attempt.echoes());
+        let metadata = reply::ReplyMetadata::of(&response, &self.template, &attempt.masker());
         let reply = reply::interpret(response, &self.upstream, &self.template.accept, attempt)?;
         Ok(metadata.add_to(reply))
     }

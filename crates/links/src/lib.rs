@@ -9,7 +9,6 @@
 mod address;
 mod agent;
 mod attempt;
-mod echoes;
 mod fault;
 #[cfg(feature = "graphql")]
 mod graphql;
@@ -19,6 +18,7 @@ mod http;
 pub mod import;
 #[allow(dead_code, reason = "the full build leaves nothing out")]
 mod left_out;
+mod masking;
 mod mcp;
 mod offers;
 pub mod openapi;

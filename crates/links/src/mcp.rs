@@ -107,7 +107,7 @@ impl Link for McpLink {
             return Ok(Probed::Untried);
         }
         self.ready(principal, services).await?;
-        let attempt = Attempt::probing(&self.server.receptor, self.server.echoes(), principal, bounds, services);
+        let attempt = Attempt::probing(&self.server.receptor, self.server.masker(), principal, bounds, services);
         attempt.probe(self.server.session(&attempt)).await.map(|_| Probed::Connected)
     }
 
@@ -130,7 +130,7 @@ impl Link for McpLink {
     }
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
-        let attempt = Attempt::new(&self.server.receptor, self.server.echoes(), permit, bounds, services);
+        let attempt = Attempt::new(&self.server.receptor, self.server.masker(), permit, bounds, services);
         attempt.run(self.call(permit.arguments(), &attempt)).await
     }
 
@@ -176,7 +176,7 @@ impl McpLink {
                 // What an earlier round did is not undone by the failure of a later one.
                 Err(fault) if round > 0 => {
                     attempt.reach(Stage::Sent);
-                    let error = fault.told(&attempt.receptor, &attempt.echoes(), attempt.bounds);
+                    let error = fault.told(&attempt.receptor, &attempt.masker(), attempt.bounds);
                     return Err(Fault::after_work_began(error.delivery, error.failure.message));
                 }
                 result => result?,

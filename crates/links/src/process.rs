@@ -79,7 +79,7 @@ impl Link for ProcessLink {
     }
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
-        let attempt = Attempt::new(&self.program.receptor, self.program.echoes.clone(), permit, bounds, services);
+        let attempt = Attempt::new(&self.program.receptor, self.program.masker.clone(), permit, bounds, services);
         attempt.run(self.run(permit, &attempt)).await
     }
 }

@@ -15,8 +15,8 @@ use serde_json::json;
 use tokio::process::{ChildStdin, ChildStdout};
 
 pub(crate) use self::running::Running;
-use crate::echoes::Echoes;
 use crate::fault::{Fault, missing, warn_if_missing};
+use crate::masking::SecretMasker;
 
 const DEFAULT_MEMORY: usize = 512 << 20;
 const DNS_PORT: u16 = 53;
@@ -25,7 +25,7 @@ const DNS_PORT: u16 = 53;
 pub(crate) struct Program {
     pub(crate) receptor: String,
     pub(crate) command: Vec<String>,
-    pub(crate) echoes: Echoes,
+    pub(crate) masker: SecretMasker,
     environment: Vec<(String, Secret)>,
     sandbox: Option<Sandbox>,
     project: PathBuf,
@@ -39,12 +39,12 @@ impl Program {
         if let Some(network) = fields.get("network") {
             network.error::<()>("`network` has no effect on a program, which makes its own connections");
         }
-        let mut echoes = Echoes::default();
+        let mut masker = SecretMasker::default();
         let inherited = fields.list("inherit_env").into_iter().filter_map(|name| {
             let name = variable_name(name, name.text()?)?;
             let value = std::env::var(&name).ok()?;
             if names_a_secret(&name) {
-                echoes.add_secret(&value);
+                masker.add_secret(&value);
             }
             Some((name, Ok(value.into())))
         });
@@ -57,7 +57,7 @@ impl Program {
             if entry.is_map()
                 && let Some(Ok(secret)) = &value
             {
-                echoes.add_secret(secret.expose_secret());
+                masker.add_secret(secret.expose_secret());
             }
             environment.extend(variable_name(entry, entry.name()).zip(value));
         }
@@ -79,7 +79,7 @@ impl Program {
         let program = Self {
             receptor: receptor.id.to_owned(),
             command,
-            echoes,
+            masker,
             environment,
             sandbox,
             project,
@@ -153,7 +153,7 @@ impl Program {
         let mut supervisor =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(unstarted)?;
         let pipes = supervisor.stdin.take().zip(supervisor.stdout.take());
-        let running = Running::new(supervisor, self.echoes.clone());
+        let running = Running::new(supervisor, self.masker.clone());
         let (stdin, stdout) = pipes.ok_or_else(|| Fault::Unreachable("it has no pipes".to_owned()))?;
         Ok((running, stdin, stdout))
     }

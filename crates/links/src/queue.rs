@@ -212,7 +212,7 @@ impl Link for QueueLink {
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
         self.broker.ready()?;
         let address = self.broker.address();
-        let attempt = Attempt::probing(&address.receptor, address.echoes.clone(), principal, bounds, services);
+        let attempt = Attempt::probing(&address.receptor, address.masker.clone(), principal, bounds, services);
         attempt.probe(self.broker.greet()).await.map(|()| Probed::Connected)
     }
 
@@ -244,7 +244,7 @@ impl Link for QueueLink {
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
         let address = self.broker.address();
-        let attempt = Attempt::new(&address.receptor, address.echoes.clone(), permit, bounds, services);
+        let attempt = Attempt::new(&address.receptor, address.masker.clone(), permit, bounds, services);
         attempt.run(self.act(permit, &attempt)).await
     }
 }
@@ -271,6 +271,6 @@ impl QueueLink {
         if body.bytes.len() > attempt.bounds.reply_bytes {
             return Err(Fault::TooLarge);
         }
-        Ok(body.read(&attempt.echoes()))
+        Ok(body.read(&attempt.masker()))
     }
 }

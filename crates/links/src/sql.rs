@@ -161,7 +161,7 @@ impl Database {
                 receptor
                     .fields
                     .get("url")?
-                    .error::<()>(format!("`url` cannot be used: {}", address.echoes.mask_message(&why)))
+                    .error::<()>(format!("`url` cannot be used: {}", address.masker.mask_message(&why)))
             })
             .ok()?;
         Some(Self { address, dialect, driver })
@@ -221,7 +221,7 @@ impl Link for SqlLink {
 
     async fn probe(&self, principal: &Principal, bounds: Bounds, services: &Services) -> Result<Probed, Failure> {
         let address = &self.database.address;
-        let attempt = Attempt::probing(&address.receptor, address.echoes.clone(), principal, bounds, services);
+        let attempt = Attempt::probing(&address.receptor, address.masker.clone(), principal, bounds, services);
         let work = async {
             let job = Job::own("SELECT 1", self.database.dialect, Rows::new(1, &attempt))?;
             self.database.run(job, &attempt).await
@@ -238,7 +238,7 @@ impl Link for SqlLink {
 
     async fn send(&self, permit: &Permit, bounds: Bounds, services: &Services) -> Result<Reply, LinkError> {
         let address = &self.database.address;
-        let attempt = Attempt::new(&address.receptor, address.echoes.clone(), permit, bounds, services);
+        let attempt = Attempt::new(&address.receptor, address.masker.clone(), permit, bounds, services);
         let work = async {
             let query = self.query(permit.arguments()).map_err(|fault| Fault::Rejected(fault.problem))?;
             let job =

@@ -91,8 +91,8 @@ fn read(link: &AgentLink, permit: &Permit, mut back: Value, attempt: &Attempt) -
 
 fn refusal(link: &AgentLink, status: Status, result: &Value, attempt: &Attempt) -> LinkError {
     let error = &result["error"];
-    let echoes = attempt.echoes();
-    let told = |key: &str| quote(error[key].as_str().unwrap_or_default(), &echoes);
+    let masker = attempt.masker();
+    let told = |key: &str| quote(error[key].as_str().unwrap_or_default(), &masker);
     let (code, suggestion) =
         match (Code::deserialize(&error["code"]).ok().filter(|code| code.status() == status), status) {
             // To this gateway's caller, that code would mean that the tool here is missing.

@@ -12,8 +12,8 @@ use secrecy::ExposeSecret;
 use super::client::Clients;
 use super::grants::Grant;
 use super::tokens::TokenSource;
-use crate::echoes::forms_of;
 use crate::fault::{missing, warn_if_missing};
+use crate::masking::forms_of;
 
 /// The headers that describe the message itself, and so cannot be set.
 const FRAMING: [&str; 5] = ["connection", "content-length", "content-type", "transfer-encoding", "upgrade"];
@@ -26,7 +26,7 @@ pub(super) struct Addition {
     /// What is sent; for a token, only the word before it.
     value: Secret,
     /// Each form in which an upstream might echo a secret. Empty for a value that is none.
-    pub(super) echoes: Vec<String>,
+    pub(super) secret_forms: Vec<String>,
     pub(super) is_secret: bool,
     /// Set until the token has been obtained.
     pub(super) source: Option<TokenSource>,
@@ -54,7 +54,7 @@ impl Addition {
             place: self.place,
             name: self.name.clone(),
             value,
-            echoes: [self.echoes.clone(), forms_of(token)].concat(),
+            secret_forms: [self.secret_forms.clone(), forms_of(token)].concat(),
             is_secret: true,
             source: None,
         }
@@ -68,15 +68,16 @@ impl Addition {
         wrap: impl FnOnce(&str) -> String,
         setting: Setting<'_>,
     ) -> Self {
-        let mut echoes = Vec::new();
+        let mut secret_forms = Vec::new();
         let value = secret.and_then(|secret| {
             let (bare, sent) = (secret.expose_secret(), wrap(secret.expose_secret()));
-            echoes = [vec![sent.trim_end().rsplit(' ').next().unwrap_or_default().to_owned()], forms_of(bare)].concat();
+            secret_forms =
+                [vec![sent.trim_end().rsplit(' ').next().unwrap_or_default().to_owned()], forms_of(bare)].concat();
             let fits = place == Place::Query || HeaderValue::from_str(&sent).is_ok();
             if fits { Ok(sent.into()) } else { Err("the secret holds a character that a header cannot".to_owned()) }
         });
         warn_if_missing(&value, setting);
-        Self { place, name: name.to_owned(), value, echoes, is_secret: true, source: None }
+        Self { place, name: name.to_owned(), value, secret_forms, is_secret: true, source: None }
     }
 }
 
@@ -131,7 +132,7 @@ pub(super) fn read_header(header: Setting<'_>, receptor: &Receptor<'_>) -> Optio
             place: Place::Header,
             name: name.to_owned(),
             value: Ok(text.into()),
-            echoes: Vec::new(),
+            secret_forms: Vec::new(),
             is_secret: false,
             source: None,
         }),
@@ -162,7 +163,7 @@ fn read_basic(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> 
     let name = name.as_ref().map(ExposeSecret::expose_secret).unwrap_or_default();
     let mut credential =
         Addition::secret(Place::Header, AUTHORIZATION, password, |password| basic(format!("{name}:{password}")), place);
-    credential.echoes.extend(forms_of(name).into_iter().filter(|_| username.is_map()));
+    credential.secret_forms.extend(forms_of(name).into_iter().filter(|_| username.is_map()));
     Some(credential)
 }
 
@@ -190,9 +191,9 @@ fn read_token_source(
     secrets.iter().for_each(|secret| warn_if_missing(secret, fields.owner()));
     let (place, name, lead) =
         named.map_or((Place::Header, AUTHORIZATION, "Bearer "), |(place, name)| (place, name, ""));
-    let echoes = secrets.iter().flatten().flat_map(|secret| forms_of(secret.expose_secret())).collect();
+    let secret_forms = secrets.iter().flatten().flat_map(|secret| forms_of(secret.expose_secret())).collect();
     let source = Some(TokenSource::new(receptor.id, grant?, clients.clone()));
-    Some(Addition { place, name: name.to_owned(), value: Ok(lead.into()), echoes, is_secret: true, source })
+    Some(Addition { place, name: name.to_owned(), value: Ok(lead.into()), secret_forms, is_secret: true, source })
 }
 
 fn read_place<'a>(fields: &Fields<'a>, name: Setting<'a>) -> Option<(Place, &'a str)> {

@@ -42,7 +42,7 @@ impl Upstream {
         let mut refused_token = None;
         loop {
             let (additions, token) = signing.completed(refused_token.clone(), attempt).await?;
-            attempt.echoes().add(additions.iter().flat_map(|addition| &addition.echoes));
+            attempt.masker().add(additions.iter().flat_map(|addition| &addition.secret_forms));
             let outgoing = build()?;
             let only_http2 = outgoing.only_http2;
             let request = outgoing.finish(self, &additions, attempt.marks.as_ref())?;

@@ -114,12 +114,12 @@ impl Job {
         services: &Services,
     ) -> Result<Result<Reply, LinkError>, Failure> {
         let receptor = &link.upstream.receptor;
-        let attempt = Attempt::new(receptor, link.upstream.echoes(), permit, bounds, services).aside(bounds.allowed);
+        let attempt = Attempt::new(receptor, link.upstream.masker(), permit, bounds, services).aside(bounds.allowed);
         match sequel {
             Sequel::Poll(handle) => self.poll(link, handle, &attempt).await,
             Sequel::Heard(handle, body) if self.callback.is_some() => {
                 let mut body = body.clone();
-                attempt.echoes().mask_data(&mut body);
+                attempt.masker().mask_data(&mut body);
                 Ok(self.judge(receptor, self.states.is_some(), body.into(), handle.unwrap_or(&Value::Null), None))
             }
             Sequel::Heard(..) | Sequel::Cancel(_) => Err(unbuildable()),

@@ -67,7 +67,7 @@ impl Upstream {
             return Ok(Probed::Untried);
         }
         self.ready(principal, services).await?;
-        let attempt = Attempt::probing(&self.receptor, self.echoes(), principal, bounds, services);
+        let attempt = Attempt::probing(&self.receptor, self.masker(), principal, bounds, services);
         let work = async {
             let head = || Ok(Outgoing::head(&self.base_url).with_only_http2(is_grpc));
             let response: Response = self.send(head, &attempt).await?;

@@ -12,7 +12,7 @@ use super::client::Clients;
 use super::exchange::{broken, may_have_run};
 use super::response::{BufferedResponse, limits};
 use crate::attempt::Attempt;
-use crate::echoes::Echoes;
+use crate::masking::SecretMasker;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -57,7 +57,7 @@ pub(super) async fn follow(
         if target.origin() != home {
             // Any header may be a credential.
             headers = headers.remove(header::ACCEPT).map(|accept| (header::ACCEPT, accept)).into_iter().collect();
-            target = without_secrets(target, &attempt.echoes());
+            target = without_secrets(target, &attempt.masker());
         }
         let response =
             client.request(method.clone(), target).headers(headers.clone()).send().await.map_err(broke_off)?;
@@ -99,8 +99,8 @@ async fn client_elsewhere(
 }
 
 /// An upstream that copies the query into its `Location` would hand on a key that was sent there.
-fn without_secrets(mut target: Url, echoes: &Echoes) -> Url {
-    let is_secret = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| echoes.is_secret(value));
+fn without_secrets(mut target: Url, masker: &SecretMasker) -> Url {
+    let is_secret = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| masker.is_secret(value));
     let kept =
         target.query().map(|query| query.split('&').filter(|pair| !is_secret(pair)).collect::<Vec<_>>().join("&"));
     target.set_query(kept.filter(|query| !query.is_empty()).as_deref());

@@ -23,8 +23,8 @@ use super::Upstream;
 use super::exchange::may_have_run;
 use super::response::{BufferedResponse, limits};
 use crate::attempt::Attempt;
-use crate::echoes::Echoes;
 use crate::fault::{quote, too_large};
+use crate::masking::SecretMasker;
 
 /// The data of a successful response with its secrets masked, or the failure that any other stands for.
 /// `declared` holds the media types that the operation says it answers with.
@@ -35,13 +35,13 @@ pub(super) fn interpret(
     attempt: &Attempt,
 ) -> Result<Reply, LinkError> {
     let receptor = &upstream.receptor;
-    let echoes = &*attempt.echoes();
+    let masker = &*attempt.masker();
     let status = response.status;
     decompress_body(&mut response, receptor, attempt.bounds.reply_bytes)?;
     let media_type = media_type_of(&response);
     let (text, misfit) = decode(&response.body, media_type.as_ref(), upstream.charset());
     if !status.is_success() {
-        return Err(refusal::of(&response, &text, receptor, echoes));
+        return Err(refusal::of(&response, &text, receptor, masker));
     }
 
     let essence = media_type.as_ref().map_or("", Mime::essence_str);
@@ -52,24 +52,24 @@ pub(super) fn interpret(
     // Many servers label JSON as text or HTML, unless they are told otherwise.
     let may_be_json = labelled == Some(Encoding::Json)
         || (is_structured && (essence.is_empty() || !is_declared(essence) || is_declared("application/json")));
-    let json = if may_be_json { Some(masked_json(&text, response.parsed, echoes)) } else { None };
+    let json = if may_be_json { Some(masked_json(&text, response.parsed, masker)) } else { None };
 
     let is_readable = misfit.is_none() || matches!(json, Some(Ok(_)));
     if !text.is_empty() && (!is_readable || !is_textual || text.contains('\0')) {
         let claims_to_be_text = labelled.is_some() && is_textual;
         let misfit = if claims_to_be_text { misfit } else { None };
-        return Ok(binary_reply(response.body, essence, misfit, echoes));
+        return Ok(binary_reply(response.body, essence, misfit, masker));
     }
     let data = match json {
         _ if text.trim().is_empty() => Data::default(),
         Some(Ok(data)) => data,
         _ if is_html(&text, essence) && !is_declared("text/html") => {
-            return Err(unusable(receptor, status, &format!("an HTML page{} instead of data", gist(&text, echoes))));
+            return Err(unusable(receptor, status, &format!("an HTML page{} instead of data", gist(&text, masker))));
         }
         Some(Err(error)) if labelled == Some(Encoding::Json) && is_structured => {
             return Err(unusable(receptor, status, &format!("JSON that cannot be read ({error})")));
         }
-        _ => masked(text.into(), echoes),
+        _ => masked(text.into(), masker),
     };
     let note = misfit.map(|charset| misfit_note(charset, "those bytes are shown as U+FFFD"));
     Ok(Reply { data, is_partial: note.is_some(), note, ..Reply::default() })
@@ -136,20 +136,20 @@ fn decompress_body(response: &mut BufferedResponse, receptor: &str, limit: usize
 }
 
 /// The JSON in `text`, without secrets. It stays text unless it has been `parsed` already, or may hold a secret.
-fn masked_json(text: &str, parsed: Option<Value>, echoes: &Echoes) -> serde_json::Result<Data> {
+fn masked_json(text: &str, parsed: Option<Value>, masker: &SecretMasker) -> serde_json::Result<Data> {
     if let Some(value) = parsed {
-        return Ok(masked(value, echoes));
+        return Ok(masked(value, masker));
     }
-    if !echoes.may_occur_in(text)
+    if !masker.may_occur_in(text)
         && let Some(data) = Data::kept_as_text(text)
     {
         return Ok(data);
     }
-    Ok(masked(parse_json(text)?, echoes))
+    Ok(masked(parse_json(text)?, masker))
 }
 
-fn masked(mut value: Value, echoes: &Echoes) -> Data {
-    echoes.mask_data(&mut value);
+fn masked(mut value: Value, masker: &SecretMasker) -> Data {
+    masker.mask_data(&mut value);
     value.into()
 }
 
@@ -158,9 +158,9 @@ fn binary_reply(
     mut body: Vec<u8>,
     media_type: &str,
     misfit: Option<&'static encoding_rs::Encoding>,
-    echoes: &Echoes,
+    masker: &SecretMasker,
 ) -> Reply {
-    echoes.mask_bytes(&mut body);
+    masker.mask_bytes(&mut body);
     let media_type = if media_type.is_empty() { "application/octet-stream" } else { media_type };
     Reply {
         note: misfit.map(|charset| misfit_note(charset, "it is given as bytes, in base64")),
@@ -188,8 +188,8 @@ fn misfit_note(charset: &'static encoding_rs::Encoding, remedy: &str) -> String 
     )
 }
 
-fn gist(html: &str, echoes: &Echoes) -> String {
-    let titled = page::title(html).map(|title| format!(" titled \"{}\"", clip(&quote(&title, echoes), 100)));
-    let saying = || page::words(html).map(|words| format!(" that says \"{}\"", clip(&quote(&words, echoes), 300)));
+fn gist(html: &str, masker: &SecretMasker) -> String {
+    let titled = page::title(html).map(|title| format!(" titled \"{}\"", clip(&quote(&title, masker), 100)));
+    let saying = || page::words(html).map(|words| format!(" that says \"{}\"", clip(&quote(&words, masker), 300)));
     titled.or_else(saying).unwrap_or_default()
 }

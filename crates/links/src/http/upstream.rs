@@ -13,7 +13,7 @@ use super::auth::{self, Addition};
 use super::client::Clients;
 use super::tokens::TokenSource;
 use crate::attempt::Attempt;
-use crate::echoes::Echoes;
+use crate::masking::SecretMasker;
 
 type Additions = Vec<Arc<Addition>>;
 
@@ -153,10 +153,10 @@ impl Upstream {
         self.signing(principal).source().is_some_and(TokenSource::is_per_user)
     }
 
-    pub(crate) fn echoes(&self) -> Echoes {
-        let mut echoes = Echoes::default();
-        echoes.add(self.all_additions().flat_map(|addition| &addition.echoes));
-        echoes
+    pub(crate) fn masker(&self) -> SecretMasker {
+        let mut masker = SecretMasker::default();
+        masker.add(self.all_additions().flat_map(|addition| &addition.secret_forms));
+        masker
     }
 
     pub(super) fn charset(&self) -> Option<&'static Encoding> {

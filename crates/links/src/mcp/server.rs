@@ -13,9 +13,9 @@ use tokio::time::{Instant, timeout_at};
 use super::session::{Channel, Session};
 use super::stdio::Pipe;
 use crate::attempt::{Attempt, EXPLORING_TIME};
-use crate::echoes::Echoes;
 use crate::fault::Fault;
 use crate::http::{Partial, Upstream};
+use crate::masking::SecretMasker;
 use crate::program::Program;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -74,10 +74,10 @@ impl Server {
         }
     }
 
-    pub(super) fn echoes(&self) -> Echoes {
+    pub(super) fn masker(&self) -> SecretMasker {
         match &self.place {
-            Place::Http(upstream) => upstream.echoes(),
-            Place::Program(program) => program.echoes.clone(),
+            Place::Http(upstream) => upstream.masker(),
+            Place::Program(program) => program.masker.clone(),
         }
     }
 

@@ -226,7 +226,7 @@ impl Session {
         }
         let mut page = listing?;
         if let Some(tools) = page.get_mut("tools") {
-            attempt.echoes().mask_data(tools);
+            attempt.masker().mask_data(tools);
         }
         Ok(page)
     }
@@ -263,8 +263,8 @@ fn client_info() -> Value {
 fn listener(attempt: &Attempt) -> Option<Listener> {
     attempt.marks.as_ref()?;
     let listener = attempt.services.as_ref()?.listener.clone()?;
-    let echoes = attempt.echoes().clone();
+    let masker = attempt.masker().clone();
     Some(Arc::new(move |headway: Headway| {
-        listener(Headway { message: headway.message.map(|text| echoes.mask_message(&text)), ..headway })
+        listener(Headway { message: headway.message.map(|text| masker.mask_message(&text)), ..headway })
     }))
 }

@@ -5,8 +5,8 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr};
 use tokio::task::JoinHandle;
 
-use crate::echoes::Echoes;
 use crate::fault::Fault;
+use crate::masking::SecretMasker;
 
 /// How much of the end of stderr is kept, and how many characters from each end of that are told.
 const KEPT_STDERR: usize = 16 << 10;
@@ -16,7 +16,7 @@ const TOLD_STDERR: usize = 400;
 pub(crate) struct Running {
     supervisor: Child,
     stderr: JoinHandle<Vec<u8>>,
-    echoes: Echoes,
+    masker: SecretMasker,
 }
 
 /// How a program ended.
@@ -27,8 +27,8 @@ pub(crate) struct Exit {
 }
 
 impl Running {
-    pub(super) fn new(mut supervisor: Child, echoes: Echoes) -> Self {
-        Self { stderr: tokio::spawn(drain(supervisor.stderr.take())), supervisor, echoes }
+    pub(super) fn new(mut supervisor: Child, masker: SecretMasker) -> Self {
+        Self { stderr: tokio::spawn(drain(supervisor.stderr.take())), supervisor, masker }
     }
 
     pub(crate) fn stop(&mut self) {
@@ -39,7 +39,7 @@ impl Running {
     pub(crate) async fn exit(&mut self) -> Result<Exit, Fault> {
         let code = self.supervisor.wait().await.ok().and_then(|status| status.code());
         let stderr = (&mut self.stderr).await.unwrap_or_default();
-        let stderr = self.echoes.mask_message(&String::from_utf8_lossy(&stderr));
+        let stderr = self.masker.mask_message(&String::from_utf8_lossy(&stderr));
         if let Some(why) = reach_sandbox::why_not_started(code, &stderr) {
             return Err(Fault::Misconfigured(why.to_owned()));
         }

@@ -222,7 +222,7 @@ fn value(field: &AMQPValue, attempt: &Attempt) -> Value {
     match field {
         AMQPValue::LongString(text) if str::from_utf8(text.as_bytes()).is_err() => {
             attempt.note_flaw("A header is not valid UTF-8, and is given as its bytes in base64.".to_owned());
-            in_base64(text.as_bytes(), &attempt.echoes())
+            in_base64(text.as_bytes(), &attempt.masker())
         }
         AMQPValue::LongString(text) => text.to_string().into(),
         AMQPValue::FieldArray(items) => items.as_slice().iter().map(|item| value(item, attempt)).collect(),

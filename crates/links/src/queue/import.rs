@@ -37,7 +37,7 @@ impl Source for Queue {
     fn explore(&self, receptor: &Receptor<'_>, _: &Import) -> Option<Exploration> {
         let broker = read_broker(receptor)?;
         let is_new = receptor.operations.is_none();
-        let attempt = Attempt::exploring(receptor, broker.address().echoes.clone(), None);
+        let attempt = Attempt::exploring(receptor, broker.address().masker.clone(), None);
         Some(Box::pin(async move {
             let mut found = attempt.explore(broker.explore(&attempt)).await?;
             if found.offers.is_empty() && is_new {

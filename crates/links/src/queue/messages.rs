@@ -6,8 +6,8 @@ use reach_core::json::plain;
 use serde_json::{Map, Value, json};
 
 use crate::attempt::Attempt;
-use crate::echoes::Echoes;
 use crate::fault::Fault;
+use crate::masking::SecretMasker;
 
 pub(super) struct Outgoing {
     /// The call's id.
@@ -42,7 +42,7 @@ pub(super) struct Batch {
     /// How many more bytes fit.
     room: usize,
     is_cut: bool,
-    echoes: Echoes,
+    masker: SecretMasker,
 }
 
 impl Outgoing {
@@ -66,7 +66,7 @@ impl Batch {
             kept: Vec::new(),
             room: attempt.bounds.reply_bytes,
             is_cut: false,
-            echoes: attempt.echoes().clone(),
+            masker: attempt.masker().clone(),
         }
     }
 
@@ -77,7 +77,7 @@ impl Batch {
         if self.is_cut {
             return false;
         }
-        let Reply { data, media_type, .. } = body.read(&self.echoes);
+        let Reply { data, media_type, .. } = body.read(&self.masker);
         let mut message = json!({
             "id": id,
             "subject": subject,
@@ -106,10 +106,10 @@ impl Batch {
 
 impl Body {
     /// As JSON, as text, or in base64.
-    pub(super) fn read(&self, echoes: &Echoes) -> Reply {
+    pub(super) fn read(&self, masker: &SecretMasker) -> Reply {
         let Some(text) = str::from_utf8(&self.bytes).ok().filter(|text| !text.contains('\0')) else {
             let media_type = Some("application/octet-stream".to_owned());
-            return Reply { media_type, ..in_base64(&self.bytes, echoes).into() };
+            return Reply { media_type, ..in_base64(&self.bytes, masker).into() };
         };
         // Senders often call a JSON document text, but the text `12` or `null` is no number and no absence.
         let is_text = self.media_type.as_ref().is_some_and(|media_type| media_type.starts_with("text/"));
@@ -119,8 +119,8 @@ impl Body {
 }
 
 /// Masks secrets first, since they could not be found afterwards.
-pub(super) fn in_base64(bytes: &[u8], echoes: &Echoes) -> Value {
+pub(super) fn in_base64(bytes: &[u8], masker: &SecretMasker) -> Value {
     let mut bytes = bytes.to_vec();
-    echoes.mask_bytes(&mut bytes);
+    masker.mask_bytes(&mut bytes);
     BASE64_STANDARD.encode(bytes).into()
 }

@@ -59,7 +59,7 @@ impl Nats {
             let setting = receptor.fields.get(key)?;
             receptor.secret(setting).inspect(|secret| warn_if_missing(secret, setting))
         });
-        token.iter().chain(&credentials).flatten().for_each(|secret| address.echoes.add_secret(secret.expose_secret()));
+        token.iter().chain(&credentials).flatten().for_each(|secret| address.masker.add_secret(secret.expose_secret()));
         if let Some(idle) =
             receptor.fields.get("password").filter(|_| address.url().is_ok() && address.user().is_none())
         {

@@ -104,7 +104,7 @@ impl Source for Sql {
 
     fn explore(&self, receptor: &Receptor<'_>, _: &Import) -> Option<Exploration> {
         let database = Database::read(receptor)?;
-        let attempt = Attempt::exploring(receptor, database.address.echoes.clone(), None);
+        let attempt = Attempt::exploring(receptor, database.address.masker.clone(), None);
         let listed =
             receptor.operations.iter().flatten().filter_map(|operation| {
                 Some((operation.id.to_owned(), operation.fields.text("statement")?.to_owned()))

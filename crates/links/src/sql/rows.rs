@@ -8,7 +8,7 @@ use reach_core::text::{bytes, sentences};
 use serde_json::{Map, Number, Value, json};
 
 use crate::attempt::Attempt;
-use crate::echoes::Echoes;
+use crate::masking::SecretMasker;
 
 pub(super) struct Rows {
     pub(super) kept: Vec<Value>,
@@ -26,7 +26,7 @@ pub(super) struct Rows {
     /// The limit that was reached.
     cut: Option<String>,
     is_read: bool,
-    echoes: Echoes,
+    masker: SecretMasker,
 }
 
 impl Rows {
@@ -43,7 +43,7 @@ impl Rows {
             size: 0,
             cut: None,
             is_read: attempt.bounds.is_read,
-            echoes: attempt.echoes().clone(),
+            masker: attempt.masker().clone(),
         }
     }
 
@@ -88,7 +88,7 @@ impl Rows {
     /// Bytes as base64. A secret among them could not be found afterwards.
     pub(super) fn binary(&self, bytes: &[u8]) -> Value {
         let mut bytes = bytes[..bytes.len().min(self.max_bytes + 1)].to_vec();
-        self.echoes.mask_bytes(&mut bytes);
+        self.masker.mask_bytes(&mut bytes);
         BASE64_STANDARD.encode(bytes).into()
     }
 

@@ -14,8 +14,8 @@ use reqwest::StatusCode;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::echoes::Echoes;
 use crate::http::response::BufferedResponse;
+use crate::masking::SecretMasker;
 
 const TOTALS: [&str; 7] = [
     "x-total-count",
@@ -46,7 +46,7 @@ pub(in crate::http) struct ReplyMetadata {
 }
 
 impl ReplyMetadata {
-    pub(in crate::http) fn of(response: &BufferedResponse, template: &Template, echoes: &Echoes) -> Self {
+    pub(in crate::http) fn of(response: &BufferedResponse, template: &Template, masker: &SecretMasker) -> Self {
         let named = response.header("location").and_then(|location| response.url.join(location).ok());
         let location = if named.is_none() && response.follows_write { Some(response.url.clone()) } else { named };
         let remark = match (response.status, response.header("content-range")) {
@@ -62,8 +62,8 @@ impl ReplyMetadata {
             _ => None,
         };
         Self {
-            page: page(response, template, echoes),
-            location: location.map(|url| shown(url.as_str(), echoes)),
+            page: page(response, template, masker),
+            location: location.map(|url| shown(url.as_str(), masker)),
             tells_of_creation: response.tells_of_creation(),
             remark,
         }
@@ -108,7 +108,7 @@ fn time_until(end: Timestamp, response: &BufferedResponse) -> Option<Duration> {
     end.duration_since(moment(response, "date").unwrap_or_else(|| SystemClock.now())).try_into().ok()
 }
 
-fn page(response: &BufferedResponse, template: &Template, echoes: &Echoes) -> Option<Page> {
+fn page(response: &BufferedResponse, template: &Template, masker: &SecretMasker) -> Option<Page> {
     let links = links(response);
     let mut page =
         Page { total: TOTALS.iter().find_map(|name| response.header(name)?.parse().ok()), ..Page::default() };
@@ -127,8 +127,8 @@ fn page(response: &BufferedResponse, template: &Template, echoes: &Echoes) -> Op
     }
     page.has_more = said.or(page.has_more);
     match links.get("next").and_then(|next| response.url.join(next).ok()) {
-        Some(next) => follow(&mut page, &response.url, &next, template, echoes),
-        None => page.marks = cursors(response, echoes),
+        Some(next) => follow(&mut page, &response.url, &next, template, masker),
+        None => page.marks = cursors(response, masker),
     }
     if page.next.is_some() || page.marks.is_some() {
         page.has_more = Some(true);
@@ -168,7 +168,7 @@ fn range_of_items(range: &str) -> Option<(Option<bool>, Option<u64>)> {
 }
 
 /// Notes how the query of `next` differs from that of `this` request, by the operation's names for its arguments.
-fn follow(page: &mut Page, this: &Url, next: &Url, template: &Template, echoes: &Echoes) {
+fn follow(page: &mut Page, this: &Url, next: &Url, template: &Template, masker: &SecretMasker) {
     let asked = query_of(this);
     let wanted = query_of(next);
     let parameter_named = |name: &str| {
@@ -181,13 +181,13 @@ fn follow(page: &mut Page, this: &Url, next: &Url, template: &Template, echoes: 
         }
         let parameter = parameter_named(&name);
         let value = match &values[..] {
-            [only] => shown(only, echoes).into(),
-            _ => values.iter().map(|value| shown(value, echoes)).collect(),
+            [only] => shown(only, masker).into(),
+            _ => values.iter().map(|value| shown(value, masker)).collect(),
         };
         changes.insert(parameter.map_or(name, |parameter| parameter.argument.clone()), value);
     }
     if changes.is_empty() {
-        page.marks = Some(Map::from_iter([("path".to_owned(), shown(next.path(), echoes).into())]));
+        page.marks = Some(Map::from_iter([("path".to_owned(), shown(next.path(), masker).into())]));
         return;
     }
     // Some APIs refuse the first page's filters beside a cursor. An argument that is null is left out.
@@ -204,17 +204,17 @@ fn query_of(url: &Url) -> IndexMap<String, Vec<String>> {
     query
 }
 
-fn cursors(response: &BufferedResponse, echoes: &Echoes) -> Option<Map<String, Value>> {
+fn cursors(response: &BufferedResponse, masker: &SecretMasker) -> Option<Map<String, Value>> {
     let names = response.headers.keys().map(|name| name.as_str());
     let names = names.filter(|name| CURSORS.iter().any(|cursor| name.contains(cursor)) && !HAS_MORE.contains(name));
     let cursor = |name: &str| {
         let value = response.header(name).filter(|value| !matches!(*value, "" | "0"))?;
-        Some((name.to_owned(), shown(value, echoes).into()))
+        Some((name.to_owned(), shown(value, masker).into()))
     };
     Some(names.filter_map(cursor).collect::<Map<_, _>>()).filter(|cursors| !cursors.is_empty())
 }
 
 /// An upstream may copy a key from the query into an address.
-fn shown(text: &str, echoes: &Echoes) -> String {
-    clip(&echoes.mask_message(text), LONGEST_VALUE)
+fn shown(text: &str, masker: &SecretMasker) -> String {
+    clip(&masker.mask_message(text), LONGEST_VALUE)
 }

@@ -10,17 +10,17 @@ use serde_json::Value;
 use super::headers::{is_out_of_requests, retry_after, time_to_reset};
 use super::page::is_html;
 use super::{gist, parse_json};
-use crate::echoes::Echoes;
 use crate::fault::quote;
 use crate::http::response::BufferedResponse;
+use crate::masking::SecretMasker;
 
-pub(super) fn of(response: &BufferedResponse, body: &str, receptor: &str, echoes: &Echoes) -> LinkError {
+pub(super) fn of(response: &BufferedResponse, body: &str, receptor: &str, masker: &SecretMasker) -> LinkError {
     let json = parse_json(body).ok();
     let said = match &json {
-        Some(json) => format!(": {}", quote(&json.to_string(), echoes)),
+        Some(json) => format!(": {}", quote(&json.to_string(), masker)),
         None if body.trim().is_empty() => ".".to_owned(),
-        None if is_html(body, "") => format!(" with an HTML page{}.", gist(body, echoes)),
-        None => format!(": {}", quote(body, echoes)),
+        None if is_html(body, "") => format!(" with an HTML page{}.", gist(body, masker)),
+        None => format!(": {}", quote(body, masker)),
     };
     let message = format!("{receptor} answered {}{said}", response.status);
     // This answers the read that a write pointed to, so the write itself has been done in whole or in part.

@@ -13,15 +13,16 @@ use crate::http::encode;
 /// A shorter secret is too likely to occur in ordinary data, which masking it would corrupt.
 const SHORTEST_IN_DATA: usize = 8;
 
+/// The secrets of one receptor or one attempt, and the means to mask them.
 #[derive(Clone, Default)]
-pub(crate) struct Echoes {
+pub(crate) struct SecretMasker {
     /// Each form in which a secret might come back, sorted.
     forms: Vec<String>,
     /// Finds them all in one pass. It is built at the first search, which most calls never make.
     searcher: OnceLock<Option<AhoCorasick>>,
 }
 
-impl Echoes {
+impl SecretMasker {
     pub(crate) fn add_secret(&mut self, secret: &str) {
         self.add(&forms_of(secret));
     }
@@ -53,7 +54,7 @@ impl Echoes {
         self.masked(text, 1).unwrap_or_else(|| text.to_owned())
     }
 
-    /// Whether [`Echoes::mask_data`] could find anything in `json`, which escapes only the characters that it must.
+    /// Whether [`SecretMasker::mask_data`] could find anything in `json`, which escapes only the characters that it must.
     pub(crate) fn may_occur_in(&self, json: &str) -> bool {
         let is_escaped = |c: char| c < ' ' || c == '"' || c == '\\';
         self.in_data().any(|form| json.contains(form) || (form.contains(is_escaped) && json.contains('\\')))
@@ -188,37 +189,37 @@ mod tests {
 
     use super::*;
 
-    fn masking(secrets: &[&str]) -> Echoes {
-        let mut echoes = Echoes::default();
+    fn masking(secrets: &[&str]) -> SecretMasker {
+        let mut masker = SecretMasker::default();
         for secret in secrets {
-            echoes.add_secret(secret);
+            masker.add_secret(secret);
         }
-        echoes
+        masker
     }
 
     #[test]
     fn secrets_that_overlap_leave_no_piece() {
-        let echoes = masking(&["alpha-bravo", "bravo-charlie", "ravo"]);
-        assert_eq!(echoes.mask_message("é alpha-bravo-charlie é"), "é *** é");
-        assert_eq!(echoes.mask_message("alpha-bravoalpha-bravo"), "******");
+        let masker = masking(&["alpha-bravo", "bravo-charlie", "ravo"]);
+        assert_eq!(masker.mask_message("é alpha-bravo-charlie é"), "é *** é");
+        assert_eq!(masker.mask_message("alpha-bravoalpha-bravo"), "******");
     }
 
     #[test]
     fn a_short_secret_is_masked_in_messages_and_not_in_data() {
-        let echoes = masking(&["pin", "123456789"]);
+        let masker = masking(&["pin", "123456789"]);
         let mut data = json!({ "pin": "pin", "123456789": [123456789, "a 123456789"] });
-        echoes.mask_data(&mut data);
+        masker.mask_data(&mut data);
         assert_eq!(data, json!({ "pin": "pin", "***": ["***", "a ***"] }));
-        assert_eq!(echoes.mask_message("wrong pin"), "wrong ***");
+        assert_eq!(masker.mask_message("wrong pin"), "wrong ***");
     }
 
     #[test]
     fn a_secret_that_is_added_after_a_search_is_masked_too() {
-        let mut echoes = masking(&["first-token"]);
-        assert_eq!(echoes.mask_message("first-token second-token"), "*** second-token");
-        echoes.add_secret("second-token");
+        let mut masker = masking(&["first-token"]);
+        assert_eq!(masker.mask_message("first-token second-token"), "*** second-token");
+        masker.add_secret("second-token");
         let mut bytes = *b"\xff second-token";
-        echoes.mask_bytes(&mut bytes);
+        masker.mask_bytes(&mut bytes);
         assert_eq!(&bytes, b"\xff ************");
     }
 }
