@@ -1,4 +1,4 @@
-"""Everything public, as the checkout's schemas and a built binary tell it."""
+"""Everything public, as a built binary tells it."""
 
 import json
 import subprocess
@@ -25,11 +25,13 @@ class Surface:
 
     @classmethod
     def of(cls, binary: Path) -> "Surface":
-        return cls({kind: schema(kind) for kind in KINDS}, list(usage.commands(binary)), _served_description(binary))
+        schemas = {kind: schema(binary, kind) for kind in KINDS}
+        return cls(schemas, list(usage.commands(binary)), _served_description(binary))
 
 
-def schema(kind: str) -> Json:
-    found: Json = json.loads((ROOT / f"crates/agent-reach/schemas/{kind}.json").read_bytes())
+def schema(binary: Path, kind: str) -> Json:
+    printed = subprocess.run([binary, "schema", kind], env={}, capture_output=True, timeout=PATIENCE, check=True)
+    found: Json = json.loads(printed.stdout)
     return found
 
 

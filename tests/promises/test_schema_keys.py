@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 import pytest
-from checkout import ROOT
+from checkout import REACH, ROOT
 from jsonschema import Draft7Validator
 from references.shapes import places, shapes, words
 from references.surface import KINDS, schema
@@ -32,7 +32,7 @@ def kind(request):
 
 @pytest.fixture(scope="module")
 def root(kind):
-    return schema(kind)
+    return schema(REACH, kind)
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from references.surface import KINDS, schema
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 
-VALIDATORS = {kind: Draft7Validator(schema(kind)) for kind in KINDS}
+VALIDATORS = {kind: Draft7Validator(schema(REACH, kind)) for kind in KINDS}
 EXAMPLES = ROOT / "examples"
 
 RECEPTOR = {"id": "shop", "type": "http", "base_url": "https://shop.example.com", "operations": []}

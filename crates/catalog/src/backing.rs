@@ -5,7 +5,28 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use crate::secret::Secrets;
-use crate::{Fields, GATEWAY, Setting};
+use crate::{Fields, GATEWAY, Key, Keys, Setting, Shape};
+
+pub(crate) const KEYS: Keys = Keys::new(&[
+    Key::new(
+        "store",
+        SERVER_URL,
+        "The `postgres://` URL of the database that nodes share; otherwise SQLite in `.reach/`.",
+    ),
+    Key::new(
+        "redis",
+        SERVER_URL,
+        "The `redis://` or `rediss://` URL of the server that counts the traffic of all nodes.",
+    ),
+]);
+
+const SERVER_URL: Shape = Shape::Either(&[Shape::Text, Shape::Map(&URL_SOURCE)]);
+
+const URL_SOURCE: Keys = Keys::new(&[
+    Key::new("env", Shape::Text, "The environment variable that holds the URL."),
+    Key::new("file", Shape::Text, "The file that holds the URL."),
+])
+.exactly_one_of(&["env", "file"]);
 
 /// The servers that a project's nodes share. Their URLs may hold passwords.
 #[derive(Clone, Default)]
@@ -35,32 +56,33 @@ impl Backing {
     }
 }
 
-/// What is written is never quoted, since it may hold a password.
+/// A URL with one of `schemes`. No message quotes it, since it may hold a password.
 fn read_url(setting: Setting<'_>, schemes: [&str; 2], secrets: &Secrets<'_>) -> Option<Url> {
     let name = setting.name();
-    let text = match setting.value() {
-        named if named.get("secret").is_some() => {
-            return setting
-                .error(format!("`{name}` is needed before any stored secret can be read; use `env` or `file`"));
-        }
-        _ if setting.is_map() => secrets.required(setting, GATEWAY)?.expose_secret().to_owned(),
-        _ => setting.text()?.to_owned(),
+    if setting.value().get("secret").is_some() {
+        return setting.error(format!("`{name}` is needed before any stored secret can be read; use `env` or `file`"));
+    }
+    let text = if setting.is_map() {
+        secrets.required(setting, GATEWAY)?.expose_secret().to_owned()
+    } else {
+        setting.string()?
     };
     let url = Url::parse(text.trim()).ok().filter(|url| schemes.contains(&url.scheme()));
     if !setting.is_map() && url.as_ref().is_some_and(|url| url.password().is_some()) {
         setting.warn(format!("`{name}` has a password written in it; name the whole URL, as in `{{ env: NAME }}`"));
     }
-    // A password with a `/`, `?` or `#` in it would be read as a part that is shown in errors.
-    let url = url.filter(|url| {
-        !url.path().contains('@')
-            && url.fragment().is_none()
-            && !url.query().is_some_and(|query| query.split('=').next().is_some_and(|key| key.contains('@')))
-    });
-    url.or_else(|| {
-        setting.error(format!(
+    match url {
+        Some(url) if !has_spilled_password(&url) => Some(url),
+        _ => setting.error(format!(
             "`{name}` must be a URL that starts with {}://, with one host, \
              and with `/`, `?` and `#` in its password percent-encoded",
             schemes[0]
-        ))
-    })
+        )),
+    }
+}
+
+/// Whether a `/`, `?` or `#` in a password may have put the rest of it into a part of the URL that errors show.
+fn has_spilled_password(url: &Url) -> bool {
+    let first_query_key = url.query().and_then(|query| query.split('=').next()).unwrap_or_default();
+    url.path().contains('@') || url.fragment().is_some() || first_query_key.contains('@')
 }

@@ -12,7 +12,75 @@ use wildmatch::WildMatch;
 
 use crate::secret::Secrets;
 use crate::tenants::{Tenants, named_tenant};
-use crate::{Fields, Setting, Tool};
+use crate::{Fields, Key, Keys, Setting, Shape, Tool};
+
+pub(crate) const KEYS: Keys = Keys::new(&[
+    Key::new(
+        "agents",
+        Shape::NamedEntries(CALLER_NAME, &Shape::Map(&AGENT)),
+        "The programs that call the gateway, by name.",
+    ),
+    Key::new(
+        "people",
+        Shape::NamedEntries(CALLER_NAME, &Shape::Map(&CALLER)),
+        "The people who call the gateway or decide held calls, by name.",
+    ),
+    Key::new("roles", Shape::Entries(&Shape::Map(&ROLE)), "Sets of rights, by name."),
+]);
+
+/// The pattern of the name of a caller or an issuer.
+pub(crate) const CALLER_NAME: &str = "^[^/]*$";
+
+const CALLER: Keys = Keys::new(&[
+    Key::new("key", CALLER_KEY, "The key with which the caller signs in."),
+    Key::new("roles", Shape::TEXTS, "The caller's roles."),
+    Key::new("tenant", Shape::Text, "The tenant to which the caller is confined."),
+]);
+
+const AGENT: Keys = Keys::new(&[]).including(&[&CALLER, &AGENT_RIGHTS]);
+
+const AGENT_RIGHTS: Keys = Keys::new(&[Key::new(
+    "may",
+    Shape::List(&Shape::Choice(&RIGHTS)),
+    "Whether it may say who its user is, and pass on that user's confirmation.",
+)]);
+
+const RIGHTS: [(&str, Right); 2] = [("name_users", Right::NameUsers), ("relay_confirmation", Right::RelayConfirmation)];
+
+const CALLER_KEY: Shape = Shape::Titled {
+    title: "caller's key",
+    description: "A secret that holds the key, or else only the key's digest.",
+    shape: &Shape::Either(&[Shape::SECRET, Shape::Map(&DIGEST)]),
+};
+
+const DIGEST: Keys =
+    Keys::new(&[Key::new("sha256", Shape::Pattern("^[0-9A-Fa-f]{64}$"), "The key's SHA-256, in hexadecimal.")
+        .example("0000000000000000000000000000000000000000000000000000000000000000")
+        .required()]);
+
+const ROLE: Keys = Keys::new(&[
+    Key::new("allow", Shape::PATTERNS, "The tools that it may call."),
+    Key::new("deny", Shape::PATTERNS, "The tools that it may not call, whatever any role allows."),
+    Key::new("approve", Shape::PATTERNS, "The tools whose held calls a person with this role may decide."),
+    Key::new("admin", Shape::Boolean, "Whether it may read every call and the audit log.").default("false"),
+    Key::new(
+        "hide",
+        Shape::Entries(&Shape::TEXTS),
+        "For each pattern of tools, the fields that are removed from results.",
+    ),
+    Key::new(
+        "mask",
+        Shape::Entries(&Shape::TEXTS),
+        "For each pattern of tools, the fields that are masked in results.",
+    ),
+]);
+
+/// What an agent may do on its user's behalf.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Right {
+    NameUsers,
+    RelayConfirmation,
+}
 
 /// An authenticated agent or person.
 #[derive(Debug)]
@@ -105,6 +173,15 @@ pub struct Role {
 #[derive(Debug, Clone, Default)]
 pub struct Patterns(Vec<WildMatch>);
 
+impl Shape {
+    /// What [`Patterns`] are read from.
+    pub(crate) const PATTERNS: Self = Self::Titled {
+        title: "patterns",
+        description: "One name or a list of names, in which `*` stands for any text.",
+        shape: &Self::TEXTS,
+    };
+}
+
 impl Patterns {
     /// Whether a pattern matches either of the tool's names, so that `expose_as` never slips a tool past a `deny`.
     pub fn cover(&self, tool: &Tool) -> bool {
@@ -125,14 +202,19 @@ impl Patterns {
         Self(vec![pattern(entry.name(), entry, tool_names)])
     }
 
-    /// The holders of tokens, whose names have a `/`, are not listed anywhere.
+    /// Patterns of callers. One with a `/` is taken on trust: it names holders of tokens, who are not listed anywhere.
     pub(crate) fn of_callers(items: &[Setting<'_>], callers: &[Arc<Caller>]) -> Self {
-        let read = |item: &Setting<'_>| {
-            let (text, pattern) = (item.text()?, WildMatch::new(item.text()?));
-            let is_known = text.contains(['/', '*']) || callers.iter().any(|caller| pattern.matches(&caller.name));
-            if is_known { Some(pattern) } else { item.error(format!("there is no agent or person `{text}`")) }
-        };
-        Self(items.iter().filter_map(read).collect())
+        let mut patterns = Vec::new();
+        for item in items {
+            let Some(text) = item.text() else { continue };
+            let pattern = WildMatch::new(text);
+            if text.contains(['/', '*']) || callers.iter().any(|caller| pattern.matches(&caller.name)) {
+                patterns.push(pattern);
+            } else {
+                item.report(format!("there is no agent or person `{text}`"));
+            }
+        }
+        Self(patterns)
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
@@ -170,9 +252,9 @@ pub(crate) fn read_callers(
             let Some(caller) = read_caller(entry, kind, roles, tenants, secrets) else { continue };
             for other in &callers {
                 if other.name == caller.name {
-                    entry.error::<()>(format!("`{}` is the name of both an agent and a person", caller.name));
+                    entry.report(format!("`{}` is the name of both an agent and a person", caller.name));
                 } else if caller.key_digest.is_some() && other.key_digest == caller.key_digest {
-                    entry.error::<()>(format!("`{}` has the same key as `{}`", caller.name, other.name));
+                    entry.report(format!("`{}` has the same key as `{}`", caller.name, other.name));
                 }
             }
             callers.push(Arc::new(caller));
@@ -193,15 +275,25 @@ fn pattern(text: &str, place: &Setting<'_>, tool_names: &[String]) -> WildMatch 
 fn read_role(entry: Setting<'_>, tool_names: &[String]) -> Role {
     let name = entry.name().to_owned();
     let Some(fields) = entry.fields() else { return Role { name, ..Role::default() } };
-    let [allow, deny, approve] = ["allow", "deny", "approve"].map(|key| Patterns::read(&fields.list(key), tool_names));
-    let of_tools = |entry: &Setting<'_>| {
+    let role = Role {
+        name,
+        allow: Patterns::read(&fields.list("allow"), tool_names),
+        deny: Patterns::read(&fields.list("deny"), tool_names),
+        approve: Patterns::read(&fields.list("approve"), tool_names),
+        admin: fields.boolean_or_default("admin"),
+        hide: read_fields_by_tools(&fields.entries("hide"), tool_names),
+        mask: read_fields_by_tools(&fields.entries("mask"), tool_names),
+    };
+    fields.finish();
+    role
+}
+
+fn read_fields_by_tools(entries: &[Setting<'_>], tool_names: &[String]) -> Vec<(Patterns, FieldNames)> {
+    let read = |entry: &Setting<'_>| {
         let names = entry.list().iter().filter_map(Setting::field_name).collect();
         (Patterns::of_key(entry, tool_names), FieldNames(names))
     };
-    let [hide, mask] = ["hide", "mask"].map(|key| fields.entries(key).iter().map(of_tools).collect());
-    let admin = fields.boolean("admin").unwrap_or(false);
-    fields.finish();
-    Role { name, allow, deny, approve, admin, hide, mask }
+    entries.iter().map(read).collect()
 }
 
 fn read_caller(
@@ -212,42 +304,52 @@ fn read_caller(
     secrets: &Secrets<'_>,
 ) -> Option<Caller> {
     let fields = entry.fields()?;
-    let rights = if kind == CallerKind::Agent { fields.list("may") } else { Vec::new() };
-    let rights: Vec<&str> = rights
-        .iter()
-        .filter_map(|right| right.choice(&["name_users", "relay_confirmation"].map(|right| (right, right))))
-        .collect();
+    let rights: Vec<Right> = match kind {
+        CallerKind::Agent => fields.list("may").iter().filter_map(|right| right.choice(&RIGHTS)).collect(),
+        CallerKind::Person => Vec::new(),
+    };
+    let tenant = fields.get("tenant");
     let caller = Caller {
         roles: fields.list("roles").iter().filter_map(|role| named_role(role, roles)).collect(),
-        tenant: fields.get("tenant").and_then(|name| named_tenant(name, tenants)),
-        may_name_users: rights.contains(&"name_users"),
-        may_relay_confirmation: rights.contains(&"relay_confirmation"),
+        tenant: tenant.and_then(|name| named_tenant(name, tenants)),
+        may_name_users: rights.contains(&Right::NameUsers),
+        may_relay_confirmation: rights.contains(&Right::RelayConfirmation),
         key_digest: fields.get("key").and_then(|key| read_key(key, entry.name(), secrets)),
         ..Caller::without_rights(entry.name().to_owned(), kind)
     };
-    if let Some(tenant) = fields.get("tenant").filter(|_| caller.roles.iter().any(|role| role.admin)) {
+    fields.finish();
+    if let Some(tenant) = tenant
+        && caller.roles.iter().any(|role| role.admin)
+    {
         tenant.warn(format!("an admin sees every tenant, so `{}` is none while they belong to one", caller.name));
     }
-    fields.finish();
     if caller.name.contains('/') {
-        entry.error("a `/` in a name is kept for the holders of tokens")
-    } else {
-        Some(caller)
+        return entry.error("a `/` in a name is kept for the holders of tokens");
     }
+    Some(caller)
 }
 
+/// The digest of a caller's key.
 fn read_key(key: Setting<'_>, caller: &str, secrets: &Secrets<'_>) -> Option<String> {
     let source = Secrets::source(key)?;
     let digest = match source.get("sha256") {
-        Some(digest) => match digest.value().as_str() {
-            Some(hex) if hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit()) => Some(hex.to_lowercase()),
-            _ => digest.error("`sha256` must be 64 hexadecimal digits"),
+        Some(digest) => read_digest(digest),
+        None => match secrets.read(&source, caller) {
+            Some(Ok(secret)) => Some(key_digest(secret.expose_secret().trim())),
+            Some(Err(why)) => {
+                key.warn(format!("`{caller}` cannot sign in: {why}"));
+                None
+            }
+            None => None,
         },
-        None => secrets.read(&source, caller).and_then(|secret| {
-            let found = secret.inspect_err(|why| key.warn(format!("`{caller}` cannot sign in: {why}"))).ok()?;
-            Some(key_digest(found.expose_secret().trim()))
-        }),
     };
     source.finish();
     digest
+}
+
+fn read_digest(setting: Setting<'_>) -> Option<String> {
+    match setting.value().as_str() {
+        Some(hex) if hex.len() == 64 && hex.chars().all(|c| c.is_ascii_hexdigit()) => Some(hex.to_lowercase()),
+        _ => setting.error("`sha256` must be 64 hexadecimal digits"),
+    }
 }

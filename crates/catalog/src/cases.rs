@@ -2,10 +2,63 @@
 
 use jiff::Timestamp;
 use reach_core::{ActionRequest, Context};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::Setting;
+use crate::json_schema::anchor_keys;
 use crate::problem::Place;
+use crate::{Key, Keys, Setting, Shape};
+
+pub(crate) const FILE: Shape = Shape::List(&Shape::Refined(&Shape::Map(&CASE), anchor_keys));
+
+const CASE: Keys = Keys::new(&[
+    Key::new("as", Shape::Text, "The agent or person who calls.").required(),
+    Key::new("tool", Shape::Text, "The tool that is called.").required(),
+    Key::new("arguments", Shape::Any, "The call's arguments."),
+    Key::new(
+        "context",
+        Shape::Refined(&Shape::Map(&CONTEXT), || json!({ "type": "object" })),
+        "The call's context, as a request gives it.",
+    ),
+    Key::new("time", Shape::Text, "When the call is made, with an offset; otherwise now.")
+        .example("2025-03-03T09:00:00+08:00"),
+    Key::new("lookups", Shape::Entries(&Shape::Any), "What each lookup is taken to give, by name."),
+    Key::new("expect", Shape::Words(&OUTCOMES), "What should become of the call.").required(),
+    Key::new("rule", Shape::Text, "The rule that should decide that."),
+]);
+
+const OUTCOMES: [&str; 4] = ["run", "hold", "deny", "needs_input"];
+
+/// The members of a [`Context`], which serde reads as it does in a request. A test compares the two.
+const CONTEXT: Keys = Keys::new(&[
+    Key::new("user", TEXT_OR_NULL, "The person for whom the call is made."),
+    Key::new("attributes", Shape::Entries(&Shape::Any), "Facts about that person."),
+    Key::new("roles", TEXTS_OR_NULL, "Narrows the caller's roles to these."),
+    Key::new("scene", TEXT_OR_NULL, "Narrows the tools to those of this scene."),
+    Key::new("session", TEXT_OR_NULL, "The conversation that the call belongs to."),
+    Key::new("locale", TEXT_OR_NULL, "The language of questions."),
+    Key::new("timezone", TEXT_OR_NULL, "The IANA zone in which dates are read."),
+    Key::new("trace_id", TEXT_OR_NULL, "The caller's own trace."),
+    Key::new("handoff", COUNT_OR_NULL, "How many hand-offs between agents have led to the call."),
+    Key::new("chain", TEXTS_OR_NULL, "The names of those agents, in order."),
+    Key::new("callback", TEXT_OR_NULL, "Where the result would be posted."),
+    Key::new("decision", Shape::Map(&DECISION), "How the model came to choose the tool."),
+]);
+
+const DECISION: Keys = Keys::new(&[
+    Key::new("words", TEXT_OR_NULL, "What the user said."),
+    Key::new(
+        "candidates",
+        Shape::Refined(&Shape::Any, || json!({ "type": "array" })),
+        "The tools that were considered.",
+    ),
+    Key::new("reasons", Shape::Array(&Shape::Text), "Why one was chosen."),
+    Key::new("confidence", NUMBER_OR_NULL, "How sure the model was."),
+]);
+
+const TEXT_OR_NULL: Shape = Shape::Refined(&Shape::Any, || json!({ "type": ["string", "null"] }));
+const NUMBER_OR_NULL: Shape = Shape::Refined(&Shape::Any, || json!({ "type": ["number", "null"] }));
+const COUNT_OR_NULL: Shape = Shape::Refined(&Shape::Any, || json!({ "type": ["integer", "null"], "minimum": 0 }));
+const TEXTS_OR_NULL: Shape = Shape::Refined(&Shape::Array(&Shape::Text), || json!({ "type": ["array", "null"] }));
 
 /// One item of a file under `cases/`.
 #[derive(Debug)]
@@ -29,33 +82,29 @@ pub struct Case {
 impl Case {
     pub(crate) fn read(item: Setting<'_>) -> Option<Self> {
         let fields = item.fields()?;
-        let [caller, tool] = ["as", "tool"].map(|key| fields.require(key).and_then(|name| name.text()));
-        let expect = fields
-            .require("expect")
-            .and_then(|word| word.choice(&["run", "hold", "deny", "needs_input"].map(|word| (word, word))));
-        let context = fields.get("context").and_then(|context| {
-            serde_json::from_value::<Context>(context.value()).map_err(|fault| context.error::<()>(fault)).ok()
-        });
-        let time = fields.get("time").and_then(|time| {
-            time.text()?
-                .parse()
-                .ok()
-                .or_else(|| time.must_be("a time with its offset, such as 2025-03-03T09:00:00+08:00"))
-        });
-        let (arguments, rule) =
-            (fields.get("arguments").map(|arguments| arguments.value()).unwrap_or_default(), fields.text("rule"));
+        let caller = fields.require("as").and_then(|name| name.string());
+        let tool = fields.require("tool").and_then(|name| name.string());
+        let expect = fields.require("expect").and_then(|outcome| outcome.word(&OUTCOMES));
+        let context = fields.get("context").and_then(read_context);
+        let time = fields.get("time").and_then(read_time);
+        let arguments = fields.get("arguments").map(|arguments| arguments.value()).unwrap_or_default();
+        let rule = fields.text("rule").map(str::to_owned);
         let lookups =
             fields.entries("lookups").iter().map(|lookup| (lookup.name().to_owned(), lookup.value())).collect();
         fields.finish();
-        let request = ActionRequest { tool: tool?.to_owned(), arguments, context, ..ActionRequest::default() };
-        Some(Self {
-            place: item.place(),
-            caller: caller?.to_owned(),
-            request,
-            time,
-            lookups,
-            expect: expect?,
-            rule: rule.map(str::to_owned),
-        })
+        let request = ActionRequest { tool: tool?, arguments, context, ..ActionRequest::default() };
+        Some(Self { place: item.place(), caller: caller?, request, time, lookups, expect: expect?, rule })
     }
+}
+
+fn read_context(setting: Setting<'_>) -> Option<Context> {
+    match serde_json::from_value(setting.value()) {
+        Ok(context) => Some(context),
+        Err(fault) => setting.error(fault),
+    }
+}
+
+fn read_time(setting: Setting<'_>) -> Option<Timestamp> {
+    let time = setting.text()?.parse().ok();
+    time.or_else(|| setting.must_be("a time with its offset, such as 2025-03-03T09:00:00+08:00"))
 }

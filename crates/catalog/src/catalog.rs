@@ -12,6 +12,8 @@ use crate::groups::Groups;
 use crate::tenants::Tenants;
 use crate::{Budget, Caller, Group, Issuer, Problem, RateLimit, Router, Scene, Search, Settings, Tenant, Tool};
 
+pub(crate) use loading::SETTINGS_FILE;
+
 const STATE: &str = ".reach";
 
 /// The settings, callers and tools of one project.
@@ -144,12 +146,11 @@ impl Catalog {
     pub fn recall(&self, name: &str, roles: &[String]) -> Option<Arc<Caller>> {
         let Some((issuer, _)) = name.split_once('/') else { return self.caller(name).cloned() };
         let issuer = self.issuers.iter().find(|known| known.name == issuer)?;
-        let (kind, roles) = (issuer.kind, roles.iter().filter_map(|role| issuer.role(role)).collect());
         Some(Arc::new(Caller {
-            roles,
+            roles: roles.iter().filter_map(|role| issuer.role(role)).collect(),
             may_name_users: true,
             tenant: issuer.tenant.clone(),
-            ..Caller::without_rights(name.to_owned(), kind)
+            ..Caller::without_rights(name.to_owned(), issuer.kind)
         }))
     }
 }

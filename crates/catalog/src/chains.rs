@@ -6,7 +6,22 @@ use std::time::Duration;
 use reach_core::Step;
 use reach_core::text::nearest_hint;
 
-use crate::{Fields, Setting};
+use crate::{Fields, Key, Keys, Setting, Shape};
+
+pub(crate) const KEY: Key = Key::new("chains", Shape::Entries(&Shape::Map(&CHAIN)), "Sequences of approvers, by name.");
+
+const CHAIN: Keys = Keys::new(&[
+    Key::new("steps", Shape::NonEmptyList(&Shape::Map(&STEP)), "Who must agree, in order.").required(),
+    Key::new("expiry", Shape::DURATION, "How long they have; otherwise `approval.expiry`."),
+]);
+
+const STEP: Keys = Keys::new(&[
+    Key::new("role", Shape::Text, "The role that must agree.").required(),
+    Key::new("quorum", Shape::Count(1, u64::MAX), "How many people with that role must agree.").default("1"),
+]);
+
+/// What [`Chains::named`] reads.
+pub(crate) const APPROVERS: Shape = Shape::Either(&[Shape::Only(true), Shape::Text]);
 
 /// The steps of an approval.
 #[derive(Debug, Clone)]
@@ -27,23 +42,24 @@ pub(crate) struct Chains {
 impl Chains {
     pub(crate) fn read(declared: &[Setting<'_>], root: &Fields<'_>) -> Self {
         let roles: Vec<&str> = root.entries("roles").iter().map(Setting::name).collect();
-        let alone = |role: &&str| {
-            (
-                (*role).to_owned(),
-                Chain { steps: vec![Step { role: Some((*role).to_owned()), quorum: 1 }], expiry: None },
-            )
-        };
-        let declared = declared.iter().filter_map(|entry| Some((entry.name().to_owned(), read_chain(*entry, &roles)?)));
-        Self {
-            by_name: roles.iter().map(alone).chain(declared).collect(),
-            roles: roles.iter().map(|role| (*role).to_owned()).collect(),
+        let mut chains = Self::default();
+        for role in &roles {
+            let step = Step { role: Some((*role).to_owned()), quorum: 1 };
+            chains.by_name.insert((*role).to_owned(), Chain { steps: vec![step], expiry: None });
+            chains.roles.push((*role).to_owned());
         }
+        for entry in declared {
+            if let Some(chain) = read_chain(*entry, &roles) {
+                chains.by_name.insert(entry.name().to_owned(), chain);
+            }
+        }
+        chains
     }
 
     pub(crate) fn check_role(&self, entry: Setting<'_>) {
         if self.roles.iter().all(|role| role != entry.name()) {
             let hint = nearest_hint(entry.name(), self.roles.iter().map(String::as_str));
-            entry.error::<()>(format!("there is no role `{}`{hint}", entry.name()));
+            entry.report(format!("there is no role `{}`{hint}", entry.name()));
         }
     }
 
@@ -63,24 +79,32 @@ impl Chains {
 
 fn read_chain(entry: Setting<'_>, roles: &[&str]) -> Option<Chain> {
     let fields = entry.fields()?;
-    let choices: Vec<(&str, &str)> = roles.iter().map(|role| (*role, *role)).collect();
-    let step = |item: &Setting<'_>| {
-        let step = item.fields()?;
-        let role = step.require("role").and_then(|role| role.choice(&choices));
-        let quorum = step.get("quorum").map_or(Some(1), |quorum| {
-            quorum.value().as_u64().filter(|count| *count > 0).or_else(|| quorum.must_be("a number of people"))
-        });
-        step.finish();
-        Some(Step { role: Some(role?.to_owned()), quorum: usize::try_from(quorum?).ok()? })
-    };
     let listed = fields.list("steps");
     if listed.is_empty() {
-        entry.error::<()>(format!("the chain `{}` needs `steps`", entry.name()));
+        entry.report(format!("the chain `{}` needs `steps`", entry.name()));
     }
     let chain = Chain {
-        steps: listed.iter().filter_map(step).collect(),
+        steps: listed.iter().filter_map(|item| read_step(*item, roles)).collect(),
         expiry: fields.get("expiry").and_then(|expiry| expiry.duration()),
     };
     fields.finish();
     Some(chain)
+}
+
+fn read_step(item: Setting<'_>, roles: &[&str]) -> Option<Step> {
+    let fields = item.fields()?;
+    let role = fields.require("role").and_then(|role| role.word(roles));
+    let quorum = match fields.get("quorum") {
+        Some(quorum) => read_quorum(quorum),
+        None => Some(STEP.default_of("quorum", read_quorum)),
+    };
+    fields.finish();
+    Some(Step { role: Some(role?.to_owned()), quorum: quorum? })
+}
+
+fn read_quorum(setting: Setting<'_>) -> Option<usize> {
+    match setting.value().as_u64() {
+        Some(count @ 1..) => usize::try_from(count).ok(),
+        _ => setting.must_be("a number of people"),
+    }
 }

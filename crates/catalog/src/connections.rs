@@ -6,7 +6,41 @@ use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use url::Url;
 
 use crate::secret::Secrets;
-use crate::{Fields, Setting};
+use crate::{Fields, Key, Keys, Setting, Shape};
+
+/// What [`read_network`] reads.
+pub(crate) const NETWORK: Shape =
+    Shape::Titled { title: "network", description: "", shape: &Shape::Map(&NETWORK_KEYS) };
+
+const NETWORK_KEYS: Keys = Keys::new(&[
+    Key::new("ca", Shape::TEXTS, "PEM files of authorities that are trusted besides the system's."),
+    Key::new("client_certificate", CERTIFICATE, "The certificate that the gateway shows to servers."),
+    Key::new(
+        "proxy",
+        Shape::Either(&[Shape::Word(NO_PROXY), Shape::URL, Shape::SECRET]),
+        "The proxy for HTTP. Without this key, `HTTPS_PROXY` and `HTTP_PROXY` are honoured.",
+    ),
+]);
+
+const NO_PROXY: &str = "none";
+
+/// What [`read_tls`] reads.
+pub(crate) const CERTIFICATE: Shape =
+    Shape::Titled { title: "certificate", description: "", shape: &Shape::Map(&CERTIFICATE_KEYS) };
+
+const CERTIFICATE_KEYS: Keys = Keys::new(&[
+    Key::new("certificate", Shape::Text, "The PEM file with the certificate and its chain.").required(),
+    Key::new("key", Shape::SECRET, "The certificate's private key, in PEM form.").required(),
+]);
+
+/// What [`read_webhook`] reads.
+pub(crate) const WEBHOOK: Shape =
+    Shape::Titled { title: "webhook", description: "", shape: &Shape::Map(&WEBHOOK_KEYS) };
+
+const WEBHOOK_KEYS: Keys = Keys::new(&[
+    Key::new("url", Shape::Either(&[Shape::URL, Shape::SECRET]), "Where notices are posted.").required(),
+    Key::new("secret", Shape::SECRET, "What notices are signed with.").required(),
+]);
 
 /// The certificate with which the gateway serves HTTPS, in PEM form.
 #[derive(Debug, Clone)]
@@ -34,28 +68,40 @@ pub(crate) fn read_network(
     owner: &str,
 ) -> Network {
     let mut network = inherited.clone();
-    let report = |setting: Setting<'_>, done: Result<(), String>| {
-        done.map_err(|why| setting.error::<()>(format!("`{}` cannot be used: {why}", setting.name())))
-    };
     owner_fields.section("network", |fields| {
         for authority in fields.list("ca") {
-            _ = secrets.file(authority).map(|pem| report(authority, network.trust(&pem)));
+            if let Some(pem) = secrets.file(authority) {
+                report_if_unusable(authority, network.trust(&pem));
+            }
         }
-        if let Some(pair) = fields.get("client_certificate") {
-            _ = read_tls(pair, secrets, owner)
-                .map(|Tls { certificate, key }| report(pair, network.identify(&certificate, &key)));
+        if let Some(pair) = fields.get("client_certificate")
+            && let Some(tls) = read_tls(pair, secrets, owner)
+        {
+            report_if_unusable(pair, network.identify(&tls.certificate, &tls.key));
         }
         if let Some(proxy) = fields.get("proxy") {
-            // A URL with a password in it is a secret.
-            let url = match proxy.value() {
-                word if word == "none" => Some(None),
-                _ if proxy.is_map() => secrets.required(proxy, owner).map(|url| Some(url.expose_secret().to_owned())),
-                _ => proxy.url().map(|url| Some(url.into())),
-            };
-            _ = url.map(|url| report(proxy, network.route(url.as_deref())));
+            if proxy.value() == NO_PROXY {
+                report_if_unusable(proxy, network.route(None));
+            } else if let Some(url) = read_proxy_url(proxy, secrets, owner) {
+                report_if_unusable(proxy, network.route(Some(&url)));
+            }
         }
     });
     network
+}
+
+/// A proxy's URL, which is named as a secret if it has a password in it.
+fn read_proxy_url(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str) -> Option<String> {
+    if setting.is_map() {
+        return Some(secrets.required(setting, owner)?.expose_secret().to_owned());
+    }
+    setting.url().map(String::from)
+}
+
+fn report_if_unusable(setting: Setting<'_>, outcome: Result<(), String>) {
+    if let Err(why) = outcome {
+        setting.report(format!("`{}` cannot be used: {why}", setting.name()));
+    }
 }
 
 pub(crate) fn read_tls(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str) -> Option<Tls> {
@@ -68,27 +114,30 @@ pub(crate) fn read_tls(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str)
 
 pub(crate) fn read_webhook(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str) -> Option<Webhook> {
     let fields = setting.fields()?;
-    let (url, source) = (fields.require("url"), fields.require("secret"));
+    let url = fields.require("url");
+    let secret = fields.require("secret");
     fields.finish();
-    let named = |source| {
-        secrets
-            .optional(source, owner)?
-            .inspect_err(|why| setting.warn(format!("this webhook is not sent: {why}")))
-            .ok()
+    let read_secret = |source| {
+        let secret = secrets.optional(source, owner)?;
+        secret.inspect_err(|why| setting.warn(format!("this webhook is not sent: {why}"))).ok()
     };
-    let url = url.and_then(|url| match url.is_map() {
-        true => {
-            Url::parse(named(url)?.expose_secret()).ok().or_else(|| url.error("the secret that `url` names is no URL"))
+    let url = url.and_then(|url| {
+        if !url.is_map() {
+            return url.url();
         }
-        false => url.url(),
+        let parsed = Url::parse(read_secret(url)?.expose_secret());
+        parsed.ok().or_else(|| url.error("the secret that `url` names is no URL"))
     });
-    let secret = named(source?)?;
-    let key = match secret.expose_secret().strip_prefix("whsec_") {
-        Some(encoded) => BASE64_STANDARD
-            .decode(encoded)
-            .ok()
-            .or_else(|| setting.error("what follows `whsec_` in the secret must be base64"))?,
-        None => secret.expose_secret().into(),
+    let Some(key) = signing_key(read_secret(secret?)?.expose_secret()) else {
+        return setting.error("what follows `whsec_` in the secret must be base64");
     };
     Some(Webhook { url: url?, key: key.into() })
+}
+
+/// The bytes of a webhook's secret. Standard Webhooks writes them as `whsec_` and base64.
+fn signing_key(secret: &str) -> Option<Vec<u8>> {
+    match secret.strip_prefix("whsec_") {
+        Some(encoded) => BASE64_STANDARD.decode(encoded).ok(),
+        None => Some(secret.into()),
+    }
 }

@@ -6,10 +6,25 @@ use reach_core::envelope::{self, Envelope, Occasion};
 use reach_core::{Data, Envelopes};
 use serde_json::json;
 
-use crate::{Expression, Fields, Scope};
+use crate::{Expression, Fields, Key, Keys, Scope, Setting, Shape};
+
+pub(crate) const KEYS: Keys = Keys::new(&[
+    Key::new(
+        "clean_errors",
+        Shape::Boolean,
+        "Whether an error that the upstream itself reports means that nothing was changed.",
+    )
+    .default("false"),
+    Key::new(
+        "error_when",
+        Shape::Either(&[Shape::EXPRESSION, Shape::Only(false)]),
+        "A condition on `result` under which a successful reply is an error, or `false` for never. \
+         Without it, the common envelopes count.",
+    ),
+]);
 
 /// The keys `clean_errors` and `error_when`, which an operation inherits from its receptor.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Errors {
     /// The operator vouches that the upstream's own errors change nothing.
     pub are_clean: bool,
@@ -17,21 +32,22 @@ pub struct Errors {
 }
 
 /// Which successful replies are errors.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 enum When {
-    #[default]
     InCommonEnvelope,
     Condition(Arc<Expression>),
     Never,
 }
 
+impl Default for Errors {
+    fn default() -> Self {
+        Self { are_clean: KEYS.default_of("clean_errors", |clean| clean.boolean()), when: When::InCommonEnvelope }
+    }
+}
+
 impl Errors {
     pub(crate) fn overridden_by(&self, fields: &Fields<'_>) -> Self {
-        let when = fields.get("error_when").and_then(|when| match when.value().as_bool() {
-            Some(false) => Some(When::Never),
-            Some(true) => when.must_be("a condition on `result`, or false"),
-            None => Expression::read_only_of(when, "result").map(|condition| When::Condition(Arc::new(condition))),
-        });
+        let when = fields.get("error_when").and_then(When::read);
         Self {
             are_clean: fields.boolean("clean_errors").unwrap_or(self.are_clean),
             when: when.unwrap_or_else(|| self.when.clone()),
@@ -61,6 +77,16 @@ impl Errors {
         };
         // Only of an HTTP API is it known that such an error stands for a refusal.
         Some(Envelope { has_result: found.has_result || envelopes != Envelopes::Always, ..found })
+    }
+}
+
+impl When {
+    fn read(setting: Setting<'_>) -> Option<Self> {
+        match setting.value().as_bool() {
+            Some(false) => Some(Self::Never),
+            Some(true) => setting.must_be("a condition on `result`, or false"),
+            None => Some(Self::Condition(Arc::new(Expression::read_only_of(setting, "result")?))),
+        }
     }
 }
 

@@ -7,10 +7,10 @@ use std::sync::{Arc, LazyLock};
 use cel::{Context, Env, Program};
 use reach_core::json::plain;
 use reach_core::text::{clip, nearest_hint, one_line};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::Setting;
 use crate::mentions::Mentions;
+use crate::{Setting, Shape};
 
 const VARIABLES: [&str; 5] = ["args", "caller", "user", "tool", "time"];
 
@@ -49,6 +49,22 @@ pub struct Scope(Context<'static, 'static>);
 /// Text in which `{expression}` stands for its value.
 #[derive(Debug)]
 pub struct Sentence(Vec<(String, Option<Expression>)>);
+
+impl Shape {
+    /// What an [`Expression`] is read from.
+    pub(crate) const EXPRESSION: Self = Self::Titled {
+        title: "expression",
+        description: "An expression in CEL.",
+        shape: &Self::Refined(&Self::Text, || json!({ "examples": ["true"] })),
+    };
+
+    /// What a [`Sentence`] is read from.
+    pub(crate) const SENTENCE: Self = Self::Titled {
+        title: "sentence",
+        description: "Text in which `{...}` holds an expression.",
+        shape: &Self::Text,
+    };
+}
 
 impl Scope {
     /// A scope with each member of the object `variables`.

@@ -6,12 +6,27 @@ use std::collections::{BTreeMap, HashMap};
 
 use reach_core::names;
 use reach_core::text::nearest_hint;
+use serde_json::json;
 
 use crate::callers::Roles;
 use crate::receptor::check_tool_name;
-use crate::{Fields, Setting, Tool, Wording};
+use crate::values::TOOL_NAME;
+use crate::{Fields, Key, Keys, Setting, Shape, Tool, Wording, wording};
 
-const DEFAULT_ARGUMENT: &str = "operation";
+pub(crate) const KEYS: Keys = Keys::new(&[Key::new(
+    "groups",
+    Shape::NamedEntries(TOOL_NAME, &Shape::Map(&GROUP)),
+    "Tools that are offered as one, by that tool's name.",
+)]);
+
+const GROUP: Keys = Keys::new(&[
+    Key::new("tools", MEMBERS, "The tool for each value of the choosing argument.").required(),
+    Key::new("argument", Shape::Text, "The name of the choosing argument.").default("operation"),
+])
+.including(&[&wording::KEYS]);
+
+const MEMBERS: Shape =
+    Shape::Refined(&Shape::Entries(&Shape::Text), || json!({ "type": "object", "minProperties": 1 }));
 
 /// One entry of `groups`.
 #[derive(Debug)]
@@ -39,15 +54,17 @@ impl Groups {
         let mut groups = Self::default();
         for entry in root.entries("groups") {
             let Some(fields) = entry.fields() else { continue };
-            let (name, wording) = (entry.name().to_owned(), Wording::read(&fields, ""));
+            let name = entry.name().to_owned();
+            let wording = Wording::read(&fields, "");
             if check_tool_name(&name, entry).is_some() && tool_names.contains(&name) {
-                entry.error::<()>(format!("an operation is already called `{name}`"));
+                entry.report(format!("an operation is already called `{name}`"));
             }
-            let mut group = Group { name, wording, argument: read_argument(&fields), choices: Vec::new() };
+            let argument = fields.or_default("argument", read_argument);
+            let mut group = Group { name, wording, argument, choices: Vec::new() };
             for choice in read_choices(&fields) {
                 let Some(tool) = read_member(choice, tool_names, tools) else { continue };
                 if let Some(other) = groups.of_tool.insert(tool.name.clone(), group.name.clone()) {
-                    choice.error::<()>(format!("{} is already in the group `{other}`", tool.name));
+                    choice.report(format!("{} is already in the group `{other}`", tool.name));
                 }
                 check_member(choice, &group, tool, roles);
                 group.choices.push((choice.name().to_owned(), tool.name.clone()));
@@ -59,20 +76,21 @@ impl Groups {
     }
 }
 
-fn read_argument(fields: &Fields<'_>) -> String {
-    let read = |setting: Setting<'_>| match setting.text()? {
-        name if names::is_argument(name) && names::identifier(name) == name && name != names::REPEAT_OF => {
-            Some(name.to_owned())
-        }
-        _ => setting.must_be("a letter, then letters, digits and `_`"),
-    };
-    fields.get("argument").and_then(read).unwrap_or_else(|| DEFAULT_ARGUMENT.to_owned())
+fn read_argument(setting: Setting<'_>) -> Option<String> {
+    let name = setting.text()?;
+    if !names::is_argument(name) || names::identifier(name) != name || name == names::REPEAT_OF {
+        return setting.must_be("a letter, then letters, digits and `_`");
+    }
+    Some(name.to_owned())
 }
 
 fn read_choices<'a>(fields: &Fields<'a>) -> Vec<Setting<'a>> {
     let Some(tools) = fields.require("tools") else { return Vec::new() };
-    let choices = Some(tools).filter(Setting::is_map).map(|map| map.entries()).filter(|choices| !choices.is_empty());
-    choices.or_else(|| tools.must_be("a map from each choice to its tool")).unwrap_or_default()
+    let choices = if tools.is_map() { tools.entries() } else { Vec::new() };
+    if choices.is_empty() {
+        tools.must_be::<()>("a map from each choice to its tool");
+    }
+    choices
 }
 
 fn read_member<'t>(choice: Setting<'_>, tool_names: &[String], tools: &'t [Tool]) -> Option<&'t Tool> {
@@ -87,14 +105,14 @@ fn read_member<'t>(choice: Setting<'_>, tool_names: &[String], tools: &'t [Tool]
 fn check_member(choice: Setting<'_>, group: &Group, tool: &Tool, roles: &Roles) {
     let Group { name, argument, .. } = group;
     if tool.contract.checked().root["properties"].get(argument).is_some() {
-        choice.error::<()>(format!(
+        choice.report(format!(
             "{} has an argument `{argument}` of its own; give the group another `argument`",
             tool.name
         ));
     }
     // Whoever wrote that `deny` would believe the members to be out of reach.
     for role in roles.values().filter(|role| role.deny.cover_name(name) && !role.deny.cover(tool)) {
-        choice.error::<()>(format!(
+        choice.report(format!(
             "the role `{}` denies `{name}`, but a group has no policy of its own; deny {} instead",
             role.name, tool.name
         ));

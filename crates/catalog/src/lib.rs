@@ -1,6 +1,7 @@
 //! Reads a project folder and compiles it, once, into an immutable [`Catalog`].
 //!
 //! Reading never stops at the first fault: every problem is reported, with its file and line.
+//! Each reader declares its [`Keys`], and the [`json_schema`]s are written from them.
 //! This crate neither judges nor runs a call.
 
 mod argument_rules;
@@ -14,9 +15,12 @@ mod cross_check;
 pub mod document;
 mod errors;
 mod expression;
+mod fields;
 mod finding;
 mod groups;
 mod issuers;
+pub mod json_schema;
+mod keys;
 mod mentions;
 mod node;
 mod observing;
@@ -37,6 +41,7 @@ mod setting;
 mod settings;
 mod tenants;
 mod tool;
+mod values;
 mod versions;
 mod wording;
 mod written_schema;
@@ -49,9 +54,11 @@ pub use chains::Chain;
 pub use connections::{Tls, Webhook};
 pub use errors::Errors;
 pub use expression::{Expression, Scope, Sentence};
+pub use fields::Fields;
 pub use finding::{ChatApi, Embeddings, Endpoint, LocalModel, Router, Search};
 pub use groups::Group;
 pub use issuers::{Issuer, SignIn};
+pub use keys::{Choices, Key, Keys, Shape};
 pub use observing::{Observing, Sink, SinkTarget, Tuning, Weights};
 pub use offer::Offer;
 pub use pick::Pick;
@@ -60,13 +67,13 @@ pub use problem::{Place, Problem, Severity};
 pub use projection::Projection;
 pub use quotas::{Budget, Coverage, Per, Period, RateLimit};
 pub use reach_core::names::BASE;
-pub use receptor::{Definition, Operation, Receptor, ReceptorType};
+pub use receptor::{Definition, Form, Operation, Receptor, ReceptorType, SharedKeys};
 pub use repeats::{Repeats, Verify};
 pub use resilience::{Breaker, Concurrency, Resilience, Retry};
 pub use safeguards::{Effect, Lookup, Rule, Safeguards};
 pub use scenes::Scene;
 pub use secret::{GATEWAY, Secret, StoredSecrets, secret_variable, stored_name};
-pub use setting::{Fields, Setting};
+pub use setting::Setting;
 pub use settings::{Limits, LoopGuard, Settings};
 pub use tenants::Tenant;
 pub use tool::{Level, Returns, Tool};

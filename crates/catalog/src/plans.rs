@@ -8,8 +8,17 @@ use reach_core::plan::{FROM, INPUT, Plan, PlanLimits, references};
 use reach_core::text::{clip, nearest_hint};
 use serde_json::Value;
 
-use crate::quotas::{COST_UNIT, read_cost};
-use crate::{Fields, Pick};
+use crate::quotas::{COST, COST_UNIT, read_cost};
+use crate::{Fields, Key, Keys, Pick, Shape};
+
+pub(crate) const KEYS: Keys = Keys::new(&[Key::new("plans", Shape::Map(&PLANS), "What a plan may take.")]);
+
+const PLANS: Keys = Keys::new(&[
+    Key::new("concurrency", Shape::at_least(1), "How many of its steps run at once.").default("16"),
+    Key::new("cost", COST, "What its steps may cost together."),
+    Key::new("time", Shape::DURATION, "How long it may be worked on.").default("10m"),
+    Key::new("tool", Shape::Boolean, "Whether MCP clients are offered `run_plan`.").default("false"),
+]);
 
 const ID_LENGTH: usize = 64;
 
@@ -41,21 +50,12 @@ pub struct PlanFault {
 
 impl Plans {
     pub(crate) fn read(root: &Fields<'_>) -> Self {
-        let read = |own: &Fields<'_>| {
-            (
-                own.count("concurrency", 1),
-                own.get("cost").and_then(read_cost),
-                own.get("time").and_then(|time| time.duration()),
-                own.boolean("tool"),
-            )
-        };
-        let (concurrency, cost, time, is_tool) = root.section("plans", read).unwrap_or_default();
-        Self {
-            concurrency: concurrency.unwrap_or(16) as usize,
-            cost,
-            time: time.unwrap_or(Duration::from_secs(600)),
-            is_tool: is_tool.unwrap_or(false),
-        }
+        root.section_or_default("plans", |fields| Self {
+            concurrency: fields.count_or_default("concurrency") as usize,
+            cost: fields.get("cost").and_then(read_cost),
+            time: fields.or_default("time", |time| time.duration()),
+            is_tool: fields.boolean_or_default("tool"),
+        })
     }
 
     /// These, as far as a plan's own `limits` are not narrower.

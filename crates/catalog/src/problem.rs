@@ -93,4 +93,9 @@ impl Report {
         problems.dedup();
         problems
     }
+
+    /// The same, without the warnings.
+    pub(crate) fn take_errors(&self) -> Vec<Problem> {
+        self.take().into_iter().filter(|problem| problem.severity == Severity::Error).collect()
+    }
 }

@@ -6,7 +6,18 @@ use reach_core::{FieldNames, Move};
 use serde_json::{Map, Value, json};
 
 use crate::pick::MAX_WAYS;
-use crate::{Fields, Pick, Setting};
+use crate::{Fields, Key, Keys, Pick, Setting, Shape};
+
+pub(crate) const KEY: Key = Key::new("result", Shape::Map(&RESULT), "Which parts of a reply are kept.");
+
+const RESULT: Keys = Keys::new(&[
+    Key::new("from", Shape::JSON_PATH, "The part of the reply to use."),
+    Key::new(
+        "fields",
+        Shape::Entries(&Shape::JSON_PATH),
+        "Where each field of the result is, in that part or in each of its items.",
+    ),
+]);
 
 /// Picks and renames the fields of a reply.
 #[derive(Debug)]

@@ -4,7 +4,46 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::tenants::{Tenants, named_tenant};
-use crate::{Caller, Fields, Patterns, Setting};
+use crate::{Caller, Fields, Key, Keys, Patterns, Setting, Shape};
+
+pub(crate) const KEYS: Keys = Keys::new(&[
+    Key::new("rate_limits", Shape::Entries(&Shape::Map(&RATE_LIMIT)), "Bounds on how fast calls come, by name."),
+    Key::new("budgets", Shape::Entries(&Shape::Map(&BUDGET)), "Bounds on what calls cost, by name."),
+]);
+
+const RATE_LIMIT: Keys = Keys::new(&[CALLS.required(), EVERY.required()]).including(&[&COVERAGE]);
+
+// The keys that `read_rate` reads.
+pub(crate) const CALLS: Key = Key::new("calls", Shape::at_least(1), "How many calls may come at once.");
+pub(crate) const EVERY: Key =
+    Key::new("every", Shape::DURATION, "The time in which that allowance refills, a day at most.");
+
+const BUDGET: Keys = Keys::new(&[
+    Key::new("limit", COST, "What the calls may cost together.").required(),
+    Key::new("period", Shape::Choice(&PERIODS), "What the budget lasts for.").required(),
+])
+.including(&[&COVERAGE]);
+
+const PERIODS: [(&str, Period); 3] = [("session", Period::Session), ("day", Period::Day), ("month", Period::Month)];
+
+const COVERAGE: Keys = Keys::new(&[
+    Key::new("tools", Shape::PATTERNS, "The tools that are covered; otherwise all."),
+    Key::new("callers", Shape::PATTERNS, "The callers that are covered; otherwise all."),
+    Key::new("tenant", Shape::Text, "The tenant that is covered; otherwise all."),
+    Key::new("per", Shape::List(&Shape::Choice(&PER)), "Calls that differ in one of these are counted apart."),
+]);
+
+const PER: [(&str, Per); 4] =
+    [("agent", Per::Agent), ("user", Per::User), ("tool", Per::Tool), ("tenant", Per::Tenant)];
+
+/// What [`read_cost`] reads.
+pub(crate) const COST: Shape = Shape::Titled {
+    title: "cost",
+    description: "A number from 0 to a billion, with three decimals at most.",
+    shape: &Shape::Number(0.0, MAX_COST),
+};
+
+const MAX_COST: f64 = 1e9;
 
 /// Costs are counted in whole thousandths, so that sums are exact.
 pub(crate) const COST_UNIT: i64 = 1000;
@@ -78,50 +117,56 @@ pub(crate) fn read_quotas(
     callers: &[Arc<Caller>],
     tenants: &Tenants,
 ) -> (Vec<RateLimit>, Vec<Budget>) {
-    let coverage = |fields: &Fields<'_>| Coverage {
+    let read_coverage = |fields: &Fields<'_>| Coverage {
         name: fields.owner().name().to_owned(),
         tools: fields.get("tools").map(|list| Patterns::read(&list.list(), tool_names)),
         callers: fields.get("callers").map(|list| Patterns::of_callers(&list.list(), callers)),
         tenant: fields.get("tenant").and_then(|name| named_tenant(name, tenants)),
-        per: fields
-            .list("per")
-            .iter()
-            .filter_map(|per| {
-                per.choice(&[("agent", Per::Agent), ("user", Per::User), ("tool", Per::Tool), ("tenant", Per::Tenant)])
-            })
-            .collect(),
+        per: fields.list("per").iter().filter_map(|per| per.choice(&PER)).collect(),
     };
-    let rate_limit = |fields: Fields<'_>| {
-        let limit = read_rate(&fields, coverage(&fields));
+    let mut rate_limits = Vec::new();
+    for fields in root.entries("rate_limits").iter().filter_map(Setting::fields) {
+        rate_limits.extend(read_rate(&fields, read_coverage(&fields)));
         fields.finish();
-        limit
-    };
-    let budget = |fields: Fields<'_>| {
-        let (coverage, limit) = (coverage(&fields), fields.require("limit").and_then(read_cost));
-        let period = fields.require("period").and_then(|period| {
-            period.choice(&[("session", Period::Session), ("day", Period::Day), ("month", Period::Month)])
-        });
+    }
+    let mut budgets = Vec::new();
+    for fields in root.entries("budgets").iter().filter_map(Setting::fields) {
+        budgets.extend(read_budget(&fields, read_coverage(&fields)));
         fields.finish();
-        Some(Budget { coverage, limit: limit?, period: period? })
-    };
-    let each = |key| root.entries(key).into_iter().filter_map(|entry| entry.fields());
-    (each("rate_limits").filter_map(rate_limit).collect(), each("budgets").filter_map(budget).collect())
+    }
+    (rate_limits, budgets)
 }
 
 pub(crate) fn read_rate(fields: &Fields<'_>, coverage: Coverage) -> Option<RateLimit> {
-    let calls = fields.require("calls").and_then(|_| fields.count("calls", 1));
-    let every = fields.require("every").and_then(|every| {
-        Some(every.duration()?).filter(|time| *time <= LONGEST_RATE).or_else(|| every.must_be("a day at most"))
-    });
-    Some(RateLimit { coverage, calls: calls?, every: every? })
+    let calls = fields.require("calls").and_then(|calls| calls.count());
+    let setting = fields.require("every")?;
+    let every = setting.duration()?;
+    if every > LONGEST_RATE {
+        return setting.must_be("a day at most");
+    }
+    Some(RateLimit { coverage, calls: calls?, every })
 }
 
+fn read_budget(fields: &Fields<'_>, coverage: Coverage) -> Option<Budget> {
+    let limit = fields.require("limit").and_then(read_cost);
+    let period = fields.require("period").and_then(|period| period.choice(&PERIODS));
+    Some(Budget { coverage, limit: limit?, period: period? })
+}
+
+/// A cost, in thousandths.
 pub(crate) fn read_cost(setting: Setting<'_>) -> Option<i64> {
-    let thousandths = setting.value().as_f64().map(|cost| cost * COST_UNIT as f64);
-    let exact = thousandths.filter(|count| {
-        (0.0..=1e12).contains(count) && (count - count.round()).abs() < 1e-3 && (*count == 0.0 || *count > 0.5)
-    });
-    exact
-        .map(|count| count.round() as i64)
-        .or_else(|| setting.must_be("a number from 0 to a billion, with three decimals at most"))
+    let cost = setting.value().as_f64().and_then(in_thousandths);
+    cost.or_else(|| setting.must_be("a number from 0 to a billion, with three decimals at most"))
+}
+
+/// `cost` in whole thousandths, if it is in range and has no further decimals.
+fn in_thousandths(cost: f64) -> Option<i64> {
+    let exact = cost * COST_UNIT as f64;
+    let rounded = exact.round();
+    let is_whole = (exact - rounded).abs() < 1e-3;
+    let is_rounded_away = cost > 0.0 && rounded == 0.0;
+    if !(0.0..=MAX_COST).contains(&cost) || !is_whole || is_rounded_away {
+        return None;
+    }
+    Some(rounded as i64)
 }

@@ -1,6 +1,7 @@
 //! What a protocol is shown of a receptor file, and what it gives back for each operation.
 
 mod compiler;
+mod form;
 mod operation;
 mod passwords;
 
@@ -10,19 +11,65 @@ use std::sync::{Arc, Mutex};
 use reach_core::{Link, Schema};
 use reach_outbound::Network;
 
+use serde_json::json;
+
 use crate::chains::Chains;
+use crate::saved_plans::SavedPlans;
 use crate::secret::Secrets;
-use crate::{Fields, Limits, Secret, Setting};
+use crate::{Fields, GATEWAY, Key, Keys, Limits, Secret, Setting, Shape, connections};
 
 pub(crate) use compiler::{Compiler, check_tool_name};
+pub use form::{Form, SharedKeys};
+
+/// The keys with which every receptor file begins.
+pub(crate) const HEAD: Keys =
+    Keys::new(&[Key::new("id", ID, "The receptor's name, with which each tool's name begins.").required(), TYPE]);
+
+const ID: Shape = Shape::Refined(
+    &Shape::Pattern("^[A-Za-z](_?[A-Za-z0-9-])*$"),
+    || json!({ "maxLength": 40, "not": { "const": GATEWAY } }),
+);
+
+/// Its words are the names of the types that the gateway is built with.
+pub(crate) const TYPE: Key =
+    Key::new("type", Shape::Text, "The protocol, which decides what other keys there are.").required();
+
+pub(crate) const OPERATIONS: Key =
+    Key::new("operations", Shape::List(&Shape::Map(&operation::KEYS)), "What the receptor can do.");
+
+/// The keys that are read of every receptor file. A type refuses those that would have no effect on it.
+pub(crate) const FILE: Shape = Shape::Map(&Keys::new(&[OPERATIONS, Key::NETWORK]).including(&[
+    &HEAD,
+    &operation::POLICY.keys,
+    &operation::SENDING.keys,
+]));
+
+impl Key {
+    /// The key that [`Receptor::network`] is read from. A type lists it if the gateway makes its connections.
+    pub const NETWORK: Self = Self::new(
+        "network",
+        connections::NETWORK,
+        "How connections to the upstream are made, beyond what `reach.yaml` says.",
+    );
+}
 
 /// One value of a receptor's `type`.
 pub trait ReceptorType {
     /// That value.
     fn name(&self) -> &'static str;
 
+    /// The type's own keys. They are all that [`define`](Self::define) can ask for, and make its part of the schema.
+    fn forms(&self) -> &'static [Form] {
+        &[]
+    }
+
     /// Reads the type's own keys, and defines each listed operation; or, if there is no list, all that it finds.
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition>;
+}
+
+/// `types`, and the type of saved plans, which every gateway has.
+pub(crate) fn with_plans<'t>(types: &[&'t dyn ReceptorType]) -> Vec<&'t dyn ReceptorType> {
+    [types, &[&SavedPlans]].concat()
 }
 
 /// A receptor file that is being read.
@@ -87,8 +134,9 @@ impl Receptor<'_> {
 
     /// The path of a file that the receptor names. A change to that file counts as one to the settings.
     pub fn path(&self, name: &str) -> PathBuf {
-        self.secrets.files.borrow_mut().push(self.folder.join(name));
-        self.folder.join(name)
+        let path = self.folder.join(name);
+        self.secrets.files.borrow_mut().push(path.clone());
+        path
     }
 
     /// The project folder.

@@ -7,13 +7,28 @@ use reach_core::json::plain;
 use reach_core::text::nearest_hint;
 use serde_json::Value;
 
-use crate::resilience::read_delay;
-use crate::{Expression, Fields, Lookup, Setting};
+use crate::safeguards::LOOKUP_KEYS;
+use crate::{Expression, Fields, Key, Keys, Lookup, Setting, Shape};
 
-const DEFAULT_DELAY: Duration = Duration::from_secs(5);
+pub(crate) const KEYS: Keys = Keys::new(&[
+    Key::new(
+        "identity",
+        Shape::NonEmptyList(&Shape::Text),
+        "The arguments that make two writes the same; otherwise all.",
+    ),
+    Key::new("resource", Shape::Text, "What a write changes: an argument's name, or text with `{NAME}` in it."),
+]);
 
-/// The variables that `verify` has besides those of any expression.
-const VERIFY_VARIABLES: [&str; 2] = ["call", "result"];
+pub(crate) const VERIFY: Key = Key::new(
+    "verify",
+    Shape::Map(&Keys::new(&[]).including(&[&LOOKUP_KEYS, &VERIFY_KEYS])),
+    "The read that shows whether a write in doubt took effect.",
+);
+
+const VERIFY_KEYS: Keys = Keys::new(&[
+    Key::new("took_effect", Shape::EXPRESSION, "What holds of its `result` if the write took effect.").required(),
+    Key::new("delay", Shape::DURATION, "How long the upstream may take to show a write.").default("5s"),
+]);
 
 /// How one tool's repeats are told from new writes.
 #[derive(Debug)]
@@ -22,11 +37,13 @@ pub struct Repeats {
     pub deduplicate: bool,
     /// The arguments that this key is derived from, if not all.
     pub identity: Option<Vec<String>>,
-    /// Text, and after each piece the argument that is put there.
-    resource: Option<Vec<(String, Option<String>)>>,
+    resource: Option<Template>,
     /// The read that ends a doubt.
     pub verify: Option<Verify>,
 }
+
+/// Pieces of text, each with the argument whose value follows it.
+type Template = Vec<(String, Option<String>)>;
 
 /// A read that shows whether a write took effect.
 #[derive(Debug)]
@@ -42,45 +59,71 @@ pub struct Verify {
 impl Repeats {
     /// `properties` are those of the operation's schema, if that could be read.
     pub(crate) fn read(fields: &Fields<'_>, deduplicate: bool, properties: Option<&Value>) -> Self {
-        let argument = |name: &str, place: Setting<'_>| {
-            let Some(known) = properties.and_then(Value::as_object).filter(|known| !known.contains_key(name)) else {
-                return Some(name.to_owned());
-            };
-            let hint = nearest_hint(name, known.keys().map(String::as_str));
-            place.error(format!("the operation has no argument `{name}`{hint}"))
-        };
-        let identity = fields.get("identity").and_then(|list| match list.list() {
-            _ if !deduplicate => list.error("`identity` has no effect with `deduplicate: false`"),
-            names if names.is_empty() => list.must_be("the names of some arguments"),
-            names => Some(names.iter().filter_map(|name| argument(name.text()?, *name)).collect()),
-        });
-        let resource = fields.get("resource").and_then(|template| {
-            let whole = template.text()?;
-            if properties.is_some_and(|known| known.get(whole).is_some()) {
-                return Some(vec![(String::new(), Some(whole.to_owned()))]);
-            }
-            let piece = |(text, name): (&str, Option<&str>)| match name {
-                Some(name) => Some((text.to_owned(), Some(argument(name.trim_start_matches("args."), template)?))),
-                None => Some((text.to_owned(), None)),
-            };
-            template.template()?.into_iter().map(piece).collect()
-        });
-        Self { deduplicate, identity, resource, verify: fields.section("verify", Verify::read).flatten() }
+        Self {
+            deduplicate,
+            identity: fields.get("identity").and_then(|list| read_identity(list, deduplicate, properties)),
+            resource: fields.get("resource").and_then(|template| read_resource(template, properties)),
+            verify: fields.section("verify", Verify::read).flatten(),
+        }
     }
 
     /// What a write with these arguments changes, if the operator has said.
     pub fn resource(&self, arguments: &Arguments) -> Option<String> {
-        let value =
-            |name: &Option<String>| name.as_ref().and_then(|name| arguments.get(name)).map(plain).unwrap_or_default();
-        Some(self.resource.as_ref()?.iter().map(|(text, name)| format!("{text}{}", value(name))).collect())
+        let mut resource = String::new();
+        for (text, name) in self.resource.as_ref()? {
+            resource.push_str(text);
+            if let Some(value) = name.as_ref().and_then(|name| arguments.get(name)) {
+                resource.push_str(&plain(value));
+            }
+        }
+        Some(resource)
     }
 }
 
 impl Verify {
     fn read(fields: &Fields<'_>) -> Option<Self> {
-        let read = Lookup::of(fields, &VERIFY_VARIABLES[..1]);
-        let took_effect = fields.require("took_effect").and_then(|when| Expression::read_with(when, &VERIFY_VARIABLES));
-        let delay = fields.get("delay").and_then(read_delay);
-        Some(Self { read: read?, took_effect: took_effect?, delay: delay.unwrap_or(DEFAULT_DELAY) })
+        let read = Lookup::of(fields, &["call"]);
+        let took_effect =
+            fields.require("took_effect").and_then(|when| Expression::read_with(when, &["call", "result"]));
+        let delay = fields.or_default("delay", |delay| delay.delay());
+        Some(Self { read: read?, took_effect: took_effect?, delay })
     }
+}
+
+fn read_identity(list: Setting<'_>, deduplicate: bool, properties: Option<&Value>) -> Option<Vec<String>> {
+    if !deduplicate {
+        return list.error("`identity` has no effect with `deduplicate: false`");
+    }
+    let items = list.list();
+    if items.is_empty() {
+        return list.must_be("the names of some arguments");
+    }
+    Some(items.iter().filter_map(|item| known_argument(item.text()?, *item, properties)).collect())
+}
+
+fn read_resource(setting: Setting<'_>, properties: Option<&Value>) -> Option<Template> {
+    let whole = setting.text()?;
+    if properties.is_some_and(|known| known.get(whole).is_some()) {
+        return Some(vec![(String::new(), Some(whole.to_owned()))]);
+    }
+    let mut template = Template::new();
+    for (text, placeholder) in setting.template()? {
+        let argument = match placeholder {
+            Some(name) => Some(known_argument(name.trim_start_matches("args."), setting, properties)?),
+            None => None,
+        };
+        template.push((text.to_owned(), argument));
+    }
+    Some(template)
+}
+
+/// `name`, unless the operation is known to have no such argument.
+fn known_argument(name: &str, place: Setting<'_>, properties: Option<&Value>) -> Option<String> {
+    if let Some(known) = properties.and_then(Value::as_object)
+        && !known.contains_key(name)
+    {
+        let hint = nearest_hint(name, known.keys().map(String::as_str));
+        return place.error(format!("the operation has no argument `{name}`{hint}"));
+    }
+    Some(name.to_owned())
 }

@@ -2,12 +2,78 @@
 
 use std::time::Duration;
 
-use crate::{Fields, Setting};
+use crate::{Fields, Key, Keys, Setting, Shape};
+
+/// The keys of a receptor or an operation that [`Resilience`] is read from, but for [`BACKGROUND`].
+pub(crate) const KEYS: Keys = Keys::new(&[
+    Key::new(
+        "timeout",
+        TIMEOUT,
+        "How long one attempt may take: `fast` is 3 s, `medium` 10 s and `slow` 60 s. An hour at most.",
+    )
+    .default("medium"),
+    Key::new("deadline", TIMEOUT, "How long a whole call may take; otherwise three time-outs and a second."),
+    Key::new(
+        "retry",
+        Shape::Either(&[Shape::Only(false), Shape::Map(&RETRY)]),
+        "When an attempt is made again; `false` for never.",
+    ),
+    Key::new(
+        "breaker",
+        Shape::Either(&[Shape::Only(false), Shape::Map(&BREAKER)]),
+        "When a failing tool is given a rest; `false` for never.",
+    ),
+    Key::new("concurrency", Shape::at_least(1), "How many calls of one tool are sent at once.").default("100"),
+    Key::new("queue", Shape::at_least(0), "How many more may wait.").default("200"),
+]);
+
+/// The one key of [`Resilience`] that a plan has too.
+pub(crate) const BACKGROUND: Key = Key::new(
+    "background",
+    Shape::Boolean,
+    "Whether callers are answered `pending` at once. Without it, only with `timeout: slow`.",
+);
+
+const TIMEOUT: Shape = Shape::Either(&[Shape::Choice(&TIMEOUTS), Shape::DURATION]);
 
 const TIMEOUTS: [(&str, Duration); 3] =
-    [("fast", Duration::from_secs(3)), ("medium", DEFAULT_TIMEOUT), ("slow", Duration::from_secs(60))];
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST: Duration = Duration::from_secs(3600);
+    [("fast", Duration::from_secs(3)), ("medium", Duration::from_secs(10)), (SLOW, Duration::from_secs(60))];
+
+const SLOW: &str = "slow";
+
+const RETRY: Keys = Keys::new(&[
+    Key::new("times", Shape::at_least(0), "The most retries of one call.").default("2"),
+    Key::new("delay", Shape::DURATION, "The pause before the first retry.").default("200ms"),
+    Key::new(
+        "backoff",
+        Shape::Choice(&IS_FIXED),
+        "Whether a pause is a random part of a delay that doubles, or just `delay`.",
+    )
+    .default("exponential"),
+    Key::new("budget", Shape::SHARE, "The share of a receptor's calls that may be retried in the long run.")
+        .default("20%"),
+]);
+
+const IS_FIXED: [(&str, bool); 2] = [("exponential", false), ("fixed", true)];
+
+const BREAKER: Keys = Keys::new(&[
+    Key::new("failures", Shape::at_least(1), "The failures in a row that open it.").default("5"),
+    Key::new("failure_rate", Shape::SHARE, "The share of failures in `window` that opens it.").default("50%"),
+    Key::new("window", Shape::DURATION, "The time over which that share is taken.").default("10s"),
+    Key::new("min_calls", Shape::at_least(1), "The calls that it takes to judge that share.").default("20"),
+    Key::new("open", Shape::DURATION, "How long the first rest is.").default("30s"),
+    Key::new("probes", Shape::at_least(1), "The calls that must then succeed.").default("3"),
+]);
+
+/// The key of `reach.yaml` that [`Concurrency`] is read from.
+pub(crate) const CONCURRENCY: Key = Key::new("concurrency", Shape::Map(&PLACES), "How many calls are sent at once.");
+
+const PLACES: Keys = Keys::new(&[
+    Key::new("total", Shape::at_least(1), "The places for all calls.").default("1000"),
+    Key::new("agents", Shape::SHARE, "The callers' share. The rest is kept for approvals and probes.").default("70%"),
+    Key::new("receptor", Shape::at_least(1), "The places for one receptor; otherwise half of the callers' share."),
+    Key::new("queue", Shape::at_least(0), "How many more calls may wait for a place.").default("1000"),
+]);
 
 /// The bounds on one tool's calls.
 #[derive(Debug, Clone)]
@@ -74,16 +140,15 @@ pub struct Concurrency {
 
 impl Default for Resilience {
     fn default() -> Self {
-        let retry = Retry { times: 2, delay: Duration::from_millis(200), is_fixed: false, budget: 0.2 };
         Self {
-            timeout: DEFAULT_TIMEOUT,
+            timeout: KEYS.default_of("timeout", read_timeout),
             deadline: None,
             is_slow: false,
             background: None,
-            retry,
-            breaker: Some(Breaker::DEFAULT),
-            concurrency: 100,
-            queue: 200,
+            retry: Retry::default(),
+            breaker: Some(Breaker::default()),
+            concurrency: KEYS.default_of("concurrency", |places| places.count()) as usize,
+            queue: KEYS.default_of("queue", |places| places.count()) as usize,
         }
     }
 }
@@ -101,81 +166,97 @@ impl Resilience {
     }
 
     pub(crate) fn overridden_by(&self, fields: &Fields<'_>) -> Self {
-        let is_off = |key| fields.get(key).is_some_and(|setting| setting.value() == false);
-        let retry = if is_off("retry") {
-            Some(Retry { times: 0, ..self.retry })
-        } else {
-            fields.section("retry", |own| self.retry.overridden_by(own))
-        };
-        let breaker = || {
-            fields
-                .section("breaker", |own| self.breaker.unwrap_or(Breaker::DEFAULT).overridden_by(own))
-                .or(self.breaker)
-        };
         Self {
             timeout: fields.get("timeout").and_then(read_timeout).unwrap_or(self.timeout),
             deadline: fields.get("deadline").and_then(read_timeout).or(self.deadline),
-            is_slow: fields.get("timeout").map_or(self.is_slow, |timeout| timeout.value() == "slow"),
+            is_slow: fields.get("timeout").map_or(self.is_slow, |timeout| timeout.value() == SLOW),
             background: fields.boolean("background").or(self.background),
-            retry: retry.unwrap_or(self.retry),
-            breaker: if is_off("breaker") { None } else { breaker() },
-            concurrency: fields.count("concurrency", 1).map_or(self.concurrency, |count| count as usize),
-            queue: fields.count("queue", 0).map_or(self.queue, |count| count as usize),
+            retry: self.read_retry(fields),
+            breaker: self.read_breaker(fields),
+            concurrency: fields.count_of("concurrency").map_or(self.concurrency, |count| count as usize),
+            queue: fields.count_of("queue").map_or(self.queue, |count| count as usize),
+        }
+    }
+
+    fn read_retry(&self, fields: &Fields<'_>) -> Retry {
+        if fields.is_off("retry") {
+            return Retry { times: 0, ..self.retry };
+        }
+        fields.section("retry", |own| self.retry.overridden_by(own)).unwrap_or(self.retry)
+    }
+
+    fn read_breaker(&self, fields: &Fields<'_>) -> Option<Breaker> {
+        if fields.is_off("breaker") {
+            return None;
+        }
+        fields.section("breaker", |own| self.breaker.unwrap_or_default().overridden_by(own)).or(self.breaker)
+    }
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self {
+            times: RETRY.default_of("times", |times| times.count()),
+            delay: RETRY.default_of("delay", |delay| delay.delay()),
+            is_fixed: RETRY.default_of("backoff", |backoff| backoff.choice(&IS_FIXED)),
+            budget: RETRY.default_of("budget", |budget| budget.share()),
         }
     }
 }
 
 impl Retry {
     fn overridden_by(self, fields: &Fields<'_>) -> Self {
-        let is_fixed = fields.get("backoff").and_then(|kind| kind.choice(&[("exponential", false), ("fixed", true)]));
         Self {
-            times: fields.count("times", 0).unwrap_or(self.times),
-            delay: fields.get("delay").and_then(read_delay).unwrap_or(self.delay),
-            is_fixed: is_fixed.unwrap_or(self.is_fixed),
-            budget: fields.share("budget").unwrap_or(self.budget),
+            times: fields.count_of("times").unwrap_or(self.times),
+            delay: fields.get("delay").and_then(|delay| delay.delay()).unwrap_or(self.delay),
+            is_fixed: fields.get("backoff").and_then(|backoff| backoff.choice(&IS_FIXED)).unwrap_or(self.is_fixed),
+            budget: fields.get("budget").and_then(|budget| budget.share()).unwrap_or(self.budget),
+        }
+    }
+}
+
+impl Default for Breaker {
+    fn default() -> Self {
+        Self {
+            failures: BREAKER.default_of("failures", |failures| failures.count()),
+            failure_rate: BREAKER.default_of("failure_rate", |rate| rate.share()),
+            window: BREAKER.default_of("window", |window| window.period()),
+            min_calls: BREAKER.default_of("min_calls", |calls| calls.count()),
+            open: BREAKER.default_of("open", |open| open.period()),
+            probes: BREAKER.default_of("probes", |probes| probes.count()),
         }
     }
 }
 
 impl Breaker {
-    const DEFAULT: Self = Self {
-        failures: 5,
-        failure_rate: 0.5,
-        window: Duration::from_secs(10),
-        min_calls: 20,
-        open: Duration::from_secs(30),
-        probes: 3,
-    };
-
     fn overridden_by(self, fields: &Fields<'_>) -> Self {
         Self {
-            failures: fields.count("failures", 1).unwrap_or(self.failures),
-            failure_rate: fields.share("failure_rate").unwrap_or(self.failure_rate),
-            window: fields.get("window").and_then(read_period).unwrap_or(self.window),
-            min_calls: fields.count("min_calls", 1).unwrap_or(self.min_calls),
-            open: fields.get("open").and_then(read_period).unwrap_or(self.open),
-            probes: fields.count("probes", 1).unwrap_or(self.probes),
+            failures: fields.count_of("failures").unwrap_or(self.failures),
+            failure_rate: fields.get("failure_rate").and_then(|rate| rate.share()).unwrap_or(self.failure_rate),
+            window: fields.get("window").and_then(|window| window.period()).unwrap_or(self.window),
+            min_calls: fields.count_of("min_calls").unwrap_or(self.min_calls),
+            open: fields.get("open").and_then(|open| open.period()).unwrap_or(self.open),
+            probes: fields.count_of("probes").unwrap_or(self.probes),
         }
     }
 }
 
 impl Concurrency {
-    pub(crate) fn read(root: &Fields<'_>) -> Self {
-        let read = |own: &Fields<'_>| {
-            let share = own.share("agents");
-            if let Some(agents) = own.get("agents").filter(|_| share >= Some(1.0)) {
-                agents.warn("with all places open to callers, none is kept for approvals and probes");
-            }
-            (own.count("total", 1), share, own.count("receptor", 1), own.count("queue", 0))
-        };
-        let (total, share, receptor, queue) = root.section("concurrency", read).unwrap_or_default();
-        let total = total.unwrap_or(1000);
-        let agents = ((f64::from(total) * share.unwrap_or(0.7)).round() as usize).max(1);
+    pub(crate) fn read(fields: &Fields<'_>) -> Self {
+        let share = fields.or_default("agents", |agents| agents.share());
+        if let Some(agents) = fields.get("agents")
+            && share >= 1.0
+        {
+            agents.warn("with all places open to callers, none is kept for approvals and probes");
+        }
+        let total = fields.count_or_default("total");
+        let agents = ((f64::from(total) * share).round() as usize).max(1);
+        let receptor = fields.count_of("receptor");
         Self {
             total: total as usize,
             agents,
             receptor: receptor.map_or(agents.div_ceil(2), |count| count as usize),
-            queue: queue.unwrap_or(1000) as usize,
+            queue: fields.count_or_default("queue") as usize,
             is_receptor_shared: receptor.is_some(),
         }
     }
@@ -184,20 +265,6 @@ impl Concurrency {
 fn read_timeout(setting: Setting<'_>) -> Option<Duration> {
     match setting.value().as_str() {
         Some(word) if word.starts_with(char::is_alphabetic) => setting.choice(&TIMEOUTS),
-        _ => read_period(setting),
+        _ => setting.period(),
     }
-}
-
-pub(crate) fn read_period(setting: Setting<'_>) -> Option<Duration> {
-    Some(setting.duration()?).filter(|period| *period <= LONGEST).or_else(|| setting.must_be("an hour at most"))
-}
-
-/// A period that may be none at all.
-pub(crate) fn read_delay(setting: Setting<'_>) -> Option<Duration> {
-    setting
-        .value()
-        .as_str()
-        .and_then(reach_core::parse_duration)
-        .filter(Duration::is_zero)
-        .or_else(|| read_period(setting))
 }

@@ -2,7 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Fields, Patterns, Setting};
+use crate::values::TOOL_NAME;
+use crate::{Fields, Key, Keys, Patterns, Setting, Shape};
+
+pub(crate) const KEYS: Keys = Keys::new(&[Key::new(
+    "scenes",
+    Shape::Entries(&Shape::Map(&SCENE)),
+    "Business settings that narrow the tools on offer, by name.",
+)]);
+
+const SCENE: Keys = Keys::new(&[
+    Key::new("tools", Shape::PATTERNS, "The scene's own tools."),
+    Key::new("borrow", Shape::TEXTS, "Other scenes whose tools it offers too."),
+    Key::new(
+        "needs",
+        Shape::List(&Shape::Pattern(TOOL_NAME)),
+        "The tools that its business needs, whether or not they exist yet.",
+    ),
+]);
 
 /// The tools of one scene.
 #[derive(Debug, Default)]
@@ -15,38 +32,53 @@ pub struct Scene {
     pub needs: BTreeSet<String>,
 }
 
+/// A scene as it is written, before the tools that it borrows are added.
+struct Written<'a> {
+    tools: Patterns,
+    borrows: Vec<&'a str>,
+    needs: BTreeSet<String>,
+}
+
 pub(crate) fn read_scenes(root: &Fields<'_>, tool_names: &[String]) -> BTreeMap<String, Scene> {
     let entries = root.entries("scenes");
-    let names: Vec<(&str, &str)> = entries.iter().map(|entry| (entry.name(), entry.name())).collect();
-    let read = |entry: &Setting<'_>| {
-        let fields = entry.fields()?;
-        let scene = (
-            Patterns::read(&fields.list("tools"), tool_names),
-            fields.list("borrow").iter().filter_map(|other| other.choice(&names)).collect(),
-        );
-        let needs = fields.list("needs").into_iter().filter_map(read_need).collect();
+    let names: Vec<&str> = entries.iter().map(Setting::name).collect();
+    let mut written = BTreeMap::new();
+    for fields in entries.iter().filter_map(Setting::fields) {
+        let scene = Written {
+            tools: Patterns::read(&fields.list("tools"), tool_names),
+            borrows: fields.list("borrow").iter().filter_map(|other| other.word(&names)).collect(),
+            needs: fields.list("needs").into_iter().filter_map(read_need).collect(),
+        };
         fields.finish();
-        Some((entry.name().to_owned(), (scene.0, scene.1, needs)))
-    };
-    let own: BTreeMap<String, (Patterns, Vec<&str>, BTreeSet<String>)> = entries.iter().filter_map(read).collect();
-    let with_borrowed = |name: &str| {
-        let (mut patterns, mut seen, mut waiting) = (Patterns::default(), BTreeSet::new(), vec![name]);
-        while let Some(name) = waiting.pop() {
-            if let Some((tools, borrowed, _)) = own.get(name).filter(|_| seen.insert(name)) {
-                patterns.add(tools);
-                waiting.extend(borrowed);
-            }
+        written.insert(fields.owner().name(), scene);
+    }
+    let mut scenes = BTreeMap::new();
+    for (name, scene) in &written {
+        let tools = with_borrowed(name, &written);
+        scenes.insert((*name).to_owned(), Scene { own: scene.tools.clone(), tools, needs: scene.needs.clone() });
+    }
+    scenes
+}
+
+/// The tools of the scene `name`, of those that it borrows, of those that they borrow, and so on.
+fn with_borrowed(name: &str, scenes: &BTreeMap<&str, Written<'_>>) -> Patterns {
+    let mut patterns = Patterns::default();
+    let mut seen = BTreeSet::new();
+    let mut waiting = vec![name];
+    while let Some(name) = waiting.pop() {
+        let is_new = seen.insert(name);
+        if is_new && let Some(scene) = scenes.get(name) {
+            patterns.add(&scene.tools);
+            waiting.extend(&scene.borrows);
         }
-        patterns
-    };
-    own.iter()
-        .map(|(name, (tools, _, needs))| {
-            (name.clone(), Scene { own: tools.clone(), tools: with_borrowed(name), needs: needs.clone() })
-        })
-        .collect()
+    }
+    patterns
 }
 
 fn read_need(item: Setting<'_>) -> Option<String> {
-    let name = Some(item.text()?).filter(|name| reach_core::names::is_tool(name));
-    name.map(str::to_owned).or_else(|| item.must_be("whole names of tools, such as shop__refund_order"))
+    let name = item.text()?;
+    if !reach_core::names::is_tool(name) {
+        return item.must_be("whole names of tools, such as shop__refund_order");
+    }
+    Some(name.to_owned())
 }

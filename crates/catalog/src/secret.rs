@@ -8,7 +8,26 @@ use std::sync::{Arc, Mutex};
 use reach_core::locked;
 use secrecy::SecretString;
 
-use crate::{Catalog, Fields, Setting, document};
+use crate::{Catalog, Fields, Key, Keys, Setting, Shape, document};
+
+impl Shape {
+    /// What [`Receptor::secret`](crate::Receptor::secret) reads.
+    pub const SECRET: Self = Self::Titled {
+        title: "secret",
+        description: "Where a secret is: exactly one of these keys.",
+        shape: &Self::Map(&SOURCE),
+    };
+
+    /// What [`Receptor::text_or_secret`](crate::Receptor::text_or_secret) reads.
+    pub const TEXT_OR_SECRET: Self = Self::Either(&[Self::Text, Self::SECRET]);
+}
+
+const SOURCE: Keys = Keys::new(&[
+    Key::new("env", Shape::Text, "The environment variable that holds it."),
+    Key::new("file", Shape::Text, "The file that holds it, relative to the project."),
+    Key::new("secret", Shape::Text, "Its name in `REACH_SECRET_<OWNER>_<NAME>`, or else in the encrypted store."),
+])
+.exactly_one_of(&["env", "file", "secret"]);
 
 const FILE_LIMIT: usize = 1 << 20;
 
@@ -59,17 +78,16 @@ impl<'a> Secrets<'a> {
 
     /// The map in which a secret's source is named. What stands there instead is not quoted: it may be the secret.
     pub(crate) fn source<'s>(setting: Setting<'s>) -> Option<Fields<'s>> {
-        match setting.is_map() {
-            true => setting.fields(),
-            false => {
-                setting.error(format!("`{}` must name where the secret is, as in `{{ env: NAME }}`", setting.name()))
-            }
+        if !setting.is_map() {
+            return setting
+                .error(format!("`{}` must name where the secret is, as in `{{ env: NAME }}`", setting.name()));
         }
+        setting.fields()
     }
 
     /// The secret that `setting` names, on behalf of `owner`. It may be missing.
     pub(crate) fn optional(&self, setting: Setting<'_>, owner: &str) -> Option<Secret> {
-        let source = Self::source(setting)?;
+        let source = Self::source(setting.with_shape(&Shape::SECRET))?;
         let secret = self.read(&source, owner);
         source.finish();
         secret
@@ -77,12 +95,12 @@ impl<'a> Secrets<'a> {
 
     /// A secret that nothing can safely go on without.
     pub(crate) fn required(&self, setting: Setting<'_>, owner: &str) -> Option<SecretString> {
-        self.optional(setting, owner)?.map_err(|why| setting.error::<()>(why)).ok()
+        self.optional(setting, owner)?.inspect_err(|why| setting.report(why)).ok()
     }
 
     /// The text of the file that `setting` names.
     pub(crate) fn file(&self, setting: Setting<'_>) -> Option<String> {
-        self.read_file(setting.text()?).map_err(|why| setting.error::<()>(why)).ok()
+        self.read_file(setting.text()?).inspect_err(|why| setting.report(why)).ok()
     }
 
     pub(crate) fn read(&self, source: &Fields<'_>, owner: &str) -> Option<Secret> {
@@ -109,15 +127,12 @@ impl<'a> Secrets<'a> {
         if first != owner {
             return setting.error(format!("{variable} is already a secret of `{first}`; choose another name"));
         }
-        let found = from_environment(&variable)
-            .ok()
-            .map(SecretString::from)
-            .or_else(|| self.stored.get(&stored_name(owner, name)).cloned());
-        Some(
-            found.ok_or_else(|| {
-                format!("neither `reach secret set {owner} {name}` has been run, nor is {variable} set")
-            }),
-        )
+        if let Ok(value) = from_environment(&variable) {
+            return Some(Ok(value.into()));
+        }
+        let stored = self.stored.get(&stored_name(owner, name)).cloned();
+        let advice = || format!("neither `reach secret set {owner} {name}` has been run, nor is {variable} set");
+        Some(stored.ok_or_else(advice))
     }
 
     fn read_file(&self, name: &str) -> Result<String, String> {
@@ -134,7 +149,10 @@ fn from_environment(variable: &str) -> Result<String, String> {
     value.ok_or_else(|| format!("the environment variable {variable} is not set"))
 }
 
-/// Editors and `echo` end a value with a line break that is no part of it.
+/// `text` without the line break that editors and `echo` put after a value, unless it is blank.
 fn filled(text: &str) -> Option<String> {
-    Some(text.trim_end_matches(['\r', '\n']).to_owned()).filter(|text| !text.trim().is_empty())
+    if text.trim().is_empty() {
+        return None;
+    }
+    Some(text.trim_end_matches(['\r', '\n']).to_owned())
 }

@@ -6,17 +6,92 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use reach_arguments::Language;
 use reach_outbound::Network;
+use serde_json::json;
 use url::{Origin, Url};
 
-use crate::connections::{read_network, read_tls, read_webhook};
-use crate::resilience::read_period;
+use crate::connections::{CERTIFICATE, NETWORK, WEBHOOK, read_network, read_tls, read_webhook};
 use crate::secret::Secrets;
-use crate::{Backing, Concurrency, Fields, GATEWAY, Observing, Plans, Setting, Tls, Webhook};
+use crate::{
+    Backing, Concurrency, Fields, GATEWAY, Key, Keys, Observing, Plans, Setting, Shape, Tls, Webhook, chains,
+    resilience,
+};
 
-const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const KEYS: Keys = Keys::new(&[
+    Key::new("version", Shape::Refined(&Shape::Any, || json!({ "const": VERSION })), "The version of this format.")
+        .required(),
+    Key::new("name", Shape::AGENT_NAME, "The gateway's name among agents.").default("reach"),
+    Key::new("listen", Shape::ADDRESS, "The address to serve on.").default("127.0.0.1:7800"),
+    Key::new("tls", CERTIFICATE, "Serve HTTPS with this certificate."),
+    Key::new("public_url", Shape::URL, "How callers reach the gateway behind a proxy."),
+    Key::new("allowed_origins", Shape::List(&Shape::URL), "Web pages that may call the gateway, besides its own."),
+    Key::new("network", NETWORK, "How the gateway connects to others."),
+    Key::new(
+        "locale",
+        Shape::Either(&[Shape::Words(&["en", "zh", "zh-CN"]), Shape::Pattern("^(en|zh)[-_]")]),
+        "The language of findings, and of questions unless a call names one: `en` or `zh`, with or without a region.",
+    )
+    .default("en"),
+    Key::new("timezone", Shape::Text, "The IANA zone in which dates are read and rules tell the time.")
+        .example("Asia/Shanghai"),
+    Key::new(
+        "stop_timeout",
+        Shape::DURATION,
+        "How long running calls get to end when the gateway stops, an hour at most.",
+    )
+    .default("25s"),
+    Key::new("approval", Shape::Map(&APPROVAL), "How held calls are decided."),
+    Key::new("callbacks", Shape::List(&WEBHOOK), "The URLs under which a caller may ask to be called back."),
+    Key::new("limits", Shape::Map(&LIMITS), "What is refused for its size."),
+    resilience::CONCURRENCY,
+    Key::new(
+        "loop_guard",
+        Shape::Either(&[Shape::Only(false), Shape::Map(&LOOP_GUARD)]),
+        "When an agent is told to stop repeating a call that does not work; `false` for never.",
+    ),
+    Key::new("retention", Shape::Map(&RETENTION), "How long things are kept."),
+    Key::new("audit", Shape::Map(&AUDIT), "What is recorded."),
+]);
 
-/// The JSON parser stops at 128, and a request's arguments lie a few levels inside its envelope.
-const MAX_DEPTH: u64 = 100;
+const VERSION: u32 = 1;
+
+const APPROVAL: Keys = Keys::new(&[
+    Key::new("expiry", Shape::DURATION, "How long a held call waits.").default("24h"),
+    Key::new("webhooks", Shape::List(&WEBHOOK), "Where approvers are told that a call waits."),
+    chains::KEY,
+]);
+
+const LIMITS: Keys = Keys::new(&[
+    Key::new("request", Shape::SIZE, "A request's body.").default("4 MiB"),
+    // The JSON parser stops at 128 levels, and a request's arguments lie a few levels inside its envelope.
+    Key::new("depth", Shape::Count(4, 100), "The nesting of a request's body.").default("64"),
+    Key::new("reply", Shape::SIZE, "An upstream's reply, after decompression.").default("16 MiB"),
+    Key::new("result", Shape::SIZE, "A result, past which it is trimmed.").default("64 KiB"),
+    Key::new("document", Shape::SIZE, "An OpenAPI document or a receptor file.").default("128 MiB"),
+    Key::new("steps", Shape::at_least(1), "The steps of a plan.").default("256"),
+    Key::new("handoffs", Shape::at_least(0), "The hand-offs between agents that lead to one call.").default("3"),
+]);
+
+const LOOP_GUARD: Keys = Keys::new(&[
+    Key::new("repeats", Shape::at_least(1), "After this many such calls in a row.").default("5"),
+    Key::new("window", Shape::DURATION, "The longest gap between two of them, an hour at most.").default("30s"),
+]);
+
+const RETENTION: Keys = Keys::new(&[
+    Key::new("reads", Shape::DURATION, "The result of a read or a refusal.").default("1h"),
+    Key::new("writes", Shape::DURATION, "A write's result and idempotency key.").default("24h"),
+    Key::new(
+        "replays",
+        Shape::DURATION,
+        "How long after a success the same write without a key may count as its retry.",
+    )
+    .default("10m"),
+    Key::new("audit", Shape::DURATION, "An audit record; otherwise for good."),
+]);
+
+const AUDIT: Keys = Keys::new(&[
+    Key::new("strict", Shape::Boolean, "Whether a read is refused when it cannot be recorded.").default("false"),
+    Key::new("result_size", Shape::SIZE, "The largest result that goes into a record.").default("4 KiB"),
+]);
 
 /// How the gateway runs.
 #[derive(Debug, Clone)]
@@ -101,83 +176,59 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self {
-            request: 4 << 20,
-            depth: 64,
-            reply: 16 << 20,
-            result: 64 << 10,
-            document: 128 << 20,
-            steps: 256,
-            handoffs: 3,
-        }
+        LIMITS.read_defaults(Self::read)
     }
 }
 
 impl Settings {
-    /// Also gives the entries of `approval.chains`, which are read with the roles.
+    /// The settings, and the entries of `approval.chains`, which are read with the roles.
     pub(crate) fn read<'a>(root: &Fields<'a>, secrets: &Secrets<'_>) -> (Self, Vec<Setting<'a>>) {
-        if let Some(version) = root.require("version").filter(|version| version.value() != 1) {
-            version.must_be::<()>("1");
+        if let Some(version) = root.require("version")
+            && version.value() != VERSION
+        {
+            version.must_be::<()>(VERSION);
         }
-        let duration = |fields: &Fields<'_>, key| fields.get(key).and_then(|setting| setting.duration());
-        let [keep_reads, keep_writes, keep_replays, keep_audit] = root
-            .section("retention", |keep| ["reads", "writes", "replays", "audit"].map(|key| duration(keep, key)))
-            .unwrap_or_default();
-        let approval =
-            |fields: &Fields<'a>| (duration(fields, "expiry"), fields.list("webhooks"), fields.entries("chains"));
-        let (expiry, webhooks, chains) = root.section("approval", approval).unwrap_or_default();
-        let audit =
-            |fields: &Fields<'_>| (fields.boolean("strict"), fields.get("result_size").and_then(|size| size.size()));
-        let (strict_audit, audit_result) = root.section("audit", audit).unwrap_or_default();
+        let retention = root.fields_or_empty("retention");
+        let approval = root.fields_or_empty("approval");
+        let audit = root.fields_or_empty("audit");
         let network = read_network(root, &Network::default(), secrets, GATEWAY);
         let settings = Self {
-            name: root.get("name").and_then(|name| name.agent_name()).unwrap_or("reach").to_owned(),
-            callbacks: root
-                .list("callbacks")
-                .into_iter()
-                .filter_map(|listed| read_webhook(listed, secrets, GATEWAY))
-                .collect(),
+            name: root.or_default("name", |name| name.agent_name().map(str::to_owned)),
+            callbacks: read_webhooks(root.list("callbacks"), secrets),
             plans: Plans::read(root),
             observing: Observing::read(root, secrets),
-            listen: root.get("listen").and_then(read_address).unwrap_or((Ipv4Addr::LOCALHOST, 7800).into()),
+            listen: root.or_default("listen", |listen| listen.address()),
             tls: root.get("tls").and_then(|tls| read_tls(tls, secrets, GATEWAY)),
             backing: Backing::read(root, &network, secrets),
             network,
             public_url: root.get("public_url").and_then(read_public_url),
             allowed_origins: root.list("allowed_origins").iter().filter_map(|url| Some(url.url()?.origin())).collect(),
-            limits: root.section("limits", Limits::read).unwrap_or_default(),
-            concurrency: Concurrency::read(root),
+            limits: root.section_or_default("limits", Limits::read),
+            concurrency: root.section_or_default("concurrency", Concurrency::read),
             loop_guard: LoopGuard::read(root),
-            stop_timeout: root.get("stop_timeout").and_then(read_period).unwrap_or(Duration::from_secs(25)),
-            approval_expiry: expiry.unwrap_or(24 * HOUR),
-            webhooks: webhooks.into_iter().filter_map(|webhook| read_webhook(webhook, secrets, GATEWAY)).collect(),
-            keep_audit,
-            audit_result: audit_result.unwrap_or(4 << 10),
-            keep_reads: keep_reads.unwrap_or(HOUR),
-            keep_writes: keep_writes.unwrap_or(24 * HOUR),
-            keep_replays: keep_replays.unwrap_or(HOUR / 6),
-            strict_audit: strict_audit.unwrap_or(false),
-            language: root.get("locale").and_then(read_language).unwrap_or(Language::English),
+            stop_timeout: root.or_default("stop_timeout", |timeout| timeout.period()),
+            approval_expiry: approval.or_default("expiry", |expiry| expiry.duration()),
+            webhooks: read_webhooks(approval.list("webhooks"), secrets),
+            keep_reads: retention.or_default("reads", |time| time.duration()),
+            keep_writes: retention.or_default("writes", |time| time.duration()),
+            keep_replays: retention.or_default("replays", |time| time.duration()),
+            keep_audit: retention.get("audit").and_then(|time| time.duration()),
+            strict_audit: audit.boolean_or_default("strict"),
+            audit_result: audit.or_default("result_size", |size| size.size()),
+            language: root.or_default("locale", read_language),
             zone: root.get("timezone").and_then(read_zone),
         };
+        let chains = approval.entries("chains");
+        for section in [retention, approval, audit] {
+            section.finish();
+        }
         (settings, chains)
     }
 
     /// The listed destination that `url` lies under, if there is one. The longest of them counts.
     pub fn callback_for(&self, url: &Url) -> Option<&Webhook> {
-        // Some servers unescape a slash or ignore a parameter before they resolve dots.
-        let path = url.path().to_lowercase();
-        let is_plain = url.username().is_empty()
-            && url.password().is_none()
-            && !["%2f", "%5c", "%2e", "%25", ";"].iter().any(|trick| path.contains(trick));
-        let covers = |listed: &&Webhook| {
-            let rest = url.path().strip_prefix(listed.url.path().trim_end_matches('/'));
-            let has_query = listed.url.query().is_none_or(|query| url.query() == Some(query));
-            listed.url.origin() == url.origin()
-                && has_query
-                && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        self.callbacks.iter().filter(covers).max_by_key(|listed| listed.url.path().len()).filter(|_| is_plain)
+        let covering = self.callbacks.iter().filter(|listed| lies_under(url, &listed.url));
+        covering.max_by_key(|listed| listed.url.path().len())
     }
 
     /// The path before every route, without a slash at its end.
@@ -205,46 +256,58 @@ impl Settings {
 
 impl LoopGuard {
     fn read(root: &Fields<'_>) -> Option<Self> {
-        if root.get("loop_guard").is_some_and(|setting| setting.value() == false) {
+        if root.is_off("loop_guard") {
             return None;
         }
-        let read = |own: &Fields<'_>| (own.count("repeats", 1), own.get("window").and_then(read_period));
-        let (repeats, window) = root.section("loop_guard", read).unwrap_or_default();
-        Some(Self { repeats: repeats.unwrap_or(5), window: window.unwrap_or(Duration::from_secs(30)) })
+        Some(root.section_or_default("loop_guard", |fields| Self {
+            repeats: fields.count_or_default("repeats"),
+            window: fields.or_default("window", |window| window.period()),
+        }))
     }
 }
 
 impl Limits {
     fn read(fields: &Fields<'_>) -> Self {
-        let default = Self::default();
-        let size = |key, default| fields.get(key).and_then(|setting| setting.size()).unwrap_or(default);
-        let depth = |setting: Setting<'_>| {
-            let depth = setting.value().as_u64().filter(|depth| (4..=MAX_DEPTH).contains(depth));
-            depth
-                .map(|depth| depth as usize)
-                .or_else(|| setting.must_be(format!("a whole number from 4 to {MAX_DEPTH}")))
-        };
+        let size = |name| fields.or_default(name, |size| size.size());
+        let count = |name| fields.count_or_default(name) as usize;
         Self {
-            request: size("request", default.request),
-            depth: fields.get("depth").and_then(depth).unwrap_or(default.depth),
-            reply: size("reply", default.reply),
-            result: size("result", default.result),
-            document: size("document", default.document),
-            steps: fields.count("steps", 1).map_or(default.steps, |count| count as usize),
-            handoffs: fields.count("handoffs", 0).map_or(default.handoffs, |count| count as usize),
+            request: size("request"),
+            depth: count("depth"),
+            reply: size("reply"),
+            result: size("result"),
+            document: size("document"),
+            steps: count("steps"),
+            handoffs: count("handoffs"),
         }
     }
 }
 
-pub(crate) fn read_address(setting: Setting<'_>) -> Option<SocketAddr> {
-    let address = setting.value().as_str().and_then(|text| text.replace("localhost:", "127.0.0.1:").parse().ok());
-    address.or_else(|| setting.must_be("an address and a port, such as 127.0.0.1:7800"))
+/// Whether `url` is `listed`, or a path below it.
+fn lies_under(url: &Url, listed: &Url) -> bool {
+    let has_credentials = !url.username().is_empty() || url.password().is_some();
+    // Some servers unescape a slash or ignore a parameter before they resolve dots.
+    let path = url.path().to_lowercase();
+    let may_climb_out = ["%2f", "%5c", "%2e", "%25", ";"].iter().any(|trick| path.contains(trick));
+    if has_credentials || may_climb_out || url.origin() != listed.origin() {
+        return false;
+    }
+    if listed.query().is_some() && url.query() != listed.query() {
+        return false;
+    }
+    let rest = url.path().strip_prefix(listed.path().trim_end_matches('/'));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn read_webhooks(items: Vec<Setting<'_>>, secrets: &Secrets<'_>) -> Vec<Webhook> {
+    items.into_iter().filter_map(|item| read_webhook(item, secrets, GATEWAY)).collect()
 }
 
 fn read_language(setting: Setting<'_>) -> Option<Language> {
     let locale = setting.text()?;
-    let is_known = matches!(locale.split(['-', '_']).next(), Some("en" | "zh"));
-    is_known.then(|| Language::of(locale)).or_else(|| setting.must_be("en or zh, with or without a region as in zh-CN"))
+    match locale.split(['-', '_']).next() {
+        Some("en" | "zh") => Some(Language::of(locale)),
+        _ => setting.must_be("en or zh, with or without a region as in zh-CN"),
+    }
 }
 
 fn read_zone(setting: Setting<'_>) -> Option<TimeZone> {
@@ -253,5 +316,8 @@ fn read_zone(setting: Setting<'_>) -> Option<TimeZone> {
 
 fn read_public_url(setting: Setting<'_>) -> Option<Url> {
     let url = setting.url()?;
-    if url.query().or(url.fragment()).is_some() { setting.must_be("a URL without `?` and `#`") } else { Some(url) }
+    if url.query().is_some() || url.fragment().is_some() {
+        return setting.must_be("a URL without `?` and `#`");
+    }
+    Some(url)
 }

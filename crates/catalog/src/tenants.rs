@@ -5,8 +5,31 @@ use std::sync::Arc;
 
 use reach_core::text::nearest_hint;
 
-use crate::quotas::read_rate;
-use crate::{Coverage, Fields, RateLimit, Setting};
+use crate::quotas::{CALLS, EVERY, read_rate};
+use crate::values::PLAIN_NAME;
+use crate::{Coverage, Fields, Key, Keys, RateLimit, Setting, Shape};
+
+pub(crate) const KEYS: Keys = Keys::new(&[Key::new(
+    "tenants",
+    Shape::NamedEntries(PLAIN_NAME, &Shape::Map(&TENANT)),
+    "Groups of callers that see nothing of each other, by name.",
+)]);
+
+const TENANT: Keys = Keys::new(&[
+    Key::new("weight", Shape::at_least(1), "Its part of the places when others of its priority want them too.")
+        .default("1"),
+    Key::new("priority", Shape::Choice(&PRIORITIES), "Calls of a higher priority get a free place first.")
+        .default("normal"),
+    Key::new("quota", Shape::Map(&QUOTA), "The most that it may use."),
+]);
+
+const PRIORITIES: [(&str, i8); 3] = [("high", 1), ("normal", 0), ("low", -1)];
+
+const QUOTA: Keys = Keys::new(&[
+    CALLS.needs(&["every"]),
+    EVERY.needs(&["calls"]),
+    Key::new("concurrency", Shape::at_least(1), "How many of its calls are sent at once."),
+]);
 
 pub(crate) type Tenants = BTreeMap<String, Arc<Tenant>>;
 
@@ -25,34 +48,24 @@ pub struct Tenant {
 
 /// The tenants, and the rate limits in their quotas.
 pub(crate) fn read_tenants(root: &Fields<'_>) -> (Tenants, Vec<RateLimit>) {
-    let (mut tenants, mut rate_limits) = (Tenants::new(), Vec::new());
-    for (name, fields) in root.entries("tenants").into_iter().filter_map(|entry| Some((entry.name(), entry.fields()?)))
-    {
+    let mut tenants = Tenants::new();
+    let mut rate_limits = Vec::new();
+    for fields in root.entries("tenants").iter().filter_map(Setting::fields) {
+        let name = fields.owner().name();
         if !reach_core::names::is_argument(name) {
-            fields.owner().error::<()>("a tenant's name is made of letters, digits, `_`, `.` and `-`");
+            fields.owner().report("a tenant's name is made of letters, digits, `_`, `.` and `-`");
         }
-        let read_quota = |quota: &Fields<'_>| {
-            let coverage = Coverage {
-                name: format!("quota of {name}"),
-                tools: None,
-                callers: None,
-                tenant: Some(name.to_owned()),
-                per: Vec::new(),
-            };
-            if [quota.get("calls"), quota.get("every")].iter().any(Option::is_some) {
-                rate_limits.extend(read_rate(quota, coverage));
-            }
-            quota.count("concurrency", 1).map(|count| count as usize)
-        };
-        let concurrency = fields.section("quota", read_quota).flatten();
-        let priority =
-            fields.get("priority").and_then(|priority| priority.choice(&[("high", 1), ("normal", 0), ("low", -1)]));
+        let quota = fields.fields_or_empty("quota");
+        if quota.has_any(&["calls", "every"]) {
+            rate_limits.extend(read_rate(&quota, whole_tenant(name)));
+        }
         let tenant = Tenant {
             name: name.to_owned(),
-            weight: fields.count("weight", 1).unwrap_or(1),
-            priority: priority.unwrap_or(0),
-            concurrency,
+            priority: fields.or_default("priority", |priority| priority.choice(&PRIORITIES)),
+            weight: fields.count_or_default("weight"),
+            concurrency: quota.count_of("concurrency").map(|count| count as usize),
         };
+        quota.finish();
         fields.finish();
         tenants.insert(name.to_owned(), Arc::new(tenant));
     }
@@ -62,9 +75,20 @@ pub(crate) fn read_tenants(root: &Fields<'_>) -> (Tenants, Vec<RateLimit>) {
 /// The tenant that a caller or an issuer belongs to.
 pub(crate) fn named_tenant(setting: Setting<'_>, tenants: &Tenants) -> Option<String> {
     let name = setting.text()?;
-    let hint = || nearest_hint(name, tenants.keys().map(String::as_str));
-    tenants
-        .contains_key(name)
-        .then(|| name.to_owned())
-        .or_else(|| setting.error(format!("there is no tenant `{name}`{}", hint())))
+    if !tenants.contains_key(name) {
+        let hint = nearest_hint(name, tenants.keys().map(String::as_str));
+        return setting.error(format!("there is no tenant `{name}`{hint}"));
+    }
+    Some(name.to_owned())
+}
+
+/// What the quota of the tenant `name` covers: all of its calls, counted together.
+fn whole_tenant(name: &str) -> Coverage {
+    Coverage {
+        name: format!("quota of {name}"),
+        tools: None,
+        callers: None,
+        tenant: Some(name.to_owned()),
+        per: Vec::new(),
+    }
 }

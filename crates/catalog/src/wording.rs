@@ -1,6 +1,13 @@
 //! The words by which a model, or a search, chooses a tool.
 
-use crate::{Fields, Place, Setting};
+use crate::{Fields, Key, Keys, Place, Setting, Shape};
+
+pub(crate) const KEYS: Keys = Keys::new(&[
+    Key::new("description", Shape::Text, "What the tool does."),
+    Key::new("use_when", Shape::Text, "When a model should choose it."),
+    Key::new("not_for", Shape::Text, "When a model should choose another."),
+    Key::new("examples", Shape::TEXTS, "Requests that it serves."),
+]);
 
 /// What is said of one tool or group.
 #[derive(Debug)]
@@ -24,20 +31,25 @@ impl Wording {
             description: trimmed("description").unwrap_or_else(|| default.trim().to_owned()),
             use_when: trimmed("use_when"),
             not_for: trimmed("not_for"),
-            examples: fields.list("examples").iter().filter_map(Setting::text).map(str::to_owned).collect(),
+            examples: fields.list("examples").iter().filter_map(Setting::string).collect(),
             place: fields.owner().place(),
         }
     }
 
     /// All of it, for a model. When to use a tool comes first, since clients cut long descriptions at the end.
     pub fn text(&self) -> String {
-        let lines = [
-            self.use_when.as_ref().map(|text| format!("Use when: {text}")),
-            self.not_for.as_ref().map(|text| format!("Not for: {text}")),
-            Some(self.description.clone()),
-            (!self.examples.is_empty()).then(|| format!("Example requests: {}", self.examples.join(" | "))),
-        ];
-        lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+        let mut lines = Vec::new();
+        if let Some(text) = &self.use_when {
+            lines.push(format!("Use when: {text}"));
+        }
+        if let Some(text) = &self.not_for {
+            lines.push(format!("Not for: {text}"));
+        }
+        lines.push(self.description.clone());
+        if !self.examples.is_empty() {
+            lines.push(format!("Example requests: {}", self.examples.join(" | ")));
+        }
+        lines.join("\n")
     }
 
     /// The statements that speak for the tool. `not_for` is made of the very words that should lead elsewhere.

@@ -7,7 +7,19 @@ use reach_core::text::{is_misspelling, nearest};
 use reach_core::{Definitions, Schema, names};
 use serde_json::{Value, json};
 
-use crate::Setting;
+use crate::{Key, Setting, Shape};
+
+/// What [`Setting::schema`] reads.
+pub(crate) const JSON_SCHEMA: Shape = Shape::Titled {
+    title: "JSON Schema",
+    description: "A JSON Schema 2020-12 object, whose keywords `reach check` examines.",
+    shape: &Shape::Refined(&Shape::Any, || json!({ "type": "object" })),
+};
+
+impl Key {
+    /// The key of an operation that [`Setting::parameters`] reads.
+    pub const PARAMETERS: Self = Self::new("parameters", JSON_SCHEMA, "The operation's arguments.");
+}
 
 /// The keywords that hold no schema, and restrict a value.
 const CONSTRAINTS: &str = "$ref type enum const format pattern required dependentRequired \
@@ -78,7 +90,7 @@ impl Setting<'_> {
             }
             _ => fault.message.clone(),
         };
-        place.error::<()>(message);
+        place.report(message);
     }
 }
 

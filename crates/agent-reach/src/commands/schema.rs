@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use reach_catalog::Catalog;
+use reach_catalog::{Catalog, json_schema};
 use reach_links::import::SCHEMA_FOLDER;
 
 #[derive(clap::Args)]
@@ -26,25 +26,35 @@ enum Kind {
 }
 
 impl Kind {
-    /// Its file's name, and its text.
-    fn schema(self) -> (&'static str, &'static str) {
+    fn file_name(self) -> &'static str {
         match self {
-            Self::Settings => ("settings.json", include_str!("../../schemas/settings.json")),
-            Self::Receptor => ("receptor.json", include_str!("../../schemas/receptor.json")),
-            Self::Cases => ("cases.json", include_str!("../../schemas/cases.json")),
+            Self::Settings => "settings.json",
+            Self::Receptor => "receptor.json",
+            Self::Cases => "cases.json",
         }
+    }
+
+    fn schema(self) -> String {
+        let schema = match self {
+            Self::Settings => json_schema::settings(),
+            Self::Receptor => return include_str!("../../schemas/receptor.json").to_owned(),
+            Self::Cases => json_schema::cases(),
+        };
+        format!("{schema:#}\n")
     }
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    Ok(io::stdout().write_all(args.kind.schema().1.as_bytes())?)
+    Ok(io::stdout().write_all(args.kind.schema().as_bytes())?)
 }
 
 /// Puts this version's schemas where the first line of each YAML file tells an editor to look.
 pub(crate) fn write_all(config: &Path) -> Result<()> {
     let folder = Catalog::folder_of(config).join(SCHEMA_FOLDER);
-    let write = |(name, text)| fs::write(folder.join::<&str>(name), text);
-    fs::create_dir_all(&folder)
-        .and_then(|()| Kind::value_variants().iter().map(|kind| kind.schema()).try_for_each(write))
-        .with_context(|| format!("cannot write to {}", folder.display()))
+    let cannot_write = || format!("cannot write to {}", folder.display());
+    fs::create_dir_all(&folder).with_context(cannot_write)?;
+    for kind in Kind::value_variants() {
+        fs::write(folder.join(kind.file_name()), kind.schema()).with_context(cannot_write)?;
+    }
+    Ok(())
 }

@@ -8,13 +8,13 @@ use reach_outbound::Network;
 
 use super::operation::{Policy, nothing_to_publish};
 use super::passwords::Passwords;
-use super::{Definition, Operation, Receptor, ReceptorType};
+use super::{Definition, Form, Operation, Receptor, ReceptorType, form, with_plans};
 use crate::chains::Chains;
 use crate::connections::read_network;
 use crate::problem::Place;
-use crate::saved_plans::{SavedPlans, Unresolved};
+use crate::saved_plans::Unresolved;
 use crate::secret::Secrets;
-use crate::versions::{self, Overlay};
+use crate::versions::Overlay;
 use crate::{Fields, Limits, Setting, Settings, Tool};
 
 /// Compiles receptor files one after another, keeping their names apart.
@@ -40,12 +40,10 @@ impl<'a> Compiler<'a> {
         secrets: &'a Secrets<'a>,
         chains: &'a Chains,
     ) -> Self {
-        let (limits, network) =
-            settings.map(|settings| (settings.limits, settings.network.clone())).unwrap_or_default();
         Self {
             types,
-            limits,
-            network,
+            limits: settings.map(|settings| settings.limits).unwrap_or_default(),
+            network: settings.map(|settings| settings.network.clone()).unwrap_or_default(),
             secrets,
             chains,
             receptors: HashMap::new(),
@@ -64,6 +62,7 @@ impl<'a> Compiler<'a> {
         (names, self.tools)
     }
 
+    /// Adds the tools of one file, with their versions.
     pub(crate) fn add(&mut self, root: Setting<'_>, folder: &Path) {
         let first = self.tools.len();
         for overlay in self.compile(root, folder).unwrap_or_default() {
@@ -73,75 +72,66 @@ impl<'a> Compiler<'a> {
                 ..Self::new(self.types, None, self.secrets, self.chains)
             };
             compiler.compile(root.with_node(&overlay.node), folder);
-            for version in compiler.tools {
-                let base = self.tools[first..].iter_mut().find(|base| base.name == version.name);
-                if let Some((base, place)) = base.zip(overlay.place_for(&version)) {
-                    versions::adopt(base, version, overlay.label, place);
-                }
-            }
-            for base in self.tools[first..].iter().filter(|base| base.labelled(Some(overlay.label)).is_none()) {
-                overlay.place_for(base).inspect(|place| {
-                    place.warn(format!(
-                        "{} has no version `{}`, for the reason that is given beside this",
-                        base.name, overlay.label
-                    ))
-                });
-            }
+            overlay.attach(compiler.tools, &mut self.tools[first..]);
         }
     }
 
     /// Adds the tools of one file, and gives its versions.
     fn compile<'s>(&mut self, root: Setting<'s>, folder: &Path) -> Option<Vec<Overlay<'s>>> {
-        let fields = root.fields()?;
-        let listed = fields.get("operations").map(read_operations).unwrap_or_default();
-        let overlays =
-            Overlay::all(&fields, &listed.iter().map(|listed| (listed.id, &listed.fields)).collect::<Vec<_>>());
+        let mut fields = root.fields()?;
+        let listed = fields.get("operations").map(|list| read_operations(list, &[])).unwrap_or_default();
+        let overlays = Overlay::all(&fields, &listed);
         let id = fields.require("id").and_then(|id| self.read_id(id));
-        let types: Vec<_> = self
-            .types
-            .iter()
-            .copied()
-            .chain([&SavedPlans as &dyn ReceptorType])
-            .map(|kind| (kind.name(), kind))
-            .collect();
+        let types: Vec<_> = with_plans(self.types).into_iter().map(|kind| (kind.name(), kind)).collect();
         let kind = fields.require("type")?.choice(&types)?;
         let policy = Policy::default().overridden_by(&fields, self.chains);
-        let enabled = fields.boolean("enabled").unwrap_or(true);
-        let receptor = self.open(id.unwrap_or("invalid"), &fields, folder);
+        let enabled = fields.boolean_or_default("enabled");
+        let receptor = self.open(id.unwrap_or("invalid"), &mut fields, kind.forms(), folder);
         let definitions = kind.define(&receptor);
-        fields.finish();
-        let unlisted = Fields::none(root);
-        if let Some(operations) = &receptor.operations {
-            let mut by_id: HashMap<String, Definition> =
-                definitions.into_iter().map(|found| (found.id.clone(), found)).collect();
-            for Operation { id, fields, enabled: own } in operations {
-                self.add_tool(receptor.id, id, fields, &policy, by_id.remove(*id), enabled && *own);
-                fields.finish();
-            }
-        } else {
-            for definition in definitions {
-                let id = definition.id.clone();
-                self.add_tool(receptor.id, &id, &unlisted, &policy, Some(definition), enabled);
-            }
-        }
+        receptor.fields.finish();
+        self.add_tools(&receptor, definitions, &policy, enabled);
         let without_returns = std::mem::take(&mut self.without_returns);
         if !without_returns.is_empty() {
-            fields.get("publish_returns")?.warn(nothing_to_publish(&without_returns.join("`, `")));
+            receptor.fields.get("publish_returns")?.warn(nothing_to_publish(&without_returns.join("`, `")));
         }
         Some(overlays)
     }
 
-    pub(crate) fn open<'r>(&self, id: &'r str, fields: &'r Fields<'r>, folder: &'r Path) -> Receptor<'r>
+    /// Adds a tool for each operation that the receptor lists; or for each definition, if it has no list.
+    fn add_tools(&mut self, receptor: &Receptor<'_>, definitions: Vec<Definition>, policy: &Policy, enabled: bool) {
+        let Some(operations) = &receptor.operations else {
+            for definition in definitions {
+                let id = definition.id.clone();
+                let no_keys = Fields::none(receptor.fields.owner().with_shape(super::OPERATIONS.shape.of_items()));
+                self.add_tool(receptor.id, &id, &no_keys, policy, Some(definition), enabled);
+            }
+            return;
+        };
+        let mut by_id: HashMap<String, Definition> =
+            definitions.into_iter().map(|found| (found.id.clone(), found)).collect();
+        for Operation { id, fields, enabled: is_own_enabled } in operations {
+            self.add_tool(receptor.id, id, fields, policy, by_id.remove(*id), enabled && *is_own_enabled);
+            fields.finish();
+        }
+    }
+
+    /// Prepares a receptor file for the type that has these `forms`.
+    pub(crate) fn open<'r, 'f: 'r>(
+        &self,
+        id: &'r str,
+        fields: &'r mut Fields<'f>,
+        forms: &'static [Form],
+        folder: &'r Path,
+    ) -> Receptor<'r>
     where
         'a: 'r,
     {
-        let (operations, network) =
-            (fields.get("operations").map(read_operations), read_network(fields, &self.network, self.secrets, id));
+        fields.declare(form::receptor_keys(forms));
         Receptor {
             id,
+            operations: fields.get("operations").map(|list| read_operations(list, forms)),
+            network: read_network(fields, &self.network, self.secrets, id),
             fields,
-            operations,
-            network,
             folder,
             limits: self.limits,
             secrets: self.secrets,
@@ -175,16 +165,22 @@ pub(crate) fn check_tool_name(name: &str, place: Setting<'_>) -> Option<()> {
     Some(())
 }
 
-fn read_operations(list: Setting<'_>) -> Vec<Operation<'_>> {
+fn read_operations<'s>(list: Setting<'s>, forms: &'static [Form]) -> Vec<Operation<'s>> {
     let mut operations = Vec::new();
-    for item in list.list() {
-        let Some(fields) = item.fields() else { continue };
+    for mut fields in list.list().iter().filter_map(Setting::fields) {
+        fields.declare(form::operation_keys(forms));
+        // `Overlay` reads the versions. Asking for the key here keeps it from being reported as unknown.
         fields.get("versions");
-        let id = fields.require("id").and_then(|id| match id.text()? {
-            text if names::is_operation(text) => Some(text),
-            _ => id.must_be("made of letters, digits, `_` and `-`"),
-        });
-        operations.extend(id.map(|id| Operation { id, enabled: fields.boolean("enabled").unwrap_or(true), fields }));
+        let Some(id) = fields.require("id").and_then(read_operation_id) else { continue };
+        operations.push(Operation { id, enabled: fields.boolean_or_default("enabled"), fields });
     }
     operations
+}
+
+fn read_operation_id(setting: Setting<'_>) -> Option<&str> {
+    let id = setting.text()?;
+    if !names::is_operation(id) {
+        return setting.must_be("made of letters, digits, `_` and `-`");
+    }
+    Some(id)
 }

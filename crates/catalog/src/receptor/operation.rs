@@ -6,12 +6,95 @@ use reach_arguments::{Contract, Origin, Validator};
 use reach_core::names;
 use reach_core::text::clip;
 
-use super::{Compiler, Definition, check_tool_name};
-use crate::argument_rules::{apply_rules, read_rule};
+use super::{Compiler, Definition, SharedKeys, check_tool_name};
+use crate::argument_rules::{self, apply_rules, read_rule};
 use crate::chains::Chains;
-use crate::quotas::{COST_UNIT, read_cost};
+use crate::quotas::{COST, read_cost};
 use crate::saved_plans::Unresolved;
-use crate::{Errors, Fields, Level, Lookup, Projection, Repeats, Resilience, Returns, Safeguards, Tool, Wording};
+use crate::values::TOOL_NAME;
+use crate::written_schema::JSON_SCHEMA;
+use crate::{
+    Errors, Fields, Key, Keys, Level, Lookup, Projection, Repeats, Resilience, Returns, Safeguards, Shape, Tool,
+    Wording, errors, projection, repeats, resilience, safeguards, versions, wording,
+};
+
+/// The keys that are read of every operation. A type refuses those that would have no effect on it.
+pub(super) const KEYS: Keys = Keys::new(&[]).including(&[&OPERATION.keys, &RECOVERY.keys, &POLICY.keys, &SENDING.keys]);
+
+pub(super) const POLICY: SharedKeys = SharedKeys {
+    title: "policy keys",
+    description: "Set on a receptor, or on an operation, whose value wins.",
+    keys: Keys::new(&[
+        Key::new("enabled", Shape::Boolean, "Whether it gives any tool.").default("true"),
+        Key::new(
+            "level",
+            Shape::Choice(&Level::NAMED),
+            "Whether a call runs at once or waits for a person. \
+             Without it, `read` if the protocol says that it only reads, else `require-confirm`.",
+        ),
+        Key::new(
+            "deduplicate",
+            Shape::Boolean,
+            "Whether a write without an idempotency key gets a derived one. Off for a queue's `pull`.",
+        )
+        .default("true"),
+        Key::new("cost", COST, "What a call takes from a budget. A plan's own is 0.").default("1"),
+        resilience::BACKGROUND,
+        Key::new("publish_returns", Shape::Boolean, "Whether MCP clients get an `outputSchema`.").default("false"),
+    ])
+    .including(&[&safeguards::KEYS]),
+};
+
+pub(super) const SENDING: SharedKeys = SharedKeys {
+    title: "sending keys",
+    description: "Set on a receptor, or on an operation, whose value wins. A plan has none of them.",
+    keys: Keys::new(&[
+        Key::new(
+            "effect",
+            Shape::Choice(&IS_WRITE),
+            "Whether a call may change something. \
+             Without it, `read` at level `read` and for an MCP tool that says that it only reads, else `write`.",
+        ),
+        Key::new(
+            "idempotent",
+            Shape::Boolean,
+            "Whether a call is safe to send again. Without it, only a read is, and an MCP tool that says so.",
+        ),
+    ])
+    .including(&[&errors::KEYS, &resilience::KEYS, &versions::KEYS]),
+};
+
+const IS_WRITE: [(&str, bool); 2] = [("read", false), ("write", true)];
+
+pub(super) const OPERATION: SharedKeys = SharedKeys {
+    title: "operation keys",
+    description: "For an operation of any type.",
+    keys: Keys::new(&[
+        Key::new(
+            "id",
+            Shape::Pattern("^[A-Za-z0-9_-]+$"),
+            "The operation's name, which it must have. Its tool is `<receptor>__<operation>`.",
+        ),
+        Key::new("expose_as", Shape::Pattern(TOOL_NAME), "Another name for the tool."),
+        argument_rules::KEY,
+        projection::KEY,
+        Key::new("returns", JSON_SCHEMA, "What a result should look like."),
+    ])
+    .including(&[&wording::KEYS, &repeats::KEYS]),
+};
+
+pub(super) const RECOVERY: SharedKeys = SharedKeys {
+    title: "recovery keys",
+    description: "For an operation of any type but `plan`.",
+    keys: Keys::new(&[
+        repeats::VERIFY,
+        Key::new(
+            "fallback",
+            safeguards::LOOKUP,
+            "The read that answers when this one is failing, resting or overloaded.",
+        ),
+    ]),
+};
 
 /// The keys of an operation that have an effect only on a write.
 const KEYS_OF_WRITES: [&str; 4] = ["deduplicate", "identity", "resource", "verify"];
@@ -35,10 +118,7 @@ impl Policy {
         Self {
             safeguards: self.safeguards.extended_by(fields, chains),
             level: fields.get("level").and_then(|level| level.choice(&Level::NAMED)).or(self.level),
-            write: fields
-                .get("effect")
-                .and_then(|effect| effect.choice(&[("read", false), ("write", true)]))
-                .or(self.write),
+            write: fields.get("effect").and_then(|effect| effect.choice(&IS_WRITE)).or(self.write),
             idempotent: fields.boolean("idempotent").or(self.idempotent),
             deduplicate: fields.boolean("deduplicate").or(self.deduplicate),
             errors: self.errors.overridden_by(fields),
@@ -70,7 +150,8 @@ impl Compiler<'_> {
         let written_returns = fields.get("returns").and_then(|returns| returns.schema());
         let properties = definition.as_ref().map(|found| &found.schema.root["properties"]);
         let consumes = definition.as_ref().is_some_and(|found| found.link.consumes());
-        let repeats = Repeats::read(fields, policy.deduplicate.unwrap_or(!consumes), properties);
+        let deduplicate = policy.deduplicate.unwrap_or(!consumes && default_flag("deduplicate"));
+        let repeats = Repeats::read(fields, deduplicate, properties);
         let fallback = fields.get("fallback").and_then(Lookup::read);
 
         let Definition { reads, schema, imported, renames, returns, link, .. } = definition?;
@@ -86,7 +167,7 @@ impl Compiler<'_> {
         if let Some(projection) = &projection {
             policy.safeguards.sensitive = projection.follow(std::mem::take(&mut policy.safeguards.sensitive));
         }
-        let published = policy.publish_returns.unwrap_or(false);
+        let published = policy.publish_returns.unwrap_or_else(|| default_flag("publish_returns"));
         let returns = written_returns.or(returns.filter(|_| published && projection.is_none()));
         if published && enabled && returns.is_none() && fields.get("returns").is_none() {
             match fields.get("publish_returns") {
@@ -123,7 +204,7 @@ impl Compiler<'_> {
             write,
             idempotent: policy.idempotent.unwrap_or(!write || hints.claims_idempotence),
             errors: policy.errors,
-            cost: policy.cost.unwrap_or(COST_UNIT),
+            cost: policy.cost.unwrap_or_else(|| KEYS.default_of("cost", read_cost)),
             repeats,
             resilience: policy.resilience,
             fallback,
@@ -154,6 +235,10 @@ impl Compiler<'_> {
     }
 }
 
+fn default_flag(name: &str) -> bool {
+    KEYS.default_of(name, |flag| flag.boolean())
+}
+
 /// Reports the keys that would have no effect on an operation of this kind.
 fn refuse_idle_keys(fields: &Fields<'_>, level: Level, write: bool) {
     let groups: [(&[&'static str], bool, &str); 3] = [
@@ -163,7 +248,7 @@ fn refuse_idle_keys(fields: &Fields<'_>, level: Level, write: bool) {
     ];
     for (keys, _, place) in groups.into_iter().filter(|(_, applies, _)| !applies) {
         for key in keys.iter().filter_map(|key| fields.get(key)) {
-            key.error::<()>(format!("`{}` has an effect only {place}", key.name()));
+            key.report(format!("`{}` has an effect only {place}", key.name()));
         }
     }
 }
