@@ -1,4 +1,5 @@
-//! Where a project's state is kept: `store` and `redis`. They are read before the store is open, so they can name no stored secret.
+//! Where a project's state is kept: `store` and `redis`.
+//! They are read before the store is open, so they can name no stored secret.
 
 use reach_outbound::Network;
 use secrecy::ExposeSecret;

@@ -50,7 +50,10 @@ pub fn read_within(path: &Path, limit: usize) -> Result<Option<String>, Unreadab
 pub fn read_all(source: impl Read, limit: usize) -> Result<Option<String>, Unreadable> {
     let mut bytes = Vec::new();
     source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-    (bytes.len() <= limit).then(|| decode(&bytes)).transpose()
+    if bytes.len() > limit {
+        return Ok(None);
+    }
+    decode(&bytes).map(Some)
 }
 
 /// The text of a file of a kind that never has more than `limit` bytes.
@@ -65,10 +68,11 @@ pub fn too_large(limit: usize) -> Unreadable {
 
 /// The text in `bytes`.
 pub fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        (_, _, true) => Err("it is not UTF-8 text; save it as UTF-8".to_owned().into()),
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    if has_errors {
+        return Err("it is not UTF-8 text; save it as UTF-8".to_owned().into());
     }
+    Ok(text.into_owned())
 }
 
 /// The value in a JSON or YAML text.

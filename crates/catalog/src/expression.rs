@@ -7,14 +7,14 @@ use std::sync::{Arc, LazyLock};
 use cel::{Context, Env, Program};
 use reach_core::json::plain;
 use reach_core::text::{clip, nearest_hint, one_line};
-use serde_json::{Value, json};
+use serde_json::{Number, Value, json};
 
 use crate::mentions::Mentions;
 use crate::{Setting, Shape};
 
 const VARIABLES: [&str; 5] = ["args", "caller", "user", "tool", "time"];
 
-/// What rules and sentences have besides. The arguments of a read are worked out without making other reads.
+/// The further variables of rules and sentences. The arguments of a read lack them, so that no read needs another.
 const OF_RULES: [&str; 1] = ["lookups"];
 
 /// The variables whose members are always the same.
@@ -27,12 +27,12 @@ const MEMBERS: [(&str, &[&str]); 4] = [
 
 static LIBRARY: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut library = Env::stdlib();
-    // It could only fail by clashing with the standard library.
+    // Adding the extension could only fail by clashing with the standard library.
     _ = library.add_extension(cel::extensions::strings);
     Arc::new(library)
 });
 
-/// Keeps a model's text from pushing the rest of a sentence out of sight.
+/// The most characters of one value in a sentence, so that a model's text cannot push the rest out of sight.
 const INSERTED_LENGTH: usize = 200;
 
 /// A compiled expression.
@@ -70,11 +70,9 @@ impl Scope {
     /// A scope with each member of the object `variables`.
     pub fn new(variables: &Value) -> Self {
         let mut context = Context::with_env(LIBRARY.clone());
-        variables
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(name, value)| context.add_variable_from_value(name, to_cel(value)));
+        for (name, value) in variables.as_object().into_iter().flatten() {
+            context.add_variable_from_value(name, to_cel(value));
+        }
         Self(context)
     }
 }
@@ -160,24 +158,29 @@ impl Expression {
 
 impl Sentence {
     pub(crate) fn read(setting: Setting<'_>) -> Option<Self> {
-        let piece = |(literal, source): (&str, Option<&str>)| match source {
-            Some(source) => Some((literal.to_owned(), Some(Expression::compile(source, setting, &OF_RULES)?))),
-            None => Some((literal.to_owned(), None)),
-        };
-        setting.template()?.into_iter().map(piece).collect::<Option<_>>().map(Self)
+        let mut pieces = Vec::new();
+        for (literal, source) in setting.template()? {
+            let expression = match source {
+                Some(source) => Some(Expression::compile(source, setting, &OF_RULES)?),
+                None => None,
+            };
+            pieces.push((literal.to_owned(), expression));
+        }
+        Some(Self(pieces))
     }
 
     /// The text, with `(none)` for a value that is missing.
     pub fn say(&self, scope: &Scope) -> String {
-        let value = |expression: &Expression| {
-            expression
-                .evaluate(scope)
-                .map_or_else(|_| "(none)".to_owned(), |value| clip(&one_line(&plain(&value)), INSERTED_LENGTH))
-        };
-        self.0
-            .iter()
-            .map(|(literal, expression)| literal.clone() + &expression.as_ref().map(value).unwrap_or_default())
-            .collect()
+        let mut text = String::new();
+        for (literal, expression) in &self.0 {
+            text.push_str(literal);
+            let Some(expression) = expression else { continue };
+            match expression.evaluate(scope) {
+                Ok(value) => text.push_str(&clip(&one_line(&plain(&value)), INSERTED_LENGTH)),
+                Err(_) => text.push_str("(none)"),
+            }
+        }
+        text
     }
 
     /// The expressions in it.
@@ -190,22 +193,31 @@ fn is_type(name: &str) -> bool {
     ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"].contains(&name)
 }
 
-/// A whole number is an `int`, since CEL does no arithmetic between `int` and `uint`. One that no
-/// integer type holds stays text: as a `double` it would equal its neighbours.
 fn to_cel(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => cel::Value::Bool(*flag),
-        Value::Number(number) => {
-            let decimal = || number.as_f64().filter(|_| number.is_f64()).map(cel::Value::Float);
-            let exact = number.as_i64().map(cel::Value::Int).or(number.as_u64().map(cel::Value::UInt));
-            exact.or_else(decimal).unwrap_or_else(|| number.as_str().into())
-        }
+        Value::Number(number) => number_to_cel(number),
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
         Value::Object(members) => {
             members.iter().map(|(name, member)| (name.clone(), to_cel(member))).collect::<HashMap<_, _>>().into()
         }
+    }
+}
+
+/// A whole number is an `int`, since CEL does no arithmetic between `int` and `uint`. One that no
+/// integer type holds stays text: as a `double` it would equal its neighbours.
+fn number_to_cel(number: &Number) -> cel::Value {
+    if let Some(whole) = number.as_i64() {
+        return cel::Value::Int(whole);
+    }
+    if let Some(whole) = number.as_u64() {
+        return cel::Value::UInt(whole);
+    }
+    match number.as_f64() {
+        Some(decimal) if number.is_f64() => cel::Value::Float(decimal),
+        _ => number.as_str().into(),
     }
 }
 
@@ -229,4 +241,39 @@ fn from_cel(value: &cel::Value) -> Option<Value> {
         }
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{read, value};
+
+    #[test]
+    fn a_name_that_does_not_exist_is_found_before_any_call() {
+        let cases: [(&str, &[&str]); 5] = [
+            ("args.items.all(item, item.price < lookups.limit)", &[]),
+            ("type(args.id) == string && caller['name'] == user.id", &[]),
+            ("arg.amount > 1", &["there is no variable `arg`; the nearest is `args`"]),
+            ("args.items.all(item, true) && item.ok", &["there is no variable `item`; the nearest is `time`"]),
+            ("caller['role'] == 1", &["there is no `caller.role`; `caller` has name, roles"]),
+        ];
+        for (source, expected) in cases {
+            let (_, messages) = read(source, &Shape::EXPRESSION, Expression::read);
+            assert_eq!(messages, expected, "{source}");
+        }
+    }
+
+    #[test]
+    fn a_sentence_keeps_every_digit_and_marks_what_is_missing() {
+        let variables = r#"{ "args": { "n": 2, "price": 1.5, "id": 123456789012345678901234567890 } }"#;
+        let scope = Scope::new(&reach_core::json::parse(variables).unwrap());
+        let cases = [
+            ("Pay {args.n + 1} times {args.price}.", "Pay 3 times 1.5."),
+            ("Order {args.id}", "Order 123456789012345678901234567890"),
+            ("For {args.name}", "For (none)"),
+        ];
+        for (written, said) in cases {
+            assert_eq!(value(written, &Shape::SENTENCE, Sentence::read).unwrap().say(&scope), said);
+        }
+    }
 }

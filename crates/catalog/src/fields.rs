@@ -151,3 +151,47 @@ impl<'a> Fields<'a> {
         self.declared.iter().find_map(|keys| keys.find(name))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::read;
+
+    const INNER: Keys = Keys::new(&[Key::new("depth", Shape::Count(1, 9), "How deep.").default("3")]);
+    const OUTER: Keys = Keys::new(&[Key::new("limits", Shape::Map(&INNER), "The limits.")]);
+
+    #[test]
+    fn the_declaration_gives_the_default_and_the_range() {
+        let cases: [(&str, u32, &[&str]); 7] = [
+            ("{}", 3, &[]),
+            ("{ limits: , x-anchors: 1 }", 3, &[]),
+            ("limits: { depth: 9 }", 9, &[]),
+            ("limits: { depth: 10 }", 3, &["`depth` must be a whole number from 1 to 9, but is 10"]),
+            ("limits: 5", 3, &["`limits` must be a map of keys and values, but is 5"]),
+            ("limits: { dept: 5 }", 3, &["unknown key `dept`; the nearest valid key is `depth`"]),
+            ("limits: { x-anchors: 1 }", 3, &["unknown key `x-anchors`; the nearest valid key is `depth`"]),
+        ];
+        for (yaml, expected, faults) in cases {
+            let (depth, messages) = read(yaml, &Shape::Map(&OUTER), |root| {
+                let fields = root.fields().unwrap();
+                let depth = fields.section_or_default("limits", |limits| limits.count_or_default("depth"));
+                fields.finish();
+                depth
+            });
+            assert_eq!(depth, expected, "{yaml}");
+            assert_eq!(messages, faults, "{yaml}");
+        }
+    }
+
+    #[test]
+    fn a_declared_key_that_nobody_reads_is_refused() {
+        let (_, messages) = read("depth: 5", &Shape::Map(&INNER), |root| root.fields().unwrap().finish());
+        assert!(messages[0].starts_with("unknown key `depth`"), "{messages:?}");
+    }
+
+    #[test]
+    #[should_panic(expected = "`depth` is declared with no default that its reader takes")]
+    fn a_default_of_another_type_is_noticed_even_if_the_key_is_set() {
+        read("depth: true", &Shape::Map(&INNER), |root| root.fields().unwrap().boolean_or_default("depth"));
+    }
+}

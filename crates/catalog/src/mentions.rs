@@ -1,6 +1,6 @@
 //! What a CEL expression names, read from its syntax tree.
 
-use cel::common::ast::{EntryExpr, Expr, IdedExpr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 
 #[derive(Debug, Default)]
 pub(crate) struct Mentions {
@@ -27,45 +27,63 @@ impl Mentions {
         mentions
     }
 
+    /// Notes what `node` names. `bound` are the variables of the comprehensions around it.
     fn visit(&mut self, node: &IdedExpr, bound: &[&str]) {
-        let inner: Vec<&IdedExpr> = match &node.expr {
-            Expr::Ident(name) => return self.variables.extend((!bound.contains(&name.as_str())).then(|| name.clone())),
+        match &node.expr {
+            Expr::Ident(name) => {
+                if !bound.contains(&name.as_str()) {
+                    self.variables.push(name.clone());
+                }
+            }
             Expr::Select(select) => {
                 self.note(&select.operand, &select.field, select.test, bound);
-                vec![&select.operand]
+                self.visit(&select.operand, bound);
             }
             Expr::Call(call) => {
-                match (call.func_name.as_str(), &call.args[..]) {
-                    (operators::INDEX, [owner, key]) => {
-                        text(key).into_iter().for_each(|name| self.note(owner, name, false, bound))
-                    }
-                    (operators::IN, [item, owner]) if is_roles(owner) => {
-                        self.roles.extend(text(item).map(str::to_owned))
-                    }
-                    (operators::IN, [key, owner]) => {
-                        text(key).into_iter().for_each(|name| self.note(owner, name, true, bound))
-                    }
-                    _ => {}
+                self.note_operator(call, bound);
+                for operand in call.target.as_deref().into_iter().chain(&call.args) {
+                    self.visit(operand, bound);
                 }
-                call.target.as_deref().into_iter().chain(&call.args).collect()
             }
             Expr::Comprehension(each) => {
-                let bound =
-                    [bound, &[&each.iter_var, &each.accu_var, each.iter_var2.as_deref().unwrap_or_default()]].concat();
-                [&each.loop_cond, &each.loop_step, &each.result].into_iter().for_each(|part| self.visit(part, &bound));
-                vec![&each.iter_range, &each.accu_init]
+                let own = [each.iter_var.as_str(), &each.accu_var, each.iter_var2.as_deref().unwrap_or_default()];
+                let bound_inside = [bound, &own].concat();
+                for part in [&each.loop_cond, &each.loop_step, &each.result] {
+                    self.visit(part, &bound_inside);
+                }
+                self.visit(&each.iter_range, bound);
+                self.visit(&each.accu_init, bound);
             }
-            Expr::List(list) => list.elements.iter().collect(),
+            Expr::List(list) => {
+                for element in &list.elements {
+                    self.visit(element, bound);
+                }
+            }
             Expr::Map(map) => {
-                let pairs = map
-                    .entries
-                    .iter()
-                    .filter_map(|entry| if let EntryExpr::MapEntry(pair) = &entry.expr { Some(pair) } else { None });
-                pairs.flat_map(|pair| [&pair.key, &pair.value]).collect()
+                for entry in &map.entries {
+                    if let EntryExpr::MapEntry(pair) = &entry.expr {
+                        self.visit(&pair.key, bound);
+                        self.visit(&pair.value, bound);
+                    }
+                }
             }
-            Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Vec::new(),
-        };
-        inner.into_iter().for_each(|node| self.visit(node, bound));
+            Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => {}
+        }
+    }
+
+    /// Notes the name in `owner['name']` or `'name' in owner`.
+    fn note_operator(&mut self, call: &CallExpr, bound: &[&str]) {
+        match (call.func_name.as_str(), &call.args[..]) {
+            (operators::INDEX, [owner, key]) if let Some(name) = text(key) => self.note(owner, name, false, bound),
+            (operators::IN, [key, owner]) if let Some(name) = text(key) => {
+                if is_roles(owner) {
+                    self.roles.push(name.to_owned());
+                } else {
+                    self.note(owner, name, true, bound);
+                }
+            }
+            _ => {}
+        }
     }
 
     fn note(&mut self, owner: &IdedExpr, name: &str, is_test: bool, bound: &[&str]) {

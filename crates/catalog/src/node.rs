@@ -27,7 +27,8 @@ pub(crate) struct Child {
 impl Child {
     fn new(key: Option<String>, line: u64, value: Spanned<Node>) -> Self {
         let span = value.defined.span();
-        let (start, length) = (span.byte_offset().unwrap_or(0) as usize, span.byte_len().unwrap_or(0) as usize);
+        let start = span.byte_offset().unwrap_or(0) as usize;
+        let length = span.byte_len().unwrap_or(0) as usize;
         Self { key, line, node: value.value, bytes: start..start + length }
     }
 }
@@ -41,8 +42,11 @@ impl Node {
         for Child { node, bytes, .. } in children {
             match (node, source.get(bytes.clone())) {
                 (Self::Scalar(Value::Number(number)), Some(written)) if number.is_f64() => {
-                    let exact = written.parse::<Number>().ok().filter(|exact| exact.as_f64() == number.as_f64());
-                    exact.into_iter().for_each(|exact| *number = exact);
+                    if let Ok(exact) = written.parse::<Number>()
+                        && exact.as_f64() == number.as_f64()
+                    {
+                        *number = exact;
+                    }
                 }
                 (node, _) => node.restore_digits(source),
             }
@@ -56,10 +60,16 @@ impl Node {
 
     /// Applies `patch` as JSON Merge Patch does: maps are merged, null removes, and all else replaces.
     pub(crate) fn merge(&mut self, patch: &Self) {
-        let (Self::Map(members), Self::Map(changes)) = (&mut *self, patch) else { return self.clone_from(patch) };
+        let (Self::Map(members), Self::Map(changes)) = (&mut *self, patch) else {
+            self.clone_from(patch);
+            return;
+        };
         for change in changes {
             match (members.iter().position(|member| member.key == change.key), &change.node) {
-                (at, Self::Scalar(Value::Null)) => _ = at.map(|at| members.remove(at)),
+                (Some(at), Self::Scalar(Value::Null)) => {
+                    members.remove(at);
+                }
+                (None, Self::Scalar(Value::Null)) => {}
                 (Some(at), node) => {
                     members[at].line = change.line;
                     members[at].node.merge(node);
@@ -141,5 +151,31 @@ impl<'de> Visitor<'de> for NodeVisitor {
             members.push(Child::new(Some(key.value), key.defined.line(), node));
         }
         Ok(Node::Map(members))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::document::parse_yaml;
+
+    #[test]
+    fn a_patch_merges_maps_removes_by_null_and_replaces_all_else() {
+        let cases = [
+            ("{ a: 1, b: 2 }", "{ b: 3, c: 4 }", "{ a: 1, b: 3, c: 4 }"),
+            ("{ a: { b: 1, c: 2 } }", "{ a: { c: null }, d: null }", "{ a: { b: 1 } }"),
+            ("{ a: [1, 2] }", "{ a: [3] }", "{ a: [3] }"),
+            ("{ a: 1 }", "{ a: { b: 2 } }", "{ a: { b: 2 } }"),
+        ];
+        for (base, patch, expected) in cases {
+            let mut node = parse_yaml(base).unwrap();
+            node.merge(&parse_yaml(patch).unwrap());
+            assert_eq!(node.to_value(), parse_yaml(expected).unwrap().to_value(), "{patch}");
+        }
+    }
+
+    #[test]
+    fn a_decimal_keeps_its_written_digits() {
+        let value = parse_yaml("versions: [1.10, 2.0]").unwrap().to_value();
+        assert_eq!(value.to_string(), r#"{"versions":[1.10,2.0]}"#);
     }
 }

@@ -62,21 +62,22 @@ impl<'a> Offer<'a> {
     pub fn input_schema(&self) -> Value {
         match self {
             Self::Tool(tool) => tool.input_schema(),
-            Self::Group(group, choices) => folded(&group.argument, choices),
+            Self::Group(group, choices) => group_schema(&group.argument, choices),
         }
     }
 }
 
-fn folded(argument: &str, choices: &[(&str, &Tool)]) -> Value {
+/// One schema for all the `choices` of a group, with the `argument` that chooses among them.
+fn group_schema(argument: &str, choices: &[(&str, &Tool)]) -> Value {
     let mut definitions = Map::new();
-    let members: Vec<Value> = choices
-        .iter()
-        .enumerate()
-        .map(|(place, (_, tool))| sharing(tool.input_schema(), place, &mut definitions))
-        .collect();
+    let mut members = Vec::new();
+    let mut lines = Vec::new();
+    for (position, (value, tool)) in choices.iter().enumerate() {
+        let schema = share_definitions(tool.input_schema(), position, &mut definitions);
+        lines.push(describe_choice(value, tool, &schema));
+        members.push(schema);
+    }
     let values: Vec<&str> = choices.iter().map(|(value, _)| *value).collect();
-    let lines: Vec<String> =
-        choices.iter().zip(&members).map(|((value, tool), schema)| explained(value, tool, schema)).collect();
     let mut properties = Map::new();
     properties
         .insert(argument.to_owned(), json!({ "type": "string", "enum": values, "description": lines.join("\n") }));
@@ -99,18 +100,12 @@ fn folded(argument: &str, choices: &[(&str, &Tool)]) -> Value {
 }
 
 /// Moves a member's definitions to `shared`, under new names if another member means something else by one of them.
-fn sharing(mut schema: Value, place: usize, shared: &mut Map<String, Value>) -> Value {
-    fn redirect(schema: &mut Value, renamed: &impl Fn(&str) -> String) {
-        if let Some(name) = Schema::reference(schema) {
-            schema["$ref"] = Schema::reference_to(&renamed(name)).into();
-        }
-        Schema::children_mut(schema).into_iter().for_each(|child| redirect(child, renamed));
-    }
+fn share_definitions(mut schema: Value, position: usize, shared: &mut Map<String, Value>) -> Value {
     let Some(Value::Object(own)) = schema.as_object_mut().and_then(|keywords| keywords.shift_remove("$defs")) else {
         return schema;
     };
     let clashes = own.iter().any(|(name, definition)| shared.get(name).is_some_and(|other| other != definition));
-    let renamed = |name: &str| if clashes { format!("{name}.{place}") } else { name.to_owned() };
+    let renamed = |name: &str| if clashes { format!("{name}.{position}") } else { name.to_owned() };
     for (name, mut definition) in own {
         redirect(&mut definition, &renamed);
         shared.insert(renamed(&name), definition);
@@ -119,14 +114,28 @@ fn sharing(mut schema: Value, place: usize, shared: &mut Map<String, Value>) -> 
     schema
 }
 
-fn explained(value: &str, tool: &Tool, schema: &Value) -> String {
+/// Points each reference in `schema` to the `renamed` definition.
+fn redirect(schema: &mut Value, renamed: &impl Fn(&str) -> String) {
+    if let Some(name) = Schema::reference(schema) {
+        schema["$ref"] = Schema::reference_to(&renamed(name)).into();
+    }
+    for child in Schema::children_mut(schema) {
+        redirect(child, renamed);
+    }
+}
+
+/// One line of the description of a group's choosing argument.
+fn describe_choice(value: &str, tool: &Tool, schema: &Value) -> String {
     let (needed, optional): (Vec<&str>, Vec<&str>) =
         property_names(schema).filter(|name| *name != names::REPEAT_OF).partition(|name| requires(schema, name));
-    let listed = |lead: &str, names: Vec<&str>| {
-        if names.is_empty() { String::new() } else { format!(" {lead} {}.", names.join(", ")) }
-    };
-    let wording = clip(&one_line(&tool.wording.text()), CHOICE_LENGTH);
-    format!("{value}: {wording}{}{}", listed("Needs", needed), listed("Takes", optional))
+    let mut line = format!("{value}: {}", clip(&one_line(&tool.wording.text()), CHOICE_LENGTH));
+    if !needed.is_empty() {
+        line.push_str(&format!(" Needs {}.", needed.join(", ")));
+    }
+    if !optional.is_empty() {
+        line.push_str(&format!(" Takes {}.", optional.join(", ")));
+    }
+    line
 }
 
 fn property_names(schema: &Value) -> impl Iterator<Item = &str> {

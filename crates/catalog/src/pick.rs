@@ -7,8 +7,8 @@ use serde_json_path::{JsonPath, PathElement};
 
 use crate::Setting;
 
-/// How many ways are kept for one field of a result. Past that, it may hold anything.
-pub(crate) const MAX_WAYS: usize = 256;
+/// How many sources are kept for one field of a result. Past that, the field counts as coming from anywhere.
+pub(crate) const MAX_SOURCES: usize = 256;
 
 /// A JSONPath that gives one value.
 #[derive(Debug)]
@@ -22,22 +22,14 @@ pub struct Pick {
 
 impl Pick {
     pub(crate) fn read(setting: Setting<'_>) -> Option<Self> {
-        Self::parse(setting.text()?).map_err(|fault| setting.error::<()>(fault)).ok()
+        Self::parse(setting.text()?).inspect_err(|fault| setting.report(fault)).ok()
     }
 
-    /// `$.` may be left out.
+    /// Parses a JSONPath, in which `$.` may be left out.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let text = if text.starts_with('$') { text.to_owned() } else { format!("$.{text}") };
         let path = JsonPath::parse(&text).map_err(|fault| format!("`{text}` is no JSONPath: {fault}"))?;
-        let outside_quotes: String = text.split(['\'', '"']).step_by(2).collect();
-        let dotted = text.replace("['", ".").replace("[\"", ".").replace("']", "").replace("\"]", "");
-        let pieces = dotted.split('[').map(|piece| piece.rsplit(']').next().unwrap_or_default());
-        let names = pieces.flat_map(|piece| piece.split('.')).filter(|name| !["", "$", "*"].contains(name));
-        Ok(Self {
-            path,
-            is_plural: outside_quotes.contains(['*', '?', ':', ',']) || outside_quotes.contains(".."),
-            names: names.map(str::to_owned).collect(),
-        })
+        Ok(Self { path, is_plural: is_plural(&text), names: member_names(&text) })
     }
 
     pub(crate) fn into_path(self) -> JsonPath {
@@ -50,17 +42,21 @@ impl Pick {
 
     /// What it finds in `value`, unless that is nothing or null.
     pub fn something_in(&self, value: &Value) -> Option<Value> {
-        let found = self.gather(self.path.query(value));
-        found.filter(|found| !found.is_null() && (!self.is_plural || *found != Value::Array(Vec::new())))
+        let found = self.gather(self.path.query(value))?;
+        let matches_nothing = self.is_plural && found == Value::Array(Vec::new());
+        if found.is_null() || matches_nothing {
+            return None;
+        }
+        Some(found)
     }
 
-    /// What it finds in `value`. The dotted way to each part of that goes to `ways`, unless it is the written one.
-    pub(crate) fn find(&self, value: &Value, ways: &mut BTreeSet<String>) -> Option<Value> {
+    /// What it finds in `value`. The dotted path to each part of that is added to `sources`, unless it is the written one.
+    pub(crate) fn find(&self, value: &Value, sources: &mut BTreeSet<String>) -> Option<Value> {
         let found = self.path.query_located(value);
         for place in found.locations() {
             let names = || place.iter().filter_map(PathElement::as_name);
-            if ways.len() <= MAX_WAYS && !names().eq(&self.names) {
-                ways.insert(names().collect::<Vec<_>>().join("."));
+            if sources.len() <= MAX_SOURCES && !names().eq(&self.names) {
+                sources.insert(names().collect::<Vec<_>>().join("."));
             }
         }
         self.gather(found.nodes())
@@ -70,4 +66,18 @@ impl Pick {
         let mut found = found.into_iter().cloned();
         if self.is_plural { Some(found.collect()) } else { found.next() }
     }
+}
+
+/// Whether `path` has a wildcard, a filter, a slice, a union or a descent.
+fn is_plural(path: &str) -> bool {
+    let outside_quotes: String = path.split(['\'', '"']).step_by(2).collect();
+    outside_quotes.contains(['*', '?', ':', ',']) || outside_quotes.contains("..")
+}
+
+/// The names of the members in `path`, without its indexes, filters and wildcards.
+fn member_names(path: &str) -> Vec<String> {
+    let dotted = path.replace("['", ".").replace("[\"", ".").replace("']", "").replace("\"]", "");
+    let outside_brackets = dotted.split('[').map(|piece| piece.rsplit(']').next().unwrap_or_default());
+    let names = outside_brackets.flat_map(|piece| piece.split('.'));
+    names.filter(|name| !["", "$", "*"].contains(name)).map(str::to_owned).collect()
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use reach_core::{FieldNames, Move};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use crate::pick::MAX_WAYS;
+use crate::pick::MAX_SOURCES;
 use crate::{Fields, Key, Keys, Pick, Setting, Shape};
 
 pub(crate) const KEY: Key = Key::new("result", Shape::Map(&RESULT), "Which parts of a reply are kept.");
@@ -26,6 +26,14 @@ pub struct Projection {
     fields: Vec<(String, Pick)>,
 }
 
+/// The dotted paths by which values were found in one reply, where they are not the written ones.
+struct Sources {
+    /// Those to the part that `from` picks.
+    of_part: BTreeSet<String>,
+    /// Those to each field, within that part.
+    of_fields: Vec<BTreeSet<String>>,
+}
+
 impl Projection {
     pub(crate) fn read(result: &Fields<'_>) -> Self {
         let named = |field: Setting<'_>| Some((field.name().to_owned(), Pick::read(field)?));
@@ -38,47 +46,116 @@ impl Projection {
     /// The result that `reply` becomes, or nothing if the reply has none of the parts that are asked for.
     /// With it come the moves that the paths do not spell out, as when a wildcard takes the members of an object.
     pub fn apply(&self, reply: &Value) -> Option<(Value, Vec<Move>)> {
-        let (mut to_part, mut to_fields) = (BTreeSet::new(), vec![BTreeSet::new(); self.fields.len()]);
+        let mut sources = self.no_sources();
         let part = match &self.from {
-            Some(from) => from.find(reply, &mut to_part)?,
+            Some(from) => from.find(reply, &mut sources.of_part)?,
             None => reply.clone(),
         };
-        let mut fields_of = |item: &Value| {
-            let picks = self.fields.iter().zip(&mut to_fields);
-            let found = picks.filter_map(|((name, pick), ways)| Some((name.clone(), pick.find(item, ways)?)));
-            Some(found.collect::<Map<_, _>>()).filter(|found| !found.is_empty()).map(Value::Object)
+        let result = if self.fields.is_empty() {
+            part
+        } else if let Value::Array(items) = &part {
+            items.iter().map(|item| Value::Object(self.fields_of(item, &mut sources))).collect()
+        } else {
+            let fields = self.fields_of(&part, &mut sources);
+            if fields.is_empty() {
+                return None;
+            }
+            Value::Object(fields)
         };
-        let result = match part {
-            _ if self.fields.is_empty() => part,
-            Value::Array(items) => items.iter().map(|item| fields_of(item).unwrap_or_else(|| json!({}))).collect(),
-            _ => fields_of(&part)?,
-        };
-        let is_as_written = to_part.is_empty() && to_fields.iter().all(BTreeSet::is_empty);
-        Some((result, if is_as_written { Vec::new() } else { self.moves(&to_part, &to_fields) }))
+        let is_as_written = sources.of_part.is_empty() && sources.of_fields.iter().all(BTreeSet::is_empty);
+        let moves = if is_as_written { Vec::new() } else { self.moves(&sources) };
+        Some((result, moves))
     }
 
     /// `names`, and what those fields of a reply are called in the result, as far as the paths tell.
     pub fn follow(&self, names: FieldNames) -> FieldNames {
-        names.moved(&self.moves(&BTreeSet::new(), &vec![BTreeSet::new(); self.fields.len()]))
+        names.moved(&self.moves(&self.no_sources()))
     }
 
-    /// The written moves, and those by these further ways to the part and, within it, to each field.
-    fn moves(&self, to_part: &BTreeSet<String>, to_fields: &[BTreeSet<String>]) -> Vec<Move> {
-        let ways = |pick: Option<&Pick>, further: &BTreeSet<String>| -> Vec<String> {
-            further.iter().cloned().chain([pick.map(|pick| pick.names.join(".")).unwrap_or_default()]).collect()
-        };
-        let (outer, mut moves) = (ways(self.from.as_ref(), to_part), Vec::new());
-        let fields =
-            self.fields.iter().zip(to_fields).map(|((name, pick), further)| (name.as_str(), ways(Some(pick), further)));
-        for (to, inner) in fields.chain(self.fields.is_empty().then(|| ("", vec![String::new()]))) {
-            let arriving = |from| Move { from, to: to.to_owned() };
-            if outer.len() * inner.len() > MAX_WAYS {
-                moves.push(arriving(None));
-                continue;
+    fn no_sources(&self) -> Sources {
+        Sources { of_part: BTreeSet::new(), of_fields: vec![BTreeSet::new(); self.fields.len()] }
+    }
+
+    /// The fields that are found in `item`.
+    fn fields_of(&self, item: &Value, sources: &mut Sources) -> Map<String, Value> {
+        let mut found = Map::new();
+        for ((name, pick), sources) in self.fields.iter().zip(&mut sources.of_fields) {
+            if let Some(value) = pick.find(item, sources) {
+                found.insert(name.clone(), value);
             }
-            let joined = outer.iter().flat_map(|outer| inner.iter().map(move |inner| format!("{outer}.{inner}")));
-            moves.extend(joined.map(|way| arriving(Some(way.trim_matches('.').to_owned()))));
+        }
+        found
+    }
+
+    /// The written moves, and those from these further `sources`.
+    fn moves(&self, sources: &Sources) -> Vec<Move> {
+        let to_part = all_paths(self.from.as_ref(), &sources.of_part);
+        if self.fields.is_empty() {
+            return moves_to("", &to_part, &[String::new()]);
+        }
+        let mut moves = Vec::new();
+        for ((name, pick), further) in self.fields.iter().zip(&sources.of_fields) {
+            moves.extend(moves_to(name, &to_part, &all_paths(Some(pick), further)));
         }
         moves
+    }
+}
+
+/// The `further` paths, and the one that is written in `pick`.
+fn all_paths(pick: Option<&Pick>, further: &BTreeSet<String>) -> Vec<String> {
+    let written = pick.map(|pick| pick.names.join(".")).unwrap_or_default();
+    further.iter().cloned().chain([written]).collect()
+}
+
+/// The moves to the field `to` from each `inner` path within each `outer` one.
+fn moves_to(to: &str, outer: &[String], inner: &[String]) -> Vec<Move> {
+    if outer.len() * inner.len() > MAX_SOURCES {
+        return vec![Move { from: None, to: to.to_owned() }];
+    }
+    let mut moves = Vec::new();
+    for outer in outer {
+        for inner in inner {
+            let from = format!("{outer}.{inner}").trim_matches('.').to_owned();
+            moves.push(Move { from: Some(from), to: to.to_owned() });
+        }
+    }
+    moves
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::read;
+
+    fn projection(yaml: &str) -> Projection {
+        let (projection, messages) = read(yaml, &Shape::Map(&RESULT), |root| Projection::read(&root.fields().unwrap()));
+        assert_eq!(messages, [""; 0]);
+        projection
+    }
+
+    #[test]
+    fn fields_are_picked_from_the_part_or_from_each_of_its_items() {
+        let reply = json!({ "data": { "total": 2, "items": [{ "id": 1 }, { "name": "b" }] } });
+        let cases = [
+            ("from: data.total", Some(json!(2))),
+            ("{ from: data, fields: { n: total, gone: nothing } }", Some(json!({ "n": 2 }))),
+            ("{ from: data.items, fields: { key: id } }", Some(json!([{ "key": 1 }, {}]))),
+            ("fields: { ids: 'data.items[*].id' }", Some(json!({ "ids": [1] }))),
+            ("from: nothing", None),
+            ("fields: { gone: nothing }", None),
+        ];
+        for (yaml, expected) in cases {
+            assert_eq!(projection(yaml).apply(&reply).map(|(result, _)| result), expected, "{yaml}");
+        }
+    }
+
+    #[test]
+    fn a_wildcard_tells_where_its_values_came_from() {
+        let reply = json!({ "user": { "phone": "1" } });
+        let (_, moves) = projection("{ from: user, fields: { all: '*' } }").apply(&reply).unwrap();
+        let moves: Vec<_> = moves.iter().map(|moved| (moved.from.as_deref(), moved.to.as_str())).collect();
+        assert_eq!(moves, [(Some("user.phone"), "all"), (Some("user"), "all")]);
     }
 }

@@ -170,3 +170,25 @@ fn in_thousandths(cost: f64) -> Option<i64> {
     }
     Some(rounded as i64)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cost_has_three_decimals_at_most() {
+        let cases = [
+            (0.0, Some(0)),
+            (0.001, Some(1)),
+            (1.1, Some(1100)),
+            (1e9, Some(1_000_000_000_000)),
+            (0.0015, None),
+            (1e-9, None),
+            (-1.0, None),
+            (1e9 + 1.0, None),
+        ];
+        for (cost, thousandths) in cases {
+            assert_eq!(in_thousandths(cost), thousandths, "{cost}");
+        }
+    }
+}

@@ -268,3 +268,36 @@ fn read_timeout(setting: Setting<'_>) -> Option<Duration> {
         _ => setting.period(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::read;
+
+    fn overridden(inherited: &Resilience, yaml: &str) -> Resilience {
+        const SHAPE: Shape = Shape::Map(&Keys::new(&[BACKGROUND]).including(&[&KEYS]));
+        let (resilience, messages) = read(yaml, &SHAPE, |root| inherited.overridden_by(&root.fields().unwrap()));
+        assert_eq!(messages, [""; 0]);
+        resilience
+    }
+
+    #[test]
+    fn an_operation_overrides_only_what_it_names() {
+        // The receptor and the operation; then the retries, the failures that open the breaker, and the background.
+        let cases = [
+            ("{}", "{}", (2, Some(5), false)),
+            ("retry: { times: 4 }", "retry: { delay: 1s }", (4, Some(5), false)),
+            ("retry: { times: 4 }", "{ retry: false, breaker: false }", (0, None, false)),
+            ("breaker: false", "{}", (2, None, false)),
+            ("breaker: false", "breaker: { probes: 1 }", (2, Some(5), false)),
+            ("timeout: slow", "{}", (2, Some(5), true)),
+            ("timeout: slow", "timeout: 60s", (2, Some(5), false)),
+            ("background: false", "timeout: slow", (2, Some(5), false)),
+        ];
+        for (receptor, operation, expected) in cases {
+            let own = overridden(&overridden(&Resilience::default(), receptor), operation);
+            let found = (own.retry.times, own.breaker.map(|breaker| breaker.failures), own.is_background());
+            assert_eq!(found, expected, "{receptor} and {operation}");
+        }
+    }
+}

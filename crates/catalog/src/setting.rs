@@ -1,6 +1,6 @@
 //! One value in a settings file: its place, its declared shape, and the values inside it.
 //!
-//! A reader that finds a fault reports it and yields nothing, so that reading goes on and every fault is found in one pass.
+//! A reader that finds a fault reports it and yields nothing, so that one pass finds every fault.
 
 use std::fmt::Display;
 

@@ -321,3 +321,27 @@ fn read_public_url(setting: Setting<'_>) -> Option<Url> {
     }
     Some(url)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_callback_lies_under_a_listed_url_only_by_whole_segments() {
+        let cases = [
+            ("https://a.example/hooks", "https://a.example/hooks", true),
+            ("https://a.example/hooks/", "https://a.example/hooks/7?to=me", true),
+            ("https://a.example/hooks?key=1", "https://a.example/hooks/7?key=1", true),
+            ("https://a.example/hooks?key=1", "https://a.example/hooks/7?key=2", false),
+            ("https://a.example/hooks", "https://a.example/hooks2", false),
+            ("https://a.example/hooks", "https://a.example/hooks/../admin", false),
+            ("https://a.example/hooks", "https://a.example/hooks/..%2Fadmin", false),
+            ("https://a.example/hooks", "https://a.example/hooks/..;/admin", false),
+            ("https://a.example/hooks", "https://me@a.example/hooks", false),
+            ("https://a.example/hooks", "http://a.example/hooks", false),
+        ];
+        for (listed, url, expected) in cases {
+            assert_eq!(lies_under(&url.parse().unwrap(), &listed.parse().unwrap()), expected, "{url}");
+        }
+    }
+}

@@ -112,9 +112,10 @@ impl Tool {
 
     /// Its canonical name and its label, which together tell it from every other version of every tool.
     pub fn versioned_name(&self) -> Cow<'_, str> {
-        self.label
-            .as_ref()
-            .map_or(Cow::Borrowed(&self.canonical_name), |label| format!("{}@{label}", self.canonical_name).into())
+        match &self.label {
+            Some(label) => format!("{}@{label}", self.canonical_name).into(),
+            None => Cow::Borrowed(&self.canonical_name),
+        }
     }
 
     /// Its operation's id in the receptor file.

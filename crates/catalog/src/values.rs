@@ -245,3 +245,85 @@ fn parse_size(text: &str) -> Option<usize> {
     };
     digits.parse::<usize>().ok()?.checked_mul(factor)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::value;
+
+    #[test]
+    fn sizes_are_in_binary_units() {
+        let cases = [
+            ("100", Some(100)),
+            ("7 B", Some(7)),
+            ("64KiB", Some(65_536)),
+            ("4 MiB", Some(4 << 20)),
+            ("4 MB", None),
+            ("1.5 MiB", None),
+            ("0", None),
+            ("KiB", None),
+            ("99999999999999 GiB", None),
+        ];
+        for (written, size) in cases {
+            assert_eq!(value(written, &Shape::SIZE, |setting| setting.size()), size, "{written}");
+        }
+    }
+
+    #[test]
+    fn a_period_is_an_hour_at_most_and_only_a_delay_may_be_zero() {
+        // In milliseconds: as a duration, as a period and as a delay.
+        let cases = [
+            ("800ms", [Some(800), Some(800), Some(800)]),
+            ("1m 30s", [Some(90_000), Some(90_000), Some(90_000)]),
+            ("1h", [Some(3_600_000), Some(3_600_000), Some(3_600_000)]),
+            ("2d", [Some(172_800_000), None, None]),
+            ("0s", [None, None, Some(0)]),
+            ("30", [None, None, None]),
+        ];
+        for (written, expected) in cases {
+            let read = [
+                value(written, &Shape::DURATION, |setting| setting.duration()),
+                value(written, &Shape::DURATION, |setting| setting.period()),
+                value(written, &Shape::DURATION, |setting| setting.delay()),
+            ];
+            assert_eq!(read.map(|time| time.map(reach_core::millis)), expected, "{written}");
+        }
+    }
+
+    #[test]
+    fn a_share_is_above_nothing_and_up_to_all() {
+        for (written, share) in [("50%", Some(0.5)), ("100 %", Some(1.0)), ("0%", None), ("101%", None), ("0.5", None)]
+        {
+            assert_eq!(value(written, &Shape::SHARE, |setting| setting.share()), share, "{written}");
+        }
+    }
+
+    #[test]
+    fn numbers_keep_to_their_declared_range() {
+        for (written, count) in
+            [("3", None), ("4", Some(4)), ("9", Some(9)), ("10", None), ("4.5", None), ("'5'", None)]
+        {
+            assert_eq!(value(written, &Shape::Count(4, 9), |setting| setting.count()), count, "{written}");
+        }
+        for (written, number) in [("0", None), ("0.01", Some(0.01)), ("2", Some(2.0)), ("2.1", None)] {
+            assert_eq!(value(written, &Shape::Number(0.01, 2.0), |setting| setting.number()), number, "{written}");
+        }
+    }
+
+    #[test]
+    fn a_private_url_has_tls_or_is_on_loopback() {
+        // Whether it is a URL, and whether it is a private one.
+        let cases = [
+            ("https://example.com", true, true),
+            ("http://127.0.0.1:8080", true, true),
+            ("http://example.com", true, false),
+            ("https://me:pw@example.com", false, false),
+            ("ftp://example.com", false, false),
+            ("example.com", false, false),
+        ];
+        for (written, is_url, is_private) in cases {
+            assert_eq!(value(written, &Shape::URL, |setting| setting.url()).is_some(), is_url, "{written}");
+            assert_eq!(value(written, &Shape::URL, |setting| setting.private_url()).is_some(), is_private, "{written}");
+        }
+    }
+}

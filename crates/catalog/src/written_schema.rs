@@ -36,22 +36,23 @@ impl Setting<'_> {
             return self.must_be("a JSON Schema");
         }
         let faults = schema_faults(&root);
-        faults.iter().for_each(|fault| self.report_fault(fault));
-        let listed = root.as_object_mut().and_then(|keywords| keywords.shift_remove("$defs"));
-        let definitions: Definitions = listed
-            .iter()
-            .filter_map(Value::as_object)
-            .flatten()
-            .map(|(name, schema)| (name.clone(), schema.clone()))
-            .collect();
-        let mut sound = faults.is_empty() & check_keywords(*self, &definitions, true);
-        for name in definitions.keys().filter(|name| !names::is_argument(name)) {
-            sound = self
-                .at("/$defs")
-                .error(format!("`{name}` must be made of letters, digits, `_`, `.` and `-`"))
-                .unwrap_or(false);
+        for fault in &faults {
+            self.report_fault(fault);
         }
-        sound.then(|| Schema { root, definitions: Arc::new(definitions) })
+        let definitions: Definitions = match root.as_object_mut()?.shift_remove("$defs") {
+            Some(Value::Object(listed)) => listed.into_iter().collect(),
+            _ => Definitions::default(),
+        };
+        let mut is_sound = faults.is_empty();
+        is_sound &= check_keywords(*self, &definitions, true);
+        for name in definitions.keys().filter(|name| !names::is_argument(name)) {
+            self.at("/$defs").report(format!("`{name}` must be made of letters, digits, `_`, `.` and `-`"));
+            is_sound = false;
+        }
+        if !is_sound {
+            return None;
+        }
+        Some(Schema { root, definitions: Arc::new(definitions) })
     }
 
     /// The value as the schema of a tool's arguments: an object that admits only its properties.
@@ -79,7 +80,8 @@ impl Setting<'_> {
     }
 
     fn report_fault(&self, fault: &SchemaFault) {
-        let (place, (owner, _)) = (self.at(&fault.pointer), fault.pointer.rsplit_once('/').unwrap_or_default());
+        let place = self.at(&fault.pointer);
+        let (owner, _) = fault.pointer.rsplit_once('/').unwrap_or_default();
         let message = match place.value() {
             Value::Bool(_) if place.name() == "required" => format!(
                 "`required` must be a list of names; to require this value, write `required: [{}]` beside the `properties` that hold it",
@@ -94,45 +96,71 @@ impl Setting<'_> {
     }
 }
 
+/// Reports the faulty keywords of `schema` at any depth, and says whether none of them is an error.
 fn check_keywords(schema: Setting<'_>, definitions: &Definitions, is_root: bool) -> bool {
-    let check_all = |schemas: Vec<Setting<'_>>| {
-        schemas.into_iter().filter(|inner| !check_keywords(*inner, definitions, false)).count() == 0
-    };
-    let binding = || CONSTRAINTS.split(' ').chain(Schema::SINGLE).chain(Schema::LISTS).chain(Schema::MAPS);
-    let known = || binding().chain(ANNOTATIONS.split(' '));
-    let has_properties = || schema.entries().iter().any(|member| member.name() == "properties");
-    let check = |member: &Setting<'_>| match member.name() {
-        name if Schema::SINGLE.contains(&name) => check_all(vec![*member]),
-        name if Schema::LISTS.contains(&name) => check_all(member.list()),
-        name if Schema::MAPS.contains(&name) || (name == "$defs" && is_root) => {
-            !member.is_map() || check_all(member.entries())
+    if !schema.is_map() {
+        return true;
+    }
+    let mut is_sound = true;
+    for member in schema.entries() {
+        for inner in subschemas(member, is_root) {
+            is_sound &= check_keywords(inner, definitions, false);
         }
-        "$ref" if !Schema::reference(&schema.value()).is_some_and(|name| definitions.contains_key(name)) => {
-            member.must_be("`#/$defs/` and a name from this schema's `$defs`").unwrap_or(false)
+        let name = member.name();
+        let is_known = name.starts_with("x-") || (is_root && name == "$defs") || keywords().any(|known| known == name);
+        if name == "$ref" && !Schema::reference(&schema.value()).is_some_and(|name| definitions.contains_key(name)) {
+            member.must_be::<()>("`#/$defs/` and a name from this schema's `$defs`");
+            is_sound = false;
+        } else if !is_known {
+            let lacks_properties = is_root && schema.node().member("properties").is_none();
+            is_sound &= check_unknown_keyword(member, lacks_properties);
         }
-        name if name.starts_with("x-") || known().any(|keyword| keyword == name) => true,
-        // JSON Schema ignores an unknown keyword, but a limit that is misspelt must not pass for one that holds.
-        name => match binding().find(|keyword| is_misspelling(name, keyword)) {
-            Some(meant) => {
-                member.error(format!("unknown key `{name}`; the nearest valid key is `{meant}`")).unwrap_or(false)
-            }
-            None if is_stray_property(*member) && is_root && !has_properties() => {
-                member.error(point_to_properties(name)).unwrap_or(false)
-            }
-            None if is_stray_property(*member) => {
-                member.warn(point_to_properties(name));
-                true
-            }
-            None => {
-                let nearest = nearest(name, known()).unwrap_or_default();
-                member.warn(format!(
-                    "`{name}` is no keyword of JSON Schema, so it checks nothing; the nearest is `{nearest}`"
-                ));
-                true
-            }
-        },
-    };
-    !schema.is_map() || schema.entries().iter().filter(|member| !check(member)).count() == 0
+    }
+    is_sound
+}
+
+/// The schemas that the keyword `member` holds.
+fn subschemas(member: Setting<'_>, is_in_root: bool) -> Vec<Setting<'_>> {
+    let name = member.name();
+    let holds_named_schemas = Schema::MAPS.contains(&name) || (is_in_root && name == "$defs");
+    if Schema::SINGLE.contains(&name) {
+        vec![member]
+    } else if Schema::LISTS.contains(&name) {
+        member.list()
+    } else if holds_named_schemas && member.is_map() {
+        member.entries()
+    } else {
+        Vec::new()
+    }
+}
+
+/// Reports a key that is no keyword, and says whether the schema can be used despite it.
+/// JSON Schema ignores such a key, but a limit that is misspelt must not pass for one that holds.
+fn check_unknown_keyword(member: Setting<'_>, root_lacks_properties: bool) -> bool {
+    let name = member.name();
+    if let Some(meant) = restricting_keywords().find(|keyword| is_misspelling(name, keyword)) {
+        member.report(format!("unknown key `{name}`; the nearest valid key is `{meant}`"));
+        return false;
+    }
+    if !is_stray_property(member) {
+        let nearest = nearest(name, keywords()).unwrap_or_default();
+        member.warn(format!("`{name}` is no keyword of JSON Schema, so it checks nothing; the nearest is `{nearest}`"));
+        return true;
+    }
+    if root_lacks_properties {
+        member.report(point_to_properties(name));
+        return false;
+    }
+    member.warn(point_to_properties(name));
+    true
+}
+
+fn restricting_keywords<'a>() -> impl Iterator<Item = &'a str> {
+    CONSTRAINTS.split(' ').chain(Schema::SINGLE).chain(Schema::LISTS).chain(Schema::MAPS)
+}
+
+fn keywords<'a>() -> impl Iterator<Item = &'a str> {
+    restricting_keywords().chain(ANNOTATIONS.split(' '))
 }
 
 /// Whether a key that takes no schema has one, as a property would.

@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 
 use reach_arguments::{Contract, Origin, Validator};
-use reach_core::names;
 use reach_core::text::clip;
+use reach_core::{Schema, names};
 
 use super::{Compiler, Definition, SharedKeys, check_tool_name};
 use crate::argument_rules::{self, apply_rules, read_rule};
@@ -130,6 +130,7 @@ impl Policy {
 }
 
 impl Compiler<'_> {
+    /// Adds the tool of the operation `id`, unless it is disabled or at fault.
     /// Every key is read before anything can fail, so that a fault in one never hides another.
     pub(super) fn add_tool(
         &mut self,
@@ -155,45 +156,47 @@ impl Compiler<'_> {
         let fallback = fields.get("fallback").and_then(Lookup::read);
 
         let Definition { reads, schema, imported, renames, returns, link, .. } = definition?;
-        let mut contract = Contract::new(schema, renames, if imported { Origin::Imported } else { Origin::Written });
-        // It is only looked at, so that a link which has no such key still refuses it.
-        let whole_body = if imported { None } else { fields.owner().value().get("body").cloned() };
-        let bodies = whole_body.iter().filter_map(|name| name.as_str()).chain(["body", "request_body"]);
-        apply_rules(&mut contract, rules, &bodies.collect::<Vec<_>>());
+        let origin = if imported { Origin::Imported } else { Origin::Written };
+        let mut contract = Contract::new(schema, renames, origin);
+        let named_body = if imported { None } else { named_body(fields) };
+        let bodies: Vec<&str> = named_body.as_deref().into_iter().chain(["body", "request_body"]).collect();
+        apply_rules(&mut contract, rules, &bodies);
         if !imported && let Err(fault) = contract.compile() {
             return fields.owner().error(fault);
         }
+
         policy.safeguards.sensitive.0.extend(self.passwords.of(contract.checked()));
         if let Some(projection) = &projection {
             policy.safeguards.sensitive = projection.follow(std::mem::take(&mut policy.safeguards.sensitive));
         }
+
         let published = policy.publish_returns.unwrap_or_else(|| default_flag("publish_returns"));
-        let returns = written_returns.or(returns.filter(|_| published && projection.is_none()));
-        if published && enabled && returns.is_none() && fields.get("returns").is_none() {
-            match fields.get("publish_returns") {
-                Some(own) => own.warn(nothing_to_publish(id)),
-                None => self.without_returns.push(id.to_owned()),
-            }
+        // The upstream's own schema does not describe a result that is picked from its reply.
+        let upstream_returns = if published && projection.is_none() { returns } else { None };
+        let returns = written_returns.or(upstream_returns);
+        if published && enabled && returns.is_none() {
+            self.note_nothing_to_publish(id, fields);
         }
-        let returns = returns.and_then(|schema| {
-            let validator = Validator::new(&schema.full())
-                .map_err(|fault| fields.owner().error::<()>(format!("`returns` cannot be used: {fault}")));
-            Some(Returns { validator: validator.ok()?, schema, published })
-        });
-        if let Some(name) = name.clone().filter(|_| link.plan().is_some()) {
-            self.plans.push(Unresolved { name, place: fields.owner().place(), level: policy.level });
-            // Its steps have their own levels and costs.
-            (policy.level, policy.cost) = (policy.level.or(Some(Level::Execute)), policy.cost.or(Some(0)));
+        let returns = returns.and_then(|schema| compile_returns(schema, published, fields));
+
+        if link.plan().is_some()
+            && let Some(name) = &name
+        {
+            self.plans.push(Unresolved { name: name.clone(), place: fields.owner().place(), level: policy.level });
+            // A plan's steps have their own levels and costs.
+            policy.level.get_or_insert(Level::Execute);
+            policy.cost.get_or_insert(0);
         }
         let level = policy.level.unwrap_or(if reads { Level::Read } else { Level::RequireConfirm });
-        // An operator who tells how an operation's repeats are known takes it for a write, whatever its upstream claims.
         let hints = link.hints();
-        let only_reads = hints.claims_to_read && KEYS_OF_WRITES.iter().all(|key| fields.get(key).is_none());
+        // An operator who says how an operation's repeats are known takes it for a write, whatever its upstream claims.
+        let only_reads = hints.claims_to_read && !fields.has_any(&KEYS_OF_WRITES);
         let write = policy.write.unwrap_or(consumes || (level != Level::Read && !only_reads));
         if consumes && !write {
             return fields.owner().error("this operation takes what it reads, so it cannot have `effect: read`");
         }
         refuse_idle_keys(fields, level, write);
+
         let tool = Tool {
             safeguards: policy.safeguards,
             name: name?,
@@ -217,10 +220,25 @@ impl Compiler<'_> {
             versions: Vec::new(),
             version: OnceLock::new(),
         };
-        self.tools.extend(enabled.then_some(tool));
+        if enabled {
+            self.tools.push(tool);
+        }
         Some(())
     }
 
+    /// Warns that `publish_returns` is of no use to the operation `id`. Those that inherit it share one warning.
+    fn note_nothing_to_publish(&mut self, id: &str, fields: &Fields<'_>) {
+        let has_faulty_returns = fields.get("returns").is_some();
+        if has_faulty_returns {
+            return;
+        }
+        match fields.get("publish_returns") {
+            Some(own) => own.warn(nothing_to_publish(id)),
+            None => self.without_returns.push(id.to_owned()),
+        }
+    }
+
+    /// The name under which the tool is offered, if neither that nor its `canonical` name is taken.
     fn claim_name(&mut self, canonical: &str, fields: &Fields<'_>) -> Option<String> {
         let chosen = fields.get("expose_as");
         let (name, place) = match chosen {
@@ -228,7 +246,11 @@ impl Compiler<'_> {
             None => (canonical, fields.owner()),
         };
         check_tool_name(name, place)?;
-        if !self.names.insert(name.to_owned()) || (name != canonical && !self.names.insert(canonical.to_owned())) {
+        let mut is_free = self.names.insert(name.to_owned());
+        if is_free && name != canonical {
+            is_free = self.names.insert(canonical.to_owned());
+        }
+        if !is_free {
             return place.error(format!("another operation is already called `{name}`"));
         }
         Some(name.to_owned())
@@ -239,17 +261,34 @@ fn default_flag(name: &str) -> bool {
     KEYS.default_of(name, |flag| flag.boolean())
 }
 
+/// The argument that an operation's `body` names. The key is not asked for, so a type that has none still refuses it.
+fn named_body(fields: &Fields<'_>) -> Option<String> {
+    let body = fields.owner().node().member("body")?;
+    body.node.to_value().as_str().map(str::to_owned)
+}
+
+fn compile_returns(schema: Schema, published: bool, fields: &Fields<'_>) -> Option<Returns> {
+    match Validator::new(&schema.full()) {
+        Ok(validator) => Some(Returns { validator, schema, published }),
+        Err(fault) => fields.owner().error(format!("`returns` cannot be used: {fault}")),
+    }
+}
+
 /// Reports the keys that would have no effect on an operation of this kind.
 fn refuse_idle_keys(fields: &Fields<'_>, level: Level, write: bool) {
-    let groups: [(&[&'static str], bool, &str); 3] = [
-        (&["approve", "confirm_by"], level == Level::RequireConfirm, "at level `require-confirm`"),
-        (&KEYS_OF_WRITES, write, "on a write"),
-        (&["fallback"], level == Level::Read && !write, "on a read"),
-    ];
-    for (keys, _, place) in groups.into_iter().filter(|(_, applies, _)| !applies) {
-        for key in keys.iter().filter_map(|key| fields.get(key)) {
+    let refuse = |names: &[&'static str], place: &str| {
+        for key in names.iter().filter_map(|name| fields.get(name)) {
             key.report(format!("`{}` has an effect only {place}", key.name()));
         }
+    };
+    if level != Level::RequireConfirm {
+        refuse(&["approve", "confirm_by"], "at level `require-confirm`");
+    }
+    if !write {
+        refuse(&KEYS_OF_WRITES, "on a write");
+    }
+    if write || level != Level::Read {
+        refuse(&["fallback"], "on a read");
     }
 }
 

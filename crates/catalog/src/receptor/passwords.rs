@@ -13,14 +13,16 @@ const HOPS: usize = 3;
 #[derive(Default)]
 pub(super) struct Passwords {
     definitions: Arc<Definitions>,
-    /// By definition, those in it and in all that it refers to.
+    /// For each definition, the passwords in it and in all that it refers to.
     reached: HashMap<String, BTreeSet<String>>,
 }
 
 impl Passwords {
+    /// The names of the passwords in `schema`, at any depth.
     pub(super) fn of(&mut self, schema: &Schema) -> BTreeSet<String> {
-        let (mut names, references) = (BTreeSet::new(), Schema::references(&schema.root));
+        let mut names = BTreeSet::new();
         gather(&schema.root, schema, &mut names);
+        let references = Schema::references(&schema.root);
         if !references.is_empty() && !Arc::ptr_eq(&self.definitions, &schema.definitions) {
             *self = Self { definitions: schema.definitions.clone(), reached: by_definition(schema) };
         }
@@ -29,14 +31,18 @@ impl Passwords {
     }
 }
 
+/// The passwords that each definition leads to.
 /// It goes from the few passwords back to what refers to them. Following each operation's references would take too long.
 fn by_definition(schema: &Schema) -> HashMap<String, BTreeSet<String>> {
-    let (mut referrers, mut waiting) = (HashMap::<&str, Vec<&str>>::new(), Vec::new());
+    let mut referrers = HashMap::<&str, Vec<&str>>::new();
+    let mut waiting = Vec::new();
     for (name, definition) in schema.definitions.iter() {
         let mut own = BTreeSet::new();
         gather(definition, schema, &mut own);
         waiting.extend(own.into_iter().map(|password| (name.as_str(), password)));
-        Schema::references(definition).into_iter().for_each(|target| referrers.entry(target).or_default().push(name));
+        for target in Schema::references(definition) {
+            referrers.entry(target).or_default().push(name);
+        }
     }
     let mut reached = HashMap::<String, BTreeSet<String>>::new();
     while let Some((name, password)) = waiting.pop() {
@@ -50,7 +56,9 @@ fn by_definition(schema: &Schema) -> HashMap<String, BTreeSet<String>> {
 fn gather(part: &Value, schema: &Schema, names: &mut BTreeSet<String>) {
     let properties = part["properties"].as_object().into_iter().flatten();
     names.extend(properties.filter(|(_, property)| is_password(property, schema, HOPS)).map(|(name, _)| name.clone()));
-    Schema::children(part).into_iter().for_each(|child| gather(child, schema, names));
+    for child in Schema::children(part) {
+        gather(child, schema, names);
+    }
 }
 
 fn is_password(part: &Value, schema: &Schema, hops: usize) -> bool {
