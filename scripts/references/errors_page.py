@@ -26,7 +26,7 @@ def blocks(description: Json) -> Iterator[str]:
 
 def _statuses() -> dict[str, str]:
     """The arms of `Code::status`, since the description does not say which status goes with a code."""
-    source = (ROOT / "crates/core/src/failure.rs").read_text(encoding="utf-8")
+    source = (ROOT / "crates/core/src/failure/code.rs").read_text(encoding="utf-8")
     arms = re.findall(r"((?:Self::\w+[\s|]*)+)=> Status::(\w+)", source)
     return {_snake(name).upper(): _snake(status) for names, status in arms for name in re.findall(r"::(\w+)", names)}
 

@@ -13,7 +13,8 @@ use anyhow::{Context as _, Result, ensure};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use reach_core::{
-    AuditRecord, Call, Clock, Code, Context, Effort, Failure, Outcome, Progress, Store, SystemClock, Try,
+    Advice, AuditLog, AuditRecord, Call, Calls, Clock, Code, Context, Effort, Event, Failure, Message, Outcome,
+    SystemClock, Try,
 };
 use reach_store::Sqlite;
 use reqwest::{Client, header};
@@ -36,7 +37,7 @@ fn record(number: u32, start: Timestamp, random: &mut fastrand::Rng) -> AuditRec
     let code = random.choice(CODES).filter(|_| random.u32(..10) == 0);
     let outcome = code.map_or_else(
         || Outcome { data: json!({ "order_id": number, "state": "paid", "total": 129 }).into(), ..Outcome::default() },
-        |code| Failure::new(code, "It did not work.", "Try again.").into(),
+        |code| Failure::new(code, Message::text("It did not work."), Advice::TryAgain).into(),
     );
     let context = Context {
         user: Some(format!("user-{}", random.u32(..50_000))),
@@ -44,7 +45,7 @@ fn record(number: u32, start: Timestamp, random: &mut fastrand::Rng) -> AuditRec
         scene: random.choice(SCENES).map(str::to_owned),
         ..Context::default()
     };
-    let call = Call {
+    let mut call = Call {
         id: format!("call-{number:08}"),
         trace_id: format!("{number:032x}"),
         tool: format!("api__t{}", (random.f64().powi(3) * f64::from(TOOLS)) as u32),
@@ -55,9 +56,9 @@ fn record(number: u32, start: Timestamp, random: &mut fastrand::Rng) -> AuditRec
         received_at: at,
         arguments: json!({ "order_id": number }),
         effort: Effort { attempts: 1, has_left: true, tries: vec![Try { at, ms, code }], queued_ms: 0 },
-        progress: Progress::Ended(Box::new(Outcome { cost_ms: ms, ..outcome })),
         ..Call::default()
     };
+    _ = call.apply(Event::finish(Outcome { cost_ms: ms, ..outcome }), at);
     AuditRecord::of(&call, at, 4096)
 }
 

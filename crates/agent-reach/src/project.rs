@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use reach_catalog::{Caller, Catalog, Loaded, Problem, Settings, Severity, StoredSecrets};
 use reach_core::text::nearest_hint;
-use reach_core::{Fact, FactKind, Services, Store};
+use reach_core::{Fact, FactKind, Lender, Store};
 use reach_engine::Engine;
 use reach_search::Finder;
 use reach_store::{Redis, Sqlite};
@@ -103,11 +103,11 @@ impl Project {
         Ok(self.state().await?.store())
     }
 
-    /// What a link needs where no engine runs.
-    pub(crate) async fn services(&self, settings: &Settings) -> Result<Services> {
+    /// What gives links their services where no engine runs.
+    pub(crate) async fn lender(&self, settings: &Settings) -> Result<Lender> {
         let store = self.store().await?;
         let clock = store.clock();
-        Ok(Services::new(store, clock, settings.url(), settings.name.clone()))
+        Ok(Lender::new(store, clock, settings.url(), settings.name.clone()))
     }
 
     /// The store, once its history has caught up with its audit log.

@@ -1,11 +1,11 @@
 //! Writes what rules and renames say about an argument into its schema.
 
-use reach_core::{Definitions, Schema};
+use reach_core::{Definitions, Language, Schema};
 use serde_json::{Map, Value, json};
 
 use crate::formats::Format;
 use crate::rules::{MAX_HOPS, Rule, list_mut};
-use crate::wording::{self, Language};
+use crate::wording;
 
 /// Writes the title, description, default and format of `rule` into the schema of its argument.
 pub(crate) fn annotate(member: &mut Value, rule: &Rule, shared: &Definitions) {

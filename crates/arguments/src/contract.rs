@@ -7,7 +7,7 @@ mod tests;
 use std::sync::{Arc, OnceLock};
 
 use reach_core::text::nearest_hint;
-use reach_core::{Schema, names};
+use reach_core::{Language, Schema, names};
 use serde_json::Value;
 
 pub use self::prepare::{Circumstances, Prepared};
@@ -19,7 +19,7 @@ use crate::repair::Repairer;
 use crate::rules::{Rule, Rules, Supplied, edit_owner, set_required};
 use crate::shape::Shape;
 use crate::validator::{Keywords, Validator};
-use crate::wording::{self, Language};
+use crate::wording;
 
 /// What one operation accepts.
 #[derive(Debug)]

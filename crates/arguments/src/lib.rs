@@ -21,4 +21,3 @@ pub use contract::{Circumstances, Contract, ContractError, Origin, Prepared};
 pub use formats::Format;
 pub use rules::{Binding, Rule, Supplied};
 pub use validator::{SchemaFault, Validator, schema_faults};
-pub use wording::Language;

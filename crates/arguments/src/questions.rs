@@ -3,7 +3,7 @@
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use reach_core::text::{clip, nearest};
-use reach_core::{Question, Schema, Unsendable, json};
+use reach_core::{Language, Question, Schema, Unsendable, json};
 use serde_json::Value;
 
 use crate::convert::{MAX_DIGITS, has_outsized, narrow};
@@ -11,7 +11,7 @@ use crate::dates::{self, Meaning, Moment};
 use crate::path::{Path, Step};
 use crate::shape::Shape;
 use crate::validator::{Keywords, Validator};
-use crate::wording::{self, Ask, Language};
+use crate::wording::{self, Ask};
 
 /// The most questions for one call. A list of a thousand wrong items needs no thousand questions.
 const MAX_QUESTIONS: usize = 100;

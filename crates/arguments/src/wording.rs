@@ -1,7 +1,7 @@
 //! The sentences of questions, in English and Chinese.
 
-use reach_core::json;
 use reach_core::text::clip;
+use reach_core::{Language, json};
 use serde_json::Value;
 
 use crate::dates::{self, Layout};
@@ -10,34 +10,6 @@ use crate::shape::{Shape, distinct};
 
 const LISTED_CHOICES: usize = 20;
 const LISTED_FORMS: usize = 6;
-
-/// The language in which the user is asked.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Language {
-    /// For every locale but Chinese ones.
-    #[default]
-    English,
-    /// Simplified Chinese.
-    Chinese,
-}
-
-impl Language {
-    /// The language for a locale such as `zh-CN` or `en_GB`.
-    pub fn of(locale: &str) -> Self {
-        match locale.split(['-', '_']).next() {
-            Some(language) if language.eq_ignore_ascii_case("zh") => Self::Chinese,
-            _ => Self::English,
-        }
-    }
-
-    /// The one of the two that is in this language.
-    pub fn pick<T>(self, english: T, chinese: T) -> T {
-        match self {
-            Self::English => english,
-            Self::Chinese => chinese,
-        }
-    }
-}
 
 /// Why the user is asked.
 pub(crate) enum Ask<'a> {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use reach_core::plan::{FROM, INPUT, Plan, PlanStep, Undo, references};
 use reach_core::text::nearest_hint;
-use reach_core::{Arguments, Bounds, Code, Failure, Link, LinkError, Permit, Principal, Reply, Schema, Services, json};
+use reach_core::{
+    Advice, Arguments, Bounds, Code, Failure, Link, LinkError, Message, Permit, Principal, Reply, Schema, Services,
+    json,
+};
 use serde_json::{Value, json};
 
 use crate::cross_check::other_name;
@@ -167,10 +170,6 @@ impl Link for Saved {
     }
 
     async fn send(&self, _: &Permit, _: Bounds, _: &Services) -> Result<Reply, LinkError> {
-        Err(LinkError::never_sent(Failure::new(
-            Code::Internal,
-            "A plan has no upstream.",
-            "Tell the gateway's operator.",
-        )))
+        Err(LinkError::never_sent(Failure::new(Code::Internal, Message::PlanHasNoUpstream, Advice::TellOperator)))
     }
 }

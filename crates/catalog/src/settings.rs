@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use reach_arguments::Language;
+use reach_core::Language;
 use reach_outbound::Network;
 use serde_json::json;
 use url::{Origin, Url};

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::clock::Moment;
-use crate::{Data, Decision, Failure, Step, json, names};
+use crate::{Data, Decision, Language, Step, WordedFailure, json, names};
 
-/// A caller's wish to run one tool.
+/// A caller's request to run one tool.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `tool` and `arguments`")]
 pub struct ActionRequest {
@@ -55,7 +55,7 @@ pub struct Context {
     /// The conversation that the call belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
-    /// The language of questions, such as `zh-CN`.
+    /// The language of questions and errors, such as `zh-CN`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub locale: Option<String>,
     /// The IANA time zone in which "yesterday" is read.
@@ -80,16 +80,26 @@ pub struct Context {
 }
 
 impl Context {
+    /// The language of its `locale`, or else `default`.
+    pub fn language_or(&self, default: Language) -> Language {
+        self.locale.as_deref().map_or(default, Language::of)
+    }
+
     /// How many hand-offs have led here, by the count or by the chain.
     pub fn handoffs(&self) -> usize {
-        self.chain.as_ref().map_or(0, Vec::len).saturating_sub(1).max(self.handoff.unwrap_or(0) as usize)
+        let agents = self.chain.as_ref().map_or(0, Vec::len);
+        let counted = self.handoff.unwrap_or(0) as usize;
+        counted.max(agents.saturating_sub(1))
     }
 
     /// The chain as far as the agent called `own`, and on to its `target`.
     pub fn chain_to(&self, own: &str, target: Option<&str>) -> Vec<String> {
         let mut chain = self.chain.clone().unwrap_or_default();
-        chain.extend(chain.last().is_none_or(|last| last != own).then(|| own.to_owned()));
-        chain.into_iter().chain(target.map(str::to_owned)).collect()
+        if chain.last().is_none_or(|last| last != own) {
+            chain.push(own.to_owned());
+        }
+        chain.extend(target.map(str::to_owned));
+        chain
     }
 }
 
@@ -164,8 +174,6 @@ pub struct ActionResult {
     /// Time spent working on the call, without any wait for approval.
     pub cost_ms: u64,
     /// The upstream's reply.
-    #[serde(skip_serializing_if = "Data::is_lifted")]
-    #[schemars(!skip_serializing_if)]
     pub data: Data,
     /// Set when `data` is the base64 form of bytes of this type.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -186,7 +194,7 @@ pub struct ActionResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
     /// Why the call did not succeed.
-    pub error: Option<Failure>,
+    pub error: Option<WordedFailure>,
     /// Set when an `unknown` comes from the upstream's own error, and not from a lost reply. Nobody has to settle it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub answered: bool,
@@ -211,9 +219,15 @@ pub struct ActionResult {
     /// The agent that ran the call, if it was handed off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub executor: Option<String>,
-    /// When the call arrived, and when it last changed.
+    /// When the call arrived.
     #[serde(skip)]
-    pub times: [Timestamp; 2],
+    pub received_at: Timestamp,
+    /// When it last changed.
+    #[serde(skip)]
+    pub changed_at: Timestamp,
+    /// Set if `data` shows the steps of a plan.
+    #[serde(skip)]
+    pub plan: Option<PlanSummary>,
     /// The other agent's id for the call, if it is a hand-off.
     #[serde(skip)]
     pub handoff_of: Option<String>,
@@ -222,7 +236,19 @@ pub struct ActionResult {
     pub version: Option<String>,
 }
 
+/// What a front door needs to know of a plan's steps.
+#[derive(Debug, Clone, Copy)]
+pub struct PlanSummary {
+    /// A step or an undo is held or in doubt.
+    pub waits_for_person: bool,
+}
+
 impl ActionResult {
+    /// Whether it is a plan that cannot go on until a person has acted.
+    pub fn has_step_for_person(&self) -> bool {
+        self.plan.is_some_and(|plan| plan.waits_for_person)
+    }
+
     /// The value of `_repeat_of` that would send the call, if it was held back as `ALREADY_DONE`.
     pub fn repeat_asked_about(&self) -> Option<&Value> {
         self.questions.iter().find(|question| question.field == names::REPEAT_OF)?.default.as_ref()
@@ -230,9 +256,11 @@ impl ActionResult {
 
     /// The same, for a door behind which a model reads everything. A model must hold nothing that approves its own call.
     pub fn for_a_model(mut self) -> Self {
-        self.approval.iter_mut().for_each(|approval| {
-            (approval.confirm_token, approval.arguments, approval.particulars) = (None, None, None)
-        });
+        if let Some(approval) = &mut self.approval {
+            approval.confirm_token = None;
+            approval.arguments = None;
+            approval.particulars = None;
+        }
         Self { arguments: None, ..self }
     }
 }

@@ -12,7 +12,9 @@ use serde_json::Value;
 
 use crate::clock::Moment;
 use crate::plan::{PlanStep, Run, Turn};
-use crate::{Call, Code, Data, Decision, Failure, Progress, Repair, Routing, Status, Try, Verdict, json, redaction};
+use crate::{
+    Call, Code, Data, Decision, Language, Repair, Routing, Status, Try, Verdict, WordedFailure, json, redaction,
+};
 
 const RECORDED_QUESTIONS: usize = 20;
 
@@ -141,8 +143,9 @@ pub struct AuditRecord {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub decisions: Vec<Decision>,
     pub status: Option<Status>,
+    /// Always in English.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Failure>,
+    pub error: Option<WordedFailure>,
     /// The result's data, unless it is too large to be recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Data>,
@@ -241,8 +244,12 @@ impl AuditRecord {
 
     /// The record of the `feedback` that the caller `by` gives. A reply may quote the result's sensitive values, so those are masked in it.
     pub fn of_feedback(call: &Call, at: Timestamp, by: &str, feedback: Feedback) -> Self {
-        let (event, caller, feedback) = (AuditEvent::Feedback, Some(by.to_owned()), Some(feedback));
-        let mut record = Self { event, caller, feedback, ..Self::unmasked(call, at, usize::MAX) };
+        let mut record = Self {
+            event: AuditEvent::Feedback,
+            caller: Some(by.to_owned()),
+            feedback: Some(feedback),
+            ..Self::unmasked(call, at, usize::MAX)
+        };
         redaction::redact(&mut record, call);
         Self { result: None, ..record }
     }
@@ -282,9 +289,16 @@ impl AuditRecord {
 
     /// How long a call that was held waited: until it was approved, or else until this record.
     pub fn approval_ms(&self) -> Option<u64> {
-        let approved = self.decisions.iter().rfind(|decision| decision.verdict == Verdict::Approved);
-        let end = approved.filter(|_| self.attempts.is_some() || self.reached).map_or(self.at, |decision| decision.at);
-        end.duration_since(self.received_at.filter(|_| self.held)?).as_millis().try_into().ok()
+        if !self.held {
+            return None;
+        }
+        let was_sent = self.attempts.is_some() || self.reached;
+        let approval = self.decisions.iter().rfind(|decision| decision.verdict == Verdict::Approved);
+        let end = match approval {
+            Some(approval) if was_sent => approval.at,
+            _ => self.at,
+        };
+        end.duration_since(self.received_at?).as_millis().try_into().ok()
     }
 
     /// When its wait for a place began, if it had one. That wait ends with its first attempt, or else with this record.
@@ -302,12 +316,7 @@ impl AuditRecord {
         let questions = call.outcome().into_iter().flat_map(|outcome| &outcome.questions).take(RECORDED_QUESTIONS);
         Self {
             at,
-            event: match call.progress {
-                Progress::Held => AuditEvent::Held,
-                Progress::Running if !call.is_queued => AuditEvent::Intent,
-                Progress::Running | Progress::Waiting => AuditEvent::Waiting,
-                Progress::Ended(_) => AuditEvent::Outcome,
-            },
+            event: call.phase().audit_event(),
             call_id: Some(call.id.clone()),
             trace_id: Some(call.trace_id.clone()),
             session: call.context.session.clone(),
@@ -317,12 +326,12 @@ impl AuditRecord {
             tool: Some(call.tool.clone()),
             tool_version: call.tool_version.clone(),
             group: call.group.clone(),
-            lookup_for: call.lookup_for.clone(),
-            fallback_for: call.fallback_for.clone(),
+            lookup_for: call.lookup_for().map(str::to_owned),
+            fallback_for: call.fallback_for().map(str::to_owned),
             repeat_of: call.repeat_of.clone(),
             resend_of: call.resend_of.clone(),
-            plan: call.step_of.as_ref().map(|(plan, _)| plan.clone()),
-            step: call.step_of.as_ref().map(|(_, step)| step.clone()),
+            plan: call.step_of().map(|(plan, _)| plan.to_owned()),
+            step: call.step_of().map(|(_, step)| step.to_owned()),
             handoff_of: call.handoff_of.clone(),
             chain: call.context.chain.clone(),
             executor: succeeded.and_then(|outcome| outcome.executor.clone()),
@@ -333,8 +342,8 @@ impl AuditRecord {
             rule: call.rule.clone(),
             decisions: call.decisions.clone(),
             status: Some(call.status()),
-            // Whoever has the link can connect an account for the user.
-            error: call.error().map(|error| Failure { url: None, ..error.clone() }),
+            // The `url` is left out, since whoever has it can connect an account for the user.
+            error: call.error().map(|error| WordedFailure { url: None, ..error.worded(Language::English) }),
             result: succeeded.map(|outcome| &outcome.data).filter(is_recordable).cloned(),
             result_size,
             cost_ms: call.outcome().map(|outcome| outcome.cost_ms),
@@ -354,7 +363,7 @@ impl AuditRecord {
             questions: questions
                 .map(|asked| Asked { field: asked.field.clone(), problem: asked.problem.clone() })
                 .collect(),
-            held: call.hold.is_some(),
+            held: call.hold().is_some(),
             tries: call.effort.tries.clone(),
             reached: call.has_left(),
             degraded: succeeded.is_some_and(|outcome| outcome.is_partial || outcome.served_by.is_some()),

@@ -21,7 +21,6 @@ pub struct Data {
     /// Null while there is a `text`.
     tree: Value,
     text: Option<Arc<Text>>,
-    is_lifted: bool,
 }
 
 /// A list or an object with something in it, without spaces between its parts.
@@ -36,15 +35,6 @@ impl Data {
         let json = compacted(json).filter(|json| json.len() > 2 && json.starts_with(['{', '[']))?;
         let text = Text { json: RawValue::from_string(json).ok()?, tree: OnceLock::new() };
         Some(Self { text: Some(Arc::new(text)), ..Self::default() })
-    }
-
-    /// Takes the data out of a result, which is from then on written without any.
-    pub fn lift(&mut self) -> Self {
-        std::mem::replace(self, Self { is_lifted: true, ..Self::default() })
-    }
-
-    pub(crate) fn is_lifted(&self) -> bool {
-        self.is_lifted
     }
 
     /// Whether it is null.
@@ -157,12 +147,17 @@ impl JsonSchema for Data {
 fn compacted(json: &str) -> Option<String> {
     let is_space = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\n' | b'\r');
     let is_word = |byte: Option<&u8>| byte.is_some_and(|byte| !b"{}[],:\"".contains(byte));
-    let (bytes, mut compact) = (json.as_bytes(), String::with_capacity(json.len()));
-    let (mut copied, mut place, mut depth) = (0, 0, 0_usize);
+    let bytes = json.as_bytes();
+    let mut compact = String::with_capacity(json.len());
+    // All before `copied` is in `compact` already.
+    let mut copied = 0;
+    let mut place = 0;
+    let mut depth = 0_usize;
     while let Some(byte) = bytes.get(place) {
         match byte {
             b'"' => place = end_of_string(bytes, place + 1)?,
-            b'{' | b'[' => depth = Some(depth + 1).filter(|depth| *depth <= MAX_DEPTH)?,
+            b'{' | b'[' if depth == MAX_DEPTH => return None,
+            b'{' | b'[' => depth += 1,
             b'}' | b']' => depth = depth.checked_sub(1)?,
             // A tree respells an exponent.
             b'e' | b'E' if bytes[..place].last().is_some_and(u8::is_ascii_digit) => return None,

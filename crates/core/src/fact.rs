@@ -20,9 +20,9 @@ pub enum FactKind {
     Token,
     /// An invitation to connect an account.
     Ticket,
-    /// A webhook that has yet to be delivered.
+    /// A notice to approvers that has yet to be delivered.
     Notice,
-    /// A wish to be told of a call's result. Its name is the call's id, a `/` and more.
+    /// A request to be told of a call's result. Its name is the call's id, a `/` and more.
     Callback,
     /// A task of another agent's, which may take several calls.
     Task,
@@ -48,7 +48,8 @@ pub struct Fact {
 impl Fact {
     /// The value, as the type that was stored.
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
-        T::deserialize(&self.value).map_err(|_| StoreError(format!("the stored value `{}` cannot be read", self.name)))
+        let corrupt = |_| StoreError::Corrupt(format!("the stored value `{}` cannot be read", self.name));
+        T::deserialize(&self.value).map_err(corrupt)
     }
 }
 

@@ -1,15 +1,43 @@
 //! The one closed failure type that reaches callers.
 
+mod code;
+mod stored;
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Question, Status};
+pub use self::code::Code;
+use self::stored::StoredFailure;
+use crate::{Advice, Language, Message, Question, Quote, millis};
+
+/// Why a call did not succeed. It has no words until [`Failure::worded`] gives it those of a reader.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredFailure", into = "StoredFailure")]
+pub struct Failure {
+    /// The stable name of the cause.
+    pub code: Code,
+    /// What happened.
+    pub message: Box<Message>,
+    /// What to do next.
+    pub advice: Box<Advice>,
+    /// Whether sending the same call again is safe and may help.
+    pub retryable: bool,
+    /// How long to wait before that, if it is known.
+    pub retry_after_ms: Option<u64>,
+    /// A page that the user must open first.
+    pub url: Option<String>,
+    /// What another agent asks for. The outcome takes these over.
+    pub questions: Box<[Question]>,
+}
 
 /// Why a call did not succeed, in a form that a model can act on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Failure {
+#[schemars(rename = "Failure")]
+pub struct WordedFailure {
     /// The stable name of the cause.
     pub code: Code,
     /// What happened.
@@ -24,22 +52,36 @@ pub struct Failure {
     /// A page that the user must open first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// What another agent asks for, on its way to an outcome.
-    #[serde(skip)]
-    pub questions: Box<[Question]>,
 }
 
 impl Failure {
     /// A failure that repeating the call will not cure.
-    pub fn new(code: Code, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
+    pub fn new(code: Code, message: Message, advice: Advice) -> Self {
         Self {
             code,
-            message: message.into(),
-            suggestion: suggestion.into(),
+            message: Box::new(message),
+            advice: Box::new(advice),
             retryable: false,
             retry_after_ms: None,
             url: None,
             questions: Box::default(),
+        }
+    }
+
+    /// A refusal that will pass after `wait`.
+    pub fn for_now(code: Code, message: Message, wait: Duration) -> Self {
+        let wait_ms = millis(wait).max(1);
+        let advice = Advice::TryAgainNotBefore { seconds: wait_ms.div_ceil(1000) };
+        let failure = Self::new(code, message, advice.after_nothing_sent());
+        Self { retry_after_ms: Some(wait_ms), ..failure.retryable() }
+    }
+
+    /// The failure of a write that may have taken effect.
+    pub fn in_doubt(message: Message, is_safe_to_repeat: bool) -> Self {
+        if is_safe_to_repeat {
+            Self::new(Code::OutcomeUnknown, message, Advice::MayHaveRunRepeat).retryable()
+        } else {
+            Self::new(Code::OutcomeUnknown, message, Advice::MayHaveRunStop)
         }
     }
 
@@ -48,139 +90,26 @@ impl Failure {
         Self { retryable: true, ..self }
     }
 
-    /// A refusal that will pass after `wait`.
-    pub fn for_now(code: Code, message: impl Into<String>, wait: Duration) -> Self {
-        let suggestion =
-            format!("Nothing was sent. Try again in {} s, and not before.", wait.as_millis().div_ceil(1000).max(1));
-        Self { retry_after_ms: Some(crate::millis(wait).max(1)), ..Self::new(code, message, suggestion).retryable() }
-    }
-}
-
-impl From<Failure> for Box<crate::Outcome> {
-    fn from(failure: Failure) -> Self {
-        Self::new(failure.into())
-    }
-}
-
-/// The stable name of a failure's cause.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Code {
-    /// Arguments are missing or wrong.
-    InvalidArguments,
-    /// The same write has succeeded before, and the caller must say whether it means another.
-    AlreadyDone,
-    /// The user must first connect their account at the upstream.
-    AccountNotConnected,
-    /// An operator has paused the tool, its receptor or the caller.
-    Disabled,
-    /// The tool is unknown or hidden; the caller cannot tell which.
-    ToolNotAvailable,
-    /// A rule denies the call, or the caller claimed something that it may not.
-    Forbidden,
-    /// The tool has too little to do with what the user said.
-    IrrelevantChoice,
-    /// A person said no.
-    Rejected,
-    /// Nobody decided in time, or the tool changed while the call was held.
-    Expired,
-    /// The idempotency key belongs to a different write.
-    IdempotencyConflict,
-    /// The caller is past a rate limit.
-    RateLimited,
-    /// The call costs more than a budget has left.
-    BudgetExceeded,
-    /// The agent keeps making a call that does not work.
-    LoopDetected,
-    /// The call has been handed from agent to agent too often.
-    HandoffLimit,
-    /// A step of the plan did not succeed.
-    StepFailed,
-    /// A step refers to a value that an earlier result does not have.
-    ReferenceNotFound,
-    /// The step never ran, because of what came before it.
-    Skipped,
-    /// The tool has failed so often that it is being given a rest.
-    CircuitOpen,
-    /// Too many calls are running, or the gateway is stopping.
-    Overloaded,
-    /// The call was withdrawn, or its caller gave up on a read.
-    Cancelled,
-    /// The upstream did not answer in time.
-    Timeout,
-    /// No connection to the upstream could be made.
-    Unreachable,
-    /// The gateway's credential is missing or was refused.
-    UpstreamAuth,
-    /// The upstream refused the request.
-    UpstreamRejected,
-    /// The upstream failed, or its reply made no sense.
-    UpstreamError,
-    /// The call could not be recorded.
-    StoreUnavailable,
-    /// The reply is past the limit.
-    TooLarge,
-    /// A fault in the gateway or its settings.
-    Internal,
-    /// A write may have taken effect.
-    OutcomeUnknown,
-}
-
-impl Code {
-    /// Whether a message with this code may hold an upstream's own words.
-    pub fn quotes_upstream(self) -> bool {
-        matches!(
-            self,
-            Self::Timeout | Self::UpstreamAuth | Self::UpstreamRejected | Self::UpstreamError | Self::OutcomeUnknown
-        )
+    /// Adds a sentence to the message.
+    pub fn adding(self, sentence: Message) -> Self {
+        Self { message: Box::new(self.message.then(sentence)), ..self }
     }
 
-    /// Whether the call went wrong, rather than being refused, sent back for more, or given up by its caller.
-    pub fn is_error(self) -> bool {
-        matches!(self.status(), Status::Failed | Status::Unknown) && self != Self::Cancelled
+    /// Calls `visit` for each quote of an upstream, so that it can be masked or withheld.
+    pub fn for_each_quote(&mut self, mut visit: impl FnMut(&mut Quote)) {
+        self.message.for_each_quote(&mut visit);
+        self.advice.for_each_quote(&mut visit);
     }
 
-    /// Whether it shows that the upstream cannot serve now, whoever asks.
-    pub fn is_sickness(self) -> bool {
-        matches!(self, Self::Timeout | Self::Unreachable | Self::UpstreamError)
-    }
-
-    /// The status of a call that ended this way.
-    pub fn status(self) -> Status {
-        match self {
-            Self::InvalidArguments | Self::AlreadyDone | Self::AccountNotConnected => Status::NeedsInput,
-            Self::ToolNotAvailable
-            | Self::Disabled
-            | Self::Forbidden
-            | Self::IrrelevantChoice
-            | Self::Rejected
-            | Self::Expired
-            | Self::RateLimited
-            | Self::BudgetExceeded
-            | Self::LoopDetected
-            | Self::HandoffLimit
-            | Self::IdempotencyConflict => Status::Denied,
-            Self::Timeout
-            | Self::Unreachable
-            | Self::UpstreamAuth
-            | Self::UpstreamRejected
-            | Self::UpstreamError
-            | Self::StoreUnavailable
-            | Self::TooLarge
-            | Self::CircuitOpen
-            | Self::Overloaded
-            | Self::Cancelled
-            | Self::StepFailed
-            | Self::ReferenceNotFound
-            | Self::Skipped
-            | Self::Internal => Status::Failed,
-            Self::OutcomeUnknown => Status::Unknown,
+    /// The failure as a reader of `language` is shown it.
+    pub fn worded(&self, language: Language) -> WordedFailure {
+        WordedFailure {
+            code: self.code,
+            message: self.message.in_language(language),
+            suggestion: self.advice.in_language(language),
+            retryable: self.retryable,
+            retry_after_ms: self.retry_after_ms,
+            url: self.url.clone(),
         }
-    }
-}
-
-impl std::fmt::Display for Code {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(formatter)
     }
 }

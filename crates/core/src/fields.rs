@@ -36,11 +36,14 @@ impl FieldNames {
         let mut added = Vec::new();
         for Move { from, to } in moves {
             let steps: Vec<&str> = from.iter().flat_map(|from| from.split('.')).collect();
-            if (from.is_none() && !self.is_empty()) || (1..=steps.len()).any(|end| self.cover(&steps[..end].join(".")))
-            {
+            let may_be_any = from.is_none() && !self.is_empty();
+            let is_within_one = (1..=steps.len()).any(|end| self.cover(&steps[..end].join(".")));
+            if may_be_any || is_within_one {
                 added.push(if to.is_empty() { EVERY.to_owned() } else { to.clone() });
             }
-            for lead in (0..steps.len()).map(|start| steps[start..].join(".").to_lowercase() + ".") {
+            // A name that leads through the moved part goes on from its new place.
+            for start in 0..steps.len() {
+                let lead = steps[start..].join(".").to_lowercase() + ".";
                 let rests = self.0.iter().filter_map(|name| Some(name.to_lowercase().strip_prefix(&lead)?.to_owned()));
                 added.extend(rests.map(|rest| if to.is_empty() { rest } else { format!("{to}.{rest}") }));
             }
@@ -49,6 +52,22 @@ impl FieldNames {
         added.dedup();
         self.0.extend(added);
         self
+    }
+
+    /// Adds `others`, and drops the names that are then there twice.
+    pub fn merge(&mut self, others: &Self) {
+        self.0.extend(others.0.iter().cloned());
+        self.0.sort();
+        self.0.dedup();
+    }
+
+    /// The values that these fields have in `value`.
+    pub fn values_in(&self, value: &Value) -> Vec<Value> {
+        let mut taken = Vec::new();
+        if !self.is_empty() {
+            self.mask(&mut value.clone(), "", &mut taken);
+        }
+        taken
     }
 
     /// Whether there are none.
@@ -86,14 +105,14 @@ impl FieldNames {
 
     /// Adds `others`, and each member of `derived` that holds a value which they cover in `original`.
     pub fn inherit(&mut self, others: &Self, original: &Value, derived: &Value) {
-        let mut taken = Vec::new();
-        others.mask(&mut original.clone(), "", &mut taken);
+        let taken = others.values_in(original);
         let traced = crate::redaction::traceable(&taken);
         let holds_one = |member: &Value| {
             taken.contains(member) || traced.iter().any(|value| crate::json::plain(member).contains(value))
         };
         let telling = derived.as_object().into_iter().flatten().filter(|(_, member)| holds_one(member));
-        self.0.extend(telling.map(|(name, _)| name).chain(&others.0).cloned());
+        self.0.extend(telling.map(|(name, _)| name.clone()));
+        self.merge(others);
     }
 
     /// Removes these fields from `value`.

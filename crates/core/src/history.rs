@@ -146,17 +146,22 @@ impl Counts {
         self.queued_ms += other.queued_ms * times;
         self.shadows += other.shadows * times;
         self.differing += other.differing * times;
-        other.latency.iter().for_each(|(bucket, count)| *self.latency.entry(*bucket).or_default() += count * times);
+        for (bucket, count) in &other.latency {
+            *self.latency.entry(*bucket).or_default() += count * times;
+        }
     }
 
     /// The milliseconds within which this `share` of the calls that were sent ended.
     pub fn quantile(&self, share: f64) -> Option<u64> {
-        let mut left = (self.latency.values().sum::<i64>() as f64 * share).ceil() as i64;
-        let (bucket, _) = self.latency.iter().filter(|(_, count)| **count > 0).find(|(_, count)| {
-            left -= **count;
-            left <= 0
-        })?;
-        Some((f64::from(*bucket) / BUCKETS_PER_DOUBLING).exp2() as u64)
+        let wanted = (self.latency.values().sum::<i64>() as f64 * share).ceil() as i64;
+        let mut seen = 0;
+        for (bucket, count) in self.latency.iter().filter(|(_, count)| **count > 0) {
+            seen += count;
+            if seen >= wanted {
+                return Some((f64::from(*bucket) / BUCKETS_PER_DOUBLING).exp2() as u64);
+            }
+        }
+        None
     }
 }
 

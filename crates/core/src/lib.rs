@@ -3,7 +3,6 @@
 //! This crate does no I/O and knows no protocol.
 
 mod action;
-pub mod advice;
 mod audit;
 mod call;
 mod clock;
@@ -25,26 +24,31 @@ mod schema;
 mod store;
 pub mod text;
 pub mod trace;
+mod wording;
 
 pub use action::{
-    ActionRequest, ActionResult, Approval, Context, Omission, Page, Particulars, Question, Repair, Routing, Status,
-    Trimmed,
+    ActionRequest, ActionResult, Approval, Context, Omission, Page, Particulars, PlanSummary, Question, Repair,
+    Routing, Status, Trimmed,
 };
 pub use audit::reading::{AuditQuery, Checkpoint, Verification};
 pub use audit::{Asked, AuditEvent, AuditRecord, Feedback, GraphStep, Rating};
-pub use call::{Call, Charge, Claim, Decision, Effort, Hold, Job, Outcome, Progress, Step, Try, Verdict};
+pub use call::{
+    Call, Charge, Claim, Decision, Effort, Event, Hold, IllegalMove, Job, LEASE, Life, Mode, Outcome, Parent, Phase,
+    Retention, State, Step, Transition, Try, Verdict,
+};
 pub use clock::{Clock, SystemClock, later, millis, parse_duration};
 pub use counters::{Bucket, Counters, Occupancy};
 pub use data::Data;
 pub use fact::{Change, Fact, FactKind};
-pub use failure::{Code, Failure};
+pub use failure::{Code, Failure, WordedFailure};
 pub use fields::{FieldNames, MASK, Move};
 pub use history::{Counts, Detail, Grain, HistoryQuery, TallyKey, TallyQuery};
 pub use link::{
-    Arguments, Bounds, Delivery, Envelopes, Headway, Hints, Later, Link, LinkError, Listener, Permit, Principal,
-    Probed, Receipt, Reply, Sequel, Services, Ticket, Unsendable,
+    Arguments, Bounds, Delivery, Envelopes, FollowUp, Hints, Later, Lender, Link, LinkError, Permit, Principal, Probed,
+    ProgressListener, ProgressUpdate, Receipt, Reply, Services, Ticket, TokenName, Tokens, Unsendable,
 };
 pub use lock::locked;
 pub use rollout::{Rollout, Stage};
 pub use schema::{Definitions, Schema};
-pub use store::{CallQuery, Entry, Opened, State, Store, StoreError};
+pub use store::{AuditLog, CallQuery, Calls, DUE_FACTS, Entry, Facts, Inspector, Nodes, Opened, Store, StoreError};
+pub use wording::{Advice, Closed, Language, Message, Quote, Reason};

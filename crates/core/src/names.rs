@@ -73,7 +73,8 @@ pub fn shorten(name: &str, length: usize) -> String {
     }
     // Generated names tend to differ at the end, so both ends are kept.
     let room = length.saturating_sub(8);
-    let (start, end) = (name.floor_char_boundary(room / 2), name.ceil_char_boundary(name.len() - (room - room / 2)));
+    let start = name.floor_char_boundary(room / 2);
+    let end = name.ceil_char_boundary(name.len() - (room - room / 2));
     format!("{}_{}_{}", &name[..start], tag(name), &name[end..])
 }
 
@@ -89,9 +90,11 @@ pub fn unique(name: &str, length: usize, is_taken: impl Fn(&str) -> bool) -> Str
         _ => shorten(&format!("{name}_{number}"), length),
     };
     // Past the first few, the end of the taken ones is found by halving, or thousands of one name would take minutes.
-    let (mut taken, mut free) = (0, 1);
+    let mut taken = 0;
+    let mut free = 1;
     while is_taken(&numbered(free)) {
-        (taken, free) = (free, if free < 16 { free + 1 } else { free * 2 });
+        taken = free;
+        free = if free < 16 { free + 1 } else { free * 2 };
     }
     while free - taken > 1 {
         let middle = taken.midpoint(free);

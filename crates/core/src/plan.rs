@@ -107,14 +107,17 @@ pub struct Turn {
 impl Plan {
     /// The name of every tool that it may call.
     pub fn tools(&self) -> impl Iterator<Item = &str> {
-        self.steps
-            .iter()
-            .flat_map(|step| [&step.tool].into_iter().chain(step.undo.iter().map(|undo| &undo.tool)))
-            .map(String::as_str)
+        self.steps.iter().flat_map(PlanStep::calls).map(|(tool, _)| tool)
     }
 }
 
 impl PlanStep {
+    /// The tool and the arguments of the step, and then those of its undo.
+    pub fn calls(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let undo = self.undo.as_ref().map(|undo| (undo.tool.as_str(), &undo.arguments));
+        [(self.tool.as_str(), &self.arguments)].into_iter().chain(undo)
+    }
+
     /// The ids of the steps that must succeed first.
     pub fn needs(&self) -> impl Iterator<Item = &str> {
         references(&self.arguments)
@@ -132,7 +135,16 @@ impl Turn {
 
     /// Whether other steps may build on it. A write that did only a part of its work is no ground for the next.
     pub fn is_whole(&self) -> bool {
-        self.has_succeeded() && !(self.call.write && self.call.outcome().is_some_and(|outcome| outcome.is_partial))
+        let is_partial = self.call.outcome().is_some_and(|outcome| outcome.is_partial);
+        self.has_succeeded() && !(self.call.write && is_partial)
+    }
+
+    /// Whether it has changed something: it is a write that succeeded, or a plan of which a write stands.
+    fn has_written(&self) -> bool {
+        match &self.call.plan {
+            Some(run) => run.has_changed_something(),
+            None => self.call.write && self.has_succeeded(),
+        }
     }
 
     /// Whether it has ended well.
@@ -142,29 +154,56 @@ impl Turn {
 }
 
 impl Run {
+    /// The turn of each step, without those that undo them.
+    pub fn step_turns(&self) -> &[Option<Turn>] {
+        &self.turns[..self.steps.len()]
+    }
+
+    /// The turn that undoes each step.
+    pub fn undo_turns(&self) -> &[Option<Turn>] {
+        &self.turns[self.steps.len()..]
+    }
+
+    /// Every call that it has made or begun.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.turns.iter().flatten().map(|turn| &turn.call)
+    }
+
+    /// The index of the step called `id`.
+    pub fn position(&self, id: &str) -> Option<usize> {
+        self.steps.iter().position(|step| step.id == id)
+    }
+
+    /// Whether every step has succeeded.
+    pub fn is_complete(&self) -> bool {
+        self.step_turns().iter().all(|turn| turn.as_ref().is_some_and(Turn::has_succeeded))
+    }
+
+    /// Whether anything more may become of one of its calls.
+    pub fn has_open_calls(&self) -> bool {
+        self.turns.iter().flatten().any(Turn::is_open)
+    }
+
     /// The steps that have changed something that has not been undone.
     pub fn standing(&self) -> BTreeSet<usize> {
-        let has_written = |turn: &Turn| {
-            turn.call.plan.as_ref().map_or(turn.call.write && turn.has_succeeded(), |run| run.has_changed_something())
-        };
-        let undone = self.undone();
-        (0..self.steps.len())
-            .filter(|index| self.turns[*index].as_ref().is_some_and(has_written) && !undone.contains(index))
-            .collect()
+        &self.steps_where(Turn::has_written) - &self.undone()
     }
 
     /// The steps that have been undone. Those that share one call are undone together.
     pub fn undone(&self) -> BTreeSet<usize> {
-        let (done, undoing) = self.turns.split_at(self.steps.len());
-        let calls: HashSet<&str> = done
-            .iter()
-            .zip(undoing)
-            .filter(|(_, undo)| undo.as_ref().is_some_and(Turn::has_succeeded))
-            .filter_map(|(turn, _)| turn.as_ref().map(|turn| turn.call.id.as_str()))
-            .collect();
-        (0..done.len())
-            .filter(|index| done[*index].as_ref().is_some_and(|turn| calls.contains(turn.call.id.as_str())))
-            .collect()
+        let mut undone_calls = HashSet::new();
+        for (turn, undo) in self.step_turns().iter().zip(self.undo_turns()) {
+            if let (Some(turn), Some(undo)) = (turn, undo)
+                && undo.has_succeeded()
+            {
+                undone_calls.insert(&turn.call.id);
+            }
+        }
+        self.steps_where(|turn| undone_calls.contains(&turn.call.id))
+    }
+
+    fn steps_where(&self, test: impl Fn(&Turn) -> bool) -> BTreeSet<usize> {
+        (0..self.steps.len()).filter(|index| self.turns[*index].as_ref().is_some_and(&test)).collect()
     }
 
     /// The steps that have ended, or whose undoing has, without anybody knowing whether they took effect.

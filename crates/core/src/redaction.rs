@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{AuditRecord, Call, FieldNames, MASK, json};
+use crate::{AuditRecord, Call, FieldNames, Language, MASK, json};
 
 /// A shorter value would match by chance.
 const SHORTEST_TRACED: usize = 4;
@@ -10,67 +10,107 @@ const SHORTEST_TRACED: usize = 4;
 /// Tracing takes time in proportion to the number of values, which a caller or an upstream chooses.
 const MAX_TRACED: usize = 200;
 
+/// Masks the sensitive fields of `call` in its `record`, and then their values wherever else they stand.
 pub(crate) fn redact(record: &mut AuditRecord, call: &Call) {
-    let (sensitive, mut taken) = (&call.sensitive, call.sensitive_values.clone());
-    if sensitive.is_empty() && taken.is_empty() {
+    if call.sensitive.is_empty() && call.sensitive_values.is_empty() {
         return;
     }
-    match (record.result.as_deref_mut(), call.sensitive_in_result()) {
-        (Some(result), names) if names.cover_all() => taken.push(std::mem::replace(result, MASK.into())),
-        (Some(result), names) => names.mask(result, "", &mut taken),
-        (None, _) => {}
+    let mut taken = call.sensitive_values.clone();
+    mask_result(record, call, &mut taken);
+    mask_arguments(record, &call.sensitive, &mut taken);
+    mask_explanations(record, call);
+    scrub_record(record, &traceable(&taken));
+}
+
+fn mask_result(record: &mut AuditRecord, call: &Call, taken: &mut Vec<Value>) {
+    let Some(result) = record.result.as_deref_mut() else { return };
+    let names = call.sensitive_in_result();
+    if names.cover_all() {
+        taken.push(std::mem::replace(result, MASK.into()));
+    } else {
+        names.mask(result, "", taken);
     }
-    for value in [&mut record.arguments].into_iter().chain(&mut record.requested_arguments) {
-        sensitive.mask(value, "", &mut taken);
+}
+
+fn mask_arguments(record: &mut AuditRecord, sensitive: &FieldNames, taken: &mut Vec<Value>) {
+    sensitive.mask(&mut record.arguments, "", taken);
+    if let Some(requested) = &mut record.requested_arguments {
+        sensitive.mask(requested, "", taken);
     }
     for repair in &mut record.repairs {
         for value in [&mut repair.from, &mut repair.to] {
             if is_within(sensitive, &repair.field) {
-                taken.push(std::mem::replace(value, MASK.into()))
+                taken.push(std::mem::replace(value, MASK.into()));
             } else {
-                sensitive.mask(value, &steps(&repair.field).join("."), &mut taken)
+                sensitive.mask(value, &steps(&repair.field).join("."), taken);
             }
         }
     }
+}
 
-    let traced = traceable(&taken);
-    let repairs = record.repairs.iter_mut().flat_map(|repair| [&mut repair.from, &mut repair.to]);
-    let values = [Some(&mut record.arguments), record.requested_arguments.as_mut(), record.result.as_deref_mut()];
-    values.into_iter().flatten().chain(repairs).for_each(|value| scrub(value, &traced));
-    if let Some(error) = &mut record.error {
-        // An upstream's message may quote a field whose value was never seen here.
-        error.message = match error.message.split_once(": ") {
-            Some((lead, quoted)) if sensitive.occur_in(quoted) => format!("{lead}: {MASK}"),
-            _ => scrubbed(&error.message, &traced),
-        };
+/// Masks the texts that speak of a sensitive field. They may quote a value that was never seen here, or is too short to be traced.
+fn mask_explanations(record: &mut AuditRecord, call: &Call) {
+    let sensitive = &call.sensitive;
+    if let (Some(recorded), Some(failure)) = (&mut record.error, call.error()) {
+        let mut masked = failure.clone();
+        masked.for_each_quote(|quote| {
+            if quote.is(|words| sensitive.occur_in(words)) {
+                *quote = MASK.to_owned().into();
+            }
+        });
+        let worded = masked.worded(Language::English);
+        recorded.message = worded.message;
+        recorded.suggestion = worded.suggestion;
     }
-    for asked in &mut record.questions {
-        // A problem may quote a value that is too short to be traced.
-        asked.problem = match is_within(sensitive, &asked.field) {
-            true => MASK.to_owned(),
-            false => scrubbed(&asked.problem, &traced),
-        };
+    for asked in record.questions.iter_mut().filter(|asked| is_within(sensitive, &asked.field)) {
+        asked.problem = MASK.to_owned();
     }
-    record.routing.iter_mut().flat_map(|routing| &mut routing.candidates).for_each(|candidate| {
+    for candidate in record.routing.iter_mut().flat_map(|routing| &mut routing.candidates) {
         sensitive.mask(candidate, "", &mut Vec::new());
-        scrub(candidate, &traced);
-    });
-    for place in &mut record.differences {
-        // The names of members inside a sensitive field may be its values.
-        let steps: Vec<&str> = place.split('/').collect();
-        let field = |end: &usize| {
-            steps[1..*end].iter().filter(|step| step.parse::<usize>().is_err()).copied().collect::<Vec<_>>().join(".")
-        };
-        *place = steps[..(2..steps.len()).find(|end| sensitive.cover(&field(end))).unwrap_or(steps.len())].join("/");
     }
-    let reasons = record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut());
-    let words = record.routing.iter_mut().flat_map(|routing| routing.words.iter_mut().chain(&mut routing.reasons));
-    let feedback = record.feedback.iter_mut().flat_map(|given| given.reply.iter_mut().chain(&mut given.comment));
-    reasons
-        .chain(words)
-        .chain(feedback)
-        .chain(&mut record.differences)
-        .for_each(|text| *text = scrubbed(text, &traced));
+    for place in &mut record.differences {
+        *place = up_to_sensitive_field(sensitive, place);
+    }
+}
+
+/// Cuts a shadow's `place` off after a sensitive field, since the names of the members inside that may be its values.
+fn up_to_sensitive_field(sensitive: &FieldNames, place: &str) -> String {
+    let steps: Vec<&str> = place.split('/').collect();
+    let is_sensitive = |end: &usize| {
+        let names: Vec<&str> = steps[1..*end].iter().copied().filter(|step| step.parse::<usize>().is_err()).collect();
+        sensitive.cover(&names.join("."))
+    };
+    let end = (2..steps.len()).find(is_sensitive).unwrap_or(steps.len());
+    steps[..end].join("/")
+}
+
+/// Masks each of the `traced` texts in every value and every text of `record`.
+fn scrub_record(record: &mut AuditRecord, traced: &[String]) {
+    let mut values = vec![&mut record.arguments];
+    values.extend(&mut record.requested_arguments);
+    values.extend(record.result.as_deref_mut());
+    values.extend(record.repairs.iter_mut().flat_map(|repair| [&mut repair.from, &mut repair.to]));
+
+    let mut texts: Vec<&mut String> = record.differences.iter_mut().collect();
+    texts.extend(record.error.iter_mut().flat_map(|error| [&mut error.message, &mut error.suggestion]));
+    texts.extend(record.questions.iter_mut().map(|asked| &mut asked.problem));
+    texts.extend(record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut()));
+    if let Some(feedback) = &mut record.feedback {
+        texts.extend(&mut feedback.reply);
+        texts.extend(&mut feedback.comment);
+    }
+    if let Some(routing) = &mut record.routing {
+        values.extend(&mut routing.candidates);
+        texts.extend(&mut routing.words);
+        texts.extend(&mut routing.reasons);
+    }
+
+    for value in values {
+        scrub(value, traced);
+    }
+    for text in texts {
+        *text = scrubbed(text, traced);
+    }
 }
 
 fn steps(field: &str) -> Vec<&str> {
@@ -85,7 +125,9 @@ fn is_within(sensitive: &FieldNames, field: &str) -> bool {
 /// The texts in `values` that can be looked for elsewhere. The longest come first, or masking a part of one would leave the rest of it.
 pub(crate) fn traceable(values: &[Value]) -> Vec<String> {
     let mut traced = Vec::new();
-    values.iter().for_each(|value| gather(value, &mut traced));
+    for value in values {
+        gather(value, &mut traced);
+    }
     traced.sort_by_key(|text| std::cmp::Reverse(text.len()));
     traced
 }

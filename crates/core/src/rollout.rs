@@ -49,7 +49,8 @@ pub struct Rollout {
 impl Rollout {
     /// Its stage, in words.
     pub fn audience(&self) -> String {
-        let (users, percent) = (self.users.join(", "), self.percent.unwrap_or(0.0));
+        let users = self.users.join(", ");
+        let percent = self.percent.unwrap_or(0.0);
         match self.stage {
             Stage::Shadow => "shadow".to_owned(),
             Stage::Users => format!("users {users}"),

@@ -1,7 +1,7 @@
-//! The seam between the pipeline and whatever keeps calls and the audit log.
+//! The seam between the pipeline and whatever keeps calls and the audit log: one trait for each job of a store.
 //!
-//! Several processes share one store, so every change of a call's state is a compare-and-set,
-//! committed together with its audit record.
+//! Several processes share one store, so every change of a call is a compare-and-set.
+//! A method that changes something returns once the change is on disk.
 
 use std::sync::Arc;
 
@@ -9,103 +9,18 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::{
-    AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Clock, Counts, Fact, FactKind, HistoryQuery,
-    Status, SystemClock, TallyKey, TallyQuery, Verification,
+    Advice, AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Clock, Code, Counts, Fact, FactKind,
+    Failure, HistoryQuery, Message, State, Status, SystemClock, TallyKey, TallyQuery, Verification,
 };
 
-/// Keeps calls and the audit log. A method that changes something returns once the change is on disk.
+/// How many facts that are due are given at a time.
+pub const DUE_FACTS: u32 = 256;
+
+/// A whole store. Whoever needs only one of its jobs takes only that trait.
 #[async_trait]
-pub trait Store: Send + Sync {
-    /// Stores a new call, with its claim and its charges, unless another call has that id or claim, or a budget is short.
-    async fn open(&self, entry: Entry) -> Result<Opened, StoreError>;
-
-    /// Replaces a call with its next revision, unless somebody else has, and says whether it did.
-    /// If the call has an outcome then, its callbacks become due.
-    async fn advance(&self, entry: Entry) -> Result<bool, StoreError>;
-
-    /// The call that is known by `digest`, as a key or as a derived key. Of several, one in doubt, or else
-    /// the latest that was not rejected.
-    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError>;
-
-    /// The latest call that was sent under `key`, and gave it up because it had no effect.
-    async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError>;
-
-    /// A write to `resource` that is being sent.
-    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError>;
-
-    /// Makes all of the charges; or none, and gives the one that does not fit.
-    async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError>;
-
-    /// Stores calls that have ended without having been stored before, and records that stand alone.
-    async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError>;
-
-    /// Moves the due time of those of these calls that are still in `state`.
-    async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError>;
-
-    /// The same for one call, and only if it is due. It says whether it was, so that of several processes one does what is due.
-    async fn take_turn(
-        &self,
-        state: State,
-        call_id: &str,
-        now: Timestamp,
-        until: Timestamp,
-    ) -> Result<bool, StoreError>;
-
-    /// Calls in `state` that are due. A running call is also due if its process is known to be gone.
-    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError>;
-
+pub trait Store: Calls + AuditLog + Facts + Nodes {
     /// Forgets the results and facts that have been kept long enough, and the audit records from before `audit_from`.
     async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError>;
-
-    /// One call.
-    async fn call(&self, id: &str) -> Result<Option<Call>, StoreError>;
-
-    /// One call, or an error if a commit that changes it may still be under way.
-    async fn call_after_commits(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        self.call(id).await
-    }
-
-    /// A page of calls, oldest first.
-    async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError>;
-
-    /// A page of the audit log.
-    async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError>;
-
-    /// Brings the history and the tallies up to the end of the audit log, telling `progress` how many records are left.
-    async fn index(&self, progress: fn(u64)) -> Result<(), StoreError>;
-
-    /// Records that have been indexed.
-    async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError>;
-
-    /// Counts of the calls that have been indexed.
-    async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError>;
-
-    /// How many calls are in `state`.
-    async fn count(&self, state: State) -> Result<u64, StoreError>;
-
-    /// Follows the audit log's chain from end to end, telling `progress` how many records it has seen.
-    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError>;
-
-    /// One fact.
-    async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError>;
-
-    /// Every fact of a kind, in the order of their names.
-    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError> {
-        self.facts_under(kind, "").await
-    }
-
-    /// Those whose names begin with `prefix`.
-    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError>;
-
-    /// Some of those that are due, the earliest first.
-    async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError>;
-
-    /// Makes a change if its condition holds, and says whether it did.
-    async fn change(&self, change: Change) -> Result<bool, StoreError>;
-
-    /// A number that changes whenever a key, a pause, a rollout or a secret does. It is cheap enough to ask for at every call.
-    /// A store on another machine gives the last that it saw, which is under a second old unless that machine is down.
-    async fn revision(&self) -> Result<i64, StoreError>;
 
     /// Fails if calls cannot be stored now, as far as is known.
     async fn check(&self) -> Result<(), StoreError> {
@@ -119,9 +34,113 @@ pub trait Store: Send + Sync {
 
     /// The rows that this process has passed over in lists because it cannot read them, such as `call <id>`.
     fn unreadable(&self) -> Vec<String>;
+}
 
+/// Keeps calls. Each change is committed together with its audit record.
+#[async_trait]
+pub trait Calls: Send + Sync {
+    /// Stores a new call, with its claim and its charges, unless another call has that id or claim, or a budget is short.
+    async fn open(&self, entry: Entry) -> Result<Opened, StoreError>;
+
+    /// Replaces a call with its next revision, unless somebody else has, and says whether it did.
+    /// If the call has an outcome then, its callbacks become due.
+    async fn advance(&self, entry: Entry) -> Result<bool, StoreError>;
+
+    /// Stores calls that have ended without having been stored before, and records that stand alone.
+    async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError>;
+
+    /// Makes all of the charges; or none, and gives the one that does not fit.
+    async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError>;
+
+    /// Moves the due time of those of these calls that are still in `state`.
+    async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError>;
+
+    /// The same for one call, and only if it is due. It says whether it was, so that of several processes one does what is due.
+    async fn take_turn(
+        &self,
+        state: State,
+        call_id: &str,
+        now: Timestamp,
+        until: Timestamp,
+    ) -> Result<bool, StoreError>;
+
+    /// One call.
+    async fn call(&self, id: &str) -> Result<Option<Call>, StoreError>;
+
+    /// One call, or an error if a commit that changes it may still be under way.
+    async fn call_after_commits(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        self.call(id).await
+    }
+
+    /// A page of calls, oldest first.
+    async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError>;
+
+    /// How many calls are in `state`.
+    async fn count(&self, state: State) -> Result<u64, StoreError>;
+
+    /// Calls in `state` that are due. A running call is also due if its process is known to be gone.
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError>;
+
+    /// The call that is known by `digest`, as a key or as a derived key. Of several, one in doubt, or else
+    /// the latest that was not rejected.
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError>;
+
+    /// The latest call that was sent under `key`, and gave it up because it had no effect.
+    async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError>;
+
+    /// A write to `resource` that is being sent.
+    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError>;
+}
+
+/// Reads the audit log, and the history and tallies that are derived from it.
+#[async_trait]
+pub trait AuditLog: Send + Sync {
+    /// A page of the audit log.
+    async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError>;
+
+    /// Follows the audit log's chain from end to end, telling `progress` how many records it has seen.
+    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError>;
+
+    /// Brings the history and the tallies up to the end of the audit log, telling `progress` how many records are left.
+    async fn index(&self, progress: fn(u64)) -> Result<(), StoreError>;
+
+    /// Records that have been indexed.
+    async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError>;
+
+    /// Counts of the calls that have been indexed.
+    async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError>;
+}
+
+/// Keeps the small things that all processes share, such as keys, pauses and tokens.
+#[async_trait]
+pub trait Facts: Send + Sync {
+    /// One fact.
+    async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError>;
+
+    /// Every fact of a kind, in the order of their names.
+    async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError> {
+        self.facts_under(kind, "").await
+    }
+
+    /// Those whose names begin with `prefix`.
+    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError>;
+
+    /// Those that are due, the earliest first, and [`DUE_FACTS`] at most.
+    async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError>;
+
+    /// Makes a change if its condition holds, and says whether it did.
+    async fn change(&self, change: Change) -> Result<bool, StoreError>;
+
+    /// A number that changes whenever a key, a pause, a rollout or a secret does. It is cheap enough to ask for at every call.
+    /// A store on another machine gives the last that it saw, which is under a second old unless that machine is down.
+    async fn revision(&self) -> Result<i64, StoreError>;
+}
+
+/// Knows which processes use the store.
+#[async_trait]
+pub trait Nodes: Send + Sync {
     /// Whether the store has every call that other processes have answered since `moment`. A process records its reads
-    /// a little later, so that is sure only if each of them has said [`Store::leave`].
+    /// a little later, so that is sure only if each of them has said [`Nodes::leave`].
     async fn is_alone_since(&self, moment: Timestamp) -> Result<bool, StoreError>;
 
     /// Says that this process may answer calls from now on.
@@ -141,19 +160,45 @@ pub trait Store: Send + Sync {
     }
 }
 
-/// Where a stored call stands, and so what its due time means.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
-    /// Due when it expires.
-    Held,
-    /// Due when its process's lease runs out.
-    Running,
-    /// Due when it is to be looked at again.
-    Waiting,
-    /// Due when its `verify` read is. It is kept for as long as its outcome is unknown.
-    InDoubt,
-    /// Due when its result may be forgotten.
-    Ended,
+/// What a report may read of a store. It can change nothing, and sees no key, secret or token.
+#[derive(Clone, Copy)]
+pub struct Inspector<'a>(&'a dyn Store);
+
+impl<'a> Inspector<'a> {
+    /// One of `store`.
+    pub fn of(store: &'a dyn Store) -> Self {
+        Self(store)
+    }
+
+    /// The audit log.
+    pub fn log(self) -> &'a dyn AuditLog {
+        self.0
+    }
+
+    /// A page of calls, oldest first.
+    pub async fn calls(self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
+        self.0.calls(query).await
+    }
+
+    /// How many calls are in `state`.
+    pub async fn count(self, state: State) -> Result<u64, StoreError> {
+        self.0.count(state).await
+    }
+
+    /// Every rollout.
+    pub async fn rollouts(self) -> Result<Vec<Fact>, StoreError> {
+        self.0.facts(FactKind::Rollout).await
+    }
+
+    /// What the latest look at each receptor has found.
+    pub async fn drift(self) -> Result<Vec<Fact>, StoreError> {
+        self.0.facts(FactKind::Drift).await
+    }
+
+    /// See [`Store::unreadable`].
+    pub fn unreadable(self) -> Vec<String> {
+        self.0.unreadable()
+    }
 }
 
 /// A call's new state and the audit record of that step, serialized so that their size is known.
@@ -191,7 +236,7 @@ impl Entry {
         Self {
             call_id: call.id.clone(),
             state: call.state(),
-            revision: call.revision,
+            revision: call.revision(),
             status: call.status(),
             at: record.at,
             claim: call.claim.clone(),
@@ -205,7 +250,7 @@ impl Entry {
     }
 }
 
-/// What came of [`Store::open`].
+/// What came of [`Calls::open`].
 #[derive(Debug)]
 pub enum Opened {
     /// The call is stored.
@@ -227,20 +272,46 @@ pub struct CallQuery {
     pub limit: u32,
 }
 
-/// The store could not do what was asked, and changed nothing.
+/// The store could not do what was asked.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(pub String);
+pub enum StoreError {
+    /// It is down, busy or full. That may pass.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Something in it is damaged, or was changed by something else. That stays until an operator repairs it.
+    #[error("{0}")]
+    Corrupt(String),
+    /// It is sound, but not for this process: the master key is wrong, or its format is newer.
+    #[error("{0}")]
+    Incompatible(String),
+}
 
-impl State {
-    /// Its name in the stores.
-    pub fn as_str(self) -> &'static str {
+impl StoreError {
+    /// The same kind of error, with `context` before its words.
+    pub fn within(self, context: impl std::fmt::Display) -> Self {
         match self {
-            Self::Held => "held",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::InDoubt => "in_doubt",
-            Self::Ended => "ended",
+            Self::Unavailable(why) => Self::Unavailable(format!("{context}: {why}")),
+            Self::Corrupt(why) => Self::Corrupt(format!("{context}: {why}")),
+            Self::Incompatible(why) => Self::Incompatible(format!("{context}: {why}")),
         }
+    }
+
+    /// The failure of a call that this error has stopped before anything was sent. Only an outage is worth a retry.
+    pub fn into_failure(self, message: impl FnOnce(String) -> Message) -> Failure {
+        match self {
+            Self::Unavailable(why) => {
+                let advice = Advice::NothingChanged.then(Advice::TryAgainSoon);
+                Failure::new(Code::StoreUnavailable, message(why), advice).retryable()
+            }
+            Self::Corrupt(why) | Self::Incompatible(why) => {
+                Failure::new(Code::StoreUnavailable, message(why), Advice::NothingChanged.then(Advice::RepairStore))
+            }
+        }
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        error.into_failure(|why| Message::Unrecorded { why })
     }
 }

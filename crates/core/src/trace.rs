@@ -5,9 +5,11 @@ use sha2::{Digest, Sha256};
 /// The trace id and the span id in a `traceparent`, if it is valid.
 pub fn parse(traceparent: &str) -> Option<(String, String)> {
     let mut parts = traceparent.trim().split('-');
-    let (version, trace, span) = (parts.next()?, parts.next()?, parts.next()?);
-    (version.len() == 2 && version != "ff" && is_id(trace, 32) && is_id(span, 16))
-        .then(|| (trace.to_ascii_lowercase(), span.to_ascii_lowercase()))
+    let version = parts.next()?;
+    let trace = parts.next()?;
+    let span = parts.next()?;
+    let is_valid = version.len() == 2 && version != "ff" && is_id(trace, 32) && is_id(span, 16);
+    is_valid.then(|| (trace.to_ascii_lowercase(), span.to_ascii_lowercase()))
 }
 
 /// The `traceparent` of a request that is made from `span`.

@@ -1,143 +1,241 @@
-//! The running gateway: what it holds, and how it starts and stops.
+//! The facade. Each method begins one piece of work, and hands it to the module whose job that is.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak};
+use std::sync::Arc;
+use std::time::Duration;
 
-use reach_catalog::{Caller, Catalog, key_digest};
-use reach_core::{AuditRecord, Clock, Counters, Services, Store, StoreError, locked};
-use reach_search::{Finder, SearchError};
-use tokio::sync::Semaphore;
+use jiff::Timestamp;
+use reach_catalog::{Caller, Catalog, Offer, Tool, key_digest};
+use reach_core::{
+    ActionRequest, ActionResult, Advice, AuditQuery, AuditRecord, Call, Clock, Code, Context, Counters, Event,
+    FactKind, Failure, Feedback, Inspector, Message, ProgressListener, Status, Store, StoreError, Ticket, names,
+};
+use reach_policy::Access;
+use reach_search::{Finder, Route, RouteRequest};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use crate::background::Attendance;
-use crate::keys::Keys;
-use crate::ledger::Ledger;
-use crate::pauses::Pauses;
-use crate::rollouts::Rollouts;
-use crate::traffic::{Cluster, Traffic};
+use crate::controls::pauses::{self, Pause, Pauses, Subject};
+use crate::controls::rollouts::{self, RolloutChange, Rollouts};
+use crate::dry_run::{self, Rehearsal};
+use crate::env::{Env, Parts, Worker};
+use crate::error::EngineError;
+use crate::fact_table::FactTable;
+use crate::outbox::callbacks;
+use crate::outbox::courier::{Callback, Courier};
+use crate::pipeline::{self, Kind};
+use crate::repeats::wording::Replay;
+use crate::stages::open;
+use crate::stages::waiter::{Answered, Waiter};
+use crate::stored::hearing::Answer;
+use crate::stored::{background, decisions, jobs};
+use crate::upkeep::chores::keep_up;
+use crate::upkeep::rollout_guard::guard_rollouts;
+use crate::upkeep::supervisor::Supervisor;
+use crate::views::inbox::{self, Inbox, InboxItem};
+use crate::views::queries::{self, Page, Viewer};
+use crate::views::result::Audience;
+use crate::views::trim::View;
+use crate::{accounts, feedback, routing};
 
 /// Runs calls against one store, under the catalog that is in force when each arrives.
 pub struct Engine {
-    pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) ledger: Ledger,
-    /// The calls that are being worked on, whether or not their callers still wait.
-    pub(crate) calls: TaskTracker,
-    pub(crate) traffic: Traffic,
-    pub(crate) cluster: Cluster,
-    /// Breaks off the calls that are still being sent when the time to stop is up.
-    pub(crate) cut_off: CancellationToken,
-    /// Set in a process that stays, and so takes up the work that waits in the store.
-    pub(crate) attendance: OnceLock<Attendance>,
-    /// For the tasks that a call starts.
-    pub(crate) itself: Weak<Self>,
-    pub(crate) shadows: Arc<Semaphore>,
-    finder: RwLock<Arc<Finder>>,
-    /// Whether the tools' vectors are still to be made for the first time. After a reload nothing waits for them.
-    is_cold: AtomicBool,
-    controls: Mutex<Option<Arc<Controls>>>,
-    stopped: CancellationToken,
+    parts: Arc<Parts>,
+    supervisor: Arc<Supervisor>,
+    end_of_upkeep: CancellationToken,
 }
 
-/// What operators change with commands, as of one revision of the store.
-pub(crate) struct Controls {
-    revision: i64,
-    keys: Keys,
-    pub(crate) pauses: Pauses,
-    pub(crate) rollouts: Arc<Rollouts>,
-}
-
-/// Why a request that is no call was refused.
-#[derive(Debug, thiserror::Error)]
-pub enum EngineError {
-    /// There is no such call, or it is none of the caller's business.
-    #[error("There is no such call, or its result is no longer kept.")]
-    NotFound,
-    /// The caller may not do this.
-    #[error("{0}")]
-    Forbidden(String),
-    /// The request makes no sense for this call.
-    #[error("{0}")]
-    Invalid(String),
-    /// It cannot be done now, and nothing has changed.
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-impl From<StoreError> for EngineError {
-    fn from(error: StoreError) -> Self {
-        Self::Unavailable(format!("The store failed: {error}."))
+/// Making and deciding calls.
+impl Engine {
+    /// Runs one call. Whatever becomes of it is in the result. If this is dropped, a read is cancelled; a write goes on.
+    pub async fn call(&self, caller: &Arc<Caller>, request: ActionRequest) -> ActionResult {
+        self.run(Kind::Tool, caller, request, None).await
     }
-}
 
-impl From<SearchError> for EngineError {
-    fn from(error: SearchError) -> Self {
-        match error {
-            SearchError::Invalid(why) => Self::Invalid(why),
-            SearchError::Forbidden(failure) => Self::Forbidden(failure.message),
+    /// The same, telling `listener` of the upstream's progress.
+    pub async fn call_with_progress(
+        &self,
+        caller: &Arc<Caller>,
+        request: ActionRequest,
+        listener: Option<ProgressListener>,
+    ) -> ActionResult {
+        self.run(Kind::Tool, caller, request, listener).await
+    }
+
+    /// Runs the plan that is the arguments of `request`, whose `tool` does not count.
+    pub async fn plan(&self, caller: &Arc<Caller>, request: ActionRequest) -> ActionResult {
+        self.run(Kind::Plan, caller, ActionRequest { tool: names::RUN_PLAN.to_owned(), ..request }, None).await
+    }
+
+    /// The call has a task of its own, so that nobody can stop it halfway by hanging up.
+    async fn run(
+        &self,
+        kind: Kind,
+        caller: &Arc<Caller>,
+        request: ActionRequest,
+        listener: Option<ProgressListener>,
+    ) -> ActionResult {
+        let env = self.env();
+        let call = open::open(env.catalog(), caller, request, env.now());
+        let audience = Audience::owner(env.catalog(), caller).reading_in(&call.context);
+        let known =
+            Call { id: call.id.clone(), trace_id: call.trace_id.clone(), tool: call.tool.clone(), ..Call::default() };
+        let waiter = Waiter::new(listener, CancellationToken::new());
+        let _gone_when_dropped = waiter.gone.clone().drop_guard();
+        let task = env.lifecycle.spawn({
+            let env = env.clone();
+            let caller = caller.clone();
+            let waiter = waiter.clone();
+            async move { Box::pin(pipeline::answer(&env, kind, &caller, call, waiter)).await }
+        });
+        let answered = tokio::select! {
+            biased;
+            call = waiter.released() => Answered::own(call),
+            answered = task => answered.ok().flatten().unwrap_or_else(|| unaccounted(known, env.now())),
+        };
+        if !answered.replayed {
+            return audience.present(answered.call);
+        }
+        let replay = Replay::of(env.catalog(), &answered.call);
+        replay.mark(audience.present(answered.call))
+    }
+
+    /// Applies an answer to a call. One that comes too late gets the call's result.
+    pub async fn decide(&self, caller: &Arc<Caller>, id: &str, answer: Answer) -> Result<ActionResult, EngineError> {
+        let env = self.env();
+        let audience = Audience::owner(env.catalog(), caller).reading_in(&answer.context);
+        let waiter = Waiter::default();
+        let task = env.lifecycle.spawn({
+            let env = env.clone();
+            let caller = caller.clone();
+            let id = id.to_owned();
+            let waiter = waiter.clone();
+            async move { decisions::decide(&env, &caller, &id, &answer, &waiter).await }
+        });
+        tokio::select! {
+            biased;
+            call = waiter.released() => Ok(audience.present(call)),
+            decided = task => decided.unwrap_or(Err(EngineError::Unavailable(Message::LookCallUp))),
         }
     }
+
+    /// Carries a call on in this process until it ends or waits for a person; and after it, the plan that it is a step of.
+    pub async fn see_through(&self, viewer: Viewer<'_>, id: &str) -> Result<ActionResult, EngineError> {
+        background::see_through(&self.env(), id).await?;
+        self.get(viewer, id, Duration::ZERO, &View::default()).await
+    }
+
+    /// Takes what an upstream has posted to a call's own URL. That URL works until the call has ended.
+    pub async fn hear_reply(&self, id: &str, token: &str, body: &Value) -> Result<(), EngineError> {
+        jobs::hear_reply(&self.env(), id, token, body).await
+    }
+
+    /// Records `feedback` on a call that `caller` may see.
+    pub async fn hear_feedback(
+        &self,
+        caller: &Caller,
+        context: &Context,
+        id: &str,
+        feedback: Feedback,
+    ) -> Result<(), EngineError> {
+        feedback::record(&self.env(), caller, context, id, feedback).await
+    }
+
+    /// A dry run of `request` as `caller`. Its lookups are really made.
+    pub async fn rehearse(&self, caller: &Caller, request: ActionRequest) -> Rehearsal {
+        dry_run::rehearse(&self.env(), caller, request).await
+    }
+
+    /// Turns what a user said into a call, a question or "no tool fits". Nothing is sent to any receptor.
+    pub async fn route(&self, caller: &Caller, request: RouteRequest) -> Result<Route, EngineError> {
+        routing::route(&self.env(), caller, request).await
+    }
+
+    /// Whether results may be posted to `url`.
+    pub fn check_callback(&self, url: &str) -> Result<(), EngineError> {
+        callbacks::check_destination(&self.catalog().settings, url).map_err(EngineError::forbidden)
+    }
+
+    /// Posts the result of the call `id`, which `caller` made, as soon as it has one.
+    pub async fn subscribe(&self, caller: &str, id: &str, callback: Callback) -> Result<(), EngineError> {
+        self.check_callback(&callback.url)?;
+        Ok(callbacks::add_for_stored(&self.env(), caller, id, callback).await?)
+    }
+
+    /// Takes back the callback `name` of the call `id`.
+    pub async fn unsubscribe(&self, id: &str, name: &str) -> Result<(), EngineError> {
+        Ok(callbacks::remove(&self.env(), id, name).await?)
+    }
 }
 
+/// Looking at calls and tools.
 impl Engine {
-    /// Starts the engine and its upkeep on the current runtime. A store that other processes may use must have been entered.
-    pub fn start(catalog: Catalog, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Arc<Self> {
-        let cluster = Cluster { store: store.clone(), counters: OnceLock::new() };
-        let ledger = Ledger::new(store, clock.clone(), catalog);
-        let engine = Arc::new_cyclic(|itself| Self {
-            itself: itself.clone(),
-            attendance: OnceLock::new(),
-            finder: RwLock::new(Arc::new(Finder::new(ledger.catalog(), None))),
-            is_cold: AtomicBool::new(true),
-            clock,
-            ledger,
-            calls: TaskTracker::new(),
-            traffic: Traffic::default(),
-            cluster,
-            shadows: Arc::new(Semaphore::new(crate::shadow::AT_ONCE)),
-            cut_off: CancellationToken::new(),
-            controls: Mutex::default(),
-            stopped: CancellationToken::new(),
-        });
-        let running = engine.clone();
-        tokio::spawn(async move { running.stopped.run_until_cancelled(running.keep_up()).await });
-        engine
+    /// One call, once it has ended or `wait` has passed.
+    pub async fn get(
+        &self,
+        viewer: Viewer<'_>,
+        id: &str,
+        wait: Duration,
+        view: &View,
+    ) -> Result<ActionResult, EngineError> {
+        queries::get(&self.env(), viewer, id, wait, view).await
     }
 
-    /// From now on shares rate limits and concurrency counts with other nodes through `counters`.
-    pub fn count_with(&self, counters: Arc<dyn Counters>) {
-        _ = self.cluster.counters.set(counters);
+    /// The calls after the one called `after` that the viewer made or oversees.
+    pub async fn list(&self, viewer: Viewer<'_>, status: Option<Status>, after: String) -> Result<Page, EngineError> {
+        queries::list(&self.env(), viewer, status, after).await
     }
 
-    /// The settings, callers and tools that are in force.
-    pub fn catalog(&self) -> Arc<Catalog> {
-        self.ledger.catalog()
+    /// The calls that are held or in doubt, of those that `person` oversees.
+    pub async fn inbox(&self, person: &Caller, context: &Context) -> Result<Inbox, EngineError> {
+        inbox::inbox(&self.env(), person, context).await
     }
 
-    /// What searches that catalog.
-    pub fn finder(&self) -> Arc<Finder> {
-        self.finder.read().unwrap_or_else(PoisonError::into_inner).clone()
+    /// One call that `person` made or oversees, whatever has become of it.
+    pub async fn inbox_item(&self, person: &Caller, context: &Context, id: &str) -> Result<InboxItem, EngineError> {
+        inbox::item(&self.env(), person, context, id).await
     }
 
-    /// Puts another catalog in force. Calls that have begun go on under theirs.
-    pub async fn reload(&self, catalog: Catalog) {
-        let (catalog, earlier) = (Arc::new(catalog), self.finder());
-        let finder = Arc::new(Finder::new(catalog.clone(), Some(&earlier)));
-        self.is_cold.fetch_and(!earlier.is_warm(), Ordering::Relaxed);
-        finder.warm_up();
-        *self.finder.write().unwrap_or_else(PoisonError::into_inner) = finder;
-        self.ledger.sinks.follow(&catalog.settings, &self.ledger.metrics);
-        *self.ledger.catalog.write().unwrap_or_else(PoisonError::into_inner) = catalog;
-        self.traffic.loops.clear();
-        self.ledger.record(AuditRecord::change("settings reloaded".to_owned(), self.clock.now())).await;
+    /// A page of the audit log, for an admin.
+    pub async fn audit(&self, caller: &Caller, query: AuditQuery) -> Result<Vec<AuditRecord>, EngineError> {
+        if !caller.is_admin() {
+            return Err(EngineError::Forbidden(Message::AuditIsForAdmins));
+        }
+        Ok(self.parts.ledger.log().await?.audit(query).await?)
     }
 
-    /// The store, the clock and the gateway's own URL.
-    pub fn services(&self) -> Services {
-        let settings = &self.catalog().settings;
-        Services::new(self.ledger.store.clone(), self.clock.clone(), settings.url(), settings.name.clone())
+    /// The store for reading, once its history has all that this process has recorded.
+    pub async fn indexed(&self) -> Result<Inspector<'_>, StoreError> {
+        self.parts.ledger.indexed().await
     }
 
+    /// What `caller` is listed. While the store is down, that is the base of each tool.
+    pub async fn offers<'a>(
+        &self,
+        catalog: &'a Catalog,
+        caller: &'a Caller,
+        context: &'a Context,
+    ) -> Result<Vec<Offer<'a>>, EngineError> {
+        let access = Access::new(catalog, caller, context).map_err(EngineError::forbidden)?;
+        Ok(self.rollouts().await.unwrap_or_default().offers(access, caller, context))
+    }
+
+    /// The metrics of this process, as Prometheus reads them.
+    pub async fn metrics(&self) -> String {
+        let mut readings = self.parts.ledger.readings().await;
+        let catalog = self.catalog();
+        let open = catalog.tools().filter(|tool| self.is_circuit_open(tool));
+        readings.open_circuits = open.map(|tool| tool.name.clone()).collect();
+        self.parts.monitor.metrics(readings)
+    }
+
+    /// Whether the breaker of any version of `tool` is open in this process.
+    pub fn is_circuit_open(&self, tool: &Tool) -> bool {
+        tool.every_version().any(|version| self.parts.traffic.breakers.is_open(version))
+    }
+}
+
+/// Callers, their accounts, and what operators change.
+impl Engine {
     /// The holder of `key`. Only digests are compared, so the time taken says nothing about any key.
     pub async fn authenticate(&self, key: &str) -> Result<Option<Arc<Caller>>, EngineError> {
         self.key_holder(&key_digest(key)).await
@@ -145,69 +243,155 @@ impl Engine {
 
     /// The holder of the key with this digest.
     pub async fn key_holder(&self, digest: &str) -> Result<Option<Arc<Caller>>, EngineError> {
-        Ok(self.controls().await?.keys.holder(&self.catalog(), digest, self.clock.now()))
+        Ok(self.parts.controls.read().await?.keys.holder(&self.catalog(), digest, self.now()))
     }
 
-    /// Whether calls can be recorded, as far as is known.
+    /// The invitation called `name` and the receptor that it is for, if it is still open.
+    pub async fn ticket(&self, name: &str) -> Result<(Ticket, String), EngineError> {
+        let env = self.env();
+        let (ticket, tool) = accounts::ticket(&env, name).await?;
+        Ok((ticket, tool.receptor.clone()))
+    }
+
+    /// Uses up the invitation called `name`, with the `code` that the provider gave the user, and gives the receptor.
+    pub async fn connect(&self, name: &str, code: &str) -> Result<String, EngineError> {
+        accounts::connect(&self.env(), name, code).await
+    }
+
+    /// Where the console keeps who is signed in.
+    pub fn sessions(&self) -> FactTable<'_> {
+        FactTable { facts: &*self.parts.facts, kind: FactKind::Session, now: self.now() }
+    }
+
+    /// Where other agents' tasks are kept.
+    pub fn tasks(&self) -> FactTable<'_> {
+        FactTable { facts: &*self.parts.facts, kind: FactKind::Task, now: self.now() }
+    }
+
+    /// The pauses that are in force.
+    pub async fn pauses(&self) -> Result<Pauses, EngineError> {
+        Ok(self.parts.controls.read().await?.pauses.clone())
+    }
+
+    /// Starts a pause, in the name of `by`.
+    pub async fn pause(&self, pause: &Pause, by: &str) -> Result<(), EngineError> {
+        Ok(pauses::pause(&*self.parts.facts, pause, by).await?)
+    }
+
+    /// Ends a pause, and says whether there was one.
+    pub async fn resume(&self, subject: Subject, name: &str, by: &str) -> Result<bool, EngineError> {
+        Ok(pauses::resume(&*self.parts.facts, subject, name, by, self.now()).await?)
+    }
+
+    /// The rollouts that are in force.
+    pub async fn rollouts(&self) -> Result<Arc<Rollouts>, EngineError> {
+        Ok(self.parts.controls.read().await?.rollouts.clone())
+    }
+
+    /// Brings a version of `tool` to a stage.
+    pub async fn roll_out(&self, tool: &Tool, change: &RolloutChange, by: &str) -> Result<(), EngineError> {
+        rollouts::set(&*self.parts.facts, &[tool], change, by, self.now()).await
+    }
+
+    /// Gives everyone the live version of `tool` again, and says whether anything changed.
+    pub async fn roll_back(&self, tool: &Tool, by: &str) -> Result<bool, EngineError> {
+        Ok(rollouts::roll_back(&*self.parts.facts, &tool.canonical_name, by, self.now()).await?)
+    }
+}
+
+/// Starting, reloading and stopping.
+impl Engine {
+    /// Starts the engine and its upkeep on the current runtime. A store that other processes may use must have been entered.
+    pub fn start(catalog: Catalog, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Arc<Self> {
+        let engine = Arc::new(Self {
+            parts: Arc::new(Parts::new(catalog, store, clock)),
+            supervisor: Arc::default(),
+            end_of_upkeep: CancellationToken::new(),
+        });
+        let own = engine.clone();
+        tokio::spawn(async move { own.end_of_upkeep.run_until_cancelled(keep_up(&own.parts, &own.supervisor)).await });
+        engine
+    }
+
+    /// From now on shares rate limits and concurrency counts with other nodes through `counters`.
+    pub fn count_with(&self, counters: Arc<dyn Counters>) {
+        self.parts.traffic.count_with(counters);
+    }
+
+    /// From now on takes up the waiting calls and the callbacks of every caller, or of `only` one.
+    /// A short command does not, since it may lack the secrets and would soon leave them again.
+    pub fn become_worker(&self, courier: Arc<dyn Courier>, only: Option<String>) {
+        if only.is_none() {
+            self.parts.ledger.join_nodes();
+        }
+        self.parts.become_worker(Worker { courier, only });
+    }
+
+    /// The settings, callers and tools that are in force.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.parts.current.catalog()
+    }
+
+    /// What searches that catalog.
+    pub fn finder(&self) -> Arc<Finder> {
+        self.parts.current.snapshot().finder.clone()
+    }
+
+    /// The time that all users of the store go by.
+    pub fn now(&self) -> Timestamp {
+        self.parts.now()
+    }
+
+    /// Puts another catalog in force. Calls that have begun go on under theirs.
+    pub async fn reload(&self, catalog: Catalog) {
+        self.parts.monitor.follow(&catalog.settings);
+        self.parts.current.replace(catalog);
+        self.parts.traffic.loops.clear();
+        self.parts.ledger.record(AuditRecord::change("settings reloaded".to_owned(), self.now())).await;
+    }
+
+    /// Whether calls can be recorded and looked after, as far as is known.
     pub async fn is_ready(&self) -> bool {
-        !self.ledger.winding_down.is_cancelled()
-            && !self.ledger.recorder.is_losing()
-            && self.ledger.store.check().await.is_ok()
+        !self.parts.lifecycle.is_stopping() && self.supervisor.is_healthy() && self.parts.ledger.is_ready().await
     }
 
     /// Whether searches are as good as they will get, or have been since the start.
     pub fn is_warm(&self) -> bool {
-        let is_warm = self.finder().is_warm();
-        !self.is_cold.fetch_and(!is_warm, Ordering::Relaxed) || is_warm
+        self.parts.current.is_warm()
     }
 
     /// Admits no more calls, answers all who only wait, and gives those that are being sent `stop_timeout` to end.
     pub fn wind_down(&self) {
-        self.ledger.winding_down.cancel();
-        let (cut_off, time) = (self.cut_off.clone(), self.catalog().settings.stop_timeout);
-        tokio::spawn(async move {
-            tokio::time::sleep(time).await;
-            cut_off.cancel();
-        });
+        self.parts.lifecycle.begin_to_stop(self.catalog().settings.stop_timeout);
     }
 
     /// Completes when that time is up, and the calls that it broke off have been recorded.
     pub async fn overdue_to_stop(&self) {
-        self.cut_off.cancelled().await;
-        self.calls.close();
-        self.calls.wait().await;
+        self.parts.lifecycle.cut_off().await;
+        self.parts.lifecycle.wait_for_tasks().await;
     }
 
     /// Waits for the calls that are running, and writes what is left of the record.
-    pub async fn stop(&self) -> Result<(), StoreError> {
+    pub async fn stop(&self) -> Result<(), EngineError> {
         self.wind_down();
-        self.calls.close();
-        self.calls.wait().await;
-        let flushed = self.ledger.catch_up().await.and(self.ledger.recorder.flush().await);
-        if let Err(error) = self.guard_rollouts().await {
+        self.parts.lifecycle.wait_for_tasks().await;
+        let closed = self.parts.ledger.close().await;
+        if let Err(error) = guard_rollouts(&self.env()).await {
             tracing::warn!("guarding rollouts failed: {error}");
         }
-        if flushed.is_ok() && self.ledger.recorder.lost() == 0 {
-            self.ledger.store.leave().await;
-        }
-        self.ledger.sinks.close().await;
-        self.stopped.cancel();
-        flushed
+        self.parts.monitor.close().await;
+        self.end_of_upkeep.cancel();
+        Ok(closed?)
     }
 
-    /// The store's revision is asked for every time, so a pause or a revocation holds as soon as the store tells of it.
-    pub(crate) async fn controls(&self) -> Result<Arc<Controls>, StoreError> {
-        let (store, cached) = (&*self.ledger.store, || locked(&self.controls));
-        let revision = store.revision().await?;
-        if let Some(controls) = cached().clone().filter(|controls| controls.revision == revision) {
-            return Ok(controls);
-        }
-        let controls = Arc::new(Controls {
-            revision,
-            keys: Keys::read(store).await?,
-            pauses: Pauses::read(store).await?,
-            rollouts: Arc::new(Rollouts::read(store).await?),
-        });
-        Ok(cached().insert(controls).clone())
+    fn env(&self) -> Env {
+        Env::new(&self.parts)
     }
+}
+
+/// What is answered if the work on a call has died, or the store cannot say whether it has the call.
+fn unaccounted(mut call: Call, now: Timestamp) -> Answered {
+    let failure = Failure::new(Code::OutcomeUnknown, Message::GatewayFailed, Advice::LookCallUp);
+    _ = call.apply(Event::Lose { failure, sent_by: now }, now);
+    Answered::own(call)
 }

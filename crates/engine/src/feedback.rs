@@ -2,40 +2,41 @@
 
 use reach_catalog::Caller;
 use reach_core::text::clip;
-use reach_core::{AuditRecord, Context, Feedback};
+use reach_core::{AuditRecord, Context, Feedback, Message, names};
 
-use crate::viewing::audience;
-use crate::{Engine, EngineError, Viewer};
+use crate::env::Env;
+use crate::error::EngineError;
+use crate::views::queries::{Viewer, find};
 
 const MAX_TEXT: usize = 8000;
 
-impl Engine {
-    /// Records `feedback` on a call that `caller` may see.
-    pub async fn hear_feedback(
-        &self,
-        caller: &Caller,
-        context: &Context,
-        id: &str,
-        feedback: Feedback,
-    ) -> Result<(), EngineError> {
-        let viewer = Viewer::Caller(caller, context);
-        let catalog = self.admit_viewer(viewer).await?;
-        let call = self.ledger.find(id).await?.ok_or(EngineError::NotFound)?;
-        audience(&catalog, viewer, &call).ok_or(EngineError::NotFound)?;
-        let invalid = |why: String| Err(EngineError::Invalid(why));
-        if feedback == Feedback::default() {
-            return invalid("Give `reply`, `verdict`, `comment` or `expected_tool`.".to_owned());
-        }
-        if [&feedback.reply, &feedback.comment].into_iter().flatten().any(|text| text.chars().nth(MAX_TEXT).is_some()) {
-            return invalid(format!("`reply` and `comment` can each have {MAX_TEXT} characters at most."));
-        }
-        // Whether such a tool exists is not told, since it may be hidden from this caller.
-        if let Some(name) = feedback.expected_tool.as_ref().filter(|name| !reach_core::names::is_tool(name)) {
-            return invalid(format!("`expected_tool` must be a tool's name, and `{}` is none.", clip(name, 100)));
-        }
-        let record = AuditRecord::of_feedback(&call, self.clock.now(), &caller.name, feedback);
-        self.ledger.store.append(Vec::new(), vec![record.clone()]).await?;
-        self.ledger.signal(&record);
-        Ok(())
+/// Records `feedback` on a call that `caller` may see.
+pub(crate) async fn record(
+    env: &Env,
+    caller: &Caller,
+    context: &Context,
+    id: &str,
+    feedback: Feedback,
+) -> Result<(), EngineError> {
+    let (call, _) = find(env, Viewer::Caller(caller, context), id).await?;
+    check(&feedback).map_err(EngineError::Invalid)?;
+    let record = AuditRecord::of_feedback(&call, env.now(), &caller.name, feedback);
+    env.ledger.try_to_record(record.clone()).await?;
+    env.monitor.signal(&record);
+    Ok(())
+}
+
+fn check(feedback: &Feedback) -> Result<(), Message> {
+    if *feedback == Feedback::default() {
+        return Err(Message::EmptyFeedback);
+    }
+    let is_too_long = |text: &String| text.chars().nth(MAX_TEXT).is_some();
+    if feedback.reply.iter().chain(&feedback.comment).any(is_too_long) {
+        return Err(Message::FeedbackTooLong { limit: MAX_TEXT });
+    }
+    // Whether such a tool exists is not told, since it may be hidden from this caller.
+    match &feedback.expected_tool {
+        Some(name) if !names::is_tool(name) => Err(Message::ExpectedToolIsNoName { name: clip(name, 100) }),
+        _ => Ok(()),
     }
 }

@@ -1,48 +1,46 @@
-//! The pipeline that every call passes through, and the life of a call that is stored.
+//! Runs calls. It knows no one link, store or front door.
 //!
-//! It knows no one link, store or front door.
+//! Start at `pipeline.rs`, which has the way of a call. [`Engine`] is only a facade over the modules below. No two
+//! files import each other, even by way of others, and a test keeps it so.
 
-mod accounts;
-mod answering;
-mod background;
-mod callbacks;
-mod cancelling;
-mod decision;
-mod doubt;
-mod engine;
-mod errand;
-mod fallback;
-mod feedback;
-mod finding;
-mod groups;
-mod inbox;
-mod intake;
-mod jobs;
-mod judgement;
-pub mod keys;
+// The parts that own state, and what hands them to a piece of work.
+mod controls;
+mod env;
 mod ledger;
-mod paging;
-pub mod pauses;
+mod lifecycle;
+mod monitor;
+mod outbox;
+mod settings;
+mod traffic;
+
+// The way of a call.
 mod pipeline;
 mod plans;
-mod readings;
-mod rehearsal;
 mod repeats;
-mod result;
-pub mod rollouts;
-mod screening;
-mod sending;
-mod shadow;
-mod shape;
-mod traffic;
-mod trim;
-mod upkeep;
-mod viewing;
+mod stages;
 
-pub use callbacks::{Callback, Courier, Parcel};
-pub use decision::Answer;
-pub use engine::{Engine, EngineError};
-pub use inbox::{Inbox, InboxItem};
-pub use rehearsal::{Rehearsal, rehearse_case, rehearse_offline};
-pub use trim::View;
-pub use viewing::{Page, Viewer};
+// Other users of the stages.
+mod dry_run;
+mod routing;
+mod shadow;
+mod stored;
+
+// All else that the facade offers.
+mod accounts;
+mod engine;
+mod error;
+mod fact_table;
+mod feedback;
+mod upkeep;
+mod views;
+
+pub use controls::{keys, pauses, rollouts};
+pub use dry_run::{Rehearsal, rehearse_case, rehearse_offline};
+pub use engine::Engine;
+pub use error::EngineError;
+pub use fact_table::FactTable;
+pub use outbox::courier::{Callback, Courier, Parcel};
+pub use stored::hearing::Answer;
+pub use views::inbox::{Inbox, InboxItem};
+pub use views::queries::{Page, Viewer};
+pub use views::trim::View;

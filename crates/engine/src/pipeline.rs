@@ -1,248 +1,156 @@
-//! The way of a call.
+//! The way of a call, from its arrival to what its caller is told. [`pass`] has its stages in order.
 
-use reach_catalog::{Caller, Catalog, Tool};
-use reach_core::text::unguessable;
-use reach_core::{Call, Failure, Hold, LinkError, Opened, Outcome, Permit, Progress, Reply, StoreError, later};
-use reach_policy::{Access, Demand, Veil, quotas};
-use serde_json::json;
-use tokio::time::Instant;
+use std::sync::Arc;
 
-use crate::answering::{Presence, detour};
-use crate::judgement::{Cleared, Judge};
-use crate::ledger::unrecorded;
-use crate::sending::Admission;
-use crate::traffic::Lane;
-use crate::{Engine, intake, plans, repeats, shape};
+use futures_util::future::BoxFuture;
+use reach_catalog::{Caller, CallerKind, GATEWAY};
+use reach_core::{Call, Event, Failure, Outcome};
 
-/// How a call left the pipeline before its end.
-pub(crate) enum Exit {
-    /// It ended without having been stored: it was refused, or it was a read.
-    Unstored(Box<Outcome>),
-    /// It ran into the claim of this earlier one.
-    Repeats(Box<Call>),
-    /// The store could not say whether it has the call, which could then go on without its caller.
-    MayBeStored,
+use crate::env::Env;
+use crate::plans::{accept, driver};
+use crate::repeats::deduplicate::{deduplicate, find_first_attempt};
+use crate::repeats::replay;
+use crate::shadow;
+use crate::stages::admit::admit_caller;
+use crate::stages::authorize::{Authorized, Judge};
+use crate::stages::fallback::or_fallback;
+use crate::stages::intent::{hold, record_intent};
+use crate::stages::open;
+use crate::stages::purpose::Purpose;
+use crate::stages::read::read;
+use crate::stages::stop::{Repeat, Stop};
+use crate::stages::vet::vet;
+use crate::stages::waiter::{Answered, Waiter};
+use crate::stored::sending::{enqueue, store_and_send};
+
+/// What a request asks for.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Tool,
+    /// Its arguments are a plan.
+    Plan,
 }
 
-impl From<Failure> for Exit {
-    fn from(failure: Failure) -> Self {
-        Self::Unstored(Box::new(failure.into()))
-    }
+/// How a call has come through the stages.
+enum Passed {
+    /// It is in the store, and its phase says how far it has come.
+    Stored,
+    /// It is a read that has been answered, and is yet to be recorded.
+    Read(Box<Outcome>),
 }
 
-impl From<Box<Outcome>> for Exit {
-    fn from(outcome: Box<Outcome>) -> Self {
-        Self::Unstored(outcome)
-    }
-}
-
-impl From<StoreError> for Exit {
-    fn from(error: StoreError) -> Self {
-        unrecorded(&error).into()
-    }
-}
-
-impl Engine {
-    pub(crate) async fn pipeline(
-        &self,
-        catalog: &Catalog,
-        caller: &Caller,
-        call: &mut Call,
-        started: Instant,
-        presence: Presence,
-    ) -> Result<(), Exit> {
-        let context = call.context.clone();
-        let access = intake::access(catalog, caller, &context, call)?;
-        self.find_first_attempt(catalog, call, started).await?;
-        let tool = self.resolve(catalog, caller, access, call).await?;
-        intake::prepare(&catalog.settings, tool, call)?;
-        plans::attach_saved(catalog, tool, call)?;
-        let deadline = started + tool.resilience.deadline();
-        let mut judge = Judge::live(self, catalog, access, tool, Lane::Callers).until(Some(deadline));
-        let cleared = judge.clear(call).await?;
-        self.deduplicate(catalog, caller, tool, call, deadline).await?;
-        let cleared = if call.is_risky_repeat { judge.clear(call).await? } else { cleared };
-        let permit = match cleared {
-            Cleared::Run(permit) => permit,
-            Cleared::Hold(demand) => return detour(|| self.hold(catalog, access, tool, demand, call)).await,
-        };
-        call.charges = quotas::charges(catalog, tool, call);
-        if call.plan.is_some() {
-            return detour(|| self.begin_plan(catalog, call, &presence)).await;
-        }
-        if call.is_background {
-            return detour(|| self.enqueue(catalog, tool, &permit, call, &presence)).await;
-        }
-        let admission = detour(|| self.admit_caller(catalog, caller, tool, call, started, presence)).await?;
-        match call.write || tool.link.answers_later() {
-            true => detour(|| self.store_and_send(catalog, tool, &permit, admission, call, started)).await,
-            false => Err(Exit::Unstored(Box::new(self.read(catalog, tool, &permit, admission, call).await?))),
-        }
+/// Takes a call of a tool through the stages. Each `?` is a way out, before anything is sent.
+async fn pass(env: &Env, caller: &Caller, call: &mut Call, waiter: Waiter) -> Result<Passed, Stop> {
+    let context = call.context.clone();
+    let access = open::access(env.catalog(), caller, &context, call)?;
+    find_first_attempt(env, call).await?;
+    let vetted = vet(env, Purpose::Live, access, call).await?;
+    let mut judge = Judge::new(env, vetted);
+    let mut authorized = judge.authorize(call).await?;
+    deduplicate(env, vetted, call).await?;
+    if call.is_risky_repeat {
+        // It may double an effect, which policy did not know the first time.
+        authorized = judge.authorize(call).await?;
     }
 
-    async fn resolve<'a>(
-        &self,
-        catalog: &'a Catalog,
-        caller: &Caller,
-        access: Access<'a>,
-        call: &mut Call,
-    ) -> Result<&'a Tool, Exit> {
-        let controls = self.controls().await?;
-        let tool = intake::resolve(catalog, access, &controls.rollouts, call)?;
-        controls.pauses.check(tool, call)?;
-        self.traffic.rates.take(&self.cluster, catalog, tool, call).await?;
-        self.check_relevance(catalog, caller, call, &[vec![tool]]).await?;
-        Ok(tool)
-    }
-
-    async fn admit_caller(
-        &self,
-        catalog: &Catalog,
-        caller: &Caller,
-        tool: &Tool,
-        call: &mut Call,
-        started: Instant,
-        presence: Presence,
-    ) -> Result<Admission, Failure> {
-        let mut admission = self.admit(catalog, tool, call, Lane::Callers, started).await?;
-        // An upstream's headway may quote a field that is hidden from the caller.
-        let listener = presence.listener.filter(|_| Veil::of(caller, Some(tool)).is_empty());
-        admission.presence = Presence { listener, ..presence };
-        if !admission.pass.is_probe {
-            self.traffic.loops.check(&catalog.settings, call)?;
-        }
-        Ok(admission)
-    }
-
-    async fn store_and_send(
-        &self,
-        catalog: &Catalog,
-        tool: &Tool,
-        permit: &Permit,
-        admission: Admission,
-        call: &mut Call,
-        started: Instant,
-    ) -> Result<(), Exit> {
-        tool.link.ready(permit.principal(), &self.services()).await?;
-        let _lease = self.ledger.lease(call);
-        self.record_intent(catalog, call).await?;
-        self.finish(catalog, tool, permit, admission, call, started).await;
-        Ok(())
-    }
-
-    /// Sends a call whose intent is on disk, and records how it ended.
-    pub(crate) async fn finish(
-        &self,
-        catalog: &Catalog,
-        tool: &Tool,
-        permit: &Permit,
-        admission: Admission,
-        call: &mut Call,
-        started: Instant,
-    ) {
-        if call.plan.is_some() {
-            // Its steps need the places.
-            drop(admission);
-            return detour(|| self.drive(call)).await;
-        }
-        let sent = self.send(catalog, tool, permit, admission, call).await;
-        self.conclude(catalog, tool, call, sent, started).await;
-        self.await_verdict(catalog, tool, call, started).await;
-    }
-
-    /// Records what came back, and only then lets the upstream forget it.
-    pub(crate) async fn conclude(
-        &self,
-        catalog: &Catalog,
-        tool: &Tool,
-        call: &mut Call,
-        mut sent: Result<Reply, LinkError>,
-        started: Instant,
-    ) {
-        let receipt = sent.as_mut().ok().and_then(|reply| reply.receipt.take());
-        if let Some(later) = sent.as_mut().ok().and_then(|reply| reply.later.take()) {
-            return detour(|| self.await_upstream(call, later)).await;
-        }
-        let mut outcome = shape::outcome(tool, sent);
-        if let Some(caller) = tool.fallback.as_ref().and_then(|_| catalog.recall(&call.caller, &call.roles)) {
-            outcome = detour(|| self.or_fallback(catalog, &caller, call, outcome)).await;
-        }
-        let is_recorded = self.ledger.record_outcome(call, outcome, started).await;
-        if let Some(receipt) = receipt.filter(|_| is_recorded) {
-            _ = tokio::time::timeout(tool.resilience.timeout, receipt.acknowledge()).await;
-        }
-    }
-
-    /// A read touches the store before it is sent only if a budget covers it.
-    async fn read(
-        &self,
-        catalog: &Catalog,
-        tool: &Tool,
-        permit: &Permit,
-        admission: Admission,
-        call: &mut Call,
-    ) -> Result<Outcome, Exit> {
-        if !call.charges.is_empty()
-            && let Some(unfit) = self.ledger.store.charge(call.charges.clone()).await?
-        {
-            return Err(quotas::over_budget(catalog, &unfit, self.clock.now()).into());
-        }
-        let sent = self.send(catalog, tool, permit, admission, call).await;
-        if !call.charges.is_empty() && !call.effort.has_left {
-            _ = self.ledger.store.charge(call.charges.iter().map(reach_core::Charge::refund).collect()).await;
-        }
-        Ok(shape::outcome(tool, sent))
-    }
-
-    /// Stores the call, claims its key and charges its budgets, in one commit that is on disk before anything is sent.
-    pub(crate) async fn record_intent(&self, catalog: &Catalog, call: &mut Call) -> Result<(), Exit> {
-        self.call_back(call, call, false).await?;
-        let mut opened = self.ledger.open(call).await;
-        // Two equal steps of one plan may begin at the same moment.
-        if matches!(&opened, Ok(Opened::Taken(first)) if repeats::is_twin_step(catalog, first, call)) {
-            repeats::mean_it(call);
-            opened = self.ledger.open(call).await;
-        }
-        match opened {
-            Ok(Opened::New) => Ok(()),
-            Ok(Opened::Taken(first)) => Err(Exit::Repeats(first)),
-            Ok(Opened::OverBudget(unfit)) => Err(quotas::over_budget(catalog, &unfit, self.clock.now()).into()),
-            Err(unopened)
-                if unopened.may_be_stored && (call.hold.is_some() || call.is_queued || call.plan.is_some()) =>
-            {
-                Err(Exit::MayBeStored)
+    let tool = vetted.tool();
+    match authorized {
+        Authorized::Hold(demand) => hold(env, vetted, demand, call).await?,
+        Authorized::Run(_) if call.plan.is_some() => begin_plan(env, call, &waiter).await?,
+        Authorized::Run(permitted) if call.is_background() => enqueue(env, permitted, call, &waiter).await?,
+        Authorized::Run(permitted) => {
+            let admitted = admit_caller(env, permitted, call, caller, waiter).await?;
+            if !tool.write && !tool.link.answers_later() {
+                return Ok(Passed::Read(Box::new(read(env, admitted, call).await?)));
             }
-            Err(unopened) => Err(unopened.error.into()),
+            store_and_send(env, admitted, call).await?;
         }
     }
+    Ok(Passed::Stored)
+}
 
-    async fn hold(
-        &self,
-        catalog: &Catalog,
-        access: Access<'_>,
-        tool: &Tool,
-        demand: Demand,
-        call: &mut Call,
-    ) -> Result<(), Exit> {
-        let principal = access.principal(tool);
-        tool.link.ready(&principal, &self.services()).await?;
-        let waiting_for = if demand.by_user { json!("user") } else { json!(demand.steps.first()) };
-        let hold = Hold {
-            summary: demand.summary,
-            request: tool.preview(call, &principal),
-            expires_at: later(call.received_at, demand.expiry.unwrap_or(catalog.settings.approval_expiry)),
-            steps: demand.steps,
-            confirm_token: demand.by_user.then(unguessable),
-        };
-        let mut held = Call {
-            hold: Some(hold),
-            charges: quotas::charges(catalog, tool, call),
-            progress: Progress::Held,
-            ..call.clone()
-        };
-        self.ledger.notifier.announce(&catalog.settings, &held, waiting_for).await?;
-        self.record_intent(catalog, &mut held).await?;
-        *call = held;
-        Ok(())
+/// The same for a caller's own plan. It has no tool to authorize or send: each of its steps takes [`pass`] in its turn.
+async fn pass_plan(env: &Env, caller: &Caller, call: &mut Call, waiter: Waiter) -> Result<Passed, Stop> {
+    call.receptor = Some(GATEWAY.to_owned());
+    let context = call.context.clone();
+    let access = open::access(env.catalog(), caller, &context, call)?;
+    find_first_attempt(env, call).await?;
+    accept::vet(env, access, call).await?;
+    accept::deduplicate(env, access, call).await?;
+    begin_plan(env, call, &waiter).await?;
+    Ok(Passed::Stored)
+}
+
+async fn begin_plan(env: &Env, call: &mut Call, waiter: &Waiter) -> Result<(), Stop> {
+    let _lease = env.leases.take(call);
+    record_intent(env, call, Event::Start).await?;
+    waiter.release(call);
+    drive_plan(env, call).await;
+    Ok(())
+}
+
+/// Works on a plan that is stored as running, until it ends or can only wait.
+pub(crate) async fn drive_plan(env: &Env, call: &mut Call) {
+    Box::pin(driver::drive(env, call, run_step)).await;
+}
+
+fn run_step(env: Env, caller: Arc<Caller>, step: Call, waiter: Waiter) -> BoxFuture<'static, Option<Answered>> {
+    Box::pin(async move { answer(&env, Kind::Tool, &caller, step, waiter).await })
+}
+
+/// Runs a new call, and sees to it that it is recorded. It gives nothing if nobody can tell whether the call is stored.
+pub(crate) async fn answer(
+    env: &Env,
+    kind: Kind,
+    caller: &Arc<Caller>,
+    mut call: Call,
+    waiter: Waiter,
+) -> Option<Answered> {
+    let passed = match kind {
+        Kind::Tool => Box::pin(pass(env, caller, &mut call, waiter)).await,
+        Kind::Plan => Box::pin(pass_plan(env, caller, &mut call, waiter)).await,
+    };
+    match passed {
+        Ok(Passed::Stored) => _ = guard_against_loop(env, caller, &call, call.error()),
+        Ok(Passed::Read(outcome)) | Err(Stop::Refused(outcome)) => end_unstored(env, caller, &mut call, *outcome).await,
+        Err(Stop::Repeats(repeat)) if repeat.first.id == call.id => return Some(Answered::own(repeat.first)),
+        Err(Stop::Repeats(repeat)) => match refuse_repeat(env, caller, &repeat, &call) {
+            Some(refusal) => end_unstored(env, caller, &mut call, refusal.into()).await,
+            None => return Some(Box::pin(replay::join(env, repeat.first, call)).await),
+        },
+        Err(Stop::MayBeStored) => return None,
     }
+    shadow::cast(env, caller, &call).await;
+    if call.context.session.is_some() && call.error().is_none() {
+        env.finder().note_use(caller, &call.context, &call.tool);
+    }
+    Some(Answered::own(call))
+}
+
+/// Records the end of a read or a refusal.
+async fn end_unstored(env: &Env, caller: &Caller, call: &mut Call, mut outcome: Outcome) {
+    if let Some(denial) = &mut outcome.error {
+        replay::mention_earlier_write(env, call, denial).await;
+    }
+    outcome = or_fallback(env, caller, call, outcome).await;
+    if let Some(stop) = guard_against_loop(env, caller, call, outcome.error.as_ref()) {
+        outcome = stop.into();
+    }
+    env.ledger.finish_unstored(call, outcome, env.started).await;
+}
+
+/// Why `call` is not given the result of the earlier call whose claim it ran into, if there is a reason.
+fn refuse_repeat(env: &Env, caller: &Caller, repeat: &Repeat, call: &Call) -> Option<Failure> {
+    if let Some(conflict) = replay::conflict(repeat, call) {
+        return Some(conflict);
+    }
+    if repeat.first.is_rejected() { guard_against_loop(env, caller, call, repeat.first.error()) } else { None }
+}
+
+/// Counts how an agent's call has ended, and gives what to say instead of a denial that has come too often.
+fn guard_against_loop(env: &Env, caller: &Caller, call: &Call, error: Option<&Failure>) -> Option<Failure> {
+    if caller.kind != CallerKind::Agent {
+        return None;
+    }
+    env.traffic.loops.note(env.settings(), call, error)
 }

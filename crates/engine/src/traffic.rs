@@ -1,50 +1,78 @@
 //! What one process knows of the calls that pass through it, and by which it holds some back.
 
-mod breaker;
+pub(crate) mod breaker;
+mod cluster;
 mod gate;
-mod gates;
+pub(crate) mod gates;
 mod loops;
 mod rates;
 mod retries;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use reach_core::{Counters, Store};
+use reach_catalog::{Catalog, Tool};
+use reach_core::{Call, Counters, Failure, Nodes};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 
-pub(crate) use breaker::{Health, Pass};
-pub(crate) use gates::{Lane, Places};
+use crate::traffic::breaker::Breakers;
+use crate::traffic::cluster::Cluster;
+use crate::traffic::gates::{Gates, Lane, Places};
+use crate::traffic::loops::Loops;
+use crate::traffic::rates::Rates;
+use crate::traffic::retries::Retries;
 
-#[derive(Default)]
+/// Past this many at once, calls go without a shadow.
+const SHADOWS_AT_ONCE: usize = 32;
+
 pub(crate) struct Traffic {
-    pub(crate) breakers: breaker::Breakers,
-    pub(crate) gates: gates::Gates,
-    pub(crate) loops: loops::Loops,
-    pub(crate) rates: rates::Rates,
-    pub(crate) retries: retries::Retries,
-}
-
-/// The nodes with which this one shares its limits.
-pub(crate) struct Cluster {
-    pub(crate) store: Arc<dyn Store>,
-    pub(crate) counters: OnceLock<Arc<dyn Counters>>,
-}
-
-impl Cluster {
-    fn counters(&self) -> Option<&dyn Counters> {
-        self.counters.get().map(AsRef::as_ref).filter(|counters| counters.is_up())
-    }
-
-    fn nodes(&self) -> u32 {
-        self.store.nodes().unwrap_or(1)
-    }
-
-    /// A node with no place at all could serve nothing.
-    fn share_of(&self, limit: usize) -> usize {
-        (limit / self.nodes() as usize).max(1)
-    }
+    pub(crate) breakers: Breakers,
+    pub(crate) loops: Loops,
+    pub(crate) retries: Retries,
+    cluster: Cluster,
+    gates: Gates,
+    rates: Rates,
+    shadows: Arc<Semaphore>,
 }
 
 impl Traffic {
+    pub(crate) fn new(nodes: Arc<dyn Nodes>) -> Self {
+        Self {
+            breakers: Breakers::default(),
+            loops: Loops::default(),
+            retries: Retries::default(),
+            cluster: Cluster::new(nodes),
+            gates: Gates::default(),
+            rates: Rates::default(),
+            shadows: Arc::new(Semaphore::new(SHADOWS_AT_ONCE)),
+        }
+    }
+
+    pub(crate) fn count_with(&self, counters: Arc<dyn Counters>) {
+        self.cluster.count_with(counters);
+    }
+
+    /// Takes one call from each rate limit that covers `call`; or, if one is used up, from none.
+    pub(crate) async fn take_allowance(&self, catalog: &Catalog, tool: &Tool, call: &Call) -> Result<(), Failure> {
+        self.rates.take(&self.cluster, catalog, tool, call).await
+    }
+
+    /// Waits for the places that `call` needs in order to be sent, but not past `until`.
+    pub(crate) async fn take_places(
+        &self,
+        catalog: &Catalog,
+        tool: &Tool,
+        call: &Call,
+        lane: Lane,
+        until: Instant,
+    ) -> Result<Places, Failure> {
+        self.gates.enter(&self.cluster, catalog, tool, call, lane, until).await
+    }
+
+    pub(crate) fn place_for_shadow(&self) -> Option<OwnedSemaphorePermit> {
+        self.shadows.clone().try_acquire_owned().ok()
+    }
+
     /// Forgets what no longer matters. Callers choose some of the keys, so the tables would only grow.
     pub(crate) fn tidy(&self) {
         self.loops.tidy();

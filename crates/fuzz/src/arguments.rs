@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reach_arguments::{Circumstances, Contract, Language, Origin};
-use reach_core::{Context, Schema};
+use reach_arguments::{Circumstances, Contract, Origin};
+use reach_core::{Context, Language, Schema};
 use serde_json::{Value, json};
 
 use crate::Tape;

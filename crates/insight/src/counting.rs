@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reach_core::{Code, Counts, Detail, Grain, Store, StoreError, TallyKey, TallyQuery};
+use reach_core::{AuditLog, Code, Counts, Detail, Grain, StoreError, TallyKey, TallyQuery};
 use serde::Serialize;
 
 pub(crate) type Tally = (TallyKey, Counts);
@@ -72,7 +72,7 @@ impl Period {
         Self::new(now.checked_sub(length).unwrap_or(Timestamp::UNIX_EPOCH), None, now)
     }
 
-    pub(crate) async fn tallies(self, store: &dyn Store, detail: &Detail) -> Result<Vec<Tally>, StoreError> {
+    pub(crate) async fn tallies(self, store: &dyn AuditLog, detail: &Detail) -> Result<Vec<Tally>, StoreError> {
         self.tallies_up_to(Grain::Week, store, detail).await
     }
 
@@ -80,7 +80,7 @@ impl Period {
     async fn tallies_up_to(
         self,
         coarsest: Grain,
-        store: &dyn Store,
+        store: &dyn AuditLog,
         detail: &Detail,
     ) -> Result<Vec<Tally>, StoreError> {
         let mut tallies = Vec::new();
@@ -118,7 +118,7 @@ impl Period {
 
 impl Series {
     /// The series of all calls, or of one tool's.
-    pub async fn of(store: &dyn Store, period: Period, tool: Option<&str>) -> Result<Self, StoreError> {
+    pub async fn of(store: &dyn AuditLog, period: Period, tool: Option<&str>) -> Result<Self, StoreError> {
         const HOUR: i64 = Grain::Hour as i64;
         const DAY: i64 = Grain::Day as i64;
         let (grain, step) = match period.until.as_second() - period.since.as_second() {

@@ -7,9 +7,9 @@ mod tests;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use reach_arguments::{Language, Validator};
+use reach_arguments::Validator;
 use reach_catalog::Tool;
-use reach_core::{AuditRecord, HistoryQuery, MASK, Schema, Status, Store, StoreError};
+use reach_core::{AuditLog, AuditRecord, HistoryQuery, Language, MASK, Schema, Status, StoreError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -109,7 +109,7 @@ impl Drift {
 impl Replies {
     /// Looks at the recorded results of `tool` from `since` on. `documented` is the upstream's own schema of its reply.
     pub async fn of(
-        store: &dyn Store,
+        store: &dyn AuditLog,
         tool: &Tool,
         documented: Option<&Schema>,
         since: Timestamp,
@@ -153,7 +153,7 @@ fn violations(validator: &Validator, samples: &[(AuditRecord, Value)]) -> BTreeM
 }
 
 /// The first and the latest whole results of this version, oldest first.
-async fn samples(store: &dyn Store, tool: &Tool, since: Timestamp) -> Result<Vec<(AuditRecord, Value)>, StoreError> {
+async fn samples(store: &dyn AuditLog, tool: &Tool, since: Timestamp) -> Result<Vec<(AuditRecord, Value)>, StoreError> {
     let query = HistoryQuery {
         tool: Some(tool.name.clone()),
         statuses: vec![Status::Success],

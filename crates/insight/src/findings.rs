@@ -8,9 +8,8 @@ mod traffic;
 
 use std::collections::BTreeMap;
 
-use reach_arguments::Language;
 use reach_catalog::Catalog;
-use reach_core::{AuditEvent, AuditRecord, Detail, HistoryQuery, Store, StoreError};
+use reach_core::{AuditEvent, AuditRecord, Detail, HistoryQuery, Inspector, Language, StoreError};
 use serde::Serialize;
 
 use crate::Period;
@@ -63,7 +62,7 @@ pub enum Severity {
 
 /// What findings are drawn from.
 struct Evidence<'a> {
-    store: &'a dyn Store,
+    store: Inspector<'a>,
     catalog: &'a Catalog,
     language: Language,
     period: Period,
@@ -81,21 +80,21 @@ type Words = [String; 3];
 
 /// What the calls of `period` show, the most urgent first.
 pub async fn findings(
-    store: &dyn Store,
+    store: Inspector<'_>,
     catalog: &Catalog,
     period: Period,
     language: Language,
 ) -> Result<Vec<Finding>, StoreError> {
     let recent = HistoryQuery { since: Some(period.since), limit: SAMPLE, ..HistoryQuery::default() };
-    let mut troubled = store.history(HistoryQuery { is_troubled: true, ..recent.clone() }).await?;
+    let mut troubled = store.log().history(HistoryQuery { is_troubled: true, ..recent.clone() }).await?;
     let cut_at = match troubled.last() {
         Some(oldest) if troubled.len() == SAMPLE as usize => Some(oldest.at),
         _ => None,
     };
     troubled.retain(|call| call.lookup_for.is_none() && call.fallback_for.is_none());
-    let tallies = period.tallies(store, &Detail::Tools).await?;
+    let tallies = period.tallies(store.log(), &Detail::Tools).await?;
     let sampled = match cut_at {
-        Some(since) => Some(Period::new(since, None, period.until).tallies(store, &Detail::Tools).await?),
+        Some(since) => Some(Period::new(since, None, period.until).tallies(store.log(), &Detail::Tools).await?),
         None => None,
     };
     let feedback = HistoryQuery { event: Some(AuditEvent::Feedback), limit: SAMPLE / 4, ..recent };
@@ -107,7 +106,7 @@ pub async fn findings(
         by_tool: Sum::by(&tallies, |key| &key.tool),
         troubled,
         sampled: Sum::by(sampled.as_ref().unwrap_or(&tallies), |key| &key.tool),
-        feedback: store.history(feedback).await?,
+        feedback: store.log().history(feedback).await?,
     };
     let mut found = evidence.of_traffic().await?;
     found.extend(evidence.of_changes().await?);
@@ -200,7 +199,7 @@ impl Evidence<'_> {
                 && next.lookup_for.is_none()
                 && (&next.user, &next.session) == (&call.user, &call.session)
         };
-        Ok(self.store.history(query).await?.into_iter().filter(is_next).collect())
+        Ok(self.store.log().history(query).await?.into_iter().filter(is_next).collect())
     }
 }
 

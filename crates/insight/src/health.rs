@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use reach_catalog::{BASE, Catalog, Weights};
-use reach_core::{AuditEvent, Code, Detail, HistoryQuery, Store, StoreError};
+use reach_core::{AuditEvent, AuditLog, Code, Detail, HistoryQuery, StoreError};
 use serde::Serialize;
 
 use crate::counting::Sum;
@@ -78,7 +78,7 @@ impl Health {
 
 /// The health of each tool that was called in `period`.
 pub async fn health_by_tool(
-    store: &dyn Store,
+    store: &dyn AuditLog,
     catalog: &Catalog,
     period: Period,
 ) -> Result<BTreeMap<String, Health>, StoreError> {
@@ -93,7 +93,7 @@ pub async fn health_by_tool(
 impl ToolReport {
     /// The report of the tool called `name`. Of its shadows, only those of the version `shadow` count.
     pub async fn of(
-        store: &dyn Store,
+        store: &dyn AuditLog,
         catalog: &Catalog,
         period: Period,
         name: &str,

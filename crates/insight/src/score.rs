@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use reach_catalog::{Catalog, Scene, Weights};
-use reach_core::{Detail, Store, StoreError};
+use reach_core::{AuditLog, Detail, StoreError};
 use serde::Serialize;
 
 use crate::Period;
@@ -59,7 +59,7 @@ pub(crate) type Needs<'a> = BTreeMap<&'a str, bool>;
 
 impl Score {
     /// Scores the calls that ended in `period`, and the coverage of today's settings.
-    pub async fn of(store: &dyn Store, catalog: &Catalog, period: Period) -> Result<Self, StoreError> {
+    pub async fn of(store: &dyn AuditLog, catalog: &Catalog, period: Period) -> Result<Self, StoreError> {
         let tallies = period.tallies(store, &Detail::Tools).await?;
         let weights = catalog.settings.observing.weights;
         let by_scene: BTreeMap<&str, Needs<'_>> =

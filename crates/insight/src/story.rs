@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use reach_core::json::plain;
-use reach_core::{AuditEvent, AuditQuery, AuditRecord, Code, Decision, GraphStep, HistoryQuery, Store, StoreError};
+use reach_core::{AuditEvent, AuditLog, AuditQuery, AuditRecord, Code, Decision, GraphStep, HistoryQuery, StoreError};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ pub struct Moment {
 
 impl Story {
     /// The story of the call `id`, if it is in the record.
-    pub async fn of(store: &dyn Store, id: &str, own_name: &str) -> Result<Option<Self>, StoreError> {
+    pub async fn of(store: &dyn AuditLog, id: &str, own_name: &str) -> Result<Option<Self>, StoreError> {
         let Some((call, timeline)) = timeline(store, id).await? else { return Ok(None) };
         let related = related(store, &call).await?;
         let plan = match &call.plan {
@@ -62,7 +62,7 @@ impl Story {
 }
 
 /// The calls just before and after `call` in its trace and its session, without their results.
-async fn related(store: &dyn Store, call: &AuditRecord) -> Result<Vec<AuditRecord>, StoreError> {
+async fn related(store: &dyn AuditLog, call: &AuditRecord) -> Result<Vec<AuditRecord>, StoreError> {
     let mut related = Vec::new();
     for (trace_id, session) in [(call.trace_id.clone(), None), (None, call.session.clone())] {
         if trace_id.is_none() && session.is_none() {
@@ -84,7 +84,7 @@ async fn related(store: &dyn Store, call: &AuditRecord) -> Result<Vec<AuditRecor
 }
 
 /// The calls that match `query`, and among them the requests that were given an earlier call's result.
-pub async fn with_replays(store: &dyn Store, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError> {
+pub async fn with_replays(store: &dyn AuditLog, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError> {
     let mut records = store.history(HistoryQuery { event: Some(AuditEvent::Replayed), ..query.clone() }).await?;
     records.extend(store.history(query.clone()).await?);
     records.sort_by_key(|record| record.seq);
@@ -101,7 +101,7 @@ pub fn replay_timeline(replay: &AuditRecord) -> Vec<Moment> {
 }
 
 /// The latest state of the call `id`, and what happened to it.
-pub async fn timeline(store: &dyn Store, id: &str) -> Result<Option<(AuditRecord, Vec<Moment>)>, StoreError> {
+pub async fn timeline(store: &dyn AuditLog, id: &str) -> Result<Option<(AuditRecord, Vec<Moment>)>, StoreError> {
     let records = records(store, id).await?;
     let Some(call) = latest(&records) else { return Ok(None) };
     let mut moments = beginning(call);
@@ -124,7 +124,7 @@ pub async fn timeline(store: &dyn Store, id: &str) -> Result<Option<(AuditRecord
     Ok(Some((call.clone(), moments)))
 }
 
-async fn records(store: &dyn Store, id: &str) -> Result<Vec<AuditRecord>, StoreError> {
+async fn records(store: &dyn AuditLog, id: &str) -> Result<Vec<AuditRecord>, StoreError> {
     let query = AuditQuery { call_id: Some(id.to_owned()), limit: LATEST_RECORDS, ..AuditQuery::default() };
     let mut records = store.audit(query.clone()).await?;
     let may_have_more = records.len() == LATEST_RECORDS as usize;
@@ -139,7 +139,7 @@ fn latest(records: &[AuditRecord]) -> Option<&AuditRecord> {
 }
 
 /// The steps of `plan` as they stand. One that is under way has no record of its progress, so its steps' are read.
-async fn graph(store: &dyn Store, mut plan: AuditRecord) -> Result<Vec<GraphStep>, StoreError> {
+async fn graph(store: &dyn AuditLog, mut plan: AuditRecord) -> Result<Vec<GraphStep>, StoreError> {
     if plan.event != AuditEvent::Outcome {
         let query = HistoryQuery {
             trace_id: plan.trace_id,

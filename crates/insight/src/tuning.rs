@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 
 use reach_catalog::{Catalog, Tool, Tuning};
-use reach_core::{AuditRecord, Code, Detail, HistoryQuery, Store, StoreError, Try, millis};
+use reach_core::{AuditLog, AuditRecord, Code, Detail, HistoryQuery, StoreError, Try, millis};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -83,7 +83,7 @@ impl Proposal {
 }
 
 /// The proposals for the base version of each tool that was called often enough in `period`.
-pub async fn proposals(store: &dyn Store, catalog: &Catalog, period: Period) -> Result<Vec<Proposal>, StoreError> {
+pub async fn proposals(store: &dyn AuditLog, catalog: &Catalog, period: Period) -> Result<Vec<Proposal>, StoreError> {
     let tallies = period.tallies(store, &Detail::Tools).await?;
     let mut proposals = Vec::new();
     for name in Sum::by(&tallies, |key| &key.tool).into_keys() {
@@ -152,7 +152,7 @@ fn concurrency(tool: &Tool, calls: &[AuditRecord], attempts: &[&Try]) -> Option<
     let at_once = |made: &Try| {
         attempts.iter().filter(|other| other.at <= made.at && span(other).contains(&span(made).start)).count()
     };
-    let has_failed = |made: &Try| made.code.is_some_and(Code::is_sickness);
+    let has_failed = |made: &Try| made.code.is_some_and(Code::is_outage);
     let loads: Vec<(usize, bool)> = attempts.iter().map(|made| (at_once(made), has_failed(made))).collect();
     // How many attempts failed, and how many were made, under the loads that are counted.
     let count = |is_counted: &dyn Fn(usize) -> bool| {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reach_catalog::{Definition, Fields, Operation, Receptor, ReceptorType};
 use reach_core::{
-    Arguments, Bounds, Context, Failure, Later, Link, LinkError, Permit, Principal, Probed, Reply, Sequel, Services,
+    Arguments, Bounds, Context, Failure, FollowUp, Later, Link, LinkError, Permit, Principal, Probed, Reply, Services,
     Ticket,
 };
 use serde_json::{Value, json};
@@ -150,15 +150,15 @@ impl Link for AgentLink {
     async fn follow(
         &self,
         permit: &Permit,
-        sequel: Sequel<'_>,
+        follow_up: FollowUp<'_>,
         bounds: Bounds,
         services: &Services,
     ) -> Result<Result<Reply, LinkError>, Failure> {
         let attempt = Attempt::new(&self.upstream.receptor, self.upstream.masker(), permit, bounds, services)
             .aside(bounds.allowed);
         match self.protocol {
-            Protocol::ReachLink => attempt.follow(reach_link::follow(self, permit, sequel, &attempt)).await,
-            Protocol::A2a => attempt.follow(a2a::follow(self, sequel, &attempt)).await,
+            Protocol::ReachLink => attempt.follow(reach_link::follow(self, permit, follow_up, &attempt)).await,
+            Protocol::A2a => attempt.follow(a2a::follow(self, follow_up, &attempt)).await,
         }
     }
 

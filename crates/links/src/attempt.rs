@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reach_catalog::Receptor;
 use reach_core::text::duration;
-use reach_core::{Bounds, Delivery, Failure, LinkError, Permit, Principal, Reply, Services, locked};
+use reach_core::{Bounds, Delivery, Failure, Lender, LinkError, Message, Permit, Principal, Reply, Services, locked};
 use tokio::time::{Instant, timeout_at};
 
 use crate::fault::Fault;
@@ -88,7 +88,8 @@ impl Attempt {
     }
 
     /// An import's look at an upstream.
-    pub(crate) fn exploring(receptor: &Receptor<'_>, masker: SecretMasker, services: Option<Services>) -> Self {
+    pub(crate) fn exploring(receptor: &Receptor<'_>, masker: SecretMasker, lender: Option<Lender>) -> Self {
+        let services = lender.map(|lender| lender.lend(receptor.id));
         let bounds = Bounds::of_read(EXPLORING_TIME, receptor.limits.document);
         Self::own(receptor.id, Arc::new(Mutex::new(masker)), bounds, services)
     }
@@ -187,7 +188,7 @@ impl Attempt {
 
     /// Gives an import's `work` its time.
     pub(crate) async fn explore<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, String> {
-        self.finish(work).await.map_err(|error| error.failure.message)
+        self.finish(work).await.map_err(|error| error.failure.message.to_string())
     }
 
     /// Gives `work` its time, and words its fault by how far the request had come. Its result is not masked.
@@ -210,7 +211,7 @@ impl Attempt {
             (Stage::Unsent, _) => error.delivery = Delivery::NeverSent,
             (Stage::Undoable, delivery) if delivery.is_uncertain() && !self.bounds.is_read => {
                 error.delivery = Delivery::Refused;
-                error.failure.message += " Nothing was changed.";
+                error.failure = error.failure.adding(Message::NothingChanged);
             }
             _ => {}
         }

@@ -1,16 +1,12 @@
 //! The ways in which an attempt can fail, whatever its protocol, and how each is told to a model.
 
 use reach_catalog::{Secret, Setting};
-use reach_core::advice::{CORRECT, CREDENTIAL, LOOK_UP, PERMISSION, TELL_OPERATOR, TRY_LATER};
 use reach_core::text::{bytes, clip, duration, one_line};
-use reach_core::{Bounds, Code, Delivery, Failure, LinkError};
+use reach_core::{Advice, Bounds, Code, Delivery, Failure, LinkError, Message};
 
 use crate::masking::SecretMasker;
 
 const MESSAGE_LENGTH: usize = 1000;
-
-const AWAIT_WRITES: &str = "The arguments are not at fault. A failover may be under way, so make the same call again \
-    in a little while. If it goes on, tell the gateway's operator.";
 
 /// The text in a fault may be the upstream's own, with secrets in it.
 #[derive(Debug, Clone)]
@@ -55,52 +51,73 @@ impl Fault {
 
     /// The fault of an attempt whose request had left.
     pub(crate) fn told(self, receptor: &str, masker: &SecretMasker, bounds: Bounds) -> LinkError {
+        use Code::{UpstreamAuth, UpstreamError, UpstreamRejected};
         use Delivery::{Absent, Declined, Interrupted, MayHaveRun, Refused};
-        let saying = |code, verb: &str, words: String, suggestion: &str| {
-            Failure::new(code, format!("{receptor} {verb}: {}", quote(&words, masker)), suggestion)
+        let quoted = |words: String| quote(&words, masker).into();
+        let lasting =
+            |code, message, advice, delivery| LinkError { failure: Failure::new(code, message, advice), delivery };
+        let passing = |code, message, advice, delivery| LinkError {
+            failure: Failure::new(code, message, advice).retryable(),
+            delivery,
         };
-        let (failure, delivery) = match self {
-            Self::Unreachable(cause) => return unreachable(receptor, &quote(&cause, masker)),
-            Self::TooLarge => return too_large(receptor, bounds.reply_bytes),
-            Self::Told(error) => return error,
+        let receptor = receptor.to_owned();
+        match self {
+            Self::Unreachable(cause) => unreachable(&receptor, &quote(&cause, masker)),
+            Self::TooLarge => too_large(&receptor, bounds.reply_bytes),
+            Self::Told(error) => error,
             Self::Unauthorized(words) => {
-                (saying(Code::UpstreamAuth, "refused the gateway's credential", words, CREDENTIAL), Refused)
+                let message = Message::CredentialRefused { receptor, words: quoted(words) };
+                lasting(UpstreamAuth, message, Advice::FixCredential, Refused)
             }
             Self::Forbidden(words) => {
-                (saying(Code::UpstreamRejected, "does not permit the call", words, PERMISSION), Refused)
+                let message = Message::NotPermitted { receptor, words: quoted(words) };
+                lasting(UpstreamRejected, message, Advice::CheckPermission, Refused)
             }
-            Self::Rejected(words) => (saying(Code::UpstreamRejected, "refused the call", words, CORRECT), Refused),
-            Self::Absent(words) => (saying(Code::UpstreamRejected, "has no such thing", words, LOOK_UP), Absent),
+            Self::Rejected(words) => {
+                let message = Message::CallRefused { receptor, words: quoted(words) };
+                lasting(UpstreamRejected, message, Advice::CorrectArguments, Refused)
+            }
+            Self::Absent(words) => {
+                let message = Message::NoSuchThing { receptor, words: quoted(words) };
+                lasting(UpstreamRejected, message, Advice::CheckId, Absent)
+            }
             Self::Misconfigured(words) => {
-                (saying(Code::UpstreamRejected, "cannot run this operation", words, TELL_OPERATOR), Refused)
+                let message = Message::CannotRun { receptor, words: quoted(words) };
+                lasting(UpstreamRejected, message, Advice::FixSettings, Refused)
             }
             Self::Busy(words) => {
-                (saying(Code::UpstreamError, "cannot take the call now", words, TRY_LATER).retryable(), Refused)
+                let message = Message::UpstreamBusy { receptor, words: quoted(words) };
+                passing(UpstreamError, message, Advice::TryLater, Refused)
             }
             Self::ReadOnly(words) => {
-                (saying(Code::UpstreamError, "is read-only at present", words, AWAIT_WRITES).retryable(), Refused)
+                let message = Message::UpstreamReadOnly { receptor, words: quoted(words) };
+                passing(UpstreamError, message, Advice::AwaitFailover, Refused)
             }
             Self::Declined(words) => {
-                (saying(Code::UpstreamRejected, "answered with an error", words, CORRECT), Declined)
+                let message = Message::AnsweredWithError { receptor, words: quoted(words) };
+                lasting(UpstreamRejected, message, Advice::CorrectArguments, Declined)
             }
-            Self::Erred(words) => (saying(Code::UpstreamError, "failed", words, TRY_LATER).retryable(), Declined),
+            Self::Erred(words) => {
+                let message = Message::UpstreamFailed { receptor, words: quoted(words) };
+                passing(UpstreamError, message, Advice::TryLater, Declined)
+            }
             Self::Interrupted(words) => {
-                (saying(Code::UpstreamError, "failed after it had begun", words, TELL_OPERATOR), Interrupted)
+                let message = Message::FailedAfterBeginning { receptor, words: quoted(words) };
+                lasting(UpstreamError, message, Advice::FixSettings, Interrupted)
             }
-            Self::Failed(words) => (saying(Code::UpstreamError, "failed", words, TRY_LATER).retryable(), MayHaveRun),
-            Self::Broken(cause) => (
-                saying(Code::UpstreamError, "broke off before it had answered", cause, TRY_LATER).retryable(),
-                MayHaveRun,
-            ),
+            Self::Failed(words) => {
+                let message = Message::UpstreamFailed { receptor, words: quoted(words) };
+                passing(UpstreamError, message, Advice::TryLater, MayHaveRun)
+            }
+            Self::Broken(words) => {
+                let message = Message::BrokeOff { receptor, words: quoted(words) };
+                passing(UpstreamError, message, Advice::TryLater, MayHaveRun)
+            }
             Self::Late => {
-                let message = format!(
-                    "{receptor} did not answer within {}, after the request was sent.",
-                    duration(bounds.allowed)
-                );
-                (Failure::new(Code::Timeout, message, TRY_LATER).retryable(), MayHaveRun)
+                let message = Message::NoAnswerInTime { receptor, time: duration(bounds.allowed) };
+                passing(Code::Timeout, message, Advice::TryLater, MayHaveRun)
             }
-        };
-        LinkError { failure, delivery }
+        }
     }
 }
 
@@ -117,20 +134,19 @@ impl From<Failure> for Fault {
 }
 
 pub(crate) fn unreachable(receptor: &str, cause: &str) -> LinkError {
-    let message =
-        format!("No connection to {receptor} could be made, so nothing was sent: {}.", cause.trim_end_matches('.'));
-    LinkError::never_sent(Failure::new(Code::Unreachable, message, TRY_LATER).retryable())
+    let why = cause.trim_end_matches('.').to_owned().into();
+    let message = Message::Unreachable { receptor: receptor.to_owned(), why };
+    LinkError::never_sent(Failure::new(Code::Unreachable, message, Advice::TryLater).retryable())
 }
 
 pub(crate) fn too_large(receptor: &str, limit: usize) -> LinkError {
-    let message = format!("The reply from {receptor} is larger than the limit of {} (`limits.reply`).", bytes(limit));
-    let failure = Failure::new(Code::TooLarge, message, "Ask for less, with a filter or a smaller page.");
-    LinkError { failure, delivery: Delivery::MayHaveRun }
+    let message = Message::ReplyTooLarge { receptor: receptor.to_owned(), limit: bytes(limit) };
+    LinkError { failure: Failure::new(Code::TooLarge, message, Advice::AskForLess), delivery: Delivery::MayHaveRun }
 }
 
 pub(crate) fn missing(receptor: &str, why: &str) -> Failure {
-    let suggestion = "Tell the gateway's operator. Calling again will not help until they have set it.";
-    Failure::new(Code::UpstreamAuth, format!("The gateway has no credential for {receptor}: {why}."), suggestion)
+    let message = Message::NoCredential { receptor: receptor.to_owned(), why: why.to_owned() };
+    Failure::new(Code::UpstreamAuth, message, Advice::SetCredential)
 }
 
 pub(crate) fn warn_if_missing(secret: &Secret, setting: Setting<'_>) {

@@ -22,8 +22,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reach_core::{
-    Arguments, Bounds, Code, Envelopes, Failure, Hints, Link, LinkError, MASK, Permit, Principal, Probed, Reply,
-    Sequel, Services, Ticket, Unsendable,
+    Advice, Arguments, Bounds, Code, Envelopes, Failure, FollowUp, Hints, Link, LinkError, MASK, Message, Permit,
+    Principal, Probed, Reply, Services, Ticket, Unsendable,
 };
 use reach_openapi::Template;
 use reqwest::Method;
@@ -119,11 +119,11 @@ impl Link for HttpLink {
     async fn follow(
         &self,
         permit: &Permit,
-        sequel: Sequel<'_>,
+        follow_up: FollowUp<'_>,
         bounds: Bounds,
         services: &Services,
     ) -> Result<Result<Reply, LinkError>, Failure> {
-        self.job.as_ref().ok_or_else(unbuildable)?.follow(self, permit, sequel, bounds, services).await
+        self.job.as_ref().ok_or_else(unbuildable)?.follow(self, permit, follow_up, bounds, services).await
     }
 
     async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
@@ -150,5 +150,5 @@ impl HttpLink {
 }
 
 fn unbuildable() -> Failure {
-    Failure::new(Code::Internal, "No request could be built for this call.", "Tell the gateway's operator.")
+    Failure::new(Code::Internal, Message::Unbuildable, Advice::TellOperator)
 }

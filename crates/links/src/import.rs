@@ -15,7 +15,7 @@ use futures_util::future::BoxFuture;
 use reach_catalog::{
     Catalog, Level, Limits, Receptor, ReceptorType, StoredSecrets, document, secret_variable, stored_name,
 };
-use reach_core::Services;
+use reach_core::Lender;
 use serde_json::{Map, Value, json};
 use url::Url;
 use wildmatch::WildMatch;
@@ -59,8 +59,8 @@ pub struct Import {
     pub config: PathBuf,
     /// The secrets in its store.
     pub stored: StoredSecrets,
-    /// Where tokens are kept, if the project exists.
-    pub services: Option<Services>,
+    /// What gives a receptor its tokens, if the project exists.
+    pub lender: Option<Lender>,
 }
 
 /// A receptor before its upstream has been asked.

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use reach_catalog::{Definition, Receptor, ReceptorType};
 use reach_core::{
-    Arguments, Bounds, Code, Envelopes, Failure, Hints, Link, LinkError, Permit, Principal, Probed, Reply, Services,
-    Ticket,
+    Advice, Arguments, Bounds, Code, Envelopes, Failure, Hints, Link, LinkError, Message, Permit, Principal, Probed,
+    Reply, Services, Ticket,
 };
 use serde_json::{Value, json};
 
@@ -177,7 +177,7 @@ impl McpLink {
                 Err(fault) if round > 0 => {
                     attempt.reach(Stage::Sent);
                     let error = fault.told(&attempt.receptor, &attempt.masker(), attempt.bounds);
-                    return Err(Fault::after_work_began(error.delivery, error.failure.message));
+                    return Err(Fault::after_work_began(error.delivery, error.failure.message.to_string()));
                 }
                 result => result?,
             };
@@ -192,16 +192,14 @@ impl McpLink {
     async fn check_pin(&self, session: &Session, attempt: &Attempt) -> Result<(), Fault> {
         let receptor = &self.server.receptor;
         let name = &self.tool.name;
-        let how = match session.digest_of(name, attempt).await? {
+        let (how, message) = match session.digest_of(name, attempt).await? {
             Some(digest) if digest == self.tool.digest => return Ok(()),
-            Some(_) => "has changed",
-            None => "no longer has",
+            Some(_) => ("has changed", Message::UpstreamToolChanged { receptor: receptor.clone() }),
+            None => ("no longer has", Message::UpstreamToolGone { receptor: receptor.clone() }),
         };
         tracing::warn!(
             "{receptor} {how} its tool {name:?}; `reach init --source mcp --name {receptor}` shows what differs"
         );
-        let message = format!("{receptor} {how} this tool since it was imported, so nothing was sent.");
-        Err(Failure::new(Code::Disabled, message, "Tell the gateway's operator, who must look at the change first.")
-            .into())
+        Err(Failure::new(Code::Disabled, message, Advice::ReviewChange).into())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reach_core::{AuditRecord, Clock, Entry, Store, StoreError, locked};
+use reach_core::{AuditRecord, Calls, Clock, Entry, StoreError, locked};
 use tokio::sync::Notify;
 
 /// Half of the 100 ms within which a read is promised to be on disk; the commit has the other half.
@@ -18,7 +18,7 @@ const WAITING_BYTES: usize = 64 << 20;
 
 /// The batched path into the store.
 pub struct Recorder {
-    store: Arc<dyn Store>,
+    store: Arc<dyn Calls>,
     clock: Arc<dyn Clock>,
     waiting: Mutex<Batch>,
     arrived: Notify,
@@ -37,8 +37,8 @@ struct Batch {
 }
 
 impl Recorder {
-    /// A recorder that commits once [`Recorder::run`] is polled.
-    pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
+    /// A recorder that commits whenever [`Recorder::write_batch`] is called.
+    pub fn new(store: Arc<dyn Calls>, clock: Arc<dyn Clock>) -> Self {
         Self {
             store,
             clock,
@@ -86,16 +86,11 @@ impl Recorder {
         locked(&self.last_lost_at).is_some_and(|at| at >= moment)
     }
 
-    /// Commits batches for as long as it is polled.
-    pub async fn run(&self) {
-        loop {
-            self.arrived.notified().await;
-            tokio::time::sleep(GATHER).await;
-            while let Err(error) = self.flush().await {
-                tracing::warn!("the audit log has a gap, because the store failed: {error}");
-                tokio::time::sleep(RETRY).await;
-            }
-        }
+    /// Waits until something has been noted, lets more gather, and commits it all. After a failure it waits a little longer.
+    pub async fn write_batch(&self) -> Result<(), StoreError> {
+        self.arrived.notified().await;
+        tokio::time::sleep(if self.is_losing() { RETRY } else { GATHER }).await;
+        self.flush().await.map_err(|error| error.within("the audit log has a gap, because the store failed"))
     }
 
     /// Commits all that has been noted so far.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use reach_catalog::{Settings, Sink, SinkTarget};
-use reach_core::{AuditRecord, Failure, json};
+use reach_core::{AuditRecord, WordedFailure, json};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -62,8 +62,8 @@ impl Sinks {
                     Outlet { content: *content, ..outlet }
                 }
                 None => {
-                    let ((events, waiting), (writer, current)) =
-                        (mpsc::channel(QUEUE), watch::channel(Arc::new(writer)));
+                    let (events, waiting) = mpsc::channel(QUEUE);
+                    let (writer, current) = watch::channel(Arc::new(writer));
                     let dropped = metrics.dropped_by(kind);
                     let task = tokio::spawn(deliver(kind, waiting, current, dropped.clone()));
                     Outlet { events, writer, content: *content, dropped, task }
@@ -102,9 +102,11 @@ async fn deliver(
     writer: watch::Receiver<Arc<Writer>>,
     dropped: Counter,
 ) {
-    let (mut events, mut is_failing) = (Vec::new(), false);
+    let mut events = Vec::new();
+    let mut is_failing = false;
     while waiting.recv_many(&mut events, BATCH).await > 0 {
-        let (count, writer) = (events.len(), writer.borrow().clone());
+        let count = events.len();
+        let writer = writer.borrow().clone();
         let written = match &*writer {
             Writer::Otlp(collector) => collector.export(std::mem::take(&mut events)).await,
             Writer::Log(file) => append(file.clone(), std::mem::take(&mut events)).await,
@@ -137,22 +139,38 @@ async fn append(file: Option<PathBuf>, events: Vec<AuditRecord>) -> Result<(), S
 
 fn bounded(mut event: AuditRecord) -> AuditRecord {
     if json::size(&(&event.arguments, &event.requested_arguments, &event.repairs, &event.routing)) > ARGUMENT_BYTES {
-        (event.arguments, event.requested_arguments, event.repairs, event.routing) = Default::default();
+        event.arguments = Value::Null;
+        event.requested_arguments = None;
+        event.repairs.clear();
+        event.routing = None;
     }
     event
 }
 
 /// Leaves what the gateway decided, without what a user, a model or an upstream wrote.
 fn without_content(mut event: AuditRecord) -> AuditRecord {
-    event.repairs.iter_mut().for_each(|repair| (repair.from, repair.to) = (Value::Null, Value::Null));
-    event.differences.iter_mut().for_each(|place| place.truncate(place.find('/').unwrap_or(place.len())));
-    event.questions.iter_mut().for_each(|asked| asked.problem.clear());
-    event.decisions.iter_mut().for_each(|decision| decision.reason = None);
-    event.feedback.iter_mut().for_each(|feedback| (feedback.reply, feedback.comment) = (None, None));
+    for repair in &mut event.repairs {
+        repair.from = Value::Null;
+        repair.to = Value::Null;
+    }
+    for place in &mut event.differences {
+        place.truncate(place.find('/').unwrap_or(place.len()));
+    }
+    for asked in &mut event.questions {
+        asked.problem.clear();
+    }
+    for decision in &mut event.decisions {
+        decision.reason = None;
+    }
+    if let Some(feedback) = &mut event.feedback {
+        feedback.reply = None;
+        feedback.comment = None;
+    }
     if let Some(routing) = &mut event.routing {
         routing.candidates = routing.candidate_names().map(Value::from).collect();
-        (routing.words, routing.reasons) = (None, Vec::new());
+        routing.words = None;
+        routing.reasons.clear();
     }
-    let error = event.error.map(|error| Failure { retryable: error.retryable, ..Failure::new(error.code, "", "") });
+    let error = event.error.map(|error| WordedFailure { message: String::new(), suggestion: String::new(), ..error });
     bounded(AuditRecord { arguments: Value::Null, requested_arguments: None, result: None, error, ..event })
 }

@@ -1,7 +1,7 @@
 //! Imports one schema and holds values to it, for the tests of schema conversion.
 
-use reach_arguments::{Circumstances, Contract, Language, Origin, Prepared};
-use reach_core::Context;
+use reach_arguments::{Circumstances, Contract, Origin, Prepared};
+use reach_core::{Context, Language};
 use serde_json::{Value, json};
 
 use crate::{Api, Options};

@@ -2,7 +2,7 @@
 
 use reach_catalog::{Caller, Catalog, Group, Offer, Role, Scene, Tool};
 use reach_core::text::clip;
-use reach_core::{Code, Context, Failure, Principal};
+use reach_core::{Advice, Code, Context, Failure, Message, Principal};
 
 /// A caller's rights, narrowed by the context of its request.
 #[derive(Clone, Copy)]
@@ -22,45 +22,39 @@ pub fn vouched(caller: &Caller, context: Context) -> Context {
 impl<'a> Access<'a> {
     /// The rights of `caller`, unless `context` claims something that it may not.
     pub fn new(catalog: &'a Catalog, caller: &'a Caller, context: &'a Context) -> Result<Self, Failure> {
-        let (user, attributes) = caller.identity.as_ref().map(|(user, attributes)| (user, attributes)).unzip();
-        let is_vouched = context.user.iter().all(|named| Some(named) == user)
-            && context.attributes.iter().all(|named| Some(named) == attributes);
-        if !is_vouched && !caller.may_name_users {
-            let suggestion =
-                "Leave `user` and `attributes` out of the context, or ask the operator for `may: [name_users]`.";
-            return Err(Failure::new(
-                Code::Forbidden,
-                format!("{} may not say who the user is.", caller.name),
-                suggestion,
-            ));
+        if !caller.may_name_users && !is_vouched(caller, context) {
+            let message = Message::MayNotNameUsers { caller: caller.name.clone() };
+            return Err(Failure::new(Code::Forbidden, message, Advice::LeaveUserOut));
         }
         if context.user.as_ref().is_some_and(|user| user.trim().is_empty()) {
-            return Err(Failure::new(
-                Code::Forbidden,
-                "`context.user` is empty.",
-                "Name the user, or leave `user` out.",
-            ));
+            return Err(Failure::new(Code::Forbidden, Message::EmptyUser, Advice::NameUser));
         }
-        let unknown = |name: &str| {
-            Failure::new(
-                Code::Forbidden,
-                format!("There is no scene `{}`.", clip(name, 100)),
-                "The calling application must name a scene from the settings.",
-            )
-        };
-        let scene =
-            context.scene.as_deref().map(|name| catalog.scene(name).ok_or_else(|| unknown(name))).transpose()?;
+        let scene = context.scene.as_deref().map(|name| scene_named(catalog, name)).transpose()?;
         Ok(Self { catalog, caller, context, scene })
+    }
+
+    /// The catalog under which these rights hold.
+    pub fn catalog(&self) -> &'a Catalog {
+        self.catalog
+    }
+
+    /// Whose rights they are.
+    pub fn caller(&self) -> &'a Caller {
+        self.caller
     }
 
     /// Whether the tool is listed and can be called. Setting a role aside never sheds its `deny`.
     pub fn may_call(&self, tool: &Tool) -> bool {
-        self.active_roles().any(|role| role.allow.cover(tool))
-            && !self.caller.roles.iter().any(|role| role.deny.cover(tool))
-            && self.scene.is_none_or(|scene| scene.tools.cover(tool))
-            && tool.link.plan().is_none_or(|plan| {
-                plan.tools().all(|name| self.catalog.tool(name).is_some_and(|step| self.may_call(step)))
-            })
+        let is_allowed = self.active_roles().any(|role| role.allow.cover(tool));
+        let is_denied = self.caller.roles.iter().any(|role| role.deny.cover(tool));
+        let is_in_scene = self.scene.is_none_or(|scene| scene.tools.cover(tool));
+        is_allowed && !is_denied && is_in_scene && self.may_call_steps_of(tool)
+    }
+
+    /// A saved plan gives no right that its caller lacks.
+    fn may_call_steps_of(&self, tool: &Tool) -> bool {
+        let Some(plan) = tool.link.plan() else { return true };
+        plan.tools().all(|name| self.catalog.tool(name).is_some_and(|step| self.may_call(step)))
     }
 
     /// All that is listed, in the order of names, with the members of groups folded into them.
@@ -74,7 +68,8 @@ impl<'a> Access<'a> {
 
     /// As much of `group` as can be called, unless that is nothing.
     pub fn offer_of(&self, group: &'a Group) -> Option<Offer<'a>> {
-        Some(self.choices(group)).filter(|choices| !choices.is_empty()).map(|choices| Offer::Group(group, choices))
+        let choices = self.choices(group);
+        if choices.is_empty() { None } else { Some(Offer::Group(group, choices)) }
     }
 
     /// The choices of `group` that can be called.
@@ -110,4 +105,18 @@ impl<'a> Access<'a> {
     pub(crate) fn active_roles(&self) -> impl Iterator<Item = &Role> {
         self.caller.roles.iter().map(AsRef::as_ref).filter(|role| self.is_active(role))
     }
+}
+
+/// Whether `context` says nothing of the user beyond what the caller's token does.
+fn is_vouched(caller: &Caller, context: &Context) -> bool {
+    let Some((user, attributes)) = &caller.identity else {
+        return context.user.is_none() && context.attributes.is_none();
+    };
+    context.user.as_ref().is_none_or(|named| named == user)
+        && context.attributes.as_ref().is_none_or(|named| named == attributes)
+}
+
+fn scene_named<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Scene, Failure> {
+    let unknown = || Failure::new(Code::Forbidden, Message::NoSuchScene { name: clip(name, 100) }, Advice::NameScene);
+    catalog.scene(name).ok_or_else(unknown)
 }

@@ -1,7 +1,7 @@
 //! Who may see a stored call, and who may decide a held one.
 
 use reach_catalog::{Caller, CallerKind, Catalog, Tool, key_digest};
-use reach_core::{Call, Step, Verdict};
+use reach_core::{Call, Message, Step, Verdict};
 
 /// What a caller has to do with a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,19 +26,22 @@ pub struct Tally<'a> {
 impl<'a> Tally<'a> {
     /// Counts the decisions of `call` against `steps`. A person counts once, in however many steps they could.
     pub fn of(catalog: &Catalog, steps: &'a [Step], call: &Call, tool: Option<&Tool>) -> Self {
-        let (mut tally, mut agreed) = (Self { open: steps, counted: Vec::new(), user_agreed: false }, 0);
+        let mut tally = Self { open: steps, counted: Vec::new(), user_agreed: false };
+        let mut agreed_in_step = 0;
         for decision in call.decisions.iter().filter(|decision| decision.verdict == Verdict::Approved) {
             if decision.relayed_by.is_some() {
                 tally.user_agreed = true;
-            } else if catalog
-                .recall(&decision.by, &decision.roles)
-                .is_some_and(|person| is_approver(&person, call, tool) && tally.turn_of(&person).is_ok())
-            {
-                tally.counted.push(short(&decision.by));
-                agreed += 1;
-                if agreed >= tally.open[0].quorum {
-                    (tally.open, agreed) = (&tally.open[1..], 0);
-                }
+                continue;
+            }
+            let Some(person) = catalog.recall(&decision.by, &decision.roles) else { continue };
+            if !is_approver(&person, call, tool) || tally.turn_of(&person).is_err() {
+                continue;
+            }
+            tally.counted.push(short(&decision.by));
+            agreed_in_step += 1;
+            if agreed_in_step >= tally.open[0].quorum {
+                tally.open = &tally.open[1..];
+                agreed_in_step = 0;
             }
         }
         tally
@@ -50,13 +53,11 @@ impl<'a> Tally<'a> {
     }
 
     /// Whether the approval of `person` is the one that is waited for, or else why not.
-    pub fn turn_of(&self, person: &Caller) -> Result<(), String> {
+    pub fn turn_of(&self, person: &Caller) -> Result<(), Message> {
         match self.open.first() {
             Some(step) if !self.has_counted(person) && fits(person, step) => Ok(()),
-            Some(Step { role: Some(role), .. }) => {
-                Err(format!("This call is waiting for somebody with the role {role}."))
-            }
-            _ => Err("This call is waiting for somebody else.".to_owned()),
+            Some(Step { role: Some(role), .. }) => Err(Message::WaitsForRole { role: role.clone() }),
+            _ => Err(Message::WaitsForAnother),
         }
     }
 
@@ -67,11 +68,10 @@ impl<'a> Tally<'a> {
 
 /// `user` is the person for whom `caller` asks, and `tool` is the call's, if it still exists.
 pub fn standing(caller: &Caller, user: Option<&str>, call: &Call, tool: Option<&Tool>) -> Standing {
+    let has_needed_a_person = call.hold().is_some() || call.doubted_at().is_some();
     if is_foreign(caller, call) {
         Standing::Stranger
-    } else if caller.is_admin()
-        || ((call.hold.is_some() || call.doubted_at.is_some()) && is_approver(caller, call, tool))
-    {
+    } else if caller.is_admin() || (has_needed_a_person && is_approver(caller, call, tool)) {
         Standing::Overseer
     } else if is_owner(caller, user, call) {
         Standing::Owner
@@ -87,43 +87,41 @@ pub fn is_foreign(caller: &Caller, call: &Call) -> bool {
 }
 
 /// Whether `caller` has a say in `call`, or else why not. Whose turn it is, is for the [`Tally`] to tell.
-pub fn may_decide(caller: &Caller, call: &Call, tool: Option<&Tool>, verdict: Verdict) -> Result<(), String> {
-    let name = &caller.name;
-    let has_a_step = call.hold.iter().flat_map(|hold| &hold.steps).any(|step| fits(caller, step));
-    let is_for_them = call
-        .context
-        .user
-        .as_ref()
-        .is_some_and(|user| [name.to_lowercase(), short(name)].contains(&user.trim().to_lowercase()));
+pub fn may_decide(caller: &Caller, call: &Call, tool: Option<&Tool>, verdict: Verdict) -> Result<(), Message> {
+    let name = caller.name.clone();
+    let has_no_step = call.hold().is_some_and(|hold| !hold.steps.iter().any(|step| fits(caller, step)));
     if caller.kind != CallerKind::Person {
-        Err(format!("{name} is an agent, and only a person can decide a call."))
+        Err(Message::AgentCannotDecide { name })
     } else if !is_approver(caller, call, tool) {
-        Err(format!("No role of {name} has `approve` for this call's tool."))
-    } else if short(name) == short(&call.caller) || is_for_them {
-        Err(format!("This call was made by or for {name}, so somebody else must decide it."))
-    } else if verdict == Verdict::Rejected && call.hold.is_some() && !has_a_step {
-        Err(format!("{name} has no part in the approval of this call."))
+        Err(Message::NoApprover { name })
+    } else if is_by_or_for(&name, call) {
+        Err(Message::OwnCall { name })
+    } else if verdict == Verdict::Rejected && has_no_step {
+        Err(Message::NoPartInApproval { name })
     } else {
         Ok(())
     }
 }
 
+/// Whether the person called `name` made `call`, or is the user for whom it was made.
+fn is_by_or_for(name: &str, call: &Call) -> bool {
+    let user = call.context.user.as_ref().map(|user| user.trim().to_lowercase());
+    short(name) == short(&call.caller) || user.is_some_and(|user| user == name.to_lowercase() || user == short(name))
+}
+
 /// Whether `caller` may pass on its user's answer to `call`, given that it shows `token`.
 pub fn may_relay(caller: &Caller, user: Option<&str>, call: &Call, token: &str) -> bool {
+    let Some(issued) = call.hold().and_then(|hold| hold.confirm_token.as_deref()) else { return false };
     // Digests are compared, so that the time taken says nothing of the token.
-    let is_right = call
-        .hold
-        .as_ref()
-        .and_then(|hold| hold.confirm_token.as_deref())
-        .is_some_and(|issued| key_digest(issued) == key_digest(token));
+    let is_right = key_digest(issued) == key_digest(token);
     is_right && caller.may_relay_confirmation && is_owner(caller, user, call)
 }
 
-/// A lookup is the gateway's own read, and may hold what the caller must not see.
+/// Whether `caller` made `call`. A lookup or a fallback is the gateway's own read, and may hold what the caller must not see.
 fn is_owner(caller: &Caller, user: Option<&str>, call: &Call) -> bool {
     caller.name == call.caller
-        && call.lookup_for.is_none()
-        && call.fallback_for.is_none()
+        && call.lookup_for().is_none()
+        && call.fallback_for().is_none()
         && user.is_none_or(|user| call.context.user.as_deref() == Some(user))
 }
 

@@ -4,11 +4,11 @@
 
 mod access;
 mod approval;
+mod hiding;
 pub mod quotas;
 mod ruling;
-mod veil;
 
 pub use access::{Access, vouched};
 pub use approval::{Standing, Tally, is_foreign, may_decide, may_relay, standing};
-pub use ruling::{Demand, Facts, Ruled, Ruling};
-pub use veil::Veil;
+pub use hiding::HiddenFields;
+pub use ruling::{Demand, Evidence, Ruled, Ruling};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use reach_catalog::{Budget, Catalog, Coverage, Per, Period, Tool};
-use reach_core::{Call, Charge, Code, Failure, json, later};
+use reach_core::{Advice, Call, Charge, Code, Failure, Message, json, later};
 use serde_json::{Value, json};
 
 /// How long a session's spending is remembered after its last call.
@@ -31,27 +31,34 @@ pub fn allowance(coverage: &Coverage, tool: &Tool, call: &Call) -> Option<Value>
 
 /// What `call` takes from each budget that covers it.
 pub fn charges(catalog: &Catalog, tool: &Tool, call: &Call) -> Vec<Charge> {
+    if tool.cost <= 0 {
+        return Vec::new();
+    }
     let charge = |budget: &Budget| {
         let allowance = allowance(&budget.coverage, tool, call)?;
         let (period, ends_at) = period(budget.period, call, catalog.settings.zone.as_ref().unwrap_or(&TimeZone::UTC));
         let account = json::digest(json!([allowance, period]));
         Some(Charge { budget: budget.coverage.name.clone(), account, amount: tool.cost, limit: budget.limit, ends_at })
     };
-    catalog.budgets.iter().filter(|_| tool.cost > 0).filter_map(charge).collect()
+    catalog.budgets.iter().filter_map(charge).collect()
 }
 
 /// The denial of a call for which `charge` did not fit.
 pub fn over_budget(catalog: &Catalog, charge: &Charge, now: Timestamp) -> Failure {
     let budget = catalog.budgets.iter().find(|budget| budget.coverage.name == charge.budget);
     let is_renewed = budget.is_some_and(|budget| matches!(budget.period, Period::Day | Period::Month));
-    let until = if is_renewed { format!("until {:.0}", charge.ends_at) } else { "in this session".to_owned() };
-    let message = format!("The budget `{}` has too little left for this call {until}.", charge.budget);
+    let budget = charge.budget.clone();
+    let message = if is_renewed {
+        Message::BudgetSpentUntil { budget, until: format!("{:.0}", charge.ends_at) }
+    } else {
+        Message::BudgetSpentInSession { budget }
+    };
     if !is_renewed || charge.amount > charge.limit {
-        return Failure::new(Code::BudgetExceeded, message, "Nothing was sent. Tell the user, and do not try again.");
+        return Failure::new(Code::BudgetExceeded, message, Advice::TellUserAndStop.after_nothing_sent());
     }
     let wait = charge.ends_at.duration_since(now).try_into().unwrap_or_default();
-    let suggestion = "Nothing was sent. Tell the user, and do not try again before then.".to_owned();
-    Failure { suggestion, ..Failure::for_now(Code::BudgetExceeded, message, wait) }
+    let advice = Box::new(Advice::TellUserAndWait.after_nothing_sent());
+    Failure { advice, ..Failure::for_now(Code::BudgetExceeded, message, wait) }
 }
 
 /// The name of the period in which `call` falls, and its end. An agent's calls without a session count as one a day.

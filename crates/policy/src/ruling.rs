@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use reach_catalog::{Chain, Effect, Expression, Level, Rule, Scope, Tool};
 use reach_core::text::clip;
-use reach_core::{Arguments, Call, Code, Context, Failure, Permit, Step};
+use reach_core::{Advice, Arguments, Call, Code, Context, Failure, Message, Permit, Phase, Step};
 use serde_json::{Map, Value, json};
 
 use crate::{Access, Tally};
 
 /// What a ruling depends on, besides the call.
 #[derive(Debug)]
-pub struct Facts {
+pub struct Evidence {
     /// The present.
     pub now: Timestamp,
     /// The results of the lookups that have been made.
@@ -60,75 +60,79 @@ pub struct Demand {
 
 impl Access<'_> {
     /// Rules on a call, when it arrives and again at each approval.
-    pub fn authorize(&self, tool: &Tool, call: &Call, facts: &Facts) -> Ruled {
+    pub fn authorize(&self, tool: &Tool, call: &Call, evidence: &Evidence) -> Ruled {
         let safeguards = &tool.safeguards;
-        let scope = (!safeguards.rules.is_empty() || safeguards.summary.is_some())
-            .then(|| self.scope(tool, call, facts, &Value::Null));
-        match self.weigh(tool, call, facts, scope.as_ref()) {
-            Ok(ruled) => ruled,
-            Err(ruled) => *ruled,
-        }
+        let has_expressions = !safeguards.rules.is_empty() || safeguards.summary.is_some();
+        let scope = has_expressions.then(|| self.scope(tool, call, evidence, &Value::Null));
+        self.rule_on(tool, call, evidence, scope.as_ref()).unwrap_or_else(|early| *early)
     }
 
     /// Permits a read that an operator has declared as a lookup, whether or not the caller may use that tool.
     pub fn authorize_lookup(&self, tool: &Tool, read: &Call) -> Option<Permit> {
-        (tool.level == Level::Read && !tool.write && read.lookup_for.is_some()).then(|| self.permit(tool, read))
+        let only_reads = tool.level == Level::Read && !tool.write;
+        (only_reads && read.lookup_for().is_some()).then(|| self.permit(tool, read))
     }
 
     /// Permits a shadow of a read that was permitted. The protocol itself must say that it changes nothing.
     pub fn authorize_shadow(&self, version: &Tool, shadow: &Call) -> Option<Permit> {
-        (version.level == Level::Read && !version.write && version.is_safe && !version.link.answers_later())
-            .then(|| self.permit(version, shadow))
+        let only_reads = version.level == Level::Read && !version.write && version.is_safe;
+        (only_reads && !version.link.answers_later()).then(|| self.permit(version, shadow))
     }
 
     /// Permits asking what has become of a call that was permitted and sent before.
-    pub fn authorize_sequel(&self, tool: &Tool, call: &Call) -> Option<Permit> {
-        (call.reply_token.is_some() && !call.is_queued && call.state() != reach_core::State::Held)
-            .then(|| self.permit(tool, call))
+    pub fn authorize_follow_up(&self, tool: &Tool, call: &Call) -> Option<Permit> {
+        let may_have_left = matches!(call.phase(), Phase::Running | Phase::AtUpstream | Phase::InDoubt(_));
+        (may_have_left && call.reply_token.is_some()).then(|| self.permit(tool, call))
     }
 
-    fn weigh(&self, tool: &Tool, call: &Call, facts: &Facts, scope: Option<&Scope>) -> Result<Ruled, Box<Ruled>> {
+    /// The error is a ruling that cuts the weighing short: a denial, or the need for a lookup.
+    fn rule_on(
+        &self,
+        tool: &Tool,
+        call: &Call,
+        evidence: &Evidence,
+        scope: Option<&Scope>,
+    ) -> Result<Ruled, Box<Ruled>> {
         if !self.may_call(tool) {
-            return Err(denial(None, "The caller may not use this tool.".to_owned()));
+            return Err(denial(None, Message::MayNotUseTool));
         }
-        let matched = scope.map(|scope| matching_rules(tool, facts, scope)).transpose()?.unwrap_or_default();
-        let allowance = matched.iter().find(|rule| matches!(rule.effect, Effect::Allow));
-        let demands: Vec<(&&Rule, &Chain)> = matched
-            .iter()
-            .filter_map(|rule| if let Effect::Approve(chain) = &rule.effect { Some((rule, chain)) } else { None })
-            .collect();
-        let needs_confirming = tool.level == Level::RequireConfirm && allowance.is_none();
-        let rule = demands.first().map(|(rule, _)| *rule).or(allowance).map(|rule| rule.name.clone());
-        let rule = call.hold.as_ref().and(call.rule.clone()).filter(|_| demands.is_empty()).or(rule);
-        if demands.is_empty() && !needs_confirming && !call.is_risky_repeat && call.hold.is_none() {
+        let matched = match scope {
+            Some(scope) => matching_rules(tool, evidence, scope)?,
+            None => Vec::new(),
+        };
+        let rule = deciding_rule(&matched, call);
+        let is_allowed = matched.iter().any(|rule| matches!(rule.effect, Effect::Allow));
+        let level_demands = tool.level == Level::RequireConfirm && !is_allowed;
+
+        let mut chains: Vec<&Chain> = Vec::new();
+        if level_demands {
+            chains.extend(&tool.safeguards.chain);
+        }
+        chains.extend(matched.iter().filter_map(|rule| chain_of(rule)));
+        let needs_approval = level_demands || !chains.is_empty() || call.is_risky_repeat || call.hold().is_some();
+        if !needs_approval {
             return Ok(Ruled { ruling: Ruling::Run(self.permit(tool, call)), rule });
         }
 
-        let chains: Vec<&Chain> = tool
-            .safeguards
-            .chain
-            .iter()
-            .filter(|_| needs_confirming)
-            .chain(demands.iter().map(|(_, chain)| *chain))
-            .collect();
         // What was demanded when the call was held stays demanded, or waiting for a rule to stop matching would get round it.
-        let steps =
-            merged(call.hold.iter().map(|hold| &hold.steps).chain(chains.iter().map(|chain| &chain.steps)).collect());
-        let by_user = chains.is_empty()
-            && !call.is_risky_repeat
-            && call.hold.as_ref().is_none_or(|hold| hold.confirm_token.is_some())
-            && tool.safeguards.user_confirms
-            && self.caller.may_relay_confirmation;
+        let earlier = call.hold().map(|hold| &hold.steps);
+        let steps = merged(earlier.into_iter().chain(chains.iter().map(|chain| &chain.steps)).collect());
+        let by_user = chains.is_empty() && self.may_user_confirm(tool, call);
         if Tally::of(self.catalog, &steps, call, Some(tool)).is_complete(by_user) {
             return Ok(Ruled { ruling: Ruling::Run(self.permit(tool, call)), rule });
         }
         let expiry = chains.iter().filter_map(|chain| chain.expiry).min();
-        let warning = call
-            .repeat_of
-            .as_ref()
-            .map(|first| format!("This repeats call {first}, which may have taken effect already. "));
-        let summary = warning.unwrap_or_default() + &summary(tool, call, facts, scope)?;
+        let mut summary = summary(tool, call, evidence, scope)?;
+        if let Some(first) = &call.repeat_of {
+            summary = format!("This repeats call {first}, which may have taken effect already. {summary}");
+        }
         Ok(Ruled { ruling: Ruling::Hold(Demand { summary, steps, expiry, by_user }), rule })
+    }
+
+    /// Whether the user's own answer can stand in for an approver's, where no chain is demanded.
+    fn may_user_confirm(&self, tool: &Tool, call: &Call) -> bool {
+        let could_before = call.hold().is_none_or(|hold| hold.confirm_token.is_some());
+        could_before && !call.is_risky_repeat && tool.safeguards.user_confirms && self.caller.may_relay_confirmation
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is where a call is permitted")]
@@ -152,17 +156,19 @@ impl Access<'_> {
 
     /// The values of the variables for `call`, with the `result` of its `verify` read if there is one.
     /// The time is the project's own, since a caller could choose a zone in which it is office hours.
-    pub fn scope(&self, tool: &Tool, call: &Call, facts: &Facts, result: &Value) -> Scope {
-        let time = self.catalog.settings.zone.as_ref().unwrap_or(&TimeZone::UTC).to_datetime(facts.now);
+    pub fn scope(&self, tool: &Tool, call: &Call, evidence: &Evidence, result: &Value) -> Scope {
+        let time = self.catalog.settings.zone.as_ref().unwrap_or(&TimeZone::UTC).to_datetime(evidence.now);
         let mut user = json!({ "attributes": call.context.attributes.clone().unwrap_or_default() });
-        call.context.user.iter().for_each(|id| user["id"] = json!(id));
+        if let Some(id) = &call.context.user {
+            user["id"] = json!(id);
+        }
         Scope::new(&json!({
             "args": call.arguments,
             "caller": { "name": self.caller.name, "roles": self.caller.role_names() },
             "user": user,
             "tool": tool.name,
             "time": { "date": time.date().to_string(), "weekday": time.weekday().to_monday_one_offset(), "hour": time.hour(), "minute": time.minute() },
-            "lookups": facts.lookups,
+            "lookups": evidence.lookups,
             "call": { "id": call.id },
             "result": result,
         }))
@@ -170,24 +176,54 @@ impl Access<'_> {
 }
 
 /// The rules whose condition holds. Those that need no further lookup are tried first, so that a denied call causes no read.
-fn matching_rules<'a>(tool: &'a Tool, facts: &Facts, scope: &Scope) -> Result<Vec<&'a Rule>, Box<Ruled>> {
-    let (mut matched, mut wanted) = (Vec::new(), None);
+fn matching_rules<'a>(tool: &'a Tool, evidence: &Evidence, scope: &Scope) -> Result<Vec<&'a Rule>, Box<Ruled>> {
+    let mut matched = Vec::new();
+    let mut wanted = None;
     for rule in &tool.safeguards.rules {
-        if let Some(name) = missing_lookup(rule.expressions(), facts) {
-            wanted = wanted.or(Some((name, rule)));
+        if let Some(name) = missing_lookup(rule.expressions(), evidence) {
+            wanted.get_or_insert((name, rule));
             continue;
         }
-        match (rule.when.evaluate(scope), &rule.effect) {
-            (Ok(Value::Bool(false)), _) => {}
-            (Ok(Value::Bool(true)), Effect::Deny(message)) => return Err(denial(Some(rule), message.say(scope))),
-            (Ok(Value::Bool(true)), _) => matched.push(rule.as_ref()),
-            (other, _) => {
-                let why = other.err().unwrap_or_else(|| "it is neither true nor false".to_owned());
-                return Err(denial(Some(rule), format!("The rule {} could not be checked: {why}.", rule.name)));
-            }
+        if !holds(rule, scope)? {
+            continue;
         }
+        if let Effect::Deny(template) = &rule.effect {
+            return Err(denial(Some(rule), Message::text(template.say(scope))));
+        }
+        matched.push(rule.as_ref());
     }
-    wanted.map_or(Ok(matched), |(name, rule)| Err(need(name, Some(rule), tool, scope)))
+    match wanted {
+        Some((name, rule)) => Err(need(name, Some(rule), tool, scope)),
+        None => Ok(matched),
+    }
+}
+
+/// Whether the condition of `rule` holds. Any error in it is a denial.
+fn holds(rule: &Rule, scope: &Scope) -> Result<bool, Box<Ruled>> {
+    let why = match rule.when.evaluate(scope) {
+        Ok(Value::Bool(holds)) => return Ok(holds),
+        Ok(_) => "it is neither true nor false".to_owned(),
+        Err(why) => why,
+    };
+    Err(denial(Some(rule), Message::RuleUnchecked { rule: rule.name.clone(), why }))
+}
+
+/// The rule that is recorded: the first that demands approval, else the one that held the call, else the first that allows it.
+fn deciding_rule(matched: &[&Rule], call: &Call) -> Option<String> {
+    if let Some(demanding) = matched.iter().find(|rule| chain_of(rule).is_some()) {
+        return Some(demanding.name.clone());
+    }
+    if call.hold().is_some() && call.rule.is_some() {
+        return call.rule.clone();
+    }
+    matched.iter().find(|rule| matches!(rule.effect, Effect::Allow)).map(|rule| rule.name.clone())
+}
+
+fn chain_of(rule: &Rule) -> Option<&Chain> {
+    match &rule.effect {
+        Effect::Approve(chain) => Some(chain),
+        Effect::Allow | Effect::Deny(_) => None,
+    }
 }
 
 /// Steps that meet every chain: the longest one, and what the others ask beyond it. Whoever
@@ -198,26 +234,32 @@ fn merged(mut chains: Vec<&Vec<Step>>) -> Vec<Step> {
     for steps in chains {
         let mut unmatched: Vec<usize> = (0..merged.len()).collect();
         for step in steps.iter().filter(|step| step.role.is_some()) {
-            match unmatched.iter().position(|at| merged[*at].role == step.role).map(|found| unmatched.remove(found)) {
-                Some(at) => merged[at].quorum = merged[at].quorum.max(step.quorum),
-                None => merged.push(step.clone()),
-            }
+            let Some(found) = unmatched.iter().position(|at| merged[*at].role == step.role) else {
+                merged.push(step.clone());
+                continue;
+            };
+            let at = unmatched.remove(found);
+            merged[at].quorum = merged[at].quorum.max(step.quorum);
         }
     }
     if merged.is_empty() { vec![Step::ANY_APPROVER] } else { merged }
 }
 
-fn summary(tool: &Tool, call: &Call, facts: &Facts, scope: Option<&Scope>) -> Result<String, Box<Ruled>> {
+fn summary(tool: &Tool, call: &Call, evidence: &Evidence, scope: Option<&Scope>) -> Result<String, Box<Ruled>> {
     let Some((template, scope)) = tool.safeguards.summary.as_ref().zip(scope) else {
         let for_user = call.context.user.as_ref().map(|user| format!(" for {}", clip(user, 200))).unwrap_or_default();
         return Ok(format!("{} wants to run {}{for_user}.", call.caller, tool.name));
     };
-    missing_lookup(template.expressions(), facts)
-        .map_or_else(|| Ok(template.say(scope)), |name| Err(need(name, None, tool, scope)))
+    match missing_lookup(template.expressions(), evidence) {
+        Some(name) => Err(need(name, None, tool, scope)),
+        None => Ok(template.say(scope)),
+    }
 }
 
-fn missing_lookup<'a>(expressions: impl Iterator<Item = &'a Expression>, facts: &Facts) -> Option<&'a str> {
-    expressions.flat_map(|expression| expression.members_of("lookups")).find(|name| !facts.lookups.contains_key(*name))
+fn missing_lookup<'a>(expressions: impl Iterator<Item = &'a Expression>, evidence: &Evidence) -> Option<&'a str> {
+    expressions
+        .flat_map(|expression| expression.members_of("lookups"))
+        .find(|name| !evidence.lookups.contains_key(*name))
 }
 
 fn need(name: &str, rule: Option<&Rule>, tool: &Tool, scope: &Scope) -> Box<Ruled> {
@@ -226,15 +268,41 @@ fn need(name: &str, rule: Option<&Rule>, tool: &Tool, scope: &Scope) -> Box<Rule
             ruling: Ruling::Needs(name.to_owned(), arguments),
             rule: rule.map(|rule| rule.name.clone()),
         }),
-        Err(why) => denial(rule, format!("The lookup `{name}` could not be made: {why}.")),
+        Err(why) => denial(rule, Message::LookupUnmade { lookup: name.to_owned(), why }),
     }
 }
 
-fn denial(rule: Option<&Rule>, message: String) -> Box<Ruled> {
-    let failure = Failure::new(
-        Code::Forbidden,
-        message,
-        "Nothing was sent. Tell the user why; the same call would be denied again.",
-    );
+fn denial(rule: Option<&Rule>, message: Message) -> Box<Ruled> {
+    let failure = Failure::new(Code::Forbidden, message, Advice::TellUserWhyDenied.after_nothing_sent());
     Box::new(Ruled { ruling: Ruling::Deny(failure), rule: rule.map(|rule| rule.name.clone()) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `lead*2 audit` is a step of two leads, and then one of an auditor. `any` has no role.
+    fn chain(written: &str) -> Vec<Step> {
+        let step = |step: &str| {
+            let (role, quorum) = step.split_once('*').unwrap_or((step, "1"));
+            Step { role: (role != "any").then(|| role.to_owned()), quorum: quorum.parse().unwrap() }
+        };
+        written.split_whitespace().map(step).collect()
+    }
+
+    #[test]
+    fn merged_steps_meet_every_chain() {
+        let table: [(&[&str], &str); 6] = [
+            (&[], "any"),
+            (&["any", "lead"], "lead"),
+            (&["lead", "lead*2"], "lead*2"),
+            (&["audit", "lead audit"], "lead audit"),
+            (&["lead audit", "legal"], "lead audit legal"),
+            (&["lead audit", "lead lead"], "lead audit lead"),
+        ];
+        for (written, expected) in table {
+            let chains: Vec<Vec<Step>> = written.iter().map(|steps| chain(steps)).collect();
+            assert_eq!(merged(chains.iter().collect()), chain(expected), "{written:?}");
+        }
+    }
 }

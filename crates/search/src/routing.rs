@@ -4,9 +4,9 @@ mod by_model;
 mod by_ranking;
 mod conversation;
 
-use reach_arguments::{Language, Prepared};
+use reach_arguments::Prepared;
 use reach_catalog::{Caller, Tool};
-use reach_core::{ActionRequest, ActionResult, Context, Failure, Question, Repair, Routing};
+use reach_core::{ActionRequest, ActionResult, Context, Failure, Language, Question, Repair, Routing};
 use reach_models::Prompt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -168,7 +168,7 @@ impl<'a> Router<'a> {
             first_failure.get_or_insert(failure);
         }
         if let Some(failure) = first_failure {
-            self.note(failure.message);
+            self.note(failure.message.to_string());
         }
         false
     }

@@ -17,7 +17,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use reach_catalog::Caller;
 use reach_core::text::clip;
-use reach_core::{ActionResult, Change, FactKind, StoreError, Verdict, json, later};
+use reach_core::{ActionResult, StoreError, Verdict, json, later};
 use reach_engine::{Answer, Engine, EngineError, View, Viewer};
 use reach_jsonrpc::codes::{self, a2a};
 use reach_jsonrpc::{Error, Message, Notification, Request, Response, has_version};
@@ -30,8 +30,8 @@ use self::types::{Task, TaskState, TaskStatus};
 use crate::context::Envelope;
 use crate::http::Shared;
 use crate::identity::Authenticated;
+use crate::input;
 use crate::problem::Problem;
-use crate::{input, plans};
 
 const VERSION: &str = "1.0";
 
@@ -41,7 +41,7 @@ const KEEP_OPEN: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Why a request is answered with a JSON-RPC error.
 struct A2aError {
     code: i64,
-    message: String,
+    message: reach_core::Message,
 }
 
 /// Answers one request of one caller.
@@ -59,13 +59,14 @@ pub(crate) async fn post(
 ) -> Result<Json<Response>, Problem> {
     let limits = engine.catalog().settings.limits;
     let envelope = Envelope::read(&headers)?;
+    let language = envelope.context.language_or(engine.catalog().settings.language);
     let message = input::json(&input::body(body, limits).await?, limits);
     let id = message.as_ref().map(|message| message["id"].clone()).unwrap_or_default();
     let outcome = match read_request(message, &headers) {
         Ok(request) => Handler { engine, caller, envelope }.answer(&request.method, &request.params).await,
         Err(error) => Err(error),
     };
-    let outcome = outcome.map_err(|error| Error::new(error.code, clip(&error.message, 1000)));
+    let outcome = outcome.map_err(|error| Error::new(error.code, clip(&error.message.in_language(language), 1000)));
     Ok(Json(Response { id, outcome }))
 }
 
@@ -90,8 +91,7 @@ impl Handler {
         if method == "SendMessage" {
             return Ok(json!({ "task": self.send(params).await? }));
         }
-        Access::new(&self.engine.catalog(), &self.caller, &self.envelope.context)
-            .map_err(|failure| A2aError::invalid_params(failure.message))?;
+        Access::new(&self.engine.catalog(), &self.caller, &self.envelope.context).map_err(EngineError::forbidden)?;
         let id = text_field(params, "id").unwrap_or_default();
         let task_id = text_field(params, "taskId").unwrap_or_default();
         match method {
@@ -131,8 +131,7 @@ impl Handler {
 
     /// The task `id`, if there is one that the caller may see.
     async fn load(&self, id: &str) -> Result<Option<StoredTask>, StoreError> {
-        let fact = self.engine.services().store.fact(FactKind::Task, &(self.key_prefix() + id)).await?;
-        let task = fact.map(|fact| fact.read()).transpose()?;
+        let task = self.engine.tasks().get(&(self.key_prefix() + id)).await?;
         Ok(task.filter(|task| self.may_see(task)))
     }
 
@@ -141,12 +140,9 @@ impl Handler {
     }
 
     async fn save(&self, task: &StoredTask, may_be_open: bool) -> Result<(), A2aError> {
-        let services = self.engine.services();
         let keep_ended = self.engine.catalog().settings.keep_writes;
         let keep = if may_be_open { keep_ended.max(KEEP_OPEN) } else { keep_ended };
-        let expires_at = Some(later(services.clock.now(), keep));
-        let change = Change { expires_at, ..Change::set(FactKind::Task, self.key_prefix() + &task.id, task) };
-        services.store.change(change).await?;
+        self.engine.tasks().set(&(self.key_prefix() + &task.id), task, later(self.engine.now(), keep), None).await?;
         Ok(())
     }
 
@@ -174,7 +170,7 @@ impl Handler {
         if task.asking.is_some()
             && let Some(settled) = &mut task.settled
         {
-            let timestamp = self.engine.services().clock.now();
+            let timestamp = self.engine.now();
             settled.status = TaskStatus { state: TaskState::Canceled, message: None, timestamp };
             task.asking = None;
             self.save(&task, false).await?;
@@ -188,7 +184,7 @@ impl Handler {
             Some(settled) => settled,
             None => {
                 let result = self.result_of(&task, Duration::ZERO).await?;
-                is_plan = plans::is_plan(&result);
+                is_plan = result.plan.is_some();
                 task::describe(&task.id, &task.context_id, result)
             }
         };
@@ -208,7 +204,7 @@ fn text_field<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
 
 impl A2aError {
     fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: reach_core::Message::text(message) }
     }
 
     fn invalid_params(why: impl Into<String>) -> Self {
@@ -220,8 +216,10 @@ impl From<EngineError> for A2aError {
     fn from(error: EngineError) -> Self {
         match error {
             EngineError::NotFound => Self::new(a2a::TASK_NOT_FOUND, "There is no such task, or it is no longer kept."),
-            EngineError::Forbidden(why) | EngineError::Invalid(why) => Self::invalid_params(why),
-            EngineError::Unavailable(why) => Self::new(codes::INTERNAL_ERROR, why),
+            EngineError::Forbidden(why) | EngineError::Invalid(why) => {
+                Self { code: codes::INVALID_PARAMS, message: why }
+            }
+            EngineError::Unavailable(why) => Self { code: codes::INTERNAL_ERROR, message: why },
         }
     }
 }

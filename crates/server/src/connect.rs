@@ -8,7 +8,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use html_escape::encode_text;
-use reach_arguments::Language;
+use reach_core::Language;
 use reach_engine::{Engine, EngineError};
 use serde::Deserialize;
 
@@ -105,7 +105,9 @@ impl Pages {
 
     fn failure(self, error: &EngineError) -> Response {
         let (status, chinese) = match error {
-            EngineError::Unavailable(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("账号连接失败：{why}")),
+            EngineError::Unavailable(why) => {
+                (StatusCode::SERVICE_UNAVAILABLE, format!("账号连接失败：{}", why.in_language(Language::Chinese)))
+            }
             _ => (StatusCode::NOT_FOUND, "链接已使用或已过期。请再提一次请求，以获得新的链接。".to_owned()),
         };
         self.page(status, &self.pick(error.to_string(), chinese), "")

@@ -19,7 +19,7 @@ impl Courier for Webhooks {
         let (body, headers) = match result.handoff_of {
             _ if !callback.form.is_null() => a2a::push(&callback.form, result),
             Some(_) => (json!(handoffs::reach_back(settings, result)), Vec::new()),
-            None => (json!({ "type": "call.ended", "timestamp": result.times[1], "data": result }), Vec::new()),
+            None => (json!({ "type": "call.ended", "timestamp": result.changed_at, "data": result }), Vec::new()),
         };
         Post { url, id: &id, at, headers, body: body.to_string() }.send(webhook, &settings.network).await
     }

@@ -19,7 +19,7 @@ use tower::Layer;
 use crate::courier::Webhooks;
 use crate::problem::Problem;
 use crate::tls::TlsListener;
-use crate::{Identities, a2a, connect, console, guard, identity, mcp, metrics, openapi};
+use crate::{Identities, a2a, connect, console, guard, identity, mcp, metrics, openapi, problem};
 
 pub(crate) type Shared = State<Arc<Engine>>;
 
@@ -49,7 +49,7 @@ pub async fn serve(
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
     engine.finder().warm_up();
-    engine.attend(Arc::new(Webhooks), None);
+    engine.become_worker(Arc::new(Webhooks), None);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     // It lies around the router, since a layer within would see a request only after it has been routed.
     let prefix = middleware::from_fn_with_state(engine.clone(), without_prefix);
@@ -102,6 +102,7 @@ fn router(engine: Arc<Engine>) -> Router {
         .merge(console::router(&engine))
         .layer(Extension(Arc::new(Identities::default())))
         .merge(described(openapi::unguarded_routes()))
+        .layer(middleware::from_fn_with_state(engine.clone(), problem::in_readers_language))
         .with_state(engine)
 }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reach_catalog::Caller;
-use reach_core::{ActionRequest, ActionResult, Code, Context, Listener, names};
+use reach_core::{ActionRequest, ActionResult, Code, Context, ProgressListener, names};
 use reach_engine::{Engine, EngineError, View, Viewer};
 use reach_jsonrpc::Notification;
 use serde_json::{Value, json};
@@ -146,7 +146,7 @@ impl Handler<'_> {
                 if is_plan {
                     Box::pin(self.engine.plan(self.caller, action)).await
                 } else {
-                    self.engine.call_aloud(self.caller, action, self.listener(request)).await
+                    self.engine.call_with_progress(self.caller, action, self.listener(request)).await
                 }
             }
         };
@@ -168,7 +168,7 @@ impl Handler<'_> {
     }
 
     /// A client that reads too slowly misses some of the progress.
-    fn listener(&self, request: &Request) -> Option<Listener> {
+    fn listener(&self, request: &Request) -> Option<ProgressListener> {
         let token = request.progress_token()?.clone();
         let notices = self.notices.clone()?;
         Some(Arc::new(move |progress| {

@@ -195,6 +195,7 @@ fn plan_request(generator: &mut SchemaGenerator) -> Schema {
     if let Some(Value::Object(members)) = plan.get_mut("properties") {
         let beside = [
             ("idempotency_key", generator.subschema_for::<Option<String>>()),
+            ("request_id", generator.subschema_for::<Option<String>>()),
             ("context", generator.subschema_for::<Option<Context>>()),
             ("background", generator.subschema_for::<Option<bool>>()),
         ];

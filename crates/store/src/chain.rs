@@ -108,7 +108,11 @@ impl Walk<'_> {
     /// Begins the chain `number` at its sealed start.
     pub(crate) fn begin(&mut self, number: i32, start: &[u8]) {
         self.number = number;
-        self.last = self.chain.open(Mark::Start, number, start).map_err(|error| self.fail(error.0)).unwrap_or_default();
+        self.last = self
+            .chain
+            .open(Mark::Start, number, start)
+            .map_err(|error| self.fail(error.to_string()))
+            .unwrap_or_default();
         self.found.pruned_to += self.last.seq;
         self.found.is_past_checkpoint |= self.expected().is_some_and(|expected| expected.seq < self.last.seq);
         self.compare();
@@ -136,7 +140,7 @@ impl Walk<'_> {
             self.fail(format!("the log ends at record {last}, but reached {reached}: its tail was cut"));
         }
         match sealed.map(|sealed| self.chain.open(Mark::End, self.number, sealed)) {
-            Some(Err(error)) => self.fail(error.0),
+            Some(Err(error)) => self.fail(error.to_string()),
             Some(Ok(end)) if end != self.last => {
                 self.fail(format!("the records end at {last}, but {} were written", end.seq))
             }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::failed;
+use crate::{corrupt, failed};
 
 const NONCE_BYTES: usize = 24;
 
@@ -32,7 +32,7 @@ impl Cipher {
 
     pub(crate) fn open_json<T: DeserializeOwned>(&self, label: &str, sealed: &[u8]) -> Result<T, StoreError> {
         let plain = self.open(label, sealed);
-        parse(&plain.ok_or_else(|| failed(format!("the stored {label} was changed by something else")))?)
+        parse(&plain.ok_or_else(|| corrupt(format!("the stored {label} was changed by something else")))?)
     }
 
     pub(crate) fn seal_call(&self, entry: &Entry) -> Result<Vec<u8>, StoreError> {
@@ -66,5 +66,5 @@ pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, StoreError> {
     let mut json = serde_json::Deserializer::from_slice(json);
     // What was stored passed a depth limit on its way in, and lies a few levels deeper here.
     json.disable_recursion_limit();
-    T::deserialize(&mut json).map_err(failed)
+    T::deserialize(&mut json).map_err(corrupt)
 }

@@ -42,14 +42,17 @@ impl Keys {
             Some(Self::new(bytes.as_chunks().0.try_into().ok()?))
         };
         if let Some(given) = given {
-            return open(given).ok_or_else(|| failed("REACH_MASTER_KEY is not this store's master key"));
+            return open(given)
+                .ok_or_else(|| StoreError::Incompatible("REACH_MASTER_KEY is not this store's master key".to_owned()));
         }
         let from_file = |name| open(&fs::read_to_string(folder.join(name)).ok()?);
         if let Some(keys) = from_file(NEXT_FILE) {
             return finish_rotation(folder, None).map(|()| keys);
         }
         from_file(FILE).ok_or_else(|| {
-            failed(format!("its master key is not in {FILE}; restore that file, or set REACH_MASTER_KEY"))
+            StoreError::Incompatible(format!(
+                "its master key is not in {FILE}; restore that file, or set REACH_MASTER_KEY"
+            ))
         })
     }
 
@@ -90,7 +93,7 @@ pub(crate) fn finish_rotation(folder: &Path, next: Option<&str>) -> Result<(), S
 fn master_cipher(master: &str) -> Result<Cipher, StoreError> {
     match master.trim() {
         short if short.len() < SHORTEST_MASTER => {
-            Err(failed(format!("a master key must have {SHORTEST_MASTER} random characters or more")))
+            Err(StoreError::Incompatible(format!("a master key must have {SHORTEST_MASTER} random characters or more")))
         }
         master => Ok(Cipher::new(Sha256::digest(master).into())),
     }

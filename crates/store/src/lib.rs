@@ -17,10 +17,17 @@ pub use postgres::Postgres;
 pub use redis::Redis;
 pub use sqlite::{Restored, Sqlite};
 
-fn failed(error: impl std::fmt::Display) -> reach_core::StoreError {
-    reach_core::StoreError(error.to_string())
+use reach_core::StoreError;
+
+/// How many calls that are due are given at a time.
+const DUE_CALLS: u32 = 1000;
+
+/// An error that may pass.
+fn failed(error: impl std::fmt::Display) -> StoreError {
+    StoreError::Unavailable(error.to_string())
 }
 
-/// How many calls, and how many facts, that are due are given at a time.
-const DUE_CALLS: u32 = 1000;
-const DUE_FACTS: u32 = 256;
+/// An error about something stored that is not as it was written.
+fn corrupt(error: impl std::fmt::Display) -> StoreError {
+    StoreError::Corrupt(error.to_string())
+}

@@ -15,8 +15,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use reach_core::{
-    AuditQuery, AuditRecord, Call, CallQuery, Change, Charge, Checkpoint, Clock, Counts, Entry, Fact, FactKind,
-    HistoryQuery, Opened, State, Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
+    AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Clock, Counts, DUE_FACTS,
+    Entry, Fact, FactKind, Facts, HistoryQuery, Nodes, Opened, State, Status, Store, StoreError, TallyKey, TallyQuery,
+    Verification, json,
 };
 use reach_outbound::Network;
 use tokio_postgres::Row;
@@ -27,7 +28,7 @@ use self::database::{Database, Values};
 use self::pulse::Pulse;
 use crate::keys::{self, Keys};
 use crate::unreadable::Unreadable;
-use crate::{DUE_CALLS, DUE_FACTS, failed, files};
+use crate::{DUE_CALLS, failed, files};
 
 /// A process that has lost its connection gets this long to come back, before its calls are taken for abandoned.
 const GRACE_MS: i64 = 750;
@@ -71,8 +72,7 @@ impl Postgres {
             let commits = Commits::start(database.clone(), keys.clone(), pulse.process);
             Ok(Self { database, keys, commits, pulse, unreadable: Unreadable::default(), is_unprotected })
         };
-        open.await
-            .map_err(|error: StoreError| failed(format!("cannot use the store {}: {error}", database::shown(url))))
+        open.await.map_err(|error: StoreError| error.within(format!("cannot use the store {}", database::shown(url))))
     }
 
     /// Whether the master key is in the database, and so protects nothing from those who can read that.
@@ -142,6 +142,40 @@ async fn first_readable<T, F: Future<Output = Result<Vec<Row>, StoreError>>>(
 
 #[async_trait]
 impl Store for Postgres {
+    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
+        for (table, condition) in [
+            ("calls", "state = 'ended' AND due_at <= $1"),
+            ("spending", "ends_at <= $1"),
+            ("facts", "expires_at <= $1"),
+            ("processes", &format!("seen_at < $1::bigint - {}", pulse::REMEMBERED_MS)),
+        ] {
+            let sql = format!(
+                "DELETE FROM {table} WHERE ctid = ANY(ARRAY(SELECT ctid FROM {table} WHERE {condition} LIMIT 1000 FOR UPDATE SKIP LOCKED)) RETURNING 1"
+            );
+            while !self.database.query(&sql, &[&now.as_millisecond()]).await?.is_empty() {}
+        }
+        if let Some(from) = audit_from {
+            history::follow(&self.database, |_| {}).await?;
+            audit::prune(&self.database, &self.keys.chain, from).await?;
+        }
+        Ok(())
+    }
+
+    async fn check(&self) -> Result<(), StoreError> {
+        self.database.check()
+    }
+
+    fn clock(&self) -> Arc<dyn Clock> {
+        self.pulse.clone()
+    }
+
+    fn unreadable(&self) -> Vec<String> {
+        self.unreadable.names()
+    }
+}
+
+#[async_trait]
+impl Calls for Postgres {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
         Ok(match self.commits.make(Work::Open(entry)).await? {
             Done::Taken(id, sealed) => Opened::Taken(Box::new(self.keys.cipher.open_call(&id, &sealed)?)),
@@ -154,24 +188,12 @@ impl Store for Postgres {
         Ok(matches!(self.commits.make(Work::Advance(entry)).await?, Done::Made))
     }
 
-    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
-        Ok(self.select(CLAIMANT, &[&digest, &now.as_millisecond()]).await?.pop())
-    }
-
-    async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
-        Ok(self.list("calls WHERE key = $1 AND claimed_until = 0 ORDER BY id DESC", &[&key], 1).await?.pop())
-    }
-
-    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
-        Ok(self.list("calls WHERE resource = $1 AND state IN ('running', 'waiting')", &[&resource], 1).await?.pop())
+    async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
+        self.commits.make(Work::Append(entries, records.iter().map(json::compact).collect())).await.map(drop)
     }
 
     async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
         Ok(if let Done::Unfit(charge) = self.commits.make(Work::Charge(charges)).await? { Some(charge) } else { None })
-    }
-
-    async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
-        self.commits.make(Work::Append(entries, records.iter().map(json::compact).collect())).await.map(drop)
     }
 
     async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
@@ -195,40 +217,6 @@ impl Store for Postgres {
             .is_empty())
     }
 
-    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
-        let (name, now) = (state.as_str(), now.as_millisecond());
-        let mut due =
-            self.list("calls WHERE state = $1 AND due_at <= $2 ORDER BY due_at", &[&name, &now], DUE_CALLS).await?;
-        if state == State::Running {
-            // A restart of the database frees every lock, so only a process that has been seen since can be known to be gone.
-            let abandoned =
-                "calls WHERE state = 'running' AND due_at > $1 AND process IN (SELECT process FROM processes WHERE CASE
-                WHEN seen_at < now_ms() - $2 AND seen_at > extract(epoch FROM pg_postmaster_start_time()) * 1000
-                THEN pg_try_advisory_xact_lock(process) END)";
-            due.extend(self.list(abandoned, &[&now, &GRACE_MS], DUE_CALLS).await?);
-        }
-        Ok(due)
-    }
-
-    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
-        for (table, condition) in [
-            ("calls", "state = 'ended' AND due_at <= $1"),
-            ("spending", "ends_at <= $1"),
-            ("facts", "expires_at <= $1"),
-            ("processes", &format!("seen_at < $1::bigint - {}", pulse::REMEMBERED_MS)),
-        ] {
-            let sql = format!(
-                "DELETE FROM {table} WHERE ctid = ANY(ARRAY(SELECT ctid FROM {table} WHERE {condition} LIMIT 1000 FOR UPDATE SKIP LOCKED)) RETURNING 1"
-            );
-            while !self.database.query(&sql, &[&now.as_millisecond()]).await?.is_empty() {}
-        }
-        if let Some(from) = audit_from {
-            history::follow(&self.database, |_| {}).await?;
-            audit::prune(&self.database, &self.keys.chain, from).await?;
-        }
-        Ok(())
-    }
-
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
         Ok(self.select("calls WHERE id = $1", &[&askable(id)]).await?.pop())
     }
@@ -250,9 +238,48 @@ impl Store for Postgres {
         self.list(&format!("calls WHERE id > $1 {of_status} ORDER BY id"), &[&askable(&after)], limit).await
     }
 
+    async fn count(&self, state: State) -> Result<u64, StoreError> {
+        let rows = self.database.query("SELECT count(*) FROM calls WHERE state = $1", &[&state.as_str()]).await?;
+        Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0).unsigned_abs()))
+    }
+
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+        let (name, now) = (state.as_str(), now.as_millisecond());
+        let mut due =
+            self.list("calls WHERE state = $1 AND due_at <= $2 ORDER BY due_at", &[&name, &now], DUE_CALLS).await?;
+        if state == State::Running {
+            // A restart of the database frees every lock, so only a process that has been seen since can be known to be gone.
+            let abandoned =
+                "calls WHERE state = 'running' AND due_at > $1 AND process IN (SELECT process FROM processes WHERE CASE
+                WHEN seen_at < now_ms() - $2 AND seen_at > extract(epoch FROM pg_postmaster_start_time()) * 1000
+                THEN pg_try_advisory_xact_lock(process) END)";
+            due.extend(self.list(abandoned, &[&now, &GRACE_MS], DUE_CALLS).await?);
+        }
+        Ok(due)
+    }
+
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
+        Ok(self.select(CLAIMANT, &[&digest, &now.as_millisecond()]).await?.pop())
+    }
+
+    async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
+        Ok(self.list("calls WHERE key = $1 AND claimed_until = 0 ORDER BY id DESC", &[&key], 1).await?.pop())
+    }
+
+    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
+        Ok(self.list("calls WHERE resource = $1 AND state IN ('running', 'waiting')", &[&resource], 1).await?.pop())
+    }
+}
+
+#[async_trait]
+impl AuditLog for Postgres {
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
         history::follow(&self.database, |_| {}).await?;
         history::page(&self.database, &self.unreadable, query).await
+    }
+
+    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
+        audit::verify(&self.database, self.keys.chain.walk(checkpoint, progress)).await
     }
 
     async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
@@ -266,16 +293,10 @@ impl Store for Postgres {
     async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
         history::tallies(&self.database, query).await
     }
+}
 
-    async fn count(&self, state: State) -> Result<u64, StoreError> {
-        let rows = self.database.query("SELECT count(*) FROM calls WHERE state = $1", &[&state.as_str()]).await?;
-        Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0).unsigned_abs()))
-    }
-
-    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
-        audit::verify(&self.database, self.keys.chain.walk(checkpoint, progress)).await
-    }
-
+#[async_trait]
+impl Facts for Postgres {
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
         Ok(self.select_facts(kind, "name = $2", &askable(name)).await?.pop())
     }
@@ -312,19 +333,10 @@ impl Store for Postgres {
     async fn revision(&self) -> Result<i64, StoreError> {
         Ok(self.pulse.revision().await)
     }
+}
 
-    async fn check(&self) -> Result<(), StoreError> {
-        self.database.check()
-    }
-
-    fn clock(&self) -> Arc<dyn Clock> {
-        self.pulse.clone()
-    }
-
-    fn unreadable(&self) -> Vec<String> {
-        self.unreadable.names()
-    }
-
+#[async_trait]
+impl Nodes for Postgres {
     async fn is_alone_since(&self, moment: Timestamp) -> Result<bool, StoreError> {
         self.pulse.is_alone_since(moment).await
     }

@@ -24,8 +24,9 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use reach_core::text::unguessable;
 use reach_core::{
-    AuditQuery, AuditRecord, Call, CallQuery, Change, Charge, Checkpoint, Counts, Entry, Fact, FactKind, HistoryQuery,
-    Opened, State, Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
+    AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Counts, DUE_FACTS, Entry,
+    Fact, FactKind, Facts, HistoryQuery, Nodes, Opened, State, Status, Store, StoreError, TallyKey, TallyQuery,
+    Verification, json,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -40,7 +41,7 @@ use crate::chain::{Link, Mark};
 use crate::files::make_private_folder;
 use crate::keys::{self, Keys};
 use crate::unreadable::Unreadable;
-use crate::{DUE_CALLS, DUE_FACTS, failed};
+use crate::{DUE_CALLS, failed};
 
 const FILE: &str = "reach.db";
 
@@ -134,6 +135,33 @@ impl Sqlite {
 
 #[async_trait]
 impl Store for Sqlite {
+    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
+        // In portions, so that a long backlog never keeps the write lock from a call.
+        let portion = move |connection: &Connection, keys: &Keys| {
+            let calls = "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 1000)";
+            connection.execute("DELETE FROM spending WHERE ends_at <= ?1", [now.as_millisecond()])?;
+            connection.execute("DELETE FROM facts WHERE expires_at <= ?1", [now.as_millisecond()])?;
+            let of_audit = |from| -> rusqlite::Result<usize> {
+                tallies::prune(connection, from)?;
+                Ok(audit::prune(connection, &keys.chain, from)? + history::prune(connection)?)
+            };
+            Ok(connection.execute(calls, [now.as_millisecond()])? + audit_from.map_or(Ok(0), of_audit)?)
+        };
+        while self.on(&self.writer, portion).await? > 0 {}
+        Ok(())
+    }
+
+    async fn check(&self) -> Result<(), StoreError> {
+        self.watcher.look().map(drop)
+    }
+
+    fn unreadable(&self) -> Vec<String> {
+        self.unreadable.names()
+    }
+}
+
+#[async_trait]
+impl Calls for Sqlite {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
         let process = self.process();
         self.on(&self.writer, move |connection, keys| calls::open(connection, keys, &process, &entry)).await
@@ -144,25 +172,6 @@ impl Store for Sqlite {
         self.on(&self.writer, move |connection, keys| calls::advance(connection, keys, &process, &entry)).await
     }
 
-    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
-        let digest = digest.to_owned();
-        self.on(&self.reader, move |connection, keys| calls::claimant(connection, keys, &digest, now)).await
-    }
-
-    async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
-        let (key, condition) = (key.to_owned(), "key = ?1 AND claimed_until = 0 ORDER BY id DESC");
-        self.list(&self.reader, move |lister| Ok(lister.calls(condition, [key], 1)?.pop())).await
-    }
-
-    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
-        let (resource, condition) = (resource.to_owned(), "state IN ('running', 'waiting') AND resource = ?1");
-        self.list(&self.reader, move |lister| Ok(lister.calls(condition, [resource], 1)?.pop())).await
-    }
-
-    async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
-        self.writer.run(move |connection| spending::charge(connection, &charges)).await
-    }
-
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
         let (records, process): (Vec<String>, _) = (records.iter().map(json::compact).collect(), self.process());
         let work = move |connection: &Connection, keys: &Keys| {
@@ -170,6 +179,10 @@ impl Store for Sqlite {
             audit::append(connection, &keys.chain, &records)
         };
         self.on(&self.writer, work).await
+    }
+
+    async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
+        self.writer.run(move |connection| spending::charge(connection, &charges)).await
     }
 
     async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
@@ -202,6 +215,28 @@ impl Store for Sqlite {
         Ok(self.writer.run(work).await? > 0)
     }
 
+    async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        let id = id.to_owned();
+        self.on(&self.reader, move |connection, keys| Ok(calls::select(connection, keys, "id = ?1", [id])?.pop())).await
+    }
+
+    async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
+        let of_status = if query.status.is_some() { "status = ?1" } else { "?1 IS NULL" };
+        let condition = format!("{of_status} AND id > ?2 ORDER BY id");
+        let CallQuery { status, after, limit } = query;
+        self.list(&self.searcher, move |lister| {
+            lister.calls(&condition, params![status.map(Status::as_str), after], limit)
+        })
+        .await
+    }
+
+    async fn count(&self, state: State) -> Result<u64, StoreError> {
+        let count = move |connection: &Connection| {
+            connection.query_row("SELECT count(*) FROM calls WHERE state = ?1", [state.as_str()], |row| row.get(0))
+        };
+        self.reader.run(count).await.map(i64::unsigned_abs)
+    }
+
     async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
         let presence = self.presence.clone().filter(|_| state == State::Running);
         let work = move |lister: Lister<'_>| {
@@ -221,39 +256,31 @@ impl Store for Sqlite {
         self.list(&self.reader, work).await
     }
 
-    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
-        // In portions, so that a long backlog never keeps the write lock from a call.
-        let portion = move |connection: &Connection, keys: &Keys| {
-            let calls = "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 1000)";
-            connection.execute("DELETE FROM spending WHERE ends_at <= ?1", [now.as_millisecond()])?;
-            connection.execute("DELETE FROM facts WHERE expires_at <= ?1", [now.as_millisecond()])?;
-            let of_audit = |from| -> rusqlite::Result<usize> {
-                tallies::prune(connection, from)?;
-                Ok(audit::prune(connection, &keys.chain, from)? + history::prune(connection)?)
-            };
-            Ok(connection.execute(calls, [now.as_millisecond()])? + audit_from.map_or(Ok(0), of_audit)?)
-        };
-        while self.on(&self.writer, portion).await? > 0 {}
-        Ok(())
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
+        let digest = digest.to_owned();
+        self.on(&self.reader, move |connection, keys| calls::claimant(connection, keys, &digest, now)).await
     }
 
-    async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        let id = id.to_owned();
-        self.on(&self.reader, move |connection, keys| Ok(calls::select(connection, keys, "id = ?1", [id])?.pop())).await
+    async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
+        let (key, condition) = (key.to_owned(), "key = ?1 AND claimed_until = 0 ORDER BY id DESC");
+        self.list(&self.reader, move |lister| Ok(lister.calls(condition, [key], 1)?.pop())).await
     }
 
-    async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
-        let of_status = if query.status.is_some() { "status = ?1" } else { "?1 IS NULL" };
-        let condition = format!("{of_status} AND id > ?2 ORDER BY id");
-        let CallQuery { status, after, limit } = query;
-        self.list(&self.searcher, move |lister| {
-            lister.calls(&condition, params![status.map(Status::as_str), after], limit)
-        })
-        .await
+    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
+        let (resource, condition) = (resource.to_owned(), "state IN ('running', 'waiting') AND resource = ?1");
+        self.list(&self.reader, move |lister| Ok(lister.calls(condition, [resource], 1)?.pop())).await
     }
+}
 
+#[async_trait]
+impl AuditLog for Sqlite {
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
         self.list(&self.searcher, move |lister| audit::search(lister, &query)).await
+    }
+
+    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
+        self.on(&self.searcher, move |connection, keys| audit::verify(connection, &keys.chain, checkpoint, progress))
+            .await
     }
 
     async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
@@ -276,19 +303,10 @@ impl Store for Sqlite {
     async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
         self.searcher.run(move |connection| tallies::select(connection, &query)).await
     }
+}
 
-    async fn count(&self, state: State) -> Result<u64, StoreError> {
-        let count = move |connection: &Connection| {
-            connection.query_row("SELECT count(*) FROM calls WHERE state = ?1", [state.as_str()], |row| row.get(0))
-        };
-        self.reader.run(count).await.map(i64::unsigned_abs)
-    }
-
-    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
-        self.on(&self.searcher, move |connection, keys| audit::verify(connection, &keys.chain, checkpoint, progress))
-            .await
-    }
-
+#[async_trait]
+impl Facts for Sqlite {
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
         let name = name.to_owned();
         self.on(&self.reader, move |connection, keys| {
@@ -318,15 +336,10 @@ impl Store for Sqlite {
     async fn revision(&self) -> Result<i64, StoreError> {
         self.watcher.revision()
     }
+}
 
-    async fn check(&self) -> Result<(), StoreError> {
-        self.watcher.look().map(drop)
-    }
-
-    fn unreadable(&self) -> Vec<String> {
-        self.unreadable.names()
-    }
-
+#[async_trait]
+impl Nodes for Sqlite {
     async fn is_alone_since(&self, moment: Timestamp) -> Result<bool, StoreError> {
         let Some(presence) = self.presence.clone() else { return Ok(true) };
         tokio::task::spawn_blocking(move || presence.is_alone_since(moment)).await.map_err(failed)?.map_err(failed)
@@ -359,7 +372,7 @@ fn unlocked<T>(
         let keys = unlock(&connection, folder, master_key)?;
         work(connection, keys)
     };
-    open().map_err(|error| StoreError(format!("cannot use the store {}: {error}", folder.join(FILE).display())))
+    open().map_err(|error| error.within(format!("cannot use the store {}", folder.join(FILE).display())))
 }
 
 /// A new store gets new keys.

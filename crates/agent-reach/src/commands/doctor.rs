@@ -7,9 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use reach_arguments::Language;
 use reach_catalog::{Catalog, Tool};
-use reach_core::{Bounds, Clock, Code, Failure, Principal, Probed, Services, SystemClock};
+use reach_core::{Bounds, Clock, Code, Inspector, Language, Lender, Principal, Probed, SystemClock, WordedFailure};
 use reach_insight::{Finding, Period, Severity, findings};
 use serde::Serialize;
 use serde_json::json;
@@ -41,18 +40,18 @@ struct Connection<'a> {
     /// The role whose own credential was used.
     role: Option<String>,
     state: Option<Probed>,
-    error: Option<Failure>,
+    error: Option<WordedFailure>,
 }
 
 pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
     let catalog = project.catalog(Warnings::Show).await?;
-    let (services, language) = (project.services(&catalog.settings).await?, catalog.settings.language);
-    let connections = if args.offline { Vec::new() } else { try_all(&catalog, &services).await };
+    let lender = project.lender(&catalog.settings).await?;
+    let language = catalog.settings.language;
+    let connections = if args.offline { Vec::new() } else { try_all(&catalog, &lender).await };
     let mut found: Vec<Finding> = connections.iter().filter_map(|connection| connection.finding(language)).collect();
-    found.extend(
-        findings(&*project.indexed().await?, &catalog, Period::new(args.since, None, SystemClock.now()), language)
-            .await?,
-    );
+    let store = project.indexed().await?;
+    let period = Period::new(args.since, None, SystemClock.now());
+    found.extend(findings(Inspector::of(&*store), &catalog, period, language).await?);
     if project.json {
         show_json(&json!({ "connections": connections, "findings": found }))?;
     } else {
@@ -76,7 +75,7 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
 }
 
 /// Tries each address of each receptor once for each credential that it is sent.
-async fn try_all<'a>(catalog: &'a Catalog, services: &Services) -> Vec<Connection<'a>> {
+async fn try_all<'a>(catalog: &'a Catalog, lender: &Lender) -> Vec<Connection<'a>> {
     let mut ways = BTreeMap::<(&str, String), (&Tool, Option<String>)>::new();
     for tool in catalog.tools().flat_map(|tool| tool.every_version()).filter(|tool| tool.link.plan().is_none()) {
         for (way, role) in tool.link.ways() {
@@ -88,14 +87,14 @@ async fn try_all<'a>(catalog: &'a Catalog, services: &Services) -> Vec<Connectio
         let bounds = Bounds::of_read(PROBE_TIME, catalog.settings.limits.reply);
         let principal =
             Principal { tool: tool.name.clone(), roles: role.iter().cloned().collect(), ..Principal::default() };
-        let probed = tool.link.probe(&principal, bounds, services).await;
+        let probed = tool.link.probe(&principal, bounds, &lender.clone().lend(&tool.receptor)).await;
         Connection {
             receptor: &tool.receptor,
             tool: &tool.name,
             version: tool.label.as_deref(),
             role,
             state: probed.as_ref().ok().copied(),
-            error: probed.err(),
+            error: probed.err().map(|failure| failure.worded(catalog.settings.language)),
         }
     };
     join_all(ways.into_values().map(probe)).await

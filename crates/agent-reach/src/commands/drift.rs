@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
-use reach_arguments::Language;
 use reach_catalog::{Catalog, Level, Tool, document};
-use reach_core::{Change, Clock, FactKind, SystemClock, names};
+use reach_core::{Change, Clock, FactKind, Language, SystemClock, names};
 use reach_engine::Engine;
 use reach_insight::drift::{Drift, Kind, Replies, Report};
 use reach_links::import::{self, Summary};
@@ -99,11 +98,11 @@ pub(crate) async fn look_and_log(project: &Project, catalog: &Catalog) -> Result
 
 /// How long ago the receptor that has waited longest was looked at.
 pub(crate) async fn time_since_look(engine: &Engine) -> Duration {
-    let (services, catalog) = (engine.services(), engine.catalog());
-    let reports = services.store.facts(FactKind::Drift).await.unwrap_or_default();
+    let catalog = engine.catalog();
+    let reports = async { engine.indexed().await?.drift().await }.await.unwrap_or_default();
     let waited = |receptor: &str| {
         let report: Report = reports.iter().find(|fact| fact.name == receptor)?.read().ok()?;
-        Some(services.clock.now().duration_since(report.at).try_into().unwrap_or_default())
+        Some(engine.now().duration_since(report.at).try_into().unwrap_or_default())
     };
     receptors(&catalog).into_iter().map(|receptor| waited(receptor).unwrap_or(Duration::MAX)).max().unwrap_or_default()
 }
@@ -208,7 +207,7 @@ async fn compare(
         is_dry: true,
         config: project.config.clone(),
         stored: project.secrets().await?,
-        services: Some(project.services(settings).await?),
+        lender: Some(project.lender(settings).await?),
     };
     Ok((true, import.run(&import::Draft::of_existing(name)).await?))
 }

@@ -196,7 +196,7 @@ async fn from_upstream(args: Args, project: &Project) -> Result<Imported> {
         is_dry: false,
         config: project.config.clone(),
         stored: project.secrets().await?,
-        services: if project.config.exists() { Some(project.services(&settings).await?) } else { None },
+        lender: if project.config.exists() { Some(project.lender(&settings).await?) } else { None },
     };
     // A program is started in the project folder.
     fs::create_dir_all(Catalog::folder_of(&project.config))?;

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use reach_catalog::{BASE, Catalog, Tool};
 use reach_core::text::nearest_hint;
 use reach_core::{Clock, Stage, SystemClock};
-use reach_engine::rollouts::{self, Rollouts, Wish};
+use reach_engine::rollouts::{self, RolloutChange, Rollouts};
 use reach_insight::{Period, ToolReport};
 use serde_json::json;
 
@@ -90,7 +90,7 @@ async fn set(set: Set, project: &Project) -> Result<()> {
         tools.retain(has_it);
     }
     let users = set.users.iter().map(|user| user.trim().to_owned()).filter(|user| !user.is_empty()).collect();
-    let wish = Wish {
+    let wish = RolloutChange {
         version: set.version,
         stage,
         users,

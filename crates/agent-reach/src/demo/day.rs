@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use reach_catalog::Caller;
 use reach_core::{ActionRequest, ActionResult, Clock, Context, Feedback, Rating, Routing, Stage, SystemClock, Verdict};
-use reach_engine::rollouts::{self, Wish};
+use reach_engine::rollouts::{self, RolloutChange};
 use reach_engine::{Answer, Engine};
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ struct Visit<'a> {
 pub(super) async fn play(project: &Project) -> Result<()> {
     let (catalog, clock) = (project.catalog(Warnings::Show).await?, Arc::new(Behind(AtomicU64::new(24 * 60))));
     let (agent, lead) = (caller_named(&catalog, "support-bot")?, caller_named(&catalog, "duty-lead")?);
-    let shadow = Wish {
+    let shadow = RolloutChange {
         version: "v2".to_owned(),
         stage: Stage::Shadow,
         users: Vec::new(),

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use reach_core::json::plain;
-use reach_core::{ActionResult, Failure, Particulars, Question, Repair, Status, Step};
+use reach_core::{ActionResult, Particulars, Question, Repair, Status, Step, WordedFailure};
 use reach_engine::Rehearsal;
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ fn describe(result: &ActionResult) -> Result<()> {
     print(&lines, &values)
 }
 
-fn remarks(repairs: &[Repair], error: Option<&Failure>, questions: &[Question]) -> impl Iterator<Item = String> {
+fn remarks(repairs: &[Repair], error: Option<&WordedFailure>, questions: &[Question]) -> impl Iterator<Item = String> {
     let repairs = repairs
         .iter()
         .map(|repair| format!("Repaired {}: {} -> {} ({})", repair.field, repair.from, repair.to, repair.reason));

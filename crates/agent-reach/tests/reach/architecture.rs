@@ -1,4 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
@@ -59,4 +61,51 @@ fn a_plain_cargo_run_starts_reach() {
     let packages = packages();
     let defaults: Vec<&str> = packages.iter().filter_map(|package| package["default_run"].as_str()).collect();
     assert_eq!(defaults, ["reach"]);
+}
+
+/// Each source file under `folder`, by its path as a module.
+fn modules(folder: &Path, prefix: &str, found: &mut BTreeMap<String, String>) {
+    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = format!("{prefix}{}", path.file_stem().unwrap().to_str().unwrap());
+        if path.is_dir() {
+            modules(&path, &format!("{name}::"), found);
+        } else {
+            found.insert(name, fs::read_to_string(path).unwrap());
+        }
+    }
+}
+
+/// The modules that `source` names. The engine always names them from its root.
+fn imports<'a>(source: &str, all: &'a BTreeMap<String, String>) -> BTreeSet<&'a str> {
+    let code = source.split("#[cfg(test)]").next().unwrap();
+    assert!(!code.contains("super::") && !code.contains("self::"), "{}", code.lines().next().unwrap());
+    let mut paths = Vec::new();
+    for rest in code.split("crate::").skip(1) {
+        let statement = rest.split(';').next().unwrap();
+        match statement.split_once('{') {
+            Some((stem, names)) => paths.extend(names.split([',', '}']).map(|name| format!("{stem}{}", name.trim()))),
+            None => paths.push(statement.to_owned()),
+        }
+    }
+    let module_of = |path: &String| {
+        let within = all.keys().filter(|module| *path == **module || path.starts_with(&format!("{module}::")));
+        within.max_by_key(|module| module.len()).map_or("lib", String::as_str)
+    };
+    paths.iter().filter(|path| !path.is_empty() && !path.ends_with("::")).map(module_of).collect()
+}
+
+#[test]
+fn no_files_of_the_engine_import_each_other_in_a_circle() {
+    let mut all = BTreeMap::new();
+    modules(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../engine/src"), "", &mut all);
+    let mut left: BTreeMap<&str, BTreeSet<&str>> =
+        all.iter().filter(|(name, _)| *name != "lib").map(|(name, source)| (&**name, imports(source, &all))).collect();
+    assert!(left["pipeline"].contains("stages::vet") && left["pipeline"].contains("plans::driver"));
+    assert!(left.values().all(|imported| !imported.contains("lib")), "a name is imported from `lib.rs`");
+    // A file that imports none of those that are left is in no circle.
+    while let Some(leaf) = left.iter().find(|(_, imported)| !imported.iter().any(|name| left.contains_key(name))) {
+        let leaf = *leaf.0;
+        left.remove(leaf);
+    }
+    assert!(left.is_empty(), "these are in a circle, or lead into one: {:?}", left.keys());
 }

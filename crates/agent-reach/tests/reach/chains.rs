@@ -121,6 +121,28 @@ fn a_webhook_is_retried_under_one_id_and_tells_each_step() {
     assert_has(&next().json()["data"], json!({ "waiting_for": { "role": "finance", "quorum": 2 } }));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_notice_that_was_stored_in_format_1_is_still_delivered() {
+    use reach_core::{Change, FactKind, Facts};
+
+    let receiver = Upstream::start();
+    let told = receiver.watch(|_| Answer::json(200, json!({})));
+    let project = chained("");
+    let held = project.run(&["call", "api__refund", "--as", "agent", "--args", r#"{"amount":1}"#, "--json"]).json();
+    let url = format!("{}/hook", receiver.url);
+    let then = "2026-01-01T00:00:00Z";
+    let notice = json!({ "call_id": held["call_id"], "revision": 0, "url": url, "body": "{}", "made_at": then, "due_at": then, "attempts": 3 });
+    let store = reach_store::Sqlite::open(&project.path(".reach"), None).unwrap();
+    store.change(Change::set(FactKind::Notice, "msg_released", &notice)).await.unwrap();
+
+    let hooks = json!([{ "url": url, "secret": { "env": "AGENT_KEY" } }]);
+    project.edit("reach.yaml", "approval:\n", &format!("approval:\n  webhooks: {hooks}\n"));
+    tokio::task::block_in_place(|| {
+        let _gateway = project.serve();
+        assert_eq!(told.recv_timeout(PATIENCE).unwrap().headers["webhook-id"], "msg_released");
+    });
+}
+
 #[test]
 fn rules_add_only_what_their_chains_lack_and_what_was_demanded_stays_demanded() {
     let project = chained("");

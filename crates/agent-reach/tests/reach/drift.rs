@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use reach_core::{Change, Clock, FactKind, Store, SystemClock};
+use reach_core::{Change, Clock, FactKind, Facts, SystemClock};
 use reach_insight::drift::Report;
 use reach_store::Sqlite;
 use serde_json::{Value, json};

@@ -32,6 +32,7 @@ mod identity;
 mod import;
 mod init;
 mod jobs;
+mod languages;
 mod lifetimes;
 mod mcp;
 mod names;

@@ -64,7 +64,7 @@ fn a_call_in_doubt_counts_once_and_as_it_was_settled() {
 async fn any_period_counts_just_its_own_calls_and_retention_takes_the_old_ones() {
     let project = Project::with_receptor(SHOP).with_settings("loop_guard: false\nretention: { audit: 30d }\n");
     let (world, mut random, mut minutes) = (World::of(&project), fastrand::Rng::with_seed(9), Vec::new());
-    let now = || world.engine.services().clock.now();
+    let now = || world.engine.now();
     for _ in 0..60 {
         world.pass(random.choice([20, 400, 5000, 40_000]).unwrap()).await;
         world.call(json!({ "tool": "absent" })).await;
@@ -74,8 +74,11 @@ async fn any_period_counts_just_its_own_calls_and_retention_takes_the_old_ones()
     let counted = async |since: i64, until: Option<i64>| {
         let moment = |minute| jiff::Timestamp::from_second(minute * 60).unwrap();
         let period = reach_insight::Period::new(moment(since), until.map(moment), now());
-        reach_insight::Score::of(world.engine.indexed().await.unwrap(), &catalog, period).await.unwrap().overall.calls
-            as usize
+        reach_insight::Score::of(world.engine.indexed().await.unwrap().log(), &catalog, period)
+            .await
+            .unwrap()
+            .overall
+            .calls as usize
     };
     for _ in 0..100 {
         let mut ends = [0; 2].map(|_| random.choice(&minutes[..50]).unwrap() + random.i64(-1..=1));

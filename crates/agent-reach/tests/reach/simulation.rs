@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use faulty_store::{FaultyStore, Life};
-use reach_core::{AuditQuery, Store, Verdict};
+use reach_core::{AuditLog, AuditQuery, Verdict};
 use reach_store::Sqlite;
 use serde_json::{Value, json};
 use shop::Shop;

@@ -92,7 +92,8 @@ fn passes_over_damage(project: &Project, damage: impl Fn(&str)) {
     assert_has(&gateway.get(ADMIN, "/v1/audit?limit=1").1["records"], json!([{ "call_id": held[1]["call_id"] }]));
     assert_eq!(gist(&gateway.decide(PERSON, &held[1], "approve").1), "success");
     // Nobody can tell what became of that write, so its repeat is not sent.
-    assert_eq!(gist(&gateway.call("held", json!({ "value": "damaged" }))), "STORE_UNAVAILABLE");
+    let repeat = gateway.call("held", json!({ "value": "damaged" }));
+    assert_has(&repeat["error"], json!({ "code": "STORE_UNAVAILABLE", "retryable": false }));
     gateway.await_log("cannot be read");
     let metrics = gateway.request(reqwest::Method::GET, "/metrics").bearer_auth(ADMIN).send().unwrap().text().unwrap();
     assert_says(metrics, "reach_store_unreadable_rows_total 2");

@@ -58,19 +58,26 @@ fn at(second: u64) -> Timestamp {
 
 fn write(id: &str, derived: &str) -> Call {
     let claim = Claim { derived: derived.to_owned(), holds_derived: true, ..Claim::default() };
-    Call {
+    let call = Call {
         id: id.to_owned(),
         tool: "tool".to_owned(),
         receptor: Some("api".to_owned()),
         write: true,
         claim,
         ..Call::default()
-    }
+    };
+    moved(&call, Event::Start)
 }
 
 fn ended(call: &Call, code: Option<Code>) -> Call {
-    let outcome = code.map_or_else(Outcome::default, |code| Failure::new(code, "", "").into());
-    Call { revision: call.revision + 1, progress: Progress::Ended(Box::new(outcome)), ..call.clone() }
+    let failure = |code| Failure::new(code, Message::Nothing, Advice::Nothing).into();
+    moved(call, Event::finish(code.map_or_else(Outcome::default, failure)))
+}
+
+fn moved(call: &Call, event: Event) -> Call {
+    let mut call = call.clone();
+    call.apply(event, at(0)).unwrap();
+    call
 }
 
 /// A step at second 0, which is due at second 10 and claims until second 100 unless it has failed.
@@ -114,7 +121,7 @@ async fn claims([one, other]: Pair) {
     assert!(other.advance(step(&ended(&calls[3], Some(Code::OutcomeUnknown)))).await.unwrap());
     assert_eq!(claimant(&one, "x", 0).await.unwrap(), "c");
     assert!(!one.advance(step(&ended(&calls[3], None))).await.unwrap());
-    assert!(one.advance(step(&ended(&ended(&calls[3], None), Some(Code::Timeout)))).await.unwrap());
+    assert!(one.advance(step(&ended(&moved(&calls[3], Event::Revise), Some(Code::Timeout)))).await.unwrap());
     assert_eq!(claimant(&other, "k", 0).await, None);
     assert!(other.call("b").await.unwrap().is_none() && other.call("\0").await.unwrap().is_none());
     assert_eq!(records(&one, AuditQuery::default()).await.len(), 4);
@@ -194,7 +201,7 @@ async fn resources([one, other]: Pair) {
             .collect::<String>()
     };
     assert_eq!(holders().await, "bc");
-    one.advance(step(&ended(&ended(&calls[1].0, None), None))).await.unwrap();
+    one.advance(step(&ended(&moved(&calls[1].0, Event::Revise), None))).await.unwrap();
     assert_eq!(holders().await, "c");
 }
 
@@ -225,7 +232,8 @@ async fn due_times([one, other]: Pair) {
     let due = async |state, second| {
         other.overdue(state, at(second)).await.unwrap().into_iter().map(|call| call.id).collect::<String>()
     };
-    for call in [write("a", "a"), write("b", "b"), Call { progress: Progress::Waiting, ..write("c", "c") }] {
+    let job = Job { handle: Value::Null, every_ms: None, expires_at: at(10) };
+    for call in [write("a", "a"), write("b", "b"), moved(&write("c", "c"), Event::Defer(job))] {
         opened(&one, step(&call)).await;
     }
     one.postpone(State::Running, vec!["a".to_owned(), "c".to_owned()], at(20)).await.unwrap();
@@ -238,12 +246,7 @@ async fn due_times([one, other]: Pair) {
     assert_eq!([due(State::Waiting, 29).await, due(State::Waiting, 30).await], ["", "c"]);
     assert_eq!(other.count(State::Running).await.unwrap(), 2);
 
-    one.append(
-        vec![step(&Call { revision: 0, ..ended(&Call { id: "D".to_owned(), ..Call::default() }, None) })],
-        Vec::new(),
-    )
-    .await
-    .unwrap();
+    one.append(vec![step(&ended(&Call { id: "D".to_owned(), ..Call::default() }, None))], Vec::new()).await.unwrap();
     let page = async |status, after: &str, limit| {
         other
             .calls(CallQuery { status, after: after.to_owned(), limit })
@@ -316,7 +319,7 @@ fn outcome(number: u64, user: &str, code: Option<Code>) -> AuditRecord {
 async fn batches([one, other]: Pair) {
     let ids: Vec<String> = (10..47).map(|number| format!("c{number}")).collect();
     assert_eq!(opened(&one, step(&write("c17", "x"))).await, "new");
-    let read = |id: &String| Call { revision: 0, ..ended(&Call { id: id.clone(), ..Call::default() }, None) };
+    let read = |id: &String| ended(&Call { id: id.clone(), ..Call::default() }, None);
     one.append(ids.iter().map(|id| step(&read(id))).collect(), Vec::new()).await.unwrap();
 
     let stored = other.calls(CallQuery { status: None, after: String::new(), limit: 99 }).await.unwrap();

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reach_core::{Arguments, Context, Question, Repair, Unsendable};
+use reach_core::{Arguments, Context, Language, Question, Repair, Unsendable};
 use serde_json::{Value, json};
 
 use super::{Contract, ContractError};
@@ -13,7 +13,6 @@ use crate::questions::Questions;
 use crate::repair::{Repairer, has_point};
 use crate::rules::each_owner;
 use crate::shape::Shape;
-use crate::wording::Language;
 
 /// All that a call's arguments depend on, besides the contract.
 #[derive(Debug)]

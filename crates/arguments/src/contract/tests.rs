@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use reach_core::{Context, Schema};
+use reach_core::{Context, Language, Schema};
 use serde_json::{Value, json};
 
-use crate::{Circumstances, Contract, Format, Language, Origin, Prepared, Rule};
+use crate::{Circumstances, Contract, Format, Origin, Prepared, Rule};
 
 fn contract(origin: Origin, properties: Value, required: &[&str], definitions: Value) -> Contract {
     let root =

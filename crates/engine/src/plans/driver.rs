@@ -8,34 +8,45 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use reach_catalog::{Caller, Catalog};
 use reach_core::plan::{Run, Turn};
 use reach_core::text::bytes;
-use reach_core::{Call, Claim, Code, Failure, Opened, Outcome, Progress, State, StoreError, json, later, millis};
+use reach_core::{
+    Advice, Call, Claim, Code, Event, Failure, Life, Message, Opened, Outcome, Phase, State, json, later, millis,
+};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::steps::{self, Composer};
-use crate::answering::{Answered, Kind, Nested, Presence, stand_in};
-use crate::cancelling::with_its_plan;
-use crate::{Engine, shape};
+use crate::env::Env;
+use crate::ledger::commits::{CommitError, is_same_revision};
+use crate::plans::ending;
+use crate::plans::steps::{self, Composed, Composer};
+use crate::repeats::claims::release_wholly;
+use crate::stages::open::caller_or_former;
+use crate::stages::waiter::{Answered, Waiter};
+use crate::stored::doubt::resend;
+use crate::stored::withdrawal::{with_its_plan, withdraw};
 
 /// How often the steps that wait elsewhere are looked at while others run.
 const LOOK: Duration = Duration::from_millis(250);
 
-const NEVER_BEGUN: &str = "The gateway stopped before it had begun this call.";
-
 const STORE_ATTEMPTS: usize = 3;
 const MAX_RESENDS: u32 = 3;
 
+/// Takes a step's call through the pipeline. The pipeline hands it in, since it calls this file too.
+pub(crate) type RunStep = fn(Env, Arc<Caller>, Call, Waiter) -> BoxFuture<'static, Option<Answered>>;
+
 struct Driver {
-    engine: Arc<Engine>,
+    env: Env,
+    run_step: RunStep,
     /// The plan's call, without its `run`.
     call: Call,
     run: Run,
     needs: Vec<BTreeSet<usize>>,
-    tasks: JoinSet<(usize, Answered)>,
+    /// Each gives the index of its turn, and what its call came to if that is known.
+    tasks: JoinSet<(usize, Option<Answered>)>,
     /// The turns whose calls those tasks are making.
     busy: HashSet<usize>,
     /// Cancelled once no further step may start. It breaks off the reads that are under way.
@@ -51,55 +62,49 @@ struct Driver {
 /// The plan is no longer this process's, or the store fails. Whoever takes it up next goes on from what is stored.
 struct Lost;
 
-impl From<StoreError> for Lost {
-    fn from(error: StoreError) -> Self {
-        tracing::warn!("a plan will go on later, because the store failed: {error}");
+impl<E: Into<CommitError>> From<E> for Lost {
+    fn from(error: E) -> Self {
+        tracing::warn!("a plan will go on later, because the store failed: {}", error.into());
         Self
     }
 }
 
-impl Engine {
-    /// Works on a plan that is stored as running, under this process's lease.
-    pub(crate) fn drive<'a>(&'a self, call: &'a mut Call) -> Nested<'a, ()> {
-        Box::pin(async move {
-            let (Some(engine), Some(run)) = (self.itself.upgrade(), call.plan.clone()) else { return };
-            let (deadline, lease) = (
-                Instant::now() + Duration::from_millis(run.time_ms.saturating_sub(run.worked_ms)),
-                self.ledger.lease(call),
-            );
-            let (tasks, busy, stopped) = (JoinSet::new(), HashSet::new(), lease.withdrawn.child_token());
-            let mut driver = Driver {
-                engine,
-                call: Call { plan: None, ..call.clone() },
-                needs: super::steps::needs(&run),
-                run: *run,
-                tasks,
-                busy,
-                stopped,
-                since: Instant::now(),
-                deadline,
-                size: 0,
-                must_pause: false,
-            };
-            if driver.work().await.is_err() {
-                driver.call.progress = Progress::Running;
-            }
-            *call = Call { plan: Some(Box::new(driver.run)), ..driver.call };
-        })
-    }
+/// Works on a plan that is stored as running, under this process's lease.
+pub(crate) async fn drive(env: &Env, call: &mut Call, run_step: RunStep) {
+    let Some(run) = call.plan.take() else { return };
+    let lease = env.leases.take(call);
+    let time_left = Duration::from_millis(run.time_ms.saturating_sub(run.worked_ms));
+    let mut driver = Driver {
+        env: env.clone(),
+        run_step,
+        call: call.clone(),
+        needs: steps::needs(&run),
+        run: *run,
+        tasks: JoinSet::new(),
+        busy: HashSet::new(),
+        stopped: lease.withdrawn.child_token(),
+        since: Instant::now(),
+        deadline: Instant::now() + time_left,
+        size: 0,
+        must_pause: false,
+    };
+    // A plan that is lost stays running here, so its caller is told `pending`.
+    _ = driver.work().await;
+    *call = Call { plan: Some(Box::new(driver.run)), ..driver.call };
+}
 
-    /// Whether anything has happened that a waiting plan must act on.
-    pub(crate) async fn can_go_on(&self, catalog: &Catalog, run: &Run) -> bool {
-        for turn in run.turns.iter().flatten().filter(|turn| turn.is_open()) {
-            let is_same = |stored: Call| (stored.revision, stored.state()) == (turn.call.revision, turn.call.state());
-            if may_resend(catalog, turn)
-                || !self.ledger.store.call(&turn.call.id).await.is_ok_and(|stored| stored.is_some_and(is_same))
-            {
-                return true;
-            }
+/// Whether anything has happened that a parked plan must act on.
+pub(crate) async fn can_go_on(env: &Env, run: &Run) -> bool {
+    for turn in run.turns.iter().flatten().filter(|turn| turn.is_open()) {
+        if may_resend(env.catalog(), turn) {
+            return true;
         }
-        !run.is_stuck
+        let stored = env.ledger.get(&turn.call.id).await;
+        if !matches!(stored, Ok(Some(stored)) if is_same_revision(&stored, &turn.call)) {
+            return true;
+        }
     }
+    !run.is_stuck
 }
 
 impl Driver {
@@ -107,140 +112,165 @@ impl Driver {
         self.run.is_stuck = false;
         self.look_again().await?;
         loop {
+            // Each step is made under the settings of its own time.
+            self.env = self.env.afresh();
             self.check_limits().await?;
+            self.withdraw_if_stopped().await?;
             self.begin_steps().await?;
-            if self.tasks.is_empty() && !self.look_again().await? {
+            if !self.tasks.is_empty() {
+                self.wait_for_news().await?;
+            } else if !self.look_again().await? {
                 return self.leave().await;
             }
-            let is_stopped = self.run.stop.is_some();
-            tokio::select! {
-                biased;
-                () = std::future::ready(()), if self.tasks.is_empty() => {}
-                Some(done) = self.tasks.join_next() => self.hear(done.map_err(|_| Lost)?),
-                () = self.stopped.cancelled(), if !is_stopped => {}
-                () = tokio::time::sleep_until(self.deadline), if !is_stopped => {}
-                () = sleep(LOOK) => { self.look_again().await?; }
-            }
         }
     }
 
-    /// Stops the plan if it is past a limit or has been cancelled, and withdraws what then still waits.
-    async fn check_limits(&mut self) -> Result<(), Lost> {
-        let (catalog, stop) = (self.engine.catalog(), |code, message: String| Some(Failure::new(code, message, "")));
-        if self.run.stop.is_none() && self.stopped.is_cancelled() {
-            self.save(false).await?;
-        }
-        let limit = catalog.settings.limits.reply;
-        self.run.stop = match self.run.stop.take() {
-            None if Instant::now() >= self.deadline => {
-                stop(Code::Timeout, "The plan has run out of its `time`.".to_owned())
+    async fn wait_for_news(&mut self) -> Result<(), Lost> {
+        let is_stopped = self.run.stop.is_some();
+        tokio::select! {
+            biased;
+            Some(done) = self.tasks.join_next() => {
+                let (index, answered) = done.map_err(|_| Lost)?;
+                self.hear(index, answered);
             }
-            None if self.size > limit => {
-                stop(Code::TooLarge, format!("The plan's results are larger than {} (`limits.reply`).", bytes(limit)))
-            }
-            None if self.stopped.is_cancelled() => stop(Code::Cancelled, "The plan was withdrawn.".to_owned()),
-            known => known,
-        };
-        let Some(why) = self.run.stop.clone() else { return Ok(()) };
-        self.stopped.cancel();
-        for index in self.open_elsewhere().into_iter().filter(|index| *index < self.run.steps.len()) {
-            if let Some(turn) = self.run.turns[index].as_mut().filter(|turn| !turn.replayed && !turn.is_withdrawn) {
-                let why = with_its_plan(&why);
-                turn.is_withdrawn = self.engine.withdraw(&catalog, turn.call.clone(), why, None).await?.is_some();
+            () = self.stopped.cancelled(), if !is_stopped => {}
+            () = sleep_until(self.deadline), if !is_stopped => {}
+            () = sleep(LOOK) => {
+                self.look_again().await?;
             }
         }
         Ok(())
     }
 
-    async fn begin_steps(&mut self) -> Result<(), Lost> {
-        let (engine, catalog) = (self.engine.clone(), self.engine.catalog());
-        if self.must_pause || engine.ledger.winding_down.is_cancelled() {
+    /// Stops the plan if it has been withdrawn, or is past a limit.
+    async fn check_limits(&mut self) -> Result<(), Lost> {
+        if self.run.stop.is_none() && self.stopped.is_cancelled() {
+            // Saving brings in the reason that was stored with the withdrawal.
+            self.save(Event::Revise).await?;
+        }
+        if self.run.stop.is_some() {
             return Ok(());
         }
-        // A caller that the settings no longer have may do nothing more.
-        let caller = catalog
-            .recall(&self.call.caller, &self.call.roles)
-            .unwrap_or_else(|| Caller::former(&self.call.caller).into());
-        let (mut begun, was_stopped) = (Vec::new(), self.run.stop.is_some());
-        loop {
-            let composer = Composer {
-                catalog: &catalog,
-                caller: &caller,
-                plan: &self.call,
-                now: engine.clock.now(),
-                needs: &self.needs,
-            };
-            let Some((index, mut call)) = composer.next(&self.run, self.at_work() < self.run.concurrency) else {
+        let limit = self.env.settings().limits.reply;
+        let (code, message) = if Instant::now() >= self.deadline {
+            (Code::Timeout, Message::PlanOutOfTime)
+        } else if self.size > limit {
+            (Code::TooLarge, Message::PlanResultsTooLarge { limit: bytes(limit) })
+        } else if self.stopped.is_cancelled() {
+            (Code::Cancelled, Message::PlanWithdrawn)
+        } else {
+            return Ok(());
+        };
+        self.run.stop = Some(Failure::new(code, message, Advice::Nothing));
+        Ok(())
+    }
+
+    /// Once the plan has stopped, breaks off its reads and withdraws its steps that still wait. Undos go on.
+    async fn withdraw_if_stopped(&mut self) -> Result<(), Lost> {
+        let Some(why) = self.run.stop.as_ref().map(with_its_plan) else { return Ok(()) };
+        self.stopped.cancel();
+        let steps = self.run.steps.len();
+        for index in self.open_elsewhere().into_iter().filter(|index| *index < steps) {
+            if let Some(turn) = self.run.turns[index].as_mut().filter(|turn| !turn.replayed && !turn.is_withdrawn) {
+                turn.is_withdrawn = withdraw(&self.env, turn.call.clone(), why.clone(), None).await?.is_some();
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes in the stored plan each call that can begin now, and then starts it.
+    async fn begin_steps(&mut self) -> Result<(), Lost> {
+        let caller = caller_or_former(self.env.catalog(), &self.call);
+        while !self.is_interrupted() {
+            let was_stopped = self.run.stop.is_some();
+            let mut begun = self.note_next_calls(&caller).await;
+            begun.extend(self.note_resends());
+            if begun.is_empty() {
                 break;
+            }
+            self.save(Event::Revise).await?;
+            // Saving is how this process learns that another has withdrawn the plan.
+            if was_stopped || self.run.stop.is_none() {
+                for index in begun {
+                    self.spawn(index, &caller);
+                }
+                break;
+            }
+            for index in begun {
+                self.run.turns[index].take_if(|turn| matches!(turn.call.phase(), Phase::New));
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes the calls that are next, and gives the turns of those that are to be made. The others end at once.
+    async fn note_next_calls(&mut self, caller: &Caller) -> Vec<usize> {
+        let mut begun = Vec::new();
+        loop {
+            let composer = Composer { catalog: self.env.catalog(), caller, plan: &self.call, now: self.env.now() };
+            let has_room = self.at_work() < self.run.concurrency;
+            let Some(Composed { index, mut call, refusal }) = composer.next(&self.run, &self.needs, has_room) else {
+                return begun;
             };
-            match call.outcome().cloned() {
-                Some(outcome) => engine.ledger.record_alone(&mut call, outcome, Instant::now()).await,
+            match refusal {
+                Some(failure) => self.env.ledger.finish_unstored(&mut call, failure.into(), Instant::now()).await,
                 None => begun.push(index),
             }
-            self.note(index, call, false);
+            self.note(index, Answered::own(call));
         }
-        let resends = |index: &usize| self.run.turns[*index].as_ref().is_some_and(|turn| may_resend(&catalog, turn));
-        for index in self.open_elsewhere().into_iter().filter(resends).collect::<Vec<_>>() {
-            self.run.turns[index].iter_mut().for_each(|turn| turn.resends += 1);
-            begun.push(index);
-        }
-        if begun.is_empty() {
-            return Ok(());
-        }
-        self.save(false).await?;
-        // Saving is how this process learns that another has cancelled the plan.
-        if !was_stopped && self.run.stop.is_some() {
-            begun
-                .iter()
-                .for_each(|index| _ = self.run.turns[*index].take_if(|turn| turn.call.state() == State::Running));
-            return Box::pin(self.begin_steps()).await;
-        }
-        begun.into_iter().for_each(|index| self.spawn(index, &catalog, &caller));
-        Ok(())
     }
 
-    fn spawn(&mut self, index: usize, catalog: &Arc<Catalog>, caller: &Arc<Caller>) {
+    /// Counts a resend for each call in doubt that is safe to send again, and gives their turns.
+    fn note_resends(&mut self) -> Vec<usize> {
+        let mut resent = Vec::new();
+        for index in self.open_elsewhere() {
+            if let Some(turn) = self.run.turns[index].as_mut().filter(|turn| may_resend(self.env.catalog(), turn)) {
+                turn.resends += 1;
+                resent.push(index);
+            }
+        }
+        resent
+    }
+
+    fn spawn(&mut self, index: usize, caller: &Arc<Caller>) {
         let Some(Turn { call, replayed, .. }) = self.run.turns[index].clone() else { return };
-        let (engine, catalog, caller, stand_in) =
-            (self.engine.clone(), catalog.clone(), caller.clone(), stand_in(&call));
-        let gone = if index < self.run.steps.len() { self.stopped.clone() } else { CancellationToken::new() };
-        let task = self.engine.calls.spawn(async move {
-            match catalog.tool_of(&call).filter(|_| call.state() == State::InDoubt) {
-                Some(tool) => Answered {
-                    call: engine
-                        .resend(&catalog, tool, call.clone(), Instant::now())
-                        .await
-                        .ok()
-                        .flatten()
-                        .unwrap_or(call),
-                    replayed,
-                },
-                None => {
-                    engine.answer(Kind::Tool, &catalog, &caller, call, Presence { gone, ..Presence::default() }).await
-                }
-            }
-        });
+        let env = self.env.child();
+        let work = if call.state() == State::InDoubt {
+            Box::pin(async move {
+                let resent = resend(&env, call.clone()).await;
+                Some(Answered { call: resent.ok().flatten().unwrap_or(call), replayed })
+            })
+        } else {
+            let is_undo = index >= self.run.steps.len();
+            let gone = if is_undo { CancellationToken::new() } else { self.stopped.clone() };
+            (self.run_step)(env, caller.clone(), call, Waiter::new(None, gone))
+        };
+        // The call has a task of its own, so that it goes on to its end even if the plan is lost.
+        let task = self.env.lifecycle.spawn(work);
         self.busy.insert(index);
-        self.tasks.spawn(async move { (index, task.await.unwrap_or(Answered { call: stand_in, replayed: false })) });
+        self.tasks.spawn(async move { (index, task.await.ok().flatten()) });
     }
 
-    fn hear(&mut self, (index, Answered { call, replayed }): (usize, Answered)) {
+    fn hear(&mut self, index: usize, answered: Option<Answered>) {
         self.busy.remove(&index);
-        let is_stopping = self.engine.ledger.winding_down.is_cancelled();
-        match call.error().filter(|_| call.state() == State::Ended) {
-            Some(error) if error.code == Code::StoreUnavailable || (is_stopping && error.retryable) => {
-                (self.run.turns[index], self.must_pause) = (None, true)
-            }
-            // Nothing is known of this call but its id, so what was noted of it stays.
-            _ if call.caller.is_empty() => {}
-            _ => self.note(index, call, replayed),
+        // If nothing is known of the call but its id, what was noted of it stays, and it is looked up later.
+        let Some(answered) = answered else { return };
+        let is_gateways_fault = |error: &Failure| {
+            error.retryable && (error.code == Code::StoreUnavailable || self.env.lifecycle.is_stopping())
+        };
+        if answered.call.state() == State::Ended && answered.call.error().is_some_and(is_gateways_fault) {
+            self.run.turns[index] = None;
+            self.must_pause = true;
+        } else {
+            self.note(index, answered);
         }
     }
 
-    fn note(&mut self, index: usize, call: Call, replayed: bool) {
-        let (resends, is_withdrawn) =
-            self.run.turns[index].as_ref().map_or((0, false), |turn| (turn.resends, turn.is_withdrawn));
-        let turn = Turn { call, replayed, resends, is_withdrawn };
+    fn note(&mut self, index: usize, Answered { call, replayed }: Answered) {
+        let turn = match self.run.turns[index].take() {
+            Some(earlier) => Turn { call, replayed, ..earlier },
+            None => Turn { call, replayed, resends: 0, is_withdrawn: false },
+        };
         if !turn.is_open() && index < self.run.steps.len() {
             self.run.ended.push(index);
             self.size += turn.call.outcome().map_or(0, json::size);
@@ -250,15 +280,18 @@ impl Driver {
 
     /// How many calls are being sent, or worked on by their upstreams.
     fn at_work(&self) -> usize {
-        let is_at_work =
-            |call: &Call| call.state() == State::Running || (call.state() == State::Waiting && call.job.is_some());
-        self.run.turns.iter().flatten().filter(|turn| is_at_work(&turn.call)).count()
+        let is_at_work = |call: &&Call| call.state() == State::Running || matches!(call.phase(), Phase::AtUpstream);
+        self.run.calls().filter(is_at_work).count()
     }
 
+    /// The turns whose calls have not ended, and are not being made by this process.
     fn open_elsewhere(&self) -> Vec<usize> {
-        (0..self.run.turns.len())
-            .filter(|index| !self.busy.contains(index) && self.run.turns[*index].as_ref().is_some_and(Turn::is_open))
-            .collect()
+        let is_open = |index: &usize| self.run.turns[*index].as_ref().is_some_and(Turn::is_open);
+        (0..self.run.turns.len()).filter(|index| !self.busy.contains(index)).filter(is_open).collect()
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.must_pause || self.env.lifecycle.is_stopping()
     }
 
     /// Brings the calls that this process is not making up to date, and says whether any has changed.
@@ -266,108 +299,105 @@ impl Driver {
         let mut has_changed = false;
         for index in self.open_elsewhere() {
             let Some(Turn { call: noted, replayed, .. }) = self.run.turns[index].clone() else { continue };
-            let stored = match self.engine.ledger.find(&noted.id).await? {
+            let stored = match self.env.ledger.find(&noted.id).await? {
                 Some(stored) => stored,
-                None => self.close(&noted).await?,
+                None => close_id(&self.env, &noted).await?,
             };
-            if (stored.revision, stored.state()) == (noted.revision, noted.state()) {
+            if is_same_revision(&stored, &noted) {
                 continue;
             }
-            // A read that broke off with its process is simply made again.
-            let is_void = |error: &Failure| {
-                error.message == NEVER_BEGUN
-                    || (!stored.write && stored.hold.is_none() && stored.job.is_none() && stored.plan.is_none())
-            };
-            match stored.error().is_some_and(is_void) {
-                true => self.run.turns[index] = None,
-                false => self.note(index, stored, replayed),
+            if is_void(&stored) {
+                self.run.turns[index] = None;
+            } else {
+                self.note(index, Answered { call: stored, replayed });
             }
             has_changed = true;
         }
         Ok(has_changed)
     }
 
-    /// Stores an end under the id of a call that is not in the store, and gives whichever call then has that id.
-    async fn close(&self, noted: &Call) -> Result<Call, Lost> {
-        let now = self.engine.clock.now();
-        // So old a call may have been made, and forgotten since.
-        let is_old =
-            now > later(noted.updated_at.unwrap_or(noted.received_at), self.engine.catalog().settings.keep_writes);
-        let failure = match noted.write && is_old {
-            true => shape::in_doubt("The plan lay for so long that nothing is known of this call.".to_owned(), false),
-            false => Failure::new(Code::Cancelled, NEVER_BEGUN, "Its plan makes the call anew."),
-        };
-        let doubted_at = (failure.code == Code::OutcomeUnknown).then_some(now);
-        let closed = Call {
-            progress: Progress::Ended(Box::new(failure.into())),
-            claim: Claim::default(),
-            charges: Vec::new(),
-            plan: None,
-            doubted_at,
-            ..noted.clone()
-        };
-        match self.engine.ledger.open(&closed).await.map_err(|unopened| unopened.error)? {
-            Opened::Taken(stored) => Ok(*stored),
-            // After a lost answer, this may be mistaken, so what is stored decides.
-            _ => self.engine.ledger.store.call(&noted.id).await?.ok_or(Lost),
-        }
-    }
-
-    /// Ends the plan, or leaves it to wait.
+    /// Ends the plan, or parks it if it has more to do.
     async fn leave(&mut self) -> Result<(), Lost> {
-        let is_interrupted = self.must_pause || self.engine.ledger.winding_down.is_cancelled();
-        let is_whole =
-            self.run.turns[..self.run.steps.len()].iter().all(|turn| turn.as_ref().is_some_and(Turn::has_succeeded));
-        if !is_whole && (is_interrupted || self.run.turns.iter().flatten().any(Turn::is_open)) {
-            (self.call.progress, self.run.is_stuck) = (Progress::Waiting, !is_interrupted);
-            return self.save(false).await;
+        let is_interrupted = self.is_interrupted();
+        if !self.run.is_complete() && (is_interrupted || self.run.has_open_calls()) {
+            self.run.is_stuck = !is_interrupted;
+            return self.save(Event::Park).await;
         }
         // What was undone must run again when it is next asked for, and not be replayed.
-        let count = self.run.steps.len();
-        for index in self.run.undone().into_iter().flat_map(|index| [index, count + index]) {
-            for call in self.run.turns[index].iter().flat_map(|turn| turn.call.with_steps()) {
-                self.engine.release_claim(&call.id, true).await?;
+        for index in self.run.undone() {
+            let turns = [&self.run.step_turns()[index], &self.run.undo_turns()[index]];
+            for call in turns.into_iter().flatten().flat_map(|turn| turn.call.with_steps()).collect::<Vec<_>>() {
+                release_wholly(&self.env, &call.id).await?;
             }
         }
-        let cost_ms = self.worked_ms();
-        self.call.effort.has_left = self.run.turns.iter().flatten().any(|turn| turn.call.effort.has_left);
-        self.call.progress = Progress::Ended(Box::new(Outcome { cost_ms, ..steps::outcome(&self.call, &self.run) }));
-        self.save(true).await
+        self.call.effort.has_left = self.run.calls().any(|call| call.effort.has_left);
+        let outcome = Outcome { cost_ms: self.worked_ms(), ..ending::outcome(&self.call, &self.run) };
+        self.save(Event::finish(outcome)).await
     }
 
     fn worked_ms(&self) -> u64 {
         self.run.worked_ms + millis(self.since.elapsed())
     }
 
-    /// Stores the plan. A cancellation changes it under this process's hands, and is taken in.
-    async fn save(&mut self, is_recorded: bool) -> Result<(), Lost> {
-        let ledger = &self.engine.ledger;
+    /// Commits `event` with the plan as it stands.
+    async fn save(&mut self, event: Event) -> Result<(), Lost> {
         for _ in 0..STORE_ATTEMPTS {
             let run = Run { worked_ms: self.worked_ms(), ..self.run.clone() };
             let mut whole = Call { plan: Some(Box::new(run)), ..self.call.clone() };
-            if if is_recorded { ledger.advance(&mut whole).await } else { ledger.revise(&mut whole).await }
-                .unwrap_or(false)
-            {
-                (self.call.revision, self.call.updated_at) = (whole.revision, whole.updated_at);
+            if matches!(self.env.ledger.commit(&mut whole, event.clone()).await, Ok(true)) {
+                self.call.life = whole.life;
                 return Ok(());
             }
-            let stored = ledger
-                .store
-                .call(&self.call.id)
-                .await?
-                .filter(|stored| stored.state() == State::Running)
-                .ok_or(Lost)?;
-            let run = stored.plan.filter(|run| run.takeovers == self.run.takeovers).ok_or(Lost)?;
-            self.run.is_stuck &= self.run.stop.is_some() || run.stop.is_none();
-            (self.call.revision, self.call.decisions, self.run.stop) =
-                (stored.revision, stored.decisions, self.run.stop.take().or(run.stop));
+            self.take_in_stored().await?;
         }
         Err(Lost)
     }
+
+    /// Takes in what has been stored meanwhile, if the plan is still this process's. Only a withdrawal changes it then.
+    async fn take_in_stored(&mut self) -> Result<(), Lost> {
+        let stored = self.env.ledger.get(&self.call.id).await?.ok_or(Lost)?;
+        let is_running = stored.state() == State::Running;
+        let run = stored.plan.filter(|run| is_running && run.takeovers == self.run.takeovers).ok_or(Lost)?;
+        if self.run.stop.is_none() && run.stop.is_some() {
+            self.run.stop = run.stop;
+            self.run.is_stuck = false;
+        }
+        self.call.life = stored.life;
+        self.call.decisions = stored.decisions;
+        Ok(())
+    }
+}
+
+/// Stores an end under the id of a `noted` call that is not in the store, and gives whichever call then has that id.
+async fn close_id(env: &Env, noted: &Call) -> Result<Call, Lost> {
+    let now = env.now();
+    // So old a call may have been made, and forgotten since.
+    let may_be_forgotten = now > later(noted.changed_at(), env.settings().keep_writes);
+    let end = if noted.write && may_be_forgotten {
+        Event::Lose { failure: Failure::in_doubt(Message::PlanForgotStep, false), sent_by: now }
+    } else {
+        Event::finish(Failure::new(Code::Cancelled, Message::NeverBegun, Advice::PlanCallsAnew))
+    };
+    let mut closed =
+        Call { life: Life::default(), claim: Claim::default(), charges: Vec::new(), plan: None, ..noted.clone() };
+    match env.ledger.open(&mut closed, end).await.map_err(|unopened| unopened.error)? {
+        Opened::Taken(stored) => Ok(*stored),
+        // After a lost answer, this may be mistaken, so what is stored decides.
+        _ => env.ledger.get(&noted.id).await?.ok_or(Lost),
+    }
+}
+
+/// Whether a step's `stored` call counts for nothing, so that the step is simply begun anew.
+fn is_void(stored: &Call) -> bool {
+    let Some(error) = stored.error() else { return false };
+    // Only `close_id` stores a write that is cancelled from the start.
+    let was_never_begun = error.code == Code::Cancelled && stored.revision() == 0;
+    // Such a read has broken off with its process.
+    let is_plain_read = !stored.write && stored.hold().is_none() && stored.job().is_none() && stored.plan.is_none();
+    was_never_begun || is_plain_read
 }
 
 fn may_resend(catalog: &Catalog, turn: &Turn) -> bool {
-    turn.call.state() == State::InDoubt
-        && turn.resends < MAX_RESENDS
-        && catalog.tool_of(&turn.call).is_some_and(|tool| tool.idempotent)
+    let is_idempotent = catalog.tool_of(&turn.call).is_some_and(|tool| tool.idempotent);
+    turn.call.state() == State::InDoubt && turn.call.plan.is_none() && is_idempotent && turn.resends < MAX_RESENDS
 }

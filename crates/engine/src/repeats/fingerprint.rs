@@ -4,7 +4,7 @@ use reach_catalog::{Catalog, Tool};
 use reach_core::{Arguments, Call, Repair, json};
 use serde_json::{Value, json};
 
-use crate::intake;
+use crate::stages::arguments;
 
 /// What another version of its tool would make of a request. It may fill in other defaults.
 pub(super) struct Reading {
@@ -21,7 +21,7 @@ impl Reading {
 }
 
 /// Gives `call`, whose arguments are final, its derived key and its resource.
-pub(crate) fn fingerprint(catalog: &Catalog, tool: &Tool, call: &mut Call) {
+pub(super) fn fingerprint(catalog: &Catalog, tool: &Tool, call: &mut Call) {
     let Some(arguments) = call.arguments.as_object() else { return };
     // Versions may name one thing by different paths.
     let mut links = catalog.tool(&call.tool).into_iter().chain([tool]).map(|version| &version.link);
@@ -31,24 +31,29 @@ pub(crate) fn fingerprint(catalog: &Catalog, tool: &Tool, call: &mut Call) {
     call.claim.holds_derived = tool.repeats.deduplicate;
 }
 
-/// Those of the versions that take all of the arguments, and read them differently.
+/// The readings of those other versions that take all of the arguments, and make other ones of them.
 pub(super) fn other_readings(catalog: &Catalog, call: &Call) -> Vec<Reading> {
-    let read = |version: &Tool| {
-        let requested = call.requested_arguments.as_ref().unwrap_or(&call.arguments).clone();
-        let prepared = intake::prepared(&catalog.settings, &version.contract, call, requested, |_| Vec::new()).ok()?;
-        let drops = |repair: &Repair| repair.to.is_null() && !repair.from.is_null() && !call.repairs.contains(repair);
-        let is_whole = prepared.questions.is_empty() && !prepared.repairs.iter().any(drops);
-        let (derived, arguments) = (derived_key(version, call, &prepared.arguments), Value::from(prepared.arguments));
-        (is_whole && arguments != call.arguments).then(|| Reading {
-            version: version.label.clone(),
-            derived,
-            whole: whole_digest(&arguments),
-        })
-    };
     let versions = catalog.tool(&call.tool).into_iter().flat_map(Tool::every_version);
-    versions.filter(|version| version.label != call.version).filter_map(read).collect()
+    let others = versions.filter(|version| version.label != call.version);
+    others.filter_map(|version| reading(catalog, version, call)).collect()
 }
 
+fn reading(catalog: &Catalog, version: &Tool, call: &Call) -> Option<Reading> {
+    let prepared =
+        arguments::fit(&catalog.settings, &version.contract, call, call.original_arguments().clone()).ok()?;
+    let drops = |repair: &Repair| repair.to.is_null() && !repair.from.is_null() && !call.repairs.contains(repair);
+    if !prepared.questions.is_empty() || prepared.repairs.iter().any(drops) {
+        return None;
+    }
+    let derived = derived_key(version, call, &prepared.arguments);
+    let arguments = Value::from(prepared.arguments);
+    if arguments == call.arguments {
+        return None;
+    }
+    Some(Reading { version: version.label.clone(), derived, whole: whole_digest(&arguments) })
+}
+
+/// The digest of all arguments, also of those that are no part of the write's `identity`.
 pub(super) fn whole_digest(arguments: &Value) -> String {
     json::digest(json::respelled(arguments))
 }
@@ -63,4 +68,34 @@ pub(super) fn derived_key(tool: &Tool, call: &Call, arguments: &Arguments) -> St
     // A hand-off that comes round again must meet the limit, and not wait for the call that waits for it.
     let depth = tool.link.target().map(|_| call.context.handoffs());
     json::digest(json!([call.caller, call.context.user, tool.canonical_name, identity, depth]))
+}
+
+/// The key under which the call `id` is repeated. Two steps of one plan may each repeat it.
+pub(super) fn repeat_key(call: &Call, id: &str) -> String {
+    let mut repeated = json!({ "repeat_of": id });
+    if let Some((_, step)) = call.step_of() {
+        repeated["step"] = json!(step);
+    }
+    json::digest(json!([call.caller, call.context.user, repeated]))
+}
+
+/// Makes `call` a write of its own, whichever earlier one it equals.
+pub(crate) fn mean_it(call: &mut Call) {
+    call.claim.key = Some(json::digest(json!({ "meant": call.id })));
+    call.claim.shares_derived = true;
+}
+
+/// Whether `call` is the very request that made `first`, sent again by a client that has lost the answer.
+pub(super) fn is_retry(first: &Call, call: &Call) -> bool {
+    call.claim.request.is_some() && call.claim.request == first.claim.request
+}
+
+/// Whether `call` equals another step of its own plan. Whoever wrote both means both.
+pub(crate) fn is_twin_step(catalog: &Catalog, first: &Call, call: &Call) -> bool {
+    let is_other_step = match (first.step_of(), call.step_of()) {
+        (Some((first_plan, first_step)), Some((plan, step))) => first_plan == plan && first_step != step,
+        _ => false,
+    };
+    let is_of_its_plan = is_other_step || call.claim.siblings.contains(&first.id);
+    is_of_its_plan && call.claim.key.is_none() && catalog.tool_of(call).is_some_and(Tool::goes_by_arguments)
 }

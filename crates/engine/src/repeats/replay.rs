@@ -1,100 +1,120 @@
 //! Answers a write that has turned out to repeat an earlier one.
 
-use std::time::Duration;
-
-use reach_catalog::Catalog;
-use reach_core::{Call, Code, Failure, LinkError, Progress, Status, names};
+use reach_catalog::Tool;
+use reach_core::{Advice, AuditRecord, Call, Code, Failure, LinkError, Message, Status};
 use tokio::time::Instant;
 
-use super::fingerprint::{derived_key, whole_digest};
-use super::{is_at_rest, is_retry};
-use crate::{Engine, intake, shape};
+use crate::env::Env;
+use crate::outbox::callbacks;
+use crate::repeats::claims::wait_until_sent;
+use crate::repeats::fingerprint::{derived_key, is_retry, whole_digest};
+use crate::stages::stop::Repeat;
+use crate::stages::waiter::Answered;
+use crate::stages::{arguments, shape};
+use crate::stored::doubt::resend;
 
-impl Engine {
-    /// Adds to the denial of a write what became of an earlier call that it repeats, or the user would be told that nothing was done.
-    pub(crate) async fn recall_first(&self, catalog: &Catalog, call: &Call, denial: &mut Failure) -> Option<()> {
-        let (tool, mut call) = (catalog.tool_of(call)?, call.clone());
-        match denial.code {
-            Code::Disabled | Code::RateLimited | Code::IrrelevantChoice => {
-                intake::prepare(&catalog.settings, tool, &mut call).ok()?
-            }
-            Code::Forbidden => {}
-            _ => return None,
-        }
-        let derived = derived_key(tool, &call, call.arguments.as_object()?);
-        let first =
-            self.ledger.store.claimant(call.claim.key.as_ref().unwrap_or(&derived), self.clock.now()).await.ok()??;
-        let told = format!(
-            "The same write was made before, as call {}, whose status is {}. ",
-            first.id,
-            first.status().as_str()
-        );
-        (first.claim.derived == derived).then(|| denial.suggestion.insert_str(0, &told))
+/// Gives `repeat` the result of `first`, once that is no longer being sent.
+pub(crate) async fn join(env: &Env, first: Call, repeat: Call) -> Answered {
+    if let Err(error) = callbacks::add_for_repeat(env, &first, &repeat).await {
+        tracing::warn!("a repeat of call {} will not be called back: {error}", first.id);
     }
+    let mut answered = resend_or_replay(env, first, &repeat).await;
+    if is_retry(&answered.call, &repeat) {
+        // A client that has lost the answer gets it now, and its model has seen no other.
+        answered.replayed = false;
+    } else {
+        answered.call.repairs = repeat.repairs;
+    }
+    answered
+}
 
-    /// The first call as a repeat finds it, and whether that is a replay. If it is being sent, it is waited for.
-    pub(crate) async fn join(&self, catalog: &Catalog, first: Call, repeat: &Call, started: Instant) -> (Call, bool) {
-        if let Err(error) = self.call_back(&first, repeat, true).await {
-            tracing::warn!("a repeat of call {} will not be called back: {error}", first.id);
+async fn resend_or_replay(env: &Env, first: Call, repeat: &Call) -> Answered {
+    // The tool is that of the first call, so that what is sent again goes where the first attempt went.
+    let tool = if first.plan.is_some() { None } else { env.catalog().tool_of(&first) };
+    let mut hindrance = None;
+    if first.status() == Status::Unknown && tool.is_some_and(|tool| tool.idempotent) {
+        match resend(env, first.clone()).await {
+            Ok(Some(resent)) => return Answered::own(resent),
+            Ok(None) => {}
+            Err(cause) => hindrance = Some(cause),
         }
-        // What is sent again goes where the first attempt went.
-        let tool = catalog.tool_of(&first);
-        let mut hindrance = None;
-        if let Some(tool) =
-            tool.filter(|tool| tool.idempotent && first.status() == Status::Unknown && first.plan.is_none())
-        {
-            match self.resend(catalog, tool, first.clone(), started).await {
-                Ok(Some(resent)) => return (resent, false),
-                Ok(None) => {}
-                Err(cause) => hindrance = Some(cause),
-            }
-        }
-        let time = tool
-            .filter(|_| first.plan.is_none())
-            .map_or(catalog.settings.plans.time, |tool| tool.resilience.deadline());
-        let patience = if repeat.is_background { Duration::ZERO } else { time.saturating_sub(started.elapsed()) };
-        let mut first = self.ledger.wait(first, patience, is_at_rest).await;
-        if let Some((doubt, cause)) = first.outcome().filter(|outcome| outcome.error.is_some()).zip(hindrance) {
-            first.progress = Progress::Ended(Box::new(shape::still_in_doubt(doubt, &LinkError::never_sent(cause))));
-        }
-        self.ledger.record_replay(&first, repeat).await;
-        (first, true)
+    }
+    let mut first = wait_until_sent(env, first, patience(env, tool, repeat)).await;
+    if let Some(cause) = hindrance {
+        tell_of_failed_resend(&mut first, cause);
+    }
+    let record = AuditRecord::of_replay(&first, repeat, env.now());
+    env.monitor.signal(&record);
+    env.ledger.record(record).await;
+    Answered { call: first, replayed: true }
+}
+
+/// Until when `repeat` waits for the first call. Without a `tool`, that is a plan.
+fn patience(env: &Env, tool: Option<&Tool>, repeat: &Call) -> Instant {
+    match tool {
+        _ if repeat.is_background() => Instant::now(),
+        Some(tool) => env.deadline(tool),
+        None => env.started + env.settings().plans.time,
     }
 }
 
-/// Why `repeat` cannot have the result of `first`, whose claim it ran into.
-pub(crate) fn conflict(first: &Call, repeat: &Call) -> Option<Failure> {
-    if is_retry(first, repeat) {
+/// Makes this copy of a call that is still in doubt say why it could not be sent again. The stored call stays as it is.
+fn tell_of_failed_resend(first: &mut Call, cause: Failure) {
+    let Some(doubt) = first.outcome().filter(|outcome| outcome.status() == Status::Unknown) else { return };
+    if let Some(failure) = shape::still_in_doubt(doubt, &LinkError::never_sent(cause)).error {
+        first.advise_as(failure);
+    }
+}
+
+/// Why `call` cannot have the result of the earlier call whose claim it ran into.
+pub(crate) fn conflict(Repeat { first, is_same_in_its_version }: &Repeat, call: &Call) -> Option<Failure> {
+    if is_retry(first, call) {
         return None;
     }
-    let (id, whole) =
-        (&first.id, |call: &Call| call.claim.whole.clone().unwrap_or_else(|| whole_digest(&call.arguments)));
-    let is_same = first.claim.derived == repeat.claim.derived && whole(first) == whole(repeat);
-    let (message, suggestion) = match &repeat.claim.key {
-        Some(key) if first.claim.key.as_ref() != Some(key) => {
-            let failure = Failure::new(
-                Code::IdempotencyConflict,
-                format!("Call {id} began the same write at the same moment."),
-                "Look at its result first.",
-            );
-            return Some(failure.retryable());
-        }
-        _ if is_same => return None,
-        Some(_) if first.repeat_of.is_some() && first.repeat_of == repeat.repeat_of => (
-            format!("That call has been repeated already, by call {id}."),
-            format!("To repeat it once more, give `{}`: \"{id}\".", names::REPEAT_OF),
-        ),
-        Some(_) => (
-            format!("This idempotency key belongs to call {id}, which has another tool or other arguments."),
-            "Use a new key for a new write.".to_owned(),
-        ),
-        None => (
-            format!("Call {id} is the same write with other details, and its status is {}.", first.status().as_str()),
-            format!(
-                "Nothing was sent. Only if the user wants another one, add `{}`: \"{id}\"; a person must then agree.",
-                names::REPEAT_OF
-            ),
-        ),
+    let id = first.id.clone();
+    let has_key = call.claim.key.is_some();
+    if has_key && first.claim.key != call.claim.key {
+        let message = Message::SameWriteAtOnce { call: id };
+        return Some(Failure::new(Code::IdempotencyConflict, message, Advice::LookAtItsResult).retryable());
+    }
+    let is_equal =
+        first.claim.derived == call.claim.derived && whole_digest(&first.arguments) == whole_digest(&call.arguments);
+    if is_equal || *is_same_in_its_version {
+        return None;
+    }
+    let (message, advice) = if !has_key {
+        let advice = Advice::RepeatWithApproval { call: id.clone() }.after_nothing_sent();
+        (Message::SameWriteOtherDetails { call: id, status: first.status() }, advice)
+    } else if first.repeat_of.is_some() && first.repeat_of == call.repeat_of {
+        (Message::RepeatedAlready { call: id.clone() }, Advice::RepeatTheRepeat { call: id })
+    } else {
+        (Message::KeyTaken { call: id }, Advice::UseNewKey)
     };
-    Some(Failure::new(Code::IdempotencyConflict, message, suggestion))
+    Some(Failure::new(Code::IdempotencyConflict, message, advice))
+}
+
+/// Adds to the `denial` of a write what became of an earlier call that it repeats, or the user would be told that nothing was done.
+pub(crate) async fn mention_earlier_write(env: &Env, call: &Call, denial: &mut Failure) {
+    let Some(derived) = derived_key_of_denied(env, call, denial.code) else { return };
+    let digest = call.claim.key.as_ref().unwrap_or(&derived);
+    if let Ok(Some(first)) = env.ledger.claimant(digest).await
+        && first.claim.derived == derived
+    {
+        let mention = Advice::MadeBefore { status: first.status(), call: first.id };
+        *denial.advice = mention.then(Advice::clone(&denial.advice));
+    }
+}
+
+/// The derived key that a write would have had, if it was denied with `code` before it got one.
+fn derived_key_of_denied(env: &Env, call: &Call, code: Code) -> Option<String> {
+    let came_before_arguments = matches!(code, Code::Disabled | Code::RateLimited | Code::IrrelevantChoice);
+    if !call.write || !(came_before_arguments || code == Code::Forbidden) {
+        return None;
+    }
+    let tool = env.catalog().tool_of(call)?;
+    let mut call = call.clone();
+    if came_before_arguments {
+        arguments::prepare(env.settings(), tool, &mut call).ok()?;
+    }
+    Some(derived_key(tool, &call, call.arguments.as_object()?))
 }

@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 use reach_catalog::{Catalog, Tool};
 use reach_core::text::sentences;
-use reach_core::{ActionResult, Call, Code, Failure, Outcome, Question, State, Status, names};
+use reach_core::{ActionResult, Advice, Call, Code, Failure, Message, Outcome, Question, State, Status, names};
 use serde_json::json;
 
-use crate::intake;
+use crate::stages::arguments;
+use crate::stages::stop::Stop;
 
 /// What marks a result as that of an earlier call.
 pub(crate) struct Replay {
@@ -16,12 +17,13 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn of(catalog: &Catalog, first: &Call) -> Self {
-        let (id, at) = (&first.id, first.received_at);
+        let id = &first.id;
+        let at = first.received_at;
         let mut note = format!("Nothing was sent now: this is the same write as call {id} of {at:.0}");
         note += match (first.state(), first.status()) {
             (State::Held, _) => ", which still waits for approval. No second approval was asked for.",
             (State::Running | State::Waiting, _) => ", which is still under way.",
-            (_, Status::Success) if first.hold.is_some() => ", and its result. Nobody was asked to approve it again.",
+            (_, Status::Success) if first.hold().is_some() => ", and its result. Nobody was asked to approve it again.",
             _ => ", and its result.",
         };
         if first.status() == Status::Success || first.is_answered() {
@@ -43,20 +45,22 @@ pub(crate) fn already_done(
     first: &Call,
     earlier: Outcome,
     questions: Vec<Question>,
-) -> Box<Outcome> {
-    let what = if first.tool == call.tool {
-        "The same write".to_owned()
+) -> Stop {
+    let at = format!("{:.0}", first.changed_at());
+    let message = if first.tool == call.tool {
+        Message::AlreadyDone { at, call: first.id.clone() }
     } else {
-        format!("A step's write, by {},", first.tool)
+        Message::StepAlreadyDone { tool: first.tool.clone(), at, call: first.id.clone() }
     };
-    let message = format!("Nothing was sent now. {what} succeeded at {:.0}, as call {}.", first.ended_at(), first.id);
-    let way = match (call.tool == names::RUN_PLAN, questions.first().and_then(|question| question.default.as_ref())) {
-        (true, _) => "give each field in `questions` its `default`; leave out the steps that need not".to_owned(),
-        (false, id) => way_to_repeat(catalog, call, id.and_then(|id| id.as_str()).unwrap_or(&first.id)),
+    let way = if call.tool == names::RUN_PLAN {
+        Advice::ByDefaults
+    } else {
+        let asked_about = questions.first().and_then(|question| question.default.as_ref()?.as_str());
+        way_to_repeat(catalog, call, asked_about.unwrap_or(&first.id))
     };
-    let lead = if earlier.data.is_null() { "" } else { "`data` is the earlier result. " };
-    let suggestion = format!("{lead}If it must be done once more, as when it has been undone since, {way}.");
-    Box::new(Outcome { error: Some(Failure::new(Code::AlreadyDone, message, suggestion)), questions, ..earlier })
+    let lead = if earlier.data.is_null() { Advice::Nothing } else { Advice::DataIsEarlierResult };
+    let failure = Failure::new(Code::AlreadyDone, message, lead.then(Advice::IfMeant { way: Box::new(way) }));
+    Stop::Refused(Box::new(Outcome { error: Some(failure), questions, ..earlier }))
 }
 
 /// As much of the outcome of `first` as shows its result.
@@ -67,7 +71,7 @@ pub(crate) fn earlier_result(first: &Call) -> Outcome {
 
 /// The question whether the call `id` is to be repeated.
 pub(crate) fn repeat_question(catalog: &Catalog, call: &Call, field: String, id: &str) -> Question {
-    let language = intake::language(&catalog.settings, call);
+    let language = arguments::language(&catalog.settings, call);
     Question {
         field,
         problem: "The same write has succeeded before.".to_owned(),
@@ -80,8 +84,8 @@ pub(crate) fn repeat_question(catalog: &Catalog, call: &Call, field: String, id:
     }
 }
 
-/// Another caller's call gets the very answer that an unknown one does.
-pub(super) fn no_such_first() -> Box<Outcome> {
+/// The answer to a `_repeat_of` that names no such call. Another caller's call gets the very answer that an unknown one does.
+pub(super) fn no_such_first() -> Failure {
     let question = Question {
         field: names::REPEAT_OF.to_owned(),
         problem: "It is not the id of a recent call of this tool with these arguments.".to_owned(),
@@ -90,23 +94,16 @@ pub(super) fn no_such_first() -> Box<Outcome> {
         choices: Vec::new(),
         default: None,
     };
-    let error = Failure::new(
-        Code::InvalidArguments,
-        format!("Nothing was sent, because of `{}`.", names::REPEAT_OF),
-        "Leave it out, or correct it.",
-    );
-    Box::new(Outcome { questions: vec![question], ..error.into() })
+    Failure { advice: Box::new(Advice::LeaveOutOrCorrect), ..arguments::asking(vec![question]) }
 }
 
 /// How to say that `call` is meant although it repeats the call `id`.
-fn way_to_repeat(catalog: &Catalog, call: &Call, id: &str) -> String {
-    let repeat_of = names::REPEAT_OF;
+fn way_to_repeat(catalog: &Catalog, call: &Call, id: &str) -> Advice {
+    let has_own_key = call.claim.key.is_some() && call.repeat_of.is_none();
     match catalog.tool_of(call).map(Tool::takes_repeat_of) {
-        Some(true) if call.claim.key.is_some() && call.repeat_of.is_none() => {
-            format!("make the call with `{repeat_of}`: \"{id}\", and with a new idempotency key or none")
-        }
-        Some(true) => format!("make the call again with `{repeat_of}`: \"{id}\""),
-        Some(false) => "make the call with a new idempotency key".to_owned(),
-        None => format!("give each step that writes `{repeat_of}`, with the `call_id` that it has here"),
+        Some(true) if has_own_key => Advice::ByRepeatOfAndNewKey { call: id.to_owned() },
+        Some(true) => Advice::ByRepeatOf { call: id.to_owned() },
+        Some(false) => Advice::ByNewKey,
+        None => Advice::ByRepeatOfInSteps,
     }
 }

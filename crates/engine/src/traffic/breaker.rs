@@ -1,14 +1,14 @@
-//! Gives a failing tool a rest, so that its callers hear at once and its upstream can recover.
+//! Stops calling a failing tool for a while, so that its callers hear at once and its upstream can recover.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_catalog::{Breaker, Tool};
-use reach_core::{Code, Failure, locked};
+use reach_core::{Code, Failure, Message, locked};
 use tokio::time::Instant;
 
-/// Each failed probe doubles the rest, this many times at most.
+/// Each failed probe doubles the time for which a circuit is open, this many times at most.
 const MAX_DOUBLINGS: u32 = 4;
 
 /// A window is counted in this many slices, so that its size does not grow with the traffic.
@@ -26,8 +26,8 @@ type Watch = (String, Arc<Mutex<Circuit>>);
 /// What a call showed of its upstream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Health {
-    Well,
-    Sick,
+    Up,
+    Down,
     /// Nothing, as when the caller was at fault.
     Unknown,
 }
@@ -45,7 +45,7 @@ struct Circuit {
     era: u64,
     in_a_row: u32,
     slices: VecDeque<Slice>,
-    rest: Option<Rest>,
+    open: Option<Open>,
 }
 
 struct Slice {
@@ -54,10 +54,13 @@ struct Slice {
     failures: u32,
 }
 
-struct Rest {
+/// A circuit that is open, and from `until` on half open.
+struct Open {
     until: Instant,
     doublings: u32,
+    /// How many probes are under way.
     probing: u32,
+    /// How many have succeeded.
     passed: u32,
 }
 
@@ -68,20 +71,20 @@ impl Breakers {
         };
         let shared = self.circuit(tool);
         let mut circuit = locked(&shared);
-        if let Some(rest) = &mut circuit.rest {
-            let left = rest.until.saturating_duration_since(Instant::now());
-            if !left.is_zero() || rest.probing + rest.passed >= settings.probes {
-                let message = format!("{} has been failing, so it is not being called for now.", tool.name);
+        if let Some(open) = &mut circuit.open {
+            let left = open.until.saturating_duration_since(Instant::now());
+            if !left.is_zero() || open.probing + open.passed >= settings.probes {
+                let wait = if left.is_zero() { WHILE_PROBING } else { left };
                 return Err(Failure::for_now(
                     Code::CircuitOpen,
-                    message,
-                    if left.is_zero() { WHILE_PROBING } else { left },
+                    Message::CircuitOpen { tool: tool.name.clone() },
+                    wait,
                 ));
             }
-            rest.probing += 1;
+            open.probing += 1;
         }
         Ok(Pass {
-            is_probe: circuit.rest.is_some(),
+            is_probe: circuit.open.is_some(),
             health: Health::Unknown,
             watch: Some((shared.clone(), settings, circuit.era)),
         })
@@ -89,7 +92,7 @@ impl Breakers {
 
     pub(crate) fn is_open(&self, tool: &Tool) -> bool {
         let watch = locked(&self.0).get(&*tool.versioned_name()).cloned();
-        watch.is_some_and(|(version, circuit)| version == tool.version() && locked(&circuit).rest.is_some())
+        watch.is_some_and(|(version, circuit)| version == tool.version() && locked(&circuit).open.is_some())
     }
 
     /// A tool that now goes elsewhere starts afresh.
@@ -125,43 +128,48 @@ impl Drop for Pass {
 
 impl Circuit {
     fn report(&mut self, health: Health, settings: &Breaker) {
-        match (&mut self.rest, health) {
-            (Some(rest), Health::Sick) => {
-                let doublings = (rest.doublings + 1).min(MAX_DOUBLINGS);
-                self.open(settings, doublings);
+        match (&mut self.open, health) {
+            (Some(open), Health::Down) => {
+                let doublings = (open.doublings + 1).min(MAX_DOUBLINGS);
+                self.trip(settings, doublings);
             }
-            (Some(rest), _) => {
-                (rest.probing, rest.passed) = (rest.probing - 1, rest.passed + u32::from(health == Health::Well));
-                if rest.passed >= settings.probes {
+            (Some(open), _) => {
+                open.probing -= 1;
+                open.passed += u32::from(health == Health::Up);
+                if open.passed >= settings.probes {
                     *self = Self { era: self.era + 1, ..Self::default() };
                 }
             }
             (None, Health::Unknown) => {}
             (None, _) => {
-                if self.trips(health == Health::Sick, settings) {
-                    self.open(settings, 0);
+                if self.should_trip(health == Health::Down, settings) {
+                    self.trip(settings, 0);
                 }
             }
         }
     }
 
-    fn trips(&mut self, failed: bool, settings: &Breaker) -> bool {
+    /// Counts a call, and says whether the circuit must now open.
+    fn should_trip(&mut self, failed: bool, settings: &Breaker) -> bool {
         let now = Instant::now();
         self.in_a_row = if failed { self.in_a_row + 1 } else { 0 };
         self.slices.retain(|slice| now - slice.start < settings.window);
         match self.slices.back_mut().filter(|slice| now - slice.start < settings.window / SLICES) {
-            Some(slice) => (slice.calls, slice.failures) = (slice.calls + 1, slice.failures + u32::from(failed)),
+            Some(slice) => {
+                slice.calls += 1;
+                slice.failures += u32::from(failed);
+            }
             None => self.slices.push_back(Slice { start: now, calls: 1, failures: failed.into() }),
         }
-        let (calls, failures) =
-            self.slices.iter().fold((0, 0), |sum, slice| (sum.0 + slice.calls, sum.1 + slice.failures));
+        let calls: u32 = self.slices.iter().map(|slice| slice.calls).sum();
+        let failures: u32 = self.slices.iter().map(|slice| slice.failures).sum();
         let is_mostly_failing =
             calls >= settings.min_calls && f64::from(failures) >= f64::from(calls) * settings.failure_rate;
         failed && (self.in_a_row >= settings.failures || is_mostly_failing)
     }
 
-    fn open(&mut self, settings: &Breaker, doublings: u32) {
-        let rest = Rest { until: Instant::now() + settings.open * (1 << doublings), doublings, probing: 0, passed: 0 };
-        *self = Self { era: self.era + 1, rest: Some(rest), ..Self::default() };
+    fn trip(&mut self, settings: &Breaker, doublings: u32) {
+        let open = Open { until: Instant::now() + settings.open * (1 << doublings), doublings, probing: 0, passed: 0 };
+        *self = Self { era: self.era + 1, open: Some(open), ..Self::default() };
     }
 }

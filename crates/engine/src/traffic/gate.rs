@@ -13,13 +13,10 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 #[derive(Default)]
-pub(super) struct Gate(Mutex<State>);
-
-/// How many calls are sent at once, and how many more of each tenant may wait.
-pub(super) type Sizes = (usize, usize);
+pub(super) struct Gate(Mutex<Occupants>);
 
 #[derive(Default)]
-struct State {
+struct Occupants {
     limit: usize,
     taken: usize,
     /// Up to when `Share::had` has been counted, while somebody waits.
@@ -48,40 +45,16 @@ pub(super) struct Place {
 }
 
 impl Gate {
+    /// Waits for one of `limit` places, behind at most `queue` other calls of the same tenant.
     pub(super) async fn enter(
         self: Arc<Self>,
-        (limit, queue): Sizes,
+        limit: usize,
+        queue: usize,
         tenant: Option<&Tenant>,
         until: Instant,
     ) -> Option<Place> {
         let name = tenant.map(|tenant| tenant.name.clone());
-        let (ticket, turn) = {
-            let mut state = locked(&self.0);
-            state.count();
-            (state.limit, state.tickets) = (limit, state.tickets + 1);
-            state.hand_out();
-            let (ticket, is_free) = (state.tickets, state.taken < limit);
-            let priority = tenant.map_or(0, |tenant| tenant.priority);
-            let least = state.least_had(priority);
-            let share = state.shares.entry(name.clone()).or_default();
-            (share.weight, share.priority) = (tenant.map_or(1.0, |tenant| tenant.weight.into()), priority);
-            if is_free {
-                share.taken += 1;
-                state.taken += 1;
-                (ticket, None)
-            } else if share.waiting.len() < queue {
-                // Time in which a tenant wanted nothing earns it no credit.
-                if share.waiting.is_empty() {
-                    share.had = share.had.max(least - share.owed);
-                }
-                let (call, turn) = oneshot::channel();
-                share.waiting.insert(ticket, call);
-                state.counted_to.get_or_insert_with(Instant::now);
-                (ticket, Some(turn))
-            } else {
-                return None;
-            }
-        };
+        let (ticket, turn) = locked(&self.0).arrive(limit, queue, tenant)?;
         let place = Place { gate: self, tenant: name, ticket };
         if let Some(turn) = turn {
             timeout_at(until, turn).await.ok()?.ok()?;
@@ -90,19 +63,59 @@ impl Gate {
     }
 }
 
-impl State {
+impl Occupants {
+    /// Gives a call its ticket and a place, or else what tells it of its turn. It gives nothing if the queue is full.
+    fn arrive(
+        &mut self,
+        limit: usize,
+        queue: usize,
+        tenant: Option<&Tenant>,
+    ) -> Option<(u64, Option<oneshot::Receiver<()>>)> {
+        self.count();
+        // A reload may have raised the limit, and those who wait come first.
+        self.limit = limit;
+        self.hand_out();
+        self.tickets += 1;
+
+        let priority = tenant.map_or(0, |tenant| tenant.priority);
+        let least = self.least_had(priority);
+        let share = self.shares.entry(tenant.map(|tenant| tenant.name.clone())).or_default();
+        share.weight = tenant.map_or(1.0, |tenant| tenant.weight.into());
+        share.priority = priority;
+        if self.taken < limit {
+            share.taken += 1;
+            self.taken += 1;
+            return Some((self.tickets, None));
+        }
+        if share.waiting.len() >= queue {
+            return None;
+        }
+        // Time in which a tenant wanted nothing earns it no credit.
+        if share.waiting.is_empty() {
+            share.had = share.had.max(least - share.owed);
+        }
+        let (call, turn) = oneshot::channel();
+        share.waiting.insert(self.tickets, call);
+        self.counted_to.get_or_insert_with(Instant::now);
+        Some((self.tickets, Some(turn)))
+    }
+
     fn least_had(&self, priority: i8) -> f64 {
         let rivals = self.shares.values().filter(|share| !share.waiting.is_empty() && share.priority == priority);
         rivals.map(|share| share.had).min_by(f64::total_cmp).unwrap_or(0.0)
     }
 
+    /// Adds the time since the last count to what each tenant has had.
     fn count(&mut self) {
         let Some(since) = self.counted_to.as_mut() else { return };
         let now = Instant::now();
         let seconds = (now - std::mem::replace(since, now)).as_secs_f64();
-        self.shares.values_mut().for_each(|share| share.had += share.taken as f64 * seconds / share.weight);
+        for share in self.shares.values_mut() {
+            share.had += share.taken as f64 * seconds / share.weight;
+        }
     }
 
+    /// Gives the free places to those who wait. Once nobody does, the count begins afresh.
     fn hand_out(&mut self) {
         while self.counted_to.is_some() {
             let rank = |share: &Share| {
@@ -116,7 +129,10 @@ impl State {
                 Some(tenant) => self.give_place(tenant),
                 None => {
                     self.counted_to = None;
-                    self.shares.values_mut().for_each(|share| (share.had, share.owed) = (0.0, 0.0));
+                    for share in self.shares.values_mut() {
+                        share.had = 0.0;
+                        share.owed = 0.0;
+                    }
                 }
             }
         }
@@ -124,8 +140,11 @@ impl State {
 
     fn give_place(&mut self, tenant: Option<String>) {
         let Some(mut share) = self.shares.remove(&tenant) else { return };
-        (share.taken, self.taken) = (share.taken + 1, self.taken + 1);
-        _ = share.waiting.pop_first().map(|(_, call)| call.send(()));
+        share.taken += 1;
+        self.taken += 1;
+        if let Some((_, call)) = share.waiting.pop_first() {
+            _ = call.send(());
+        }
         share.owed = (self.least_had(share.priority) - share.had).max(0.0);
         self.shares.insert(tenant, share);
     }

@@ -6,17 +6,16 @@
 //! A hand-off holds its places while the other agent calls back. So hand-offs have places of their
 //! own at each depth, and none ever waits for a call that waits for it.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Tool};
-use reach_core::{Call, Code, Failure, Occupancy, locked};
+use reach_core::{Call, Code, Counters, Failure, Message, Occupancy, locked};
 use tokio::time::{Instant, sleep};
 
-use super::Cluster;
-use super::gate::{Gate, Place, Sizes};
+use crate::traffic::cluster::Cluster;
+use crate::traffic::gate::{Gate, Place};
 
 const COME_BACK: Duration = Duration::from_secs(1);
 
@@ -24,7 +23,7 @@ const COME_BACK: Duration = Duration::from_secs(1);
 const ASK_AGAIN: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
-pub(crate) struct Gates([Mutex<HashMap<String, Arc<Gate>>>; Scope::Total as usize + 1]);
+pub(super) struct Gates([Mutex<HashMap<String, Arc<Gate>>>; Scope::Total as usize + 1]);
 
 /// Which places a call competes for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,13 +51,23 @@ enum Scope {
     Total,
 }
 
+/// One limit that a call must pass.
+struct Limit {
+    scope: Scope,
+    name: String,
+    places: usize,
+    queue: usize,
+    /// It holds for all nodes together.
+    is_shared: bool,
+}
+
 impl Gates {
     fn gate(&self, scope: Scope, name: &str) -> Arc<Gate> {
         let mut gates = locked(&self.0[scope as usize]);
         gates.get(name).cloned().unwrap_or_else(|| gates.entry(name.to_owned()).or_default().clone())
     }
 
-    pub(crate) async fn enter(
+    pub(super) async fn enter(
         &self,
         cluster: &Cluster,
         catalog: &Catalog,
@@ -67,70 +76,88 @@ impl Gates {
         lane: Lane,
         until: Instant,
     ) -> Result<Places, Failure> {
-        let (limits, own, tenant) = (
-            catalog.settings.concurrency,
-            tool.versioned_name(),
-            call.tenant.as_ref().and_then(|name| catalog.tenant(name)),
-        );
-        let quota = tenant
-            .and_then(|tenant| Some((Scope::Tenant, tenant.name.as_str(), (tenant.concurrency?, limits.queue), true)));
-        // The last of each says whether the limit is for all nodes together.
-        let gates: [(Scope, &str, Sizes, bool); 5] = [
-            (Scope::Tool, &own, (tool.resilience.concurrency, tool.resilience.queue), true),
-            (Scope::Receptor, &tool.receptor, (limits.receptor, limits.queue), limits.is_receptor_shared),
-            (Scope::Callers, "all", (limits.agents, limits.queue), false),
-            (Scope::Sending, &own, (tool.resilience.concurrency, usize::MAX), true),
-            (Scope::Total, "all", (limits.total, limits.queue), false),
-        ];
-        let is_in_lane =
-            |(scope, ..): &(Scope, _, _, _)| lane == Lane::Callers || matches!(scope, Scope::Sending | Scope::Total);
-        let (counters, mut places, mut counted) =
-            (cluster.counters(), Places { shared: None, own: Vec::with_capacity(gates.len() + 1) }, Vec::new());
-        for (scope, name, (limit, queue), is_shared) in quota.into_iter().chain(gates).filter(is_in_lane) {
-            let name = if tool.link.target().is_some() {
-                Cow::Owned(format!("{name} {}", call.context.handoffs()))
-            } else {
-                Cow::Borrowed(name)
-            };
-            counted.extend(
-                (is_shared && counters.is_some() && scope != Scope::Tool)
-                    .then(|| (scope, (format!("{scope:?}:{name}"), limit))),
-            );
-            let limit = if is_shared && counters.is_none() { cluster.share_of(limit) } else { limit };
-            let gate = self.gate(scope, &name);
-            places.own.push(gate.enter((limit, queue), tenant, until).await.ok_or_else(|| overloaded(scope, tool))?);
-        }
-        let (Some(counters), (scopes, counted)): (_, (Vec<_>, Vec<_>)) = (counters, counted.into_iter().unzip()) else {
-            return Ok(places);
-        };
+        let tenant = call.tenant.as_ref().and_then(|name| catalog.tenant(name));
+        let limits = limits(catalog, tool, call, lane);
         loop {
-            match counters.enter(&counted).await {
-                Some(Ok(occupancy)) => {
-                    places.shared = Some(occupancy);
-                    return Ok(places);
-                }
-                Some(Err(full))
-                    if Instant::now() + ASK_AGAIN >= until
-                        || (tool.resilience.queue == 0 && scopes[full] == Scope::Sending) =>
-                {
-                    return Err(overloaded(scopes[full], tool));
-                }
-                Some(Err(_)) => sleep(ASK_AGAIN.mul_f64(0.5 + fastrand::f64())).await,
-                None => {
-                    drop(places);
-                    return Box::pin(self.enter(cluster, catalog, tool, call, lane, until)).await;
-                }
+            let counters = cluster.counters();
+            let mut places = Places::default();
+            for limit in &limits {
+                // Without shared counters, each node keeps to its own share.
+                let is_divided = limit.is_shared && counters.is_none();
+                let own = if is_divided { cluster.share_of(limit.places) } else { limit.places };
+                let place = self.gate(limit.scope, &limit.name).enter(own, limit.queue, tenant, until).await;
+                places.own.push(place.ok_or_else(|| overloaded(limit.scope, tool))?);
+            }
+            let Some(counters) = counters else { return Ok(places) };
+            places.shared = enter_shared(counters, &limits, tool, until).await?;
+            // If the counters did not answer, the call begins again under this node's share.
+            if places.shared.is_some() {
+                return Ok(places);
             }
         }
     }
 }
 
+/// The limits of `call`, in the order in which their places are taken.
+fn limits(catalog: &Catalog, tool: &Tool, call: &Call, lane: Lane) -> Vec<Limit> {
+    let all = catalog.settings.concurrency;
+    let own = &tool.resilience;
+    let depth = if tool.link.target().is_some() { format!(" {}", call.context.handoffs()) } else { String::new() };
+    let limit = |scope, name: &str, places, queue, is_shared| Limit {
+        scope,
+        name: name.to_owned() + &depth,
+        places,
+        queue,
+        is_shared,
+    };
+    let name = tool.versioned_name();
+    let mut limits = Vec::new();
+    if lane == Lane::Callers {
+        if let Some(tenant) = call.tenant.as_ref().and_then(|name| catalog.tenant(name))
+            && let Some(places) = tenant.concurrency
+        {
+            limits.push(limit(Scope::Tenant, &tenant.name, places, all.queue, true));
+        }
+        limits.push(limit(Scope::Tool, &name, own.concurrency, own.queue, true));
+        limits.push(limit(Scope::Receptor, &tool.receptor, all.receptor, all.queue, all.is_receptor_shared));
+        limits.push(limit(Scope::Callers, "all", all.agents, all.queue, false));
+    }
+    limits.push(limit(Scope::Sending, &name, own.concurrency, usize::MAX, true));
+    limits.push(limit(Scope::Total, "all", all.total, all.queue, false));
+    limits
+}
+
+/// Waits for the places that all nodes count together. It gives nothing if the counters do not answer.
+async fn enter_shared(
+    counters: &dyn Counters,
+    limits: &[Limit],
+    tool: &Tool,
+    until: Instant,
+) -> Result<Option<Occupancy>, Failure> {
+    // The tool's limit is counted once, as `Sending`.
+    let shared: Vec<&Limit> = limits.iter().filter(|limit| limit.is_shared && limit.scope != Scope::Tool).collect();
+    let names: Vec<(String, usize)> =
+        shared.iter().map(|limit| (format!("{:?}:{}", limit.scope, limit.name), limit.places)).collect();
+    loop {
+        let full = match counters.enter(&names).await {
+            None => return Ok(None),
+            Some(Ok(occupancy)) => return Ok(Some(occupancy)),
+            Some(Err(index)) => shared[index].scope,
+        };
+        let may_not_queue = full == Scope::Sending && tool.resilience.queue == 0;
+        if may_not_queue || Instant::now() + ASK_AGAIN >= until {
+            return Err(overloaded(full, tool));
+        }
+        sleep(ASK_AGAIN.mul_f64(0.5 + fastrand::f64())).await;
+    }
+}
+
 fn overloaded(scope: Scope, tool: &Tool) -> Failure {
     let message = match scope {
-        Scope::Tenant => "Too many of this tenant's calls are running (its `quota`).".to_owned(),
-        Scope::Tool | Scope::Sending => format!("Too many calls of {} are running (its `concurrency`).", tool.name),
-        Scope::Receptor => format!("Too many calls to {} are running (`concurrency.receptor`).", tool.receptor),
-        Scope::Callers | Scope::Total => "Too many calls are running (`concurrency.total`).".to_owned(),
+        Scope::Tenant => Message::TenantBusy,
+        Scope::Tool | Scope::Sending => Message::ToolBusy { tool: tool.name.clone() },
+        Scope::Receptor => Message::ReceptorBusy { receptor: tool.receptor.clone() },
+        Scope::Callers | Scope::Total => Message::GatewayBusy,
     };
     Failure::for_now(Code::Overloaded, message, COME_BACK)
 }

@@ -6,65 +6,63 @@ use std::time::Duration;
 
 use reach_catalog::{Catalog, RateLimit, Tool};
 use reach_core::text::duration;
-use reach_core::{Bucket, Call, Code, Failure, json, locked};
+use reach_core::{Bucket, Call, Code, Failure, Message, json, locked};
 use reach_policy::quotas::allowance;
 use tokio::time::Instant;
 
-use super::Cluster;
+use crate::traffic::cluster::Cluster;
 
 /// When each allowance's bucket will be full again.
 #[derive(Default)]
-pub(crate) struct Rates(Mutex<HashMap<String, Instant>>);
+pub(super) struct Rates(Mutex<HashMap<String, Instant>>);
 
 impl Rates {
     /// Takes one call from each allowance that covers `call`; or, if one is empty, from none.
-    pub(crate) async fn take(
+    pub(super) async fn take(
         &self,
         cluster: &Cluster,
         catalog: &Catalog,
         tool: &Tool,
         call: &Call,
     ) -> Result<(), Failure> {
-        let bucket = |limit: &RateLimit| {
-            Some(Bucket {
-                name: json::digest(allowance(&limit.coverage, tool, call)?),
-                calls: limit.calls,
-                every: limit.every,
-            })
-        };
-        let (limits, buckets): (Vec<_>, Vec<_>) =
-            catalog.rate_limits.iter().filter_map(|limit| Some((limit, bucket(limit)?))).unzip();
+        let mut limits = Vec::new();
+        let mut buckets = Vec::new();
+        for limit in &catalog.rate_limits {
+            let Some(allowance) = allowance(&limit.coverage, tool, call) else { continue };
+            limits.push(limit);
+            buckets.push(Bucket { name: json::digest(allowance), calls: limit.calls, every: limit.every });
+        }
+        if buckets.is_empty() {
+            return Ok(());
+        }
         let shared = match cluster.counters() {
-            _ if buckets.is_empty() => return Ok(()),
             Some(counters) => counters.take(&buckets).await,
             None => None,
         };
-        shared.unwrap_or_else(|| self.take_own(cluster, buckets)).map_err(|(index, wait)| {
-            let RateLimit { coverage, calls, every } = limits[index];
-            let message = format!("The rate limit `{}` allows {calls} calls in {}.", coverage.name, duration(*every));
-            Failure::for_now(Code::RateLimited, message, wait)
-        })
+        let taken = shared.unwrap_or_else(|| self.take_own(cluster.size(), buckets));
+        taken.map_err(|(index, wait)| used_up(limits[index], wait))
     }
 
-    /// This node's share of a bucket holds fewer calls, and fills more slowly.
-    fn take_own(&self, cluster: &Cluster, buckets: Vec<Bucket>) -> Result<(), (usize, Duration)> {
-        let (now, nodes, mut full_at) = (Instant::now(), cluster.nodes(), locked(&self.0));
-        let after = |Bucket { name, calls, every }| {
+    /// Takes from this node's share of each bucket, which holds fewer calls and fills more slowly.
+    /// If any is empty, it takes nothing, and gives the index of the one that is so for longest, and how long.
+    fn take_own(&self, nodes: u32, buckets: Vec<Bucket>) -> Result<(), (usize, Duration)> {
+        let now = Instant::now();
+        let mut full_at = locked(&self.0);
+        let mut after_taking = Vec::new();
+        let mut longest = (0, Duration::ZERO);
+        for (index, Bucket { name, calls, every }) in buckets.into_iter().enumerate() {
             let per_call = every * nodes / calls;
             let full = full_at.get(&name).map_or(now, |full| now.max(*full)) + per_call;
-            (name, full, (full - now).saturating_sub(every.max(per_call)))
-        };
-        let after: Vec<_> = buckets.into_iter().map(after).collect();
-        if let Some(empty) = after
-            .iter()
-            .map(|(.., wait)| *wait)
-            .enumerate()
-            .max_by_key(|(_, wait)| *wait)
-            .filter(|(_, wait)| !wait.is_zero())
-        {
-            return Err(empty);
+            let wait = (full - now).saturating_sub(every.max(per_call));
+            if wait >= longest.1 {
+                longest = (index, wait);
+            }
+            after_taking.push((name, full));
         }
-        full_at.extend(after.into_iter().map(|(name, full, _)| (name, full)));
+        if !longest.1.is_zero() {
+            return Err(longest);
+        }
+        full_at.extend(after_taking);
         Ok(())
     }
 
@@ -72,4 +70,10 @@ impl Rates {
         let now = Instant::now();
         locked(&self.0).retain(|_, full| *full > now);
     }
+}
+
+fn used_up(limit: &RateLimit, wait: Duration) -> Failure {
+    let message =
+        Message::RateLimited { limit: limit.coverage.name.clone(), calls: limit.calls, time: duration(limit.every) };
+    Failure::for_now(Code::RateLimited, message, wait)
 }

@@ -1,4 +1,4 @@
-//! When to try again. A budget for each receptor keeps retries from multiplying the load on one that is sick.
+//! When to try again. A budget for each receptor keeps retries from multiplying the load on one that is down.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -41,14 +41,19 @@ impl Retries {
             retry.delay.saturating_mul(2_u32.saturating_pow(retries_so_far)).min(LONGEST_PAUSE.max(retry.delay));
         let own = if retry.is_fixed { retry.delay } else { longest.mul_f64(fastrand::f64()) };
         let pause = own.max(Duration::from_millis(error.failure.retry_after_ms.unwrap_or(0)));
-        (pause < time && self.spend(tool)).then_some(pause)
+        if pause >= time || !self.spend(tool) {
+            return None;
+        }
+        Some(pause)
     }
 
     fn spend(&self, tool: &Tool) -> bool {
         let mut receptors = locked(&self.0);
         let used = receptors.entry(tool.receptor.clone()).or_default();
         let has_one = *used + 1.0 <= RESERVE + 1e-9;
-        *used += f64::from(has_one);
+        if has_one {
+            *used += 1.0;
+        }
         has_one
     }
 }

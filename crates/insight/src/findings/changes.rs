@@ -1,8 +1,7 @@
 //! What has changed under the agents' feet: upstreams that drift, and rollouts that went wrong.
 
-use reach_arguments::Language;
 use reach_catalog::BASE;
-use reach_core::{FactKind, Rollout, Stage, StoreError};
+use reach_core::{Language, Rollout, Stage, StoreError};
 
 use super::{Evidence, Finding, Severity};
 use crate::drift::{Drift, Report};
@@ -10,10 +9,10 @@ use crate::drift::{Drift, Report};
 impl Evidence<'_> {
     pub(super) async fn of_changes(&self) -> Result<Vec<Finding>, StoreError> {
         let mut found = Vec::new();
-        for fact in self.store.facts(FactKind::Rollout).await? {
+        for fact in self.store.rollouts().await? {
             found.extend(self.of_rollout(&fact.read()?));
         }
-        for fact in self.store.facts(FactKind::Drift).await? {
+        for fact in self.store.drift().await? {
             let report: Report = fact.read()?;
             let is_listed = self.catalog.tools().any(|tool| tool.receptor == fact.name);
             if is_listed {

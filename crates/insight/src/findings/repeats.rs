@@ -23,7 +23,7 @@ impl Evidence<'_> {
                 limit: ANSWERS,
                 ..HistoryQuery::default()
             };
-            let made = self.store.history(latest).await?;
+            let made = self.store.log().history(latest).await?;
             let meant = calls.iter().filter(|asked| made.iter().any(|call| answers(call, asked))).count();
             found.push(self.often_repeated(tool, calls.len(), meant).shown_by(calls));
         }

@@ -18,7 +18,7 @@ const PAGE: u32 = 250;
 impl Evidence<'_> {
     pub(super) async fn of_traffic(&self) -> Result<Vec<Finding>, StoreError> {
         let length = self.period.until.duration_since(self.period.since).unsigned_abs();
-        let lately = Period::last(length / 4, self.period.until).tallies(self.store, &Detail::Tools).await?;
+        let lately = Period::last(length / 4, self.period.until).tallies(self.store.log(), &Detail::Tools).await?;
         let lately = Sum::by(&lately, |key| &key.tool);
         let mut found = Vec::from_iter(self.in_doubt().await?);
         for (tool, sum) in self.by_tool.iter().filter(|(tool, _)| self.catalog.tool(tool).is_some()) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reach_core::json::plain;
-use reach_core::{Code, Context, Failure, Permit, Reply, Schema, Sequel, Services};
+use reach_core::{Advice, Code, Context, Failure, FollowUp, Permit, Reply, Schema, Services};
 use reach_jsonrpc::codes::{self, a2a};
 use reach_jsonrpc::{Request, Response};
 use serde_json::{Value, json};
@@ -100,22 +100,22 @@ fn message_params(link: &AgentLink, permit: &Permit, services: &Services) -> Val
     params
 }
 
-pub(super) async fn follow(link: &AgentLink, sequel: Sequel<'_>, attempt: &Attempt) -> News {
+pub(super) async fn follow(link: &AgentLink, follow_up: FollowUp<'_>, attempt: &Attempt) -> News {
     // A push may hold only a part of the result, so it only says when to ask.
     let pushed = |body: &Value| {
         ["/task/id", "/statusUpdate/taskId", "/artifactUpdate/taskId", "/message/taskId"]
             .iter()
             .find_map(|place| body.pointer(place).cloned())
     };
-    let (method, handle, id) = match sequel {
-        Sequel::Poll(handle) => ("GetTask", Some(handle), handle.get("id").cloned()),
-        Sequel::Cancel(handle) => ("CancelTask", Some(handle), handle.get("id").cloned()),
-        Sequel::Heard(handle, body) => {
+    let (method, handle, id) = match follow_up {
+        FollowUp::Poll(handle) => ("GetTask", Some(handle), handle.get("id").cloned()),
+        FollowUp::Cancel(handle) => ("CancelTask", Some(handle), handle.get("id").cloned()),
+        FollowUp::Posted(handle, body) => {
             ("GetTask", handle, pushed(body).filter(|id| handle.is_none_or(|own| own["id"] == *id)))
         }
     };
-    let id = id
-        .ok_or_else(|| Failure::new(Code::UpstreamError, "This push notification is not about the call's task.", ""))?;
+    let id =
+        id.ok_or_else(|| Failure::new(Code::UpstreamError, reach_core::Message::PushForAnotherTask, Advice::Nothing))?;
     let task = call(&link.upstream, method, json!({ "id": id }), attempt).await?;
     Ok(read(link, &task, handle.map_or(&Value::Null, |handle| &handle["asked"])))
 }

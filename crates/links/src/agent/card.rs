@@ -48,7 +48,7 @@ impl Source for Agent {
         let listed =
             receptor.operations.iter().flatten().map(|listed| listed.fields.text("skill").unwrap_or(listed.id));
         let before = listed.map(|skill| (skill.to_owned(), Value::Null)).collect();
-        let attempt = Attempt::exploring(receptor, upstream.masker(), import.services.clone());
+        let attempt = Attempt::exploring(receptor, upstream.masker(), import.lender.clone());
         Some(Box::pin(async move {
             let found = attempt.explore(read_card(&mut upstream, &card_url, is_placed, &attempt)).await?;
             Ok(Found { before, ..found })

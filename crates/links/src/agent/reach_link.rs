@@ -3,7 +3,7 @@
 use reach_core::json::plain;
 use reach_core::names::AGENT_SCHEME;
 use reach_core::text::clip;
-use reach_core::{Code, Delivery, Failure, LinkError, Permit, Reply, Sequel, Services, Status};
+use reach_core::{Advice, Code, Delivery, Failure, FollowUp, LinkError, Message, Permit, Reply, Services, Status};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -41,22 +41,21 @@ pub(super) async fn send(
     read(link, permit, back, attempt).map_err(Fault::Failed)?
 }
 
-pub(super) async fn follow(link: &AgentLink, permit: &Permit, sequel: Sequel<'_>, attempt: &Attempt) -> News {
+pub(super) async fn follow(link: &AgentLink, permit: &Permit, follow_up: FollowUp<'_>, attempt: &Attempt) -> News {
     let path = |handle: &Value| format!("/{}", encode(&plain(handle)));
-    let back = match sequel {
-        Sequel::Heard(_, body) => body.clone(),
-        Sequel::Cancel(handle) => {
+    let back = match follow_up {
+        FollowUp::Posted(_, body) => body.clone(),
+        FollowUp::Cancel(handle) => {
             link.upstream.ask(&Post { path: path(handle) + "/cancel", ..Post::json(&json!({}), JSON) }, attempt).await?
         }
-        Sequel::Poll(handle) => {
+        FollowUp::Poll(handle) => {
             let mut url = link.upstream.base_url.clone();
             url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), path(handle)));
             link.upstream.get(&url, attempt).await?
         }
     };
-    read(link, permit, back, attempt).map_err(|why| {
-        Failure::new(Code::UpstreamError, format!("This is no ReachBack for the call: {why}."), "").into()
-    })
+    read(link, permit, back, attempt)
+        .map_err(|why| Failure::new(Code::UpstreamError, Message::NoReachBack { why }, Advice::Nothing).into())
 }
 
 /// What a ReachBack says, or why it is none for this call.
@@ -93,25 +92,23 @@ fn refusal(link: &AgentLink, status: Status, result: &Value, attempt: &Attempt) 
     let error = &result["error"];
     let masker = attempt.masker();
     let told = |key: &str| quote(error[key].as_str().unwrap_or_default(), &masker);
-    let (code, suggestion) =
-        match (Code::deserialize(&error["code"]).ok().filter(|code| code.status() == status), status) {
-            // To this gateway's caller, that code would mean that the tool here is missing.
-            (Some(Code::ToolNotAvailable), _) => (
-                Code::Forbidden,
-                "Tell the gateway's operator: a role of the same name must allow it there too.".to_owned(),
-            ),
-            (_, Status::Unknown) => (Code::UpstreamError, told("suggestion")),
-            (Some(code), _) => (code, told("suggestion")),
-            (None, Status::NeedsInput) => (Code::InvalidArguments, told("suggestion")),
-            (None, Status::Denied) => (Code::Forbidden, told("suggestion")),
-            (None, _) => (Code::UpstreamRejected, told("suggestion")),
-        };
+    let its_advice = Advice::Quoted { words: told("suggestion").into() };
+    let message = Message::AgentAnswered { agent: link.target.clone(), words: told("message").into() };
+    let (code, advice) = match (Code::deserialize(&error["code"]).ok().filter(|code| code.status() == status), status) {
+        // To this gateway's caller, that code would mean that the tool here is missing.
+        (Some(Code::ToolNotAvailable), _) => (Code::Forbidden, Advice::AllowRoleThere),
+        (_, Status::Unknown) => (Code::UpstreamError, its_advice),
+        (Some(code), _) => (code, its_advice),
+        (None, Status::NeedsInput) => (Code::InvalidArguments, its_advice),
+        (None, Status::Denied) => (Code::Forbidden, its_advice),
+        (None, _) => (Code::UpstreamRejected, its_advice),
+    };
     let failure = Failure {
         retryable: error["retryable"] == true,
         retry_after_ms: error["retry_after_ms"].as_u64(),
         url: error["url"].as_str().map(str::to_owned),
         questions: Deserialize::deserialize(&result["questions"]).unwrap_or_default(),
-        ..Failure::new(code, format!("{} answered: {}", link.target, told("message")), suggestion)
+        ..Failure::new(code, message, advice)
     };
     let delivery = match status {
         Status::Unknown if result["answered"] != true => Delivery::MayHaveRun,

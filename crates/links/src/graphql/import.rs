@@ -23,7 +23,7 @@ impl Source for GraphQl {
     fn explore(&self, receptor: &Receptor<'_>, import: &Import) -> Option<Exploration> {
         let upstream = import.upstream_to_ask(receptor)?;
         let (file, limit) = (import.spec_file().map(ToOwned::to_owned), receptor.limits.document);
-        let attempt = Attempt::exploring(receptor, upstream.masker(), import.services.clone());
+        let attempt = Attempt::exploring(receptor, upstream.masker(), import.lender.clone());
         let old = receptor.fields.text("spec").and_then(|path| read_schema(&receptor.path(path), limit).ok());
         Some(Box::pin(async move {
             let text = match file {

@@ -3,8 +3,7 @@
 //! A request is processed at most once. It is sent a second time only after the upstream has refused its token,
 //! which shows that the upstream did not act on it.
 
-use reach_core::advice::TRY_LATER;
-use reach_core::{Bounds, Code, Delivery, Failure, LinkError};
+use reach_core::{Advice, Bounds, Code, Delivery, Failure, LinkError, Message};
 use reach_outbound::{Broken, Whole};
 use reqwest::{Request, Response, StatusCode};
 
@@ -105,8 +104,8 @@ pub(super) fn broken(receptor: &str, error: impl Into<Broken>) -> LinkError {
     match error.into() {
         Broken::Unsent(cause) => unreachable(receptor, &cause),
         Broken::Sent(cause) => {
-            let message = format!("The reply from {receptor} broke off, after the request was sent: {cause}.");
-            may_have_run(Failure::new(Code::UpstreamError, message, TRY_LATER).retryable())
+            let message = Message::ReplyBrokeOff { receptor: receptor.to_owned(), why: cause };
+            may_have_run(Failure::new(Code::UpstreamError, message, Advice::TryLater).retryable())
         }
     }
 }

@@ -6,7 +6,9 @@ use reach_catalog::{Fields, Setting};
 use reach_core::envelope::{self, Cause, Occasion};
 use reach_core::json::plain;
 use reach_core::text::{clip, one_line};
-use reach_core::{Bounds, Code, Delivery, Failure, Later, LinkError, Permit, Reply, Schema, Sequel, Services};
+use reach_core::{
+    Advice, Bounds, Code, Delivery, Failure, FollowUp, Later, LinkError, Message, Permit, Reply, Schema, Services,
+};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 use serde_json_path::JsonPath;
@@ -96,9 +98,8 @@ impl Job {
             && let Some(later) = &mut reply.later
         {
             if self.callback.is_none() {
-                let message =
-                    format!("{} took the call, but named no status URL at its own `base_url`.", upstream.receptor);
-                return Err(may_have_run(Failure::new(Code::UpstreamError, message, "Tell the gateway's operator.")));
+                let message = Message::NoStatusUrl { receptor: upstream.receptor.clone() };
+                return Err(may_have_run(Failure::new(Code::UpstreamError, message, Advice::TellOperator)));
             }
             later.every = None;
         }
@@ -109,20 +110,20 @@ impl Job {
         &self,
         link: &HttpLink,
         permit: &Permit,
-        sequel: Sequel<'_>,
+        follow_up: FollowUp<'_>,
         bounds: Bounds,
         services: &Services,
     ) -> Result<Result<Reply, LinkError>, Failure> {
         let receptor = &link.upstream.receptor;
         let attempt = Attempt::new(receptor, link.upstream.masker(), permit, bounds, services).aside(bounds.allowed);
-        match sequel {
-            Sequel::Poll(handle) => self.poll(link, handle, &attempt).await,
-            Sequel::Heard(handle, body) if self.callback.is_some() => {
+        match follow_up {
+            FollowUp::Poll(handle) => self.poll(link, handle, &attempt).await,
+            FollowUp::Posted(handle, body) if self.callback.is_some() => {
                 let mut body = body.clone();
                 attempt.masker().mask_data(&mut body);
                 Ok(self.judge(receptor, self.states.is_some(), body.into(), handle.unwrap_or(&Value::Null), None))
             }
-            Sequel::Heard(..) | Sequel::Cancel(_) => Err(unbuildable()),
+            FollowUp::Posted(..) | FollowUp::Cancel(_) => Err(unbuildable()),
         }
     }
 
@@ -145,8 +146,8 @@ impl Job {
         let reply =
             reply::interpret(response, upstream, &link.template.accept, attempt).map_err(|error| error.failure)?;
         if attempt.bounds.heeds_envelopes && refuses_to_tell(&reply) {
-            let message = format!("{receptor} would not say how the job stands.");
-            return Err(Failure::new(Code::UpstreamError, message, "").retryable());
+            let message = Message::JobUntold { receptor: receptor.to_owned() };
+            return Err(Failure::new(Code::UpstreamError, message, Advice::Nothing).retryable());
         }
         Ok(self.judge(receptor, seems_open, reply, handle, wait))
     }
@@ -164,10 +165,10 @@ impl Job {
             self.states.as_ref().and_then(|states| Some((states, states.path.query(&reply.data).first()?.clone())));
         let is_open = match state {
             Some((states, state)) if states.failed.contains(&state) => {
-                let message =
-                    format!("{receptor} says that the job has failed: {}", clip(&one_line(&plain(&reply.data)), 1000));
+                let words = clip(&one_line(&plain(&reply.data)), 1000).into();
+                let message = Message::JobFailed { receptor: receptor.to_owned(), words };
                 return Err(LinkError {
-                    failure: Failure::new(Code::UpstreamRejected, message, "Tell the user why."),
+                    failure: Failure::new(Code::UpstreamRejected, message, Advice::TellUserWhy),
                     // A job may fail after a part of its work.
                     delivery: Delivery::Declined,
                 });

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use reach_core::{Bounds, Code, Failure, LinkError};
+use reach_core::{Advice, Bounds, Code, Failure, LinkError, Message};
 use reach_outbound::Whole;
 use reqwest::{Client, Method, Request, StatusCode, header};
 use url::Url;
@@ -69,9 +69,8 @@ pub(super) async fn follow(
 }
 
 fn not_followed(receptor: &str, why: &str) -> LinkError {
-    let message = format!("{receptor} redirected the request {why}, so the redirect was not followed.");
-    let suggestion = "Tell the gateway's operator; `base_url` may be out of date.";
-    may_have_run(Failure::new(Code::UpstreamError, message, suggestion))
+    let message = Message::RedirectRefused { receptor: receptor.to_owned(), how: why.to_owned() };
+    may_have_run(Failure::new(Code::UpstreamError, message, Advice::BaseUrlOutdated))
 }
 
 /// A client for another origin, tied to the addresses that were checked.

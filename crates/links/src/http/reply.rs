@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use mime::Mime;
 use reach_core::envelope::{self, Cause, Occasion};
 use reach_core::text::clip;
-use reach_core::{Bounds, Code, Data, Failure, LinkError, Reply};
+use reach_core::{Advice, Bounds, Code, Data, Failure, LinkError, Message, Reply};
 use reach_openapi::Encoding;
 use reqwest::{StatusCode, header};
 use serde_json::Value;
@@ -173,11 +173,12 @@ fn binary_reply(
 
 /// The error for a successful response whose body is `what`, and not data.
 fn unusable(receptor: &str, status: StatusCode, what: &str) -> LinkError {
-    may_have_run(Failure::new(
-        Code::UpstreamError,
-        format!("{receptor} answered {status} with {what}."),
-        "Tell the gateway's operator: `base_url` may be wrong, or a proxy or a sign-in page is in the way.",
-    ))
+    let message = Message::AnsweredStatusWith {
+        receptor: receptor.to_owned(),
+        status: status.to_string(),
+        what: what.to_owned().into(),
+    };
+    may_have_run(Failure::new(Code::UpstreamError, message, Advice::SomethingInTheWay))
 }
 
 fn misfit_note(charset: &'static encoding_rs::Encoding, remedy: &str) -> String {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use reach_core::text::unguessable;
 use reach_core::{
-    Change, Code, FactKind, Failure, Principal, Services, StoreError, Ticket, json, later, locked, names,
+    Advice, Code, Failure, Message, Principal, Services, StoreError, Ticket, TokenName, json, later, locked,
 };
 use reach_outbound::oauth::TokenError;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub(super) struct TokenSource {
     grant: Grant,
     clients: Arc<Clients>,
     /// One lock for each token that some task is refreshing.
-    turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    turns: Mutex<HashMap<TokenName, Weak<tokio::sync::Mutex<()>>>>,
     last_seen: Mutex<Option<Stored>>,
 }
 
@@ -55,7 +55,7 @@ impl TokenSource {
 
     /// Whether a token can be had, without asking for one.
     pub(super) async fn ready(&self, principal: &Principal, services: &Services) -> Result<(), Failure> {
-        let name = self.name(principal)?;
+        let name = self.name(principal, services)?;
         if self.is_per_user() && read(&name, services).await?.1 == 0 {
             return Err(self.invite(name, principal, services).await);
         }
@@ -69,7 +69,7 @@ impl TokenSource {
         refused: Option<&str>,
         services: &Services,
     ) -> Result<String, Failure> {
-        let name = self.name(principal)?;
+        let name = self.name(principal, services)?;
         let usable = |stored: &Stored| {
             let is_fresh = stored.good_until.is_none_or(|end| services.clock.now() < end);
             stored.access.clone().filter(|access| is_fresh && Some(access.as_str()) != refused)
@@ -88,18 +88,13 @@ impl TokenSource {
                 return Ok(access);
             }
             if self.is_per_user() && stored.refresh.is_none() {
-                services
-                    .store
-                    .change(Change::remove(FactKind::Token, &name).at_version(version))
-                    .await
-                    .map_err(unstored)?;
+                services.tokens.remove(&name, version).await.map_err(unstored)?;
                 return Err(self.invite(name, principal, services).await);
             }
             let claimed =
                 Stored { refreshing_until: Some(later(services.clock.now(), REFRESH_LEASE)), ..stored.clone() };
             let is_free = stored.refreshing_until.is_none_or(|end| end <= services.clock.now());
-            let claim = Change::set(FactKind::Token, &name, &claimed).at_version(version);
-            let has_lease = is_free && services.store.change(claim).await.map_err(unstored)?;
+            let has_lease = is_free && services.tokens.set(&name, &claimed, Some(version)).await.map_err(unstored)?;
             if !has_lease {
                 tokio::time::sleep(POLL).await;
             } else if let Some(access) = self.refresh(&name, claimed, services).await? {
@@ -109,7 +104,7 @@ impl TokenSource {
     }
 
     /// The stored token. One that all users share serves on while the store is down, as reads do.
-    async fn recall(&self, name: &str, services: &Services) -> Result<Stored, Failure> {
+    async fn recall(&self, name: &TokenName, services: &Services) -> Result<Stored, Failure> {
         let found = read(name, services).await.map(|(stored, _)| stored);
         let mut last = locked(&self.last_seen);
         if !self.is_per_user()
@@ -122,33 +117,22 @@ impl TokenSource {
 
     /// Redeems the code that a user brought back.
     pub(super) async fn connect(&self, ticket: &Ticket, code: &str, services: &Services) -> Result<(), Failure> {
-        if self.name(&ticket.principal)? != ticket.token {
-            return Err(Failure::new(
-                Code::Expired,
-                "The gateway's settings have changed since this link was made.",
-                "Ask for a new link.",
-            ));
+        let name = self.name(&ticket.principal, services)?;
+        if name.as_str() != ticket.token {
+            return Err(Failure::new(Code::Expired, Message::InvitationOutdated, Advice::AskForNewLink));
         }
         let issued = self
             .grant
             .redeem(&self.clients, code, &ticket.verifier, &callback(services))
             .await
             .map_err(|error| self.failure(&error))?;
-        let what = format!(
-            "account at {} connected for {}",
-            self.receptor,
-            ticket.principal.user.as_deref().unwrap_or_default()
-        );
-        keep(
-            Change::set(FactKind::Token, &ticket.token, &stored(issued, None, services))
-                .recorded(what, services.clock.now()),
-            services,
-        )
-        .await
+        let token = stored(issued, None, services);
+        let user = ticket.principal.user.as_deref().unwrap_or_default();
+        keep(|| services.tokens.connect(&name, &token, user, services.clock.now())).await
     }
 
     /// The new access token; or nothing, if the user must connect again.
-    async fn refresh(&self, name: &str, claimed: Stored, services: &Services) -> Result<Option<String>, Failure> {
+    async fn refresh(&self, name: &TokenName, claimed: Stored, services: &Services) -> Result<Option<String>, Failure> {
         let (next, result) = match self.grant.obtain(&self.clients, claimed.refresh.as_deref()).await {
             Ok(issued) => {
                 let next = stored(issued, claimed.refresh.clone(), services);
@@ -160,9 +144,9 @@ impl TokenSource {
         // A failure must not erase a token that the user has connected meanwhile.
         let (present, version) = read(name, services).await.unwrap_or((claimed.clone(), -1));
         match &result {
-            Ok(Some(_)) => keep(Change::set(FactKind::Token, name, &next), services).await?,
+            Ok(Some(_)) => keep(|| services.tokens.set(name, &next, None)).await?,
             _ if present.refreshing_until == claimed.refreshing_until => {
-                keep(Change::set(FactKind::Token, name, &next).at_version(version), services).await?
+                keep(|| services.tokens.set(name, &next, Some(version))).await?
             }
             _ => {}
         }
@@ -170,40 +154,29 @@ impl TokenSource {
     }
 
     /// The failure that hands the user a link, with which they connect their account.
-    async fn invite(&self, token: String, principal: &Principal, services: &Services) -> Failure {
+    async fn invite(&self, token: TokenName, principal: &Principal, services: &Services) -> Failure {
         let state = unguessable();
         let verifier = unguessable();
         let expires_at = later(services.clock.now(), TICKET_LIFE);
         let Some(url) = self.grant.authorize_url(&state, &verifier, &callback(services)) else {
             return super::unbuildable();
         };
+        let token = token.as_str().to_owned();
         let ticket = Ticket { principal: principal.clone(), authorize_url: url.into(), verifier, token, expires_at };
-        if let Err(error) = services
-            .store
-            .change(Change { expires_at: Some(expires_at), ..Change::set(FactKind::Ticket, &state, &ticket) })
-            .await
-        {
+        if let Err(error) = services.tokens.invite(&state, &ticket).await {
             return unstored(error);
         }
-        let message = format!("The user has not connected their account at {}, so nothing was sent.", self.receptor);
-        let failure = Failure::new(
-            Code::AccountNotConnected,
-            message,
-            "Give the user `url`, and call again once they have signed in there.",
-        );
+        let message = Message::AccountNotConnected { receptor: self.receptor.clone() };
+        let failure = Failure::new(Code::AccountNotConnected, message, Advice::GiveUserUrl);
         Failure { url: Some(format!("{}/connect/{state}", services.url)), ..failure }
     }
 
     /// The name of the stored token. It changes with the settings that the token was issued under.
-    fn name(&self, principal: &Principal) -> Result<String, Failure> {
+    fn name(&self, principal: &Principal, services: &Services) -> Result<TokenName, Failure> {
         let settings = self.grant.identity().map_err(|why| crate::fault::missing(&self.receptor, &why))?;
         let user = if self.is_per_user() { principal.user.as_ref() } else { None };
         if user.is_none() && self.is_per_user() {
-            return Err(Failure::new(
-                Code::Forbidden,
-                "This tool acts in the user's own account, and the call has no `context.user`.",
-                "The calling application must say who the user is.",
-            ));
+            return Err(Failure::new(Code::Forbidden, Message::NeedsUser, Advice::SayWhoUserIs));
         }
         // Two issuers or tenants may well have a user of the same name.
         let issuer = user.and(principal.caller.split_once('/')).map(|(issuer, _)| issuer);
@@ -211,25 +184,23 @@ impl TokenSource {
             Some(tenant) => json!([settings, issuer, tenant]),
             None => json!([settings, issuer]),
         };
-        Ok(names::tokens_of(&self.receptor, user.map_or("", String::as_str)) + &json::digest(owner))
+        Ok(services.tokens.name(user.map(String::as_str), &json::digest(owner)))
     }
 
-    fn turn(&self, name: &str) -> Arc<tokio::sync::Mutex<()>> {
+    fn turn(&self, name: &TokenName) -> Arc<tokio::sync::Mutex<()>> {
         let mut turns = locked(&self.turns);
         turns.retain(|_, turn| turn.strong_count() > 0);
         let turn = turns.get(name).and_then(Weak::upgrade).unwrap_or_default();
-        turns.insert(name.to_owned(), Arc::downgrade(&turn));
+        turns.insert(name.clone(), Arc::downgrade(&turn));
         turn
     }
 
     fn failure(&self, error: &TokenError) -> Failure {
-        let message = format!("No token for {} could be had, so nothing was sent: {error}.", self.receptor);
+        let message = Message::NoToken { receptor: self.receptor.clone(), why: error.to_string() };
         match error {
-            TokenError::Unavailable(_) => {
-                Failure::new(Code::Unreachable, message, "Try again in a little while.").retryable()
-            }
+            TokenError::Unavailable(_) => Failure::new(Code::Unreachable, message, Advice::TryAgainSoon).retryable(),
             TokenError::InvalidGrant | TokenError::Other(_) => {
-                Failure::new(Code::UpstreamAuth, message, "Tell the gateway's operator.")
+                Failure::new(Code::UpstreamAuth, message, Advice::TellOperator)
             }
         }
     }
@@ -248,26 +219,22 @@ fn stored(issued: Issued, earlier: Option<String>, services: &Services) -> Store
 }
 
 /// The stored token and its version, which is 0 if there is none.
-async fn read(name: &str, services: &Services) -> Result<(Stored, i64), Failure> {
-    let fact = services.store.fact(FactKind::Token, name).await.map_err(unstored)?;
+async fn read(name: &TokenName, services: &Services) -> Result<(Stored, i64), Failure> {
+    let fact = services.tokens.get(name).await.map_err(unstored)?;
     fact.map_or(Ok((Stored::default(), 0)), |fact| Ok((fact.read().map_err(unstored)?, fact.version)))
 }
 
-/// The provider has already retired the old refresh token, so one busy moment of the store must not lose the new one.
-async fn keep(change: Change, services: &Services) -> Result<(), Failure> {
+/// Tries to `store` a token several times. The provider has already retired the old refresh token, so one busy moment
+/// of the store must not lose the new one.
+async fn keep<F: Future<Output = Result<bool, StoreError>>>(store: impl Fn() -> F) -> Result<(), Failure> {
     for _ in 1..STORE_ATTEMPTS {
-        if services.store.change(change.clone()).await.is_ok() {
+        if store().await.is_ok() {
             return Ok(());
         }
     }
-    services.store.change(change).await.map(drop).map_err(unstored)
+    store().await.map(drop).map_err(unstored)
 }
 
 fn unstored(error: StoreError) -> Failure {
-    Failure::new(
-        Code::StoreUnavailable,
-        format!("The store of tokens failed, so nothing was sent: {error}."),
-        "Try again in a little while.",
-    )
-    .retryable()
+    error.into_failure(|why| Message::TokenStoreFailed { why })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use reach_catalog::{Fields, Receptor};
-use reach_core::{Code, Failure, Principal, Services, Ticket};
+use reach_core::{Advice, Code, Failure, Message, Principal, Services, Ticket};
 use reach_openapi::Place;
 use tokio::time::timeout_at;
 use url::Url;
@@ -202,14 +202,7 @@ impl Signing {
         let asking = tokio::spawn(async move {
             needy.source.as_ref().ok_or_else(super::unbuildable)?.token(&principal, refused.as_deref(), &services).await
         });
-        let late = || {
-            Failure::new(
-                Code::Unreachable,
-                "No token could be had in time, so nothing was sent.",
-                "Try again in a little while.",
-            )
-            .retryable()
-        };
+        let late = || Failure::new(Code::Unreachable, Message::NoTokenInTime, Advice::TryAgainSoon).retryable();
         let token = timeout_at(attempt.end, asking).await.ok().and_then(Result::ok).ok_or_else(late)??;
         let complete = |addition: &Arc<Addition>| {
             if addition.source.is_some() { Arc::new(addition.with_token(&token)) } else { addition.clone() }

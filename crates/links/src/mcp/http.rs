@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use reach_core::Listener;
+use reach_core::ProgressListener;
 use reach_jsonrpc::codes::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
 use reach_jsonrpc::{Message, Notification, Request, Response};
 use reqwest::{StatusCode, header};
@@ -36,7 +36,7 @@ pub(super) async fn request(
     state: &State,
     request: &Request,
     headers: &[(String, String)],
-    listener: Option<Listener>,
+    listener: Option<ProgressListener>,
     attempt: &Attempt,
 ) -> Result<Response, Fault> {
     let mut post = post_of(state, request, Some(&request.method));

@@ -45,7 +45,7 @@ impl Source for Mcp {
 
     fn explore(&self, receptor: &Receptor<'_>, import: &Import) -> Option<Exploration> {
         let (server, accept) = (Server::read(receptor)?, import.accept.clone());
-        let attempt = Attempt::exploring(receptor, server.masker(), import.services.clone());
+        let attempt = Attempt::exploring(receptor, server.masker(), import.lender.clone());
         // Without the old pins, every change would pass as accepted.
         let before = match receptor.fields.get("spec") {
             Some(spec) if accept == ["*"] => pinned::read(receptor, spec.text()?).unwrap_or_default(),

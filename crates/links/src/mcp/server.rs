@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use reach_catalog::Receptor;
-use reach_core::{Code, Failure, locked};
+use reach_core::{Code, Failure, Message, locked};
 use tokio::time::{Instant, timeout_at};
 
 use super::session::{Channel, Session};
@@ -124,7 +124,7 @@ impl Slot {
         match self.since.elapsed() {
             age if age < self.pause => Err(Failure::for_now(
                 Code::Unreachable,
-                format!("The program of {receptor} keeps ending, and is given a rest."),
+                Message::ProgramKeepsEnding { receptor: receptor.to_owned() },
                 self.pause - age,
             )),
             age if age > 2 * LONGEST_PAUSE => Ok(FIRST_PAUSE),

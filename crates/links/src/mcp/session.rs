@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use reach_core::{Code, Delivery, Headway, Listener, json::plain, locked};
+use reach_core::{Code, Delivery, ProgressListener, ProgressUpdate, json::plain, locked};
 use reach_jsonrpc::{Error, Notification, Request, Response, codes};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
@@ -67,7 +67,7 @@ impl State {
     pub(super) fn on_notification(
         &self,
         notification: &Notification,
-        listener_of: impl FnOnce(&Value) -> Option<Listener>,
+        listener_of: impl FnOnce(&Value) -> Option<ProgressListener>,
     ) {
         match notification.method.as_str() {
             "notifications/tools/list_changed" => self.list_has_changed.store(true, Ordering::Relaxed),
@@ -260,11 +260,11 @@ fn client_info() -> Value {
 }
 
 /// What passes a call's progress on, without secrets. A request of the gateway's own has none.
-fn listener(attempt: &Attempt) -> Option<Listener> {
+fn listener(attempt: &Attempt) -> Option<ProgressListener> {
     attempt.marks.as_ref()?;
     let listener = attempt.services.as_ref()?.listener.clone()?;
     let masker = attempt.masker().clone();
-    Some(Arc::new(move |headway: Headway| {
-        listener(Headway { message: headway.message.map(|text| masker.mask_message(&text)), ..headway })
+    Some(Arc::new(move |progress: ProgressUpdate| {
+        listener(ProgressUpdate { message: progress.message.map(|text| masker.mask_message(&text)), ..progress })
     }))
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_core::text::one_line;
-use reach_core::{Listener, json, locked};
+use reach_core::{ProgressListener, json, locked};
 use reach_jsonrpc::{Message, Notification, Request, Response};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -48,7 +48,7 @@ struct Received {
 
 struct Waiter {
     response: oneshot::Sender<Result<Received, Fault>>,
-    listener: Option<Listener>,
+    listener: Option<ProgressListener>,
     limit: usize,
 }
 
@@ -85,7 +85,7 @@ impl Pipe {
         id: u64,
         request: Request,
         cancellation: Option<Notification>,
-        listener: Option<Listener>,
+        listener: Option<ProgressListener>,
         attempt: &Attempt,
     ) -> Result<Response, Fault> {
         let (response, answered) = oneshot::channel();
@@ -113,7 +113,7 @@ impl Shared {
         locked(&self.waiting).as_mut().ok()?.remove(&id)
     }
 
-    fn listener_of(&self, token: &Value) -> Option<Listener> {
+    fn listener_of(&self, token: &Value) -> Option<ProgressListener> {
         locked(&self.waiting).as_ref().ok()?.get(&token.as_u64()?)?.listener.clone()
     }
 

@@ -1,8 +1,7 @@
 //! Routing without a model: the best tool is taken, and the user is asked for its arguments one by one.
 
-use reach_arguments::Language;
-use reach_core::Question;
 use reach_core::text::{clip, one_line};
+use reach_core::{Language, Question};
 use serde_json::{Value, json};
 
 use super::conversation::Draft;

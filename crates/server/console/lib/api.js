@@ -1,6 +1,6 @@
 // Requests to the gateway. Addresses are relative, since it may be served under a path.
 
-import { t } from "./i18n.js";
+import { language, t } from "./i18n.js";
 import { parseAnswer } from "./json.js";
 import { queryString } from "./router.js";
 
@@ -29,9 +29,10 @@ export const link = { csrf: "", onSignedOut: () => {} };
  */
 async function request(path, options) {
   const { csrf } = link;
+  const headers = { ...options.headers, "reach-locale": language };
   let response, text;
   try {
-    response = await fetch(`console/api/${path}`, options);
+    response = await fetch(`console/api/${path}`, { ...options, headers });
     text = await response.text();
   } catch {
     throw new ApiError(0, t("The gateway did not answer."));

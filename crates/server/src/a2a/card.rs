@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use reach_catalog::{Caller, Catalog, Offer};
 use reach_core::Context;
+use reach_engine::EngineError;
 use reach_engine::rollouts::Rollouts;
 use reach_policy::Access;
 use serde_json::{Value, json};
@@ -44,7 +45,7 @@ pub(super) fn extended(
         );
         json!({ "id": offer.name(), "name": offer.name(), "description": description, "tags": systems })
     };
-    let access = Access::new(catalog, caller, context).map_err(|failure| A2aError::invalid_params(failure.message))?;
+    let access = Access::new(catalog, caller, context).map_err(EngineError::forbidden)?;
     Ok(card(catalog, rollouts.offers(access, caller, context).iter().map(skill).collect()))
 }
 

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reach_core::FactKind;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -47,10 +46,8 @@ impl Handler {
 
     /// The tasks that the caller may see, within `context_id` if one is given. One whose call cannot be read is left out.
     async fn visible_tasks(&self, context_id: Option<&str>) -> Result<Vec<Task>, A2aError> {
-        let facts = self.engine.services().store.facts_under(FactKind::Task, &self.key_prefix()).await?;
         let mut tasks = Vec::new();
-        for fact in facts {
-            let stored: StoredTask = fact.read()?;
+        for stored in self.engine.tasks().under::<StoredTask>(&self.key_prefix()).await? {
             let is_wanted = self.may_see(&stored) && context_id.is_none_or(|id| stored.context_id == id);
             if is_wanted && let Ok(task) = self.show(&stored, Duration::ZERO).await {
                 tasks.push(task);

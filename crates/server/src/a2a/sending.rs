@@ -30,11 +30,7 @@ impl Handler {
         if let Err(failure) = Access::new(&self.engine.catalog(), &self.caller, &context) {
             let refusal = self.refuse(&message, context).await;
             // A task that asks goes on asking.
-            return if message.task_id.is_some() {
-                Err(A2aError::invalid_params(failure.message))
-            } else {
-                Ok(refusal)
-            };
+            return if message.task_id.is_some() { Err(EngineError::forbidden(failure).into()) } else { Ok(refusal) };
         }
         let mut task = self.task_for(&message, context).await?;
         let is_new = !task.messages.iter().any(|seen| seen == message.message_id);
@@ -123,7 +119,7 @@ impl Handler {
                     (Some(data), _) => given.extend(data),
                     (None, Some(true)) => _ = given.insert(names::REPEAT_OF.to_owned(), call_id),
                     (None, Some(false)) => {
-                        let now = self.engine.services().clock.now();
+                        let now = self.engine.now();
                         task.settle(TaskState::Canceled, "It was not done again.".to_owned(), json!({}), now);
                         return Ok(None);
                     }
@@ -160,7 +156,7 @@ impl Handler {
             return Ok(route.call);
         }
         task.asking = route.continuation.take().map(Asking::Words);
-        let now = self.engine.services().clock.now();
+        let now = self.engine.now();
         if task.asking.is_some() {
             let questions: Vec<&str> = route.questions.iter().map(|asked| asked.question.as_str()).collect();
             task.settle(TaskState::InputRequired, questions.join(" "), json!(route), now);

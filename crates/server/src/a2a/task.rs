@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::types::{Artifact, Message, Part, PushConfig, Role, Task, TaskState, TaskStatus};
-use crate::plans::waits_for_person;
 
 /// Its JSON form is part of the store's format.
 #[derive(Default, Serialize, Deserialize)]
@@ -91,7 +90,7 @@ pub(super) fn describe(id: &str, context_id: &str, result: ActionResult) -> Task
     let mut result = result.for_a_model();
     let state = state_of(&result);
     let artifacts = take_artifact(&mut result).into_iter().collect();
-    let task = with_message(id, context_id, state, words_for(&result), json!(result), result.times[1]);
+    let task = with_message(id, context_id, state, words_for(&result), json!(result), result.changed_at);
     Task { artifacts, ..task }
 }
 
@@ -100,7 +99,7 @@ fn state_of(result: &ActionResult) -> TaskState {
     match result.status {
         Status::Success => TaskState::Completed,
         Status::NeedsInput => TaskState::InputRequired,
-        Status::Pending if result.approval.is_none() && !waits_for_person(result) => TaskState::Working,
+        Status::Pending if result.approval.is_none() && !result.has_step_for_person() => TaskState::Working,
         Status::Unknown if result.answered => TaskState::Failed,
         // A call in doubt has not failed, and may yet turn out to have worked.
         Status::Pending | Status::Unknown => TaskState::AuthRequired,

@@ -3,15 +3,15 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{StatusCode, Uri};
-use reach_arguments::Language;
+use axum::http::{HeaderMap, StatusCode, Uri};
 use reach_catalog::CallerKind;
-use reach_core::{Code, Context, HistoryQuery, Status, parse_duration};
+use reach_core::{Code, Context, HistoryQuery, Language, Status, parse_duration};
 use reach_engine::{Engine, EngineError, Inbox, InboxItem};
 use reach_insight::{Period, Score, Series, Story, with_replays};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::context::Envelope;
 use crate::extract::{CallId, Reply, asked, call_id, read};
 use crate::http::Shared;
 use crate::identity::Authenticated;
@@ -47,20 +47,26 @@ struct Search {
     caller: Option<String>,
 }
 
-pub(super) async fn inbox(State(engine): Shared, Authenticated(person): Authenticated) -> Reply<Inbox> {
-    Ok(Json(engine.inbox(&person).await?))
+pub(super) async fn inbox(
+    State(engine): Shared,
+    Authenticated(person): Authenticated,
+    headers: HeaderMap,
+) -> Reply<Inbox> {
+    Ok(Json(engine.inbox(&person, &locale_of(&headers)?).await?))
 }
 
 pub(super) async fn inbox_item(
     State(engine): Shared,
     Authenticated(person): Authenticated,
     id: CallId,
+    headers: HeaderMap,
 ) -> Reply<InboxItem> {
-    Ok(Json(engine.inbox_item(&person, &call_id(id)?).await?))
+    Ok(Json(engine.inbox_item(&person, &locale_of(&headers)?, &call_id(id)?).await?))
 }
 
 pub(super) async fn overview(State(engine): Shared, uri: Uri) -> Reply<Value> {
-    let (period, store) = (period(&engine, &uri)?, engine.indexed().await?);
+    let period = period(&engine, &uri)?;
+    let store = engine.indexed().await?.log();
     Ok(Json(
         json!({ "score": Score::of(store, &engine.catalog(), period).await?, "series": Series::of(store, period, None).await? }),
     ))
@@ -109,7 +115,7 @@ pub(super) async fn calls(State(engine): Shared, uri: Uri) -> Reply<Value> {
         limit: PAGE as u32 + 1,
         ..HistoryQuery::default()
     };
-    let store = engine.indexed().await?;
+    let store = engine.indexed().await?.log();
     // A conversation is not whole without the requests that were answered from an earlier one.
     let is_conversation = query.session.is_some() || query.trace_id.is_some();
     let mut calls = if is_conversation { with_replays(store, query).await? } else { store.history(query).await? };
@@ -120,7 +126,7 @@ pub(super) async fn calls(State(engine): Shared, uri: Uri) -> Reply<Value> {
 }
 
 pub(super) async fn story(State(engine): Shared, id: CallId) -> Reply<Story> {
-    let story = Story::of(engine.indexed().await?, &call_id(id)?, &engine.catalog().settings.name).await?;
+    let story = Story::of(engine.indexed().await?.log(), &call_id(id)?, &engine.catalog().settings.name).await?;
     story.map(Json).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "The record has no such call."))
 }
 
@@ -146,11 +152,16 @@ pub(super) async fn search(State(engine): Shared, Authenticated(admin): Authenti
     Ok(Json(crate::found(&ranking, DEFAULT_HITS, |offer| Format::Mcp.describe(&offer))))
 }
 
+/// A context with the page's language, and nothing else.
+fn locale_of(headers: &HeaderMap) -> Result<Context, Problem> {
+    Ok(Context { locale: Envelope::read(headers)?.context.locale, ..Context::default() })
+}
+
 /// The period that a page asks for; a day if it does not say.
 pub(super) fn period(engine: &Engine, uri: &Uri) -> Result<Period, Problem> {
     let name = asked::<Filters>(uri)?.period.unwrap_or_else(|| "24h".to_owned());
     let length = parse_duration(&name).filter(|_| PERIODS.contains(&name.as_str()));
     let length =
         length.ok_or_else(|| Problem::bad_request(format!("`period` must be one of {}.", PERIODS.join(", "))))?;
-    Ok(Period::last(length, engine.services().clock.now()))
+    Ok(Period::last(length, engine.now()))
 }

@@ -11,8 +11,8 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use jiff::Timestamp;
 use reach_catalog::{Caller, CallerKind, Settings, key_digest};
+use reach_core::later;
 use reach_core::text::unguessable;
-use reach_core::{Change, FactKind, later};
 use reach_engine::{Engine, EngineError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -64,7 +64,7 @@ pub(super) async fn sign_in(State(engine): Shared, body: Body) -> Result<Respons
 
 pub(super) async fn sign_out(State(engine): Shared, headers: HeaderMap) -> Result<Response, Problem> {
     let name = key_digest(cookies::get(&headers, COOKIE).unwrap_or_default());
-    engine.services().store.change(Change::remove(FactKind::Session, name)).await.map_err(EngineError::from)?;
+    engine.sessions().remove(&name).await?;
     Ok((StatusCode::NO_CONTENT, [cookie(&engine.catalog().settings, "")]).into_response())
 }
 
@@ -94,12 +94,10 @@ pub(super) async fn require_admin(
 /// Starts a session and gives its token, if `proof` stands for a person.
 pub(super) async fn begin(engine: &Engine, proof: Proof) -> Result<Option<(Arc<Caller>, String)>, EngineError> {
     let Some(person) = person(engine, &proof).await? else { return Ok(None) };
-    let (services, token) = (engine.services(), unguessable());
-    let now = services.clock.now();
-    let session = Session { proof, ends_at: later(now, LIFETIME) };
-    let change =
-        Change { expires_at: Some(session.ends_at), ..Change::set(FactKind::Session, key_digest(&token), &session) };
-    services.store.change(change.recorded(format!("{} signed in to the console", person.name), now)).await?;
+    let token = unguessable();
+    let session = Session { proof, ends_at: later(engine.now(), LIFETIME) };
+    let record = format!("{} signed in to the console", person.name);
+    engine.sessions().set(&key_digest(&token), &session, session.ends_at, Some(record)).await?;
     Ok(Some((person, token)))
 }
 
@@ -115,14 +113,9 @@ pub(super) fn cookie(settings: &Settings, token: &str) -> (HeaderName, String) {
 }
 
 async fn find<'a>(engine: &Engine, headers: &'a HeaderMap) -> Result<Option<(Arc<Caller>, &'a str)>, EngineError> {
-    let (Some(token), services) = (cookies::get(headers, COOKIE), engine.services()) else { return Ok(None) };
-    let session = services
-        .store
-        .fact(FactKind::Session, &key_digest(token))
-        .await?
-        .map(|fact| fact.read::<Session>())
-        .transpose()?;
-    let Some(session) = session.filter(|session| session.ends_at > services.clock.now()) else { return Ok(None) };
+    let Some(token) = cookies::get(headers, COOKIE) else { return Ok(None) };
+    let session: Option<Session> = engine.sessions().get(&key_digest(token)).await?;
+    let Some(session) = session.filter(|session| session.ends_at > engine.now()) else { return Ok(None) };
     Ok(person(engine, &session.proof).await?.map(|person| (person, token)))
 }
 

@@ -7,8 +7,8 @@ use axum::http::{StatusCode, Uri};
 use reach_catalog::{Catalog, Tool};
 use reach_core::{millis, text::clip};
 use reach_engine::Engine;
-use reach_engine::pauses::{self, Pause, Pauses, Subject};
-use reach_engine::rollouts::{self, Rollouts};
+use reach_engine::pauses::{Pause, Pauses, Subject};
+use reach_engine::rollouts::Rollouts;
 use reach_insight::{ToolReport, health_by_tool};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -28,9 +28,11 @@ struct Reason {
 }
 
 pub(super) async fn list(State(engine): Shared, uri: Uri) -> Reply<Value> {
-    let (catalog, store, rollouts) = (engine.catalog(), engine.indexed().await?, engine.rollouts().await?);
-    let (mut health, pauses) =
-        (health_by_tool(store, &catalog, period(&engine, &uri)?).await?, Pauses::read(store).await?);
+    let catalog = engine.catalog();
+    let log = engine.indexed().await?.log();
+    let rollouts = engine.rollouts().await?;
+    let pauses = engine.pauses().await?;
+    let mut health = health_by_tool(log, &catalog, period(&engine, &uri)?).await?;
     let rows = catalog.tools().map(|tool| {
         let mut row = row(&engine, tool, &pauses, &rollouts, health.remove(&tool.name).unwrap_or_default());
         row["description"] = clip(&tool.wording.description, 300).into();
@@ -40,11 +42,14 @@ pub(super) async fn list(State(engine): Shared, uri: Uri) -> Reply<Value> {
 }
 
 pub(super) async fn show(State(engine): Shared, Path(name): Path<String>, uri: Uri) -> Reply<Value> {
-    let (catalog, store, rollouts) = (engine.catalog(), engine.indexed().await?, engine.rollouts().await?);
+    let catalog = engine.catalog();
+    let log = engine.indexed().await?.log();
+    let rollouts = engine.rollouts().await?;
+    let pauses = engine.pauses().await?;
     let tool = named(&catalog, &name)?;
     let shadow = rollouts.0.get(&tool.canonical_name).map(|rollout| rollout.version.as_str());
-    let report = ToolReport::of(store, &catalog, period(&engine, &uri)?, &name, shadow).await?;
-    let mut shown = row(&engine, tool, &Pauses::read(store).await?, &rollouts, report);
+    let report = ToolReport::of(log, &catalog, period(&engine, &uri)?, &name, shadow).await?;
+    let mut shown = row(&engine, tool, &pauses, &rollouts, report);
     let contract = json!({
         "description": tool.wording.description,
         "use_when": tool.wording.use_when,
@@ -67,15 +72,10 @@ pub(super) async fn pause(
     Path(name): Path<String>,
     body: Body,
 ) -> Done {
-    let (Reason { reason }, services) = (read(&engine, body).await?, engine.services());
+    let Reason { reason } = read(&engine, body).await?;
     let name = named(&engine.catalog(), &name)?.canonical_name.clone();
     let reason = reason.map(|reason| clip(&reason, 2000));
-    pauses::pause(
-        &*services.store,
-        &Pause { subject: Subject::Tool, name, reason, since: services.clock.now() },
-        &admin.name,
-    )
-    .await?;
+    engine.pause(&Pause { subject: Subject::Tool, name, reason, since: engine.now() }, &admin.name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -85,15 +85,7 @@ pub(super) async fn resume(
     Authenticated(admin): Authenticated,
     Path(name): Path<String>,
 ) -> Done {
-    let (catalog, services) = (engine.catalog(), engine.services());
-    pauses::resume(
-        &*services.store,
-        Subject::Tool,
-        &named(&catalog, &name)?.canonical_name,
-        &admin.name,
-        services.clock.now(),
-    )
-    .await?;
+    engine.resume(Subject::Tool, &named(&engine.catalog(), &name)?.canonical_name, &admin.name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -103,8 +95,8 @@ pub(super) async fn roll_out(
     Path(name): Path<String>,
     body: Body,
 ) -> Done {
-    let (wish, catalog, services) = (read(&engine, body).await?, engine.catalog(), engine.services());
-    rollouts::set(&*services.store, &[named(&catalog, &name)?], &wish, &admin.name, services.clock.now()).await?;
+    let change = read(&engine, body).await?;
+    engine.roll_out(named(&engine.catalog(), &name)?, &change, &admin.name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -113,9 +105,7 @@ pub(super) async fn roll_back(
     Authenticated(admin): Authenticated,
     Path(name): Path<String>,
 ) -> Done {
-    let (catalog, services) = (engine.catalog(), engine.services());
-    rollouts::roll_back(&*services.store, &named(&catalog, &name)?.canonical_name, &admin.name, services.clock.now())
-        .await?;
+    engine.roll_back(named(&engine.catalog(), &name)?, &admin.name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -129,7 +119,7 @@ fn row(engine: &Engine, tool: &Tool, pauses: &Pauses, rollouts: &Rollouts, figur
         "receptor": tool.receptor,
         "level": tool.level.as_str(),
         "write": tool.write,
-        "circuit_open": engine.is_resting(tool),
+        "circuit_open": engine.is_circuit_open(tool),
         "pause": pauses.0.iter().find(|pause| pause.stops(tool)),
         "versions": tool.versions.iter().map(|version| json!(version.label)).collect::<Value>(),
         "rollout": rollouts.0.get(&tool.canonical_name),

@@ -9,7 +9,6 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::message::McpResult;
-use crate::plans::waits_for_person;
 
 /// A call's result. It is written straight from its parts, so that its data need not become a tree.
 #[derive(Serialize)]
@@ -27,8 +26,9 @@ pub(super) struct CallResult {
 
 #[derive(Serialize)]
 struct Meta {
+    /// All of the result but its `data`, which is in the content.
     #[serde(rename = "io.agent-reach/result")]
-    result: ActionResult,
+    result: Value,
     #[serde(rename = "io.modelcontextprotocol/serverInfo", skip_serializing_if = "Option::is_none")]
     server: Option<Value>,
 }
@@ -60,14 +60,17 @@ impl CallResult {
 pub(super) fn of(result: ActionResult, returns: Option<&Returns>) -> McpResult {
     let mut result = result.for_a_model();
     let next_step = next_step(&result);
-    let data = result.data.lift();
+    let data = std::mem::take(&mut result.data);
     let blocks = std::mem::take(&mut result.content);
     let (content, structured_content) = match result.status {
         Status::Success => of_success(data, blocks, &result, returns),
         _ => (vec![of_other(data.into(), next_step, &result)], None),
     };
     let is_error = result.status != Status::Success;
-    let meta = Meta { result, server: None };
+    let mut meta = Meta { result: json!(result), server: None };
+    if let Value::Object(members) = &mut meta.result {
+        members.shift_remove("data");
+    }
     McpResult::Call(Box::new(CallResult { content, is_error, structured_content, meta, result_type: None }))
 }
 
@@ -78,11 +81,8 @@ fn of_success(
     result: &ActionResult,
     returns: Option<&Returns>,
 ) -> (Vec<Value>, Option<Structured>) {
-    let ActionResult { note, trimmed, repairs, replayed, degraded, location, page, .. } = result;
-    let has_remark = note.is_some() || trimmed.is_some() || location.is_some() || page.is_some() || !repairs.is_empty();
-    let keys = ["note", "call_id", "trimmed", "page", "location", "repairs", "replayed", "first_called_at", "degraded"];
-    let remark =
-        if has_remark || *degraded { Some(text(Value::Object(pick(result, &keys)).to_string())) } else { None };
+    let ActionResult { note, replayed, .. } = result;
+    let remark = remark(result);
     // An earlier call's result may well begin with "Successfully wrote", so a replay says what it is first.
     let (lead, ending) = if *replayed { (remark, None) } else { (None, remark) };
     let is_told = blocks.iter().any(|block| block["type"] == "text") || (data.is_null() && !blocks.is_empty());
@@ -103,24 +103,55 @@ fn of_success(
     (content, structured)
 }
 
+/// The block that tells a model what it must know beside the data, if there is anything.
+fn remark(result: &ActionResult) -> Option<Value> {
+    let ActionResult { note, call_id, trimmed, page, location, repairs, replayed, first_called_at, degraded, .. } =
+        result;
+    let has_remark = note.is_some() || trimmed.is_some() || location.is_some() || page.is_some() || !repairs.is_empty();
+    if !has_remark && !degraded {
+        return None;
+    }
+    let members = without_blanks(json!({
+        "note": note,
+        "call_id": call_id,
+        "trimmed": trimmed,
+        "page": page,
+        "location": location,
+        "repairs": repairs,
+        "replayed": replayed,
+        "first_called_at": first_called_at,
+        "degraded": degraded,
+    }));
+    Some(text(Value::Object(members).to_string()))
+}
+
+/// The block for a call that has not succeeded.
 fn of_other(data: Value, next_step: Option<String>, result: &ActionResult) -> Value {
     // What a model most needs comes first: that nothing was sent now, or the upstream's own words.
+    // A member that is set again keeps its first place.
     let mut told = Map::new();
     if result.replayed {
-        told.extend(pick(result, &["note"]));
+        told.extend(without_blanks(json!({ "note": result.note })));
     }
-    if result.answered
-        && let Some(error) = &result.error
-    {
-        told.insert("error".to_owned(), json!({ "message": error.message }));
-    }
-    let keys = ["status", "call_id", "error", "answered", "approval", "questions", "repairs", "replayed", "trimmed"];
-    for (key, value) in pick(result, &keys) {
-        match (told.get_mut(&key), value) {
-            (Some(Value::Object(lead)), Value::Object(members)) => lead.extend(members),
-            (_, value) => _ = told.insert(key, value),
+    let mut error = Map::new();
+    if let Some(failure) = &result.error {
+        if result.answered {
+            told.insert("error".to_owned(), Value::Null);
+            error.insert("message".to_owned(), Value::Null);
         }
+        error.extend(json!(failure).as_object().cloned().unwrap_or_default());
     }
+    told.extend(without_blanks(json!({
+        "status": result.status,
+        "call_id": result.call_id,
+        "error": if error.is_empty() { None } else { Some(error) },
+        "answered": result.answered,
+        "approval": result.approval,
+        "questions": result.questions,
+        "repairs": result.repairs,
+        "replayed": result.replayed,
+        "trimmed": result.trimmed,
+    })));
     if !data.is_null() {
         told.insert("data".to_owned(), data);
     }
@@ -170,7 +201,7 @@ fn next_step(result: &ActionResult) -> Option<String> {
     }
     let state = if result.approval.is_some() {
         "Nothing has been sent: the call waits for a person's approval. Tell the user."
-    } else if waits_for_person(result) {
+    } else if result.has_step_for_person() {
         "One of the plan's steps waits for a person. Tell the user."
     } else {
         "The call is still running."
@@ -178,11 +209,11 @@ fn next_step(result: &ActionResult) -> Option<String> {
     Some(format!("{state} Do not repeat it; {} gives its result.", names::GET_CALL))
 }
 
-/// Those of `keys` that have something to say.
-fn pick(result: &ActionResult, keys: &[&str]) -> Map<String, Value> {
-    let about = json!(result);
-    let says_something = |value: &&Value| !value.is_null() && **value != false && **value != json!([]);
-    keys.iter().filter_map(|key| Some(((*key).to_owned(), about.get(key).filter(says_something)?.clone()))).collect()
+/// Those members of `object` that have something to say.
+fn without_blanks(object: Value) -> Map<String, Value> {
+    let Value::Object(mut members) = object else { return Map::new() };
+    members.retain(|_, value| !value.is_null() && *value != false && *value != json!([]));
+    members
 }
 
 fn text(text: String) -> Value {

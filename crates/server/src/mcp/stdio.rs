@@ -40,7 +40,7 @@ struct Unread {
 
 /// Answers as the agent called `agent`, within `scene`, until stdin closes and the open requests are answered.
 pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<String>) -> io::Result<()> {
-    engine.attend(Arc::new(crate::courier::Webhooks), Some(agent.clone()));
+    engine.become_worker(Arc::new(crate::courier::Webhooks), Some(agent.clone()));
     let limits = || engine.catalog().settings.limits;
     let answer = |message: Value, notices| {
         // A reload may have changed the agent's roles, or removed it.

@@ -28,9 +28,10 @@ impl Handler<'_> {
         if !request.has_extension(EXTENSION) {
             return Err(McpError::lacks_extension(EXTENSION));
         }
+        let language = self.envelope.over(request.context()?).language_or(self.engine.catalog().settings.language);
         let mcp_error = |error: EngineError| match error {
-            EngineError::Unavailable(why) => McpError::internal(why),
-            other => McpError::invalid_params(other.to_string()),
+            EngineError::Unavailable(_) => McpError::internal(error.worded(language)),
+            _ => McpError::invalid_params(error.worded(language)),
         };
         let id = request.params["taskId"].as_str().unwrap_or_default();
         let context = self.envelope.over(request.context()?);
@@ -68,7 +69,8 @@ impl Handler<'_> {
             _ if is_cancelled => "cancelled",
             _ => "completed",
         };
-        let [created, updated] = result.times;
+        let created = result.received_at;
+        let updated = result.changed_at;
         let ttl = millis(self.engine.catalog().settings.keep_writes);
         let mut task = json!({ "taskId": result.call_id, "status": status, "createdAt": created, "lastUpdatedAt": updated, "ttlMs": ttl, "pollIntervalMs": POLL_MS });
         if let Some(approval) = &result.approval {

@@ -193,7 +193,9 @@ impl Committer {
             )
         };
         Ok(match work {
-            Work::Open(entry) => (OPEN, step(entry, boxed(entry.claim.sought().cloned().collect::<Vec<_>>()))?),
+            Work::Open(entry) => {
+                (OPEN, step(entry, boxed(entry.claim.sought().into_iter().cloned().collect::<Vec<_>>()))?)
+            }
             Work::Advance(entry) => (ADVANCE, step(entry, boxed(entry.retires_earlier))?),
             Work::Charge(charges) => (CHARGE, columns(charges).into()),
             Work::Append(entries, _) => {

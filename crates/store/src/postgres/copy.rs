@@ -1,6 +1,6 @@
 //! Copies a SQLite store whole. Its audit log becomes the chain 0, so its checkpoints stay good.
 
-use reach_core::{Store, StoreError, Verification, json};
+use reach_core::{AuditLog, StoreError, Verification, json};
 use reach_outbound::Network;
 use url::Url;
 

@@ -10,12 +10,13 @@ use reach_outbound::{Network, innermost, split_tls};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Config, NoTls, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
-use crate::failed;
+use crate::{corrupt, failed};
 
 /// With the pulse's own, a process has one more.
 const CONNECTIONS: usize = 8;
@@ -58,10 +59,9 @@ impl From<tokio_postgres::Error> for Fault {
     fn from(error: tokio_postgres::Error) -> Self {
         let is_passing =
             error.code().is_none_or(|state| ["40", "57P", "25P03"].iter().any(|class| state.code().starts_with(class)));
-        Self {
-            error: failed(error.as_db_error().map_or_else(|| innermost(&error), |told| told.message().to_owned())),
-            is_passing,
-        }
+        let words = error.as_db_error().map_or_else(|| innermost(&error), |told| told.message().to_owned());
+        let is_damage = matches!(error.code(), Some(&SqlState::DATA_CORRUPTED | &SqlState::INDEX_CORRUPTED));
+        Self { error: if is_damage { corrupt(words) } else { failed(words) }, is_passing }
     }
 }
 

@@ -64,7 +64,7 @@ pub(super) async fn migrate(connection: &Lent<'_>) -> Result<(), Fault> {
     }
     let format: i32 = connection.query_one("SELECT number FROM format", &[]).await?.get(0);
     let missing = MIGRATIONS.get(format as usize..).ok_or_else(|| {
-        StoreError(format!(
+        StoreError::Incompatible(format!(
             "it has format {format}, and this reach knows formats up to {}; upgrade reach",
             MIGRATIONS.len()
         ))

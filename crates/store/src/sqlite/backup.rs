@@ -4,16 +4,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use reach_core::{AuditRecord, Clock, Code, Entry, Failure, Progress, StoreError, SystemClock, Verification, json};
+use reach_core::{AuditRecord, Clock, Entry, Event, Failure, Message, StoreError, SystemClock, Verification, json};
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::listing::Lister;
 use super::presence::Presence;
 use super::{FILE, Sqlite, audit, migrations, sealed_keys, unlocked};
-use crate::failed;
 use crate::files::{create_private, make_private_folder};
 use crate::keys::Keys;
 use crate::unreadable::Unreadable;
+use crate::{corrupt, failed};
 
 /// A call or a budget never goes back: that would let a write be sent again, or money be spent twice.
 /// Records that came after the snapshot of the replaced store are added to it first.
@@ -142,9 +142,9 @@ fn stage(
     backup.execute("DELETE FROM facts WHERE kind IN ('session', 'ticket', 'notice')", []).map_err(failed)?;
     let state: String = backup.pragma_query_value(None, "quick_check", |row| row.get(0)).map_err(failed)?;
     match audit::verify(&backup, &keys.chain, None, progress).map_err(failed)? {
-        _ if state != "ok" => Err(failed(format!("it is damaged: {state}"))),
+        _ if state != "ok" => Err(corrupt(format!("it is damaged: {state}"))),
         Verification { fault: Some(fault), .. } => {
-            Err(failed(format!("its audit log is not as it was written: {fault}")))
+            Err(corrupt(format!("its audit log is not as it was written: {fault}")))
         }
         Verification { records, .. } => doubt_open_writes(&backup, &keys).map(|()| (keys, records)),
     }
@@ -156,24 +156,22 @@ fn doubt_open_writes(backup: &Connection, keys: &Keys) -> Result<(), StoreError>
     let open = lister.calls("state IN ('held', 'running', 'waiting')", [], u32::MAX).map_err(failed)?;
     let now = SystemClock.now();
     for mut call in open.into_iter().filter(|call| call.write || call.plan.is_some()) {
-        let doubt = Failure::new(
-            Code::OutcomeUnknown,
-            "The store was restored from a backup in which this call had not ended.",
-            "It may have taken effect. Do not try again: check with a tool that reads, or tell the user.",
-        );
-        (call.progress, call.doubted_at, call.effort.has_left) =
-            (Progress::Ended(Box::new(doubt.into())), Some(now), true);
-        (call.job, call.is_queued) = (None, false);
+        let doubt = Failure::in_doubt(Message::RestoredFromBackup, false);
+        call.apply(Event::Restore(doubt), now).map_err(corrupt)?;
         let entry = Entry::new(&call, &AuditRecord::of(&call, now, 0), Timestamp::MAX);
         let row = params![
             call.id,
             entry.state.as_str(),
+            entry.revision,
             entry.status.as_str(),
             entry.due_at.as_millisecond(),
             keys.cipher.seal_call(&entry)?
         ];
         backup
-            .execute("UPDATE calls SET (state, status, due_at, sealed) = (?2, ?3, ?4, ?5) WHERE id = ?1", row)
+            .execute(
+                "UPDATE calls SET (state, revision, status, due_at, sealed) = (?2, ?3, ?4, ?5, ?6) WHERE id = ?1",
+                row,
+            )
             .map_err(failed)?;
     }
     Ok(())

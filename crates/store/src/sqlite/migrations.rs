@@ -28,7 +28,7 @@ pub(crate) fn apply(connection: &mut Connection) -> Result<(), StoreError> {
 fn missing(connection: &Connection) -> Result<&'static [&'static str], StoreError> {
     let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
     MIGRATIONS.get(format as usize..).ok_or_else(|| {
-        StoreError(format!(
+        StoreError::Incompatible(format!(
             "it has format {format}, and this reach knows formats up to {}; upgrade reach",
             MIGRATIONS.len()
         ))

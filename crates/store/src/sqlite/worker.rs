@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use reach_core::{StoreError, locked};
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::failed;
+use crate::{corrupt, failed};
 
 const QUEUE: usize = 1024;
 
@@ -46,7 +46,7 @@ impl Worker {
     ) -> Result<T, StoreError> {
         let (reply, answer) = oneshot::channel();
         let job: Job = Box::new(move |connection| {
-            let result = connection.and_then(|connection| work(connection).map_err(failed));
+            let result = connection.and_then(|connection| work(connection).map_err(typed));
             Done {
                 error: result.as_ref().err().cloned(),
                 answer: Box::new(move |committed| drop(reply.send(result.and_then(|value| committed.map(|()| value))))),
@@ -62,7 +62,10 @@ impl Worker {
 
 /// Runs each job by itself, outside a transaction.
 pub(crate) fn read_each(connection: &Connection, jobs: Vec<Job>) {
-    jobs.into_iter().for_each(|job| (job(Ok(connection)).answer)(Ok(())));
+    for job in jobs {
+        let done = job(Ok(connection));
+        (done.answer)(Ok(()));
+    }
 }
 
 /// Runs the jobs that are waiting on one snapshot. After any commit, a new snapshot reads all its pages anew.
@@ -73,7 +76,7 @@ pub(crate) fn read_together(connection: &Connection, jobs: Vec<Job>) {
 
 /// Commits the jobs that are waiting as one group, so that they share a flush to disk. All fail if the store is not `usable`.
 pub(crate) fn commit_together(connection: &Connection, jobs: Vec<Job>, usable: Result<(), StoreError>) {
-    let execute = |sql: &str| connection.prepare_cached(sql).and_then(|mut s| s.execute([])).map(drop).map_err(failed);
+    let execute = |sql: &str| connection.prepare_cached(sql).and_then(|mut s| s.execute([])).map(drop).map_err(typed);
     let mut group = usable.and_then(|()| execute("BEGIN IMMEDIATE"));
     let mut answers = Vec::with_capacity(jobs.len());
     for job in jobs {
@@ -81,8 +84,8 @@ pub(crate) fn commit_together(connection: &Connection, jobs: Vec<Job>, usable: R
         let done = job(group.clone().map(|()| connection));
         // A job fails alone unless it is half done, or has ended the transaction, as a full disk does.
         // Savepoints would spare the others then too, but they copy every page that a job changes.
-        if let Some(error) = done.error.filter(|_| connection.total_changes() != changes || connection.is_autocommit())
-        {
+        let spoils_group = connection.total_changes() != changes || connection.is_autocommit();
+        if spoils_group && let Some(error) = done.error {
             group = group.and(Err(error));
         }
         answers.push(done.answer);
@@ -97,5 +100,17 @@ pub(crate) fn commit_together(connection: &Connection, jobs: Vec<Job>, usable: R
 }
 
 fn stopped() -> StoreError {
-    StoreError("the store's thread has stopped".to_owned())
+    failed("the store's thread has stopped")
+}
+
+/// Tells damage from an outage. An error of our own that has come through SQLite keeps its kind.
+fn typed(error: rusqlite::Error) -> StoreError {
+    match error {
+        rusqlite::Error::ToSqlConversionFailure(cause) => cause.downcast().map_or_else(failed, |own| *own),
+        rusqlite::Error::FromSqlConversionFailure(..) | rusqlite::Error::InvalidColumnType(..) => corrupt(error),
+        _ if matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => {
+            corrupt(error)
+        }
+        _ => failed(error),
+    }
 }

@@ -73,17 +73,28 @@ impl FaultyStore {
         let done = self.chore(work).await;
         linger(if self.life.strikes(60) { 14_000 } else { 10 }).await;
         self.life.step().await;
-        if self.life.strikes(50) { Err(StoreError("the answer was lost".to_owned())) } else { done }
+        if self.life.strikes(50) { Err(StoreError::Unavailable("the answer was lost".to_owned())) } else { done }
     }
 
     async fn chore<T>(&self, work: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
         self.life.freeze_if_over().await;
-        if self.life.strikes(20) { Err(StoreError("it failed".to_owned())) } else { work.await }
+        if self.life.strikes(20) { Err(StoreError::Unavailable("it failed".to_owned())) } else { work.await }
     }
 }
 
 #[async_trait]
 impl Store for FaultyStore {
+    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
+        self.chore(self.inner.prune(now, audit_from)).await
+    }
+
+    fn unreadable(&self) -> Vec<String> {
+        self.inner.unreadable()
+    }
+}
+
+#[async_trait]
+impl Calls for FaultyStore {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
         self.risk(self.inner.open(entry)).await
     }
@@ -92,34 +103,12 @@ impl Store for FaultyStore {
         self.risk(self.inner.advance(entry)).await
     }
 
-    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
-        self.risk(self.inner.claimant(digest, now)).await
-    }
-
-    async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
-        self.chore(self.inner.former_claimant(key)).await
-    }
-
-    fn unreadable(&self) -> Vec<String> {
-        self.inner.unreadable()
-    }
-
-    async fn is_alone_since(&self, moment: Timestamp) -> Result<bool, StoreError> {
-        let was_gone = |life: &Arc<Life>| life.ended_at.get().is_some_and(|end| moment_at(self.origin, *end) < moment);
-        let is_alone = self.lives.lock().unwrap().iter().all(|life| Arc::ptr_eq(life, &self.life) || was_gone(life));
-        self.chore(async { Ok(is_alone) }).await
-    }
-
-    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
-        self.risk(self.inner.writing_to(resource)).await
+    async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
+        self.risk(self.inner.append(entries, records)).await
     }
 
     async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
         self.risk(self.inner.charge(charges)).await
-    }
-
-    async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
-        self.risk(self.inner.append(entries, records)).await
     }
 
     async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
@@ -136,14 +125,6 @@ impl Store for FaultyStore {
         self.chore(self.inner.take_turn(state, call_id, now, until)).await
     }
 
-    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
-        self.chore(self.inner.overdue(state, now)).await
-    }
-
-    async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
-        self.chore(self.inner.prune(now, audit_from)).await
-    }
-
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
         self.chore(self.inner.call(id)).await
     }
@@ -152,8 +133,35 @@ impl Store for FaultyStore {
         self.chore(self.inner.calls(query)).await
     }
 
+    async fn count(&self, state: State) -> Result<u64, StoreError> {
+        self.chore(self.inner.count(state)).await
+    }
+
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+        self.chore(self.inner.overdue(state, now)).await
+    }
+
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
+        self.risk(self.inner.claimant(digest, now)).await
+    }
+
+    async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
+        self.chore(self.inner.former_claimant(key)).await
+    }
+
+    async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
+        self.risk(self.inner.writing_to(resource)).await
+    }
+}
+
+#[async_trait]
+impl AuditLog for FaultyStore {
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
         self.chore(self.inner.audit(query)).await
+    }
+
+    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
+        self.chore(self.inner.verify(checkpoint, progress)).await
     }
 
     async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
@@ -167,15 +175,10 @@ impl Store for FaultyStore {
     async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
         self.chore(self.inner.tallies(query)).await
     }
+}
 
-    async fn count(&self, state: State) -> Result<u64, StoreError> {
-        self.chore(self.inner.count(state)).await
-    }
-
-    async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
-        self.chore(self.inner.verify(checkpoint, progress)).await
-    }
-
+#[async_trait]
+impl Facts for FaultyStore {
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
         self.chore(self.inner.fact(kind, name)).await
     }
@@ -194,5 +197,14 @@ impl Store for FaultyStore {
 
     async fn revision(&self) -> Result<i64, StoreError> {
         self.chore(self.inner.revision()).await
+    }
+}
+
+#[async_trait]
+impl Nodes for FaultyStore {
+    async fn is_alone_since(&self, moment: Timestamp) -> Result<bool, StoreError> {
+        let was_gone = |life: &Arc<Life>| life.ended_at.get().is_some_and(|end| moment_at(self.origin, *end) < moment);
+        let is_alone = self.lives.lock().unwrap().iter().all(|life| Arc::ptr_eq(life, &self.life) || was_gone(life));
+        self.chore(async { Ok(is_alone) }).await
     }
 }

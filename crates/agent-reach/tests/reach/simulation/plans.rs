@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reach_core::{AuditEvent, AuditQuery, Store, Verdict};
+use reach_core::{AuditEvent, AuditLog, AuditQuery, Calls, Verdict};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
@@ -95,7 +95,7 @@ impl Simulation {
         let is_heard = |call: &reach_core::Call| {
             heard.iter().any(|result| result["call_id"] == call.id && result["status"] == json!(call.status()))
         };
-        calls.iter().filter(|call| call.step_of.is_none()).all(is_heard)
+        calls.iter().filter(|call| call.step_of().is_none()).all(is_heard)
     }
 
     async fn check_the_plans(&self) {

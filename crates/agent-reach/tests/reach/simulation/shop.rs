@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reach_core::{AuditEvent, AuditQuery, Code, Delivery, LinkError, Store, Verdict};
+use reach_core::{AuditEvent, AuditLog, AuditQuery, Code, Delivery, LinkError, Verdict};
 use reach_store::Sqlite;
 use serde_json::{Value, json};
 use tokio::time::Instant;

@@ -33,7 +33,7 @@ pub(super) async fn simulate(config: PathBuf) -> Vec<String> {
         };
         simulation.step(step, operation, arguments).await;
     }
-    assert_eq!(reach_core::Store::verify(&*simulation.store, None, |_| {}).await.unwrap().fault, None);
+    assert_eq!(reach_core::AuditLog::verify(&*simulation.store, None, |_| {}).await.unwrap().fault, None);
     simulation.shop.finish()
 }
 

@@ -31,7 +31,10 @@ where
 
 pub(crate) fn broken(code: Code, delivery: Delivery) -> LinkError {
     LinkError {
-        failure: Failure { retryable: code != Code::UpstreamRejected, ..Failure::new(code, "It broke.", "") },
+        failure: Failure {
+            retryable: code != Code::UpstreamRejected,
+            ..Failure::new(code, Message::text("It broke."), Advice::Nothing)
+        },
         delivery,
     }
 }
@@ -95,11 +98,11 @@ impl Link for Scripted {
     async fn follow(
         &self,
         permit: &Permit,
-        sequel: Sequel<'_>,
+        follow_up: FollowUp<'_>,
         _: Bounds,
         _: &Services,
     ) -> Result<Result<Reply, LinkError>, Failure> {
-        let Sequel::Poll(_) = sequel else { return Err(broken(Code::Internal, Delivery::NeverSent).failure) };
+        let FollowUp::Poll(_) = follow_up else { return Err(broken(Code::Internal, Delivery::NeverSent).failure) };
         let asked =
             Sent { operation: "get".to_owned(), call_id: String::new(), arguments: json!({ "ref": permit.call_id() }) };
         let is_over = self.0(asked).await.map_err(|error| error.failure)?;
@@ -193,7 +196,7 @@ roles: { worker: { allow: ['*'], deny: ['*hidden'] }, operations: { approve: ['*
 
     /// Makes it take up waiting calls, as a server does. `carry` gets each result for a callback, and says whether it was taken.
     pub(crate) fn attending(self, carry: impl Fn(Parcel) -> bool + Send + Sync + 'static) -> Self {
-        self.0.attend(Arc::new(Carrier(Box::new(carry))), None);
+        self.0.become_worker(Arc::new(Carrier(Box::new(carry))), None);
         self
     }
 

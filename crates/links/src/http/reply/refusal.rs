@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use reach_core::advice::{CORRECT, CREDENTIAL, LOOK_UP, PERMISSION};
 use reach_core::envelope::{self, Cause};
-use reach_core::{Code, Delivery, Failure, LinkError, millis};
+use reach_core::{Advice, Code, Delivery, Failure, LinkError, Message, millis};
 use serde_json::Value;
 
 use super::headers::{is_out_of_requests, retry_after, time_to_reset};
@@ -16,13 +15,18 @@ use crate::masking::SecretMasker;
 
 pub(super) fn of(response: &BufferedResponse, body: &str, receptor: &str, masker: &SecretMasker) -> LinkError {
     let json = parse_json(body).ok();
-    let said = match &json {
-        Some(json) => format!(": {}", quote(&json.to_string(), masker)),
-        None if body.trim().is_empty() => ".".to_owned(),
-        None if is_html(body, "") => format!(" with an HTML page{}.", gist(body, masker)),
-        None => format!(": {}", quote(body, masker)),
+    let receptor = receptor.to_owned();
+    let status = response.status.to_string();
+    let message = match &json {
+        Some(json) => {
+            Message::AnsweredStatusSaying { receptor, status, words: quote(&json.to_string(), masker).into() }
+        }
+        None if body.trim().is_empty() => Message::AnsweredStatus { receptor, status },
+        None if is_html(body, "") => {
+            Message::AnsweredStatusWith { receptor, status, what: format!("an HTML page{}", gist(body, masker)).into() }
+        }
+        None => Message::AnsweredStatusSaying { receptor, status, words: quote(body, masker).into() },
     };
-    let message = format!("{receptor} answered {}{said}", response.status);
     // This answers the read that a write pointed to, so the write itself has been done in whole or in part.
     let delivery = if response.follows_write { Delivery::MayHaveRun } else { delivery(response, json.as_ref()) };
     let told = if json.is_some() || is_html(body, "") { json } else { Some(body.into()) };
@@ -51,7 +55,7 @@ fn delivery(response: &BufferedResponse, json: Option<&Value>) -> Delivery {
 }
 
 /// `body` is the JSON or the plain text of the response.
-fn failure(response: &BufferedResponse, body: Option<&Value>, message: String) -> Failure {
+fn failure(response: &BufferedResponse, body: Option<&Value>, mut message: Message) -> Failure {
     let status = response.status.as_u16();
     // Some APIs give every error one status, and its cause in the body.
     let cause = if matches!(status, 400 | 403) { body.map(envelope::cause_in) } else { None };
@@ -59,34 +63,32 @@ fn failure(response: &BufferedResponse, body: Option<&Value>, message: String) -
     let is_throttled = status == 429
         || (status == 403 && (wait.is_some() || is_out_of_requests(response)))
         || cause == Some(Cause::Throttled);
-    let lasting = |code, suggestion: &str| Failure::new(code, message.clone(), suggestion);
-    match status {
+    let mut names_internal_error = false;
+    message.for_each_quote(|quote| names_internal_error |= quote.is(envelope::names_internal_error));
+    let (code, advice) = match status {
         _ if is_throttled => {
             let wait = wait.or_else(|| time_to_reset(response));
-            passing(Code::UpstreamRejected, message, "This is the upstream's rate limit. ", wait)
+            return passing(Code::UpstreamRejected, message, Advice::UpstreamsRateLimit, wait);
         }
-        302 | 303 => lasting(
-            Code::UpstreamError,
-            "Tell the gateway's operator: `base_url` or the credential may be out of date.",
-        ),
-        300..=399 => lasting(Code::UpstreamRejected, "Tell the gateway's operator: `base_url` may be out of date."),
-        401 | 407 => lasting(Code::UpstreamAuth, CREDENTIAL),
-        _ if matches!(cause, Some(Cause::StaleToken | Cause::Unauthorized)) => lasting(Code::UpstreamAuth, CREDENTIAL),
-        403 => lasting(Code::UpstreamRejected, PERMISSION),
-        404 | 410 => lasting(Code::UpstreamRejected, LOOK_UP),
-        408 | 504 => passing(Code::Timeout, message, "", wait),
-        409 | 412 => {
-            lasting(Code::UpstreamRejected, "Read the present state first; it may differ from what was assumed.")
+        302 | 303 => (Code::UpstreamError, Advice::BaseUrlOrCredentialOutdated),
+        300..=399 => (Code::UpstreamRejected, Advice::BaseUrlOutdated),
+        401 | 407 => (Code::UpstreamAuth, Advice::FixCredential),
+        _ if matches!(cause, Some(Cause::StaleToken | Cause::Unauthorized)) => {
+            (Code::UpstreamAuth, Advice::FixCredential)
         }
-        400 if envelope::names_internal_error(&message) => passing(Code::UpstreamError, message, "", wait),
-        400..=499 => lasting(Code::UpstreamRejected, CORRECT),
-        _ => passing(Code::UpstreamError, message, "", wait),
-    }
+        403 => (Code::UpstreamRejected, Advice::CheckPermission),
+        404 | 410 => (Code::UpstreamRejected, Advice::CheckId),
+        408 | 504 => return passing(Code::Timeout, message, Advice::Nothing, wait),
+        409 | 412 => (Code::UpstreamRejected, Advice::ReadStateFirst),
+        400 if names_internal_error => return passing(Code::UpstreamError, message, Advice::Nothing, wait),
+        400..=499 => (Code::UpstreamRejected, Advice::CorrectArguments),
+        _ => return passing(Code::UpstreamError, message, Advice::Nothing, wait),
+    };
+    Failure::new(code, message, advice)
 }
 
 /// A failure that time cures.
-fn passing(code: Code, message: String, lead: &str, wait: Option<Duration>) -> Failure {
-    let when = wait.map_or("a little while".to_owned(), |wait| format!("{} s", wait.as_secs()));
-    let failure = Failure::new(code, message, format!("{lead}Try again in {when}."));
-    Failure { retry_after_ms: wait.map(millis), ..failure.retryable() }
+fn passing(code: Code, message: Message, lead: Advice, wait: Option<Duration>) -> Failure {
+    let when = wait.map_or(Advice::TryAgainSoon, |wait| Advice::TryAgainIn { seconds: wait.as_secs() });
+    Failure { retry_after_ms: wait.map(millis), ..Failure::new(code, message, lead.then(when)).retryable() }
 }

@@ -1,0 +1,75 @@
+//! What a write holds against its own repeats, and what it takes from budgets. These are part of the store's format.
+
+use std::ops::Not;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The digests by which a write is known again. All but `resource` are private to its caller and user.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claim {
+    /// The digest of the caller's idempotency key, or of the id of the call that it repeats.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The digest of the caller's `request_id` and the request itself. A call without a `key` is found by this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    /// The digest of the tool and the arguments.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub derived: String,
+    /// What `derived` would be in the tool's other versions. A call that has one of them by now is the same write.
+    #[serde(skip)]
+    pub rivals: Vec<String>,
+    /// For a step: the ids of writes that belong to its plan, but were made by an earlier run or by a saved plan within it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub siblings: Vec<String>,
+    /// Whether a later write without a key finds this one by `derived`.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub holds_derived: bool,
+    /// Whether it is meant to run beside an earlier call that is found so.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub shares_derived: bool,
+    /// The digest of the thing that the write changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
+}
+
+/// What a call takes from one budget, in thousandths of a unit of cost.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Charge {
+    /// The budget's name.
+    pub budget: String,
+    /// A digest of who shares this part of it, and for which period.
+    pub account: String,
+    /// The call's cost.
+    pub amount: i64,
+    /// The most that the account may come to.
+    pub limit: i64,
+    /// When the account may be forgotten.
+    pub ends_at: Timestamp,
+}
+
+impl Claim {
+    /// The digest that names this one write, whatever its arguments.
+    pub fn own(&self) -> Option<&String> {
+        self.key.as_ref().or(self.request.as_ref())
+    }
+
+    /// The digests that no other call may hold when this one is stored.
+    pub fn sought(&self) -> Vec<&String> {
+        let mut digests = Vec::from_iter(self.own());
+        if self.holds_derived && !self.shares_derived {
+            digests.push(&self.derived);
+            digests.extend(&self.rivals);
+        }
+        digests
+    }
+}
+
+impl Charge {
+    /// The charge that undoes this one.
+    pub fn refund(&self) -> Self {
+        Self { amount: -self.amount, ..self.clone() }
+    }
+}

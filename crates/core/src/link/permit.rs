@@ -1,0 +1,62 @@
+//! What a link is given to send: proof that policy has agreed, and on whose behalf.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Arguments, Context};
+
+/// Proof that policy let a call through, with the arguments that it saw.
+#[derive(Debug)]
+pub struct Permit {
+    call_id: String,
+    principal: Principal,
+    arguments: Arguments,
+    context: Box<Context>,
+}
+
+impl Permit {
+    /// For the policy crate alone; `clippy.toml` forbids it everywhere else.
+    pub fn grant(call_id: String, principal: Principal, arguments: Arguments, context: Context) -> Self {
+        Self { call_id, principal, arguments, context: Box::new(context) }
+    }
+
+    /// Its circumstances, with its trace and the roles that are in force.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The W3C header that makes the upstream's work a part of the call's trace.
+    pub fn traceparent(&self) -> Option<String> {
+        Some(crate::trace::traceparent(self.context.trace_id.as_ref()?, self.context.parent_span.as_ref()?))
+    }
+
+    /// On whose behalf it is sent.
+    pub fn principal(&self) -> &Principal {
+        &self.principal
+    }
+
+    /// The permitted call.
+    pub fn call_id(&self) -> &str {
+        &self.call_id
+    }
+
+    /// Its final arguments.
+    pub fn arguments(&self) -> &Arguments {
+        &self.arguments
+    }
+}
+
+/// On whose behalf a call is sent, which decides the credential that goes with it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Principal {
+    /// The tool that is called.
+    pub tool: String,
+    /// The caller's name.
+    pub caller: String,
+    /// Its tenant, if it has one.
+    #[serde(default)]
+    pub tenant: Option<String>,
+    /// All its roles.
+    pub roles: Vec<String>,
+    /// The verified user.
+    pub user: Option<String>,
+}

@@ -1,0 +1,368 @@
+//! Everything that a failure can say of what happened.
+
+use super::language::Language;
+use super::parts::{Closed, Part, Quote, Reason};
+use super::table::sentences;
+use crate::{Code, Status};
+
+sentences! {
+    /// What happened.
+    pub enum Message {
+        Nothing => "", "";
+        Both { first: Closed<Message>, second: Box<Message> } => "{first} {second}", "{first}{second}";
+        // Text that exists in one language only, such as an operator's own.
+        Text { text: String } => "{text}", "{text}";
+        Quoted { words: Quote } => "{words}", "{words}";
+
+        // The caller and its context.
+        MayNotNameUsers { caller: String } =>
+            "{caller} may not say who the user is.",
+            "{caller} 无权指定用户。";
+        EmptyUser => "`context.user` is empty.", "`context.user` 为空。";
+        NoSuchScene { name: String } => "There is no scene `{name}`.", "不存在场景 `{name}`。";
+        NoSuchZone { name: String } =>
+            "`context.timezone` is `{name}`, which is no IANA time zone.",
+            "`context.timezone` 的值 `{name}` 不是 IANA 时区。";
+        TooManyHandoffs { limit: usize, chain: String } =>
+            "The call would have more hand-offs than the limit of {limit} (`limits.handoffs`). Its way: {chain}.",
+            "此调用的转交次数将超过上限 {limit}（`limits.handoffs`）。转交路径：{chain}。";
+        CallbackNotListed =>
+            "The callback's URL is not among the gateway's `callbacks`.",
+            "回调地址不在网关的 `callbacks` 之中。";
+
+        // The tool.
+        NoSuchTool { name: String } =>
+            "No tool `{name}` is available to this caller.",
+            "此调用方没有名为 `{name}` 的可用工具。";
+        ToolPaused { reason: Reason } => "An operator has paused this tool{reason}", "运维人员已暂停此工具{reason}";
+        ReceptorPaused { reason: Reason } =>
+            "An operator has paused this receptor{reason}",
+            "运维人员已暂停此 receptor{reason}";
+        AgentPaused { reason: Reason } => "An operator has paused this agent{reason}", "运维人员已暂停此智能体{reason}";
+        Irrelevant { tool: String, relevance: String, needed: String } =>
+            "{tool} has too little to do with what the user said: its relevance is {relevance}, and {needed} is needed.",
+            "{tool} 与用户所说的内容关系不大：相关度为 {relevance}，至少需要 {needed}。";
+        ToolOrRightsChanged =>
+            "The tool or the caller's rights have changed.",
+            "工具或调用方的权限已经变更。";
+
+        // The arguments.
+        ArgumentsNeeded { fields: String } =>
+            "Nothing was sent, because of {fields}.",
+            "未发送任何请求，因为 {fields} 有问题。";
+        ManyArgumentsNeeded { fields: String } =>
+            "Nothing was sent, because of {fields} and more.",
+            "未发送任何请求，因为 {fields} 等参数有问题。";
+        ContextLacks { member: String } =>
+            "This tool needs `context.{member}`, and the call has none.",
+            "此工具需要 `context.{member}`，但调用中没有提供。";
+        UnfitSupply =>
+            "A value that the gateway supplies for this tool does not fit the tool's schema.",
+            "网关为此工具填入的值不符合该工具的 schema。";
+        UnusableSchema { why: String } =>
+            "This tool's schema cannot be used: {why}",
+            "此工具的 schema 无法使用：{why}";
+
+        // Policy.
+        MayNotUseTool => "The caller may not use this tool.", "调用方无权使用此工具。";
+        RuleUnchecked { rule: String, why: String } =>
+            "The rule {rule} could not be checked: {why}.",
+            "无法检查规则 {rule}：{why}。";
+        LookupUnmade { lookup: String, why: String } =>
+            "The lookup `{lookup}` could not be made: {why}.",
+            "无法执行查询 `{lookup}`：{why}。";
+        LookupFailed { lookup: String, code: Code } =>
+            "The call could not be checked, because the lookup `{lookup}` ended in {code}.",
+            "无法检查此调用，因为查询 `{lookup}` 以 {code} 结束。";
+        LookupOverdue =>
+            "The call that needed this read has reached its deadline.",
+            "需要这次读取的调用已到截止时间。";
+        FallbackCannotWait => "A fallback cannot wait for approval.", "备用工具不能等待审批。";
+        BudgetSpentUntil { budget: String, until: String } =>
+            "The budget `{budget}` has too little left for this call until {until}.",
+            "在 {until} 之前，预算 `{budget}` 的余额不足以执行此调用。";
+        BudgetSpentInSession { budget: String } =>
+            "The budget `{budget}` has too little left for this call in this session.",
+            "在本次会话中，预算 `{budget}` 的余额不足以执行此调用。";
+
+        // Approval.
+        Rejected { by: String, reason: Reason } => "{by} rejected this call{reason}", "{by} 拒绝了此调用{reason}";
+        Withdrawn { by: String } => "{by} withdrew this call.", "{by} 撤回了此调用。";
+        NotDecidedInTime =>
+            "Nobody decided this call in time, so nothing was sent.",
+            "无人及时审批此调用，因此未发送任何请求。";
+        VersionWithdrawnWhileHeld =>
+            "This version of the tool was withdrawn while the call was held, so nothing was sent.",
+            "等待审批期间，该工具的这个版本已被撤下，因此未发送任何请求。";
+        ToolChangedWhileHeld =>
+            "The tool changed while this call was held, so nothing was sent.",
+            "等待审批期间，该工具发生了变更，因此未发送任何请求。";
+        RightLostWhileHeld =>
+            "The caller may no longer use this tool, so nothing was sent.",
+            "调用方已无权使用此工具，因此未发送任何请求。";
+        StillHeld => "The call is still held.", "此调用仍在等待审批。";
+        NeverHeld => "This call was never held for approval.", "此调用从未等待过审批。";
+        NeverInDoubt => "This call has never been in doubt.", "此调用的结果从未存疑。";
+        WrongConfirmToken =>
+            "This is not the `confirm_token` of a waiting call that this caller made, or it has been used.",
+            "这不是此调用方某个待确认调用的 `confirm_token`，或者它已被使用。";
+        AgentCannotDecide { name: String } =>
+            "{name} is an agent, and only a person can decide a call.",
+            "{name} 是智能体，而只有人才能审批调用。";
+        NoApprover { name: String } =>
+            "No role of {name} has `approve` for this call's tool.",
+            "{name} 的角色都没有此工具的 `approve` 权限。";
+        OwnCall { name: String } =>
+            "This call was made by or for {name}, so somebody else must decide it.",
+            "此调用由 {name} 发起或为其发起，因此必须由其他人审批。";
+        NoPartInApproval { name: String } =>
+            "{name} has no part in the approval of this call.",
+            "{name} 不在此调用的审批人之列。";
+        WaitsForRole { role: String } =>
+            "This call is waiting for somebody with the role {role}.",
+            "此调用正在等待具有 {role} 角色的人审批。";
+        WaitsForAnother => "This call is waiting for somebody else.", "此调用正在等待其他人审批。";
+
+        // Repeated writes.
+        AlreadyDone { at: String, call: String } =>
+            "Nothing was sent now. The same write succeeded at {at}, as call {call}.",
+            "本次未发送任何请求。相同的写操作已于 {at} 成功，调用 ID 为 {call}。";
+        StepAlreadyDone { tool: String, at: String, call: String } =>
+            "Nothing was sent now. A step's write, by {tool}, succeeded at {at}, as call {call}.",
+            "本次未发送任何请求。其中一个步骤（{tool}）的写操作已于 {at} 成功，调用 ID 为 {call}。";
+        SameWriteAtOnce { call: String } =>
+            "Call {call} began the same write at the same moment.",
+            "调用 {call} 在同一时刻发起了相同的写操作。";
+        RepeatedAlready { call: String } =>
+            "That call has been repeated already, by call {call}.",
+            "该调用已经由调用 {call} 重复执行过。";
+        KeyTaken { call: String } =>
+            "This idempotency key belongs to call {call}, which has another tool or other arguments.",
+            "此幂等键属于调用 {call}，而该调用的工具或参数不同。";
+        SameWriteOtherDetails { call: String, status: Status } =>
+            "Call {call} is the same write with other details, and its status is {status}.",
+            "调用 {call} 是同一个写操作，但细节不同，其状态为 {status}。";
+
+        // Traffic.
+        RateLimited { limit: String, calls: u32, time: String } =>
+            "The rate limit `{limit}` allows {calls} calls in {time}.",
+            "限流规则 `{limit}` 只允许在 {time} 内调用 {calls} 次。";
+        CircuitOpen { tool: String } =>
+            "{tool} has been failing, so it is not being called for now.",
+            "{tool} 持续失败，因此暂时不再调用。";
+        TenantBusy =>
+            "Too many of this tenant's calls are running (its `quota`).",
+            "此租户正在执行的调用过多（见其 `quota`）。";
+        ToolBusy { tool: String } =>
+            "Too many calls of {tool} are running (its `concurrency`).",
+            "{tool} 正在执行的调用过多（见其 `concurrency`）。";
+        ReceptorBusy { receptor: String } =>
+            "Too many calls to {receptor} are running (`concurrency.receptor`).",
+            "发往 {receptor} 的调用过多（`concurrency.receptor`）。";
+        GatewayBusy =>
+            "Too many calls are running (`concurrency.total`).",
+            "正在执行的调用过多（`concurrency.total`）。";
+        Looping { times: u32, code: Code } =>
+            "This same call has not worked {times} times in a row, last with {code}.",
+            "同一个调用已连续 {times} 次未成功，最近一次是 {code}。";
+        DeadlineBeforeSending =>
+            "The call's deadline came before it could be sent.",
+            "调用尚未发出就已到截止时间。";
+        CallerGaveUp => "The caller gave up on this read.", "调用方已放弃这次读取。";
+
+        // The gateway and its store.
+        Stopping => "The gateway is stopping.", "网关正在停止。";
+        StoppedBeforeAnswer { receptor: String } =>
+            "The gateway stopped before {receptor} had answered.",
+            "{receptor} 尚未应答，网关就已停止。";
+        StoppedWhileSending =>
+            "The gateway stopped while it was sending this call.",
+            "网关在发送此调用的过程中停止了。";
+        NeverBegun => "The gateway stopped before it had begun this call.", "网关在开始此调用之前就已停止。";
+        GatewayFailed => "The gateway failed while it worked on this call.", "网关在处理此调用时发生故障。";
+        LookCallUp => "The gateway failed; look the call up by its id.", "网关发生故障，请按 ID 查询该调用。";
+        Unrecorded { why: String } =>
+            "The call could not be recorded, so it was refused: {why}.",
+            "此调用无法记录，因此被拒绝：{why}。";
+        StoreFailed { why: String } => "The store failed: {why}.", "存储发生故障：{why}。";
+        StoreTooSlow => "The store was too slow, so nothing was sent.", "存储响应过慢，因此未发送任何请求。";
+        RestoredFromBackup =>
+            "The store was restored from a backup in which this call had not ended.",
+            "存储已从备份恢复，而此调用在该备份中尚未结束。";
+        NoSuchCall =>
+            "There is no such call, or its result is no longer kept.",
+            "没有这个调用，或其结果已不再保留。";
+        NothingAtPath { path: String } => "The result has nothing at `{path}`.", "结果中 `{path}` 处没有内容。";
+        AuditIsForAdmins => "Only an admin may read the audit log.", "只有管理员可以查看审计日志。";
+        EmptyFeedback =>
+            "Give `reply`, `verdict`, `comment` or `expected_tool`.",
+            "请提供 `reply`、`verdict`、`comment` 或 `expected_tool`。";
+        FeedbackTooLong { limit: usize } =>
+            "`reply` and `comment` can each have {limit} characters at most.",
+            "`reply` 和 `comment` 各自最多 {limit} 个字符。";
+        ExpectedToolIsNoName { name: String } =>
+            "`expected_tool` must be a tool's name, and `{name}` is none.",
+            "`expected_tool` 必须是工具名，而 `{name}` 不是。";
+
+        // Doubts and jobs.
+        PersonFoundNoEffect { by: String } =>
+            "{by} found that this call did not take effect.",
+            "{by} 确认此调用没有生效。";
+        CheckFoundNoEffect => "A check found that this call did not take effect.", "经核查，此调用没有生效。";
+        NotAtUpstream => "This call is not waiting for its upstream.", "此调用并未在等待上游。";
+        NoLongerAJob => "This operation no longer works in the background.", "此操作已不再在后台执行。";
+        JobExpired =>
+            "The upstream took this call, but did not finish it within its `expiry`.",
+            "上游已接受此调用，但未在 `expiry` 之内完成。";
+        JobFailed { receptor: String, words: Quote } =>
+            "{receptor} says that the job has failed: {words}",
+            "{receptor} 报告任务失败：{words}";
+        JobUntold { receptor: String } =>
+            "{receptor} would not say how the job stands.",
+            "{receptor} 拒绝告知任务的状态。";
+        NoStatusUrl { receptor: String } =>
+            "{receptor} took the call, but named no status URL at its own `base_url`.",
+            "{receptor} 已接受调用，但没有给出位于其 `base_url` 下的状态地址。";
+        NoReachBack { why: String } => "This is no ReachBack for the call: {why}.", "这不是该调用的 ReachBack：{why}。";
+        PushForAnotherTask =>
+            "This push notification is not about the call's task.",
+            "此推送通知与该调用的任务无关。";
+
+        // Plans.
+        PlanTooCostly { cost: String, limit: String } =>
+            "The plan's steps cost {cost} together, and its limit is {limit}.",
+            "计划各步骤的总成本为 {cost}，而上限是 {limit}。";
+        PlanOutOfTime => "The plan has run out of its `time`.", "计划已用完其 `time`。";
+        PlanResultsTooLarge { limit: String } =>
+            "The plan's results are larger than {limit} (`limits.reply`).",
+            "计划的结果超过了 {limit}（`limits.reply`）。";
+        PlanWithdrawn => "The plan was withdrawn.", "计划已被撤回。";
+        PlanForgotStep =>
+            "The plan lay for so long that nothing is known of this call.",
+            "计划搁置过久，此调用的情况已无从得知。";
+        PlanHasNoUpstream => "A plan has no upstream.", "计划没有上游。";
+        StepSkipped => "This step did not run.", "此步骤没有执行。";
+        StepIncomplete { step: String } =>
+            "The step `{step}` did not succeed in full.",
+            "步骤 `{step}` 没有完全成功。";
+        StepFailed { step: String, code: Code } => "The step `{step}` ended in {code}.", "步骤 `{step}` 以 {code} 结束。";
+        ReferencesTooLarge { limit: String } =>
+            "The step's references give more than {limit} (`limits.request`).",
+            "此步骤引用的内容超过了 {limit}（`limits.request`）。";
+        ReferenceNotFound { step: String, path: String } =>
+            "The result of the step `{step}` has nothing at {path}.",
+            "步骤 `{step}` 的结果中 {path} 处没有内容。";
+        NoWriteStands => "No write stands.", "没有任何写操作仍然有效。";
+        WritesStand { steps: String } =>
+            "These writes did happen, and stand: {steps}.",
+            "以下写操作已经执行且仍然有效：{steps}。";
+        WritesUncertain { steps: String } =>
+            "Whether these changed anything is not known: {steps}.",
+            "以下步骤是否造成了变更尚不清楚：{steps}。";
+        WritesUndone { steps: String } => "These were undone: {steps}.", "以下步骤已撤销：{steps}。";
+        UndoFailed { steps: String } => "Undoing these did not work: {steps}.", "以下步骤撤销失败：{steps}。";
+
+        // Credentials and accounts.
+        NoCredential { receptor: String, why: String } =>
+            "The gateway has no credential for {receptor}: {why}.",
+            "网关没有 {receptor} 的凭据：{why}。";
+        NoToken { receptor: String, why: String } =>
+            "No token for {receptor} could be had, so nothing was sent: {why}.",
+            "无法获取 {receptor} 的令牌，因此未发送任何请求：{why}。";
+        NoTokenInTime =>
+            "No token could be had in time, so nothing was sent.",
+            "未能及时获取令牌，因此未发送任何请求。";
+        TokenStoreFailed { why: String } =>
+            "The store of tokens failed, so nothing was sent: {why}.",
+            "令牌存储发生故障，因此未发送任何请求：{why}。";
+        NeedsUser =>
+            "This tool acts in the user's own account, and the call has no `context.user`.",
+            "此工具以用户本人的账户执行，但调用中没有 `context.user`。";
+        AccountNotConnected { receptor: String } =>
+            "The user has not connected their account at {receptor}, so nothing was sent.",
+            "用户尚未关联其在 {receptor} 的账户，因此未发送任何请求。";
+        NoLongerConnects => "This receptor no longer connects accounts.", "此 receptor 已不再关联账户。";
+        InvitationOutdated =>
+            "The gateway's settings have changed since this link was made.",
+            "此链接生成之后，网关的设置已经变更。";
+        InvitationLapsed =>
+            "This link has been used or has expired. Ask for the same thing again to get a new one.",
+            "此链接已被使用或已过期。请重新发起同样的请求以获取新链接。";
+
+        // Upstreams.
+        Unbuildable => "No request could be built for this call.", "无法为此调用构造请求。";
+        Unreachable { receptor: String, why: Quote } =>
+            "No connection to {receptor} could be made, so nothing was sent: {why}.",
+            "无法连接到 {receptor}，因此未发送任何请求：{why}。";
+        ProgramKeepsEnding { receptor: String } =>
+            "The program of {receptor} keeps ending, and is given a rest.",
+            "{receptor} 的程序反复退出，暂时不再启动。";
+        UpstreamToolChanged { receptor: String } =>
+            "{receptor} has changed this tool since it was imported, so nothing was sent.",
+            "导入之后 {receptor} 修改了此工具，因此未发送任何请求。";
+        UpstreamToolGone { receptor: String } =>
+            "{receptor} no longer has this tool since it was imported, so nothing was sent.",
+            "导入之后 {receptor} 已不再提供此工具，因此未发送任何请求。";
+        CredentialRefused { receptor: String, words: Quote } =>
+            "{receptor} refused the gateway's credential: {words}",
+            "{receptor} 拒绝了网关的凭据：{words}";
+        NotPermitted { receptor: String, words: Quote } =>
+            "{receptor} does not permit the call: {words}",
+            "{receptor} 不允许此调用：{words}";
+        CallRefused { receptor: String, words: Quote } =>
+            "{receptor} refused the call: {words}",
+            "{receptor} 拒绝了此调用：{words}";
+        NoSuchThing { receptor: String, words: Quote } =>
+            "{receptor} has no such thing: {words}",
+            "{receptor} 中不存在该对象：{words}";
+        CannotRun { receptor: String, words: Quote } =>
+            "{receptor} cannot run this operation: {words}",
+            "{receptor} 无法执行此操作：{words}";
+        UpstreamBusy { receptor: String, words: Quote } =>
+            "{receptor} cannot take the call now: {words}",
+            "{receptor} 目前无法接受此调用：{words}";
+        UpstreamReadOnly { receptor: String, words: Quote } =>
+            "{receptor} is read-only at present: {words}",
+            "{receptor} 目前是只读的：{words}";
+        AnsweredWithError { receptor: String, words: Quote } =>
+            "{receptor} answered with an error: {words}",
+            "{receptor} 返回了错误：{words}";
+        UpstreamFailed { receptor: String, words: Quote } => "{receptor} failed: {words}", "{receptor} 发生故障：{words}";
+        FailedAfterBeginning { receptor: String, words: Quote } =>
+            "{receptor} failed after it had begun: {words}",
+            "{receptor} 在开始处理之后发生故障：{words}";
+        BrokeOff { receptor: String, words: Quote } =>
+            "{receptor} broke off before it had answered: {words}",
+            "{receptor} 尚未应答就中断了：{words}";
+        ReplyBrokeOff { receptor: String, why: String } =>
+            "The reply from {receptor} broke off, after the request was sent: {why}.",
+            "请求发出之后，{receptor} 的应答中断了：{why}。";
+        NoAnswerInTime { receptor: String, time: String } =>
+            "{receptor} did not answer within {time}, after the request was sent.",
+            "请求发出之后，{receptor} 未在 {time} 内应答。";
+        ReplyTooLarge { receptor: String, limit: String } =>
+            "The reply from {receptor} is larger than the limit of {limit} (`limits.reply`).",
+            "{receptor} 的应答超过了 {limit} 的上限（`limits.reply`）。";
+        AnsweredStatus { receptor: String, status: String } =>
+            "{receptor} answered {status}.",
+            "{receptor} 返回了 {status}。";
+        AnsweredStatusSaying { receptor: String, status: String, words: Quote } =>
+            "{receptor} answered {status}: {words}",
+            "{receptor} 返回了 {status}：{words}";
+        AnsweredStatusWith { receptor: String, status: String, what: Quote } =>
+            "{receptor} answered {status} with {what}.",
+            "{receptor} 返回了 {status}，内容为：{what}。";
+        RedirectRefused { receptor: String, how: String } =>
+            "{receptor} redirected the request {how}, so the redirect was not followed.",
+            "{receptor} 的重定向未被跟随，因为它不安全或次数过多（{how}）。";
+        AgentAnswered { agent: String, words: Quote } => "{agent} answered: {words}", "{agent} 答复：{words}";
+        NothingChanged => "Nothing was changed.", "没有造成任何变更。";
+    }
+}
+
+impl Message {
+    /// Text that exists in one language only.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into() }
+    }
+}

@@ -1,0 +1,6 @@
+//! What operators change with commands while the gateway runs: keys, pauses and rollouts. All are facts in the store.
+
+pub(crate) mod cache;
+pub mod keys;
+pub mod pauses;
+pub mod rollouts;

@@ -1,0 +1,140 @@
+//! What would become of a call, without sending or holding it.
+
+use jiff::Timestamp;
+use reach_catalog::{Caller, Case, Catalog};
+use reach_core::{ActionRequest, Call, Code, Question, Repair, Step, WordedFailure};
+use reach_policy::Access;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::controls::cache::Controls;
+use crate::controls::rollouts::Rollouts;
+use crate::env::Env;
+use crate::stages::arguments::language;
+use crate::stages::authorize::{Authorized, Judge};
+use crate::stages::open::open;
+use crate::stages::purpose::Purpose;
+use crate::stages::stop::Refusal;
+use crate::stages::vet::{Vetted, vet, vet_without_io};
+
+/// The result of a dry run.
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct Rehearsal {
+    /// What would become of the call.
+    #[schemars(extend("enum" = ["run", "hold", "deny", "needs_input"]))]
+    pub decision: &'static str,
+    /// The rule that decided, unless roles or the tool's level did.
+    pub rule: Option<String>,
+    /// Why it would not be sent.
+    pub error: Option<WordedFailure>,
+    /// What an approver would read.
+    pub summary: Option<String>,
+    /// Who would have to agree.
+    pub steps: Vec<Step>,
+    /// The arguments, as final as they became.
+    pub arguments: Value,
+    /// How they were repaired.
+    pub repairs: Vec<Repair>,
+    /// What is still needed.
+    pub questions: Vec<Question>,
+    /// What would be sent, with credentials masked.
+    pub request: Value,
+    /// A check could not be made now, as when a lookup failed.
+    #[serde(skip)]
+    pub is_undecided: bool,
+}
+
+/// A dry run of `request` as `caller`. Its lookups are really made.
+pub(crate) async fn rehearse(env: &Env, caller: &Caller, request: ActionRequest) -> Rehearsal {
+    let mut call = open(env.catalog(), caller, request, env.now());
+    let context = call.context.clone();
+    let stages = async {
+        let access = Access::new(env.catalog(), caller, &context)?;
+        let vetted = vet(env, Purpose::DryRun, access, &mut call).await?;
+        Ok(rule_on(env.catalog(), vetted, Judge::new(env, vetted), &mut call).await)
+    };
+    let rehearsed = stages.await;
+    rehearsed.unwrap_or_else(|refusal| refused(env.catalog(), &call, refusal))
+}
+
+/// A dry run at the time `now` without any I/O, in which only the given `lookups` are known.
+pub async fn rehearse_offline(
+    catalog: &Catalog,
+    caller: &Caller,
+    request: ActionRequest,
+    now: Timestamp,
+    lookups: Map<String, Value>,
+    rollouts: &Rollouts,
+) -> Rehearsal {
+    let mut call = open(catalog, caller, request, now);
+    let context = call.context.clone();
+    let stages = async {
+        let access = Access::new(catalog, caller, &context)?;
+        let vetted = vet_without_io(Purpose::OfflineDryRun, access, &Controls::only(rollouts.clone()), &mut call)?;
+        Ok(rule_on(catalog, vetted, Judge::offline(vetted, now, lookups), &mut call).await)
+    };
+    let rehearsed = stages.await;
+    rehearsed.unwrap_or_else(|refusal| refused(catalog, &call, refusal))
+}
+
+/// Rehearses a policy case without any I/O, and says how it fails if it does.
+pub async fn rehearse_case(catalog: &Catalog, case: Case, now: Timestamp) -> Result<(), String> {
+    let caller =
+        catalog.caller(&case.caller).ok_or_else(|| format!("there is no agent or person `{}`", case.caller))?;
+    // A case that expects a denial would otherwise pass by a slip in the name.
+    if catalog.tool(&case.request.tool).is_none() && catalog.group(&case.request.tool).is_none() {
+        return Err(format!("there is no tool `{}`", case.request.tool));
+    }
+    let time = case.time.unwrap_or(now);
+    let found = rehearse_offline(catalog, caller, case.request, time, case.lookups, &Rollouts::default()).await;
+    let why = found.error.map(|error| format!(": {}", error.message)).unwrap_or_default();
+    if found.is_undecided {
+        return Err(format!("the case must give the result of each lookup under `lookups`{why}"));
+    }
+    if found.decision == case.expect && (case.rule.is_none() || case.rule == found.rule) {
+        return Ok(());
+    }
+    let by_rule = |rule: Option<String>| rule.map(|rule| format!(" by the rule {rule}")).unwrap_or_default();
+    Err(format!(
+        "expected {}{}, but got {}{}{why}",
+        case.expect,
+        by_rule(case.rule),
+        found.decision,
+        by_rule(found.rule)
+    ))
+}
+
+async fn rule_on(catalog: &Catalog, vetted: Vetted<'_>, mut judge: Judge<'_>, call: &mut Call) -> Rehearsal {
+    let request = vetted.tool().preview(call, &vetted.access().principal(vetted.tool()));
+    let rehearsal = match judge.authorize(call).await {
+        Ok(Authorized::Run(_)) => decided(call, "run"),
+        Ok(Authorized::Hold(demand)) => {
+            Rehearsal { summary: Some(demand.summary), steps: demand.steps, ..decided(call, "hold") }
+        }
+        Err(refusal) => refused(catalog, call, refusal),
+    };
+    Rehearsal { request, ..rehearsal }
+}
+
+fn refused(catalog: &Catalog, call: &Call, Refusal { failure, is_final }: Refusal) -> Rehearsal {
+    let decision = if failure.code == Code::InvalidArguments { "needs_input" } else { "deny" };
+    // The `url` is left out, since whoever has it can connect an account for the user.
+    let error = WordedFailure { url: None, ..failure.worded(language(&catalog.settings, call)) };
+    Rehearsal {
+        error: Some(error),
+        questions: failure.questions.into(),
+        is_undecided: !is_final,
+        ..decided(call, decision)
+    }
+}
+
+fn decided(call: &Call, decision: &'static str) -> Rehearsal {
+    Rehearsal {
+        decision,
+        rule: call.rule.clone(),
+        arguments: call.arguments.clone(),
+        repairs: call.repairs.clone(),
+        ..Rehearsal::default()
+    }
+}

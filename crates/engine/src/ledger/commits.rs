@@ -1,0 +1,455 @@
+//! The only way by which the engine reads and changes stored calls.
+//!
+//! A change is an [`Event`] that the call's state machine has accepted. It is committed as a compare-and-set, with
+//! whatever its [`Transition`] asks for. If it is not stored, the call in memory stays as it was too.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reach_core::{
+    Advice, AuditLog, AuditRecord, Call, CallQuery, Charge, Claim, Clock, Code, Entry, Event, Failure, IllegalMove,
+    Inspector, Message, Opened, Outcome, Retention, State, Status, Store, StoreError, Transition, locked, millis,
+};
+use reach_observe::{Readings, Recorder};
+use tokio::time::{Instant, timeout_at};
+
+use crate::error::EngineError;
+use crate::ledger::watches::Watches;
+use crate::lifecycle::Lifecycle;
+use crate::monitor::Monitor;
+use crate::settings::CurrentSettings;
+
+/// How often a call that is waited for is read again, since another process may be the one that moves it on.
+const POLL: Duration = Duration::from_millis(200);
+
+/// By then, other nodes have recorded the reads that they had answered.
+const OTHERS_BATCHES: Duration = Duration::from_millis(200);
+
+pub(crate) struct Ledger {
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    current: Arc<CurrentSettings>,
+    monitor: Arc<Monitor>,
+    lifecycle: Arc<Lifecycle>,
+    recorder: Recorder,
+    watches: Watches,
+    /// Answers that came while the store was failing. No more calls are begun meanwhile, so they are few.
+    backlog: Mutex<Vec<(Call, Event)>>,
+}
+
+/// Why a move was not committed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CommitError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The engine has a fault.
+    #[error(transparent)]
+    Illegal(#[from] IllegalMove),
+}
+
+/// A new call could not be stored.
+pub(crate) struct Unopened {
+    pub(crate) error: CommitError,
+    /// The store could not even say whether it has the call.
+    pub(crate) may_be_stored: bool,
+}
+
+impl Ledger {
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        clock: Arc<dyn Clock>,
+        current: Arc<CurrentSettings>,
+        monitor: Arc<Monitor>,
+        lifecycle: Arc<Lifecycle>,
+    ) -> Self {
+        let recorder = Recorder::new(store.clone(), clock.clone());
+        Self {
+            store,
+            clock,
+            current,
+            monitor,
+            lifecycle,
+            recorder,
+            watches: Watches::default(),
+            backlog: Mutex::default(),
+        }
+    }
+
+    /// Stores a new call's first move, with its claim and its charges, unless another call has its id or its claim.
+    pub(crate) async fn open(&self, call: &mut Call, event: Event) -> Result<Opened, Unopened> {
+        let before = call.life.clone();
+        let transition = call.apply(event, self.clock.now());
+        let transition = transition.map_err(|illegal| Unopened { error: illegal.into(), may_be_stored: false })?;
+        let (entry, record) = self.entry(call, transition);
+        let opened = match self.store.open(Entry { charges: call.charges.clone(), ..entry }).await {
+            Ok(opened) => Ok(opened),
+            Err(error) => self.opened_after_all(call, error).await,
+        };
+        match opened {
+            Ok(Opened::New) => self.announce(call, transition, &record),
+            _ => call.life = before,
+        }
+        opened
+    }
+
+    /// Asks the store what it has after an `error`, since a commit can be made and its answer lost.
+    async fn opened_after_all(&self, call: &Call, error: StoreError) -> Result<Opened, Unopened> {
+        match self.store.call_after_commits(&call.id).await {
+            Ok(Some(stored)) if is_same_revision(&stored, call) => Ok(Opened::New),
+            // A plan that was taken over has closed this id, or another process has taken the call up.
+            Ok(Some(stored)) => Ok(Opened::Taken(Box::new(stored))),
+            found => Err(Unopened { error: error.into(), may_be_stored: found.is_err() }),
+        }
+    }
+
+    /// Moves a stored call on unless somebody else has changed it, and says whether it did.
+    pub(crate) async fn commit(&self, call: &mut Call, event: Event) -> Result<bool, CommitError> {
+        let before = call.life.clone();
+        let transition = call.apply(event, self.clock.now())?;
+        let (entry, record) = self.entry(call, transition);
+        let stored = self.store.advance(entry).await;
+        if matches!(stored, Ok(true)) {
+            self.announce(call, transition, &record);
+            self.wake_plan_of(call, transition).await;
+        } else {
+            call.life = before;
+        }
+        Ok(stored?)
+    }
+
+    /// Ends a call that this process has, and says whether that is on disk. Its cost counts from `started`.
+    pub(crate) async fn finish(&self, call: &mut Call, outcome: Outcome, started: Instant) -> bool {
+        self.record_answer(call, finished(outcome, started)).await
+    }
+
+    /// Commits what an upstream has answered, now or as soon as the store works again, and says whether it is on disk.
+    /// The call in memory moves on either way, so that its caller is told the truth.
+    pub(crate) async fn record_answer(&self, call: &mut Call, answer: Event) -> bool {
+        let Err(error) = self.commit_answer(call, &answer).await else { return true };
+        tracing::warn!("the outcome of call {} could not be stored yet: {error}", call.id);
+        let unanswered = call.clone();
+        if call.apply(answer.clone(), self.clock.now()).is_ok() {
+            locked(&self.backlog).push((unanswered, answer));
+        }
+        false
+    }
+
+    /// Commits the answers that could not be stored when they came.
+    pub(crate) async fn catch_up(&self) -> Result<(), CommitError> {
+        let next = || locked(&self.backlog).last().cloned();
+        while let Some((mut call, answer)) = next() {
+            self.commit_answer(&mut call, &answer).await?;
+            locked(&self.backlog).retain(|(waiting, _)| waiting.id != call.id);
+        }
+        Ok(())
+    }
+
+    /// If this process was taken for lost meanwhile, its `answer` ends the doubt, unless somebody has acted on that doubt.
+    async fn commit_answer(&self, call: &mut Call, answer: &Event) -> Result<(), CommitError> {
+        while !self.commit(call, answer.clone()).await? {
+            let mut answered = call.clone();
+            answered.apply(answer.clone(), self.clock.now())?;
+            let has_succeeded = answered.status() == Status::Success;
+            match self.store.call(&call.id).await? {
+                Some(stored) if ends_doubt(&answered, &stored) => {
+                    call.life = stored.life;
+                    continue;
+                }
+                Some(stored) if !has_succeeded => *call = stored,
+                Some(stored) if stored.status() != Status::Success => {
+                    // The stored call has gone another way, so only the audit log can tell of this success.
+                    self.record(self.record_of(&answered)).await;
+                    *call = answered;
+                }
+                _ => *call = answered,
+            }
+            break;
+        }
+        Ok(())
+    }
+
+    /// Ends a call that has not been stored: a read or a refusal. It goes to the store in a batch, unless the audit is strict.
+    pub(crate) async fn finish_unstored(&self, call: &mut Call, outcome: Outcome, started: Instant) {
+        // It claims nothing and has no steps. Its digest stays, by which a `_repeat_of` may name it.
+        call.claim = Claim { derived: std::mem::take(&mut call.claim.derived), ..Claim::default() };
+        call.plan = None;
+        let before = call.life.clone();
+        let Some((entry, record)) = self.end_in_memory(call, outcome, started) else { return };
+        if !self.current.catalog().settings.strict_audit {
+            return self.add_to_batch(entry, &record);
+        }
+        let Err(error) = self.store.append(vec![entry], Vec::new()).await else { return self.monitor.signal(&record) };
+        // Under a strict audit, a result that cannot be recorded is not shown.
+        call.life = before;
+        if let Some((entry, record)) = self.end_in_memory(call, Failure::from(error).into(), started) {
+            self.add_to_batch(entry, &record);
+        }
+    }
+
+    fn end_in_memory(&self, call: &mut Call, outcome: Outcome, started: Instant) -> Option<(Entry, AuditRecord)> {
+        let moved = call.apply(finished(outcome, started), self.clock.now());
+        let transition = moved.inspect_err(|illegal| tracing::error!("call {}: {illegal}", call.id)).ok()?;
+        Some(self.entry(call, transition))
+    }
+
+    fn add_to_batch(&self, entry: Entry, record: &AuditRecord) {
+        self.recorder.note(entry);
+        self.monitor.signal(record);
+    }
+
+    /// Records something that is no move of a call. If that fails, the log shows a gap.
+    pub(crate) async fn record(&self, record: AuditRecord) {
+        if self.try_to_record(record).await.is_err() {
+            self.recorder.count_lost();
+        }
+    }
+
+    pub(crate) async fn try_to_record(&self, record: AuditRecord) -> Result<(), StoreError> {
+        self.store.append(Vec::new(), vec![record]).await
+    }
+
+    /// Makes all of the charges of a call that is not stored; or none, and gives the one that does not fit.
+    pub(crate) async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
+        self.store.charge(charges).await
+    }
+
+    /// Has a waiting call looked at again at `time`.
+    pub(crate) async fn look_again_at(&self, call_id: &str, time: Timestamp) -> Result<(), StoreError> {
+        self.store.postpone(State::Waiting, vec![call_id.to_owned()], time).await
+    }
+
+    /// Puts an overdue call off until `again`, and says whether this process was the first to, and so must see to it.
+    pub(crate) async fn take_turn(&self, call: &Call, now: Timestamp, again: Timestamp) -> Result<bool, StoreError> {
+        self.store.take_turn(call.state(), &call.id, now, again).await
+    }
+
+    fn record_of(&self, call: &Call) -> AuditRecord {
+        AuditRecord::of(call, self.clock.now(), self.current.catalog().settings.audit_result)
+    }
+
+    /// What the store is given for a call that has just made this `transition`.
+    fn entry(&self, call: &Call, transition: Transition) -> (Entry, AuditRecord) {
+        let catalog = self.current.catalog();
+        let verify = catalog.tool_of(call).and_then(|tool| tool.repeats.verify.as_ref());
+        let retention = Retention {
+            reads: catalog.settings.keep_reads,
+            writes: catalog.settings.keep_writes,
+            verify_after: verify.map(|verify| verify.delay),
+        };
+        let record = self.record_of(call);
+        let mut entry = Entry::new(call, &record, call.due_at(retention, record.at));
+        entry.claimed_until = call.claimed_until(retention, record.at);
+        entry.retires_earlier = transition.retires_earlier;
+        if transition.is_refunded {
+            entry.charges = call.charges.iter().map(Charge::refund).collect();
+        }
+        if !transition.is_recorded {
+            entry.record = None;
+        }
+        // A write that was sent and has failed claims nothing. The next under its key must still find it, for its id.
+        let was_sent_under_key = call.write && call.effort.has_left && call.claim.key.is_some();
+        if was_sent_under_key && entry.claimed_until.is_none() {
+            entry.claim.holds_derived = false;
+            entry.claimed_until = Some(Timestamp::UNIX_EPOCH);
+        }
+        (entry, record)
+    }
+
+    /// Tells those who watch of a move that is on disk.
+    fn announce(&self, call: &Call, transition: Transition, record: &AuditRecord) {
+        self.watches.wake(&call.id);
+        if transition.is_signalled {
+            self.monitor.signal(record);
+        }
+    }
+
+    /// Makes the plan of a `step` that has just ended due, if it may have been parked for that step.
+    /// The plan would find out by itself, but later.
+    async fn wake_plan_of(&self, step: &Call, transition: Transition) {
+        let Some((plan, _)) = step.step_of() else { return };
+        let has_ended = transition.is_recorded && step.state() == State::Ended;
+        let has_waited = step.hold().is_some() || step.job().is_some() || step.doubted_at().is_some();
+        if has_ended && (has_waited || step.plan.is_some()) {
+            _ = self.look_again_at(plan, self.clock.now()).await;
+        }
+    }
+}
+
+/// Reading calls.
+impl Ledger {
+    /// One call that has been stored by itself.
+    pub(crate) async fn get(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        self.store.call(id).await
+    }
+
+    /// One call, which may be so recent that it still waits in a batch.
+    pub(crate) async fn find(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        if let Some(call) = self.get(id).await? {
+            return Ok(Some(call));
+        }
+        self.flush().await?;
+        let found = self.get(id).await?;
+        let has_other_nodes = self.store.nodes() > Some(1);
+        if found.is_some() || !has_other_nodes {
+            return Ok(found);
+        }
+        tokio::time::sleep(OTHERS_BATCHES).await;
+        self.get(id).await
+    }
+
+    /// The call once it `is_done`, or as it stands at `deadline` or when the gateway begins to stop.
+    pub(crate) async fn wait(&self, mut call: Call, deadline: Instant, is_done: impl Fn(&Call) -> bool) -> Call {
+        let mut watch = self.watches.watch(&call.id);
+        // The first look comes at once, since the call may have changed before the watch began.
+        let mut next_look = Instant::now();
+        while !is_done(&call) && Instant::now() < deadline && !self.lifecycle.is_stopping() {
+            self.lifecycle.unless_stopping(timeout_at(next_look, watch.changed())).await;
+            if let Ok(Some(stored)) = self.get(&call.id).await {
+                call = stored;
+            }
+            next_look = deadline.min(Instant::now() + POLL);
+        }
+        call
+    }
+
+    /// The call that holds `digest` as its key or as its derived key.
+    pub(crate) async fn claimant(&self, digest: &str) -> Result<Option<Call>, StoreError> {
+        self.store.claimant(digest, self.clock.now()).await
+    }
+
+    /// The latest call that was sent under `key`, and gave it up because it had no effect.
+    pub(crate) async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
+        self.store.former_claimant(key).await
+    }
+
+    /// A write to `resource` that is being sent.
+    pub(crate) async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
+        self.store.writing_to(resource).await
+    }
+
+    pub(crate) async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+        self.store.overdue(state, now).await
+    }
+
+    pub(crate) async fn page(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
+        self.store.calls(query).await
+    }
+
+    /// The audit log, with all that this process has recorded.
+    pub(crate) async fn log(&self) -> Result<&dyn AuditLog, StoreError> {
+        self.flush().await?;
+        Ok(&*self.store)
+    }
+
+    /// The store for reading, once its history and its tallies have caught up with that log.
+    pub(crate) async fn indexed(&self) -> Result<Inspector<'_>, StoreError> {
+        self.flush().await?;
+        self.index().await?;
+        Ok(Inspector::of(&*self.store))
+    }
+
+    /// The indexed log, if it is sure to have every call that any process has answered since `moment`.
+    pub(crate) async fn whole_log_since(&self, moment: Timestamp) -> Result<Option<&dyn AuditLog>, StoreError> {
+        if !self.store.is_alone_since(moment).await? {
+            return Ok(None);
+        }
+        let log = self.indexed().await?.log();
+        Ok(if self.recorder.has_lost_since(moment) { None } else { Some(log) })
+    }
+}
+
+/// Upkeep.
+impl Ledger {
+    /// Waits for the next batch, and commits it.
+    pub(crate) async fn write_batch(&self) -> Result<(), StoreError> {
+        self.recorder.write_batch().await
+    }
+
+    /// Commits the calls that wait in a batch.
+    pub(crate) async fn flush(&self) -> Result<(), StoreError> {
+        self.recorder.flush().await
+    }
+
+    pub(crate) async fn index(&self) -> Result<(), StoreError> {
+        self.store.index(|_| {}).await
+    }
+
+    /// Forgets what has been kept long enough.
+    pub(crate) async fn prune(&self) -> Result<(), StoreError> {
+        let now = self.clock.now();
+        let keep_audit = self.current.catalog().settings.keep_audit;
+        self.store.prune(now, keep_audit.and_then(|keep| now.checked_sub(keep).ok())).await
+    }
+
+    /// Whether calls can be recorded, as far as is known.
+    pub(crate) async fn is_ready(&self) -> bool {
+        !self.recorder.is_losing() && self.store.check().await.is_ok()
+    }
+
+    /// What the metrics say of the record. A count is left out while the store fails, since the rest is needed most then.
+    pub(crate) async fn readings(&self) -> Readings {
+        let mut readings = Readings {
+            lost_records: self.recorder.lost(),
+            unreadable_rows: self.store.unreadable().len() as u64,
+            ..Readings::default()
+        };
+        for state in [State::Held, State::Running, State::Waiting, State::InDoubt] {
+            if let Ok(count) = self.store.count(state).await {
+                readings.open_calls.push((state.as_str(), count));
+            }
+        }
+        readings
+    }
+
+    /// Counts this process among the nodes from now on.
+    pub(crate) fn join_nodes(&self) {
+        self.store.join();
+    }
+
+    /// Writes what is left. If nothing was ever lost, other processes are told that the record has all calls of this one.
+    pub(crate) async fn close(&self) -> Result<(), CommitError> {
+        let caught_up = self.catch_up().await;
+        let flushed = self.flush().await;
+        caught_up?;
+        flushed?;
+        if self.recorder.lost() == 0 {
+            self.store.leave().await;
+        }
+        Ok(())
+    }
+}
+
+impl From<CommitError> for Failure {
+    fn from(error: CommitError) -> Self {
+        match error {
+            CommitError::Store(error) => error.into(),
+            CommitError::Illegal(illegal) => {
+                Self::new(Code::Internal, Message::Unrecorded { why: illegal.to_string() }, Advice::TellOperator)
+            }
+        }
+    }
+}
+
+impl From<CommitError> for EngineError {
+    fn from(error: CommitError) -> Self {
+        Self::Unavailable(Message::StoreFailed { why: error.to_string() })
+    }
+}
+
+/// Whether nothing has become of a call between two looks at it.
+pub(crate) fn is_same_revision(one: &Call, other: &Call) -> bool {
+    one.revision() == other.revision() && one.state() == other.state()
+}
+
+/// Whether what this process knows of the `answered` call replaces the doubt that is `stored`.
+/// A failure does so only if nobody has sent the call again since.
+fn ends_doubt(answered: &Call, stored: &Call) -> bool {
+    let knows_more = stored.state() == State::InDoubt && answered.state() != State::InDoubt;
+    let is_untouched = stored.revision() == answered.revision();
+    knows_more && (is_untouched || answered.status() == Status::Success)
+}
+
+fn finished(outcome: Outcome, started: Instant) -> Event {
+    Event::finish(Outcome { cost_ms: millis(started.elapsed()), ..outcome })
+}

@@ -1,0 +1,88 @@
+//! Makes the attempts at letters of any kind, and schedules the next ones.
+
+use std::time::Duration;
+
+use reach_core::{DUE_FACTS, StoreError};
+
+use crate::env::Env;
+use crate::outbox::queue::Letter;
+
+/// How long a letter is left to the process that sends it.
+const CLAIM: Duration = Duration::from_secs(15);
+
+/// How long a letter that cannot be sent now gives way to those behind it.
+const GIVE_WAY: Duration = Duration::from_secs(1);
+
+/// How one kind of letter is sent.
+pub(crate) trait Deliverable: Letter {
+    /// The pause after the first failure. It doubles with each further one, up to `LONGEST_PAUSE`.
+    const FIRST_PAUSE: Duration;
+    const LONGEST_PAUSE: Duration;
+    /// The most attempts that are under way to one destination.
+    const AT_ONCE: usize;
+
+    fn destination(&self) -> &str;
+
+    /// How many attempts have failed in a row.
+    fn failures(&mut self) -> &mut u32;
+
+    /// Whether this process can send it. One that cannot leaves it to another.
+    fn can_be_sent(&self, env: &Env) -> bool;
+
+    /// Looks at its call, and sends it once if there is something to tell.
+    fn attempt(&mut self, env: &Env, name: &str) -> impl Future<Output = Result<Attempted, StoreError>> + Send;
+}
+
+/// What came of an attempt.
+pub(crate) enum Attempted {
+    /// It was taken, or is no longer needed.
+    Done,
+    /// There is nothing to tell now, so it is looked at again after this time.
+    Idle(Duration),
+    /// It was not taken.
+    Failed,
+}
+
+/// Starts the attempts that are due, each in a task of its own.
+pub(crate) async fn deliver_due<L: Deliverable>(env: &Env) -> Result<(), StoreError> {
+    let due = env.outbox.due::<L>().await?;
+    let may_hide_others = due.len() == DUE_FACTS as usize;
+    for fact in due {
+        let letter: L = fact.read()?;
+        let slot = if letter.can_be_sent(env) { env.outbox.slot(letter.destination(), L::AT_ONCE) } else { None };
+        let Some(slot) = slot else {
+            if may_hide_others {
+                env.outbox.put_off(&fact, &letter, GIVE_WAY).await?;
+            }
+            continue;
+        };
+        if env.outbox.put_off(&fact, &letter, CLAIM).await? {
+            let env = env.clone();
+            tokio::spawn(async move {
+                if let Err(error) = deliver::<L>(&env, &fact.name).await {
+                    tracing::warn!("a {} will be tried again, because the store failed: {error}", L::KIND.as_str());
+                }
+                drop(slot);
+            });
+        }
+    }
+    Ok(())
+}
+
+async fn deliver<L: Deliverable>(env: &Env, name: &str) -> Result<(), StoreError> {
+    // The letter is read before its call is. An end of the call that comes later gives the letter a newer version, and
+    // so is not undone by putting it off.
+    let Some(fact) = env.outbox.get::<L>(name).await? else { return Ok(()) };
+    let mut letter: L = fact.read()?;
+    let delay = match letter.attempt(env, name).await? {
+        Attempted::Done => return env.outbox.remove::<L>(name).await,
+        Attempted::Idle(delay) => delay,
+        Attempted::Failed => {
+            let doublings = (*letter.failures()).min(20);
+            *letter.failures() += 1;
+            L::FIRST_PAUSE.saturating_mul(1 << doublings).min(L::LONGEST_PAUSE)
+        }
+    };
+    env.outbox.put_off(&fact, &letter, delay).await?;
+    Ok(())
+}

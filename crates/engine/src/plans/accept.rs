@@ -1,0 +1,140 @@
+//! Checks a caller's own plan as a whole before it begins, so that a slip does not leave it half done.
+
+use reach_catalog::{PlanFault, Tool};
+use reach_core::plan::{Plan, references};
+use reach_core::text::clip;
+use reach_core::{Call, Claim, Failure, Question, json, names};
+use reach_policy::Access;
+use serde_json::{Value, json};
+
+use crate::controls::cache::Controls;
+use crate::env::Env;
+use crate::plans::limits::run_of;
+use crate::repeats::plans::weigh_plan_repeat;
+use crate::stages::purpose::Purpose;
+use crate::stages::stop::Stop;
+use crate::stages::vet::vet_without_io;
+use crate::stages::{arguments, relevance, resolve};
+
+const MAX_QUESTIONS: usize = 50;
+
+/// Makes every check of the steps that can be made now, and gives `call` its run.
+pub(crate) async fn vet(env: &Env, access: Access<'_>, call: &mut Call) -> Result<(), Failure> {
+    resolve::check_context(env.settings(), &call.context, None)?;
+    let plan = read(&call.arguments, env.settings().limits.steps)?;
+    let choices = plan.tools().map(|name| tools_behind(access, name)).collect::<Result<Vec<_>, _>>()?;
+    let controls = env.controls.read().await?;
+    for members in &choices {
+        // Which member of a group a step comes to may depend on an earlier step, so one that is not paused is enough.
+        members.iter().map(|tool| controls.pauses.check(tool, call)).reduce(Result::or).transpose()?;
+    }
+    relevance::check(env, access.caller(), call, &choices).await?;
+    call.plan = Some(Box::new(run_of(env.catalog(), &plan)?));
+    vet_fixed_steps(access, &controls, &plan, call)?;
+    let tools = choices.concat();
+    call.write = tools.iter().any(|tool| tool.write);
+    resolve::detach_if_slow(env.catalog(), call, &tools);
+    Ok(())
+}
+
+/// Gives the plan its claim, and stops it if an earlier plan answers it.
+pub(crate) async fn deduplicate(env: &Env, access: Access<'_>, call: &mut Call) -> Result<(), Stop> {
+    if !call.write {
+        call.claim = Claim::default();
+    }
+    let has_key = call.claim.key.is_some();
+    call.claim.derived =
+        json::digest(json!([call.caller, call.context.user, names::RUN_PLAN, json::respelled(&call.arguments)]));
+    call.claim.holds_derived = call.write;
+    call.claim.shares_derived = has_key;
+    if !call.write || has_key {
+        return Ok(());
+    }
+    let first = env.ledger.claimant(&call.claim.derived).await?;
+    match weigh_plan_repeat(env, access, first, call).await? {
+        Some(first) => Err(Stop::repeats(first)),
+        None => Ok(()),
+    }
+}
+
+fn read(arguments: &Value, max_steps: usize) -> Result<Plan, Failure> {
+    // It goes through text, since going straight would respell some numbers.
+    let faults = match serde_json::from_str::<Plan>(&arguments.to_string()) {
+        Ok(plan) => match PlanFault::all(&plan, max_steps, false) {
+            faults if faults.is_empty() => return Ok(plan),
+            faults => faults,
+        },
+        Err(error) => {
+            // The caller never saw that text, so a position in it would only mislead.
+            let position = format!(" at line {} column {}", error.line(), error.column());
+            let problem = clip(error.to_string().trim_end_matches(&position), 300);
+            vec![PlanFault { pointer: "/steps".to_owned(), problem }]
+        }
+    };
+    Err(asking(faults.into_iter().map(question).collect()))
+}
+
+/// The tools that a step may come to call. A hidden tool gets the very answer that an unknown one does.
+fn tools_behind<'a>(access: Access<'a>, name: &str) -> Result<Vec<&'a Tool>, Failure> {
+    let catalog = access.catalog();
+    let choices = catalog.group(name).map(|group| access.choices(group)).unwrap_or_default();
+    let mut tools: Vec<&Tool> = choices.into_iter().map(|(_, tool)| tool).collect();
+    tools.extend(catalog.tool(name).filter(|tool| access.may_call(tool)));
+    if tools.is_empty() { Err(resolve::not_available(access, &clip(name, names::MAX_LENGTH))) } else { Ok(tools) }
+}
+
+/// Vets the steps and the undos whose arguments have no reference, and so are known already.
+fn vet_fixed_steps(access: Access<'_>, controls: &Controls, plan: &Plan, call: &Call) -> Result<(), Failure> {
+    let mut questions = Vec::new();
+    for (index, step) in plan.steps.iter().enumerate() {
+        for ((tool, arguments), place) in step.calls().zip(["arguments", "undo.arguments"]) {
+            if !references(arguments).is_empty() {
+                continue;
+            }
+            let mut trial = Call {
+                tool: tool.to_owned(),
+                arguments: arguments.clone(),
+                caller: call.caller.clone(),
+                context: call.context.clone(),
+                received_at: call.received_at,
+                ..Call::default()
+            };
+            let Err(refusal) = vet_without_io(Purpose::Preflight, access, controls, &mut trial) else { continue };
+            if refusal.failure.questions.is_empty() {
+                return Err(refusal.failure);
+            }
+            for asked in refusal.failure.questions {
+                questions.push(Question { field: format!("steps[{index}].{place}.{}", asked.field), ..asked });
+            }
+        }
+    }
+    if questions.is_empty() { Ok(()) } else { Err(asking(questions)) }
+}
+
+fn question(PlanFault { pointer, problem }: PlanFault) -> Question {
+    Question {
+        field: field_at(&pointer),
+        problem: format!("The plan is faulty: {problem}."),
+        accepts: "steps with `id`, `tool` and `arguments`, \
+                  in which {\"$from\": ID, \"path\": \"$.field\"} takes a value from an earlier step"
+            .to_owned(),
+        question: "What should be done, and in which order?".to_owned(),
+        choices: Vec::new(),
+        default: None,
+    }
+}
+
+/// `steps[0].after` for the JSON Pointer `/steps/0/after`.
+fn field_at(pointer: &str) -> String {
+    let mut field = String::new();
+    for step in pointer.split('/').skip(1) {
+        let is_index = step.starts_with(|c: char| c.is_ascii_digit());
+        field += &if is_index { format!("[{step}]") } else { format!(".{step}") };
+    }
+    field.trim_start_matches('.').to_owned()
+}
+
+fn asking(mut questions: Vec<Question>) -> Failure {
+    questions.truncate(MAX_QUESTIONS);
+    arguments::asking(questions)
+}

@@ -1,0 +1,60 @@
+//! The settings that are in force. A reload swaps them whole, and work that has begun goes on under its own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwap;
+use reach_catalog::Catalog;
+use reach_search::Finder;
+
+/// A catalog, and what searches it.
+pub(crate) struct Snapshot {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) finder: Arc<Finder>,
+}
+
+pub(crate) struct CurrentSettings {
+    snapshot: ArcSwap<Snapshot>,
+    /// Whether some finder has had the tools' vectors. After a reload nothing waits for new ones.
+    has_been_warm: AtomicBool,
+}
+
+impl Snapshot {
+    fn new(catalog: Catalog, earlier: Option<&Finder>) -> Self {
+        let catalog = Arc::new(catalog);
+        let finder = Arc::new(Finder::new(catalog.clone(), earlier));
+        Self { catalog, finder }
+    }
+}
+
+impl CurrentSettings {
+    pub(crate) fn new(catalog: Catalog) -> Self {
+        Self { snapshot: ArcSwap::from_pointee(Snapshot::new(catalog, None)), has_been_warm: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        self.snapshot.load().catalog.clone()
+    }
+
+    pub(crate) fn replace(&self, catalog: Catalog) {
+        let earlier = self.snapshot();
+        self.note_warmth(&earlier.finder);
+        let next = Snapshot::new(catalog, Some(&earlier.finder));
+        next.finder.warm_up();
+        self.snapshot.store(Arc::new(next));
+    }
+
+    /// Whether searches are as good as they will get, or have been since the start.
+    pub(crate) fn is_warm(&self) -> bool {
+        self.note_warmth(&self.snapshot().finder);
+        self.has_been_warm.load(Ordering::Relaxed)
+    }
+
+    fn note_warmth(&self, finder: &Finder) {
+        self.has_been_warm.fetch_or(finder.is_warm(), Ordering::Relaxed);
+    }
+}

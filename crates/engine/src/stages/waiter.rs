@@ -1,0 +1,48 @@
+//! A call's tie to whoever waits for it, and what that one is given in the end.
+
+use std::sync::Arc;
+
+use reach_core::{Call, ProgressListener};
+use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
+
+/// Whoever waits for a call. By default nobody does.
+#[derive(Clone, Default)]
+pub(crate) struct Waiter {
+    /// Set if it wants to hear of the upstream's progress.
+    pub(crate) listener: Option<ProgressListener>,
+    /// Cancelled when it gives up. That breaks off a read, but never a write.
+    pub(crate) gone: CancellationToken,
+    released: Arc<SetOnce<Call>>,
+}
+
+/// What a request came to.
+pub(crate) struct Answered {
+    pub(crate) call: Call,
+    /// The `call` is an earlier one, and nothing was sent for this request.
+    pub(crate) replayed: bool,
+}
+
+impl Waiter {
+    pub(crate) fn new(listener: Option<ProgressListener>, gone: CancellationToken) -> Self {
+        Self { listener, gone, released: Arc::default() }
+    }
+
+    /// Lets it go, if `call` runs in the background. The call must be stored.
+    pub(crate) fn release(&self, call: &Call) {
+        if call.is_background() {
+            _ = self.released.set(call.clone());
+        }
+    }
+
+    /// Completes when it is let go, with the call as it stood then.
+    pub(crate) async fn released(&self) -> Call {
+        self.released.wait().await.clone()
+    }
+}
+
+impl Answered {
+    pub(crate) fn own(call: Call) -> Self {
+        Self { call, replayed: false }
+    }
+}

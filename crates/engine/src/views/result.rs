@@ -1,0 +1,222 @@
+//! A call as its caller or an overseer sees it. This is where a failure gets its words.
+
+use reach_catalog::{Caller, Catalog, Tool};
+use reach_core::plan::{Run, Turn};
+use reach_core::{
+    ActionResult, Approval, Call, Context, Language, Outcome, Particulars, PlanSummary, State, Status, WordedFailure,
+};
+use reach_policy::{HiddenFields, Standing};
+use serde_json::{Map, Value, json};
+
+use crate::error::EngineError;
+use crate::repeats::wording::Replay;
+use crate::stages::shape;
+use crate::views::trim::{View, trim};
+
+/// Who is shown a call.
+#[derive(Clone, Copy)]
+pub(crate) struct Audience<'a> {
+    pub(crate) catalog: &'a Catalog,
+    /// Absent for somebody who can read the project folder.
+    pub(crate) caller: Option<&'a Caller>,
+    pub(crate) standing: Standing,
+    /// The language that their request names, if it names one.
+    pub(crate) language: Option<Language>,
+}
+
+impl<'a> Audience<'a> {
+    pub(crate) fn owner(catalog: &'a Catalog, caller: &'a Caller) -> Self {
+        Self { catalog, caller: Some(caller), standing: Standing::Owner, language: None }
+    }
+
+    pub(crate) fn operator(catalog: &'a Catalog) -> Self {
+        Self { catalog, caller: None, standing: Standing::Overseer, language: None }
+    }
+
+    /// The same, whose request has this `context`.
+    pub(crate) fn reading_in(self, context: &Context) -> Self {
+        Self { language: context.locale.as_deref().map(Language::of), ..self }
+    }
+
+    pub(crate) fn present(self, call: Call) -> ActionResult {
+        let mut result = self.untrimmed(call);
+        trim(&mut result, self.catalog.settings.limits.result, &View::default());
+        result
+    }
+
+    /// The part of the call's result that `view` selects.
+    pub(crate) fn present_part(self, call: Call, view: &View) -> Result<ActionResult, EngineError> {
+        let mut result = self.untrimmed(call);
+        if result.status != Status::Success && result.data.is_null() {
+            return Ok(result);
+        }
+        result.data = view.select(result.data.into()).map_err(EngineError::Invalid)?.into();
+        if !view.path.is_empty() || view.offset > 0 {
+            result.content.clear();
+        }
+        trim(&mut result, self.catalog.settings.limits.result, view);
+        Ok(result)
+    }
+
+    pub(crate) fn untrimmed(self, mut call: Call) -> ActionResult {
+        let status = call.status();
+        let changed_at = call.changed_at();
+        let approval = self.approval(&call);
+        let language = self.language_for(&call);
+        let mut outcome = std::mem::take(&mut call.life).into_outcome().unwrap_or_default();
+
+        // A plan that was held and never ran has no steps to show.
+        let is_under_way = status == Status::Pending && approval.is_none();
+        let run = call.plan.take().filter(|run| is_under_way || run.calls().next().is_some());
+        let plan = run.as_deref().map(summary_of);
+        if let Some(run) = run {
+            let steps = Self { language: Some(language), ..self }.steps(*run, &call.trace_id);
+            outcome = self.with_steps(outcome, steps, &call.tool, status);
+        }
+        if let Some(caller) = self.caller {
+            for tool in self.tools_behind(&call, &outcome) {
+                HiddenFields::of(caller, tool).apply(&mut outcome);
+            }
+        }
+
+        let error = outcome.error.map(|error| error.worded(language));
+        // The `url` is only for the caller itself, since whoever has it can connect an account for the user.
+        let error =
+            if self.is_caller_of(&call) { error } else { error.map(|error| WordedFailure { url: None, ..error }) };
+        let may_settle = status == Status::Unknown && self.standing == Standing::Overseer;
+        ActionResult {
+            status,
+            call_id: call.id,
+            trace_id: call.trace_id,
+            tool: call.tool,
+            cost_ms: outcome.cost_ms,
+            data: outcome.data,
+            media_type: outcome.media_type,
+            content: outcome.content,
+            note: outcome.note,
+            trimmed: None,
+            page: outcome.page,
+            location: outcome.location,
+            error,
+            answered: outcome.is_answered,
+            approval,
+            arguments: may_settle.then_some(call.arguments),
+            repairs: call.repairs,
+            questions: outcome.questions,
+            replayed: false,
+            first_called_at: None,
+            degraded: outcome.is_partial || outcome.served_by.is_some(),
+            executor: outcome.executor,
+            received_at: call.received_at,
+            changed_at,
+            plan,
+            handoff_of: call.handoff_of,
+            version: call.version,
+        }
+    }
+
+    /// The language of the reader's request; or else, for the caller itself, that of its call; or else the project's.
+    fn language_for(self, call: &Call) -> Language {
+        let locale = if self.is_caller_of(call) { call.context.locale.as_deref() } else { None };
+        self.language.or(locale.map(Language::of)).unwrap_or(self.catalog.settings.language)
+    }
+
+    fn is_caller_of(self, call: &Call) -> bool {
+        self.caller.is_some_and(|caller| caller.name == call.caller)
+    }
+
+    /// Each tool whose hidden fields apply to `outcome`. One that has since been removed is `None`.
+    fn tools_behind(self, call: &Call, outcome: &Outcome) -> Vec<Option<&'a Tool>> {
+        // A version that is gone hides as its base does.
+        let mut tools = vec![self.catalog.tool_of(call).or_else(|| self.catalog.tool(&call.tool))];
+        if let Some(fallback) = &outcome.served_by {
+            // Which version the fallback had is not kept, so all count.
+            match self.catalog.tool(fallback) {
+                Some(base) => tools.extend(base.every_version().map(Some)),
+                None => tools.push(None),
+            }
+        }
+        tools
+    }
+
+    /// The `outcome` of a plan, with its `steps` as its data. They are the reply of a saved plan that has succeeded.
+    /// That reply is shaped only now, since it depends on what this reader may see of each step.
+    fn with_steps(self, outcome: Outcome, steps: Value, tool: &str, status: Status) -> Outcome {
+        match self.catalog.tool(tool) {
+            Some(saved) if status == Status::Success => {
+                let shaped = shape::response(saved, Ok(steps.into())).outcome;
+                Outcome { cost_ms: outcome.cost_ms, note: outcome.note.or(shaped.note), ..shaped }
+            }
+            _ => Outcome { data: steps.into(), ..outcome },
+        }
+    }
+
+    /// A plan's `data`: which writes stand, which were undone, and each call's result.
+    fn steps(self, mut run: Run, trace_id: &str) -> Value {
+        let mut data = json!({ "writes": run.ids(&run.standing()), "undone": run.ids(&run.undone()) });
+        let undo_turns = run.turns.split_off(run.steps.len());
+        let mut steps = Map::new();
+        let mut undos = Map::new();
+        for ((step, turn), undo) in run.steps.into_iter().zip(run.turns).zip(undo_turns) {
+            if let Some(undo) = undo {
+                undos.insert(step.id.clone(), self.turn(undo));
+            }
+            let shown = match turn {
+                Some(turn) => self.turn(turn),
+                None => self.unbegun(step.tool, trace_id),
+            };
+            steps.insert(step.id, shown);
+        }
+        data["steps"] = steps.into();
+        if !undos.is_empty() {
+            data["undo"] = undos.into();
+        }
+        data
+    }
+
+    fn turn(self, Turn { call, replayed, .. }: Turn) -> Value {
+        let replay = replayed.then(|| Replay::of(self.catalog, &call));
+        // No door looks inside `data` for what a model must not hold. The step's own call has it.
+        let result = self.untrimmed(call).for_a_model();
+        match replay {
+            Some(replay) => json!(replay.mark(result)),
+            None => json!(result),
+        }
+    }
+
+    /// A step that has no call yet is `pending`, with a null `call_id`.
+    fn unbegun(self, tool: String, trace_id: &str) -> Value {
+        let mut shown = json!(self.untrimmed(Call { tool, trace_id: trace_id.to_owned(), ..Call::default() }));
+        shown["call_id"] = Value::Null;
+        shown
+    }
+
+    fn approval(self, call: &Call) -> Option<Approval> {
+        let (State::Held, Some(hold)) = (call.state(), call.hold()) else { return None };
+        let may_relay = self.is_caller_of(call) && self.caller.is_some_and(|caller| caller.may_relay_confirmation);
+        let confirm_token = if may_relay { hold.confirm_token.clone() } else { None };
+        let oversees = self.standing == Standing::Overseer;
+        let particulars = || Particulars {
+            caller: call.caller.clone(),
+            user: call.context.user.clone(),
+            words: call.context.decision.as_ref().and_then(|routing| routing.words.clone()),
+            rule: call.rule.clone(),
+            steps: hold.steps.clone(),
+            decisions: call.decisions.clone(),
+            request: hold.request.clone(),
+        };
+        Some(Approval {
+            summary: hold.summary.clone(),
+            url: self.catalog.settings.approval_url(&call.id),
+            expires_at: hold.expires_at,
+            arguments: (oversees || confirm_token.is_some()).then(|| call.arguments.clone()),
+            confirm_token,
+            particulars: oversees.then(particulars),
+        })
+    }
+}
+
+fn summary_of(run: &Run) -> PlanSummary {
+    let needs_person = |call: &Call| matches!(call.state(), State::Held | State::InDoubt);
+    PlanSummary { waits_for_person: run.calls().flat_map(Call::with_steps).any(needs_person) }
+}
