@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::json::{is_empty, plain};
 
-/// A larger reply to a read is taken for data, so that it need not be parsed.
+/// The largest reply to a read that is searched for an error. A larger one is taken for data, and need not be parsed.
 pub const MAX_BYTES: usize = 16 << 10;
 
 // Members are named here in lower case, without `_` and `-`.
@@ -187,7 +187,7 @@ const CAUSES: [(Cause, &[i64], &[&str]); 7] = [
 /// An error in a reply's body.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Envelope {
-    /// What it names.
+    /// The cause that the error names.
     pub cause: Cause,
     /// Something that may be a result stands beside the error, so a part of the work may have been done.
     pub has_result: bool,
@@ -237,7 +237,7 @@ pub fn error_in(reply: &Value, occasion: Occasion) -> Option<Envelope> {
     if has_id || body.words().trim().is_empty() {
         return None;
     }
-    // What is read may be any record with a flag or a code, and a message.
+    // A read may return any record, and that may have a flag or a code, and a message, of its own.
     let may_be_record = occasion == Occasion::Read && body.others().any(|(name, _)| !PAYLOADS.contains(&&*name));
     let is_error = match (body.flag(), body.code("errcode")) {
         (_, Some(code)) => code != 0 && code != 200,
@@ -248,7 +248,7 @@ pub fn error_in(reply: &Value, occasion: Occasion) -> Option<Envelope> {
     is_error.then(|| known_error(reply, occasion))
 }
 
-/// What `reply` says, which is known to be an error.
+/// The envelope of a `reply` that is known to be an error.
 pub fn known_error(reply: &Value, occasion: Occasion) -> Envelope {
     let has_result =
         occasion == Occasion::Creation || reply.as_object().is_some_and(|members| Body(members).has_result());
@@ -259,7 +259,7 @@ pub fn known_error(reply: &Value, occasion: Occasion) -> Envelope {
 pub fn cause_in(reply: &Value) -> Cause {
     let Some(members) = reply.as_object() else { return cause_of(&[], &normal(&plain(reply))) };
     let body = Body(members);
-    // To WeCom and DingTalk this is a fault of their own. As a `code`, it is any failure at all.
+    // To WeCom and DingTalk, an `errcode` of -1 is a fault of their own. A `code` of -1 may be any failure at all.
     if body.code("errcode") == Some(-1) {
         return Cause::Internal;
     }
@@ -295,7 +295,7 @@ fn cause_of(codes: &[i64], words: &str) -> Cause {
 struct Body<'a>(&'a Map<String, Value>);
 
 impl<'a> Body<'a> {
-    /// Those that hold something.
+    /// The members that hold something, with their names in lower case and without `_` and `-`.
     fn members(self) -> impl Iterator<Item = (String, &'a Value)> {
         let filled = self.0.iter().filter(|(_, value)| !is_empty(value));
         filled.map(|(name, value)| (name.to_lowercase().replace(['_', '-'], ""), value))
@@ -313,7 +313,8 @@ impl<'a> Body<'a> {
         self.members().filter(move |(name, value)| !is_known(name) && **value != false)
     }
 
-    /// Whether it speaks of a part, or one of those may be a result. Text only repeats what was refused, unless it is an id.
+    /// Whether the error speaks of a partial success, or a member outside the envelope may be a result.
+    /// A text only repeats what was refused, unless it is an id.
     fn has_result(self) -> bool {
         let status = self.member("status").map(plain).unwrap_or_default();
         let is_partial = has_any(&format!("{} {}", normal(&status), self.words()), &["partial", "部分"]);
@@ -324,28 +325,30 @@ impl<'a> Body<'a> {
         FLAGS.iter().find_map(|name| self.member(name)?.as_bool())
     }
 
-    /// Slack's `error` is a name such as `not_in_channel`, and may have any details beside it.
+    /// Whether this is Slack's envelope. Its `error` is a name such as `not_in_channel`, with any details beside it.
     fn is_slacks(self) -> bool {
         let is_name = |error: &str| error.contains('_') && !error.contains(' ');
         self.0.contains_key("ok") && self.0.get("error").and_then(Value::as_str).is_some_and(is_name)
     }
 
-    /// A whole number, which may be written as text.
+    /// The member `name` as a whole number, which may be written as text.
     fn code(self, name: &str) -> Option<i64> {
         plain(self.member(name)?).parse().ok()
     }
 
-    /// All its texts.
+    /// All the reply's messages and error texts, joined and normalized.
     fn words(self) -> String {
         let is_text = |name: &str| ERROR_TEXTS.contains(&name) || MESSAGES.contains(&name) || name == DESCRIPTION;
         let texts = self.members().filter(|(name, value)| is_text(name) && !value.is_boolean());
         normal(&texts.map(|(_, value)| plain(value)).collect::<Vec<_>>().join(" "))
     }
 
-    /// A `code` may as well be a country's, a coupon's or a product's, so it takes more than a flag does.
+    /// Whether the member `code` says that the request failed. A code may as well be a country's, a coupon's or a
+    /// product's, so it needs more evidence than a flag does.
     fn has_failing_code(self, occasion: Occasion) -> bool {
         let Some(code) = self.member("code") else { return false };
-        let (named, text) = (normal(&plain(code)), self.words());
+        let named = normal(&plain(code));
+        let text = self.words();
         if SUCCESSES.contains(&named.as_str()) || SUCCESSES.contains(&text.trim()) {
             return false;
         }

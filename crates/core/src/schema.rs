@@ -61,30 +61,35 @@ impl Schema {
 
     /// The schemas directly inside `schema`.
     pub fn children(schema: &Value) -> Vec<&Value> {
-        let members = schema.as_object().into_iter().flatten();
-        members
-            .flat_map(|(keyword, value)| match value {
-                Value::Array(list) if Self::LISTS.contains(&keyword.as_str()) => list.iter().collect(),
-                Value::Object(map) if Self::MAPS.contains(&keyword.as_str()) => map.values().collect(),
-                _ if Self::SINGLE.contains(&keyword.as_str()) => vec![value],
-                _ => Vec::new(),
-            })
-            .collect()
+        let Some(members) = schema.as_object() else { return Vec::new() };
+        let mut children = Vec::new();
+        for (keyword, value) in members {
+            match value {
+                Value::Array(list) if Self::LISTS.contains(&keyword.as_str()) => children.extend(list),
+                Value::Object(map) if Self::MAPS.contains(&keyword.as_str()) => children.extend(map.values()),
+                _ if Self::SINGLE.contains(&keyword.as_str()) => children.push(value),
+                _ => {}
+            }
+        }
+        children
     }
 
     /// The schemas directly inside `schema`, to be changed.
     pub fn children_mut(schema: &mut Value) -> Vec<&mut Value> {
-        let members = schema.as_object_mut().into_iter().flatten();
-        members
-            .flat_map(|(keyword, value)| match keyword.as_str() {
-                keyword if Self::LISTS.contains(&keyword) => value.as_array_mut().into_iter().flatten().collect(),
-                keyword if Self::MAPS.contains(&keyword) => {
-                    value.as_object_mut().into_iter().flat_map(Map::values_mut).collect()
-                }
-                keyword if Self::SINGLE.contains(&keyword) => vec![value],
-                _ => Vec::new(),
-            })
-            .collect()
+        let Some(members) = schema.as_object_mut() else { return Vec::new() };
+        let mut children = Vec::new();
+        for (keyword, value) in members {
+            if Self::SINGLE.contains(&keyword.as_str()) {
+                children.push(value);
+                continue;
+            }
+            match value {
+                Value::Array(list) if Self::LISTS.contains(&keyword.as_str()) => children.extend(list),
+                Value::Object(map) if Self::MAPS.contains(&keyword.as_str()) => children.extend(map.values_mut()),
+                _ => {}
+            }
+        }
+        children
     }
 
     /// The name in every reference within `schema`, once per reference.
@@ -125,16 +130,15 @@ impl Schema {
                 hoisted.entry(name).and_modify(either).or_insert_with(|| property.clone());
             }
         }
-        self.root["properties"].as_object_mut().into_iter().for_each(|properties| properties.append(&mut hoisted));
+        if let Some(properties) = self.root["properties"].as_object_mut() {
+            properties.append(&mut hoisted);
+        }
     }
 
     /// The whole schema, self-contained, as validation needs it.
     pub fn full(&self) -> Value {
-        let reached = self.reach(usize::MAX);
-        with_definitions(
-            self.root.clone(),
-            reached.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect(),
-        )
+        let needed = self.reach(usize::MAX).into_iter().map(|(name, schema)| (name.to_owned(), schema));
+        with_definitions(self.root.clone(), needed.collect())
     }
 
     /// The schema as a model reads it: self-contained, bounded in size, and with a definition
@@ -157,12 +161,13 @@ impl Schema {
         let mut kept = Map::new();
         let mut wanted: Vec<String> = Self::references(&root).into_iter().map(str::to_owned).collect();
         while let Some(name) = wanted.pop() {
-            if let Some(schema) = reached.get(name.as_str()).filter(|_| !kept.contains_key(&name)) {
-                let mut schema = schema.clone();
-                write_out(&mut schema, &inline, 0);
-                wanted.extend(Self::references(&schema).into_iter().map(str::to_owned));
-                kept.insert(name, schema);
+            if kept.contains_key(&name) {
+                continue;
             }
+            let Some(mut schema) = reached.get(name.as_str()).cloned() else { continue };
+            write_out(&mut schema, &inline, 0);
+            wanted.extend(Self::references(&schema).into_iter().map(str::to_owned));
+            kept.insert(name, schema);
         }
         with_definitions(root, kept)
     }
@@ -173,7 +178,10 @@ impl Schema {
         let mut queue: VecDeque<&str> = Self::references(&self.root).into();
         let mut seen = HashSet::new();
         while let Some(name) = queue.pop_front() {
-            let Some(schema) = self.definitions.get(name).filter(|_| seen.insert(name)) else { continue };
+            let Some(schema) = self.definitions.get(name) else { continue };
+            if !seen.insert(name) {
+                continue;
+            }
             if budget == 0 {
                 reached.insert(name, outline(schema));
                 continue;
@@ -200,26 +208,36 @@ fn outline(schema: &Value) -> Value {
 }
 
 fn with_definitions(mut root: Value, definitions: Map<String, Value>) -> Value {
-    if let Some(members) = root.as_object_mut().filter(|_| !definitions.is_empty()) {
+    if !definitions.is_empty()
+        && let Some(members) = root.as_object_mut()
+    {
         members.insert("$defs".to_owned(), definitions.into());
     }
     root
 }
 
+/// Replaces each reference to one of the `inline` definitions with that definition.
 fn write_out(schema: &mut Value, inline: &HashMap<&str, &Value>, depth: usize) {
     for child in Schema::children_mut(schema) {
         write_out(child, inline, depth);
     }
-    let target = Schema::reference(schema).and_then(|name| inline.get(name)).filter(|_| depth < INLINE_DEPTH);
-    if let (Some(target), Some(members)) = (target, schema.as_object_mut()) {
+    if depth < INLINE_DEPTH
+        && let Some(target) = Schema::reference(schema).and_then(|name| inline.get(name))
+        && let Some(members) = schema.as_object_mut()
+    {
         let mut target = (*target).clone();
         write_out(&mut target, inline, depth + 1);
         members.shift_remove("$ref");
         // Beside a reference, only annotations may win over the target's keywords.
         let clashes = |key: &String| target.get(key).is_some() && !matches!(key.as_str(), "description" | "default");
-        match target.as_object().filter(|_| !members.keys().any(clashes)) {
-            Some(keywords) => *members = keywords.clone().into_iter().chain(std::mem::take(members)).collect(),
-            None => *schema = json!({ "allOf": [target, members] }),
+        if let Some(keywords) = target.as_object()
+            && !members.keys().any(clashes)
+        {
+            let mut merged = keywords.clone();
+            merged.extend(std::mem::take(members));
+            *members = merged;
+        } else {
+            *schema = json!({ "allOf": [target, members] });
         }
     }
     // Some MCP clients refuse a tool that has an array without `items`.
