@@ -13,21 +13,21 @@ use crate::cipher::{Cipher, parse};
 const PROGRESS_EVERY: u64 = 500_000;
 
 /// How many records are pruned in one commit.
-pub(crate) const PORTION: i64 = 1000;
+pub(crate) const BATCH: i64 = 1000;
 
 pub(crate) struct Chain {
     key: Hmac<Sha256>,
     cipher: Cipher,
 }
 
-/// A place in a chain.
+/// A record's position in a chain, and the MAC of the chain up to it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Link {
     pub(crate) seq: i64,
     pub(crate) mac: Vec<u8>,
 }
 
-/// A place that is kept sealed.
+/// An end of a chain, whose link is stored encrypted so that it cannot be moved.
 #[derive(Clone, Copy)]
 pub(crate) enum Mark {
     /// The last pruned record, from which the chain goes on.
@@ -47,7 +47,8 @@ pub(crate) struct Walk<'a> {
 
 impl Link {
     pub(crate) fn before_first(number: i32) -> Self {
-        Self { seq: 0, mac: if number == 0 { Vec::new() } else { number.to_be_bytes().into() } }
+        let mac = if number == 0 { Vec::new() } else { number.to_be_bytes().into() };
+        Self { seq: 0, mac }
     }
 
     fn checkpoint(&self) -> Checkpoint {
@@ -108,11 +109,13 @@ impl Walk<'_> {
     /// Begins the chain `number` at its sealed start.
     pub(crate) fn begin(&mut self, number: i32, start: &[u8]) {
         self.number = number;
-        self.last = self
-            .chain
-            .open(Mark::Start, number, start)
-            .map_err(|error| self.fail(error.to_string()))
-            .unwrap_or_default();
+        self.last = match self.chain.open(Mark::Start, number, start) {
+            Ok(link) => link,
+            Err(error) => {
+                self.fail(error.to_string());
+                Link::default()
+            }
+        };
         self.found.pruned_to += self.last.seq;
         self.found.is_past_checkpoint |= self.expected().is_some_and(|expected| expected.seq < self.last.seq);
         self.compare();
@@ -125,7 +128,8 @@ impl Walk<'_> {
         } else if found.mac != expected.mac {
             self.fail(format!("record {} was changed or moved", found.seq));
         } else {
-            (self.last, self.found.records) = (found, self.found.records + 1);
+            self.last = found;
+            self.found.records += 1;
             self.compare();
             if self.found.records.is_multiple_of(PROGRESS_EVERY) {
                 (self.progress)(self.found.records);
@@ -136,7 +140,10 @@ impl Walk<'_> {
     /// Ends the chain, at its sealed end if the store keeps one.
     pub(crate) fn end(&mut self, sealed: Option<&[u8]>) {
         let last = self.last.seq;
-        if let Some(reached) = self.expected().map(|expected| expected.seq).filter(|reached| *reached > last) {
+        if let Some(expected) = self.expected()
+            && expected.seq > last
+        {
+            let reached = expected.seq;
             self.fail(format!("the log ends at record {last}, but reached {reached}: its tail was cut"));
         }
         match sealed.map(|sealed| self.chain.open(Mark::End, self.number, sealed)) {
@@ -146,9 +153,10 @@ impl Walk<'_> {
             }
             _ => {}
         }
-        match self.number {
-            0 => self.found.checkpoint = self.last.checkpoint(),
-            number => self.found.checkpoint.chains.extend((last > 0).then(|| (number, self.last.checkpoint()))),
+        if self.number == 0 {
+            self.found.checkpoint = self.last.checkpoint();
+        } else if last > 0 {
+            self.found.checkpoint.chains.insert(self.number, self.last.checkpoint());
         }
     }
 
@@ -165,17 +173,16 @@ impl Walk<'_> {
         self.found
     }
 
+    /// What the given checkpoint says of the current chain.
     fn expected(&self) -> Option<&Checkpoint> {
-        self.checkpoint
-            .as_ref()
-            .and_then(|first| if self.number == 0 { Some(first) } else { first.chains.get(&self.number) })
+        let checkpoint = self.checkpoint.as_ref()?;
+        if self.number == 0 { Some(checkpoint) } else { checkpoint.chains.get(&self.number) }
     }
 
+    /// Fails if the walk stands at the checkpoint's record, and its MAC is another.
     fn compare(&mut self) {
-        if self
-            .expected()
-            .is_some_and(|expected| expected.seq == self.last.seq && expected.mac != hex::encode(&self.last.mac))
-        {
+        let Some(expected) = self.expected() else { return };
+        if expected.seq == self.last.seq && expected.mac != hex::encode(&self.last.mac) {
             self.fail(format!("record {} is not the checkpoint's: the log was cut or replaced", self.last.seq));
         }
     }

@@ -21,8 +21,10 @@ impl Cipher {
 
     pub(crate) fn seal(&self, label: &str, plain: &[u8]) -> Result<Vec<u8>, StoreError> {
         let nonce: [u8; NONCE_BYTES] = rand::random();
-        let sealed = self.0.encrypt(&nonce.into(), Payload { msg: plain, aad: label.as_bytes() });
-        Ok([&nonce, sealed.map_err(|_| failed("a value is too large to be encrypted"))?.as_slice()].concat())
+        let payload = Payload { msg: plain, aad: label.as_bytes() };
+        let sealed =
+            self.0.encrypt(&nonce.into(), payload).map_err(|_| failed("a value is too large to be encrypted"))?;
+        Ok([&nonce, sealed.as_slice()].concat())
     }
 
     pub(crate) fn open(&self, label: &str, sealed: &[u8]) -> Option<Vec<u8>> {
@@ -31,8 +33,10 @@ impl Cipher {
     }
 
     pub(crate) fn open_json<T: DeserializeOwned>(&self, label: &str, sealed: &[u8]) -> Result<T, StoreError> {
-        let plain = self.open(label, sealed);
-        parse(&plain.ok_or_else(|| corrupt(format!("the stored {label} was changed by something else")))?)
+        let Some(plain) = self.open(label, sealed) else {
+            return Err(corrupt(format!("the stored {label} was changed by something else")));
+        };
+        parse(&plain)
     }
 
     pub(crate) fn seal_call(&self, entry: &Entry) -> Result<Vec<u8>, StoreError> {

@@ -26,7 +26,7 @@ pub(crate) struct Digest {
     pub(crate) version: Option<String>,
     pub(crate) lookup_for: Option<IgnoredAny>,
     pub(crate) fallback_for: Option<IgnoredAny>,
-    repairs: Vec<Filled>,
+    repairs: Vec<Repair>,
     pub(crate) status: Option<Status>,
     error: Option<Cause>,
     pub(crate) cost_ms: u64,
@@ -43,7 +43,7 @@ struct Cause {
 
 /// A repair without a `from` is only a default that was filled in.
 #[derive(Deserialize)]
-struct Filled {
+struct Repair {
     from: Option<IgnoredAny>,
 }
 
@@ -52,6 +52,7 @@ impl Digest {
         self.error.as_ref().map(|error| error.code)
     }
 
+    /// Whether the record shows a failure, a repair, a fallback, or a shadow call that differed.
     pub(crate) fn is_troubled(&self) -> bool {
         match self.event {
             AuditEvent::Shadow => !self.differences.is_empty(),
@@ -70,10 +71,12 @@ pub(crate) struct Changes(BTreeMap<TallyKey, Counts>);
 
 impl Changes {
     pub(crate) fn count(&mut self, record: &Digest, times: i64) {
-        tally(record).into_iter().for_each(|(key, counts)| self.0.entry(key).or_default().add(&counts, times));
+        if let Some((key, counts)) = tally(record) {
+            self.0.entry(key).or_default().add(&counts, times);
+        }
     }
 
-    /// What they add to each tally: by its grain, whether it is a total, and its key.
+    /// What the records add to each tally: by its grain, whether it is a total, and its key.
     pub(crate) fn in_every_grain(&self) -> BTreeMap<(Grain, bool, TallyKey), Counts> {
         let mut sums = BTreeMap::<_, Counts>::new();
         for (key, counts) in &self.0 {
@@ -88,34 +91,38 @@ impl Changes {
     }
 }
 
-/// The reads that the gateway makes for a call are no calls of their own here.
+/// The tally that `record` counts in, and what it adds. Lookups and fallbacks do not count as calls of their own.
 fn tally(record: &Digest) -> Option<(TallyKey, Counts)> {
     let (code, counts) = match record.event {
         AuditEvent::Shadow => {
             (None, Counts { shadows: 1, differing: (!record.differences.is_empty()).into(), ..Counts::default() })
         }
         AuditEvent::Outcome if record.lookup_for.is_none() && record.fallback_for.is_none() => {
-            let counts = Counts {
+            let is_accepted = record.reached && record.code() != Some(Code::UpstreamAuth);
+            let mut counts = Counts {
                 calls: 1,
-                connected: (record.code().is_none() || (record.reached && record.code() != Some(Code::UpstreamAuth)))
-                    .into(),
+                connected: (record.code().is_none() || is_accepted).into(),
                 degraded: record.degraded.into(),
                 queued_ms: record.queued_ms,
-                latency: record.reached.then(|| (Counts::bucket(record.cost_ms), 1)).into_iter().collect(),
                 ..Counts::default()
             };
+            if record.reached {
+                counts.latency = [(Counts::bucket(record.cost_ms), 1)].into();
+            }
             (record.code(), counts)
         }
         _ => return None,
     };
     // A scene that does not exist is refused before the tool is looked for.
     let is_scene_known = record.tool_version.is_some() || code != Some(Code::Forbidden);
+    let scene = if is_scene_known { record.scene.clone() } else { None };
+    let tool = if record.receptor.is_some() { record.tool.clone() } else { None };
     let key = TallyKey {
         start: Grain::Minute.floor(record.at.as_second()),
-        tool: record.tool.clone().filter(|_| record.receptor.is_some()).unwrap_or_default(),
+        tool: tool.unwrap_or_default(),
         receptor: record.receptor.clone().unwrap_or_default(),
         version: record.version.clone().unwrap_or_default(),
-        scene: record.scene.clone().filter(|_| is_scene_known).unwrap_or_default(),
+        scene: scene.unwrap_or_default(),
         code,
     };
     Some((key, counts))
@@ -123,7 +130,8 @@ fn tally(record: &Digest) -> Option<(TallyKey, Counts)> {
 
 /// The code that a tally's row names; it is empty for successes.
 pub(crate) fn code_named(name: &str) -> Option<Code> {
-    Some(name)
-        .filter(|name| !name.is_empty())
-        .and_then(|name| Code::deserialize(StrDeserializer::<Error>::new(name)).ok())
+    if name.is_empty() {
+        return None;
+    }
+    Code::deserialize(StrDeserializer::<Error>::new(name)).ok()
 }

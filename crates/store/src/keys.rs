@@ -21,7 +21,7 @@ const FILE: &str = "master.key";
 /// Holds the next master key while it is being put in place.
 const NEXT_FILE: &str = "master.key.next";
 
-/// A master key is used as it is, without stretching, so it must not be a mere password.
+/// The least length of a master key. It is used without stretching, so it must not be a mere password.
 const SHORTEST_MASTER: usize = 32;
 
 pub(crate) struct Keys {
@@ -47,7 +47,9 @@ impl Keys {
         }
         let from_file = |name| open(&fs::read_to_string(folder.join(name)).ok()?);
         if let Some(keys) = from_file(NEXT_FILE) {
-            return finish_rotation(folder, None).map(|()| keys);
+            // A rotation was broken off after its commit.
+            finish_rotation(folder, None)?;
+            return Ok(keys);
         }
         from_file(FILE).ok_or_else(|| {
             StoreError::Incompatible(format!(
@@ -72,13 +74,19 @@ impl Keys {
 
 /// The master key for a new store in `folder`: the `given` one, the one that is there, or a new one.
 pub(crate) fn first_master(folder: &Path, given: Option<&str>) -> Result<String, StoreError> {
-    let known = given.map(str::to_owned).or_else(|| fs::read_to_string(folder.join(FILE)).ok());
-    known.map_or_else(|| write_master(&folder.join(FILE)), Ok)
+    if let Some(given) = given {
+        return Ok(given.to_owned());
+    }
+    let path = folder.join(FILE);
+    fs::read_to_string(&path).or_else(|_| write_master(&path))
 }
 
 /// The master key to rotate to: `next`, or else a new one that waits in `folder`.
 pub(crate) fn begin_rotation(folder: &Path, next: Option<&str>) -> Result<String, StoreError> {
-    next.map_or_else(|| write_master(&folder.join(NEXT_FILE)), |next| Ok(next.to_owned()))
+    match next {
+        Some(next) => Ok(next.to_owned()),
+        None => write_master(&folder.join(NEXT_FILE)),
+    }
 }
 
 /// Once the keys are sealed anew, leaves only the new master key in `folder`, or none.
@@ -91,24 +99,26 @@ pub(crate) fn finish_rotation(folder: &Path, next: Option<&str>) -> Result<(), S
 }
 
 fn master_cipher(master: &str) -> Result<Cipher, StoreError> {
-    match master.trim() {
-        short if short.len() < SHORTEST_MASTER => {
-            Err(StoreError::Incompatible(format!("a master key must have {SHORTEST_MASTER} random characters or more")))
-        }
-        master => Ok(Cipher::new(Sha256::digest(master).into())),
+    let master = master.trim();
+    if master.len() < SHORTEST_MASTER {
+        let problem = format!("a master key must have {SHORTEST_MASTER} random characters or more");
+        return Err(StoreError::Incompatible(problem));
     }
+    Ok(Cipher::new(Sha256::digest(master).into()))
 }
 
-/// The key is on disk before anything is sealed with it.
+/// Makes a master key and flushes it to `path`, so that it is on disk before anything is sealed with it.
 fn write_master(path: &Path) -> Result<String, StoreError> {
-    let (master, staged) = (unguessable(), path.with_added_extension("new"));
+    let master = unguessable();
+    let staged = path.with_added_extension("new");
     let mut file = create_private(&staged).map_err(failed)?;
-    writeln!(file, "{master}")
-        .and_then(|()| file.sync_all())
-        .and_then(|()| fs::rename(&staged, path))
-        .map_err(failed)?;
-    if cfg!(unix) {
-        path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()).map_err(failed)?;
+    writeln!(file, "{master}").map_err(failed)?;
+    file.sync_all().map_err(failed)?;
+    fs::rename(&staged, path).map_err(failed)?;
+    if cfg!(unix)
+        && let Some(folder) = path.parent()
+    {
+        File::open(folder).map_err(failed)?.sync_all().map_err(failed)?;
     }
     Ok(master)
 }

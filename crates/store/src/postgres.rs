@@ -4,8 +4,8 @@ mod audit;
 mod commits;
 mod copy;
 mod database;
+mod heartbeat;
 mod history;
-mod pulse;
 mod setup;
 
 use std::path::Path;
@@ -25,15 +25,16 @@ use url::Url;
 
 use self::commits::{Commits, Done, Work};
 use self::database::{Database, Values};
-use self::pulse::Pulse;
+use self::heartbeat::Heartbeat;
 use crate::keys::{self, Keys};
 use crate::unreadable::Unreadable;
 use crate::{DUE_CALLS, failed, files};
 
-/// A process that has lost its connection gets this long to come back, before its calls are taken for abandoned.
+/// How long a process that has lost its connection has to come back, before its calls are taken for abandoned.
 const GRACE_MS: i64 = 750;
 
-const LOOKS_AT_A_COMMIT: usize = 10;
+/// How often a commit that is under way is checked for its end.
+const COMMIT_CHECKS: usize = 10;
 
 /// Who holds a digest, in the order in which they count: by its key, in doubt, the latest that was not rejected, or any.
 /// Each part follows an index. The commit's own `claimant` needs only to find one of them.
@@ -50,7 +51,7 @@ pub struct Postgres {
     database: Arc<Database>,
     keys: Arc<Keys>,
     commits: Commits,
-    pulse: Arc<Pulse>,
+    heartbeat: Arc<Heartbeat>,
     unreadable: Unreadable,
     is_unprotected: bool,
 }
@@ -68,9 +69,10 @@ impl Postgres {
             let database = Arc::new(Database::new(url, network)?);
             files::make_private_folder(folder).map_err(failed)?;
             let (keys, is_unprotected) = setup::open(&database, folder, master_key).await?;
-            let (keys, pulse) = (Arc::new(keys), Pulse::start(database.clone()).await?);
-            let commits = Commits::start(database.clone(), keys.clone(), pulse.process);
-            Ok(Self { database, keys, commits, pulse, unreadable: Unreadable::default(), is_unprotected })
+            let keys = Arc::new(keys);
+            let heartbeat = Heartbeat::start(database.clone()).await?;
+            let commits = Commits::start(database.clone(), keys.clone(), heartbeat.process);
+            Ok(Self { database, keys, commits, heartbeat, unreadable: Unreadable::default(), is_unprotected })
         };
         open.await.map_err(|error: StoreError| error.within(format!("cannot use the store {}", database::shown(url))))
     }
@@ -116,8 +118,8 @@ impl Postgres {
     }
 }
 
-/// PostgreSQL cannot hold a NUL in text, so nothing that is stored has the name that a caller gave with one.
-fn askable(text: &str) -> String {
+/// Makes a caller's `text` fit for a query. PostgreSQL cannot hold a NUL in text, so no stored name has one.
+fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
@@ -128,7 +130,9 @@ async fn first_readable<T, F: Future<Output = Result<Vec<Row>, StoreError>>>(
     fetch: impl Fn(String) -> F,
     read: impl Fn(&Row) -> Option<T>,
 ) -> Result<Vec<T>, StoreError> {
-    let (limit, mut found, mut offset) = (limit as usize, Vec::new(), 0);
+    let limit = limit as usize;
+    let mut found = Vec::new();
+    let mut offset = 0;
     loop {
         let rows = fetch(format!("LIMIT {limit} OFFSET {offset}")).await?;
         found.extend(rows.iter().filter_map(&read));
@@ -147,7 +151,7 @@ impl Store for Postgres {
             ("calls", "state = 'ended' AND due_at <= $1"),
             ("spending", "ends_at <= $1"),
             ("facts", "expires_at <= $1"),
-            ("processes", &format!("seen_at < $1::bigint - {}", pulse::REMEMBERED_MS)),
+            ("processes", &format!("seen_at < $1::bigint - {}", heartbeat::REMEMBERED_MS)),
         ] {
             let sql = format!(
                 "DELETE FROM {table} WHERE ctid = ANY(ARRAY(SELECT ctid FROM {table} WHERE {condition} LIMIT 1000 FOR UPDATE SKIP LOCKED)) RETURNING 1"
@@ -166,7 +170,7 @@ impl Store for Postgres {
     }
 
     fn clock(&self) -> Arc<dyn Clock> {
-        self.pulse.clone()
+        self.heartbeat.clone()
     }
 
     fn unreadable(&self) -> Vec<String> {
@@ -179,7 +183,7 @@ impl Calls for Postgres {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
         Ok(match self.commits.make(Work::Open(entry)).await? {
             Done::Taken(id, sealed) => Opened::Taken(Box::new(self.keys.cipher.open_call(&id, &sealed)?)),
-            Done::Unfit(charge) => Opened::OverBudget(charge),
+            Done::OverBudget(charge) => Opened::OverBudget(charge),
             Done::Made | Done::Outdated => Opened::New,
         })
     }
@@ -189,11 +193,16 @@ impl Calls for Postgres {
     }
 
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
-        self.commits.make(Work::Append(entries, records.iter().map(json::compact).collect())).await.map(drop)
+        let records = records.iter().map(json::compact).collect();
+        self.commits.make(Work::Append(entries, records)).await?;
+        Ok(())
     }
 
     async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
-        Ok(if let Done::Unfit(charge) = self.commits.make(Work::Charge(charges)).await? { Some(charge) } else { None })
+        match self.commits.make(Work::Charge(charges)).await? {
+            Done::OverBudget(charge) => Ok(Some(charge)),
+            _ => Ok(None),
+        }
     }
 
     async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
@@ -210,20 +219,18 @@ impl Calls for Postgres {
         until: Timestamp,
     ) -> Result<bool, StoreError> {
         let sql = "UPDATE calls SET due_at = $4 WHERE id IN (SELECT id FROM calls WHERE id = $1 AND state = $2 AND due_at <= $3 FOR UPDATE SKIP LOCKED) RETURNING 1";
-        Ok(!self
-            .database
-            .query(sql, &[&call_id, &state.as_str(), &now.as_millisecond(), &until.as_millisecond()])
-            .await?
-            .is_empty())
+        let values: Values<'_> = &[&call_id, &state.as_str(), &now.as_millisecond(), &until.as_millisecond()];
+        let updated = self.database.query(sql, values).await?;
+        Ok(!updated.is_empty())
     }
 
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        Ok(self.select("calls WHERE id = $1", &[&askable(id)]).await?.pop())
+        Ok(self.select("calls WHERE id = $1", &[&without_nul(id)]).await?.pop())
     }
 
     async fn call_after_commits(&self, id: &str) -> Result<Option<Call>, StoreError> {
         // A commit that waits for a replica still holds its locks. One that was broken off frees them in a moment.
-        for _ in 0..LOOKS_AT_A_COMMIT {
+        for _ in 0..COMMIT_CHECKS {
             let rows = self.database.query("SELECT pg_try_advisory_xact_lock($1)", &[&commits::lock_of(id)]).await?;
             if rows.first().is_some_and(|row| row.get(0)) {
                 return self.call(id).await;
@@ -235,7 +242,7 @@ impl Calls for Postgres {
 
     async fn calls(&self, CallQuery { status, after, limit }: CallQuery) -> Result<Vec<Call>, StoreError> {
         let of_status = status.map(|status| format!("AND status = '{}'", Status::as_str(status))).unwrap_or_default();
-        self.list(&format!("calls WHERE id > $1 {of_status} ORDER BY id"), &[&askable(&after)], limit).await
+        self.list(&format!("calls WHERE id > $1 {of_status} ORDER BY id"), &[&without_nul(&after)], limit).await
     }
 
     async fn count(&self, state: State) -> Result<u64, StoreError> {
@@ -244,7 +251,8 @@ impl Calls for Postgres {
     }
 
     async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
-        let (name, now) = (state.as_str(), now.as_millisecond());
+        let name = state.as_str();
+        let now = now.as_millisecond();
         let mut due =
             self.list("calls WHERE state = $1 AND due_at <= $2 ORDER BY due_at", &[&name, &now], DUE_CALLS).await?;
         if state == State::Running {
@@ -298,15 +306,16 @@ impl AuditLog for Postgres {
 #[async_trait]
 impl Facts for Postgres {
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
-        Ok(self.select_facts(kind, "name = $2", &askable(name)).await?.pop())
+        Ok(self.select_facts(kind, "name = $2", &without_nul(name)).await?.pop())
     }
 
     async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError> {
-        self.select_facts(kind, "name >= $2 AND name < $2 || chr(1114111) ORDER BY name", &askable(prefix)).await
+        self.select_facts(kind, "name >= $2 AND name < $2 || chr(1114111) ORDER BY name", &without_nul(prefix)).await
     }
 
     async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError> {
-        let (kind, now) = (kind.as_str(), now.as_millisecond());
+        let kind = kind.as_str();
+        let now = now.as_millisecond();
         let fetch = |window: String| async move {
             let sql = format!(
                 "SELECT name, version, sealed FROM facts WHERE kind = $1 AND due_at <= $2 ORDER BY due_at {window}"
@@ -325,35 +334,35 @@ impl Facts for Postgres {
         let is_watched = change.kind.is_watched();
         let is_made = matches!(self.commits.make(Work::Change(change)).await?, Done::Made);
         if is_made && is_watched {
-            self.pulse.refresh().await;
+            self.heartbeat.refresh().await;
         }
         Ok(is_made)
     }
 
     async fn revision(&self) -> Result<i64, StoreError> {
-        Ok(self.pulse.revision().await)
+        Ok(self.heartbeat.revision().await)
     }
 }
 
 #[async_trait]
 impl Nodes for Postgres {
     async fn is_alone_since(&self, moment: Timestamp) -> Result<bool, StoreError> {
-        self.pulse.is_alone_since(moment).await
+        self.heartbeat.is_alone_since(moment).await
     }
 
     async fn enter(&self) -> Result<(), StoreError> {
-        self.pulse.enter().await
+        self.heartbeat.enter().await
     }
 
     async fn leave(&self) {
-        self.pulse.leave().await;
+        self.heartbeat.leave().await;
     }
 
     fn join(&self) {
-        self.pulse.join();
+        self.heartbeat.join();
     }
 
     fn nodes(&self) -> Option<u32> {
-        Some(self.pulse.nodes())
+        Some(self.heartbeat.nodes())
     }
 }

@@ -21,10 +21,11 @@ use crate::failed;
 const ANSWER_TIME: Duration = Duration::from_millis(500);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 
-/// The places of a node that has died are free again after this many milliseconds.
-const PLACE_LIFE: u64 = 5000;
+/// The slots of a node that has died are free again after this many milliseconds.
+const SLOT_LIFE: u64 = 5000;
 
-/// Each key holds the microsecond at which its bucket is full again. Each has two arguments: the time per call, and for all.
+/// Takes a call from every bucket, or from none. Each key holds the microsecond at which its bucket is full again,
+/// and has two arguments: the time per call, and for all.
 static TAKE: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local time = redis.call('TIME')
@@ -42,7 +43,8 @@ static TAKE: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// Each key is a set of places by the millisecond at which they lapse. The arguments are a place, its life, and each key's limit.
+/// Takes a slot under every limit, or under none. Each key is a set of slots by the millisecond at which they lapse.
+/// The arguments are a slot, its life, and each key's limit.
 static ENTER: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local time = redis.call('TIME')
@@ -64,16 +66,20 @@ pub struct Redis(Arc<Shared>);
 
 struct Shared {
     client: Client,
-    /// Gateways of different names do not share counts.
+    /// The start of every key. It has the gateway's name, so that gateways of different names do not share counts.
     prefix: String,
     node: String,
     serial: AtomicU64,
     connection: Mutex<Option<MultiplexedConnection>>,
-    /// The keys of each place that this node holds.
-    places: Mutex<HashMap<String, Vec<String>>>,
+    /// The keys of each slot that this node holds.
+    slots: Mutex<HashMap<String, Vec<String>>>,
 }
 
-struct Place(Arc<Shared>, String);
+/// One call's share of the concurrency limits, which is freed when it is dropped.
+struct Slot {
+    shared: Arc<Shared>,
+    name: String,
+}
 
 impl Redis {
     /// Connects to the Redis at `url` for the gateway called `name`, and again whenever that is needed.
@@ -98,9 +104,11 @@ impl Redis {
             node: unguessable()[..12].to_owned(),
             serial: AtomicU64::new(0),
             connection: Mutex::default(),
-            places: Mutex::default(),
+            slots: Mutex::default(),
         });
-        shared.reconnect().await.unwrap_or_else(|error| warn(&error));
+        if let Err(error) = shared.reconnect().await {
+            warn(&error);
+        }
         tokio::spawn(keep_up(Arc::downgrade(&shared)));
         Ok(Self(shared))
     }
@@ -119,28 +127,30 @@ impl Counters for Redis {
             script.key(format!("{}rate:{name}", self.0.prefix)).arg(micros / u64::from(*calls)).arg(micros);
         }
         let (emptiest, wait): (usize, u64) = self.0.run(&script).await?;
-        Some(emptiest.checked_sub(1).map_or(Ok(()), |index| Err((index, Duration::from_micros(wait)))))
+        // Lua counts from 1, and 0 means that no bucket was empty.
+        match emptiest.checked_sub(1) {
+            Some(index) => Some(Err((index, Duration::from_micros(wait)))),
+            None => Some(Ok(())),
+        }
     }
 
     async fn enter(&self, limits: &[(String, usize)]) -> Option<Result<Occupancy, usize>> {
         let name = format!("{}:{}", self.0.node, self.0.serial.fetch_add(1, Ordering::Relaxed));
         let (keys, limits): (Vec<String>, Vec<usize>) =
             limits.iter().map(|(name, limit)| (format!("{}places:{name}", self.0.prefix), *limit)).unzip();
-        let full: usize = self.0.run(ENTER.key(&keys).arg(&name).arg(PLACE_LIFE).arg(limits)).await?;
-        Some(match full.checked_sub(1) {
-            Some(index) => Err(index),
-            None => {
-                locked(&self.0.places).insert(name.clone(), keys);
-                Ok(Box::new(Place(self.0.clone(), name)))
-            }
-        })
+        let full: usize = self.0.run(ENTER.key(&keys).arg(&name).arg(SLOT_LIFE).arg(limits)).await?;
+        if let Some(index) = full.checked_sub(1) {
+            return Some(Err(index));
+        }
+        locked(&self.0.slots).insert(name.clone(), keys);
+        Some(Ok(Box::new(Slot { shared: self.0.clone(), name })))
     }
 }
 
 impl Shared {
     async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Option<T> {
         let mut connection = locked(&self.connection).clone()?;
-        script.invoke_async(&mut connection).await.map_err(|error| self.lose(&error)).ok()
+        script.invoke_async(&mut connection).await.inspect_err(|error| self.lose(error)).ok()
     }
 
     fn lose(&self, error: &redis::RedisError) {
@@ -159,21 +169,21 @@ impl Shared {
         Ok(())
     }
 
-    /// It also tells a Redis that has restarted of the places that are held, and shows that this one takes writes.
+    /// Renews the slots that this node holds. That also tells a restarted Redis of them, and shows that it takes writes.
     async fn renew(&self, connection: &mut MultiplexedConnection) -> redis::RedisResult<()> {
         let mut pipeline = redis::pipe();
         pipeline
             .load_script(&ENTER)
             .ignore()
-            .invoke_script(ENTER.key(format!("{}nodes", self.prefix)).arg(&self.node).arg(PLACE_LIFE))
+            .invoke_script(ENTER.key(format!("{}nodes", self.prefix)).arg(&self.node).arg(SLOT_LIFE))
             .ignore();
-        let held = locked(&self.places).clone();
+        let held = locked(&self.slots).clone();
         for (name, keys) in &held {
-            pipeline.invoke_script(ENTER.key(keys).arg(name).arg(PLACE_LIFE)).ignore();
+            pipeline.invoke_script(ENTER.key(keys).arg(name).arg(SLOT_LIFE)).ignore();
         }
         pipeline.exec_async(connection).await?;
-        // One that was freed meanwhile may have been put back.
-        let freed: Vec<_> = held.into_iter().filter(|(name, _)| !locked(&self.places).contains_key(name)).collect();
+        // A slot that was freed meanwhile may have been put back.
+        let freed: Vec<_> = held.into_iter().filter(|(name, _)| !locked(&self.slots).contains_key(name)).collect();
         for (name, keys) in freed {
             free(&name, &keys).exec_async(connection).await?;
         }
@@ -181,31 +191,38 @@ impl Shared {
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
-        let (keys, connection) = (locked(&self.0.places).remove(&self.1), locked(&self.0.connection).clone());
-        if let Some((keys, mut connection)) = keys.zip(connection) {
-            let pipeline = free(&self.1, &keys);
+        let keys = locked(&self.shared.slots).remove(&self.name);
+        let connection = locked(&self.shared.connection).clone();
+        if let Some(keys) = keys
+            && let Some(mut connection) = connection
+        {
+            let pipeline = free(&self.name, &keys);
             tokio::spawn(async move { pipeline.exec_async(&mut connection).await });
         }
     }
 }
 
-fn free(place: &str, keys: &[String]) -> redis::Pipeline {
+fn free(slot: &str, keys: &[String]) -> redis::Pipeline {
     let mut pipeline = redis::pipe();
-    keys.iter().for_each(|key| _ = pipeline.cmd("ZREM").arg(key).arg(place).ignore());
+    for key in keys {
+        pipeline.cmd("ZREM").arg(key).arg(slot).ignore();
+    }
     pipeline
 }
 
-async fn keep_up(shared: Weak<Shared>) -> Option<()> {
+async fn keep_up(shared: Weak<Shared>) {
     loop {
         tokio::time::sleep(RENEW_EVERY).await;
-        let shared = shared.upgrade()?;
+        let Some(shared) = shared.upgrade() else { return };
         let connection = locked(&shared.connection).clone();
-        match connection {
-            Some(mut connection) => shared.renew(&mut connection).await.unwrap_or_else(|error| shared.lose(&error)),
-            None if shared.reconnect().await.is_ok() => tracing::info!("Redis is back"),
-            None => {}
+        if let Some(mut connection) = connection {
+            if let Err(error) = shared.renew(&mut connection).await {
+                shared.lose(&error);
+            }
+        } else if shared.reconnect().await.is_ok() {
+            tracing::info!("Redis is back");
         }
     }
 }

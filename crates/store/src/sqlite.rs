@@ -9,7 +9,7 @@ mod history;
 mod insertion;
 mod listing;
 mod migrations;
-mod presence;
+mod process_lock;
 mod spending;
 mod tallies;
 mod watcher;
@@ -34,7 +34,7 @@ use serde::de::DeserializeOwned;
 pub use self::backup::Restored;
 pub(crate) use self::export::Table;
 use self::listing::Lister;
-use self::presence::Presence;
+use self::process_lock::ProcessLock;
 use self::watcher::{StoreFile, Watcher};
 use self::worker::{Worker, commit_together, read_each, read_together};
 use crate::chain::{Link, Mark};
@@ -52,13 +52,14 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 pub struct Sqlite {
     keys: Arc<Keys>,
     writer: Worker,
-    /// Connections of their own, so that reads go on while a commit waits, and calls while the log is searched.
+    /// The reader and the searcher have connections of their own, so that reads go on while a commit waits,
+    /// and calls while the log is searched.
     reader: Worker,
     searcher: Worker,
     watcher: Watcher,
     unreadable: Arc<Unreadable>,
-    /// Absent in memory.
-    presence: Option<Arc<Presence>>,
+    /// This process's lock file. A store in memory has none.
+    process_lock: Option<Arc<ProcessLock>>,
 }
 
 impl Sqlite {
@@ -81,7 +82,7 @@ impl Sqlite {
                 searcher: Worker::spawn(another()?, read_each)?,
                 watcher: Watcher::new(Arc::new(Mutex::new(another()?)), Some(file)),
                 unreadable: Arc::default(),
-                presence: Some(Arc::new(Presence::announce(folder).map_err(failed)?)),
+                process_lock: Some(Arc::new(ProcessLock::acquire(folder).map_err(failed)?)),
             })
         })
     }
@@ -93,17 +94,17 @@ impl Sqlite {
         let keys = Arc::new(unlock(&connection, Path::new(""), Some(&unguessable()))?);
         let shared = Arc::new(Mutex::new(connection));
         let writer = Worker::Inline(shared.clone(), |writer, jobs| commit_together(writer, jobs, Ok(())));
-        let [reader, searcher] = [(); 2].map(|()| Worker::Inline(shared.clone(), read_each));
+        let reader = Worker::Inline(shared.clone(), read_each);
+        let searcher = Worker::Inline(shared.clone(), read_each);
         let watcher = Watcher::new(shared, None);
-        Ok(Self { keys, writer, reader, searcher, watcher, unreadable: Arc::default(), presence: None })
+        Ok(Self { keys, writer, reader, searcher, watcher, unreadable: Arc::default(), process_lock: None })
     }
 
     /// Replaces the master key with `next`, or else with a new one in the folder. Running processes go on.
     pub fn rotate_master_key(folder: &Path, master_key: Option<&str>, next: Option<&str>) -> Result<(), StoreError> {
         unlocked(folder, master_key, |connection, keys| {
-            connection
-                .execute("UPDATE store SET keys = ?1", [keys.sealed(&keys::begin_rotation(folder, next)?)?])
-                .map_err(failed)?;
+            let master = keys::begin_rotation(folder, next)?;
+            connection.execute("UPDATE store SET keys = ?1", [keys.sealed(&master)?]).map_err(failed)?;
             // The old master key must not open a page that lingers in the log.
             connection.pragma_update(None, "wal_checkpoint", "TRUNCATE").map_err(failed)?;
             keys::finish_rotation(folder, next)
@@ -111,7 +112,7 @@ impl Sqlite {
     }
 
     fn process(&self) -> String {
-        self.presence.as_ref().map(|presence| presence.name.clone()).unwrap_or_default()
+        self.process_lock.as_ref().map(|process_lock| process_lock.name.clone()).unwrap_or_default()
     }
 
     async fn on<T: Send + 'static>(
@@ -136,18 +137,20 @@ impl Sqlite {
 #[async_trait]
 impl Store for Sqlite {
     async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
-        // In portions, so that a long backlog never keeps the write lock from a call.
-        let portion = move |connection: &Connection, keys: &Keys| {
+        // Rows are removed in batches, so that a long backlog never keeps the write lock from a call.
+        let batch = move |connection: &Connection, keys: &Keys| {
             let calls = "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 1000)";
             connection.execute("DELETE FROM spending WHERE ends_at <= ?1", [now.as_millisecond()])?;
             connection.execute("DELETE FROM facts WHERE expires_at <= ?1", [now.as_millisecond()])?;
-            let of_audit = |from| -> rusqlite::Result<usize> {
+            let mut removed = connection.execute(calls, [now.as_millisecond()])?;
+            if let Some(from) = audit_from {
                 tallies::prune(connection, from)?;
-                Ok(audit::prune(connection, &keys.chain, from)? + history::prune(connection)?)
-            };
-            Ok(connection.execute(calls, [now.as_millisecond()])? + audit_from.map_or(Ok(0), of_audit)?)
+                removed += audit::prune(connection, &keys.chain, from)?;
+                removed += history::prune(connection)?;
+            }
+            Ok(removed)
         };
-        while self.on(&self.writer, portion).await? > 0 {}
+        while self.on(&self.writer, batch).await? > 0 {}
         Ok(())
     }
 
@@ -173,7 +176,8 @@ impl Calls for Sqlite {
     }
 
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
-        let (records, process): (Vec<String>, _) = (records.iter().map(json::compact).collect(), self.process());
+        let records: Vec<String> = records.iter().map(json::compact).collect();
+        let process = self.process();
         let work = move |connection: &Connection, keys: &Keys| {
             calls::insert(connection, keys, &process, &entries)?;
             audit::append(connection, &keys.chain, &records)
@@ -188,9 +192,10 @@ impl Calls for Sqlite {
     async fn postpone(&self, state: State, call_ids: Vec<String>, until: Timestamp) -> Result<(), StoreError> {
         let work = move |connection: &Connection| {
             let mut update = connection.prepare_cached("UPDATE calls SET due_at = ?2 WHERE id = ?1 AND state = ?3")?;
-            call_ids
-                .iter()
-                .try_for_each(|id| update.execute(params![id, until.as_millisecond(), state.as_str()]).map(drop))
+            for id in &call_ids {
+                update.execute(params![id, until.as_millisecond(), state.as_str()])?;
+            }
+            Ok(())
         };
         self.writer.run(work).await
     }
@@ -202,8 +207,8 @@ impl Calls for Sqlite {
         now: Timestamp,
         until: Timestamp,
     ) -> Result<bool, StoreError> {
-        let (id, sql) =
-            (call_id.to_owned(), "UPDATE calls SET due_at = ?4 WHERE id = ?1 AND state = ?2 AND due_at <= ?3");
+        let id = call_id.to_owned();
+        let sql = "UPDATE calls SET due_at = ?4 WHERE id = ?1 AND state = ?2 AND due_at <= ?3";
         let work = move |connection: &Connection| {
             connection.prepare_cached(sql)?.execute(params![
                 id,
@@ -238,15 +243,16 @@ impl Calls for Sqlite {
     }
 
     async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
-        let presence = self.presence.clone().filter(|_| state == State::Running);
+        // A running call is also overdue as soon as its process is gone.
+        let process_lock = if state == State::Running { self.process_lock.clone() } else { None };
         let work = move |lister: Lister<'_>| {
             let due = params![state.as_str(), now.as_millisecond()];
             let mut found = lister.calls("state = ?1 AND due_at <= ?2 ORDER BY due_at", due, DUE_CALLS)?;
-            let Some(presence) = presence else { return Ok(found) };
+            let Some(process_lock) = process_lock else { return Ok(found) };
             let mut busy =
                 lister.connection.prepare_cached("SELECT DISTINCT process FROM calls WHERE state = 'running'")?;
             for process in busy.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()? {
-                if presence.is_gone(&process) {
+                if process_lock.is_gone(&process) {
                     let orphaned = "state = 'running' AND process = ?1 AND due_at > ?2";
                     found.extend(lister.calls(orphaned, params![process, now.as_millisecond()], u32::MAX)?);
                 }
@@ -262,12 +268,14 @@ impl Calls for Sqlite {
     }
 
     async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
-        let (key, condition) = (key.to_owned(), "key = ?1 AND claimed_until = 0 ORDER BY id DESC");
+        let key = key.to_owned();
+        let condition = "key = ?1 AND claimed_until = 0 ORDER BY id DESC";
         self.list(&self.reader, move |lister| Ok(lister.calls(condition, [key], 1)?.pop())).await
     }
 
     async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
-        let (resource, condition) = (resource.to_owned(), "state IN ('running', 'waiting') AND resource = ?1");
+        let resource = resource.to_owned();
+        let condition = "state IN ('running', 'waiting') AND resource = ?1";
         self.list(&self.reader, move |lister| Ok(lister.calls(condition, [resource], 1)?.pop())).await
     }
 }
@@ -284,10 +292,10 @@ impl AuditLog for Sqlite {
     }
 
     async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
-        while let Some(portion) = self.searcher.run(history::next_portion).await? {
-            let left = portion.left;
-            self.writer.run(move |connection| history::apply(connection, &portion)).await?;
-            // Under load, new records would keep this from ever ending.
+        while let Some(batch) = self.searcher.run(history::next_batch).await? {
+            let left = batch.left;
+            self.writer.run(move |connection| history::apply(connection, &batch)).await?;
+            // The loop does not look for newer records: under load, it would never end.
             if left == 0 {
                 break;
             }
@@ -316,7 +324,8 @@ impl Facts for Sqlite {
     }
 
     async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError> {
-        let (prefix, condition) = (prefix.to_owned(), "name >= ?2 AND name < ?2 || char(1114111) ORDER BY name");
+        let prefix = prefix.to_owned();
+        let condition = "name >= ?2 AND name < ?2 || char(1114111) ORDER BY name";
         self.on(&self.reader, move |connection, keys| facts::select(connection, keys, kind, condition, prefix)).await
     }
 
@@ -328,7 +337,7 @@ impl Facts for Sqlite {
         let is_watched = change.kind.is_watched() && self.watcher.file.is_some();
         let is_made = self.on(&self.writer, move |connection, keys| facts::change(connection, keys, &change)).await?;
         if is_made && is_watched {
-            tokio::task::spawn_blocking(watcher::outwait).await.map_err(failed)?;
+            tokio::task::spawn_blocking(watcher::wait_for_cached_revisions).await.map_err(failed)?;
         }
         Ok(is_made)
     }
@@ -341,17 +350,18 @@ impl Facts for Sqlite {
 #[async_trait]
 impl Nodes for Sqlite {
     async fn is_alone_since(&self, moment: Timestamp) -> Result<bool, StoreError> {
-        let Some(presence) = self.presence.clone() else { return Ok(true) };
-        tokio::task::spawn_blocking(move || presence.is_alone_since(moment)).await.map_err(failed)?.map_err(failed)
+        let Some(process_lock) = self.process_lock.clone() else { return Ok(true) };
+        tokio::task::spawn_blocking(move || process_lock.is_alone_since(moment)).await.map_err(failed)?.map_err(failed)
     }
 
     async fn enter(&self) -> Result<(), StoreError> {
-        self.presence.as_ref().map_or(Ok(()), |presence| presence.enter()).map_err(failed)
+        let Some(process_lock) = &self.process_lock else { return Ok(()) };
+        process_lock.enter().map_err(failed)
     }
 
     async fn leave(&self) {
-        if let Some(presence) = &self.presence {
-            presence.leave();
+        if let Some(process_lock) = &self.process_lock {
+            process_lock.leave();
         }
     }
 }
@@ -375,12 +385,13 @@ fn unlocked<T>(
     open().map_err(|error| error.within(format!("cannot use the store {}", folder.join(FILE).display())))
 }
 
-/// A new store gets new keys.
+/// Unlocks the store's keys. A new store gets new ones.
 fn unlock(connection: &Connection, folder: &Path, master_key: Option<&str>) -> Result<Keys, StoreError> {
     if let Some(sealed) = sealed_keys(connection).optional().map_err(failed)? {
         return Keys::unlock(&sealed, folder, master_key);
     }
-    let (master, keys) = (keys::first_master(folder, master_key)?, Keys::generate()?);
+    let master = keys::first_master(folder, master_key)?;
+    let keys = Keys::generate()?;
     let sealed = [keys.sealed(&master)?, keys.chain.seal(Mark::Start, 0, &Link::before_first(0))?];
     connection.execute("INSERT INTO store (id, keys, anchor) VALUES (1, ?1, ?2)", sealed).map_err(failed)?;
     Ok(keys)

@@ -5,22 +5,23 @@ use reach_core::{Grain, StoreError, Verification};
 use serde_json::Value;
 use tokio_postgres::Row;
 
-use super::database::{Database, Fault, Lent, patiently};
+use super::database::{Database, DatabaseError, PooledConnection, with_timeout};
 use super::history::columns;
 use super::setup::CHAINS;
-use crate::chain::{Chain, Link, Mark, PORTION, Walk};
+use crate::chain::{BATCH, Chain, Link, Mark, Walk};
 use crate::cipher::parse;
 
 const RECORDS: &str = "SELECT place, mac, record, (SELECT row_to_json(h)::text FROM history h WHERE (h.chain, h.place) = (a.chain, a.place))
     FROM audit a WHERE chain = $1 AND place > $2 ORDER BY place LIMIT $3";
 
-/// Searches go through the index, so a record that it lacks or misnames would be as good as removed.
+/// Verifies every chain, and the index too: searches go through it, so a record that it lacks or misnames
+/// would be as good as removed.
 pub(super) async fn verify(database: &Database, mut walk: Walk<'_>) -> Result<Verification, StoreError> {
-    let connection = database.lend_for_search().await?;
-    // One snapshot, or commits and pruning would look like tampering.
+    let connection = database.acquire_for_search().await?;
+    // Everything is read from one snapshot, or commits and pruning would look like tampering.
     let begin =
         "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '60s'";
-    connection.batch_execute(begin).await.map_err(Fault::from)?;
+    connection.batch_execute(begin).await.map_err(DatabaseError::from)?;
     let chains = connection
         .rows("SELECT chain, start, finish, places[chain + 1], length FROM chains, indexing ORDER BY chain", &[])
         .await?;
@@ -34,10 +35,13 @@ pub(super) async fn verify(database: &Database, mut walk: Walk<'_>) -> Result<Ve
         walk.fail(format!("records were added under a chain {stray}, which there is not"));
     }
     for chain in &chains {
-        let (number, indexed_to, mut after): (i32, Option<i64>, _) = (chain.get(0), chain.get(3), i64::MIN);
+        let number: i32 = chain.get(0);
+        let indexed_to: Option<i64> = chain.get(3);
+        let length: i64 = chain.get(4);
+        let mut after = i64::MIN;
         walk.begin(number, chain.get(1));
         while walk.is_sound() && used.contains(&number) {
-            let rows = connection.rows(RECORDS, &[&number, &after, &PORTION]).await?;
+            let rows = connection.rows(RECORDS, &[&number, &after, &BATCH]).await?;
             for row in &rows {
                 after = row.get(0);
                 walk.step(link(row), record(row));
@@ -45,11 +49,11 @@ pub(super) async fn verify(database: &Database, mut walk: Walk<'_>) -> Result<Ve
                     walk.fail(format!("record {after} is hidden: its row in `history` was changed or removed"));
                 }
             }
-            if rows.len() < PORTION as usize {
+            if rows.len() < BATCH as usize {
                 break;
             }
         }
-        if chain.get::<_, i64>(4) < walk.place() || indexed_to > Some(chain.get(4)) {
+        if length < walk.place() || indexed_to > Some(length) {
             walk.fail("later records would be hidden: the note of how far it is indexed was changed".to_owned());
         }
         walk.end(Some(chain.get(2)));
@@ -68,7 +72,7 @@ fn is_indexed(row: &Row) -> bool {
 pub(super) async fn prune(database: &Database, chain: &Chain, from: Timestamp) -> Result<(), StoreError> {
     let oldest = "SELECT chain FROM chains c WHERE length > 0 AND (SELECT at FROM history WHERE chain = c.chain ORDER BY place LIMIT 1) < $1";
     for row in database.query(oldest, &[&from.as_millisecond()]).await? {
-        while patiently(prune_portion(database.lend_for_search().await?, chain, row.get(0), from)).await? {}
+        while with_timeout(prune_batch(database.acquire_for_search().await?, chain, row.get(0), from)).await? {}
     }
     for grain in Grain::ALL {
         let sql = "DELETE FROM tallies WHERE grain = $1 AND is_total IN (true, false) AND start < $2";
@@ -77,13 +81,18 @@ pub(super) async fn prune(database: &Database, chain: &Chain, from: Timestamp) -
     Ok(())
 }
 
-/// Says whether anything was removed. Commits go to other chains meanwhile.
-async fn prune_portion(connection: Lent<'_>, chain: &Chain, number: i32, from: Timestamp) -> Result<bool, Fault> {
+/// Prunes a batch of one chain, and says whether anything was removed. Commits go to other chains meanwhile.
+async fn prune_batch(
+    connection: PooledConnection<'_>,
+    chain: &Chain,
+    number: i32,
+    from: Timestamp,
+) -> Result<bool, DatabaseError> {
     connection.batch_execute("BEGIN").await?;
     let sealed = connection.query_one("SELECT start FROM chains WHERE chain = $1 FOR UPDATE", &[&number]).await?;
     let mut start = chain.open(Mark::Start, number, sealed.get(0))?;
     let indexed = "SELECT place, mac, record FROM audit, indexing WHERE chain = $1 AND place <= places[$1 + 1] ORDER BY place LIMIT $2";
-    for row in connection.rows(indexed, &[&number, &PORTION]).await? {
+    for row in connection.rows(indexed, &[&number, &BATCH]).await? {
         if !chain.may_prune(&start, &link(&row), record(&row), from) {
             break;
         }
@@ -92,7 +101,8 @@ async fn prune_portion(connection: Lent<'_>, chain: &Chain, number: i32, from: T
     let remove = "WITH gone AS (DELETE FROM history WHERE chain = $1 AND place <= $2), moved AS (UPDATE chains SET start = $3 WHERE chain = $1)
         DELETE FROM audit WHERE chain = $1 AND place <= $2";
     let removed = connection.execute(remove, &[&number, &start.seq, &chain.seal(Mark::Start, number, &start)?]).await?;
-    connection.commit().await.map(|()| removed > 0)
+    connection.commit().await?;
+    Ok(removed > 0)
 }
 
 fn link(row: &Row) -> Link {

@@ -13,17 +13,17 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Row, Statement};
 
-use super::database::{Database, Fault, Lent, patiently};
+use super::database::{Database, DatabaseError, PooledConnection, Values, with_timeout};
 use crate::chain::Mark;
 use crate::failed;
 use crate::keys::Keys;
 
 const QUEUE: usize = 1024;
 
-/// Advisory locks share one table in the server, which has room for 64 for each connection that it allows.
+/// The most changes in one transaction. The server's table of locks has room for 64 for each connection that it allows.
 const BATCH: usize = 64;
 
-/// One that waits for another node's lock then does not hold up all others.
+/// How many transactions run at once, so that one which waits for another node's lock does not hold up all others.
 const AT_ONCE: usize = 3;
 
 const LOCK: &str = "SELECT pg_advisory_xact_lock(lock) FROM unnest($1::bigint[]) AS lock";
@@ -38,7 +38,8 @@ const ADVANCE: &str =
 const CHARGE: &str = "SELECT charge($1, $2, $3, $4)";
 const CHANGE: &str = "SELECT change_fact(($1, $2, $3, $4, $5, $6)::facts, $7)";
 
-/// A plan that is taken over may already have closed the id of a step that its former process still records.
+/// Adds calls that have ended. An id may be there already: a plan that is taken over may have closed a step that
+/// its former process still records.
 const APPEND: &str = "WITH added AS (
         INSERT INTO calls (id, status, due_at, sealed, process, state, revision)
         SELECT *, $5, 'ended', 0 FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bytea[]) ON CONFLICT (id) DO NOTHING)
@@ -59,14 +60,15 @@ pub(super) enum Work {
     Change(Change),
 }
 
-/// What came of one.
+/// What came of one change.
 pub(super) enum Done {
     Made,
     /// Its condition no longer holds.
     Outdated,
     /// This call, still sealed, has the id or the claim.
     Taken(String, Vec<u8>),
-    Unfit(Charge),
+    /// This charge does not fit into its budget.
+    OverBudget(Charge),
 }
 
 struct Committer {
@@ -78,18 +80,18 @@ struct Committer {
 impl Commits {
     pub(super) fn start(database: Arc<Database>, keys: Arc<Keys>, process: i64) -> Self {
         let (sender, mut receiver) = mpsc::channel::<Waiting>(QUEUE);
-        let (committer, turns) = (Arc::new(Committer { database, keys, process }), Arc::new(Semaphore::new(AT_ONCE)));
+        let committer = Arc::new(Committer { database, keys, process });
+        let turns = Arc::new(Semaphore::new(AT_ONCE));
         tokio::spawn(async move {
             let mut batch = Vec::new();
             while let Ok(turn) = turns.clone().acquire_owned().await
                 && receiver.recv_many(&mut batch, BATCH).await > 0
             {
-                let (committer, (work, answers)): (_, (Vec<_>, Vec<_>)) = (committer.clone(), batch.drain(..).unzip());
+                let committer = committer.clone();
+                let (work, answers): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
                 tokio::spawn(async move {
-                    match patiently(committer.commit(&work)).await {
-                        Ok(done) => answers.into_iter().zip(done).for_each(|(answer, done)| _ = answer.send(Ok(done))),
-                        Err(fault) => answers.into_iter().for_each(|answer| _ = answer.send(Err(fault.error.clone()))),
-                    }
+                    let outcome = with_timeout(committer.commit(&work)).await;
+                    answer_all(answers, outcome);
                     drop(turn);
                 });
             }
@@ -101,72 +103,87 @@ impl Commits {
         if matches!(&work, Work::Change(change) if change.name.contains('\0') || change.name.len() > 2000) {
             return Err(failed("a name cannot hold a NUL character or more than 2,000 bytes"));
         }
-        let ((answer, answered), stopped) = (oneshot::channel(), || failed("the store has been closed"));
+        let (answer, answered) = oneshot::channel();
+        let stopped = || failed("the store has been closed");
         self.0.send((work, answer)).await.map_err(|_| stopped())?;
         answered.await.map_err(|_| stopped())?
     }
 }
 
+/// Tells each sender what came of its change. One that has stopped waiting is passed over.
+fn answer_all(answers: Vec<oneshot::Sender<Result<Done, StoreError>>>, outcome: Result<Vec<Done>, DatabaseError>) {
+    match outcome {
+        Ok(done) => {
+            for (answer, done) in answers.into_iter().zip(done) {
+                _ = answer.send(Ok(done));
+            }
+        }
+        Err(fault) => {
+            for answer in answers {
+                _ = answer.send(Err(fault.error.clone()));
+            }
+        }
+    }
+}
+
 impl Committer {
-    /// Until `COMMIT` has been sent nothing is kept, so up to there a failure that may pass gets another try.
-    async fn commit(&self, batch: &[Work]) -> Result<Vec<Done>, Fault> {
+    /// Commits `batch`. Nothing is kept until `COMMIT` has been sent, so a transient failure before that gets another try.
+    async fn commit(&self, batch: &[Work]) -> Result<Vec<Done>, DatabaseError> {
         let (connection, done, chain) = match self.make(batch).await {
-            Err(Fault { is_passing: true, .. }) => self.make(batch).await,
+            Err(DatabaseError { is_transient: true, .. }) => self.make(batch).await,
             made => made,
         }?;
         let made = batch.iter().zip(&done).filter(|(_, done)| matches!(done, Done::Made));
         let records: Vec<String> = made.flat_map(|(work, _)| work.records()).collect();
         if records.is_empty() {
-            return connection.commit().await.map(|()| done);
+            connection.commit().await?;
+            return Ok(done);
         }
         let chain = chain.ok_or_else(|| failed("every chain of the audit log is busy"))?;
         let number: i32 = chain.get(0);
-        let (mut last, mut places, mut macs) =
-            (self.keys.chain.open(Mark::End, number, chain.get(1))?, Vec::new(), Vec::new());
+        let mut last = self.keys.chain.open(Mark::End, number, chain.get(1))?;
+        let mut places = Vec::new();
+        let mut macs = Vec::new();
         for record in &records {
             last = self.keys.chain.next(&last, record.as_bytes());
             places.push(last.seq);
             macs.push(last.mac.clone());
         }
-        let (extend, finish) =
-            (connection.prepare_cached(EXTEND_CHAIN).await?, self.keys.chain.seal(Mark::End, number, &last)?);
+        let extend = connection.prepare_cached(EXTEND_CHAIN).await?;
+        let finish = self.keys.chain.seal(Mark::End, number, &last)?;
         try_join(
             connection.execute(&extend, &[&number, &places, &records, &macs, &last.seq, &finish]),
             connection.batch_execute("COMMIT"),
         )
         .await?;
-        connection.give_back();
+        connection.release();
         Ok(done)
     }
 
-    async fn make(&self, batch: &[Work]) -> Result<(Lent<'_>, Vec<Done>, Option<Row>), Fault> {
-        let connection = self.database.lend().await?;
+    /// The first round trip: begins, locks, makes the changes, and takes a free chain if there is one.
+    async fn make(&self, batch: &[Work]) -> Result<(PooledConnection<'_>, Vec<Done>, Option<Row>), DatabaseError> {
+        let connection = self.database.acquire().await?;
         let locks: BTreeSet<i64> = batch.iter().flat_map(Work::touches).map(lock_of).collect();
-        let (locks, mut statements): (Vec<i64>, Vec<(Statement, Vec<Value>)>) =
-            (locks.into_iter().collect(), Vec::new());
+        let locks: Vec<i64> = locks.into_iter().collect();
+        let mut statements: Vec<(Statement, Vec<Value>)> = Vec::new();
         for work in batch {
             let (sql, values) = self.statement(work)?;
             statements.push((connection.prepare_cached(sql).await?, values));
         }
-        let (lock, take_chain) = (connection.prepare_cached(LOCK).await?, connection.prepare_cached(TAKE_CHAIN).await?);
+        let lock = connection.prepare_cached(LOCK).await?;
+        let take_chain = connection.prepare_cached(TAKE_CHAIN).await?;
         // A prepared statement is sent when it is first polled, so these go out together, and in this order.
-        let (begin, values) = (
-            connection.batch_execute("BEGIN"),
-            statements
-                .iter()
-                .map(|(_, values)| values.iter().map(|value| &**value as &(dyn ToSql + Sync)).collect())
-                .collect::<Vec<Vec<_>>>(),
-        );
+        let begin = connection.batch_execute("BEGIN");
+        let values: Vec<Vec<&(dyn ToSql + Sync)>> =
+            statements.iter().map(|(_, values)| values.iter().map(|value| &**value as _).collect()).collect();
         let changes = try_join_all(
             statements.iter().zip(&values).map(|((statement, _), values)| connection.query_one(statement, values)),
         );
-        let (_, _, rows, chain) = tokio::task::coop::unconstrained(try_join4(
-            begin,
-            connection.execute(&lock, &[&locks]),
-            changes,
-            connection.query_opt(&take_chain, &[]),
-        ))
-        .await?;
+        let lock_values: Values<'_> = &[&locks];
+        let locking = connection.execute(&lock, lock_values);
+        let taking_chain = connection.query_opt(&take_chain, &[]);
+        let round_trip = try_join4(begin, locking, changes, taking_chain);
+        let (_, _, rows, chain) = tokio::task::coop::unconstrained(round_trip).await?;
         let done = batch.iter().zip(&rows).map(|(work, row)| work.done(row)).collect();
         Ok((connection, done, chain))
     }
@@ -174,8 +191,8 @@ impl Committer {
     fn statement(&self, work: &Work) -> Result<(&'static str, Vec<Value>), StoreError> {
         let millis = |moment: Option<jiff::Timestamp>| boxed(moment.map(jiff::Timestamp::as_millisecond));
         let step = |entry: &Entry, particular: Value| {
-            let claim = entry.claimed_until.map(|_| &entry.claim);
-            let row = [
+            let claim = entry.claimed_until.and(Some(&entry.claim));
+            let mut row = vec![
                 boxed(entry.call_id.clone()),
                 boxed(entry.state.as_str()),
                 boxed(i64::from(entry.revision)),
@@ -188,85 +205,78 @@ impl Committer {
                 boxed(self.process),
                 boxed(self.keys.cipher.seal_call(entry)?),
             ];
-            Ok::<_, StoreError>(
-                row.into_iter().chain([particular, millis(Some(entry.at))]).chain(columns(&entry.charges)).collect(),
-            )
+            row.push(particular);
+            row.push(millis(Some(entry.at)));
+            row.extend(columns(&entry.charges));
+            Ok::<_, StoreError>(row)
         };
         Ok(match work {
             Work::Open(entry) => {
-                (OPEN, step(entry, boxed(entry.claim.sought().into_iter().cloned().collect::<Vec<_>>()))?)
+                let sought: Vec<String> = entry.claim.sought().into_iter().cloned().collect();
+                (OPEN, step(entry, boxed(sought))?)
             }
             Work::Advance(entry) => (ADVANCE, step(entry, boxed(entry.retires_earlier))?),
             Work::Charge(charges) => (CHARGE, columns(charges).into()),
             Work::Append(entries, _) => {
                 let sealed =
                     entries.iter().map(|entry| self.keys.cipher.seal_call(entry)).collect::<Result<Vec<_>, _>>()?;
-                let (ids, statuses) =
-                    (column(entries, |entry| entry.call_id.clone()), column(entries, |entry| entry.status.as_str()));
-                (
-                    APPEND,
-                    vec![
-                        ids,
-                        statuses,
-                        column(entries, |entry| entry.due_at.as_millisecond()),
-                        boxed(sealed),
-                        boxed(self.process),
-                    ],
-                )
+                let ids = column(entries, |entry| entry.call_id.clone());
+                let statuses = column(entries, |entry| entry.status.as_str());
+                let due_at = column(entries, |entry| entry.due_at.as_millisecond());
+                (APPEND, vec![ids, statuses, due_at, boxed(sealed), boxed(self.process)])
             }
             Work::Change(Change { kind, name, value, if_version, expires_at, due_at, .. }) => {
                 let sealed =
                     value.as_ref().map(|value| self.keys.cipher.seal_fact(kind.as_str(), name, value)).transpose()?;
-                let fact = [
+                let values = vec![
                     boxed(kind.as_str()),
                     boxed(name.clone()),
                     boxed(*if_version),
                     millis(*expires_at),
                     millis(*due_at),
                     boxed(sealed),
+                    boxed(kind.is_watched()),
                 ];
-                (CHANGE, fact.into_iter().chain([boxed(kind.is_watched())]).collect())
+                (CHANGE, values)
             }
         })
     }
 }
 
 impl Work {
-    /// A callback counts as a part of its call, since the end of the call changes it.
+    /// The names to lock for this change. A callback counts as a part of its call, since the end of the call changes it.
     fn touches(&self) -> Vec<&str> {
         match self {
             Self::Open(entry) | Self::Advance(entry) => {
                 let claim = &entry.claim;
-                let digests = claim
-                    .own()
-                    .into_iter()
-                    .chain(claim.holds_derived.then_some(&claim.derived))
-                    .chain(&claim.rivals)
-                    .chain(&claim.resource);
-                digests
-                    .chain(entry.charges.iter().map(|charge| &charge.account))
-                    .chain([&entry.call_id])
-                    .map(String::as_str)
-                    .collect()
+                let mut names = Vec::from_iter(claim.own());
+                if claim.holds_derived {
+                    names.push(&claim.derived);
+                }
+                names.extend(&claim.rivals);
+                names.extend(&claim.resource);
+                names.extend(entry.charges.iter().map(|charge| &charge.account));
+                names.push(&entry.call_id);
+                names.into_iter().map(String::as_str).collect()
             }
             Self::Charge(charges) => charges.iter().map(|charge| charge.account.as_str()).collect(),
             Self::Append(..) => Vec::new(),
             Self::Change(Change { kind: FactKind::Callback, name, .. }) => name.split('/').take(1).collect(),
-            Self::Change(change) => {
-                [change.name.as_str()].into_iter().chain(change.kind.is_watched().then_some("revision")).collect()
-            }
+            Self::Change(change) if change.kind.is_watched() => vec![&change.name, "revision"],
+            Self::Change(change) => vec![&change.name],
         }
     }
 
     fn done(&self, row: &Row) -> Done {
         let unfit = |charges: &[Charge], column: usize| {
             let charge = row.get::<_, Option<i32>>(column).and_then(|place| charges.get(place as usize - 1));
-            charge.cloned().map_or(Done::Made, Done::Unfit)
+            charge.cloned().map_or(Done::Made, Done::OverBudget)
         };
         match self {
-            Self::Open(entry) => row
-                .get::<_, Option<String>>(0)
-                .map_or_else(|| unfit(&entry.charges, 2), |id| Done::Taken(id, row.get(1))),
+            Self::Open(entry) => match row.get::<_, Option<String>>(0) {
+                Some(id) => Done::Taken(id, row.get(1)),
+                None => unfit(&entry.charges, 2),
+            },
             Self::Charge(charges) => unfit(charges, 0),
             _ if row.get(0) => Done::Made,
             _ => Done::Outdated,

@@ -4,13 +4,13 @@ use reach_core::{AuditLog, StoreError, Verification, json};
 use reach_outbound::Network;
 use url::Url;
 
-use super::database::{Database, Fault, Lent, shown};
+use super::database::{Database, DatabaseError, PooledConnection, shown};
 use super::{Postgres, audit, history, setup};
 use crate::chain::{Link, Mark};
 use crate::sqlite::Table;
 use crate::{Sqlite, failed};
 
-/// Any command that was run with the new `store` has made tables and keys there, which can go.
+/// Whether the target holds anything of value. Any command that was run against it has made tables and keys, which can go.
 const IS_USED: &str =
     "SELECT EXISTS (SELECT FROM calls) OR EXISTS (SELECT FROM facts) OR EXISTS (SELECT FROM chains WHERE length > 0)
     OR EXISTS (SELECT FROM processes WHERE NOT pg_try_advisory_xact_lock(process))";
@@ -30,7 +30,7 @@ impl Postgres {
                 return Err(failed(format!("the audit log is not as it was written: {fault}")).into());
             }
             let database = Database::new(url, network)?;
-            let connection = database.lend().await?;
+            let connection = database.acquire().await?;
             connection.batch_execute(setup::TAKE_TURN).await?;
             setup::migrate(&connection).await?;
             if connection.query_one(IS_USED, &[]).await?.get(0) {
@@ -48,7 +48,8 @@ impl Postgres {
             progress("indexing", 0, expected.records as i64);
             history::follow(&database, |_| {}).await?;
             progress("verifying", 0, expected.records as i64);
-            Ok::<_, Fault>(audit::verify(&database, source.keys().chain.walk(Some(expected.checkpoint), |_| {})).await?)
+            let walk = source.keys().chain.walk(Some(expected.checkpoint), |_| {});
+            Ok::<_, DatabaseError>(audit::verify(&database, walk).await?)
         };
         copy.await.map_err(|fault| failed(format!("cannot copy the store to {}: {}", shown(url), fault.error)))
     }
@@ -56,19 +57,26 @@ impl Postgres {
 
 async fn copy_rows(
     source: &Sqlite,
-    connection: &Lent<'_>,
+    connection: &PooledConnection<'_>,
     log: &Verification,
     progress: fn(&str, i64, i64),
-) -> Result<(), Fault> {
-    let ([keys, start], chain) = (source.seals().await?, &source.keys().chain);
+) -> Result<(), DatabaseError> {
+    let [keys, start] = source.seals().await?;
+    let chain = &source.keys().chain;
     setup::fill(connection, source.keys(), &keys, None).await?;
     for table in &Table::ALL {
         let sql =
             format!("INSERT INTO {0} SELECT * FROM json_populate_recordset(NULL::{0}, $1::text::json)", table.name);
-        let (size, mut copied, mut after) = (source.size(table).await?, 0, i64::MIN);
-        while let rows @ [.., (last, _)] = &source.rows(table, after).await?[..] {
-            connection.rows(&sql, &[&json::compact(&rows.iter().map(|(_, row)| row).collect::<Vec<_>>())]).await?;
-            (after, copied) = (*last, copied + rows.len() as i64);
+        let size = source.size(table).await?;
+        let mut copied = 0;
+        let mut after = i64::MIN;
+        loop {
+            let rows = source.rows(table, after).await?;
+            let Some((last, _)) = rows.last() else { break };
+            let values: Vec<_> = rows.iter().map(|(_, row)| row).collect();
+            connection.rows(&sql, &[&json::compact(&values)]).await?;
+            after = *last;
+            copied += rows.len() as i64;
             progress(table.name, copied, size);
         }
     }
@@ -76,7 +84,8 @@ async fn copy_rows(
     let marks = "UPDATE chains SET (start, finish, length) = ($1, $2, $3) WHERE chain = 0";
     connection.execute(marks, &[&start, &chain.seal(Mark::End, 0, &end)?, &end.seq]).await?;
     connection.execute("UPDATE indexing SET places[1] = $1, last_seq = $1", &[&log.pruned_to]).await?;
-    Ok(connection
+    connection
         .batch_execute("SELECT setval('fact_versions', coalesce(max(version), 1)) FROM facts; ANALYZE calls, audit")
-        .await?)
+        .await?;
+    Ok(())
 }

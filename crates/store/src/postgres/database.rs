@@ -18,7 +18,7 @@ use url::Url;
 
 use crate::{corrupt, failed};
 
-/// With the pulse's own, a process has one more.
+/// The size of the pool. The heartbeat has one more connection of its own.
 const CONNECTIONS: usize = 8;
 
 /// How many of them may be at long work, so that calls always find one.
@@ -26,10 +26,11 @@ const FOR_SEARCHES: usize = 2;
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 
-/// Less than a lease, so that a commit which takes longer has failed before its call could be taken for lost.
-pub(super) const PATIENCE: Duration = Duration::from_secs(8);
+/// How long a statement or a commit may take. It is less than a lease, so that a slow commit has failed before
+/// its call could be taken for lost.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(8);
 
-/// The server ends the transaction of a node that has frozen inside one, well before others give up on its locks.
+/// The settings of every session. The server ends the transaction of a frozen node well before others give up on its locks.
 const SESSION: &str = "-c search_path=reach -c idle_in_transaction_session_timeout=3s -c lock_timeout=6s \
     -c synchronous_commit=on -c default_transaction_isolation=read\\ committed -c client_min_messages=error -c jit=off";
 
@@ -42,37 +43,37 @@ pub(super) struct Database {
     outage: Mutex<Option<StoreError>>,
 }
 
-/// A connection that is closed unless it is given back, since it may be inside a transaction or waiting for a dead server.
-pub(super) struct Lent<'a> {
+/// A connection that is closed unless it is released, since it may be inside a transaction or waiting for a dead server.
+pub(super) struct PooledConnection<'a> {
     connection: Option<Object>,
     _turn: Option<SemaphorePermit<'a>>,
 }
 
 /// Why work on the database failed.
-pub(super) struct Fault {
+pub(super) struct DatabaseError {
     pub(super) error: StoreError,
-    /// The connection was gone, or the server broke a deadlock. Neither need happen again.
-    pub(super) is_passing: bool,
+    /// Whether another try may succeed: the connection was gone, or the server broke a deadlock.
+    pub(super) is_transient: bool,
 }
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for DatabaseError {
     fn from(error: tokio_postgres::Error) -> Self {
-        let is_passing =
+        let is_transient =
             error.code().is_none_or(|state| ["40", "57P", "25P03"].iter().any(|class| state.code().starts_with(class)));
         let words = error.as_db_error().map_or_else(|| innermost(&error), |told| told.message().to_owned());
         let is_damage = matches!(error.code(), Some(&SqlState::DATA_CORRUPTED | &SqlState::INDEX_CORRUPTED));
-        Self { error: if is_damage { corrupt(words) } else { failed(words) }, is_passing }
+        Self { error: if is_damage { corrupt(words) } else { failed(words) }, is_transient }
     }
 }
 
-impl From<StoreError> for Fault {
+impl From<StoreError> for DatabaseError {
     fn from(error: StoreError) -> Self {
-        Self { error, is_passing: false }
+        Self { error, is_transient: false }
     }
 }
 
-impl From<Fault> for StoreError {
-    fn from(fault: Fault) -> Self {
+impl From<DatabaseError> for StoreError {
+    fn from(fault: DatabaseError) -> Self {
         fault.error
     }
 }
@@ -84,14 +85,13 @@ impl Database {
         let options = format!("{SESSION} {}", config.get_options().unwrap_or_default());
         let name = config.get_application_name().unwrap_or("agent-reach").to_owned();
         config.options(options).application_name(name).target_session_attrs(TargetSessionAttrs::ReadWrite);
-        config.connect_timeout(CONNECT_TIME).keepalives_idle(PATIENCE).ssl_mode(if needs_tls {
-            SslMode::Require
+        config.connect_timeout(CONNECT_TIME).keepalives_idle(TIMEOUT);
+        let manager = if needs_tls {
+            config.ssl_mode(SslMode::Require);
+            Manager::new(config, MakeRustlsConnect::new(network.tls().map_err(failed)?))
         } else {
-            SslMode::Disable
-        });
-        let manager = match needs_tls {
-            true => Manager::new(config, MakeRustlsConnect::new(network.tls().map_err(failed)?)),
-            false => Manager::new(config, NoTls),
+            config.ssl_mode(SslMode::Disable);
+            Manager::new(config, NoTls)
         };
         let pool = Pool::builder(manager).max_size(CONNECTIONS).build().map_err(failed)?;
         Ok(Self { pool, searches: Semaphore::new(FOR_SEARCHES), outage: Mutex::default() })
@@ -100,36 +100,36 @@ impl Database {
     /// Runs one statement. It is tried twice, so it must be one that does no harm if it has run already.
     pub(super) async fn query(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, StoreError> {
         let run = async || {
-            let connection = self.lend().await?;
+            let connection = self.acquire().await?;
             let rows = connection.rows(sql, values).await?;
-            connection.give_back();
+            connection.release();
             Ok(rows)
         };
         let twice = async {
             match run().await {
-                Err(Fault { is_passing: true, .. }) => run().await,
+                Err(DatabaseError { is_transient: true, .. }) => run().await,
                 done => done,
             }
         };
-        Ok(patiently(twice).await?)
+        Ok(with_timeout(twice).await?)
     }
 
-    pub(super) async fn lend(&self) -> Result<Lent<'_>, Fault> {
+    pub(super) async fn acquire(&self) -> Result<PooledConnection<'_>, DatabaseError> {
         self.check()?;
-        let connection = patiently(async { self.pool.get().await.map_err(unconnected) }).await?;
-        Ok(Lent { connection: Some(connection), _turn: None })
+        let connection = with_timeout(async { self.pool.get().await.map_err(unconnected) }).await?;
+        Ok(PooledConnection { connection: Some(connection), _turn: None })
     }
 
     /// A connection for work that may take long.
-    pub(super) async fn lend_for_search(&self) -> Result<Lent<'_>, Fault> {
+    pub(super) async fn acquire_for_search(&self) -> Result<PooledConnection<'_>, DatabaseError> {
         let turn = self.searches.acquire().await.map_err(failed)?;
-        let mut lent = self.lend().await?;
-        lent._turn = Some(turn);
-        Ok(lent)
+        let mut connection = self.acquire().await?;
+        connection._turn = Some(turn);
+        Ok(connection)
     }
 
     /// A new connection, outside the pool.
-    pub(super) async fn connect(&self) -> Result<ClientWrapper, Fault> {
+    pub(super) async fn connect(&self) -> Result<ClientWrapper, DatabaseError> {
         Ok(deadpool::managed::Manager::create(self.pool.manager()).await?)
     }
 
@@ -151,44 +151,47 @@ impl Database {
     }
 }
 
-impl Lent<'_> {
-    pub(super) async fn rows(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, Fault> {
+impl PooledConnection<'_> {
+    pub(super) async fn rows(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, DatabaseError> {
         Ok(self.query(&self.prepare_cached(sql).await?, values).await?)
     }
 
-    pub(super) async fn commit(self) -> Result<(), Fault> {
+    pub(super) async fn commit(self) -> Result<(), DatabaseError> {
         self.batch_execute("COMMIT").await?;
-        self.give_back();
+        self.release();
         Ok(())
     }
 
-    pub(super) fn give_back(mut self) {
+    pub(super) fn release(mut self) {
         self.connection = None;
     }
 }
 
-impl Deref for Lent<'_> {
+impl Deref for PooledConnection<'_> {
     type Target = ClientWrapper;
 
     #[expect(clippy::expect_used, reason = "the connection is taken only by the methods that consume its holder")]
     fn deref(&self) -> &ClientWrapper {
-        self.connection.as_ref().expect("a lent connection")
+        self.connection.as_ref().expect("an acquired connection")
     }
 }
 
-impl Drop for Lent<'_> {
+impl Drop for PooledConnection<'_> {
     fn drop(&mut self) {
-        drop(self.connection.take().map(Object::take));
+        if let Some(connection) = self.connection.take() {
+            // Taking it out of the pool for good closes it.
+            drop(Object::take(connection));
+        }
     }
 }
 
-pub(super) async fn patiently<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    timeout(PATIENCE, work)
+pub(super) async fn with_timeout<T>(work: impl Future<Output = Result<T, DatabaseError>>) -> Result<T, DatabaseError> {
+    timeout(TIMEOUT, work)
         .await
-        .unwrap_or_else(|_| Err(failed(format!("PostgreSQL did not answer within {} s", PATIENCE.as_secs())).into()))
+        .unwrap_or_else(|_| Err(failed(format!("PostgreSQL did not answer within {} s", TIMEOUT.as_secs())).into()))
 }
 
-fn unconnected(error: PoolError) -> Fault {
+fn unconnected(error: PoolError) -> DatabaseError {
     match error {
         PoolError::Backend(error) => error.into(),
         other => failed(other).into(),

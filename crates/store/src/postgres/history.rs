@@ -11,17 +11,17 @@ use sha2::{Digest as _, Sha256};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
-use super::database::{Database, Fault, Lent, patiently};
-use super::{askable, first_readable};
+use super::database::{Database, DatabaseError, PooledConnection, with_timeout};
+use super::{first_readable, without_nul};
 use crate::cipher::parse;
 use crate::digest::{Changes, Digest, code_named};
 use crate::unreadable::Unreadable;
 
 /// How many records are indexed in one transaction, about.
-const PORTION: i64 = 1000;
-const PORTION_BYTES: i64 = 4 << 20;
+const BATCH: i64 = 1000;
+const BATCH_BYTES: i64 = 4 << 20;
 
-/// An index entry has room for a few of these.
+/// The longest text that is indexed as it is, and not as its hash. An index entry has room for only a few of these.
 const LONGEST_KEY: usize = 256;
 
 const BEHIND: &str = "SELECT chain, length FROM chains, indexing WHERE length > places[chain + 1]";
@@ -42,7 +42,7 @@ const COUNT: &str = "INSERT INTO tallies SELECT * FROM json_populate_recordset(N
 pub(super) async fn follow(database: &Database, progress: fn(u64)) -> Result<(), StoreError> {
     let ends: Vec<(i32, i64)> = database.query(BEHIND, &[]).await?.iter().map(|row| (row.get(0), row.get(1))).collect();
     while !ends.is_empty() {
-        match patiently(index_portion(database.lend_for_search().await?, &ends)).await? {
+        match with_timeout(index_batch(database.acquire_for_search().await?, &ends)).await? {
             0 => break,
             left => progress(left),
         }
@@ -50,33 +50,32 @@ pub(super) async fn follow(database: &Database, progress: fn(u64)) -> Result<(),
     Ok(())
 }
 
-/// Says how many records are left before the chains' `ends`.
-async fn index_portion(connection: Lent<'_>, ends: &[(i32, i64)]) -> Result<u64, Fault> {
+/// Indexes one batch, and says how many records are left before the chains' `ends`.
+async fn index_batch(connection: PooledConnection<'_>, ends: &[(i32, i64)]) -> Result<u64, DatabaseError> {
     connection.batch_execute("BEGIN").await?;
     let state = connection.query_one("SELECT places, last_seq FROM indexing FOR UPDATE", &[]).await?;
-    let (mut places, last_seq): (Vec<i64>, i64) = (state.get(0), state.get(1));
+    let mut places: Vec<i64> = state.get(0);
+    let last_seq: i64 = state.get(1);
     let behind: Vec<(i32, i64)> = ends
         .iter()
         .copied()
         .filter(|(chain, end)| places.get(*chain as usize).is_some_and(|place| place < end))
         .collect();
     let (chains, upto): (Vec<i32>, Vec<i64>) = behind.iter().copied().unzip();
-    let (after, each): (Vec<i64>, _) =
-        (chains.iter().map(|chain| places[*chain as usize]).collect(), PORTION / chains.len().max(1) as i64 + 50);
+    let after: Vec<i64> = chains.iter().map(|chain| places[*chain as usize]).collect();
+    let each = BATCH / chains.len().max(1) as i64 + 50;
     let mut queues: HashMap<i32, VecDeque<(i64, Digest)>> =
         chains.iter().map(|chain| (*chain, VecDeque::new())).collect();
-    let bytes = PORTION_BYTES / chains.len().max(1) as i64;
+    let bytes = BATCH_BYTES / chains.len().max(1) as i64;
     for row in connection.rows(NEXT, &[&chains, &after, &upto, &each, &bytes]).await? {
         // A record that cannot be read is for `verify` to report.
-        queues
-            .entry(row.get(0))
-            .or_default()
-            .push_back((row.get(1), parse(row.get::<_, &str>(2).as_bytes()).unwrap_or_default()));
+        let digest = parse(row.get::<_, &str>(2).as_bytes()).unwrap_or_default();
+        queues.entry(row.get(0)).or_default().push_back((row.get(1), digest));
     }
     let has_more = |(chain, end): &&(i32, i64)| queues[chain].back().is_some_and(|(place, _)| place < end);
     let is_cut: Vec<i32> = behind.iter().filter(has_more).map(|(chain, _)| *chain).collect();
     let mut records = Vec::new();
-    // The earliest comes next. Once a chain that has more runs out, nobody knows which that is.
+    // The chains are merged by time. That stops when a chain that has more runs out, since its next record may be the earliest.
     while let Some((chain, queue)) =
         queues.iter_mut().filter(|(_, queue)| !queue.is_empty()).min_by_key(|(chain, queue)| (queue[0].1.at, **chain))
     {
@@ -85,11 +84,14 @@ async fn index_portion(connection: Lent<'_>, ends: &[(i32, i64)]) -> Result<u64,
             break;
         }
     }
-    records.iter().for_each(|(chain, place, _)| places[*chain as usize] = *place);
-    behind
-        .iter()
-        .filter(|(chain, _)| !is_cut.contains(chain) && queues[chain].is_empty())
-        .for_each(|(chain, end)| places[*chain as usize] = *end);
+    for (chain, place, _) in &records {
+        places[*chain as usize] = *place;
+    }
+    for (chain, end) in &behind {
+        if !is_cut.contains(chain) && queues[chain].is_empty() {
+            places[*chain as usize] = *end;
+        }
+    }
     store(&connection, &records, last_seq).await?;
     connection
         .rows("UPDATE indexing SET places = $1, last_seq = $2", &[&places, &(last_seq + records.len() as i64)])
@@ -98,15 +100,22 @@ async fn index_portion(connection: Lent<'_>, ends: &[(i32, i64)]) -> Result<u64,
     Ok(behind.iter().map(|(chain, end)| (end - places[*chain as usize]).unsigned_abs()).sum())
 }
 
-async fn store(connection: &Lent<'_>, records: &[(i32, i64, Digest)], last_seq: i64) -> Result<(), Fault> {
+async fn store(
+    connection: &PooledConnection<'_>,
+    records: &[(i32, i64, Digest)],
+    last_seq: i64,
+) -> Result<(), DatabaseError> {
     let steps = records.iter().enumerate().filter(|(_, (.., record))| record.event.is_step());
     let latest: HashMap<Option<&String>, usize> =
         steps.map(|(index, (.., record))| (record.call_id.as_ref(), index)).collect();
-    let (mut changes, mut rows) = (Changes::default(), Vec::new());
+    let mut changes = Changes::default();
+    let mut rows = Vec::new();
     // A call in doubt ends a second time when it is settled, and counts once.
-    for earlier in connection.rows(SUPERSEDE, &[&latest.keys().flatten().map(|id| key(id)).collect::<Vec<_>>()]).await?
-    {
-        parse(earlier.get::<_, &str>(0).as_bytes()).iter().for_each(|earlier| changes.count(earlier, -1));
+    let call_ids: Vec<String> = latest.keys().flatten().map(|id| key(id)).collect();
+    for superseded in connection.rows(SUPERSEDE, &[&call_ids]).await? {
+        if let Ok(earlier) = parse(superseded.get::<_, &str>(0).as_bytes()) {
+            changes.count(&earlier, -1);
+        }
     }
     for (index, (chain, place, record)) in records.iter().enumerate() {
         let is_latest = latest.get(&record.call_id.as_ref()) == Some(&index);
@@ -114,17 +123,19 @@ async fn store(connection: &Lent<'_>, records: &[(i32, i64, Digest)], last_seq: 
             changes.count(record, 1);
         }
         let mut row = columns(record);
-        (row["seq"], row["chain"], row["place"]) = (json!(last_seq + 1 + index as i64), json!(chain), json!(place));
-        (row["is_latest"], row["troubled"]) = (json!(is_latest), json!(record.is_troubled()));
+        row["seq"] = json!(last_seq + 1 + index as i64);
+        row["chain"] = json!(chain);
+        row["place"] = json!(place);
+        row["is_latest"] = json!(is_latest);
+        row["troubled"] = json!(record.is_troubled());
         rows.push(row);
     }
-    connection
-        .rows(
-            "INSERT INTO history SELECT * FROM json_populate_recordset(NULL::history, $1::text::json)",
-            &[&json::compact(&rows)],
-        )
-        .await?;
+    let insert = "INSERT INTO history SELECT * FROM json_populate_recordset(NULL::history, $1::text::json)";
+    connection.rows(insert, &[&json::compact(&rows)]).await?;
+    add_to_tallies(connection, &changes).await
+}
 
+async fn add_to_tallies(connection: &PooledConnection<'_>, changes: &Changes) -> Result<(), DatabaseError> {
     let tally = |((grain, is_total, of), counts): ((Grain, bool, TallyKey), Counts)| {
         let [tool, receptor, version, scene] = [&of.tool, &of.receptor, &of.version, &of.scene].map(|name| key(name));
         let row = json!({
@@ -136,9 +147,13 @@ async fn store(connection: &Lent<'_>, records: &[(i32, i64, Digest)], last_seq: 
     };
     let (mut rows, mut sums): (Vec<Value>, Vec<Counts>) = changes.in_every_grain().into_iter().map(tally).unzip();
     for counted in connection.rows(COUNTED, &[&json::compact(&rows)]).await? {
-        sums[counted.get::<_, i64>(0) as usize - 1].add(&parse(counted.get::<_, &str>(1).as_bytes())?, 1);
+        let index = counted.get::<_, i64>(0) as usize - 1;
+        let stored = parse(counted.get::<_, &str>(1).as_bytes())?;
+        sums[index].add(&stored, 1);
     }
-    rows.iter_mut().zip(&sums).for_each(|(row, sum)| row["counts"] = json::compact(sum).into());
+    for (row, sum) in rows.iter_mut().zip(&sums) {
+        row["counts"] = json::compact(sum).into();
+    }
     connection.rows(COUNT, &[&json::compact(&rows)]).await.map(drop)
 }
 
@@ -187,7 +202,8 @@ pub(super) async fn page(
         limit,
         newest_first,
     } = query;
-    let (status, event) = (status.map(|status| status.as_str().to_owned()), event.map(|event| event.to_string()));
+    let status = status.map(|status| status.as_str().to_owned());
+    let event = event.map(|event| event.to_string());
     let filters = [
         ("call_id", call_id),
         ("trace_id", trace_id),
@@ -223,13 +239,15 @@ pub(super) async fn search(
         ..
     } = query.clone();
     let mut condition = event.map_or("is_latest".to_owned(), |event| format!("event = '{event}'"));
-    condition.extend(is_troubled.then_some(" AND troubled"));
-    condition.extend(before.map(|before| format!(" AND seq < {before}")));
+    if is_troubled {
+        condition += " AND troubled";
+    }
+    if let Some(before) = before {
+        condition += &format!(" AND seq < {before}");
+    }
     if !query.statuses.is_empty() {
-        condition += &format!(
-            " AND status IN ('{}')",
-            query.statuses.iter().copied().map(Status::as_str).collect::<Vec<_>>().join("', '")
-        );
+        let statuses: Vec<&str> = query.statuses.iter().copied().map(Status::as_str).collect();
+        condition += &format!(" AND status IN ('{}')", statuses.join("', '"));
     }
     let filters = [
         ("code", query.code.map(|code| code.to_string())),
@@ -245,7 +263,7 @@ pub(super) async fn search(
     select(database, unreadable, condition, &filters, [since, until], !query.oldest_first, query.limit).await
 }
 
-/// It is planned anew for its values, since one may match a few rows and another most.
+/// Finds records through the index. The query is not prepared, since one value may match a few rows and another most.
 async fn select(
     database: &Database,
     unreadable: &Unreadable,
@@ -257,23 +275,27 @@ async fn select(
 ) -> Result<Vec<AuditRecord>, StoreError> {
     let (columns, values): (Vec<&str>, Vec<String>) =
         filters.iter().filter_map(|(column, value)| Some((*column, key(value.as_ref()?)))).unzip();
-    condition.extend(columns.iter().zip(1..).map(|(column, number)| format!(" AND {column} = ${number}")));
-    condition.extend(
-        [(">=", since), ("<", until)]
-            .into_iter()
-            .filter_map(|(relation, at)| Some(format!(" AND at {relation} {}", at?.as_millisecond()))),
-    );
+    for (column, number) in columns.iter().zip(1..) {
+        condition += &format!(" AND {column} = ${number}");
+    }
+    if let Some(since) = since {
+        condition += &format!(" AND at >= {}", since.as_millisecond());
+    }
+    if let Some(until) = until {
+        condition += &format!(" AND at < {}", until.as_millisecond());
+    }
     let order = if newest_first { "DESC" } else { "ASC" };
     let values: Vec<&(dyn ToSql + Sync)> = values.iter().map(|value| value as _).collect();
-    let (condition, values) = (&condition, &values);
+    let condition = &condition;
+    let values = &values;
     let fetch = |window: String| async move {
         let sql = format!(
             "SELECT seq, record FROM (SELECT seq, chain, place FROM history WHERE {condition} ORDER BY seq {order} {window}) found
              JOIN audit USING (chain, place) ORDER BY seq {order}"
         );
-        let connection = database.lend_for_search().await?;
-        let rows = connection.query(&sql, values).await.map_err(Fault::from)?;
-        connection.give_back();
+        let connection = database.acquire_for_search().await?;
+        let rows = connection.query(&sql, values).await.map_err(DatabaseError::from)?;
+        connection.release();
         Ok(rows)
     };
     let read = |row: &Row| {
@@ -290,7 +312,7 @@ pub(super) async fn tallies(
 ) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
     let sql = "SELECT start, tool, receptor, version, scene, code, counts FROM tallies
                WHERE grain = $1 AND is_total = $2 AND start >= $3 AND start < $4 AND ($5::text IS NULL OR tool = $5)";
-    let tool = if let Detail::Tool(tool) = &detail { Some(askable(tool)) } else { None };
+    let tool = if let Detail::Tool(tool) = &detail { Some(without_nul(tool)) } else { None };
     let tally = |row: &Row| {
         let key = TallyKey {
             start: row.get(0),
@@ -302,10 +324,7 @@ pub(super) async fn tallies(
         };
         Ok((key, parse(row.get::<_, &str>(6).as_bytes())?))
     };
-    database
-        .query(sql, &[&(grain as i64), &(detail == Detail::Totals), &starts.start, &starts.end, &tool])
-        .await?
-        .iter()
-        .map(tally)
-        .collect()
+    let is_total = detail == Detail::Totals;
+    let rows = database.query(sql, &[&(grain as i64), &is_total, &starts.start, &starts.end, &tool]).await?;
+    rows.iter().map(tally).collect()
 }

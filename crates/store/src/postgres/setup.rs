@@ -5,7 +5,7 @@ use std::path::Path;
 use reach_core::StoreError;
 use reach_core::text::unguessable;
 
-use super::database::{Database, Fault, Lent};
+use super::database::{Database, DatabaseError, PooledConnection};
 use crate::chain::{Link, Mark};
 use crate::failed;
 use crate::keys::Keys;
@@ -16,28 +16,38 @@ const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/postgres/0001_ever
 /// This many commits can append to the audit log at once.
 pub(super) const CHAINS: i32 = 256;
 
-/// The node whose turn it is may be migrating a large store.
+/// Begins a transaction under the setup lock. The wait has no limit, since the holder may be migrating a large store.
 pub(super) const TAKE_TURN: &str =
     "BEGIN; SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '60s';
     SELECT pg_advisory_xact_lock(hashtext('agent-reach'), 0)";
 
 /// The keys, and whether their master key is in the database.
-pub(super) async fn open(database: &Database, folder: &Path, master_key: Option<&str>) -> Result<(Keys, bool), Fault> {
-    let connection = database.lend().await?;
+pub(super) async fn open(
+    database: &Database,
+    folder: &Path,
+    master_key: Option<&str>,
+) -> Result<(Keys, bool), DatabaseError> {
+    let connection = database.acquire().await?;
     connection.batch_execute(TAKE_TURN).await?;
     migrate(&connection).await?;
     let (keys, open_master) = match connection.query_opt("SELECT keys, open_master FROM store", &[]).await? {
         Some(row) => {
-            let open_master: Option<String> = row.get(1);
+            let mut open_master: Option<String> = row.get(1);
             let keys = Keys::unlock(row.get(0), folder, open_master.as_deref().or(master_key))?;
-            if let Some(master) = master_key.filter(|_| open_master.is_some()) {
+            // A master key that is given replaces the one in the database.
+            if open_master.is_some()
+                && let Some(master) = master_key
+            {
                 connection.execute("UPDATE store SET keys = $1, open_master = NULL", &[&keys.sealed(master)?]).await?;
+                open_master = None;
             }
-            (keys, open_master.filter(|_| master_key.is_none()))
+            (keys, open_master)
         }
         None => {
-            let (keys, master) = (Keys::generate()?, master_key.map_or_else(unguessable, str::to_owned));
-            let (sealed, open_master) = (keys.sealed(&master)?, master_key.is_none().then_some(master));
+            let keys = Keys::generate()?;
+            let master = master_key.map_or_else(unguessable, str::to_owned);
+            let sealed = keys.sealed(&master)?;
+            let open_master = if master_key.is_none() { Some(master) } else { None };
             fill(&connection, &keys, &sealed, open_master.as_deref()).await?;
             (keys, open_master)
         }
@@ -46,14 +56,13 @@ pub(super) async fn open(database: &Database, folder: &Path, master_key: Option<
     Ok((keys, open_master.is_some()))
 }
 
-pub(super) async fn migrate(connection: &Lent<'_>) -> Result<(), Fault> {
+pub(super) async fn migrate(connection: &PooledConnection<'_>) -> Result<(), DatabaseError> {
     let found = connection
         .query_one("SELECT to_regnamespace('reach') IS NOT NULL, to_regclass('reach.format') IS NOT NULL, current_setting('server_encoding')", &[])
         .await?;
-    if !["UTF8", "SQL_ASCII"].contains(&found.get(2)) {
-        return Err(
-            failed(format!("the database must have the encoding UTF8, but has {}", found.get::<_, &str>(2))).into()
-        );
+    let encoding: &str = found.get(2);
+    if !["UTF8", "SQL_ASCII"].contains(&encoding) {
+        return Err(failed(format!("the database must have the encoding UTF8, but has {encoding}")).into());
     }
     // `IF NOT EXISTS` would need the right to create a schema even where there is one.
     if !found.get::<_, bool>(0) {
@@ -75,13 +84,13 @@ pub(super) async fn migrate(connection: &Lent<'_>) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The rows that a store has from its start.
+/// Inserts the rows that a store has from its start.
 pub(super) async fn fill(
-    connection: &Lent<'_>,
+    connection: &PooledConnection<'_>,
     keys: &Keys,
     sealed: &[u8],
     open_master: Option<&str>,
-) -> Result<(), Fault> {
+) -> Result<(), DatabaseError> {
     let seals = |mark| {
         (0..CHAINS)
             .map(|number| keys.chain.seal(mark, number, &Link::before_first(number)))

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use super::Sql;
 use super::insertion::Insertion;
 use super::listing::Lister;
-use crate::chain::{Chain, Link, Mark, PORTION};
+use crate::chain::{BATCH, Chain, Link, Mark};
 
 static INSERT: LazyLock<Insertion> =
     LazyLock::new(|| Insertion::new("INSERT INTO audit (seq, record, mac) VALUES {rows}", 3));
@@ -19,7 +19,10 @@ pub(super) fn append(connection: &Connection, chain: &Chain, records: &[impl AsR
         .prepare_cached("SELECT seq, mac FROM audit ORDER BY seq DESC LIMIT 1")?
         .query_row([], link)
         .optional()?;
-    let mut last = last.map_or_else(|| start(connection, chain), Ok)?;
+    let mut last = match last {
+        Some(last) => last,
+        None => start(connection, chain)?,
+    };
     INSERT.run(connection, records, |record, bind| {
         last = chain.next(&last, record.as_ref().as_bytes());
         bind(params![last.seq, record.as_ref(), last.mac])
@@ -32,7 +35,7 @@ pub(super) fn verify(
     checkpoint: Option<Checkpoint>,
     progress: fn(u64),
 ) -> rusqlite::Result<Verification> {
-    // One snapshot, or another process's pruning would look like a removal.
+    // Everything is read from one snapshot, or another process's pruning would look like a removal.
     let _snapshot = connection.unchecked_transaction()?;
     let mut walk = chain.walk(checkpoint, progress);
     walk.begin(0, &sealed_start(connection)?);
@@ -47,11 +50,11 @@ pub(super) fn verify(
     Ok(walk.finish())
 }
 
-/// Removes a portion of the oldest records from before `from`, and says how many.
+/// Removes a batch of the oldest records from before `from`, and says how many.
 pub(super) fn prune(connection: &Connection, chain: &Chain, from: Timestamp) -> rusqlite::Result<usize> {
     let mut start = start(connection, chain)?;
     let mut statement = connection.prepare_cached("SELECT seq, mac, record FROM audit ORDER BY seq LIMIT ?1")?;
-    let mut rows = statement.query([PORTION])?;
+    let mut rows = statement.query([BATCH])?;
     while let Some(row) = rows.next()?
         && chain.may_prune(&start, &link(row)?, row.get_ref(2)?.as_bytes()?, from)
     {
@@ -73,7 +76,7 @@ fn start(connection: &Connection, chain: &Chain) -> rusqlite::Result<Link> {
     chain.open(Mark::Start, 0, &sealed_start(connection)?).sql()
 }
 
-/// Filters read the records themselves, which the chain covers, and no copy in a column.
+/// Finds records. The filters read the records themselves, which the chain covers, and no copy in a column.
 pub(super) fn search(lister: Lister<'_>, query: &AuditQuery) -> rusqlite::Result<Vec<AuditRecord>> {
     let field = |name: &str, value: Option<String>| value.map(|value| (format!("record ->> '{name}' = ?"), value));
     let moment = |relation: &str, moment: Option<Timestamp>| {
@@ -95,7 +98,8 @@ pub(super) fn search(lister: Lister<'_>, query: &AuditQuery) -> rusqlite::Result
     ];
     let (conditions, values): (String, Vec<String>) =
         filters.into_iter().flatten().map(|(condition, value)| (format!(" AND {condition}"), value)).unzip();
-    let (after, order) = (query.after, if query.newest_first { "DESC" } else { "ASC" });
+    let after = query.after;
+    let order = if query.newest_first { "DESC" } else { "ASC" };
     let sql = format!("SELECT seq, record FROM audit WHERE seq > {after}{conditions} ORDER BY seq {order}");
     lister.records(&sql, rusqlite::params_from_iter(values), query.limit)
 }

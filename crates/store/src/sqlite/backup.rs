@@ -8,14 +8,15 @@ use reach_core::{AuditRecord, Clock, Entry, Event, Failure, Message, StoreError,
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::listing::Lister;
-use super::presence::Presence;
+use super::process_lock::ProcessLock;
 use super::{FILE, Sqlite, audit, migrations, sealed_keys, unlocked};
 use crate::files::{create_private, make_private_folder};
 use crate::keys::Keys;
 use crate::unreadable::Unreadable;
 use crate::{corrupt, failed};
 
-/// A call or a budget never goes back: that would let a write be sent again, or money be spent twice.
+/// Merges a backup into the live store. A call or a budget never goes back: that would let a write be sent again,
+/// or money be spent twice.
 /// Records that came after the snapshot of the replaced store are added to it first.
 const RESTORE: &str = "
     INSERT INTO replaced.audit SELECT * FROM main.audit WHERE seq > (SELECT coalesce(max(seq), 0) FROM replaced.audit);
@@ -78,7 +79,8 @@ impl Sqlite {
         progress: fn(u64),
     ) -> Result<Restored, StoreError> {
         make_private_folder(folder).map_err(failed)?;
-        let (now, staged) = (SystemClock.now(), Staged(folder.join(format!("restoring-{}.db", std::process::id()))));
+        let now = SystemClock.now();
+        let staged = Staged(folder.join(format!("restoring-{}.db", std::process::id())));
         let unusable = |error: StoreError| failed(format!("{} cannot be restored: {error}", from.display()));
         let (keys, records) = stage(from, &staged.0, folder, master_key, progress).map_err(unusable)?;
         let replaced =
@@ -86,40 +88,44 @@ impl Sqlite {
         let record =
             json::compact(&AuditRecord::change(format!("store restored from a backup of {records} records"), now));
 
-        let live = replaced
-            .as_ref()
-            .and_then(|_| unlocked(folder, master_key, |connection, keys| Ok((connection, keys))).ok());
-        let live = live.filter(|(connection, own)| {
-            own.is_same(&keys) && replaced.iter().all(|to| snapshot(connection, to).is_ok())
-        });
-        let kept_calls = live.is_some();
-        match live {
-            Some((mut connection, _)) => {
-                let mut merge = || {
-                    connection.execute("ATTACH ?1 AS backup", [staged.0.to_string_lossy()])?;
-                    connection.execute("ATTACH ?1 AS replaced", [replaced.as_deref().map(Path::to_string_lossy)])?;
-                    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                    transaction.execute_batch(RESTORE)?;
-                    audit::append(&transaction, &keys.chain, &[&record])?;
-                    transaction.commit()
-                };
-                merge().map_err(failed)?;
-                super::watcher::outwait();
-            }
-            None if Presence::has_others(folder, "") => {
-                return Err(failed(
-                    "the store in use is another one than the backup's, or is damaged; stop the gateway first",
-                ));
-            }
-            None => {
-                Connection::open(&staged.0)
-                    .and_then(|backup| audit::append(&backup, &keys.chain, &[&record]))
-                    .map_err(failed)?;
-                replace_files(folder, &staged.0, replaced.as_deref()).map_err(failed)?;
-            }
+        if let Some(replaced) = &replaced
+            && let Some(mut live) = save_live_store(folder, master_key, &keys, replaced)
+        {
+            merge(&mut live, &staged.0, replaced, &keys, &record).map_err(failed)?;
+            super::watcher::wait_for_cached_revisions();
+            return Ok(Restored { records, replaced: Some(replaced.clone()), kept_calls: true });
         }
-        Ok(Restored { records, replaced, kept_calls })
+        if ProcessLock::has_others(folder, "") {
+            return Err(failed(
+                "the store in use is another one than the backup's, or is damaged; stop the gateway first",
+            ));
+        }
+        let backup = Connection::open(&staged.0).map_err(failed)?;
+        audit::append(&backup, &keys.chain, &[&record]).map_err(failed)?;
+        drop(backup);
+        replace_files(folder, &staged.0, replaced.as_deref()).map_err(failed)?;
+        Ok(Restored { records, replaced, kept_calls: false })
     }
+}
+
+/// Opens the store in `folder`, and saves a snapshot of it as `to`. Gives nothing if that store is damaged, or has
+/// other `keys` than the backup, since the two cannot be merged then.
+fn save_live_store(folder: &Path, master_key: Option<&str>, keys: &Keys, to: &Path) -> Option<Connection> {
+    let (connection, own_keys) = unlocked(folder, master_key, |connection, keys| Ok((connection, keys))).ok()?;
+    if !own_keys.is_same(keys) {
+        return None;
+    }
+    snapshot(&connection, to).ok()?;
+    Some(connection)
+}
+
+fn merge(live: &mut Connection, backup: &Path, replaced: &Path, keys: &Keys, record: &str) -> rusqlite::Result<()> {
+    live.execute("ATTACH ?1 AS backup", [backup.to_string_lossy()])?;
+    live.execute("ATTACH ?1 AS replaced", [replaced.to_string_lossy()])?;
+    let transaction = live.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    transaction.execute_batch(RESTORE)?;
+    audit::append(&transaction, &keys.chain, &[record])?;
+    transaction.commit()
 }
 
 /// Makes a working copy of the backup in today's format, and gives its keys and its number of records.
@@ -131,26 +137,27 @@ fn stage(
     progress: fn(u64),
 ) -> Result<(Keys, u64), StoreError> {
     let mut copy = create_private(staged).map_err(failed)?;
-    std::io::copy(&mut fs::File::open(from).map_err(failed)?, &mut copy)
-        .and_then(|_| copy.sync_all())
-        .map_err(failed)?;
+    std::io::copy(&mut fs::File::open(from).map_err(failed)?, &mut copy).map_err(failed)?;
+    copy.sync_all().map_err(failed)?;
     let mut backup = Connection::open(staged).map_err(failed)?;
     let sealed = sealed_keys(&backup).map_err(|error| failed(format!("it is no backup of a store ({error})")))?;
     let keys = Keys::unlock(&sealed, folder, master_key)?;
     migrations::apply(&mut backup)?;
-    // These may have been ended, used or sent since.
+    // Sessions, tickets and notices may have been ended, used or sent since the backup.
     backup.execute("DELETE FROM facts WHERE kind IN ('session', 'ticket', 'notice')", []).map_err(failed)?;
     let state: String = backup.pragma_query_value(None, "quick_check", |row| row.get(0)).map_err(failed)?;
-    match audit::verify(&backup, &keys.chain, None, progress).map_err(failed)? {
-        _ if state != "ok" => Err(corrupt(format!("it is damaged: {state}"))),
-        Verification { fault: Some(fault), .. } => {
-            Err(corrupt(format!("its audit log is not as it was written: {fault}")))
-        }
-        Verification { records, .. } => doubt_open_writes(&backup, &keys).map(|()| (keys, records)),
+    let verification = audit::verify(&backup, &keys.chain, None, progress).map_err(failed)?;
+    if state != "ok" {
+        return Err(corrupt(format!("it is damaged: {state}")));
     }
+    if let Some(fault) = verification.fault {
+        return Err(corrupt(format!("its audit log is not as it was written: {fault}")));
+    }
+    doubt_open_writes(&backup, &keys)?;
+    Ok((keys, verification.records))
 }
 
-/// What was held, queued or running at the time of a backup may have been sent since, so it must not go on from there.
+/// Puts the backup's held, queued and running writes in doubt. They may have been sent since, so they must not go on.
 fn doubt_open_writes(backup: &Connection, keys: &Keys) -> Result<(), StoreError> {
     let lister = Lister { connection: backup, keys, unreadable: &Unreadable::default() };
     let open = lister.calls("state IN ('held', 'running', 'waiting')", [], u32::MAX).map_err(failed)?;
@@ -167,12 +174,8 @@ fn doubt_open_writes(backup: &Connection, keys: &Keys) -> Result<(), StoreError>
             entry.due_at.as_millisecond(),
             keys.cipher.seal_call(&entry)?
         ];
-        backup
-            .execute(
-                "UPDATE calls SET (state, revision, status, due_at, sealed) = (?2, ?3, ?4, ?5, ?6) WHERE id = ?1",
-                row,
-            )
-            .map_err(failed)?;
+        let sql = "UPDATE calls SET (state, revision, status, due_at, sealed) = (?2, ?3, ?4, ?5, ?6) WHERE id = ?1";
+        backup.execute(sql, row).map_err(failed)?;
     }
     Ok(())
 }
@@ -180,8 +183,10 @@ fn doubt_open_writes(backup: &Connection, keys: &Keys) -> Result<(), StoreError>
 fn replace_files(folder: &Path, staged: &Path, replaced: Option<&Path>) -> std::io::Result<()> {
     for ending in ["", "-wal", "-shm"] {
         let old = folder.join(format!("{FILE}{ending}"));
+        if !old.exists() {
+            continue;
+        }
         match replaced {
-            _ if !old.exists() => {}
             Some(replaced) => fs::rename(old, format!("{}{ending}", replaced.display()))?,
             None => fs::remove_file(old)?,
         }

@@ -10,7 +10,8 @@ use super::insertion::Insertion;
 use super::{Sql, audit, spending};
 use crate::keys::Keys;
 
-/// A plan that is taken over may already have closed the id of a step that its former process still records.
+/// Adds calls. An id may be there already: a plan that is taken over may have closed a step that its former
+/// process still records.
 static INSERT: LazyLock<Insertion> = LazyLock::new(|| {
     let sql = "INSERT INTO calls (id, state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed)
         VALUES {rows} ON CONFLICT (id) DO NOTHING";
@@ -22,7 +23,7 @@ const UPDATE: &str = "UPDATE calls
     = (?2, ?3, ?4, ?5, iif(overtaken AND ?2 = 'ended', NULL, ?6), ?7, ?8, ?9, ?10, ?11, overtaken AND ?2 != 'running')
     WHERE id = ?1 AND revision = ?3 - 1";
 
-/// A call in doubt keeps its claim until the doubt ends.
+/// Ends the derived claims of earlier writes to a resource. A call in doubt keeps its claim until the doubt ends.
 const RETIRE: &str = "UPDATE calls SET derived = iif(state = 'in_doubt', derived, NULL), overtaken = 1
     WHERE resource = ?1 AND derived IS NOT NULL AND id != ?2 AND status IN ('success', 'unknown')";
 
@@ -35,10 +36,12 @@ const CLAIMANTS: [&str; 4] = [
     "derived = ?1 AND claimed_until > ?2 LIMIT 1",
 ];
 
-/// The new version makes whoever has just seen the call unfinished look again. `0` is the character after `/`.
+/// Makes a call's callbacks due. The new version makes whoever has just seen the call unfinished look again.
+/// `0` is the character after `/`.
 const WAKE_CALLBACKS: &str = "UPDATE facts SET due_at = ?2, version = version + 1
     WHERE kind = 'callback' AND name > ?1 || '/' AND name < ?1 || '0'";
 
+/// Stores a new call, unless its id or its claim is taken or its cost does not fit.
 /// The transaction holds the write lock, so nobody can claim between the looking and the storing.
 pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<Opened> {
     if let Some(same) = select(connection, keys, "id = ?1", [&entry.call_id])?.pop() {
@@ -49,10 +52,11 @@ pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &
             return Ok(Opened::Taken(Box::new(first)));
         }
     }
-    match spending::charge(connection, &entry.charges)? {
-        Some(unfit) => Ok(Opened::OverBudget(unfit)),
-        None => insert(connection, keys, process, std::slice::from_ref(entry)).map(|()| Opened::New),
+    if let Some(unfit) = spending::charge(connection, &entry.charges)? {
+        return Ok(Opened::OverBudget(unfit));
     }
+    insert(connection, keys, process, std::slice::from_ref(entry))?;
+    Ok(Opened::New)
 }
 
 pub(crate) fn insert(connection: &Connection, keys: &Keys, process: &str, entries: &[Entry]) -> rusqlite::Result<()> {
@@ -62,17 +66,21 @@ pub(crate) fn insert(connection: &Connection, keys: &Keys, process: &str, entrie
 }
 
 pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<bool> {
-    if with_row(keys, process, entry, |row| connection.prepare_cached(UPDATE)?.execute(row))? == 0 {
+    let updated = with_row(keys, process, entry, |row| connection.prepare_cached(UPDATE)?.execute(row))?;
+    if updated == 0 {
         return Ok(false);
     }
-    if let Some(resource) = entry.claim.resource.as_ref().filter(|_| entry.retires_earlier) {
+    if entry.retires_earlier
+        && let Some(resource) = &entry.claim.resource
+    {
         connection.prepare_cached(RETIRE)?.execute([resource, &entry.call_id])?;
     }
     if matches!(entry.state, State::Ended | State::InDoubt) {
         connection.prepare_cached(WAKE_CALLBACKS)?.execute(params![entry.call_id, entry.at.as_millisecond()])?;
     }
     spending::charge(connection, &entry.charges)?;
-    audit::append(connection, &keys.chain, entry.record.as_slice()).map(|()| true)
+    audit::append(connection, &keys.chain, entry.record.as_slice())?;
+    Ok(true)
 }
 
 pub(crate) fn claimant(
@@ -109,7 +117,7 @@ fn with_row<T>(
     entry: &Entry,
     write: impl FnOnce(&[&dyn ToSql]) -> rusqlite::Result<T>,
 ) -> rusqlite::Result<T> {
-    let claim = entry.claimed_until.map(|_| &entry.claim);
+    let claim = entry.claimed_until.and(Some(&entry.claim));
     write(params![
         entry.call_id,
         entry.state.as_str(),

@@ -7,12 +7,12 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
-use super::presence::Presence;
+use super::process_lock::ProcessLock;
 use super::{FILE, Sqlite, audit, sealed_keys};
 use crate::keys::Keys;
 
-const PORTION: i64 = 1000;
-const PORTION_BYTES: usize = 16 << 20;
+const BATCH: i64 = 1000;
+const BATCH_BYTES: usize = 16 << 20;
 
 /// One table, and its columns under the names that PostgreSQL has for them.
 pub(crate) struct Table {
@@ -36,23 +36,15 @@ impl Table {
 impl Sqlite {
     /// Whether `folder` holds a store in which anything has happened, or one that cannot be read.
     pub fn has_records(folder: &Path) -> bool {
-        let look = || {
-            Connection::open(folder.join(FILE))?.query_row(
-                "SELECT EXISTS (SELECT 1 FROM audit UNION ALL SELECT 1 FROM facts)",
-                [],
-                |row| row.get(0),
-            )
-        };
+        let sql = "SELECT EXISTS (SELECT 1 FROM audit UNION ALL SELECT 1 FROM facts)";
+        let look = || Connection::open(folder.join(FILE))?.query_row(sql, [], |row| row.get(0));
         Self::exists(folder) && look().unwrap_or(true)
     }
 
     /// Whether another process has the store open.
     pub fn is_in_use(&self) -> bool {
-        self.watcher
-            .file
-            .as_ref()
-            .and_then(|file| file.path.parent())
-            .is_some_and(|folder| Presence::has_others(folder, &self.process()))
+        let Some(file) = &self.watcher.file else { return false };
+        file.path.parent().is_some_and(|folder| ProcessLock::has_others(folder, &self.process()))
     }
 
     pub(crate) fn keys(&self) -> &Keys {
@@ -69,10 +61,10 @@ impl Sqlite {
         self.searcher.run(move |connection| connection.query_row(&sql, [], |row| row.get(0))).await
     }
 
-    /// The rows after the one called `after`, each with what it is called. Bytes are written as PostgreSQL reads them.
+    /// A batch of the rows after the rowid `after`, each with its rowid. Bytes are written as PostgreSQL reads them.
     pub(crate) async fn rows(&self, table: &Table, after: i64) -> Result<Vec<(i64, Value)>, StoreError> {
         let sql = format!(
-            "SELECT rowid, {} FROM {} WHERE rowid > ?1 ORDER BY rowid LIMIT {PORTION}",
+            "SELECT rowid, {} FROM {} WHERE rowid > ?1 ORDER BY rowid LIMIT {BATCH}",
             table.columns, table.name
         );
         let read = move |connection: &Connection| {
@@ -91,17 +83,19 @@ impl Sqlite {
                 }
                 Ok::<_, rusqlite::Error>((row.get(0)?, members.into()))
             };
-            let (mut rows, mut portion, mut bytes) = (select.query([after])?, Vec::new(), 0);
-            while bytes < PORTION_BYTES
+            let mut rows = select.query([after])?;
+            let mut batch = Vec::new();
+            let mut bytes = 0;
+            while bytes < BATCH_BYTES
                 && let Some(next) = rows.next()?
             {
                 bytes += (0..names.len())
                     .filter_map(|index| next.get_ref(index).ok()?.as_bytes().ok())
                     .map(<[u8]>::len)
                     .sum::<usize>();
-                portion.push(row(next)?);
+                batch.push(row(next)?);
             }
-            Ok(portion)
+            Ok(batch)
         };
         self.searcher.run(read).await
     }

@@ -21,28 +21,29 @@ pub(crate) fn select(
 }
 
 pub(crate) fn change(connection: &Connection, keys: &Keys, change: &Change) -> rusqlite::Result<bool> {
-    let (kind, name) = (change.kind.as_str(), &change.name);
+    let kind = change.kind.as_str();
+    let name = &change.name;
     let found: Option<i64> = connection
         .query_row("SELECT version FROM facts WHERE kind = ?1 AND name = ?2", [kind, name], |row| row.get(0))
         .optional()?;
-    if change.if_version.is_some_and(|wanted| wanted != found.unwrap_or(0))
-        || (change.value.is_none() && found.is_none())
-    {
+    let is_outdated = change.if_version.is_some_and(|wanted| wanted != found.unwrap_or(0));
+    let removes_nothing = change.value.is_none() && found.is_none();
+    if is_outdated || removes_nothing {
         return Ok(false);
     }
     let sql = "UPDATE store SET last_version = last_version + 1, revision = revision + ?1 RETURNING last_version";
     let version: i64 = connection.query_row(sql, [change.kind.is_watched()], |row| row.get(0))?;
     match &change.value {
         Some(value) => {
-            let (sealed, expires_at) =
-                (keys.cipher.seal_fact(kind, name, value).sql()?, change.expires_at.map(|at| at.as_millisecond()));
+            let sealed = keys.cipher.seal_fact(kind, name, value).sql()?;
+            let expires_at = change.expires_at.map(|at| at.as_millisecond());
+            let due_at = change.due_at.map(|at| at.as_millisecond());
             let sql = "INSERT OR REPLACE INTO facts (kind, name, version, expires_at, due_at, sealed) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-            connection.execute(
-                sql,
-                params![kind, name, version, expires_at, change.due_at.map(|at| at.as_millisecond()), sealed],
-            )?
+            connection.execute(sql, params![kind, name, version, expires_at, due_at, sealed])?
         }
         None => connection.execute("DELETE FROM facts WHERE kind = ?1 AND name = ?2", [kind, name])?,
     };
-    audit::append(connection, &keys.chain, change.record.as_ref().map(json::compact).as_slice()).map(|()| true)
+    let record = change.record.as_ref().map(json::compact);
+    audit::append(connection, &keys.chain, record.as_slice())?;
+    Ok(true)
 }

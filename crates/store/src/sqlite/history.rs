@@ -14,7 +14,7 @@ use super::{parse, tallies};
 use crate::digest::{Changes, Digest};
 
 /// How many records are indexed in one commit, which calls wait for.
-const PORTION: i64 = 500;
+const BATCH: i64 = 500;
 
 /// How much later than its `at` a record may have been appended, in milliseconds.
 const LATENESS: i64 = 60_000;
@@ -22,12 +22,12 @@ const LATENESS: i64 = 60_000;
 const EARLIER: &str = "SELECT seq, record FROM audit INDEXED BY audit_by_call CROSS JOIN history USING (seq)
     WHERE record ->> 'call_id' = ?1 AND seq <= ?2 AND event IS NULL ORDER BY audit.seq DESC LIMIT 1";
 
-/// With any other way to resolve a conflict, SQLite copies each page that a row changes.
+/// Adds rows to the index. With any other way than `OR IGNORE` to resolve a conflict, SQLite copies each page that a row changes.
 static INSERT: LazyLock<Insertion> =
     LazyLock::new(|| Insertion::new("INSERT OR IGNORE INTO history VALUES {rows}", 14));
 
 /// The next records of the log.
-pub(crate) struct Portion {
+pub(crate) struct Batch {
     after: i64,
     last: i64,
     pub(crate) left: u64,
@@ -35,34 +35,42 @@ pub(crate) struct Portion {
 }
 
 /// Reads what is to be indexed next, if there is anything. A record that cannot be read is for `verify` to report.
-pub(crate) fn next_portion(connection: &Connection) -> rusqlite::Result<Option<Portion>> {
+pub(crate) fn next_batch(connection: &Connection) -> rusqlite::Result<Option<Batch>> {
     let (after, end): (i64, Option<i64>) = connection
         .prepare_cached("SELECT indexed_to, (SELECT max(seq) FROM audit) FROM store")?
         .query_row([], |row| row.try_into())?;
     let mut select = connection.prepare_cached("SELECT seq, record FROM audit WHERE seq > ?1 ORDER BY seq LIMIT ?2")?;
-    let (mut rows, mut records, mut last) = (select.query([after, PORTION])?, Vec::new(), after);
+    let mut rows = select.query([after, BATCH])?;
+    let mut records = Vec::new();
+    let mut last = after;
     while let Some(row) = rows.next()? {
         last = row.get(0)?;
-        records.extend(parse(row.get_ref(1)?.as_bytes()?).ok().map(|digest| (last, digest)));
+        if let Ok(digest) = parse(row.get_ref(1)?.as_bytes()?) {
+            records.push((last, digest));
+        }
     }
-    // Only a call's latest step is listed, and most writes begin and end within one portion.
+    if last <= after {
+        return Ok(None);
+    }
+    // Only a call's latest step is listed, and most writes begin and end within one batch.
     let mut listed = HashSet::new();
     let is_latest = |(_, record): &(i64, Digest)| !record.event.is_step() || listed.insert(record.call_id.clone());
     let mut records: Vec<_> = records.into_iter().rev().filter(is_latest).collect();
     records.reverse();
     let left = end.and_then(|end| (end - last).try_into().ok()).unwrap_or(0);
-    Ok((last > after).then_some(Portion { after, last, left, records }))
+    Ok(Some(Batch { after, last, left, records }))
 }
 
-/// Indexes `portion`, unless another process has done so meanwhile.
-pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Result<()> {
-    if connection.execute("UPDATE store SET indexed_to = ?2 WHERE indexed_to = ?1", [portion.after, portion.last])? == 0
-    {
+/// Indexes `batch`, unless another process has done so meanwhile.
+pub(crate) fn apply(connection: &Connection, batch: &Batch) -> rusqlite::Result<()> {
+    let advance = "UPDATE store SET indexed_to = ?2 WHERE indexed_to = ?1";
+    if connection.execute(advance, [batch.after, batch.last])? == 0 {
         return Ok(());
     }
-    let mut listed = Vec::with_capacity(portion.records.len());
-    let (mut changes, mut earlier) = (Changes::default(), connection.prepare_cached(EARLIER)?);
-    for (seq, record) in &portion.records {
+    let mut listed = Vec::with_capacity(batch.records.len());
+    let mut changes = Changes::default();
+    let mut earlier = connection.prepare_cached(EARLIER)?;
+    for (seq, record) in &batch.records {
         let event = match record.event {
             AuditEvent::Held | AuditEvent::Intent | AuditEvent::Waiting | AuditEvent::Outcome => None,
             AuditEvent::Feedback | AuditEvent::Shadow | AuditEvent::Replayed => Some(record.event.to_string()),
@@ -70,7 +78,7 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
         };
         // A call in doubt ends a second time when it is settled, and counts once.
         if event.is_none()
-            && let Some(earlier) = take_earlier(connection, &mut earlier, record, portion.after)?
+            && let Some(earlier) = take_earlier(connection, &mut earlier, record, batch.after)?
         {
             changes.count(&earlier, -1);
         }
@@ -98,6 +106,7 @@ pub(crate) fn apply(connection: &Connection, portion: &Portion) -> rusqlite::Res
     tallies::save(connection, changes)
 }
 
+/// Removes the earlier step of `record`'s call from the index, and gives it.
 fn take_earlier(
     connection: &Connection,
     select: &mut Statement<'_>,
@@ -133,14 +142,16 @@ pub(crate) fn search(lister: Lister<'_>, query: &HistoryQuery) -> rusqlite::Resu
     let (mut conditions, values): (String, Vec<Value>) =
         filters.into_iter().filter_map(|(column, value)| Some((format!(" AND {column} = ?"), value?))).unzip();
     if !query.statuses.is_empty() {
-        conditions += &format!(
-            " AND status IN ('{}')",
-            query.statuses.iter().copied().map(Status::as_str).collect::<Vec<_>>().join("', '")
-        );
+        let statuses: Vec<&str> = query.statuses.iter().copied().map(Status::as_str).collect();
+        conditions += &format!(" AND status IN ('{}')", statuses.join("', '"));
     }
     // A partial index is used only if its condition is written out.
-    conditions += if is_troubled { " AND troubled = 1" } else { "" };
-    conditions += if query.event.is_none() { " AND event IS NULL" } else { "" };
+    if is_troubled {
+        conditions += " AND troubled = 1";
+    }
+    if query.event.is_none() {
+        conditions += " AND event IS NULL";
+    }
 
     // Places in the log follow time closely, so a period is first turned into a range of them.
     let place = |sql: &str, millisecond: Option<i64>| {
@@ -151,7 +162,8 @@ pub(crate) fn search(lister: Lister<'_>, query: &HistoryQuery) -> rusqlite::Resu
         .unwrap_or(0);
     let end = place("SELECT seq FROM history WHERE at >= ?1 ORDER BY at LIMIT 1", until.map(|at| at + LATENESS))?
         .unwrap_or(i64::MAX);
-    let (since, until) = (since.unwrap_or(0), until.unwrap_or(i64::MAX));
+    let since = since.unwrap_or(0);
+    let until = until.unwrap_or(i64::MAX);
     let order = if query.oldest_first { "ASC" } else { "DESC" };
     let before = query.before.unwrap_or(end).min(end);
     let sql = format!(
@@ -162,7 +174,7 @@ pub(crate) fn search(lister: Lister<'_>, query: &HistoryQuery) -> rusqlite::Resu
     lister.records(&sql, params_from_iter(values), query.limit)
 }
 
-/// Forgets a portion of what was derived from records that have been pruned, and says how much.
+/// Forgets a batch of what was derived from records that have been pruned, and says how much.
 pub(crate) fn prune(connection: &Connection) -> rusqlite::Result<usize> {
     let sql = "DELETE FROM history WHERE seq IN (SELECT seq FROM history
                WHERE seq < coalesce((SELECT min(seq) FROM audit), (SELECT indexed_to + 1 FROM store)) LIMIT 1000)";

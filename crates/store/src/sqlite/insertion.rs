@@ -38,7 +38,9 @@ impl Insertion {
                 let mut bind = |values: &[&dyn ToSql]| {
                     values.iter().zip(&mut places).try_for_each(|(value, at)| statement.raw_bind_parameter(at, value))
                 };
-                group.iter().try_for_each(|item| row(item, &mut bind))?;
+                for item in group {
+                    row(item, &mut bind)?;
+                }
                 statement.raw_execute()?;
             }
         }

@@ -38,7 +38,8 @@ impl Lister<'_> {
 
     pub(super) fn due_facts(self, kind: FactKind, now: Timestamp, limit: u32) -> rusqlite::Result<Vec<Fact>> {
         let sql = "SELECT name, version, sealed FROM facts WHERE kind = ?1 AND due_at <= ?2 ORDER BY due_at";
-        let (mut select, kind) = (self.connection.prepare_cached(sql)?, kind.as_str());
+        let mut select = self.connection.prepare_cached(sql)?;
+        let kind = kind.as_str();
         first_readable(&mut select, params![kind, now.as_millisecond()], limit, |row| {
             let name: String = row.get(0)?;
             let fact = self.keys.cipher.open_fact(kind, name.clone(), row.get(1)?, row.get_ref(2)?.as_blob()?);

@@ -13,11 +13,14 @@ pub(crate) fn save(connection: &Connection, changes: Changes) -> rusqlite::Resul
         )?;
     let mut replace = connection.prepare_cached("INSERT OR REPLACE INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     for ((grain, is_total, key), mut counts) in changes.in_every_grain() {
-        let (grain, code) = (grain as i64, key.code.map(|code| code.to_string()).unwrap_or_default());
+        let grain = grain as i64;
+        let code = key.code.map(|code| code.to_string()).unwrap_or_default();
         let key: [&dyn ToSql; 8] =
             [&grain, &is_total, &key.start, &key.tool, &key.receptor, &key.version, &key.scene, &code];
         let earlier = select.query_row(&key[..], |row| parse::<Counts>(row.get_ref(0)?.as_bytes()?)).optional()?;
-        earlier.iter().for_each(|earlier| counts.add(earlier, 1));
+        if let Some(earlier) = earlier {
+            counts.add(&earlier, 1);
+        }
         replace.execute(&[&key[..], &[&json::compact(&counts)]].concat()[..])?;
     }
     Ok(())
@@ -47,5 +50,8 @@ pub(crate) fn select(connection: &Connection, query: &TallyQuery) -> rusqlite::R
 pub(crate) fn prune(connection: &Connection, from: Timestamp) -> rusqlite::Result<()> {
     let mut delete =
         connection.prepare_cached("DELETE FROM tallies WHERE grain = ?1 AND is_total IN (0, 1) AND start < ?2")?;
-    Grain::ALL.into_iter().try_for_each(|grain| delete.execute([grain as i64, grain.floor(from.as_second())]).map(drop))
+    for grain in Grain::ALL {
+        delete.execute([grain as i64, grain.floor(from.as_second())])?;
+    }
+    Ok(())
 }

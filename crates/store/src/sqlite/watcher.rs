@@ -16,10 +16,11 @@ use crate::failed;
 const TRUSTED_FOR: Duration = Duration::from_millis(5);
 
 pub(super) struct Watcher {
-    /// Used without a thread: reading one row of a WAL database takes microseconds, and waits for no writer.
+    /// A connection without a thread: reading one row of a WAL database takes microseconds, and waits for no writer.
     connection: Arc<Mutex<Connection>>,
-    /// Absent in memory, where nothing is remembered either.
+    /// The store's file. A store in memory has none, and its revision is never cached.
     pub(super) file: Option<StoreFile>,
+    /// The revision that was last read, and until when it is trusted.
     seen: Mutex<Option<(i64, Instant)>>,
 }
 
@@ -36,17 +37,24 @@ impl Watcher {
     }
 
     pub(super) fn revision(&self) -> Result<i64, StoreError> {
-        let (now, mut seen) = (Instant::now(), locked(&self.seen));
-        if let Some((revision, _)) = seen.filter(|(_, until)| now < *until) {
+        let now = Instant::now();
+        let mut seen = locked(&self.seen);
+        if let Some((revision, until)) = *seen
+            && now < until
+        {
             return Ok(revision);
         }
         let revision = self.look()?;
-        *seen = self.file.as_ref().map(|_| (revision, now + TRUSTED_FOR));
+        if self.file.is_some() {
+            *seen = Some((revision, now + TRUSTED_FOR));
+        }
         Ok(revision)
     }
 
     pub(super) fn look(&self) -> Result<i64, StoreError> {
-        self.file.iter().try_for_each(StoreFile::check)?;
+        if let Some(file) = &self.file {
+            file.check()?;
+        }
         let connection = locked(&self.connection);
         let mut select = connection.prepare_cached("SELECT revision FROM store").map_err(failed)?;
         select.query_row([], |row| row.get(0)).map_err(failed)
@@ -54,7 +62,7 @@ impl Watcher {
 }
 
 /// Blocks until no process trusts a revision from before now.
-pub(super) fn outwait() {
+pub(super) fn wait_for_cached_revisions() {
     std::thread::sleep(TRUSTED_FOR);
 }
 
@@ -63,7 +71,7 @@ impl StoreFile {
         Ok(Self { identity: identity(&path).map_err(failed)?, path })
     }
 
-    /// SQLite would go on committing to a file that has been deleted, and the records would be lost with it.
+    /// Fails if the file has been removed or replaced. SQLite would go on committing to it, and the records would be lost.
     pub(super) fn check(&self) -> Result<(), StoreError> {
         match identity(&self.path) {
             Ok(found) if found == self.identity => Ok(()),

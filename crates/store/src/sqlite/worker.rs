@@ -47,10 +47,12 @@ impl Worker {
         let (reply, answer) = oneshot::channel();
         let job: Job = Box::new(move |connection| {
             let result = connection.and_then(|connection| work(connection).map_err(typed));
-            Done {
-                error: result.as_ref().err().cloned(),
-                answer: Box::new(move |committed| drop(reply.send(result.and_then(|value| committed.map(|()| value))))),
-            }
+            let error = result.as_ref().err().cloned();
+            let answer = move |committed: Result<(), StoreError>| {
+                let outcome = result.and_then(|value| committed.map(|()| value));
+                _ = reply.send(outcome);
+            };
+            Done { error, answer: Box::new(answer) }
         });
         match self {
             Self::Thread(jobs) => jobs.send(job).await.map_err(|_| stopped())?,
@@ -70,13 +72,17 @@ pub(crate) fn read_each(connection: &Connection, jobs: Vec<Job>) {
 
 /// Runs the jobs that are waiting on one snapshot. After any commit, a new snapshot reads all its pages anew.
 pub(crate) fn read_together(connection: &Connection, jobs: Vec<Job>) {
-    let _snapshot = (jobs.len() > 1).then(|| connection.unchecked_transaction());
+    let _snapshot = if jobs.len() > 1 { Some(connection.unchecked_transaction()) } else { None };
     read_each(connection, jobs);
 }
 
 /// Commits the jobs that are waiting as one group, so that they share a flush to disk. All fail if the store is not `usable`.
 pub(crate) fn commit_together(connection: &Connection, jobs: Vec<Job>, usable: Result<(), StoreError>) {
-    let execute = |sql: &str| connection.prepare_cached(sql).and_then(|mut s| s.execute([])).map(drop).map_err(typed);
+    let execute = |sql: &str| -> Result<(), StoreError> {
+        let mut statement = connection.prepare_cached(sql).map_err(typed)?;
+        statement.execute([]).map_err(typed)?;
+        Ok(())
+    };
     let mut group = usable.and_then(|()| execute("BEGIN IMMEDIATE"));
     let mut answers = Vec::with_capacity(jobs.len());
     for job in jobs {

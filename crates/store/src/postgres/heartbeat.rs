@@ -11,7 +11,7 @@ use reach_core::{Clock, StoreError, later};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::database::{Database, Fault};
+use super::database::{Database, DatabaseError};
 use crate::cipher::random;
 use crate::failed;
 
@@ -22,7 +22,7 @@ const FRESH: Duration = Duration::from_millis(900);
 
 const ANSWER_TIME: Duration = Duration::from_secs(3);
 
-/// A slower answer says too little about the time.
+/// The slowest round trip by which the clock is corrected. A slower one says too little about the time.
 const QUICK: Duration = Duration::from_millis(50);
 
 /// A node that has not been seen for this many milliseconds no longer has a share.
@@ -34,23 +34,24 @@ pub(super) const REMEMBERED_MS: i64 = 24 * 3600 * 1000;
 /// A process may have answered calls for this many milliseconds after it was last seen.
 const UNSEEN_MS: i64 = 1000;
 
-/// A restart of the database empties the table, so nothing is known of the time before it.
+/// Whether no other process has been alive since a moment. A restart of the database empties the table, so nothing
+/// is known of the time before it.
 const IS_ALONE: &str =
     "SELECT $2::bigint > greatest(now_ms() - $3, extract(epoch FROM pg_postmaster_start_time()) * 1000)
     AND NOT EXISTS (SELECT FROM processes WHERE CASE WHEN process = $1 THEN false
         WHEN seen_at + $4 >= $2 THEN true ELSE NOT pg_try_advisory_xact_lock(process) END)";
 
-/// Only a process that answers calls is in the table.
+/// Notes that this process lives, if it answers calls, and reads the time, the revision and the number of other nodes.
 const BEAT: &str = "WITH seen AS (
         INSERT INTO processes SELECT $1, $2, now_ms() WHERE $4 ON CONFLICT (process) DO UPDATE SET (is_node, seen_at) = ($2, excluded.seen_at))
     SELECT now_ms(), revision, (SELECT count(*) FROM processes WHERE is_node AND process <> $1 AND seen_at > now_ms() - $3) FROM store";
 
-pub(super) struct Pulse {
+pub(super) struct Heartbeat {
     pub(super) process: i64,
     database: Arc<Database>,
     is_node: AtomicBool,
     has_entered: AtomicBool,
-    /// It holds this process's advisory lock, which the server frees however the process dies.
+    /// The connection that holds this process's advisory lock, which the server frees however the process dies.
     connection: Mutex<Option<ClientWrapper>>,
     known: RwLock<Known>,
 }
@@ -64,10 +65,10 @@ struct Known {
     time: Option<(Timestamp, Instant)>,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub(super) async fn start(database: Arc<Database>) -> Result<Arc<Self>, StoreError> {
         let known = RwLock::new(Known { asked_at: Instant::now(), revision: 0, other_nodes: 0, time: None });
-        let pulse = Arc::new(Self {
+        let heartbeat = Arc::new(Self {
             process: i64::from_be_bytes(random()?),
             database,
             is_node: false.into(),
@@ -75,9 +76,9 @@ impl Pulse {
             connection: Mutex::default(),
             known,
         });
-        pulse.beat(&mut *pulse.connection.lock().await).await?;
-        tokio::spawn(keep_beating(Arc::downgrade(&pulse)));
-        Ok(pulse)
+        heartbeat.beat(&mut *heartbeat.connection.lock().await).await?;
+        tokio::spawn(keep_beating(Arc::downgrade(&heartbeat)));
+        Ok(heartbeat)
     }
 
     pub(super) async fn enter(&self) -> Result<(), StoreError> {
@@ -85,9 +86,9 @@ impl Pulse {
         self.beat(&mut *self.connection.lock().await).await
     }
 
-    /// If its row cannot be removed, this process counts as crashed, which is the safe side.
+    /// Removes this process's row. If that fails, the process counts as crashed, which is the safe side.
     pub(super) async fn leave(&self) {
-        // No beat that is under way may put the row back.
+        // The lock is held so that no beat that is under way puts the row back.
         let _connection = self.connection.lock().await;
         self.has_entered.store(false, Ordering::Relaxed);
         _ = self.database.query("DELETE FROM processes WHERE process = $1", &[&self.process]).await;
@@ -110,19 +111,17 @@ impl Pulse {
         self.known().other_nodes + 1
     }
 
-    /// A process that wakes from a freeze must not go by what it knew before.
+    /// The store's revision. A stale one is first given time to be renewed, since the process may be waking from a freeze.
     pub(super) async fn revision(&self) -> i64 {
         let is_stale = || self.known().asked_at.elapsed() > FRESH && self.database.check().is_ok();
-        if is_stale() {
-            let deadline = Instant::now() + FRESH;
-            while is_stale() && Instant::now() < deadline {
-                sleep(EVERY / 25).await;
-            }
+        let deadline = Instant::now() + FRESH;
+        while is_stale() && Instant::now() < deadline {
+            sleep(EVERY / 25).await;
         }
         self.known().revision
     }
 
-    /// A connection that has merely been closed says nothing of the server, so there is a second try.
+    /// Beats once, and reports whether the server is up. A closed connection says nothing of that, so it gets a second try.
     pub(super) async fn refresh(&self) {
         let mut connection = self.connection.lock().await;
         let was_connected = connection.is_some();
@@ -144,19 +143,23 @@ impl Pulse {
                     connection
                 }
             };
-            let (statement, is_node) = (connection.prepare_cached(BEAT).await?, self.is_node.load(Ordering::Relaxed));
+            let statement = connection.prepare_cached(BEAT).await?;
+            let is_node = self.is_node.load(Ordering::Relaxed);
             let has_entered = self.has_entered.load(Ordering::Relaxed);
             let asked_at = Instant::now();
             let row = connection.query_one(&statement, &[&self.process, &is_node, &NODE_LIFE, &has_entered]).await?;
-            self.learn(asked_at, Timestamp::from_millisecond(row.get(0)).map_err(failed)?, row.get(1), row.get(2));
-            Ok::<_, Fault>(connection)
+            let database_time = Timestamp::from_millisecond(row.get(0)).map_err(failed)?;
+            self.learn(asked_at, database_time, row.get(1), row.get(2));
+            Ok::<_, DatabaseError>(connection)
         };
-        *slot = Some(timeout(ANSWER_TIME, beating).await.map_err(|_| failed("it does not answer"))??);
+        let connection = timeout(ANSWER_TIME, beating).await.map_err(|_| failed("it does not answer"))??;
+        *slot = Some(connection);
         Ok(())
     }
 
     fn learn(&self, asked_at: Instant, told: Timestamp, revision: i64, other_nodes: i64) {
-        let (mut known, took) = (self.known.write().unwrap_or_else(PoisonError::into_inner), asked_at.elapsed());
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        let took = asked_at.elapsed();
         // The clock is set only if the answer disproves it, so that it does not jump back and forth.
         let is_wrong = |(then, instant): (Timestamp, Instant)| {
             let believed = later(then, (asked_at + took / 2).saturating_duration_since(instant));
@@ -171,15 +174,16 @@ impl Pulse {
     }
 }
 
-impl Clock for Pulse {
+impl Clock for Heartbeat {
     fn now(&self) -> Timestamp {
         self.known().time.map_or(Timestamp::UNIX_EPOCH, |(then, instant)| later(then, instant.elapsed()))
     }
 }
 
-async fn keep_beating(pulse: Weak<Pulse>) -> Option<()> {
+async fn keep_beating(heartbeat: Weak<Heartbeat>) {
     loop {
         sleep(EVERY).await;
-        pulse.upgrade()?.refresh().await;
+        let Some(heartbeat) = heartbeat.upgrade() else { return };
+        heartbeat.refresh().await;
     }
 }

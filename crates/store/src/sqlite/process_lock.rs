@@ -17,21 +17,27 @@ const FOLDER: &str = "processes";
 /// Holds the moment at which a process was last found to have died with calls that it may not have recorded.
 const CRASH_FILE: &str = "crashed-at";
 
-pub(crate) struct Presence {
+/// This process's locked file, through which it also looks at those of the others.
+pub(crate) struct ProcessLock {
     pub(crate) name: String,
     folder: PathBuf,
     crash_file: PathBuf,
     locked: File,
 }
 
-impl Presence {
+impl ProcessLock {
+    /// Clears away the files of dead processes, and locks a new one for this process.
     /// Only one process at a time may do this, or it could clear away a file that is not yet locked.
-    pub(crate) fn announce(store_folder: &Path) -> io::Result<Self> {
-        let (folder, name) = (store_folder.join(FOLDER), unguessable()[..16].to_owned());
+    pub(crate) fn acquire(store_folder: &Path) -> io::Result<Self> {
+        let folder = store_folder.join(FOLDER);
+        let name = unguessable()[..16].to_owned();
         let crash_file = store_folder.join(CRASH_FILE);
         fs::create_dir_all(&folder)?;
-        for file in fs::read_dir(&folder)?.flatten().map(|entry| entry.path()).filter(|file| is_abandoned(file)) {
-            _ = clear_away(&file, &crash_file);
+        for entry in fs::read_dir(&folder)?.flatten() {
+            let file = entry.path();
+            if is_abandoned(&file) {
+                _ = clear_away(&file, &crash_file);
+            }
         }
         let locked = File::create(folder.join(&name))?;
         locked.lock()?;
@@ -44,7 +50,7 @@ impl Presence {
         self.locked.sync_all()
     }
 
-    /// If the mark cannot be taken off, this process counts as crashed, which is the safe side.
+    /// Takes the mark off. If that fails, this process counts as crashed, which is the safe side.
     pub(crate) fn leave(&self) {
         _ = self.locked.set_len(0);
     }
@@ -70,8 +76,8 @@ impl Presence {
 
     /// Whether a process other than `own` has the store in `store_folder` open.
     pub(crate) fn has_others(store_folder: &Path, own: &str) -> bool {
-        let mut files = fs::read_dir(store_folder.join(FOLDER)).into_iter().flatten().flatten();
-        files.any(|file| file.file_name() != own && !is_abandoned(&file.path()))
+        let Ok(files) = fs::read_dir(store_folder.join(FOLDER)) else { return false };
+        files.flatten().any(|file| file.file_name() != own && !is_abandoned(&file.path()))
     }
 
     pub(crate) fn is_gone(&self, process: &str) -> bool {
@@ -80,7 +86,10 @@ impl Presence {
 }
 
 fn is_abandoned(file: &Path) -> bool {
-    File::open(file).map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |file| file.try_lock_shared().is_ok())
+    match File::open(file) {
+        Ok(file) => file.try_lock_shared().is_ok(),
+        Err(error) => error.kind() == io::ErrorKind::NotFound,
+    }
 }
 
 fn has_entered(file: &Path) -> bool {
