@@ -17,8 +17,9 @@ use crate::http::Shared;
 
 const COOKIE: &str = "reach_connect";
 
+/// The query with which the upstream sends the user back.
 #[derive(Deserialize)]
-pub(crate) struct Return {
+pub(crate) struct AuthorizationResponse {
     state: String,
     code: Option<String>,
 }
@@ -33,19 +34,17 @@ pub(crate) async fn ask(State(engine): Shared, Path(name): Path<String>, headers
         Ok(found) => found,
         Err(error) => return pages.failure(&error),
     };
-    let (agent, user) = (ticket.principal.caller, ticket.principal.user.unwrap_or_default());
+    let agent = ticket.principal.caller;
+    let user = ticket.principal.user.unwrap_or_default();
     let text = pages.pick(
         format!("{agent} asks to use your account at {receptor} for the user “{user}”. Go on only if you are that user, and asked for this yourself."),
         format!("{agent} 请求代表用户“{user}”使用你在 {receptor} 的账号。只有当你就是该用户、且这是你本人发起的操作时，才请继续。"),
     );
-    pages.page(
-        StatusCode::OK,
-        &text,
-        pages.pick(
-            r#"<form method="post"><button>Sign in</button></form>"#,
-            r#"<form method="post"><button>登录</button></form>"#,
-        ),
-    )
+    let form = pages.pick(
+        r#"<form method="post"><button>Sign in</button></form>"#,
+        r#"<form method="post"><button>登录</button></form>"#,
+    );
+    pages.page(StatusCode::OK, &text, form)
 }
 
 pub(crate) async fn proceed(State(engine): Shared, Path(name): Path<String>, headers: HeaderMap) -> Response {
@@ -60,36 +59,35 @@ pub(crate) async fn proceed(State(engine): Shared, Path(name): Path<String>, hea
 
 pub(crate) async fn callback(
     State(engine): Shared,
-    query: Result<Query<Return>, QueryRejection>,
+    query: Result<Query<AuthorizationResponse>, QueryRejection>,
     headers: HeaderMap,
 ) -> Response {
     let pages = Pages::of(&engine, &headers);
     let own = query.ok().filter(|query| cookies::get(&headers, COOKIE) == Some(&query.state));
-    let (status, english, chinese) = match own {
-        None => (
-            StatusCode::BAD_REQUEST,
+    let Some(Query(AuthorizationResponse { state, code })) = own else {
+        let text = pages.pick(
             "This sign-in did not begin in this browser. Open the link that you were given again.",
             "此次登录不是从这个浏览器发起的。请重新打开你收到的链接。",
-        ),
-        Some(Query(Return { code: None, .. })) => (
-            StatusCode::BAD_REQUEST,
+        );
+        return pages.page(StatusCode::BAD_REQUEST, text, "");
+    };
+    let Some(code) = code else {
+        let text = pages.pick(
             "The sign-in was refused or broken off, so nothing was connected.",
             "登录被拒绝或已取消，没有连接任何账号。",
-        ),
-        Some(Query(Return { state, code: Some(code) })) => {
-            // A visitor who closes the page must not leave a code redeemed and its token unstored.
-            let connected = tokio::spawn(async move { engine.connect(&state, &code).await }).await;
-            if let Err(error) = connected.unwrap_or(Err(EngineError::NotFound)) {
-                return pages.failure(&error);
-            }
-            (
-                StatusCode::OK,
-                "Your account is connected. Go back to the conversation and ask again.",
-                "账号已连接。请回到对话，再提一次请求。",
-            )
-        }
+        );
+        return pages.page(StatusCode::BAD_REQUEST, text, "");
     };
-    pages.page(status, pages.pick(english, chinese), "")
+    // This runs in a task of its own, so that closing the page cannot leave a code redeemed and its token unstored.
+    let connected = tokio::spawn(async move { engine.connect(&state, &code).await }).await;
+    if let Err(error) = connected.unwrap_or(Err(EngineError::NotFound)) {
+        return pages.failure(&error);
+    }
+    let text = pages.pick(
+        "Your account is connected. Go back to the conversation and ask again.",
+        "账号已连接。请回到对话，再提一次请求。",
+    );
+    pages.page(StatusCode::OK, text, "")
 }
 
 impl Pages {
@@ -114,8 +112,9 @@ impl Pages {
     }
 
     fn page(self, status: StatusCode, text: &str, markup: &'static str) -> Response {
-        let (language, title, text) =
-            (self.pick("en", "zh"), self.pick("Connect your account", "连接你的账号"), encode_text(text));
+        let language = self.pick("en", "zh");
+        let title = self.pick("Connect your account", "连接你的账号");
+        let text = encode_text(text);
         let headers = [
             (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'"),
             (header::REFERRER_POLICY, "same-origin"),

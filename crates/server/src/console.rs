@@ -65,6 +65,7 @@ pub(crate) fn router(engine: &Arc<Engine>) -> Router<Arc<Engine>> {
         .route_layer(from_fn_with_state(engine.clone(), protect))
 }
 
+/// Checks the `Host`, and adds the security headers to every answer.
 async fn protect(State(engine): Shared, request: Request, next: Next) -> Response {
     let mut response = match guard::check_host(request.headers(), &engine.catalog().settings) {
         Ok(()) => next.run(request).await,
@@ -82,7 +83,8 @@ async fn protect(State(engine): Shared, request: Request, next: Next) -> Respons
     response
 }
 
-/// These routes answer no preflight, so only the console's own pages can send the header. A cookie ignores ports, and `Sec-Fetch-Site` does not.
+/// Refuses requests from other pages than the console's. These routes answer no preflight, so no other page can
+/// send the CSRF header. `Sec-Fetch-Site` is checked too, since it tells ports apart and a cookie does not.
 async fn own_pages_only(State(engine): Shared, request: Request, next: Next) -> Result<Response, Problem> {
     let headers = request.headers();
     let is_foreign = headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")

@@ -2,9 +2,10 @@
 //!
 //! A header wins over the body, because a proxy that sets one must not be overruled by the client behind it.
 
-use axum::http::{HeaderMap, HeaderName};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use reach_core::json::{self, Tree};
 use reach_core::{ActionRequest, Context, trace};
+use serde_json::{Map, Value};
 
 use crate::problem::Problem;
 
@@ -26,7 +27,7 @@ pub(crate) const HEADERS: [(&str, &str); 14] = [
     ("Prefer", "`respond-async` asks for a background call."),
 ];
 
-/// How many of them make up the context. The rest count only where a call begins.
+/// How many of the first [`HEADERS`] make up the context. The rest count only where a call begins.
 pub(crate) const CONTEXT_HEADERS: usize = 12;
 
 /// What the headers of one request say.
@@ -45,22 +46,13 @@ impl Envelope {
         if !headers.keys().any(|name| is_read(name) || name.as_str().starts_with("reach-")) {
             return Ok(Self::default());
         }
-        let text = |name: &str| {
-            let mut values = headers.get_all(name).iter().map(|value| std::str::from_utf8(value.as_bytes()));
-            match (values.next().transpose(), values.next()) {
-                (Ok(value), None) => Ok(value.map(str::to_owned)),
-                _ => Err(Problem::bad_request(format!("The header `{name}` must be given once, as UTF-8 text."))),
-            }
-        };
-        let attributes = text("Reach-Attributes")?
-            .map(|text| json::parse(&text).ok().and_then(|value| Tree::from_value(value).ok()).ok_or(()))
-            .transpose();
+        let text = |name: &str| single_value(headers, name);
+        let attributes = text("Reach-Attributes")?.map(|text| parse_attributes(&text)).transpose();
         let handoff = text("Reach-Handoff")?.map(|count| count.trim().parse()).transpose();
         let listed = |names: String| names.split(',').map(|name| name.trim().to_owned()).collect();
         let context = Context {
             user: text("Reach-User")?,
-            attributes: attributes
-                .map_err(|_| Problem::bad_request("The header `Reach-Attributes` must be a JSON object."))?,
+            attributes: attributes?,
             roles: text("Reach-Roles")?.map(listed),
             scene: text("Reach-Scene")?,
             decision: None,
@@ -74,26 +66,22 @@ impl Envelope {
             callback: text("Reach-Callback")?,
         };
         let key = text("Reach-Idempotency-Key")?.or(text("Idempotency-Key")?);
-        let unquoted = |key: String| {
-            key.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(key.clone(), str::to_owned)
-        };
+        let prefers_async = |value: &HeaderValue| value.to_str().is_ok_and(|value| value.contains("respond-async"));
+        let is_background = headers.get_all("Prefer").iter().any(prefers_async);
         Ok(Self {
             context,
-            idempotency_key: key.map(unquoted),
-            background: headers
-                .get_all("Prefer")
-                .iter()
-                .any(|wish| wish.to_str().is_ok_and(|wish| wish.contains("respond-async")))
-                .then_some(true),
+            idempotency_key: key.map(|key| unquoted(&key).to_owned()),
+            background: is_background.then_some(true),
             parent: text("traceparent").ok().flatten().as_deref().and_then(trace::parse),
         })
     }
 
-    /// That of a door which has no headers, and keeps to one scene.
+    /// The envelope for a front door that has no headers, and keeps to one scene.
     pub(crate) fn of_scene(scene: Option<String>) -> Self {
         Self { context: Context { scene, ..Context::default() }, ..Self::default() }
     }
 
+    /// Applies the headers to `request`.
     pub(crate) fn around(&self, request: ActionRequest) -> ActionRequest {
         let idempotency_key = self.idempotency_key.clone().or(request.idempotency_key);
         ActionRequest {
@@ -104,6 +92,7 @@ impl Envelope {
         }
     }
 
+    /// Merges the headers' context over `inner`. Roles are intersected, and the higher count of hand-offs wins.
     pub(crate) fn over(&self, inner: Context) -> Context {
         let outer = self.context.clone();
         let roles = match (outer.roles, inner.roles) {
@@ -131,4 +120,23 @@ impl Envelope {
             parent_span,
         }
     }
+}
+
+/// The text of a header that may be given only once.
+fn single_value(headers: &HeaderMap, name: &str) -> Result<Option<String>, Problem> {
+    let mut values = headers.get_all(name).iter();
+    let Some(first) = values.next() else { return Ok(None) };
+    match std::str::from_utf8(first.as_bytes()) {
+        Ok(text) if values.next().is_none() => Ok(Some(text.to_owned())),
+        _ => Err(Problem::bad_request(format!("The header `{name}` must be given once, as UTF-8 text."))),
+    }
+}
+
+fn parse_attributes(text: &str) -> Result<Map<String, Value>, Problem> {
+    let attributes = json::parse(text).ok().and_then(|value| Tree::from_value(value).ok());
+    attributes.ok_or_else(|| Problem::bad_request("The header `Reach-Attributes` must be a JSON object."))
+}
+
+fn unquoted(key: &str) -> &str {
+    key.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(key)
 }

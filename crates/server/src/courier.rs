@@ -16,10 +16,12 @@ impl Courier for Webhooks {
     async fn carry(&self, settings: &Settings, Parcel { id, at, callback, result }: Parcel) -> Result<(), String> {
         let url = Url::parse(&callback.url).map_err(|error| error.to_string())?;
         let webhook = settings.callback_for(&url).ok_or("its destination is no longer among `callbacks`")?;
-        let (body, headers) = match result.handoff_of {
-            _ if !callback.form.is_null() => a2a::push(&callback.form, result),
-            Some(_) => (json!(handoffs::reach_back(settings, result)), Vec::new()),
-            None => (json!({ "type": "call.ended", "timestamp": result.changed_at, "data": result }), Vec::new()),
+        let (body, headers) = if !callback.form.is_null() {
+            a2a::push(&callback.form, result)?
+        } else if result.handoff_of.is_some() {
+            (json!(handoffs::reach_back(settings, result)), Vec::new())
+        } else {
+            (json!({ "type": "call.ended", "timestamp": result.changed_at, "data": result }), Vec::new())
         };
         Post { url, id: &id, at, headers, body: body.to_string() }.send(webhook, &settings.network).await
     }

@@ -36,7 +36,10 @@ pub(crate) async fn read_members(engine: &Engine, body: Body) -> Result<Map<Stri
 pub(crate) async fn read_any(engine: &Engine, body: Body) -> Result<Option<Value>, Problem> {
     let limits = engine.catalog().settings.limits;
     let body = input::body(body, limits).await?;
-    (!body.trim_ascii().is_empty()).then(|| input::json(&body, limits)).transpose()
+    if body.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    input::json(&body, limits).map(Some)
 }
 
 pub(crate) fn object<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {
@@ -46,8 +49,8 @@ pub(crate) fn object<T: DeserializeOwned>(value: Value) -> Result<T, Problem> {
     input::shaped(&value).map_err(|cause| Problem::bad_request(format!("The request has the wrong shape: {cause}.")))
 }
 
-/// A parameter without a value counts as absent, since forms and templates send those.
-pub(crate) fn asked<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
+/// Reads the query. A parameter without a value counts as absent, since forms and templates send those.
+pub(crate) fn parse_query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
     let is_filled = |pair: &&str| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty());
     let filled: Vec<&str> = uri.query().unwrap_or_default().split('&').filter(is_filled).collect();
     let uri =

@@ -47,47 +47,62 @@ impl Format {
             Self::Gemini => 512,
             Self::Mcp | Self::Anthropic => usize::MAX,
         };
-        let warning = (tools.len() > most).then(|| {
-            format!(
-                "This vendor takes {most} tools in a request, and here are {}. Narrow them with roles, or search.",
-                tools.len()
-            )
-        });
-        [("tools", Some(Value::Array(tools))), ("warning", warning.map(Value::from))]
-            .into_iter()
-            .filter_map(|(key, value)| Some((key, value?)))
-            .collect()
+        let count = tools.len();
+        let mut list = Value::from_iter([("tools", tools)]);
+        if count > most {
+            let warning = format!(
+                "This vendor takes {most} tools in a request, and here are {count}. Narrow them with roles, or search."
+            );
+            list["warning"] = warning.into();
+        }
+        list
     }
 
-    /// One tool or group.
+    /// Describes one tool or group.
     pub fn describe(self, offer: &Offer<'_>) -> Value {
-        let (name, description, schema, tools) =
-            (offer.name(), &offer.description(), offer.input_schema(), offer.tools());
+        let name = offer.name();
+        let description = &offer.description();
+        let schema = offer.input_schema();
+        let tools = offer.tools();
         match self {
             Self::Mcp => {
-                let (writes, is_idempotent) =
-                    (tools.iter().any(|tool| tool.write), tools.iter().all(|tool| tool.idempotent));
-                let annotations = json!({ "readOnlyHint": !writes, "destructiveHint": writes, "idempotentHint": is_idempotent, "openWorldHint": true });
-                let mut described = json!({ "name": name, "description": description, "inputSchema": schema, "annotations": annotations });
-                output_schema(offer).into_iter().for_each(|schema| described["outputSchema"] = schema);
+                let writes = tools.iter().any(|tool| tool.write);
+                let is_idempotent = tools.iter().all(|tool| tool.idempotent);
+                let annotations = json!({
+                    "readOnlyHint": !writes,
+                    "destructiveHint": writes,
+                    "idempotentHint": is_idempotent,
+                    "openWorldHint": true,
+                });
+                let mut described = json!({
+                    "name": name,
+                    "description": description,
+                    "inputSchema": schema,
+                    "annotations": annotations,
+                });
+                if let Some(schema) = output_schema(offer) {
+                    described["outputSchema"] = schema;
+                }
                 described
             }
             Self::OpenAi => {
-                json!({ "type": "function", "function": { "name": name, "description": clip(description, OPENAI_DESCRIPTION), "parameters": schema } })
+                let description = clip(description, OPENAI_DESCRIPTION);
+                let function = json!({ "name": name, "description": description, "parameters": schema });
+                json!({ "type": "function", "function": function })
             }
             Self::Anthropic => json!({ "name": name, "description": description, "input_schema": schema }),
             Self::Gemini => {
                 let mut described = json!({ "name": name, "description": description });
-                gemini::parameters(&schema, &tools)
-                    .into_iter()
-                    .for_each(|parameters| described["parameters"] = parameters);
+                if let Some(parameters) = gemini::parameters(&schema, &tools) {
+                    described["parameters"] = parameters;
+                }
                 described
             }
         }
     }
 }
 
-/// Clients throw away a result that strays from `outputSchema`, so such a one has a member of its own.
+/// A tool's `outputSchema`. Clients throw away a result that strays from it, so such a one has a member of its own.
 fn output_schema(offer: &Offer<'_>) -> Option<Value> {
     let Offer::Tool(tool) = offer else { return None };
     let mut result = tool.returns.as_ref().filter(|returns| returns.published)?.schema.published();
@@ -95,6 +110,8 @@ fn output_schema(offer: &Offer<'_>) -> Option<Value> {
     let unchecked =
         json!({ "description": "Holds the result instead, if it was trimmed or does not meet its schema." });
     let mut schema = json!({ "type": "object", "properties": { "result": result, "unchecked": unchecked } });
-    definitions.into_iter().for_each(|definitions| schema["$defs"] = definitions);
+    if let Some(definitions) = definitions {
+        schema["$defs"] = definitions;
+    }
     Some(schema)
 }

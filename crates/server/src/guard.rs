@@ -22,16 +22,17 @@ pub(crate) async fn check(State(engine): Shared, request: Request, next: Next) -
 }
 
 pub(crate) fn check_host(headers: &HeaderMap, settings: &Settings) -> Result<(), Problem> {
-    match headers.get(header::HOST).is_none_or(|host| is_own_host(host.to_str().unwrap_or_default(), settings)) {
-        true => Ok(()),
-        false => Err(Problem::new(
+    let is_own = headers.get(header::HOST).is_none_or(|host| is_own_host(host.to_str().unwrap_or_default(), settings));
+    if !is_own {
+        return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "The `Host` is not this gateway's. Behind a proxy, set `public_url`.",
-        )),
+        ));
     }
+    Ok(())
 }
 
-/// Whether a page asks that is neither at the request's `Host` nor at the gateway's public URL.
+/// Whether the request comes from a page that is neither at its `Host` nor at the gateway's public URL.
 pub(crate) fn is_other_origin(headers: &HeaderMap, settings: &Settings) -> bool {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     text(header::ORIGIN).is_some_and(|origin| {
@@ -43,7 +44,7 @@ pub(crate) fn is_other_origin(headers: &HeaderMap, settings: &Settings) -> bool 
 fn admit(headers: &HeaderMap, settings: &Settings) -> Result<(), Problem> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     check_host(headers, settings)?;
-    if !text(header::ORIGIN).is_none_or(|origin| is_allowed_origin(origin, settings)) {
+    if text(header::ORIGIN).is_some_and(|origin| !is_allowed_origin(origin, settings)) {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "This `Origin` may not call the gateway. It can be listed in `allowed_origins`.",
@@ -63,7 +64,8 @@ pub(crate) fn cors(engine: Arc<Engine>) -> CorsLayer {
         .expose_headers([header::WWW_AUTHENTICATE])
 }
 
-/// A page can point a name of its own at loopback. Elsewhere the gateway goes by names that it cannot know.
+/// Whether `host` names this gateway. On loopback that is checked, against DNS rebinding. Elsewhere any name passes,
+/// since the gateway goes by names that it cannot know.
 fn is_own_host(host: &str, settings: &Settings) -> bool {
     let is_by_address = host.parse().is_ok_and(|address: SocketAddr| address.ip().is_loopback());
     if !settings.listen.ip().is_loopback() || is_by_address {

@@ -59,7 +59,8 @@ pub(crate) async fn take(
     headers: HeaderMap,
     body: Body,
 ) -> Reply<ReachBack> {
-    let (link, catalog): (ReachLink, _) = (read(&engine, body).await?, engine.catalog());
+    let link: ReachLink = read(&engine, body).await?;
+    let catalog = engine.catalog();
     let is_named = |written: &str, name: &str| written.strip_prefix(AGENT_SCHEME) == Some(name);
     if !is_named(&link.initiator, caller.name.rsplit('/').next().unwrap_or_default()) {
         return Err(Problem::new(
@@ -77,7 +78,7 @@ pub(crate) async fn take(
     if link.call_id.is_empty() || link.call_id.chars().count() > ID_LENGTH {
         return Err(Problem::bad_request(format!("`call_id` must have from 1 to {ID_LENGTH} characters.")));
     }
-    // Whatever it says, it has been handed off at least this once.
+    // Whatever count the link gives, the call has been handed off at least once.
     let context = Context {
         trace_id: Some(link.trace_id),
         handoff: Some(link.handoff.max(1)),
@@ -116,7 +117,8 @@ pub(crate) async fn cancel(
     let context = Envelope::read(&headers)?.context;
     let id = find(&engine, &caller, &context, &call_id(id)?).await?.call_id;
     let answer = Answer::new(Verdict::Cancelled, context);
-    Ok(Json(reach_back(&engine.catalog().settings, engine.decide(&caller, &id, answer).await?)))
+    let result = engine.decide(&caller, &id, answer).await?;
+    Ok(Json(reach_back(&engine.catalog().settings, result)))
 }
 
 pub(crate) fn reach_back(settings: &Settings, result: ActionResult) -> ReachBack {
@@ -126,5 +128,8 @@ pub(crate) fn reach_back(settings: &Settings, result: ActionResult) -> ReachBack
 
 async fn find(engine: &Engine, caller: &Caller, context: &Context, id: &str) -> Result<ActionResult, EngineError> {
     let result = engine.get(Viewer::Caller(caller, context), id, Duration::ZERO, &View::default()).await?;
-    Some(result).filter(|result| result.handoff_of.is_some()).ok_or(EngineError::NotFound)
+    if result.handoff_of.is_none() {
+        return Err(EngineError::NotFound);
+    }
+    Ok(result)
 }

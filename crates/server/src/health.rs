@@ -24,9 +24,8 @@ pub(crate) async fn ready(State(engine): Shared) -> Result<Json<Health>, Problem
     if !engine.is_warm() {
         return unready("The tools' vectors are still being made. Calls work meanwhile.");
     }
-    if engine.is_ready().await {
-        Ok(alive().await)
-    } else {
-        unready("The store or the upkeep fails, or the gateway is stopping.")
+    if !engine.is_ready().await {
+        return unready("The store or the upkeep fails, or the gateway is stopping.");
     }
+    Ok(alive().await)
 }

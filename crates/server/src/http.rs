@@ -51,7 +51,7 @@ pub async fn serve(
     engine.finder().warm_up();
     engine.become_worker(Arc::new(Webhooks), None);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    // It lies around the router, since a layer within would see a request only after it has been routed.
+    // This layer lies around the router, since one within would see a request only after it has been routed.
     let prefix = middleware::from_fn_with_state(engine.clone(), without_prefix);
     let service = prefix.layer(router(engine.clone())).into_make_service();
     let stopping = engine.clone();
@@ -60,11 +60,10 @@ pub async fn serve(
         stopping.wind_down();
     };
     let served = async {
-        match engine.catalog().settings.tls.is_some() {
-            true => {
-                axum::serve(TlsListener::new(listener, engine.clone()), service).with_graceful_shutdown(shutdown).await
-            }
-            false => axum::serve(listener, service).with_graceful_shutdown(shutdown).await,
+        if engine.catalog().settings.tls.is_some() {
+            axum::serve(TlsListener::new(listener, engine.clone()), service).with_graceful_shutdown(shutdown).await
+        } else {
+            axum::serve(listener, service).with_graceful_shutdown(shutdown).await
         }
     };
     // A client that never finishes its request must not keep the gateway from stopping.
@@ -114,11 +113,14 @@ async fn without_prefix(State(engine): Shared, mut request: Request, next: Next)
     }
 }
 
-/// Some proxies take the path of `public_url` off a request, and some leave it on.
+/// Takes the path of `public_url` off a request, since only some proxies do.
 fn strip_prefix(settings: &Settings, request: &mut Request) -> Option<Redirect> {
-    let prefix = Some(settings.prefix()).filter(|prefix| !prefix.is_empty())?;
+    let prefix = settings.prefix();
+    if prefix.is_empty() {
+        return None;
+    }
     let rest = request.uri().path_and_query()?.as_str().strip_prefix(prefix)?;
-    // The console finds its files from its own address.
+    // The console's address needs its closing slash, since its files are found relative to it.
     if rest.is_empty() && !ROOTS.contains(&request.uri().path()) {
         return Some(Redirect::to(&format!("{prefix}/")));
     }

@@ -34,10 +34,10 @@ pub struct Identities {
 /// Why a credential gave no caller. No message quotes it.
 #[derive(Debug, thiserror::Error)]
 pub enum Unidentified {
-    /// It is not good.
+    /// The credential is not valid.
     #[error("{0}")]
     Refused(&'static str),
-    /// It cannot be checked now.
+    /// The credential cannot be checked now.
     #[error("{0}")]
     Unchecked(String),
 }
@@ -65,7 +65,7 @@ impl Identities {
         token: &str,
         header: &Header,
     ) -> Result<Value, Unidentified> {
-        // Whoever can check such a signature can also make one.
+        // HMAC is refused, since whoever can check such a signature can also make one.
         if header.alg.family() == AlgorithmFamily::Hmac {
             return Err(Unidentified::Refused("The token must be signed with one of its issuer's private keys."));
         }
@@ -75,7 +75,8 @@ impl Identities {
         validation.set_audience(&[&issuer.audience]);
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         validation.validate_nbf = true;
-        (validation.leeway, validation.reject_tokens_expiring_in_less_than) = (SKEW_SECONDS, SKEW_SECONDS);
+        validation.leeway = SKEW_SECONDS;
+        validation.reject_tokens_expiring_in_less_than = SKEW_SECONDS;
 
         let keys = self.key_sets.keys(issuer, header.kid.as_deref(), &catalog.settings.network).await;
         let mut refusal = "The token is not signed with a key of its issuer.";
@@ -94,7 +95,7 @@ impl Identities {
     }
 }
 
-/// The unverified claims only choose which of the project's issuers is asked for its keys.
+/// The issuer that a token names. Its unverified claims only choose whose keys it is checked with.
 fn claimed_issuer<'a>(catalog: &'a Catalog, token: &str) -> Result<&'a Issuer, Unidentified> {
     let claims: Value = jsonwebtoken::dangerous::insecure_decode_claims(token).unwrap_or_default();
     let audiences = claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice);
@@ -151,17 +152,20 @@ pub(crate) async fn metadata(State(engine): Shared) -> Result<Json<Value>, Probl
     Ok(Json(metadata))
 }
 
-/// An MCP client is never sent to an issuer for people, whose tokens can approve calls.
+/// The issuers to which MCP clients are sent. Those for people are left out, since their tokens can approve calls.
 fn agents_issuers(catalog: &Catalog) -> impl Iterator<Item = &Issuer> {
     catalog.issuers.iter().filter(|issuer| issuer.kind == CallerKind::Agent)
 }
 
 fn challenge(engine: &Engine, detail: &str, error: Option<&str>) -> Response {
     let catalog = engine.catalog();
-    let metadata = agents_issuers(&catalog)
-        .next()
-        .map(|_| format!("resource_metadata=\"{}{METADATA}/mcp\"", catalog.settings.url()));
-    let parameters: Vec<String> = error.map(|error| format!("error=\"{error}\"")).into_iter().chain(metadata).collect();
+    let mut parameters = Vec::new();
+    if let Some(error) = error {
+        parameters.push(format!("error=\"{error}\""));
+    }
+    if agents_issuers(&catalog).next().is_some() {
+        parameters.push(format!("resource_metadata=\"{}{METADATA}/mcp\"", catalog.settings.url()));
+    }
     let challenge = format!("Bearer {}", parameters.join(", ")).trim_end().to_owned();
     ([(header::WWW_AUTHENTICATE, challenge)], Problem::new(StatusCode::UNAUTHORIZED, detail)).into_response()
 }

@@ -48,19 +48,14 @@ pub(crate) async fn body(mut body: Body, limits: Limits) -> Result<Vec<u8>, Prob
 
 /// `value` as a `T`, or why it is none. It goes through text, since going straight would respell some numbers.
 pub(crate) fn shaped<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
-    // serde would fill a struct from a list by position.
+    // Lists are refused here, since serde would fill a struct from one by position.
     if ["/context", "/context/decision"].iter().any(|place| value.pointer(place).is_some_and(Value::is_array)) {
         return Err("`context` and its `decision` must be objects".to_owned());
     }
     let mut value = Cow::Borrowed(value);
     // JSON Schema counts 3.0 as an integer, and Python writes some so.
     for place in ["/limit", "/handoff", "/context/handoff"] {
-        let whole = value
-            .pointer(place)
-            .filter(|number| number.is_f64())
-            .and_then(Value::as_f64)
-            .filter(|number| number.fract() == 0.0);
-        if let Some(whole) = whole
+        if let Some(whole) = value.pointer(place).and_then(whole_float)
             && let Some(number) = value.to_mut().pointer_mut(place)
         {
             *number = (whole as i64).into();
@@ -72,6 +67,11 @@ pub(crate) fn shaped<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
     })
 }
 
+/// The value of a number that is whole, but written with a fraction.
+fn whole_float(value: &Value) -> Option<f64> {
+    value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0)
+}
+
 /// A context that stands alone, read as it is in a request. Null is an empty one.
 pub fn context(value: &Value) -> Result<Context, String> {
     #[derive(Deserialize)]
@@ -79,7 +79,8 @@ pub fn context(value: &Value) -> Result<Context, String> {
         context: Option<Context>,
     }
 
-    shaped(&Value::from_iter([("context", value.clone())])).map(|holder: Holder| holder.context.unwrap_or_default())
+    let holder: Holder = shaped(&Value::from_iter([("context", value.clone())]))?;
+    Ok(holder.context.unwrap_or_default())
 }
 
 pub(crate) fn too_large(limits: Limits) -> Problem {

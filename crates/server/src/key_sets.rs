@@ -21,7 +21,7 @@ const FRESH: Duration = Duration::from_secs(300);
 /// How long a set outlasts an issuer that is down.
 const USABLE: Duration = Duration::from_secs(3600);
 
-/// Anybody can send a token with a new `kid`, so it causes a fetch only this often.
+/// The least time between two fetches, since anybody can cause one by sending a token with a new `kid`.
 const REFETCH_PAUSE: Duration = Duration::from_secs(5);
 
 /// An issuer and its `jwks_url`.
@@ -33,11 +33,10 @@ pub(crate) struct KeySets(Mutex<HashMap<Source, Arc<KeySet>>>);
 #[derive(Default)]
 struct KeySet {
     fetched: Mutex<Option<Fetched>>,
-    /// Held during a fetch. It holds the time before which there is no other.
+    /// The time before which there is no other fetch. The lock is held during a fetch.
     turn: tokio::sync::Mutex<Option<Instant>>,
 }
 
-#[derive(Clone)]
 struct Fetched {
     at: Instant,
     keys: Vec<(Option<String>, DecodingKey)>,
@@ -63,14 +62,18 @@ impl KeySets {
             (Err(_), None) => set.turn.lock().await,
         };
         if known(FRESH).is_none() && pause.is_none_or(|until| until <= Instant::now()) {
-            // Set first, so that a caller who hangs up cannot get round it.
+            // The pause is set before the fetch too, so that a caller who hangs up cannot get round it.
             *pause = Some(Instant::now() + REFETCH_PAUSE);
             let fetched = fetch(issuer, network).await;
             *pause = Some(Instant::now() + REFETCH_PAUSE);
             match fetched {
-                // The first fetch is no refetch, and a rotation may follow it at once.
-                Ok(fetched) if locked(&set.fetched).replace(fetched.clone()).is_none() => *pause = None,
-                Ok(_) => {}
+                Ok(fetched) => {
+                    // No pause follows the first fetch, since a rotation may come right after it.
+                    let is_first = locked(&set.fetched).replace(fetched).is_none();
+                    if is_first {
+                        *pause = None;
+                    }
+                }
                 Err(why) => tracing::warn!("the keys of the issuer `{}` could not be fetched: {why}", issuer.name),
             }
         }
@@ -97,7 +100,10 @@ async fn fetch(issuer: &Issuer, network: &Network) -> Result<Fetched, String> {
     let signing = |listed: &Value| {
         let key: Jwk = serde_json::from_value(listed.clone()).ok()?;
         let signs = key.common.public_key_use.as_ref().is_none_or(|used| *used == PublicKeyUse::Signature);
-        Some((key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok().filter(|_| signs)?))
+        if !signs {
+            return None;
+        }
+        Some((key.common.key_id.clone(), DecodingKey::from_jwk(&key).ok()?))
     };
     let listed = set["keys"].as_array().ok_or("the key set has no `keys`")?;
     Ok(Fetched { at: Instant::now(), keys: listed.iter().filter_map(signing).collect() })

@@ -80,8 +80,8 @@ impl Handler<'_> {
         };
         if request.is_current {
             if result.get("resultType").is_none() {
-                result["resultType"] =
-                    json!(if result.get("inputRequests").is_some() { "input_required" } else { "complete" });
+                let kind = if result.get("inputRequests").is_some() { "input_required" } else { "complete" };
+                result["resultType"] = json!(kind);
             }
             result["_meta"]["io.modelcontextprotocol/serverInfo"] = server();
             if matches!(request.method.as_str(), "server/discover" | "tools/list") {
@@ -113,14 +113,12 @@ impl Handler<'_> {
         };
         match name.as_str() {
             names::GET_CALL => {
-                return Ok(Box::pin(self.get_call(arguments, &self.envelope.over(context)))
-                    .await
-                    .unwrap_or_else(results::refusal));
+                let found = Box::pin(self.get_call(arguments, &self.envelope.over(context))).await;
+                return Ok(found.unwrap_or_else(results::refusal));
             }
             names::SEARCH_TOOLS => {
-                return Ok(Box::pin(self.search_tools(arguments, &self.envelope.over(context)))
-                    .await
-                    .unwrap_or_else(results::refusal));
+                let found = Box::pin(self.search_tools(arguments, &self.envelope.over(context))).await;
+                return Ok(found.unwrap_or_else(results::refusal));
             }
             _ => {}
         }
@@ -161,13 +159,20 @@ impl Handler<'_> {
         }
         let catalog = self.engine.catalog();
         let tool = catalog.tool_behind(&result);
-        let form = tool.and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers));
-        let returns = tool.filter(|tool| tool.name == name && !is_relayed).and_then(|tool| tool.returns.as_ref());
-        let task = || self.task_for(&result, request);
-        Ok(form.or_else(task).map_or_else(|| results::of(result, returns), McpResult::Other))
+        if let Some(form) = tool.and_then(|tool| elicitation::form_for(&result, tool, request, takes_answers)) {
+            return Ok(McpResult::Other(form));
+        }
+        if let Some(task) = self.task_for(&result, request) {
+            return Ok(McpResult::Other(task));
+        }
+        let returns = match tool {
+            Some(tool) if tool.name == name && !is_relayed => tool.returns.as_ref(),
+            _ => None,
+        };
+        Ok(results::of(result, returns))
     }
 
-    /// A client that reads too slowly misses some of the progress.
+    /// Passes a call's progress on as notifications. A client that reads too slowly misses some of them.
     fn listener(&self, request: &Request) -> Option<ProgressListener> {
         let token = request.progress_token()?.clone();
         let notices = self.notices.clone()?;

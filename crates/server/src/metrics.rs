@@ -22,12 +22,13 @@ pub(crate) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
 
 pub(crate) async fn for_admins(engine: Shared, Authenticated(caller): Authenticated) -> Result<Response, Problem> {
-    match caller.is_admin() {
-        true => Ok(text(engine).await),
-        false => {
-            Err(Problem::new(StatusCode::FORBIDDEN, "Only an admin may read the metrics here; see `metrics.listen`."))
-        }
+    if !caller.is_admin() {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "Only an admin may read the metrics here; see `metrics.listen`.",
+        ));
     }
+    Ok(text(engine).await)
 }
 
 async fn text(State(engine): Shared) -> Response {
@@ -52,10 +53,12 @@ pub(crate) async fn serve_apart(engine: Arc<Engine>) -> Infallible {
                     let router = Router::new().route("/metrics", get(text)).with_state(engine.clone());
                     _ = axum::serve(listener, router).with_graceful_shutdown(moved).await;
                 }
-                Err(error) if refused.replace(address) != Some(address) => {
-                    tracing::error!("cannot serve the metrics on {address} (`metrics.listen`): {error}");
+                Err(error) => {
+                    if refused != Some(address) {
+                        tracing::error!("cannot serve the metrics on {address} (`metrics.listen`): {error}");
+                    }
+                    refused = Some(address);
                 }
-                Err(_) => {}
             }
         }
         tokio::time::sleep(FOLLOW_EVERY).await;

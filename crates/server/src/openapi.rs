@@ -33,27 +33,27 @@ pub(crate) struct Route {
     summary: &'static str,
     query: Option<Describe>,
     body: Option<Describe>,
-    /// Its media type and schema. Without one, the answer is 204.
+    /// The answer's media type and schema. Without one, the answer is 204.
     answer: Option<(&'static str, Describe)>,
-    /// Those of the gateway's own headers that it heeds.
+    /// The gateway's own headers that the route reads.
     headers: &'static [(&'static str, &'static str)],
     is_open: bool,
 }
 
 pub(crate) fn routes() -> Vec<Route> {
-    let decision = |route: Route| route.taking::<Option<DecisionBody>>().giving::<ActionResult>().in_context();
+    let decision = |route: Route| route.with_body::<Option<DecisionBody>>().returning::<ActionResult>().in_context();
     vec![
         post("/v1/calls", rest::call, "call", "Make a call")
-            .taking::<ActionRequest>()
-            .giving::<ActionResult>()
+            .with_body::<ActionRequest>()
+            .returning::<ActionResult>()
             .beginning_a_call(),
         get("/v1/calls", rest::list, "list_calls", "List the calls that the caller made or may decide")
-            .asking::<ListQuery>()
-            .giving::<CallPage>()
+            .with_query::<ListQuery>()
+            .returning::<CallPage>()
             .in_context(),
         get("/v1/calls/{id}", rest::get, "get_call", "Fetch a call's result, or wait for it")
-            .asking::<GetQuery>()
-            .giving::<ActionResult>()
+            .with_query::<GetQuery>()
+            .returning::<ActionResult>()
             .in_context(),
         decision(post("/v1/calls/{id}/approve", rest::approve, "approve_call", "Approve a held call")),
         decision(post("/v1/calls/{id}/reject", rest::reject, "reject_call", "Reject a held call")),
@@ -64,13 +64,13 @@ pub(crate) fn routes() -> Vec<Route> {
             "settle_call",
             "Say whether a call in doubt `took_effect`",
         ))
-        .taking::<Settlement>(),
+        .with_body::<Settlement>(),
         post("/v1/calls/{id}/feedback", rest::feedback, "give_feedback", "Attach the agent's reply and a verdict")
-            .taking::<Feedback>()
+            .with_body::<Feedback>()
             .in_context(),
         Route {
             body: Some(plan_request),
-            ..post("/v1/plans", rest::plan, "run_plan", "Run a plan").giving::<ActionResult>().beginning_a_call()
+            ..post("/v1/plans", rest::plan, "run_plan", "Run a plan").returning::<ActionResult>().beginning_a_call()
         },
         post(
             "/v1/replies/{id}/{token}",
@@ -78,35 +78,37 @@ pub(crate) fn routes() -> Vec<Route> {
             "post_reply",
             "Tell the result of a job; the URL is the credential",
         )
-        .taking::<Option<Value>>()
+        .with_body::<Option<Value>>()
         .open(),
         post("/v1/handoffs", handoffs::take, "hand_off", "Hand a call to this agent")
-            .taking::<ReachLink>()
-            .giving::<ReachBack>()
+            .with_body::<ReachLink>()
+            .returning::<ReachBack>()
             .in_context(),
-        get("/v1/handoffs/{id}", handoffs::get, "get_handoff", "Follow a hand-off").giving::<ReachBack>().in_context(),
+        get("/v1/handoffs/{id}", handoffs::get, "get_handoff", "Follow a hand-off")
+            .returning::<ReachBack>()
+            .in_context(),
         post("/v1/handoffs/{id}/cancel", handoffs::cancel, "cancel_handoff", "Withdraw a hand-off")
-            .giving::<ReachBack>()
+            .returning::<ReachBack>()
             .in_context(),
         get("/v1/tools", rest::tools, "list_tools", "List the caller's tools")
-            .asking::<FormatQuery>()
-            .answering(tool_list)
+            .with_query::<FormatQuery>()
+            .returning_schema(tool_list)
             .in_context(),
         post("/v1/search", rest::search, "search_tools", "Find the tools that suit a request")
-            .asking::<FormatQuery>()
-            .taking::<SearchBody>()
-            .answering(found)
+            .with_query::<FormatQuery>()
+            .with_body::<SearchBody>()
+            .returning_schema(found)
             .in_context(),
         post("/v1/route", rest::route, "route", "Turn free text into a call or a question")
-            .taking::<RouteRequest>()
-            .giving::<reach_search::Route>()
+            .with_body::<RouteRequest>()
+            .returning::<reach_search::Route>()
             .in_context(),
         post("/v1/dry-runs", rest::dry_run, "dry_run", "For admins: what would become of a call")
-            .taking::<DryRun>()
-            .giving::<Rehearsal>(),
+            .with_body::<DryRun>()
+            .returning::<Rehearsal>(),
         get("/v1/audit", rest::audit, "read_audit", "For admins: a page of the audit log")
-            .asking::<AuditQuery>()
-            .giving::<AuditPage>(),
+            .with_query::<AuditQuery>()
+            .returning::<AuditPage>(),
         Route {
             answer: Some((metrics::MEDIA_TYPE, SchemaGenerator::subschema_for::<String>)),
             ..get("/metrics", metrics::for_admins, "read_metrics", "For admins: this process's metrics")
@@ -114,14 +116,14 @@ pub(crate) fn routes() -> Vec<Route> {
     ]
 }
 
-/// Those that answer whatever the `Host` and the `Origin` are.
+/// The routes that answer whatever the `Host` and the `Origin` are.
 pub(crate) fn unguarded_routes() -> Vec<Route> {
     vec![
-        get("/healthz", health::alive, "check_health", "Whether the process runs").giving::<health::Health>().open(),
+        get("/healthz", health::alive, "check_health", "Whether the process runs").returning::<health::Health>().open(),
         get("/readyz", health::ready, "check_readiness", "Whether it should be sent calls")
-            .giving::<health::Health>()
+            .returning::<health::Health>()
             .open(),
-        get("/openapi.json", describe, "describe", "This document").giving::<Value>().open(),
+        get("/openapi.json", describe, "describe", "This document").returning::<Value>().open(),
     ]
 }
 
@@ -161,19 +163,19 @@ impl Route {
         Self { path, handler, method, id, summary, query: None, body: None, answer: None, headers: &[], is_open: false }
     }
 
-    fn asking<T: JsonSchema>(self) -> Self {
+    fn with_query<T: JsonSchema>(self) -> Self {
         Self { query: Some(T::json_schema), ..self }
     }
 
-    fn taking<T: JsonSchema>(self) -> Self {
+    fn with_body<T: JsonSchema>(self) -> Self {
         Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
     }
 
-    fn giving<T: JsonSchema>(self) -> Self {
-        self.answering(SchemaGenerator::subschema_for::<T>)
+    fn returning<T: JsonSchema>(self) -> Self {
+        self.returning_schema(SchemaGenerator::subschema_for::<T>)
     }
 
-    fn answering(self, schema: Describe) -> Self {
+    fn returning_schema(self, schema: Describe) -> Self {
         Self { answer: Some(("application/json", schema)), ..self }
     }
 

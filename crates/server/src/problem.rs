@@ -13,7 +13,7 @@ use crate::http::Shared;
 #[derive(Debug)]
 pub(crate) struct Problem {
     pub(crate) status: StatusCode,
-    /// In English.
+    /// What went wrong, in English.
     pub(crate) detail: String,
     /// What `detail` was worded from, if the engine refused the request.
     cause: Option<Box<EngineError>>,

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::context::Envelope;
-use crate::extract::{CallId, Reply, asked, call_id, object, read, read_any, read_members};
+use crate::extract::{CallId, Reply, call_id, object, parse_query, read, read_any, read_members};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::plans::plan_request;
@@ -118,7 +118,8 @@ pub(crate) async fn call(
     body: Body,
 ) -> Reply {
     let request: ActionRequest = read(&engine, body).await?;
-    Ok(Json(engine.call(&caller, Envelope::read(&headers)?.around(request)).await))
+    let request = Envelope::read(&headers)?.around(request);
+    Ok(Json(engine.call(&caller, request).await))
 }
 
 pub(crate) async fn plan(
@@ -128,21 +129,23 @@ pub(crate) async fn plan(
     body: Body,
 ) -> Reply {
     let request = plan_request(read_members(&engine, body).await?).map_err(Problem::bad_request)?;
-    Ok(Json(engine.plan(&caller, Envelope::read(&headers)?.around(request)).await))
+    let request = Envelope::read(&headers)?.around(request);
+    Ok(Json(engine.plan(&caller, request).await))
 }
 
-/// The URL is the credential. It is gone once its call has ended, and a wrong one is told the same.
+/// Takes the result of a job. The URL is the credential: it is gone once its call has ended, and a wrong one is told the same.
 pub(crate) async fn reply(
     State(engine): Shared,
-    place: Result<Path<(String, String)>, PathRejection>,
+    path: Result<Path<(String, String)>, PathRejection>,
     body: Body,
 ) -> Result<StatusCode, Problem> {
     let gone = || Problem::new(StatusCode::GONE, "No call waits for a reply at this URL.");
-    let Path((id, token)) = place.map_err(|_| gone())?;
+    let Path((id, token)) = path.map_err(|_| gone())?;
     let body = read_any(&engine, body).await?.unwrap_or_default();
     match engine.hear_reply(&id, &token, &body).await {
+        Ok(()) => Ok(StatusCode::NO_CONTENT),
         Err(EngineError::NotFound) => Err(gone()),
-        heard => Ok(heard.map(|()| StatusCode::NO_CONTENT)?),
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -153,11 +156,12 @@ pub(crate) async fn get(
     uri: Uri,
     headers: HeaderMap,
 ) -> Reply {
-    let GetQuery { wait, path, offset, whole } = asked(&uri)?;
+    let GetQuery { wait, path, offset, whole } = parse_query(&uri)?;
     let wait = wait.map_or(Some(Duration::ZERO), |wait| parse_duration(&wait));
     let wait = wait.ok_or_else(|| Problem::bad_request("`wait` must be a length of time such as 10s."))?;
     let context = Envelope::read(&headers)?.context;
-    Ok(Json(engine.get(Viewer::Caller(&caller, &context), &call_id(id)?, wait, &View { path, offset, whole }).await?))
+    let view = View { path, offset, whole };
+    Ok(Json(engine.get(Viewer::Caller(&caller, &context), &call_id(id)?, wait, &view).await?))
 }
 
 pub(crate) async fn list(
@@ -166,7 +170,8 @@ pub(crate) async fn list(
     uri: Uri,
     headers: HeaderMap,
 ) -> Reply<CallPage> {
-    let (ListQuery { status, after }, context) = (asked(&uri)?, Envelope::read(&headers)?.context);
+    let ListQuery { status, after } = parse_query(&uri)?;
+    let context = Envelope::read(&headers)?.context;
     let page = engine.list(Viewer::Caller(&caller, &context), status, after).await?;
     Ok(Json(CallPage { calls: page.calls, next: page.next }))
 }
@@ -209,7 +214,8 @@ pub(crate) async fn feedback(
     headers: HeaderMap,
     body: Body,
 ) -> Result<StatusCode, Problem> {
-    let (feedback, context) = (read(&engine, body).await?, Envelope::read(&headers)?.context);
+    let feedback = read(&engine, body).await?;
+    let context = Envelope::read(&headers)?.context;
     engine.hear_feedback(&caller, &context, &call_id(id)?, feedback).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -220,8 +226,9 @@ pub(crate) async fn tools(
     uri: Uri,
     headers: HeaderMap,
 ) -> Reply<Value> {
-    let format = format(asked::<FormatQuery>(&uri)?.format)?;
-    let (catalog, context) = (engine.catalog(), Envelope::read(&headers)?.context);
+    let format = format(parse_query::<FormatQuery>(&uri)?.format)?;
+    let catalog = engine.catalog();
+    let context = Envelope::read(&headers)?.context;
     Ok(Json(format.list(&engine.offers(&catalog, &caller, &context).await?)))
 }
 
@@ -233,8 +240,9 @@ pub(crate) async fn search(
     body: Body,
 ) -> Reply<Value> {
     let asked_for: SearchBody = read(&engine, body).await?;
-    let format = format(asked::<FormatQuery>(&uri)?.format.or(asked_for.format))?;
-    let (finder, context) = (engine.finder(), Envelope::read(&headers)?.over(asked_for.context.unwrap_or_default()));
+    let format = format(parse_query::<FormatQuery>(&uri)?.format.or(asked_for.format))?;
+    let finder = engine.finder();
+    let context = Envelope::read(&headers)?.over(asked_for.context.unwrap_or_default());
     let limit = search::limit(asked_for.limit, MAX_HITS).map_err(EngineError::from)?;
     let ranking = finder.rank(&caller, &context, &asked_for.query).await.map_err(EngineError::from)?;
     let rollouts = engine.rollouts().await.unwrap_or_default();
@@ -270,14 +278,15 @@ pub(crate) async fn dry_run(
 }
 
 pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenticated, uri: Uri) -> Reply<AuditPage> {
-    let query: AuditQuery = asked(&uri)?;
+    let query: AuditQuery = parse_query(&uri)?;
     let limit = match query.limit {
         0 => AUDIT_PAGE,
         limit @ ..=MAX_AUDIT_PAGE => limit,
         _ => return Err(Problem::bad_request(format!("`limit` can be at most {MAX_AUDIT_PAGE}."))),
     };
     let records = engine.audit(&caller, AuditQuery { limit, ..query }).await?;
-    let next = records.last().filter(|_| records.len() == limit as usize).and_then(|record| record.seq);
+    let is_full = records.len() == limit as usize;
+    let next = if is_full { records.last().and_then(|record| record.seq) } else { None };
     Ok(Json(AuditPage { records, next }))
 }
 
@@ -289,8 +298,10 @@ async fn decide(
     body: Body,
     verdict: Verdict,
 ) -> Reply {
-    let DecisionBody { reason, confirm_token } =
-        read_any(&engine, body).await?.map(object).transpose()?.unwrap_or_default();
+    let DecisionBody { reason, confirm_token } = match read_any(&engine, body).await? {
+        Some(body) => object(body)?,
+        None => DecisionBody::default(),
+    };
     let answer = Answer { verdict, reason, confirm_token, context: Envelope::read(headers)?.context };
     Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }

@@ -20,7 +20,9 @@ pub fn found<'a>(ranking: &Ranking<'a>, limit: usize, for_model: impl Fn(Offer<'
     };
     let mut answer = Value::from_iter([("tools", ranking.offers(limit).into_iter().map(describe).collect::<Value>())]);
     answer["fits"] = ranking.fits().into();
-    ranking.warning.into_iter().for_each(|warning| answer["warning"] = warning.into());
+    if let Some(warning) = ranking.warning {
+        answer["warning"] = warning.into();
+    }
     answer
 }
 

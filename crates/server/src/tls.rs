@@ -21,7 +21,7 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
 type Secured<L> = (TlsStream<<L as Listener>::Io>, <L as Listener>::Addr);
 
-/// Handshakes run side by side, so that a client which stalls holds up no other.
+/// Accepts TLS connections. Handshakes run side by side, so that a client which stalls holds up no other.
 pub(crate) struct TlsListener<L: Listener> {
     plain: L,
     engine: Arc<Engine>,
@@ -87,5 +87,6 @@ fn acceptor(tls: &Tls) -> Result<TlsAcceptor, String> {
     let builder =
         ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into()).with_safe_default_protocol_versions();
     let config = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-    Ok(Arc::new(config.map_err(|error| format!("`key` is not the key of `certificate`: {error}"))?).into())
+    let config = config.map_err(|error| format!("`key` is not the key of `certificate`: {error}"))?;
+    Ok(TlsAcceptor::from(Arc::new(config)))
 }

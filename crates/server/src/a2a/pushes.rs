@@ -13,8 +13,10 @@ use super::{A2aError, Handler, text_field};
 
 const MAX_PUSHES: usize = 10;
 
+type Headers = Vec<(String, String)>;
+
 /// The `form` of a push notification's callback. Its JSON is part of the store's format.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct PushForm {
     context_id: String,
@@ -71,13 +73,15 @@ pub(super) fn find(task: StoredTask, id: &str) -> Result<PushConfig, EngineError
     task.pushes.into_iter().find(|push| push.id == id).ok_or(EngineError::NotFound)
 }
 
-/// The body and the headers of a push notification.
-pub(crate) fn push(form: &Value, mut result: ActionResult) -> (Value, Vec<(String, String)>) {
-    let PushForm { context_id, push, replay } = PushForm::deserialize(form).unwrap_or_default();
+/// The body and the headers of a push notification, or why its `form` cannot be read.
+pub(crate) fn push(form: &Value, mut result: ActionResult) -> Result<(Value, Headers), &'static str> {
+    // serde's own message is left out, since it may quote the form's credentials.
+    let PushForm { context_id, push, replay } =
+        PushForm::deserialize(form).map_err(|_| "its stored push notification config cannot be read")?;
     if let Some(replay) = replay {
         result = replay.mark(result);
     }
-    (json!({ "task": task::describe(&push.task_id, &context_id, result) }), push.headers())
+    Ok((json!({ "task": task::describe(&push.task_id, &context_id, result) }), push.headers()))
 }
 
 /// The id under which a push is stored among its call's callbacks. It names the task, since several may repeat one call.

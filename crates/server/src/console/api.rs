@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::context::Envelope;
-use crate::extract::{CallId, Reply, asked, call_id, read};
+use crate::extract::{CallId, Reply, call_id, parse_query, read};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
@@ -25,7 +25,7 @@ const PERIODS: [&str; 4] = ["1h", "24h", "7d", "30d"];
 struct Filters {
     period: Option<String>,
     lang: Option<String>,
-    /// With commas between them.
+    /// Statuses, with commas between them.
     status: Option<String>,
     code: Option<Code>,
     tool: Option<String>,
@@ -67,15 +67,17 @@ pub(super) async fn inbox_item(
 pub(super) async fn overview(State(engine): Shared, uri: Uri) -> Reply<Value> {
     let period = period(&engine, &uri)?;
     let store = engine.indexed().await?.log();
-    Ok(Json(
-        json!({ "score": Score::of(store, &engine.catalog(), period).await?, "series": Series::of(store, period, None).await? }),
-    ))
+    let score = Score::of(store, &engine.catalog(), period).await?;
+    let series = Series::of(store, period, None).await?;
+    Ok(Json(json!({ "score": score, "series": series })))
 }
 
 pub(super) async fn findings(State(engine): Shared, uri: Uri) -> Reply<Value> {
-    let (period, catalog) = (period(&engine, &uri)?, engine.catalog());
-    let language = asked::<Filters>(&uri)?.lang.map_or(catalog.settings.language, |lang| Language::of(&lang));
-    Ok(Json(json!({ "findings": reach_insight::findings(engine.indexed().await?, &catalog, period, language).await? })))
+    let period = period(&engine, &uri)?;
+    let catalog = engine.catalog();
+    let language = parse_query::<Filters>(&uri)?.lang.map_or(catalog.settings.language, |lang| Language::of(&lang));
+    let findings = reach_insight::findings(engine.indexed().await?, &catalog, period, language).await?;
+    Ok(Json(json!({ "findings": findings })))
 }
 
 pub(super) async fn calls(State(engine): Shared, uri: Uri) -> Reply<Value> {
@@ -93,8 +95,8 @@ pub(super) async fn calls(State(engine): Shared, uri: Uri) -> Reply<Value> {
         trace_id,
         before,
         ..
-    } = asked(&uri)?;
-    let since = named.map(|_| period(&engine, &uri)).transpose()?.map(|period| period.since);
+    } = parse_query(&uri)?;
+    let since = if named.is_some() { Some(period(&engine, &uri)?.since) } else { None };
     let statuses =
         status.iter().flat_map(|listed| listed.split(',')).map(|name| serde_json::from_value::<Status>(name.into()));
     let statuses =
@@ -119,9 +121,12 @@ pub(super) async fn calls(State(engine): Shared, uri: Uri) -> Reply<Value> {
     // A conversation is not whole without the requests that were answered from an earlier one.
     let is_conversation = query.session.is_some() || query.trace_id.is_some();
     let mut calls = if is_conversation { with_replays(store, query).await? } else { store.history(query).await? };
-    let next = calls.get(PAGE).and(calls.get(PAGE - 1)).and_then(|last| last.seq);
+    let has_more = calls.len() > PAGE;
+    let next = if has_more { calls[PAGE - 1].seq } else { None };
     calls.truncate(PAGE);
-    calls.iter_mut().for_each(|call| call.result = None);
+    for call in &mut calls {
+        call.result = None;
+    }
     Ok(Json(json!({ "calls": calls, "next": next })))
 }
 
@@ -139,7 +144,9 @@ pub(super) async fn callers(State(engine): Shared) -> Json<Value> {
 }
 
 pub(super) async fn search(State(engine): Shared, Authenticated(admin): Authenticated, body: Body) -> Reply<Value> {
-    let (Search { query, caller }, finder, context) = (read(&engine, body).await?, engine.finder(), Context::default());
+    let Search { query, caller } = read(&engine, body).await?;
+    let finder = engine.finder();
+    let context = Context::default();
     let caller = match caller.filter(|name| *name != admin.name) {
         Some(name) => engine
             .catalog()
@@ -159,9 +166,10 @@ fn locale_of(headers: &HeaderMap) -> Result<Context, Problem> {
 
 /// The period that a page asks for; a day if it does not say.
 pub(super) fn period(engine: &Engine, uri: &Uri) -> Result<Period, Problem> {
-    let name = asked::<Filters>(uri)?.period.unwrap_or_else(|| "24h".to_owned());
-    let length = parse_duration(&name).filter(|_| PERIODS.contains(&name.as_str()));
-    let length =
-        length.ok_or_else(|| Problem::bad_request(format!("`period` must be one of {}.", PERIODS.join(", "))))?;
+    let name = parse_query::<Filters>(uri)?.period.unwrap_or_else(|| "24h".to_owned());
+    let length = match parse_duration(&name) {
+        Some(length) if PERIODS.contains(&name.as_str()) => length,
+        _ => return Err(Problem::bad_request(format!("`period` must be one of {}.", PERIODS.join(", ")))),
+    };
     Ok(Period::last(length, engine.now()))
 }

@@ -17,10 +17,9 @@ pub(super) async fn index(headers: HeaderMap) -> Result<Response, Problem> {
 
 pub(super) async fn other(Path(name): Path<String>, headers: HeaderMap) -> Result<Response, Problem> {
     let types = [(".html", "text/html"), (".js", "text/javascript"), (".css", "text/css"), (".svg", "image/svg+xml")];
-    let media_type = types.into_iter().find(|(ending, _)| name.ends_with(ending));
-    let ((_, media_type), file) = media_type
-        .zip(Files::get(&name))
-        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "The console has no such file."))?;
+    let not_found = || Problem::new(StatusCode::NOT_FOUND, "The console has no such file.");
+    let (_, media_type) = types.into_iter().find(|(ending, _)| name.ends_with(ending)).ok_or_else(not_found)?;
+    let file = Files::get(&name).ok_or_else(not_found)?;
     let tag = format!("\"{}\"", BASE64_STANDARD.encode(file.metadata.sha256_hash()));
     let is_cached = headers.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag);
     let headers = [
@@ -28,9 +27,8 @@ pub(super) async fn other(Path(name): Path<String>, headers: HeaderMap) -> Resul
         (header::CACHE_CONTROL, "no-cache".to_owned()),
         (header::ETAG, tag),
     ];
-    Ok(if is_cached {
-        (StatusCode::NOT_MODIFIED, headers).into_response()
-    } else {
-        (headers, file.data).into_response()
-    })
+    if is_cached {
+        return Ok((StatusCode::NOT_MODIFIED, headers).into_response());
+    }
+    Ok((headers, file.data).into_response())
 }

@@ -47,10 +47,8 @@ pub(super) async fn start(State(engine): Shared, Path(name): Path<String>) -> Re
         Ok(url) => url,
         Err(why) => return SignInError::Unavailable(why).page(&catalog.settings),
     };
-    let scopes: Vec<&str> = ["openid"]
-        .into_iter()
-        .chain(issuer.scopes.iter().map(String::as_str).filter(|scope| *scope != "openid"))
-        .collect();
+    let mut scopes = vec!["openid"];
+    scopes.extend(issuer.scopes.iter().map(String::as_str).filter(|scope| *scope != "openid"));
     let secret = unguessable();
     let request = AuthorizationRequest {
         client_id: &issuer.audience,
@@ -87,7 +85,7 @@ async fn sign_in(
 ) -> Result<String, SignInError> {
     let catalog = engine.catalog();
     let secret = cookies::get(headers, COOKIE).ok_or(SignInError::Expired)?;
-    let AuthorizationResponse { state, code, iss } = extract::asked(uri).map_err(|_| SignInError::Expired)?;
+    let AuthorizationResponse { state, code, iss } = extract::parse_query(uri).map_err(|_| SignInError::Expired)?;
     let issuer =
         for_console(&catalog).find(|issuer| derived("state", issuer, secret) == state).ok_or(SignInError::Expired)?;
     let is_from_issuer = iss.is_none_or(|iss| iss == issuer.issuer);
@@ -109,10 +107,9 @@ async fn sign_in(
         return Err(SignInError::Refused("the ID token names no user, or gives them no role".to_owned()));
     }
     let begun = sessions::begin(engine, Proof::Claims(issuer.name.clone(), claims)).await;
-    begun
-        .map_err(|error| SignInError::Unavailable(error.to_string()))?
-        .map(|(_, token)| token)
-        .ok_or(SignInError::Expired)
+    let session = begun.map_err(|error| SignInError::Unavailable(error.to_string()))?;
+    let (_, token) = session.ok_or(SignInError::Expired)?;
+    Ok(token)
 }
 
 /// The ID token that `code` stands for.
@@ -157,10 +154,6 @@ fn redirect_uri(settings: &Settings) -> String {
 }
 
 fn cookie(settings: &Settings, secret: &str, seconds: u32) -> (HeaderName, String) {
-    cookies::set(
-        settings,
-        COOKIE,
-        secret,
-        &format!("SameSite=Lax; Path={}/console/oidc; Max-Age={seconds}", settings.prefix()),
-    )
+    let attributes = format!("SameSite=Lax; Path={}/console/oidc; Max-Age={seconds}", settings.prefix());
+    cookies::set(settings, COOKIE, secret, &attributes)
 }

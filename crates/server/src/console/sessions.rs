@@ -59,7 +59,8 @@ pub(super) async fn sign_in(State(engine): Shared, body: Body) -> Result<Respons
         None => Problem::new(StatusCode::UNAUTHORIZED, "This key belongs to nobody."),
     };
     let (person, token) = begin(&engine, Proof::KeyDigest(key_digest(key.trim()))).await?.ok_or(refusal)?;
-    Ok(([cookie(&engine.catalog().settings, &token)], describe(&engine, Some((&person, &token)))).into_response())
+    let cookie = cookie(&engine.catalog().settings, &token);
+    Ok(([cookie], describe(&engine, Some((&person, &token)))).into_response())
 }
 
 pub(super) async fn sign_out(State(engine): Shared, headers: HeaderMap) -> Result<Response, Problem> {
@@ -85,10 +86,10 @@ pub(super) async fn require_admin(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    match person.is_admin() {
-        true => Ok(next.run(request).await),
-        false => Err(Problem::new(StatusCode::FORBIDDEN, "Only an admin may do this.")),
+    if !person.is_admin() {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "Only an admin may do this."));
     }
+    Ok(next.run(request).await)
 }
 
 /// Starts a session and gives its token, if `proof` stands for a person.
@@ -101,15 +102,11 @@ pub(super) async fn begin(engine: &Engine, proof: Proof) -> Result<Option<(Arc<C
     Ok(Some((person, token)))
 }
 
-/// An empty `token` removes the cookie.
+/// The header that sets the session's cookie. An empty `token` removes it.
 pub(super) fn cookie(settings: &Settings, token: &str) -> (HeaderName, String) {
     let age = if token.is_empty() { 0 } else { LIFETIME.as_secs() };
-    cookies::set(
-        settings,
-        COOKIE,
-        token,
-        &format!("SameSite=Strict; Path={}/console; Max-Age={age}", settings.prefix()),
-    )
+    let attributes = format!("SameSite=Strict; Path={}/console; Max-Age={age}", settings.prefix());
+    cookies::set(settings, COOKIE, token, &attributes)
 }
 
 async fn find<'a>(engine: &Engine, headers: &'a HeaderMap) -> Result<Option<(Arc<Caller>, &'a str)>, EngineError> {

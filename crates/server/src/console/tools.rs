@@ -79,7 +79,7 @@ pub(super) async fn pause(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// A pause of the whole receptor stays, since ending it would start other tools too.
+/// Ends a tool's own pause. A pause of its whole receptor stays, since ending that would start other tools too.
 pub(super) async fn resume(
     State(engine): Shared,
     Authenticated(admin): Authenticated,

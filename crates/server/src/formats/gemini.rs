@@ -4,16 +4,19 @@ use reach_catalog::Tool;
 use reach_core::Schema;
 use serde_json::{Map, Value, json};
 
+/// The keywords that Gemini takes.
 const KEPT: [&str; 8] =
     ["description", "minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength", "pattern"];
+/// The keywords that are put into the description instead.
 const TOLD: [&str; 7] =
     ["format", "enum", "default", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "uniqueItems"];
 
-/// Writing references out can multiply a schema, so it stops here. Deeper objects are given as JSON text, which repair reads.
+/// How many schemas are written out, and how deep, since references can multiply them. Deeper objects are given
+/// as JSON text, which repair reads.
 const MAX_SCHEMAS: usize = 600;
 const MAX_DEPTH: usize = 8;
 
-/// Gemini refuses an object without properties, so a tool without arguments has no parameters.
+/// A tool's `parameters`. A tool without arguments has none, since Gemini refuses an object without properties.
 pub(super) fn parameters(published: &Value, tools: &[&Tool]) -> Option<Value> {
     let identifier = |name: &str| {
         tools.iter().map(|tool| tool.contract.identifier(name)).find(|other| *other != name).unwrap_or(name).to_owned()
@@ -48,7 +51,8 @@ struct Merged<'a> {
 
 impl<'a> Writer<'a> {
     fn write(&mut self, source: &'a Value, depth: usize) -> Value {
-        let (outer, mut merged) = (self.within.len(), Merged::default());
+        let outer = self.within.len();
+        let mut merged = Merged::default();
         self.written += 1;
         self.merge(source, &mut merged, outer);
         let may_descend = depth == 0 || (!merged.is_recursive && depth < MAX_DEPTH && self.written < MAX_SCHEMAS);
@@ -99,16 +103,17 @@ impl<'a> Writer<'a> {
         schema
     }
 
-    /// `outer` counts the definitions that were entered before this schema was.
+    /// Adds `source` and all that it inherits to `merged`. `outer` counts the definitions that were entered before it.
     fn merge(&mut self, source: &'a Value, merged: &mut Merged<'a>, outer: usize) {
         let list = |keyword: &str| source[keyword].as_array().into_iter().flatten();
         for keyword in KEPT.into_iter().chain(TOLD).chain(["type"]) {
-            source
-                .get(keyword)
-                .into_iter()
-                .for_each(|value| _ = merged.keywords.entry(keyword).or_insert_with(|| value.clone()));
+            if let Some(value) = source.get(keyword) {
+                merged.keywords.entry(keyword).or_insert_with(|| value.clone());
+            }
         }
-        source.get("const").into_iter().for_each(|only| _ = merged.keywords.insert("enum".to_owned(), json!([only])));
+        if let Some(only) = source.get("const") {
+            merged.keywords.insert("enum".to_owned(), json!([only]));
+        }
         let inherited = merged.properties.len();
         for (name, property) in source["properties"].as_object().into_iter().flatten() {
             if merged.properties[..inherited].iter().all(|(other, _)| *other != name) {
@@ -118,7 +123,9 @@ impl<'a> Writer<'a> {
         merged.required.extend(list("required"));
         merged.items = merged.items.or(source.get("items"));
         merged.branches.extend(list("anyOf").chain(list("oneOf")));
-        list("allOf").for_each(|part| self.merge(part, merged, outer));
+        for part in list("allOf") {
+            self.merge(part, merged, outer);
+        }
         if let Some(name) = Schema::reference(source).filter(|name| !self.within[outer..].contains(name)) {
             merged.is_recursive |= self.within.contains(&name);
             self.within.push(name);
@@ -128,15 +135,10 @@ impl<'a> Writer<'a> {
 }
 
 fn add_limits(schema: &mut Value, mut keywords: Map<String, Value>) {
-    let choices = keywords
-        .get("enum")
-        .and_then(Value::as_array)
-        .map(|all| all.iter().filter(|choice| !choice.is_null()).cloned().collect::<Vec<_>>());
-    if let Some(choices) = choices.filter(|choices| {
-        schema["type"] == "string"
-            && !choices.is_empty()
-            && choices.iter().all(|choice| choice.is_string() && choice != "")
-    }) {
+    let listed = keywords.get("enum").and_then(Value::as_array).into_iter().flatten();
+    let choices: Vec<Value> = listed.filter(|choice| !choice.is_null()).cloned().collect();
+    let are_words = choices.iter().all(|choice| choice.is_string() && choice != "");
+    if schema["type"] == "string" && !choices.is_empty() && are_words {
         schema["enum"] = choices.into();
         keywords.shift_remove("enum");
     }
@@ -148,7 +150,11 @@ fn add_limits(schema: &mut Value, mut keywords: Map<String, Value>) {
             "minItems" | "maxItems" => schema["type"] == "array",
             keyword => KEPT.contains(&keyword) && schema["type"] == "string",
         };
-        if suits { schema[keyword] = value } else { sentences.push(format!("({keyword}: {value})")) }
+        if suits {
+            schema[keyword] = value;
+        } else {
+            sentences.push(format!("({keyword}: {value})"));
+        }
     }
     if !sentences.is_empty() {
         schema["description"] = sentences.join(" ").into();

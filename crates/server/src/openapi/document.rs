@@ -10,15 +10,15 @@ use crate::context::HEADERS;
 pub(super) fn of(routes: impl Iterator<Item = Route>) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-    let (mut given, mut answered) =
-        (settings.clone().for_deserialize().into_generator(), settings.for_serialize().into_generator());
+    let mut requests = settings.clone().for_deserialize().into_generator();
+    let mut responses = settings.for_serialize().into_generator();
     let mut paths = json!({});
     for route in routes {
-        paths[route.path][route.method] = operation(&route, &mut given, &mut answered);
+        paths[route.path][route.method] = operation(&route, &mut requests, &mut responses);
     }
     // Of a type that goes both ways, what is accepted is the wider description.
-    let mut schemas = answered.take_definitions(true);
-    schemas.extend(given.take_definitions(true));
+    let mut schemas = responses.take_definitions(true);
+    schemas.extend(requests.take_definitions(true));
     let header = |(name, description): &(&str, &str)| {
         let mut header = json!({ "name": name, "in": "header", "description": description });
         match *name {
@@ -52,12 +52,12 @@ pub(super) fn of(routes: impl Iterator<Item = Route>) -> Value {
     })
 }
 
-fn operation(route: &Route, given: &mut SchemaGenerator, answered: &mut SchemaGenerator) -> Value {
+fn operation(route: &Route, requests: &mut SchemaGenerator, responses: &mut SchemaGenerator) -> Value {
     let in_path = route.path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}'));
     let mut parameters: Vec<Value> = in_path
         .map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }))
         .collect();
-    let query = route.query.map(|describe| describe(given).to_value()).unwrap_or_default();
+    let query = route.query.map(|describe| describe(requests).to_value()).unwrap_or_default();
     for (name, schema) in query["properties"].as_object().into_iter().flatten() {
         parameters.push(json!({ "name": name, "in": "query", "allowEmptyValue": true, "schema": schema }));
     }
@@ -65,7 +65,7 @@ fn operation(route: &Route, given: &mut SchemaGenerator, answered: &mut SchemaGe
         .extend(route.headers.iter().map(|(name, _)| json!({ "$ref": format!("#/components/parameters/{name}") })));
 
     let mut operation = json!({ "operationId": route.id, "summary": route.summary, "parameters": parameters });
-    if let Some(schema) = route.body.map(|describe| describe(given).to_value()) {
+    if let Some(schema) = route.body.map(|describe| describe(requests).to_value()) {
         // An optional body may be left out, and may not be null.
         let (is_required, schema) = match (&schema, schema["anyOf"].get(0)) {
             (_, Some(filled)) => (false, filled),
@@ -76,7 +76,7 @@ fn operation(route: &Route, given: &mut SchemaGenerator, answered: &mut SchemaGe
     }
     operation["responses"] = match route.answer {
         Some((media_type, describe)) => {
-            json!({ "200": { "description": "The answer.", "content": { media_type: { "schema": describe(answered) } } } })
+            json!({ "200": { "description": "The answer.", "content": { media_type: { "schema": describe(responses) } } } })
         }
         None => json!({ "204": { "description": "Done." } }),
     };
