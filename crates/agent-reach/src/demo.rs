@@ -52,11 +52,13 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
     let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-    let (shop, shop_listener) = (Shop::new(), TcpListener::bind(any_port).await?);
+    let shop = Shop::new();
+    let shop_listener = TcpListener::bind(any_port).await?;
     let spec = format!("http://{}/openapi.yaml", shop_listener.local_addr()?);
     tokio::spawn(axum::serve(shop_listener, shop.router()).into_future());
 
-    let (folder, keys) = (tempfile::Builder::new().prefix("reach-demo-").tempdir()?, FirstKeys::new());
+    let folder = tempfile::Builder::new().prefix("reach-demo-").tempdir()?;
+    let keys = FirstKeys::new();
     let project = Project::new(folder.path().join("reach.yaml"), as_json);
     set_up(&project, spec, &keys, if args.serve { args.listen } else { any_port }).await?;
     if args.serve {
@@ -64,7 +66,8 @@ pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
         day::play(&project).await?;
     }
     let (reloader, mut catalog) = Reloader::start(&project).await?;
-    let (listener, interrupted) = (listen(&mut catalog).await?, signals::catch()?);
+    let listener = listen(&mut catalog).await?;
+    let interrupted = signals::catch()?;
 
     let work = async |engine: &Arc<Engine>| {
         let (done, stop) = oneshot::channel::<()>();
@@ -86,7 +89,8 @@ pub(crate) async fn run(args: Args, as_json: bool) -> Result<()> {
 
 /// Does what a user would: imports the document, and edits the two files.
 async fn set_up(project: &Project, spec: String, keys: &FirstKeys, listen: SocketAddr) -> Result<()> {
-    let (agent, person) = (key_digest(&keys.agent), key_digest(&keys.person));
+    let agent = key_digest(&keys.agent);
+    let person = key_digest(&keys.person);
     let settings = format!(
         r#"version: 1
 listen: "{listen}"

@@ -16,10 +16,10 @@ pub(crate) fn context(text: &str) -> Result<Context, String> {
 }
 
 fn unreadable(error: serde_json::Error) -> String {
-    match json::is_too_deep(&error) {
-        true => "it is nested deeper than `limits.depth` allows".to_owned(),
-        false => format!("it cannot be read as JSON: {error}"),
+    if json::is_too_deep(&error) {
+        return "it is nested deeper than `limits.depth` allows".to_owned();
     }
+    format!("it cannot be read as JSON: {error}")
 }
 
 /// One of the words that stand for `T` in JSON.
@@ -38,7 +38,11 @@ pub(crate) fn moment(text: &str) -> Result<Timestamp, &'static str> {
     written.ok().or_else(ago).ok_or("it must be like 2025-03-03T09:00:00+08:00, 2025-03-03 (in UTC) or 2h (ago)")
 }
 
-/// The same, for the start of a period that ends now.
+/// A [`moment`] that is not in the future, for the start of a period that ends now.
 pub(crate) fn past(text: &str) -> Result<Timestamp, &'static str> {
-    Some(moment(text)?).filter(|moment| *moment <= SystemClock.now()).ok_or("it lies in the future")
+    let moment = moment(text)?;
+    if moment > SystemClock.now() {
+        return Err("it lies in the future");
+    }
+    Ok(moment)
 }

@@ -7,19 +7,19 @@
 #![doc = include_str!("../examples/refund.rs")]
 //! ```
 
+mod backend;
 mod cli;
 mod commands;
 mod demo;
 mod embedded;
 mod flags;
-mod knocking;
 mod log;
 mod output;
 mod project;
+mod reachability;
 mod reload;
 mod schedule;
 mod signals;
-mod state;
 mod viewpoint;
 mod waiting;
 
@@ -29,7 +29,8 @@ pub use embedded::caller::Caller;
 pub use embedded::gateway::Gateway;
 pub use embedded::values::{ActionRequest, ActionResult, Error, Failure, Status, ToolFormat};
 
-/// Compiling a schema recurses along its references, and large APIs have long chains of them. Unused stack costs nothing.
+/// The stack of each thread. Compiling a schema recurses along its references, and large APIs have long chains of them.
+/// Unused stack costs nothing.
 const STACK_BYTES: usize = 256 << 20;
 
 /// Lets the gateway run other programs: `process` receptors, and MCP servers over stdio. Call it first in `main`.

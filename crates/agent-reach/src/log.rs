@@ -19,12 +19,12 @@ static IS_JSON: AtomicBool = AtomicBool::new(false);
 const WAITING_LINES: usize = 4096;
 const LAST_LINES: Duration = Duration::from_secs(1);
 
-/// Set in a process that serves, where a stderr that nobody reads must not stop the calls.
+/// The lines that wait to be written. Only a process that serves has a queue, so that an unread stderr cannot stop its calls.
 static QUEUE: OnceLock<SyncSender<Entry>> = OnceLock::new();
 
 enum Entry {
     Line(Vec<u8>),
-    /// Asks for word once all lines before it are written.
+    /// Asks to be told once all lines before it are written.
     Flush(SyncSender<()>),
 }
 

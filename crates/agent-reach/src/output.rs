@@ -32,7 +32,10 @@ pub(crate) fn show_table<const N: usize>(heading: [&str; N], rows: impl Iterator
     for row in [heading.map(str::to_owned)].into_iter().chain(rows) {
         writeln!(table, "{}", row.map(|cell| on_one_line(&cell)).join("\t"))?;
     }
-    String::from_utf8(table.into_inner()?)?.lines().try_for_each(|line| show(line.trim_end()))
+    for line in String::from_utf8(table.into_inner()?)?.lines() {
+        show(line.trim_end())?;
+    }
+    Ok(())
 }
 
 /// `text` with control characters, and those that hide or reorder text, written as escapes. Line breaks stay.
@@ -42,12 +45,17 @@ pub(crate) fn harmless(text: &str) -> String {
             || matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     let mut shown = String::with_capacity(text.len());
-    text.chars()
-        .for_each(|c| if is_harmful(c) { shown.push_str(&format!("\\u{:04x}", u32::from(c))) } else { shown.push(c) });
+    for c in text.chars() {
+        if is_harmful(c) {
+            shown.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            shown.push(c);
+        }
+    }
     shown
 }
 
-/// A line break in a value could pass for a line of the gateway's own.
+/// Like [`harmless`], but line breaks are escaped too, since one in a value could pass for a line of the gateway's own.
 pub(crate) fn on_one_line(text: &str) -> String {
     harmless(text).replace('\n', "\\n")
 }

@@ -12,8 +12,8 @@ use reach_search::Finder;
 use reach_store::{Redis, Sqlite};
 use tokio::sync::{Mutex, OnceCell};
 
+use crate::backend::{Backend, backing};
 use crate::output;
-use crate::state::{State, backing};
 
 pub(crate) const KEY_VARIABLE: &str = "REACH_KEY";
 
@@ -23,9 +23,15 @@ pub(crate) struct Project {
     pub(crate) json: bool,
     /// Whether it runs inside another program, whose stderr is not ours to write to.
     pub(crate) is_embedded: bool,
-    state: OnceCell<State>,
-    /// The stored secrets, as of one revision of the store.
-    secrets: Mutex<(Option<i64>, Vec<Fact>)>,
+    backend: OnceCell<Backend>,
+    secrets: Mutex<CachedSecrets>,
+}
+
+/// The stored secrets, as of one revision of the store.
+#[derive(Default)]
+struct CachedSecrets {
+    revision: Option<i64>,
+    facts: Vec<Fact>,
 }
 
 /// Whether a command passes on warnings, which those who only look at the record have no use for.
@@ -37,10 +43,11 @@ pub(crate) enum Warnings {
 
 impl Project {
     pub(crate) fn new(config: PathBuf, json: bool) -> Self {
-        Self { config, json, is_embedded: false, state: OnceCell::new(), secrets: Mutex::default() }
+        Self { config, json, is_embedded: false, backend: OnceCell::new(), secrets: Mutex::default() }
     }
 
-    /// Settings can be checked, and tools listed, by somebody who cannot unlock the store.
+    /// Loads the settings, if need be without the stored secrets, so that somebody who cannot unlock the store can
+    /// still check them and list the tools.
     pub(crate) async fn load(&self) -> Result<Loaded> {
         self.must_exist()?;
         let secrets =
@@ -54,8 +61,8 @@ impl Project {
             tokio::task::spawn_blocking(move || Catalog::load(&config, reach_links::TYPES, &secrets)).await?;
         let tls = loaded.catalog.as_ref().and_then(|catalog| catalog.settings.tls.as_ref());
         if let Some(Err(why)) = tls.map(reach_server::check_tls) {
-            let (file, message) =
-                (self.config.file_name().unwrap_or_default().into(), format!("`tls` cannot be used: {why}"));
+            let file = self.config.file_name().unwrap_or_default().into();
+            let message = format!("`tls` cannot be used: {why}");
             loaded.problems.push(Problem { file, line: None, severity: Severity::Error, message });
             loaded.catalog = None;
         }
@@ -72,35 +79,38 @@ impl Project {
     }
 
     pub(crate) async fn secrets(&self) -> Result<StoredSecrets> {
-        if self.state.get().is_none()
+        if self.backend.get().is_none()
             && !Sqlite::exists(&self.state_folder())
             && backing(&self.config).is_ok_and(|backing| backing.store.is_none())
         {
             return Ok(StoredSecrets::new());
         }
-        self.secrets_now()
-            .await?
-            .iter()
-            .map(|secret| Ok((secret.name.clone(), secret.read::<String>()?.into())))
-            .collect()
+        let secrets = self.secrets_now().await?;
+        secrets.iter().map(|secret| Ok((secret.name.clone(), secret.read::<String>()?.into()))).collect()
     }
 
-    /// They are read again only when the store has changed, so settings can be reloaded while it is down.
+    /// The stored secrets. They are read again only when the store has changed, so settings can be reloaded while it is down.
     pub(crate) async fn secrets_now(&self) -> Result<Vec<Fact>> {
-        let (store, mut known) = (self.store().await?, self.secrets.lock().await);
+        let store = self.store().await?;
+        let mut known = self.secrets.lock().await;
         let revision = store.revision().await?;
-        if known.0 != Some(revision) {
-            *known = (Some(revision), store.facts(FactKind::Secret).await?);
+        if known.revision != Some(revision) {
+            known.facts = store.facts(FactKind::Secret).await?;
+            known.revision = Some(revision);
         }
-        Ok(known.1.clone())
+        Ok(known.facts.clone())
     }
 
-    pub(crate) async fn state(&self) -> Result<&State> {
-        self.state.get_or_try_init(async || self.must_exist().map(|()| State::open(&self.config))?.await).await
+    pub(crate) async fn backend(&self) -> Result<&Backend> {
+        let open = async || {
+            self.must_exist()?;
+            Backend::open(&self.config).await
+        };
+        self.backend.get_or_try_init(open).await
     }
 
     pub(crate) async fn store(&self) -> Result<Arc<dyn Store>> {
-        Ok(self.state().await?.store())
+        Ok(self.backend().await?.store())
     }
 
     /// What gives links their services where no engine runs.
@@ -112,10 +122,10 @@ impl Project {
 
     /// The store, once its history has caught up with its audit log.
     pub(crate) async fn indexed(&self) -> Result<Arc<dyn Store>> {
-        const TOLD_EVERY: u64 = 100_000;
+        const PROGRESS_EVERY: u64 = 100_000;
         let store = self.store().await?;
         let progress = |left: u64| {
-            if left >= TOLD_EVERY && left % TOLD_EVERY < 500 {
+            if left >= PROGRESS_EVERY && left % PROGRESS_EVERY < 500 {
                 output::tell(format!("Indexing the record: {left} left"));
             }
         };
@@ -125,7 +135,9 @@ impl Project {
 
     /// The store, for work that is done as well without one.
     pub(crate) async fn store_if_any(&self) -> Option<Arc<dyn Store>> {
-        self.secrets().await.ok().and(self.state.get()).map(State::store)
+        // Reading the secrets opens the store only if there is one.
+        self.secrets().await.ok()?;
+        self.backend.get().map(Backend::store)
     }
 
     pub(crate) fn state_folder(&self) -> PathBuf {
@@ -138,14 +150,17 @@ impl Project {
         catalog: Catalog,
         work: impl AsyncFnOnce(&Arc<Engine>) -> Result<T>,
     ) -> Result<T> {
-        let (store, settings) = (self.store().await?, &catalog.settings);
+        let store = self.store().await?;
+        let settings = &catalog.settings;
         let counters = match &settings.backing.redis {
             Some(url) => Some(Redis::connect(url, &settings.network, &settings.name).await?),
             None => None,
         };
         store.enter().await?;
         let engine = Engine::start(catalog, store.clone(), store.clock());
-        counters.into_iter().for_each(|counters| engine.count_with(Arc::new(counters)));
+        if let Some(counters) = counters {
+            engine.count_with(Arc::new(counters));
+        }
         let done = work(&engine).await;
         engine.stop().await.context("the last calls could not be recorded")?;
         done
@@ -182,9 +197,11 @@ impl Project {
 
 /// The catalog, after its problems have been told.
 pub(crate) fn sound(loaded: Loaded, warnings: Warnings) -> Result<Catalog> {
-    let shown =
-        loaded.problems.iter().filter(|problem| warnings == Warnings::Show || problem.severity == Severity::Error);
-    shown.for_each(output::tell);
+    for problem in &loaded.problems {
+        if warnings == Warnings::Show || problem.severity == Severity::Error {
+            output::tell(problem);
+        }
+    }
     loaded.catalog.context("the project's settings have errors")
 }
 

@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_millis(200);
 /// Watches what one project's catalog was made from.
 pub(crate) struct Reloader<'a> {
     project: &'a Project,
-    /// As they were before they were last read, so that an edit during the reading is not missed.
+    /// The sources as they were before they were last read, so that an edit during the reading is not missed.
     loaded: Sources,
     /// `listen` as it was written, which may leave the port to the system.
     listen: std::net::SocketAddr,
@@ -61,7 +61,7 @@ impl<'a> Reloader<'a> {
         loop {
             tokio::time::sleep(POLL).await;
             let Ok(seen) = Sources::now(self.project, self.loaded.files.keys().cloned()).await else { continue };
-            // A file that is still being written may be valid, and lack its last rules.
+            // An edit is loaded only once two polls agree: a file that is still being written may be valid, and lack its last rules.
             if seen == self.loaded || last_seen.take().is_none_or(|last| last != seen) {
                 last_seen = Some(seen);
             } else if let Err(error) = self.reload(engine, seen).await {
@@ -82,12 +82,13 @@ impl<'a> Reloader<'a> {
         Ok(())
     }
 
+    /// Keeps the settings that only a restart can change, and warns if they were edited.
     fn keep_listener(&self, next: &mut Settings, present: &Settings) {
         let switches_tls = next.tls.is_some() != present.tls.is_some();
         if next.listen != self.listen || switches_tls {
             tracing::warn!("a change of `listen`, and turning `tls` on or off, take a restart");
         }
-        if (&next.backing.store, &next.backing.redis) != (&present.backing.store, &present.backing.redis) {
+        if next.backing.store != present.backing.store || next.backing.redis != present.backing.redis {
             tracing::warn!("a change of `store` or `redis` takes a restart");
         }
         if switches_tls {
@@ -119,10 +120,12 @@ fn logged(project: &Project, mut loaded: Loaded, is_serving: bool) -> Result<Cat
         }
         _ => {}
     }
-    for problem in loaded.problems.extract_if(.., |_| is_serving || project.is_embedded || log::is_json()) {
-        match problem.severity {
-            Severity::Error => tracing::error!("{problem}"),
-            Severity::Warning => tracing::warn!("{problem}"),
+    if is_serving || project.is_embedded || log::is_json() {
+        for problem in loaded.problems.drain(..) {
+            match problem.severity {
+                Severity::Error => tracing::error!("{problem}"),
+                Severity::Warning => tracing::warn!("{problem}"),
+            }
         }
     }
     sound(loaded, Warnings::Show)

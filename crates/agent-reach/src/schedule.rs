@@ -13,13 +13,13 @@ use crate::commands::{drift, tune};
 use crate::project::Project;
 
 /// How soon a schedule that was edited takes effect.
-const GLANCE: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(250);
 
 /// Runs `work`, and meanwhile keeps to the schedules in the settings.
 pub(crate) async fn during<T>(project: &Project, engine: &Engine, work: impl Future<Output = T>) -> T {
     let look = |catalog: Arc<Catalog>| async move { drift::look_and_log(project, &catalog).await };
     let tune = |catalog: Arc<Catalog>| async move { tune::within_bounds(project, &catalog).await };
-    // A gateway may be restarted more often than it is to look.
+    // The wait counts from the last stored look, since a gateway may be restarted more often than it is to look.
     let since_look = drift::time_since_look(engine).await;
     tokio::select! {
         done = work => done,
@@ -31,20 +31,21 @@ pub(crate) async fn during<T>(project: &Project, engine: &Engine, work: impl Fut
 async fn every<F: Future<Output = Result<()>>>(
     engine: &Engine,
     name: &str,
-    mut undone_for: Duration,
+    mut waited_before: Duration,
     period: fn(&Observing) -> Option<Duration>,
     chore: impl Fn(Arc<Catalog>) -> F,
 ) -> Infallible {
     let mut last = Instant::now();
     loop {
-        tokio::time::sleep(GLANCE).await;
+        tokio::time::sleep(POLL).await;
         let catalog = engine.catalog();
-        if period(&catalog.settings.observing).is_some_and(|period| undone_for.saturating_add(last.elapsed()) >= period)
-        {
+        let waited = waited_before.saturating_add(last.elapsed());
+        if period(&catalog.settings.observing).is_some_and(|period| waited >= period) {
             if let Err(error) = chore(catalog).await {
                 tracing::warn!("{name} failed: {error:#}");
             }
-            (last, undone_for) = (Instant::now(), Duration::ZERO);
+            last = Instant::now();
+            waited_before = Duration::ZERO;
         }
     }
 }

@@ -9,7 +9,8 @@ const INTERRUPTED: i32 = 130;
 
 /// From now on a signal does not end the process, but completes this future.
 pub(crate) fn catch() -> io::Result<impl Future<Output = ()> + Send + 'static> {
-    let (mut signals, (told, stop)) = (Signals::new()?, oneshot::channel::<()>());
+    let mut signals = Signals::new()?;
+    let (told, stop) = oneshot::channel::<()>();
     tokio::spawn(async move {
         signals.next().await;
         tracing::info!("stopping once the running calls have ended; a second signal stops at once");

@@ -20,13 +20,13 @@ pub(crate) async fn see_through(
         ended = engine.see_through(viewer, &result.call_id) => ended,
         () = stop => return Ok(result),
     };
-    Ok(match result.status {
-        Status::Pending => ActionResult {
-            replayed: result.replayed,
-            first_called_at: result.first_called_at,
-            repairs: result.repairs,
-            ..ended?
-        },
-        _ => result,
+    if result.status != Status::Pending {
+        return Ok(result);
+    }
+    Ok(ActionResult {
+        replayed: result.replayed,
+        first_called_at: result.first_called_at,
+        repairs: result.repairs,
+        ..ended?
     })
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use reach_core::text::clip;
 use reach_core::{ActionResult, Code, Status, Verdict};
 use reach_engine::{Answer, Engine, View, Viewer};
@@ -32,13 +32,13 @@ enum Action {
         call_id: String,
     },
     /// Run a held call; REACH_KEY must hold a person's key or token
-    Approve(Decided),
+    Approve(DecisionArgs),
     /// Refuse a held call; REACH_KEY must hold a person's key or token
-    Reject(Decided),
+    Reject(DecisionArgs),
     /// Say what became of a call in doubt; REACH_KEY must hold a person's key or token
     Settle {
         #[command(flatten)]
-        decided: Decided,
+        decided: DecisionArgs,
         /// Whether it took effect. If not, the same call can be made again
         #[arg(long, required = true, action = clap::ArgAction::Set, value_name = "yes|no")]
         #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
@@ -47,7 +47,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Decided {
+struct DecisionArgs {
     /// The call's id
     call_id: String,
     /// Why; it is recorded, and a rejected caller is told it
@@ -65,36 +65,41 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
         Action::Approve(decided) => {
             let result = decide(engine, decided, Verdict::Approved).await?;
             // An approval that was counted is a success, though the call waits for more.
-            show_result(&result, project.json)
-                .map(|code| if result.approval.is_some() { ExitCode::SUCCESS } else { code })
+            let code = show_result(&result, project.json)?;
+            Ok(if result.approval.is_some() { ExitCode::SUCCESS } else { code })
         }
         Action::Settle { decided, took_effect } => {
-            let result =
-                decide(engine, decided, if took_effect { Verdict::TookEffect } else { Verdict::NoEffect }).await?;
+            let verdict = if took_effect { Verdict::TookEffect } else { Verdict::NoEffect };
+            let result = decide(engine, decided, verdict).await?;
             show_result(&result, project.json)?;
-            let is_as_said = result.status == if took_effect { Status::Success } else { Status::Failed };
-            is_as_said.then_some(ExitCode::SUCCESS).context("the call was no longer in doubt")
+            let expected = if took_effect { Status::Success } else { Status::Failed };
+            ensure!(result.status == expected, "the call was no longer in doubt");
+            Ok(ExitCode::SUCCESS)
         }
         Action::Reject(decided) => {
             let result = decide(engine, decided, Verdict::Rejected).await?;
             show_result(&result, project.json)?;
             let is_rejected = result.error.is_some_and(|error| error.code == Code::Rejected);
-            is_rejected.then_some(ExitCode::SUCCESS).context("the call had already been decided, or had expired")
+            ensure!(is_rejected, "the call had already been decided, or had expired");
+            Ok(ExitCode::SUCCESS)
         }
     };
     project.with_engine(project.catalog(Warnings::Hide).await?, work).await
 }
 
-async fn decide(engine: &Arc<Engine>, decided: Decided, verdict: Verdict) -> Result<ActionResult> {
+async fn decide(engine: &Arc<Engine>, decided: DecisionArgs, verdict: Verdict) -> Result<ActionResult> {
     let person = Identities::default().identify(engine, &project::key("a person's")?).await;
-    let (person, stop) = (person.with_context(|| format!("{KEY_VARIABLE} is not accepted"))?, signals::catch()?);
+    let person = person.with_context(|| format!("{KEY_VARIABLE} is not accepted"))?;
+    let stop = signals::catch()?;
     let answer =
         Answer { verdict, reason: decided.reason, confirm_token: None, context: reach_core::Context::default() };
-    see_through(engine, Viewer::Operator, engine.decide(&person, &decided.call_id, answer).await?, stop).await
+    let result = engine.decide(&person, &decided.call_id, answer).await?;
+    see_through(engine, Viewer::Operator, result, stop).await
 }
 
 async fn all(engine: &Engine, status: Status) -> Result<Vec<ActionResult>> {
-    let (mut calls, mut after) = (Vec::new(), Some(String::new()));
+    let mut calls = Vec::new();
+    let mut after = Some(String::new());
     while let Some(cursor) = after {
         let page = engine.list(Viewer::Operator, Some(status), cursor).await?;
         calls.extend(page.calls);
@@ -104,7 +109,8 @@ async fn all(engine: &Engine, status: Status) -> Result<Vec<ActionResult>> {
 }
 
 async fn list(engine: &Engine, as_json: bool) -> Result<()> {
-    let (mut held, mut in_doubt) = (all(engine, Status::Pending).await?, all(engine, Status::Unknown).await?);
+    let mut held = all(engine, Status::Pending).await?;
+    let mut in_doubt = all(engine, Status::Unknown).await?;
     in_doubt.retain(|call| !call.answered);
     held.retain(|call| call.approval.is_some());
     if as_json {

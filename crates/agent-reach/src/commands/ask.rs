@@ -40,11 +40,14 @@ struct Dialogue<'a> {
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
     let catalog = project.catalog(Warnings::Hide).await?;
-    let caller = args.caller.map_or_else(|| only_agent(&catalog), |name| caller_named(&catalog, &name))?;
+    let caller = match args.caller {
+        Some(name) => caller_named(&catalog, &name)?,
+        None => only_agent(&catalog)?,
+    };
     let work = async |engine: &Arc<Engine>| {
         engine.finder().until_warm().await;
         let dialogue = Dialogue { engine, caller, context: args.context.unwrap_or_default(), as_json: project.json };
-        dialogue.hold(&args.request.join(" ")).await
+        dialogue.run(&args.request.join(" ")).await
     };
     project.with_engine(catalog, work).await
 }
@@ -59,14 +62,15 @@ fn only_agent(catalog: &Catalog) -> Result<Arc<Caller>> {
 }
 
 impl Dialogue<'_> {
-    async fn hold(&self, words: &str) -> Result<ExitCode> {
+    async fn run(&self, words: &str) -> Result<ExitCode> {
         let Some(mut call) = self.agree_on_call(words).await? else {
             self.say("Nothing was sent.")?;
             return Ok(exit_code(false));
         };
         let mut result = self.call(call.clone()).await?;
         if let Some(earlier) = result.repeat_asked_about().cloned()
-            && let Some((error, asked)) = result.error.as_ref().zip(result.questions.first())
+            && let Some(error) = &result.error
+            && let Some(asked) = result.questions.first()
             && confirm(&format!("{} {} (yes or no)", error.message, asked.question)).await? == Some(true)
         {
             call.arguments[names::REPEAT_OF] = earlier;
@@ -93,7 +97,8 @@ impl Dialogue<'_> {
         let mut reasons_shown = 0;
         loop {
             let route = self.engine.route(&self.caller, request.clone()).await?;
-            self.show_route(&route, std::mem::replace(&mut reasons_shown, route.reasons.len()))?;
+            self.show_route(&route, reasons_shown)?;
+            reasons_shown = route.reasons.len();
             if route.status == RouteStatus::Question {
                 // Without a model, an answer is the value of one argument.
                 let count = if route.chosen_by == Some(Chooser::Model) { route.questions.len() } else { 1 };
@@ -113,9 +118,10 @@ impl Dialogue<'_> {
         }
     }
 
-    /// If the call is held for its user's own word, and the caller may pass that on, the user is the one at this terminal.
+    /// Makes the call. If it is held for its user's confirmation, and the caller may pass that on, asks at this terminal.
     async fn call(&self, call: ActionRequest) -> Result<ActionResult> {
-        let (mut stop, nobody) = (pin!(signals::catch()?.fuse()), Context::default());
+        let mut stop = pin!(signals::catch()?.fuse());
+        let nobody = Context::default();
         let begun = self.engine.call(&self.caller, ActionRequest { background: Some(false), ..call }).await;
         let result = see_through(self.engine, Viewer::Caller(&self.caller, &nobody), begun, &mut stop).await?;
         let Some(approval) = result.approval.as_ref().filter(|approval| approval.confirm_token.is_some()) else {
@@ -141,7 +147,10 @@ impl Dialogue<'_> {
         if reasons_shown == 0 && !route.candidates.is_empty() {
             self.say(&format!("Candidates: {}", scored.collect::<Vec<_>>().join(", ")))?;
         }
-        route.reasons.iter().skip(reasons_shown).chain(&route.warning).try_for_each(|line| self.say(line))
+        for line in route.reasons.iter().skip(reasons_shown).chain(&route.warning) {
+            self.say(line)?;
+        }
+        Ok(())
     }
 
     fn say(&self, line: &str) -> Result<()> {

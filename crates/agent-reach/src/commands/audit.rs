@@ -117,21 +117,24 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
             let newest_first = filters.after.is_none();
             let mut records = store.audit(AuditQuery { limit, newest_first, ..filters.query() }).await?;
             records.sort_by_key(|record| record.seq);
-            match project.json {
-                true => show_json(&json!({ "records": records })),
-                false => show_table(
-                    ["SEQ", "TIME", "CALL", "CALLER", "TOOL", "EVENT", "RESULT"],
-                    records.into_iter().map(row),
-                ),
+            if project.json {
+                return show_json(&json!({ "records": records }));
             }
+            show_table(["SEQ", "TIME", "CALL", "CALLER", "TOOL", "EVENT", "RESULT"], records.into_iter().map(row))
         }
         Action::Show { call_id } => {
             let query = AuditQuery { call_id: Some(call_id.clone()), limit: u32::MAX, ..AuditQuery::default() };
-            match store.audit(query).await? {
-                records if records.is_empty() => bail!("the audit log has no call {call_id}"),
-                records if project.json => show_json(&json!({ "records": records })),
-                records => records.iter().try_for_each(|record| show(format!("{:#}", json!(record)))),
+            let records = store.audit(query).await?;
+            if records.is_empty() {
+                bail!("the audit log has no call {call_id}");
             }
+            if project.json {
+                return show_json(&json!({ "records": records }));
+            }
+            for record in &records {
+                show(format!("{:#}", json!(record)))?;
+            }
+            Ok(())
         }
         Action::Export { filters, format } => export::run(&*store, filters.query(), format).await,
         Action::Verify { checkpoint } => verify(&*store, checkpoint.as_deref(), project.json).await,
@@ -157,8 +160,8 @@ pub(crate) fn gist(record: &AuditRecord) -> String {
 }
 
 fn row(record: AuditRecord) -> [String; 7] {
-    let (result, [call, caller, tool]) =
-        (gist(&record), [record.call_id, record.caller, record.tool].map(Option::unwrap_or_default));
+    let result = gist(&record);
+    let [call, caller, tool] = [record.call_id, record.caller, record.tool].map(Option::unwrap_or_default);
     [
         record.seq.unwrap_or_default().to_string(),
         format!("{:.0}", record.at),
@@ -191,9 +194,11 @@ async fn verify(store: &dyn Store, file: Option<&Path>, as_json: bool) -> Result
 }
 
 fn read_checkpoint(file: &Path) -> Result<Checkpoint> {
-    Ok(serde_json::from_str(&document::read_small(file, CHECKPOINT_BYTES).map_err(|fault| anyhow!("{fault}"))?)?)
+    let text = document::read_small(file, CHECKPOINT_BYTES).map_err(|error| anyhow!("{error}"))?;
+    Ok(serde_json::from_str(&text)?)
 }
 
+/// Turns a verification that found a fault into an error.
 pub(crate) fn sound(found: Verification) -> Result<Verification> {
     match &found.fault {
         Some(fault) => bail!("the audit log is not as it was written: {fault}"),

@@ -37,7 +37,8 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
     let Args { tool, args: arguments, caller, context, idempotency_key, dry_run } = args;
     let catalog = project.catalog(Warnings::Hide).await?;
-    let (caller, depth) = (caller_named(&catalog, &caller)?, catalog.settings.limits.depth);
+    let caller = caller_named(&catalog, &caller)?;
+    let depth = catalog.settings.limits.depth;
     if json::depth(&arguments) > depth {
         bail!("--args is nested deeper than the limit of {depth} (`limits.depth`)");
     }
@@ -56,16 +57,12 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
             engine.finder().until_warm().await;
         }
         let stop = signals::catch()?;
-        match dry_run {
-            true => show_rehearsal(&engine.rehearse(&caller, request).await, project.json),
-            false => {
-                let result = engine.call(&caller, request).await;
-                show_result(
-                    &see_through(engine, Viewer::Caller(&caller, &Context::default()), result, stop).await?,
-                    project.json,
-                )
-            }
+        if dry_run {
+            return show_rehearsal(&engine.rehearse(&caller, request).await, project.json);
         }
+        let begun = engine.call(&caller, request).await;
+        let result = see_through(engine, Viewer::Caller(&caller, &Context::default()), begun, stop).await?;
+        show_result(&result, project.json)
     };
     project.with_engine(catalog, work).await
 }

@@ -17,11 +17,13 @@ pub(crate) async fn run(project: &Project) -> Result<ExitCode> {
     problems.extend(unreadable);
     problems.extend(catalog.iter().flat_map(reach_search::review));
     let mut passed = 0;
-    for (catalog, case) in std::iter::repeat(&catalog).map_while(Option::as_ref).zip(cases) {
-        let place = case.place.clone();
-        match rehearse_case(catalog, case, SystemClock.now()).await {
-            Ok(()) => passed += 1,
-            Err(why) => problems.push(place.problem(Severity::Error, why)),
+    if let Some(catalog) = &catalog {
+        for case in cases {
+            let place = case.place.clone();
+            match rehearse_case(catalog, case, SystemClock.now()).await {
+                Ok(()) => passed += 1,
+                Err(why) => problems.push(place.problem(Severity::Error, why)),
+            }
         }
     }
 
@@ -29,7 +31,9 @@ pub(crate) async fn run(project: &Project) -> Result<ExitCode> {
     if project.json {
         show_json(&json!({ "ok": errors == 0, "problems": problems, "cases_passed": passed }))?;
     } else {
-        problems.iter().try_for_each(show)?;
+        for problem in &problems {
+            show(problem)?;
+        }
         let sizes = catalog.map(|catalog| {
             format!(" Tools: {}. Callers: {}. Cases passed: {passed}.", catalog.tools().len(), catalog.callers().len())
         });

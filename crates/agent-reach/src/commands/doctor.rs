@@ -62,16 +62,15 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
             )?;
             show("")?;
         }
-        found.iter().enumerate().try_for_each(|(index, finding)| show_finding(index + 1, finding))?;
+        for (index, finding) in found.iter().enumerate() {
+            show_finding(index + 1, finding)?;
+        }
         if found.is_empty() {
             show(language.pick("Nothing to fix.", "没有需要处理的问题。"))?;
         }
     }
-    Ok(if found.iter().any(|finding| finding.severity == Severity::High) {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    let is_serious = found.iter().any(|finding| finding.severity == Severity::High);
+    Ok(if is_serious { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// Tries each address of each receptor once for each credential that it is sent.
@@ -102,8 +101,14 @@ async fn try_all<'a>(catalog: &'a Catalog, lender: &Lender) -> Vec<Connection<'a
 
 impl Connection<'_> {
     fn name(&self) -> String {
-        let place = self.version.map_or(self.receptor.to_owned(), |version| format!("{}@{version}", self.receptor));
-        self.role.as_ref().map_or(place.clone(), |role| format!("{place} ({role})"))
+        let mut name = self.receptor.to_owned();
+        if let Some(version) = self.version {
+            name += &format!("@{version}");
+        }
+        if let Some(role) = &self.role {
+            name += &format!(" ({role})");
+        }
+        name
     }
 
     fn gist(&self) -> String {
@@ -116,7 +121,8 @@ impl Connection<'_> {
     }
 
     fn finding(&self, language: Language) -> Option<Finding> {
-        let (name, error) = (self.name(), self.error.as_ref()?);
+        let name = self.name();
+        let error = self.error.as_ref()?;
         let (kind, title, fix) = match error.code {
             Code::UpstreamAuth => (
                 "credential",
@@ -139,10 +145,13 @@ impl Connection<'_> {
 
 fn show_finding(number: usize, finding: &Finding) -> Result<()> {
     let [title, evidence, fix] = [&finding.title, &finding.evidence, &finding.fix].map(|text| on_one_line(text));
-    show(format!(
-        "{number}. [{}] {title}\n   {evidence}\n   {fix}",
-        reach_core::json::plain(&json!(finding.severity))
-    ))?;
-    finding.snippet.iter().flat_map(|snippet| snippet.lines()).try_for_each(|line| show(format!("       {line}")))?;
-    finding.calls.first().map_or(Ok(()), |id| show(format!("   reach replay {id}")))
+    let severity = reach_core::json::plain(&json!(finding.severity));
+    show(format!("{number}. [{severity}] {title}\n   {evidence}\n   {fix}"))?;
+    for line in finding.snippet.as_deref().unwrap_or_default().lines() {
+        show(format!("       {line}"))?;
+    }
+    if let Some(id) = finding.calls.first() {
+        show(format!("   reach replay {id}"))?;
+    }
+    Ok(())
 }

@@ -26,7 +26,7 @@ const PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
 /// The types whose upstream can be asked what it offers.
 const ASKED: [&str; 5] = ["mcp", "graphql", "grpc", "sql", "agent"];
 
-/// Those of them whose description may be elsewhere.
+/// Those of the [`ASKED`] types whose description may be elsewhere.
 const DESCRIBED: [&str; 3] = ["graphql", "grpc", "agent"];
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ pub(crate) struct Args {
 
 /// What was found at one receptor.
 #[derive(Default, Serialize)]
-struct Look {
+struct Inspection {
     receptor: String,
     /// Whether the upstream's current description was compared.
     document_compared: bool,
@@ -55,7 +55,7 @@ struct Look {
     /// How many replies were looked at.
     samples: usize,
     drifts: Vec<Drift>,
-    /// By tool, for those whose replies nothing describes.
+    /// The schemas inferred from replies, by tool, for the tools whose replies nothing describes.
     inferred: BTreeMap<String, Value>,
 }
 
@@ -69,13 +69,17 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
     let mut looks = Vec::new();
     for receptor in receptors {
         tell(format!("Looking at {receptor}"));
-        looks.push(look(project, &catalog, receptor, args.spec.as_deref(), args.since).await?.0);
+        let (found, _) = look(project, &catalog, receptor, args.spec.as_deref(), args.since).await?;
+        looks.push(found);
     }
-    match project.json {
-        true => show_json(&json!({ "receptors": looks }))?,
-        false => looks.iter().try_for_each(|look| look.show(args.schemas))?,
+    if project.json {
+        show_json(&json!({ "receptors": looks }))?;
+    } else {
+        for look in &looks {
+            look.show(args.schemas)?;
+        }
     }
-    let is_broken = |look: &Look| look.error.is_some() || look.drifts.iter().any(|drift| drift.kind.breaks());
+    let is_broken = |look: &Inspection| look.error.is_some() || look.drifts.iter().any(|drift| drift.kind.breaks());
     Ok(if looks.iter().any(is_broken) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -83,14 +87,15 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
 pub(crate) async fn look_and_log(project: &Project, catalog: &Catalog) -> Result<()> {
     for receptor in receptors(catalog) {
         let (look, known) = look(project, catalog, receptor, None, SystemClock.now() - PERIOD).await?;
-        look.error
-            .inspect(|why| tracing::warn!("{receptor} could not be compared with its upstream: {}", on_one_line(why)));
-        for drift in look.drifts.iter().filter(|drift| {
-            !known
-                .iter()
-                .any(|known| (&known.tool, known.kind, &known.detail) == (&drift.tool, drift.kind, &drift.detail))
-        }) {
-            tracing::warn!("{} has drifted: {}", drift.tool, on_one_line(&drift.sentence(Language::English)));
+        if let Some(why) = &look.error {
+            tracing::warn!("{receptor} could not be compared with its upstream: {}", on_one_line(why));
+        }
+        for drift in &look.drifts {
+            let is_same =
+                |other: &Drift| other.tool == drift.tool && other.kind == drift.kind && other.detail == drift.detail;
+            if !known.iter().any(is_same) {
+                tracing::warn!("{} has drifted: {}", drift.tool, on_one_line(&drift.sentence(Language::English)));
+            }
         }
     }
     Ok(())
@@ -111,47 +116,57 @@ fn receptors(catalog: &Catalog) -> BTreeSet<&str> {
     catalog.tools().filter(|tool| tool.link.plan().is_none()).map(|tool| tool.receptor.as_str()).collect()
 }
 
-/// Stores what it finds, for `reach doctor` and the console. It also gives what was stored before.
+/// Checks one receptor for drift, and stores the result for `reach doctor` and the console.
+/// It also gives the drifts that were stored before.
 async fn look(
     project: &Project,
     catalog: &Catalog,
     receptor: &str,
     spec: Option<&str>,
     since: Timestamp,
-) -> Result<(Look, Vec<Drift>)> {
+) -> Result<(Inspection, Vec<Drift>)> {
     let tools: Vec<&Tool> = catalog.tools().map(AsRef::as_ref).filter(|tool| tool.receptor == receptor).collect();
-    let (store, mut look) = (project.indexed().await?, Look { receptor: receptor.to_owned(), ..Look::default() });
+    let store = project.indexed().await?;
+    let mut look = Inspection { receptor: receptor.to_owned(), ..Inspection::default() };
     let known = store.fact(FactKind::Drift, receptor).await?.map(|fact| fact.read::<Report>()).transpose()?;
-    let (known, file) = (known.map(|report| report.drifts).unwrap_or_default(), tools[0].wording.place.file());
+    let known = known.map(|report| report.drifts).unwrap_or_default();
+    let file = tools[0].wording.place.file();
     let mut summary = Summary::default();
     match compare(project, catalog, receptor, file, spec).await {
-        Ok(compared) => (look.document_compared, summary) = compared,
+        Ok((is_compared, changes)) => {
+            look.document_compared = is_compared;
+            summary = changes;
+        }
         Err(error) => look.error = Some(format!("{error:#}")),
     }
-    // What is not known to be mended still stands.
-    look.drifts.extend(known.iter().filter(|drift| drift.call_id.is_none() && !look.document_compared).cloned());
+    // Without a document to compare, the drifts that were found in an earlier one still stand.
+    if !look.document_compared {
+        look.drifts.extend(known.iter().filter(|drift| drift.call_id.is_none()).cloned());
+    }
     for tool in tools {
         let id = tool.operation();
         let is_in = |ids: &[String]| ids.iter().any(|listed| listed == id);
         let outdated: Vec<&str> =
             summary.outdated.iter().filter(|(_, ids)| is_in(ids)).map(|(change, _)| change.as_str()).collect();
-        look.drifts.extend(is_in(&summary.removed).then(|| Drift::new(&tool.name, Kind::Removed, "")));
-        look.drifts.extend(
-            (is_in(&summary.changed) || is_in(&summary.held))
-                .then(|| Drift::new(&tool.name, Kind::Changed, &outdated.join("; "))),
-        );
+        if is_in(&summary.removed) {
+            look.drifts.push(Drift::new(&tool.name, Kind::Removed, ""));
+        }
+        if is_in(&summary.changed) || is_in(&summary.held) {
+            look.drifts.push(Drift::new(&tool.name, Kind::Changed, &outdated.join("; ")));
+        }
         for version in tool.every_version() {
-            let documented = summary.replies.get(id).filter(|_| version.label.is_none());
+            let documented = if version.label.is_none() { summary.replies.get(id) } else { None };
             let Replies { samples, drifts, inferred } = Replies::of(&*store, version, documented, since).await?;
             look.samples += samples;
             look.drifts.extend(drifts);
-            look.inferred.extend(inferred.map(|schema| (version.versioned_name().into_owned(), schema)));
+            if let Some(schema) = inferred {
+                look.inferred.insert(version.versioned_name().into_owned(), schema);
+            }
         }
     }
     look.drifts.extend(summary.added.iter().map(|(id, _)| Drift::new(&names::tool(receptor, id), Kind::Added, "")));
-    store
-        .change(Change::set(FactKind::Drift, receptor, &Report { at: SystemClock.now(), drifts: look.drifts.clone() }))
-        .await?;
+    let report = Report { at: SystemClock.now(), drifts: look.drifts.clone() };
+    store.change(Change::set(FactKind::Drift, receptor, &report)).await?;
     Ok((look, known))
 }
 
@@ -163,10 +178,12 @@ async fn compare(
     file: &Path,
     spec: Option<&str>,
 ) -> Result<(bool, Summary)> {
-    let (settings, folder) = (&catalog.settings, Catalog::receptors_of(&project.config));
+    let settings = &catalog.settings;
+    let folder = Catalog::receptors_of(&project.config);
     let text = document::read(&Catalog::folder_of(&project.config).join(file), settings.limits.document);
     let keys = text.and_then(|text| document::parse(&text)).map_err(|fault| anyhow!("{fault}"))?;
-    let (kind, name) = (keys["type"].as_str().unwrap_or_default(), receptor.to_owned());
+    let kind = keys["type"].as_str().unwrap_or_default();
+    let name = receptor.to_owned();
     if kind == "openapi" {
         let source = keys["source"].as_str().map(|source| {
             if source.contains("://") { source.to_owned() } else { folder.join(source).display().to_string() }
@@ -212,7 +229,7 @@ async fn compare(
     Ok((true, import.run(&import::Draft::of_existing(name)).await?))
 }
 
-impl Look {
+impl Inspection {
     fn show(&self, with_schemas: bool) -> Result<()> {
         let document = match (&self.error, self.document_compared) {
             (Some(why), _) => format!("the upstream's description could not be read ({})", on_one_line(why)),
@@ -224,7 +241,11 @@ impl Look {
         for drift in &self.drifts {
             show(format!("  {}: {}", drift.tool, on_one_line(&drift.sentence(Language::English))))?;
         }
-        let mut schemas = self.inferred.iter().filter(|_| with_schemas);
-        schemas.try_for_each(|(tool, schema)| show(format!("  # {tool}\n  returns: {schema}")))
+        if with_schemas {
+            for (tool, schema) in &self.inferred {
+                show(format!("  # {tool}\n  returns: {schema}"))?;
+            }
+        }
+        Ok(())
     }
 }

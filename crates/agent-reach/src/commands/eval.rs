@@ -42,14 +42,13 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
         }
         let (found, hits): (Vec<Offer<'_>>, Vec<_>) = ranking.offers(DEFAULT_HITS).into_iter().unzip();
         // A group counts by its best member, unless the request expects the group as such.
+        let names = hits.iter().map(|hit| {
+            let is_expected = request.expected.iter().any(|name| name == hit.name);
+            if is_expected { hit.name } else { hit.tool.name.as_str() }
+        });
         trials.push(Trial {
             expected: &request.expected,
-            found: hits
-                .iter()
-                .map(|hit| {
-                    if request.expected.iter().any(|name| name == hit.name) { hit.name } else { hit.tool.name.as_str() }
-                })
-                .collect(),
+            found: names.collect(),
             relevance: ranking.best_relevance(),
             tokens: tokens(&found),
         });
@@ -61,7 +60,8 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
     if project.json { show_json(&report) } else { report.show() }
 }
 
-/// An estimate, since every vendor counts differently: four ASCII characters to a token, and any other character one.
+/// Estimates the tokens of `offers`, since every vendor counts differently: four ASCII characters to a token,
+/// and any other character one.
 fn tokens(offers: &[Offer<'_>]) -> usize {
     let quarters = |offer| {
         Format::Anthropic.describe(offer).to_string().chars().map(|c| if c.is_ascii() { 1 } else { 4 }).sum::<usize>()

@@ -85,13 +85,13 @@ enum Writes {
 #[derive(Default)]
 struct Imported {
     summaries: Vec<Summary>,
-    /// Those that belong in the store.
+    /// The secrets that belong in the store.
     secrets: StoredSecrets,
     failures: Vec<anyhow::Error>,
 }
 
 impl Args {
-    fn refuse_idle_flags(&self) -> Result<()> {
+    fn refuse_unused_flags(&self) -> Result<()> {
         let is = |sources: &[Source]| sources.contains(&self.source);
         let flags = [
             ("--tag", !self.tag.is_empty(), is(&[Source::Openapi])),
@@ -119,7 +119,7 @@ impl Args {
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
-    args.refuse_idle_flags()?;
+    args.refuse_unused_flags()?;
     let is_named = args.name.is_some();
     let Imported { summaries, secrets, mut failures } = match args.source {
         Source::Openapi => Imported { summaries: vec![from_document(args, project).await?], ..Imported::default() },
@@ -149,11 +149,14 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     }
     if project.json {
         let mut all: Vec<_> = summaries.iter().map(as_json).collect();
-        let mut told = all.pop_if(|_| is_named).unwrap_or_else(|| json!({ "receptors": all }));
+        let only = if is_named { all.pop() } else { None };
+        let mut told = only.unwrap_or_else(|| json!({ "receptors": all }));
         told["keys"] = json!(keys.map(|keys| json!({ AGENT: keys.agent, PERSON: keys.person })));
         show_json(&told)?;
     } else {
-        summaries.iter().try_for_each(report)?;
+        for summary in &summaries {
+            report(summary)?;
+        }
         match keys {
             Some(keys) => welcome(&keys, &project.config)?,
             None => point_to_roles(project, &summaries).await?,
@@ -224,9 +227,8 @@ fn base_url(text: &str) -> Result<Url, &'static str> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .ok_or("it must be a URL that starts with http:// or https://")?;
-    if url.username().is_empty() && url.password().is_none() {
-        Ok(url)
-    } else {
-        Err("it must not hold a user name or password")
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("it must not hold a user name or password");
     }
+    Ok(url)
 }

@@ -64,12 +64,16 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
         Action::Create(new) => create(&*store, &catalog?, &new, project.json).await,
         Action::Rotate { new, grace } => {
             create(&*store, &catalog?, &new, project.json).await?;
-            let ended =
-                known.end(&*store, |key| key.caller == new.caller, now, later(now, grace.unwrap_or_default())).await?;
-            ended.iter().for_each(|key| tell(format!("Key {} is {}.", key.id, state(key, now))));
+            let ends_at = later(now, grace.unwrap_or_default());
+            for key in known.end(&*store, |key| key.caller == new.caller, now, ends_at).await? {
+                tell(format!("Key {} is {}.", key.id, state(&key, now)));
+            }
             Ok(())
         }
-        Action::List => catalog.and_then(|_| list(known.all().collect(), now, project.json)),
+        Action::List => {
+            catalog?;
+            list(known.all().collect(), now, project.json)
+        }
         Action::Revoke { which } => {
             let is_chosen = |key: &Key| key.id == which || key.caller == which;
             if !known.all().any(is_chosen) {
@@ -87,7 +91,8 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
 }
 
 async fn create(store: &dyn Store, catalog: &Catalog, new: &NewKey, as_json: bool) -> Result<()> {
-    let (caller, now) = (caller_named(catalog, &new.caller)?, store.clock().now());
+    let caller = caller_named(catalog, &new.caller)?;
+    let now = store.clock().now();
     let (secret, key) = keys::create(store, &caller, now, new.expires.map(|life| later(now, life))).await?;
     if as_json {
         return show_json(&json!({ "key": secret, "id": key.id, "caller": key.caller, "ends_at": key.ends_at }));

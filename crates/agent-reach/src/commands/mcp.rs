@@ -81,21 +81,30 @@ async fn forward(mut url: Url, scene: Option<String>) -> Result<()> {
 impl Gateway {
     async fn send(&self, message: Value, notices: mpsc::Sender<Value>) -> Result<Option<Value>, String> {
         let mut headers = routing_headers(&message);
-        headers.extend(
-            self.version.get().filter(|_| headers.is_empty()).map(|version| ("MCP-Protocol-Version", version.clone())),
-        );
-        headers.extend(self.scene.clone().map(|scene| ("Reach-Scene", scene)));
-        let request = self
+        if headers.is_empty()
+            && let Some(version) = self.version.get()
+        {
+            headers.push(("MCP-Protocol-Version", version.clone()));
+        }
+        if let Some(scene) = &self.scene {
+            headers.push(("Reach-Scene", scene.clone()));
+        }
+        let mut request = self
             .client
             .post(self.url.clone())
             .bearer_auth(&self.key)
             .header("Accept", "application/json, text/event-stream");
-        let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+        for (name, value) in headers {
+            request = request.header(name, value);
+        }
         let lost =
             || format!("The answer from the gateway at {} was lost or unreadable; a call may have run.", self.url);
-        let broken = |error: reqwest::Error| match error.is_connect() {
-            true => format!("The gateway at {} cannot be reached, so nothing was sent.", self.url),
-            false => lost(),
+        let broken = |error: reqwest::Error| {
+            if error.is_connect() {
+                format!("The gateway at {} cannot be reached, so nothing was sent.", self.url)
+            } else {
+                lost()
+            }
         };
         let response = request.json(&message).send().await.map_err(broken)?;
         let status = response.status();
@@ -105,10 +114,11 @@ impl Gateway {
         if response.headers().get("content-type").is_some_and(|kind| kind == "text/event-stream") {
             let mut events = reach_outbound::events(response, usize::MAX);
             while let Some(Ok(event)) = events.next().await {
-                match reach_core::json::parse(&event).map_err(|_| lost())? {
-                    answer if answer.get("id").is_some() => return Ok(Some(answer)),
-                    notice => _ = notices.try_send(notice),
+                let received = json::parse(&event).map_err(|_| lost())?;
+                if received.get("id").is_some() {
+                    return Ok(Some(received));
                 }
+                _ = notices.try_send(received);
             }
             return Err(lost());
         }
@@ -119,8 +129,8 @@ impl Gateway {
                 answer["detail"].as_str().unwrap_or("no MCP message")
             ));
         }
-        if let Some(version) =
-            answer["result"]["protocolVersion"].as_str().filter(|_| message["method"] == "initialize")
+        if message["method"] == "initialize"
+            && let Some(version) = answer["result"]["protocolVersion"].as_str()
         {
             self.version.get_or_init(|| version.to_owned());
         }

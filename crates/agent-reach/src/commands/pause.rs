@@ -66,18 +66,20 @@ pub(crate) async fn pause(args: PauseArgs, project: &Project) -> Result<()> {
             );
         }
         let store = project.store().await?;
-        pauses::pause(&*store, &Pause { subject, name, reason: args.reason, since: store.clock().now() }, BY_COMMAND)
-            .await?;
+        let pause = Pause { subject, name, reason: args.reason, since: store.clock().now() };
+        pauses::pause(&*store, &pause, BY_COMMAND).await?;
     }
     list(project).await
 }
 
 pub(crate) async fn resume(args: ResumeArgs, project: &Project) -> Result<()> {
-    let (store, catalog) = (project.store().await?, project.load().await?.catalog);
+    let store = project.store().await?;
+    let catalog = project.load().await?.catalog;
     let exposed = catalog.as_ref().and_then(|catalog| catalog.tool(&args.name)).map(|tool| &tool.canonical_name);
     let candidate = |pause: Pause| {
         let is_exposed = pause.subject == Subject::Tool && Some(&pause.name) == exposed;
-        (if is_exposed { args.name.clone() } else { pause.name.clone() }, pause.subject, pause.name)
+        let given = if is_exposed { args.name.clone() } else { pause.name.clone() };
+        (given, pause.subject, pause.name)
     };
     let paused = Pauses::read(&*store).await?.0.into_iter().map(candidate).collect();
     let (subject, name) = only_one(&args.name, args.kind.map(Subject::from), paused, "pause of")?;
@@ -122,9 +124,11 @@ async fn list(project: &Project) -> Result<()> {
     let row = |pause: Pause| {
         [pause.subject.to_string(), pause.name, format!("{:.0}", pause.since), pause.reason.unwrap_or_default()]
     };
-    match project.json {
-        true => show_json(&json!({ "pauses": paused })),
-        false if paused.is_empty() => show("Nothing is paused."),
-        false => show_table(["PAUSED", "NAME", "SINCE", "REASON"], paused.into_iter().map(row)),
+    if project.json {
+        return show_json(&json!({ "pauses": paused }));
     }
+    if paused.is_empty() {
+        return show("Nothing is paused.");
+    }
+    show_table(["PAUSED", "NAME", "SINCE", "REASON"], paused.into_iter().map(row))
 }

@@ -37,15 +37,14 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<ExitCode> {
     let written =
         read(&args.file, catalog.settings.limits).with_context(|| format!("cannot read {}", args.file.display()))?;
     ensure!(written.background.is_none(), "`background` has no effect here: this command follows its plan");
-    let (context, idempotency_key) =
-        (args.context.or(written.context), args.idempotency_key.or(written.idempotency_key));
+    let context = args.context.or(written.context);
+    let idempotency_key = args.idempotency_key.or(written.idempotency_key);
     let request = ActionRequest { context, idempotency_key, background: Some(true), ..written };
     let work = async |engine: &Arc<Engine>| {
-        let (stop, begun) = (signals::catch()?, engine.plan(&caller, request).await);
-        show_result(
-            &see_through(engine, Viewer::Caller(&caller, &Context::default()), begun, stop).await?,
-            project.json,
-        )
+        let stop = signals::catch()?;
+        let begun = engine.plan(&caller, request).await;
+        let result = see_through(engine, Viewer::Caller(&caller, &Context::default()), begun, stop).await?;
+        show_result(&result, project.json)
     };
     project.with_engine(catalog, work).await
 }

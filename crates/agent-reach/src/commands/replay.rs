@@ -36,7 +36,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
-    let (store, latest) = (project.indexed().await?, HistoryQuery { limit: args.limit, ..HistoryQuery::default() });
+    let store = project.indexed().await?;
+    let latest = HistoryQuery { limit: args.limit, ..HistoryQuery::default() };
     let mut calls = match &args.id {
         Some(id) => named(&*store, id, latest).await?,
         None => store.history(HistoryQuery { since: Some(args.since), ..latest }).await?,
@@ -68,10 +69,13 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
         return show_json(&json!({ "calls": stories.collect::<Value>() }));
     }
     for (index, (call, moments)) in stories.iter().enumerate() {
-        show(format!("{}{}", if index > 0 { "\n" } else { "" }, on_one_line(&heading(call))))?;
-        moments.iter().try_for_each(|moment| {
-            show(format!("  {}  {}", moment.at.strftime("%T%.3f"), on_one_line(&sentence(moment))))
-        })?;
+        if index > 0 {
+            show("")?;
+        }
+        show(on_one_line(&heading(call)))?;
+        for moment in moments {
+            show(format!("  {}  {}", moment.at.strftime("%T%.3f"), on_one_line(&sentence(moment))))?;
+        }
     }
     Ok(())
 }
@@ -79,23 +83,18 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
 /// The call with this id and those that it made; or else the calls of this trace or session, with those that it repeated.
 async fn named(store: &dyn Store, id: &str, latest: HistoryQuery) -> Result<Vec<AuditRecord>> {
     if let Some((call, _)) = timeline(store, id).await? {
-        let of_trace = store
-            .history(HistoryQuery {
-                trace_id: call.trace_id.clone(),
-                since: call.received_at,
-                oldest_first: true,
-                ..latest
-            })
-            .await?;
+        let query =
+            HistoryQuery { trace_id: call.trace_id.clone(), since: call.received_at, oldest_first: true, ..latest };
+        let of_trace = store.history(query).await?;
         let is_its_own =
             |other: &AuditRecord| [&other.plan, &other.lookup_for, &other.fallback_for].contains(&&call.call_id);
         let own: Vec<AuditRecord> = of_trace.into_iter().filter(is_its_own).collect();
         return Ok([call].into_iter().chain(own).collect());
     }
-    let (mut calls, id) = (Vec::new(), Some(id.to_owned()));
-    calls.extend(with_replays(store, HistoryQuery { trace_id: id.clone(), ..latest.clone() }).await?);
-    calls.extend(with_replays(store, HistoryQuery { session: id.clone(), ..latest }).await?);
-    ensure!(!calls.is_empty(), "the record has no call, trace or session `{}`", id.unwrap_or_default());
+    let mut calls = Vec::new();
+    calls.extend(with_replays(store, HistoryQuery { trace_id: Some(id.to_owned()), ..latest.clone() }).await?);
+    calls.extend(with_replays(store, HistoryQuery { session: Some(id.to_owned()), ..latest }).await?);
+    ensure!(!calls.is_empty(), "the record has no call, trace or session `{id}`");
     Ok(calls)
 }
 
@@ -114,7 +113,9 @@ fn heading(call: &AuditRecord) -> String {
 }
 
 fn sentence(Moment { kind, by, text, code, ms, data, .. }: &Moment) -> String {
-    let (by, said, ms) = (by.as_deref().unwrap_or("The user"), text.as_deref().unwrap_or_default(), ms.unwrap_or(0));
+    let by = by.as_deref().unwrap_or("The user");
+    let said = text.as_deref().unwrap_or_default();
+    let ms = ms.unwrap_or(0);
     let short = |value: &Value| clip(&value.to_string(), VALUE_LENGTH);
     let each = |list: &Value, told: &dyn Fn(&Value) -> String| {
         list.as_array().into_iter().flatten().map(told).collect::<Vec<_>>().join("; ")
@@ -122,7 +123,8 @@ fn sentence(Moment { kind, by, text, code, ms, data, .. }: &Moment) -> String {
     let after = |lead: &str, part: Option<&str>| {
         part.filter(|part| !part.is_empty()).map(|part| format!("{lead}{part}")).unwrap_or_default()
     };
-    let (rule, reason) = (after(" by the rule ", text.as_deref()), after(": ", text.as_deref()));
+    let rule = after(" by the rule ", text.as_deref());
+    let reason = after(": ", text.as_deref());
     match kind.as_str() {
         "said" => format!("{by} said: {said}"),
         "chose" => {
@@ -134,15 +136,12 @@ fn sentence(Moment { kind, by, text, code, ms, data, .. }: &Moment) -> String {
             )
         }
         "received" => format!("{by} called {said} with {}", short(data)),
-        "repaired" => format!(
-            "Repaired {}",
-            each(data, &|repair| format!(
-                "{}: {} -> {}",
-                plain(&repair["field"]),
-                short(&repair["from"]),
-                short(&repair["to"])
-            ))
-        ),
+        "repaired" => {
+            let describe = |repair: &Value| {
+                format!("{}: {} -> {}", plain(&repair["field"]), short(&repair["from"]), short(&repair["to"]))
+            };
+            format!("Repaired {}", each(data, &describe))
+        }
         "asked" => format!("Asked for more: {}", each(data, &|asked| plain(&asked["problem"]))),
         "authorized" => format!("Allowed{rule}"),
         "held" => format!("Held for approval{rule}"),
@@ -150,9 +149,10 @@ fn sentence(Moment { kind, by, text, code, ms, data, .. }: &Moment) -> String {
         "no_effect" => format!("{by} found that it had no effect{reason}"),
         "refused" => format!("{by} tried to decide it, and may not"),
         "queued" => format!("Waited {ms} ms for a place"),
-        "attempt" => code.map_or(format!("Sent, and answered in {ms} ms"), |code| {
-            format!("An attempt ended in {code} after {ms} ms")
-        }),
+        "attempt" => match code {
+            Some(code) => format!("An attempt ended in {code} after {ms} ms"),
+            None => format!("Sent, and answered in {ms} ms"),
+        },
         "waiting" => "Waiting in the background".to_owned(),
         "ended" => match code {
             Some(code) => format!(
@@ -160,19 +160,22 @@ fn sentence(Moment { kind, by, text, code, ms, data, .. }: &Moment) -> String {
                 after(" with the rule ", data["rule"].as_str()),
                 plain(&data["message"])
             ),
-            None => format!(
-                "Ended in {said}{}",
-                after(": ", Some(&data["result"]).filter(|result| !result.is_null()).map(short).as_deref())
-            ),
+            None if data["result"].is_null() => format!("Ended in {said}"),
+            None => format!("Ended in {said}: {}", short(&data["result"])),
         },
         "replayed" => "A repeat got the same result, and nothing was sent".to_owned(),
         "shadow" if data["differences"] == json!([]) => format!("The shadow {said} did the same"),
         "shadow" => format!("The shadow {said} differed: {}", each(&data["differences"], &plain)),
         "feedback" => {
             let rest = [(" Verdict: ", "verdict"), (". Expected: ", "expected_tool"), (". Comment: ", "comment")];
-            let reply =
-                text.as_ref().map_or(format!("Feedback from {by}."), |reply| format!("The agent replied: {reply}"));
-            rest.into_iter().fold(reply, |told, (lead, key)| told + &after(lead, data[key].as_str()))
+            let mut told = match text {
+                Some(reply) => format!("The agent replied: {reply}"),
+                None => format!("Feedback from {by}."),
+            };
+            for (lead, key) in rest {
+                told += &after(lead, data[key].as_str());
+            }
+            told
         }
         verdict => format!("{by} {verdict} it{reason}"),
     }

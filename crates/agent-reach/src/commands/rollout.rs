@@ -80,7 +80,8 @@ async fn set(set: Set, project: &Project) -> Result<()> {
         Set { percent: Some(_), .. } => Stage::Percent,
         Set { .. } => Stage::Users,
     };
-    let (mut tools, store) = (named(&catalog, &set.name)?, project.store().await?);
+    let mut tools = named(&catalog, &set.name)?;
+    let store = project.store().await?;
     let under_way = Rollouts::read(&*store).await?;
     let has_it = |tool: &&Tool| match set.version.as_str() {
         BASE => under_way.0.contains_key(&tool.canonical_name),
@@ -90,7 +91,7 @@ async fn set(set: Set, project: &Project) -> Result<()> {
         tools.retain(has_it);
     }
     let users = set.users.iter().map(|user| user.trim().to_owned()).filter(|user| !user.is_empty()).collect();
-    let wish = RolloutChange {
+    let change = RolloutChange {
         version: set.version,
         stage,
         users,
@@ -98,12 +99,13 @@ async fn set(set: Set, project: &Project) -> Result<()> {
         max_error_rate: set.max_error_rate,
         window: set.window,
     };
-    Ok(rollouts::set(&*store, &tools, &wish, BY_COMMAND, store.clock().now()).await?)
+    Ok(rollouts::set(&*store, &tools, &change, BY_COMMAND, store.clock().now()).await?)
 }
 
-/// It must work while the settings have errors, since a bad version may be why they are being edited.
+/// Rolls a version back. This must work while the settings have errors, since a bad version may be why they are being edited.
 async fn back(name: &str, project: &Project) -> Result<()> {
-    let (store, catalog) = (project.store().await?, project.load().await?.catalog);
+    let store = project.store().await?;
+    let catalog = project.load().await?.catalog;
     let exposed = catalog.as_ref().and_then(|catalog| catalog.tool(name)).map_or(name, |tool| &tool.canonical_name);
     let mut tools: Vec<String> = Rollouts::read(&*store).await?.0.into_keys().collect();
     tools.retain(|tool| tool == exposed || tool.starts_with(&reach_core::names::tool(name, "")));
@@ -126,34 +128,46 @@ fn named<'a>(catalog: &'a Catalog, name: &str) -> Result<Vec<&'a Tool>> {
 }
 
 async fn list(project: &Project) -> Result<()> {
-    let (store, catalog) = (project.indexed().await?, project.load().await?.catalog);
+    let store = project.indexed().await?;
+    let catalog = project.load().await?.catalog;
     let mut rollouts: Vec<_> = Rollouts::read(&*store).await?.0.into_values().collect();
     rollouts.sort_by(|one, other| one.tool.cmp(&other.tool));
-    let (mut shown, mut rows) = (Vec::new(), Vec::new());
+    let mut shown = Vec::new();
+    let mut rows = Vec::new();
     for rollout in rollouts {
-        let (mut entry, mut figures) = (json!(rollout), String::new());
-        let tool = catalog.as_ref().and_then(|catalog| Some((catalog, catalog.tool_by_canonical_name(&rollout.tool)?)));
-        if let Some((catalog, tool)) = tool {
+        let mut entry = json!(rollout);
+        let mut figures = String::new();
+        if let Some(catalog) = &catalog
+            && let Some(tool) = catalog.tool_by_canonical_name(&rollout.tool)
+        {
             let period = Period::last(SHOWN_PERIOD, SystemClock.now());
             let ToolReport { by_version, shadows, .. } =
                 ToolReport::of(&*store, catalog, period, &tool.name, Some(&rollout.version)).await?;
-            let of_versions = by_version
-                .iter()
-                .map(|own| format!("{}: {} of {} failed", own.version, own.health.errors, own.health.calls));
-            let of_shadows = (shadows.compared > 0)
-                .then(|| format!("shadow: {} of {} differed", shadows.differing, shadows.compared));
-            figures = of_versions.chain(of_shadows).collect::<Vec<_>>().join("; ");
-            (entry["by_version"], entry["shadows"]) = (json!(by_version), json!(shadows));
+            let mut parts = Vec::new();
+            for own in &by_version {
+                parts.push(format!("{}: {} of {} failed", own.version, own.health.errors, own.health.calls));
+            }
+            if shadows.compared > 0 {
+                parts.push(format!("shadow: {} of {} differed", shadows.differing, shadows.compared));
+            }
+            figures = parts.join("; ");
+            entry["by_version"] = json!(by_version);
+            entry["shadows"] = json!(shadows);
         }
-        let stage = [Some(rollout.audience()), rollout.reason].into_iter().flatten().collect::<Vec<_>>().join(": ");
+        let stage = match &rollout.reason {
+            Some(reason) => format!("{}: {reason}", rollout.audience()),
+            None => rollout.audience(),
+        };
         rows.push([rollout.tool, rollout.version, stage, rollout.live.unwrap_or(BASE.to_owned()), figures]);
         shown.push(entry);
     }
-    match project.json {
-        true => show_json(&json!({ "rollouts": shown })),
-        false if rows.is_empty() => show("Nothing is being rolled out."),
-        false => show_table(["TOOL", "VERSION", "STAGE", "OTHERS GET", "LAST 24 HOURS"], rows.into_iter()),
+    if project.json {
+        return show_json(&json!({ "rollouts": shown }));
     }
+    if rows.is_empty() {
+        return show("Nothing is being rolled out.");
+    }
+    show_table(["TOOL", "VERSION", "STAGE", "OTHERS GET", "LAST 24 HOURS"], rows.into_iter())
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
@@ -164,7 +178,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("it must be a number from 0 to 100")
 }
 
-/// Without the sign, `0.1` could mean either.
+/// Reads a share such as `10%`. The sign is required, since `0.1` could mean a tenth or a thousandth.
 fn share(text: &str) -> Result<f64, &'static str> {
     text.strip_suffix('%')
         .and_then(|number| percent(number).ok())

@@ -2,15 +2,15 @@
 
 use std::io::{self, IsTerminal, Read};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use reach_catalog::{document, secret_variable, stored_name};
 use reach_core::{AuditRecord, Change, FactKind, names};
 use reach_store::Sqlite;
 use serde_json::json;
 
+use crate::backend::{Backend, MASTER_KEY_VARIABLE};
 use crate::output::{show, show_json, show_table, tell};
 use crate::project::{Project, variable};
-use crate::state::{MASTER_KEY_VARIABLE, State};
 
 const NEXT_MASTER_KEY_VARIABLE: &str = "REACH_NEW_MASTER_KEY";
 
@@ -55,12 +55,14 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     let now = store.clock().now();
     let done = match args.action {
         Action::Set(Named { owner, name }) => {
-            let (stored, overriding) = (stored_name(&owner, &name), secret_variable(&owner, &name));
+            let stored = stored_name(&owner, &name);
+            let overriding = secret_variable(&owner, &name);
             let change = Change::set(FactKind::Secret, &stored, &read_value(&stored)?);
             store.change(change.recorded(format!("secret {stored} set"), now)).await?;
-            variable(&overriding)
-                .inspect(|_| tell(format!("{overriding} is set too, and is used instead wherever it is.")));
-            project.state().await?.warn_if_unprotected();
+            if variable(&overriding).is_some() {
+                tell(format!("{overriding} is set too, and is used instead wherever it is."));
+            }
+            project.backend().await?.warn_if_unprotected();
             format!("Stored {stored}.")
         }
         Action::Remove(Named { owner, name }) => {
@@ -72,15 +74,15 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
         Action::List => {
             let stored = store.facts(FactKind::Secret).await?;
             let names = stored.iter().filter_map(|secret| secret.name.split_once('/'));
-            return match project.json {
-                true => show_json(
-                    &json!({ "secrets": names.map(|(owner, name)| json!({ "owner": owner, "name": name })).collect::<Vec<_>>() }),
-                ),
-                false => show_table(["OWNER", "NAME"], names.map(|(owner, name)| [owner.to_owned(), name.to_owned()])),
-            };
+            if project.json {
+                let secrets: Vec<_> = names.map(|(owner, name)| json!({ "owner": owner, "name": name })).collect();
+                return show_json(&json!({ "secrets": secrets }));
+            }
+            return show_table(["OWNER", "NAME"], names.map(|(owner, name)| [owner.to_owned(), name.to_owned()]));
         }
         Action::Disconnect { receptor, user } => {
-            let (mut tokens, prefix) = (store.facts(FactKind::Token).await?, names::tokens_of(&receptor, &user));
+            let mut tokens = store.facts(FactKind::Token).await?;
+            let prefix = names::tokens_of(&receptor, &user);
             tokens.retain(|token| token.name.starts_with(&prefix));
             ensure!(!tokens.is_empty(), "`{user}` has no account connected at `{receptor}`");
             for token in tokens {
@@ -99,17 +101,18 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
 }
 
 async fn rotate_master_key(project: &Project) -> Result<String> {
-    let (present, next) = (variable(MASTER_KEY_VARIABLE), variable(NEXT_MASTER_KEY_VARIABLE));
+    let present = variable(MASTER_KEY_VARIABLE);
+    let next = variable(NEXT_MASTER_KEY_VARIABLE);
     // Whoever keeps the master key out of the folder would not expect it to land there.
     if present.is_some() && next.is_none() {
         bail!("the master key is in {MASTER_KEY_VARIABLE}; put the next one in {NEXT_MASTER_KEY_VARIABLE}");
     }
-    match project.state().await? {
-        State::Sqlite(_) => Sqlite::rotate_master_key(&project.state_folder(), present.as_deref(), next.as_deref())?,
-        State::Postgres(_) if next.is_none() => {
+    match project.backend().await? {
+        Backend::Sqlite(_) => Sqlite::rotate_master_key(&project.state_folder(), present.as_deref(), next.as_deref())?,
+        Backend::Postgres(_) if next.is_none() => {
             bail!("every node needs the next master key, so give it in {NEXT_MASTER_KEY_VARIABLE}")
         }
-        State::Postgres(store) => store.rotate_master_key(&project.state_folder(), next.as_deref()).await?,
+        Backend::Postgres(store) => store.rotate_master_key(&project.state_folder(), next.as_deref()).await?,
     }
     Ok(match next {
         Some(_) => format!("Replaced the master key. From now on, set {MASTER_KEY_VARIABLE} to the new one."),
@@ -126,8 +129,8 @@ fn read_value(name: &str) -> Result<String> {
         ensure!(bytes.len() <= SECRET_BYTES, "a secret can have at most 1 MiB");
         document::decode(&bytes).map_err(|_| anyhow!("the secret is not UTF-8 text"))?
     };
-    let value = Some(text.trim_end_matches(['\r', '\n'])).filter(|value| !value.trim().is_empty());
-    value.map(str::to_owned).context("the secret is empty; give it on stdin")
+    ensure!(!text.trim().is_empty(), "the secret is empty; give it on stdin");
+    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }
 
 fn owner(name: &str) -> Result<String, &'static str> {

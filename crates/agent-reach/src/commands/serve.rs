@@ -10,9 +10,9 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::knocking::warn_of_dead_upstreams;
 use crate::output::{show, show_json};
 use crate::project::Project;
+use crate::reachability::warn_of_dead_upstreams;
 use crate::reload::Reloader;
 use crate::{schedule, signals};
 
@@ -24,13 +24,17 @@ pub(crate) async fn run(project: &Project) -> Result<()> {
         tracing::warn!("the limit on open files could not be raised: {error}");
     }
     let announce = |engine: &Arc<Engine>| {
-        let (stop, catalog) = (signals::catch()?, engine.catalog());
-        let (address, url, tools) = (catalog.settings.listen, catalog.settings.url(), catalog.tools().len());
-        match project.json {
-            true => show_json(&json!({ "listen": address, "url": url, "tools": tools }))?,
-            false => show(format!(
+        let stop = signals::catch()?;
+        let catalog = engine.catalog();
+        let address = catalog.settings.listen;
+        let url = catalog.settings.url();
+        let tools = catalog.tools().len();
+        if project.json {
+            show_json(&json!({ "listen": address, "url": url, "tools": tools }))?;
+        } else {
+            show(format!(
                 "Listening on {address}. Tools: {tools}. MCP is at {url}/mcp, REST at {url}/v1, and the console at {url}/."
-            ))?,
+            ))?;
         }
         Ok(stop)
     };
@@ -43,11 +47,11 @@ pub(crate) async fn serve<Stop: Future<Output = ()> + Send + 'static>(
     started: impl FnOnce(&Arc<Engine>) -> Result<Stop>,
 ) -> Result<()> {
     let (reloader, mut catalog) = Reloader::start(project).await?;
-    project.state().await?.warn_if_unprotected();
+    project.backend().await?.warn_if_unprotected();
     let listener = listen(&mut catalog).await?;
     let serve = async |engine: &Arc<Engine>| {
         let served = reach_server::serve(listener, engine.clone(), started(engine)?);
-        let _knocking = AbortOnDropHandle::new(tokio::spawn(warn_of_dead_upstreams(engine.catalog())));
+        let _probing = AbortOnDropHandle::new(tokio::spawn(warn_of_dead_upstreams(engine.catalog())));
         Ok(reloader.during(engine, schedule::during(project, engine, served)).await?)
     };
     project.with_engine(catalog, serve).await

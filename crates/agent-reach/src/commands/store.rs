@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use super::audit::{progress, sound};
+use crate::backend::{MASTER_KEY_VARIABLE, backing, mark_as_postgres};
 use crate::output::{show, show_json, tell};
 use crate::project::{Project, variable};
-use crate::state::{MASTER_KEY_VARIABLE, backing, mark_as_postgres};
 
-const TOLD_EVERY: i64 = 50_000;
+const PROGRESS_EVERY: i64 = 50_000;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -39,8 +39,9 @@ enum Action {
 
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     project.must_exist()?;
-    let (folder, master_key, backing) =
-        (project.state_folder(), variable(MASTER_KEY_VARIABLE), backing(&project.config)?);
+    let folder = project.state_folder();
+    let master_key = variable(MASTER_KEY_VARIABLE);
+    let backing = backing(&project.config)?;
     ensure!(
         backing.store.is_none() || matches!(args.action, Action::Copy),
         "this project's store is PostgreSQL; back it up and restore it with pg_dump and pg_restore"
@@ -67,13 +68,11 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
             } else {
                 format!(" Set {MASTER_KEY_VARIABLE} on every node to what is in {}.", master_file(&folder))
             };
-            (
-                json!(copied),
-                format!(
-                    "Copied the store, and verified its {} audit records. The SQLite file is as it was.{key}",
-                    copied.records
-                ),
-            )
+            let records = copied.records;
+            let words = format!(
+                "Copied the store, and verified its {records} audit records. The SQLite file is as it was.{key}"
+            );
+            (json!(copied), words)
         }
     };
     if project.json { show_json(&facts) } else { show(words) }
@@ -81,7 +80,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
 
 async fn back_up(folder: PathBuf, master_key: Option<String>, file: PathBuf) -> Result<(Value, String)> {
     tell(format!("Writing {}", file.display()));
-    let key = master_key.as_ref().map_or_else(|| master_file(&folder), |_| MASTER_KEY_VARIABLE.to_owned());
+    let key = if master_key.is_some() { MASTER_KEY_VARIABLE.to_owned() } else { master_file(&folder) };
     let name = file.display().to_string();
     let verified = spawn_blocking(move || Sqlite::back_up(&folder, master_key.as_deref(), &file, progress)).await??;
     let verified: Verification = sound(verified).with_context(|| format!("{name} was written, but"))?;
@@ -96,11 +95,10 @@ async fn restore(folder: PathBuf, master_key: Option<String>, file: PathBuf) -> 
     tell(format!("Checking {}", file.display()));
     let Restored { records, replaced, kept_calls } =
         spawn_blocking(move || Sqlite::restore(&folder, master_key.as_deref(), &file, progress)).await??;
-    let calls = match kept_calls {
-        true => "Every call and all spending that the replaced store knew of are kept.",
-        false => {
-            "Writes since the backup are forgotten, and could be sent again. Those that had not ended are now in doubt; `reach approvals` lists them."
-        }
+    let calls = if kept_calls {
+        "Every call and all spending that the replaced store knew of are kept."
+    } else {
+        "Writes since the backup are forgotten, and could be sent again. Those that had not ended are now in doubt; `reach approvals` lists them."
     };
     let kept = replaced
         .as_ref()
@@ -117,7 +115,7 @@ fn master_file(folder: &Path) -> String {
 }
 
 fn tell_of_rows(work: &str, done: i64, all: i64) {
-    if done == all || done % TOLD_EVERY == 0 {
+    if done == all || done % PROGRESS_EVERY == 0 {
         tell(format!("{work}: {done} of {all}"));
     }
 }

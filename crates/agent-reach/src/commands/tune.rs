@@ -40,10 +40,12 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
         proposals(&*project.indexed().await?, &catalog, Period::new(args.since, None, SystemClock.now())).await?;
     proposed.retain(|proposal| args.tool.as_ref().is_none_or(|name| *name == proposal.tool));
     let mut unwritten = 0;
-    for proposal in proposed.iter().filter(|_| args.accept) {
-        if let Err(error) = apply(project, &catalog, proposal, "accepted").await {
-            tell(format!("error: {error:#}"));
-            unwritten += 1;
+    if args.accept {
+        for proposal in &proposed {
+            if let Err(error) = apply(project, &catalog, proposal, "accepted").await {
+                tell(format!("error: {error:#}"));
+                unwritten += 1;
+            }
         }
     }
     if project.json {
@@ -51,13 +53,13 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
     } else if proposed.is_empty() {
         show(format!("Nothing to propose. A tool is looked at once it has had {LEAST_ATTEMPTS} attempts."))?;
     } else {
-        proposed
-            .iter()
-            .try_for_each(|proposal| show(format!("{}\n  because {}", change(proposal), proposal.evidence)))?;
-        match (args.accept, unwritten) {
-            (false, _) => show("\n`reach tune --accept` writes these into the receptor files.")?,
-            (true, 0) => show("\nWritten into the receptor files.")?,
-            (true, _) => {}
+        for proposal in &proposed {
+            show(format!("{}\n  because {}", change(proposal), proposal.evidence))?;
+        }
+        if !args.accept {
+            show("\n`reach tune --accept` writes these into the receptor files.")?;
+        } else if unwritten == 0 {
+            show("\nWritten into the receptor files.")?;
         }
     }
     ensure!(unwritten == 0, "{unwritten} of the proposals could not be written");
@@ -68,11 +70,8 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<()> {
 pub(crate) async fn within_bounds(project: &Project, catalog: &Catalog) -> Result<()> {
     let Some(tuning) = &catalog.settings.observing.tuning else { return Ok(()) };
     let period = Period::last(tuning.every.max(SHORTEST_PERIOD), SystemClock.now());
-    for proposal in proposals(&*project.indexed().await?, catalog, period)
-        .await?
-        .into_iter()
-        .filter_map(|proposal| proposal.within(tuning))
-    {
+    let proposed = proposals(&*project.indexed().await?, catalog, period).await?;
+    for proposal in proposed.into_iter().filter_map(|proposal| proposal.within(tuning)) {
         match apply(project, catalog, &proposal, "tuned").await {
             Ok(()) => tracing::info!("tuned {}, because {}", change(&proposal), proposal.evidence),
             Err(error) => tracing::warn!("{error:#}"),
@@ -83,7 +82,8 @@ pub(crate) async fn within_bounds(project: &Project, catalog: &Catalog) -> Resul
 
 async fn apply(project: &Project, catalog: &Catalog, proposal: &Proposal, verb: &str) -> Result<()> {
     let tool = catalog.tool(&proposal.tool).context("the tool is gone")?;
-    let (file, id) = (tool.wording.place.file(), tool.operation());
+    let file = tool.wording.place.file();
+    let id = tool.operation();
     let path = Catalog::folder_of(&project.config).join(file);
     set_operation_key(&path, id, proposal.setting.into(), proposal.setting.written(proposal.to))
         .map_err(|why| anyhow!("cannot write {} into {}: {why}", change(proposal), file.display()))?;

@@ -36,8 +36,10 @@ struct Visit<'a> {
 }
 
 pub(super) async fn play(project: &Project) -> Result<()> {
-    let (catalog, clock) = (project.catalog(Warnings::Show).await?, Arc::new(Behind(AtomicU64::new(24 * 60))));
-    let (agent, lead) = (caller_named(&catalog, "support-bot")?, caller_named(&catalog, "duty-lead")?);
+    let catalog = project.catalog(Warnings::Show).await?;
+    let clock = Arc::new(Behind(AtomicU64::new(24 * 60)));
+    let agent = caller_named(&catalog, "support-bot")?;
+    let lead = caller_named(&catalog, "duty-lead")?;
     let shadow = RolloutChange {
         version: "v2".to_owned(),
         stage: Stage::Shadow,
@@ -46,16 +48,11 @@ pub(super) async fn play(project: &Project) -> Result<()> {
         max_error_rate: Some(0.1),
         window: None,
     };
-    rollouts::set(
-        &*project.store().await?,
-        &Vec::from_iter(catalog.tool("shop__list_orders")),
-        &shadow,
-        &lead.name,
-        clock.now(),
-    )
-    .await?;
+    let tools = Vec::from_iter(catalog.tool("shop__list_orders"));
+    rollouts::set(&*project.store().await?, &tools, &shadow, &lead.name, clock.now()).await?;
     let engine = Engine::start(catalog, project.store().await?, clock.clone());
-    let (visit, mut numbers) = (|number| Visit { engine: &engine, agent: &agent, lead: &lead, number }, 0..);
+    let visit = |number| Visit { engine: &engine, agent: &agent, lead: &lead, number };
+    let mut numbers = 0..;
     for (hours_ago, customers) in (0..24).rev().zip(CUSTOMERS) {
         for sixth in (0..6).rev() {
             clock.0.store(hours_ago * 60 + sixth as u64 * 10 + 3, Ordering::Relaxed);
@@ -70,7 +67,8 @@ pub(super) async fn play(project: &Project) -> Result<()> {
 impl Visit<'_> {
     async fn usual(self) -> Result<()> {
         let order = self.number % 40 + 1010;
-        let (id, parcel) = (json!({ "order_id": format!("A{order}") }), json!({ "parcel_id": format!("P{order}") }));
+        let id = json!({ "order_id": format!("A{order}") });
+        let parcel = json!({ "parcel_id": format!("P{order}") });
         match self.number % 23 {
             0 | 9 => {
                 let words = "我在华南买的东西都有哪些？";
@@ -127,7 +125,8 @@ impl Visit<'_> {
         let ticket = json!({ "order_id": super::shop::UNLUCKY_ORDER, "subject": "The invoice has the wrong address" });
         self.call("refunds", "Please correct my invoice.", "shop__create_ticket", ticket).await?;
 
-        let (mut context, tool) = (self.context("orders", "Is it on its way?")?, "shop__track_parcel".to_owned());
+        let mut context = self.context("orders", "Is it on its way?")?;
+        let tool = "shop__track_parcel".to_owned();
         context.chain = Some(vec!["front-desk".to_owned(), self.agent.name.clone()]);
         let handed = ActionRequest {
             tool,
@@ -143,34 +142,25 @@ impl Visit<'_> {
             { "id": "ticket", "tool": "shop__create_ticket", "after": ["parcel", "others"], "arguments": { "order_id": "A1001", "subject": "Marked as delivered, but not here" } },
         ]);
         let context = Some(Context { chain: None, scene: None, decision: None, ..context });
-        self.engine
-            .plan(
-                self.agent,
-                ActionRequest { arguments: json!({ "steps": steps }), context, ..ActionRequest::default() },
-            )
-            .await;
+        let plan = ActionRequest { arguments: json!({ "steps": steps }), context, ..ActionRequest::default() };
+        self.engine.plan(self.agent, plan).await;
         Ok(())
     }
 
     async fn call(&self, scene: &str, words: &str, tool: &str, arguments: Value) -> Result<ActionResult> {
-        let (mut context, finder) = (self.context(scene, words)?, self.engine.finder());
-        let found = finder
-            .rank(self.agent, &context, words)
-            .await?
-            .offers(3)
-            .into_iter()
-            .map(|(_, hit)| json!({ "name": hit.name }))
-            .collect();
-        context.decision = context.decision.map(|decision| Routing { candidates: found, ..decision });
-        let context = Some(context);
-        Ok(self
-            .engine
-            .call(self.agent, ActionRequest { tool: tool.to_owned(), arguments, context, ..ActionRequest::default() })
-            .await)
+        let mut context = self.context(scene, words)?;
+        let finder = self.engine.finder();
+        let ranking = finder.rank(self.agent, &context, words).await?;
+        let candidates = ranking.offers(3).into_iter().map(|(_, hit)| json!({ "name": hit.name })).collect();
+        context.decision = context.decision.map(|decision| Routing { candidates, ..decision });
+        let request =
+            ActionRequest { tool: tool.to_owned(), arguments, context: Some(context), ..ActionRequest::default() };
+        Ok(self.engine.call(self.agent, request).await)
     }
 
     fn context(&self, scene: &str, words: &str) -> Result<Context> {
-        let (user, session) = (format!("customer-{}", self.number % 60), format!("chat-{}", self.number));
+        let user = format!("customer-{}", self.number % 60);
+        let session = format!("chat-{}", self.number);
         let decision = json!({ "words": words });
         Ok(serde_json::from_value(json!({ "user": user, "session": session, "scene": scene, "decision": decision }))?)
     }

@@ -27,7 +27,8 @@ struct Log {
 }
 
 pub(super) async fn give(engine: &Engine, project: &Project, keys: &FirstKeys, shop: &Shop) -> Result<()> {
-    let (url, began) = (engine.catalog().settings.url(), SystemClock.now());
+    let url = engine.catalog().settings.url();
+    let began = SystemClock.now();
     let tour = Tour {
         client: reach_outbound::Network::default().client(&url.parse()?).build()?,
         url,
@@ -116,7 +117,8 @@ impl Tour<'_> {
         let result: Value = self.client.post(url).bearer_auth(key).json(&body).send().await?.json().await?;
         ensure!(result["call_id"].is_string(), "the gateway answered {result}");
         if self.as_json {
-            return show_json(&result).map(|()| result);
+            show_json(&result)?;
+            return Ok(result);
         }
         let each = |key: &str| result[key].as_array().into_iter().flatten();
         let gist = [&result["data"], &result["approval"]["summary"], &result["error"]["message"]]
@@ -124,10 +126,12 @@ impl Tour<'_> {
             .find(|part| !part.is_null());
         let replayed = if result["replayed"] == true { ", replayed" } else { "" };
         show(format!("   < {}{replayed}: {}", plain(&result["status"]), gist.map(plain).unwrap_or_default()))?;
-        each("repairs").try_for_each(|repair| {
-            show(format!("     repaired {}: {} -> {}", plain(&repair["field"]), repair["from"], repair["to"]))
-        })?;
-        each("questions").try_for_each(|question| show(format!("     {}", plain(&question["question"]))))?;
+        for repair in each("repairs") {
+            show(format!("     repaired {}: {} -> {}", plain(&repair["field"]), repair["from"], repair["to"]))?;
+        }
+        for question in each("questions") {
+            show(format!("     {}", plain(&question["question"])))?;
+        }
         Ok(result)
     }
 

@@ -24,7 +24,7 @@ pub struct Caller {
 }
 
 /// What one request is made with.
-struct Visit {
+struct Scope {
     engine: Arc<Engine>,
     caller: Arc<reach_catalog::Caller>,
     context: Context,
@@ -44,7 +44,7 @@ impl Caller {
 
     /// The tools that it may use, as `{tools}`.
     pub async fn tools(&self, format: ToolFormat) -> Result<Value, Error> {
-        self.visit(async move |Visit { engine, caller, context }| {
+        self.spawn(async move |Scope { engine, caller, context }| {
             Ok(format.inner().list(&engine.offers(&engine.catalog(), &caller, &context).await?))
         })
         .await
@@ -53,9 +53,11 @@ impl Caller {
     /// At most `limit` of those tools that suit `query`, best first, as `{tools, fits}`.
     pub async fn search(&self, query: &str, limit: usize, format: ToolFormat) -> Result<Value, Error> {
         let query = query.to_owned();
-        self.visit(async move |Visit { engine, caller, context }| {
-            let (finder, rollouts) = (engine.finder(), engine.rollouts().await.unwrap_or_default());
-            Ok(reach_server::found(&finder.rank(&caller, &context, &query).await?, limit, |offer| {
+        self.spawn(async move |Scope { engine, caller, context }| {
+            let finder = engine.finder();
+            let rollouts = engine.rollouts().await.unwrap_or_default();
+            let ranking = finder.rank(&caller, &context, &query).await?;
+            Ok(reach_server::found(&ranking, limit, |offer| {
                 format.inner().describe(&rollouts.offer(offer, &caller, &context))
             }))
         })
@@ -64,8 +66,9 @@ impl Caller {
 
     /// Calls a tool or runs a plan. The call goes on to its end even if this future is dropped.
     pub async fn call(&self, request: ActionRequest) -> Result<ActionResult, Error> {
-        self.visit(async move |Visit { engine, caller, context }| {
-            let (limits, ActionRequest { inner, is_plan }) = (engine.catalog().settings.limits, request);
+        self.spawn(async move |Scope { engine, caller, context }| {
+            let limits = engine.catalog().settings.limits;
+            let ActionRequest { inner, is_plan } = request;
             ensure!(
                 json::depth(&inner.arguments) <= limits.depth,
                 "the arguments are nested deeper than {} (`limits.depth`)",
@@ -77,11 +80,9 @@ impl Caller {
                 limits.request
             );
             let request = reach_core::ActionRequest { context: Some(context), ..inner };
-            ActionResult::new(&if is_plan {
-                engine.plan(&caller, request).await
-            } else {
-                engine.call(&caller, request).await
-            })
+            let result =
+                if is_plan { engine.plan(&caller, request).await } else { engine.call(&caller, request).await };
+            ActionResult::new(&result)
         })
         .await
     }
@@ -89,7 +90,7 @@ impl Caller {
     /// A call's result, once it has ended or `time` has passed. It waits a minute at most.
     pub async fn wait(&self, call_id: &str, time: Duration) -> Result<ActionResult, Error> {
         let id = call_id.to_owned();
-        self.visit(async move |Visit { engine, caller, context }| {
+        self.spawn(async move |Scope { engine, caller, context }| {
             ActionResult::new(&engine.get(Viewer::Caller(&caller, &context), &id, time, &View::default()).await?)
         })
         .await
@@ -112,23 +113,22 @@ impl Caller {
 
     async fn decide(&self, call_id: &str, verdict: Verdict, reason: Option<String>) -> Result<ActionResult, Error> {
         let id = call_id.to_owned();
-        self.visit(async move |Visit { engine, caller, context }| {
-            ActionResult::new(
-                &engine.decide(&caller, &id, Answer { verdict, reason, confirm_token: None, context }).await?,
-            )
+        self.spawn(async move |Scope { engine, caller, context }| {
+            let answer = Answer { verdict, reason, confirm_token: None, context };
+            ActionResult::new(&engine.decide(&caller, &id, answer).await?)
         })
         .await
     }
 
     /// Does `work` on the gateway's threads, whose stacks are large enough for it.
-    async fn visit<T, Work>(&self, work: impl FnOnce(Visit) -> Work) -> Result<T, Error>
+    async fn spawn<T, Work>(&self, work: impl FnOnce(Scope) -> Work) -> Result<T, Error>
     where
         T: Send + 'static,
         Work: Future<Output = Result<T>> + Send + 'static,
     {
         let engine = self.engine.upgrade().ok_or_else(Error::stopped)?;
         let caller = caller_named(&engine.catalog(), &self.name).map_err(Error::new)?;
-        let done = self.runtime.spawn(work(Visit { engine, caller, context: self.context.clone() })).await;
+        let done = self.runtime.spawn(work(Scope { engine, caller, context: self.context.clone() })).await;
         done.map_err(|_| Error::stopped())?.map_err(Error::new)
     }
 }

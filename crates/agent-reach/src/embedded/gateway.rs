@@ -29,8 +29,9 @@ impl Gateway {
     pub async fn start(config: impl Into<PathBuf>) -> Result<Self, Error> {
         let mut project = Project::new(config.into(), false);
         project.is_embedded = true;
-        let ((stop, stopped), (tell_start, started), (tell_end, ended)) =
-            (oneshot::channel(), oneshot::channel(), oneshot::channel());
+        let (stop, stopped) = oneshot::channel();
+        let (tell_start, started) = oneshot::channel();
+        let (tell_end, ended) = oneshot::channel();
         let serving = async move {
             let announce = |engine: &Arc<Engine>| {
                 _ = tell_start.send((engine.clone(), Handle::current()));
@@ -66,7 +67,9 @@ impl Gateway {
 
     /// Admits no more calls, gives the running ones `stop_timeout` to end, and writes the rest of the record.
     pub async fn stop(self) -> Result<(), Error> {
-        drop((self.stop, self.engine));
+        // Dropping the sender is the signal to stop.
+        drop(self.stop);
+        drop(self.engine);
         end_of(self.ended).await
     }
 }

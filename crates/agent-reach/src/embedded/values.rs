@@ -7,7 +7,7 @@ use reach_server::Format;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// A wish to run one tool, or a plan.
+/// A request to run one tool, or a plan.
 #[derive(Debug, Clone)]
 pub struct ActionRequest {
     pub(super) inner: reach_core::ActionRequest,

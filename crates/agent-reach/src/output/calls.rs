@@ -30,8 +30,11 @@ pub(crate) fn show_rehearsal(found: &Rehearsal, as_json: bool) -> Result<ExitCod
     } else {
         let by = found.rule.as_ref().map(|rule| format!(", by the rule {rule}")).unwrap_or_default();
         let mut lines = vec![format!("Decision: {}{by}. This was a dry run.", found.decision)];
-        lines.extend(remarks(&found.repairs, found.error.as_ref(), &found.questions).chain(found.summary.clone()));
-        lines.extend((!found.steps.is_empty()).then(|| needed(&found.steps)));
+        lines.extend(remarks(&found.repairs, found.error.as_ref(), &found.questions));
+        lines.extend(found.summary.clone());
+        if !found.steps.is_empty() {
+            lines.push(needed(&found.steps));
+        }
         print(&lines, &[("Arguments: ", &found.arguments), ("Request: ", &found.request)])?;
     }
     Ok(exit_code(found.decision == "run"))
@@ -46,9 +49,8 @@ fn describe(result: &ActionResult) -> Result<()> {
     let replayed = if result.replayed { ", replayed" } else { "" };
     let mut lines = vec![format!("{}: {tool} (call {call_id}, {cost_ms} ms{replayed})", status.as_str())];
     lines.extend(remarks(&result.repairs, result.error.as_ref(), &result.questions));
-    lines.extend(
-        result.note.clone().into_iter().chain(result.trimmed.as_ref().map(|trimmed| trimmed.suggestion.clone())),
-    );
+    lines.extend(result.note.clone());
+    lines.extend(result.trimmed.iter().map(|trimmed| trimmed.suggestion.clone()));
     lines.extend(result.location.iter().map(|location| format!("It is at {location}")));
     lines.extend(result.executor.iter().map(|executor| format!("Run by {executor}.")));
     let mut values = vec![("", &*result.data)];
@@ -66,35 +68,41 @@ fn describe(result: &ActionResult) -> Result<()> {
     print(&lines, &values)
 }
 
-fn remarks(repairs: &[Repair], error: Option<&WordedFailure>, questions: &[Question]) -> impl Iterator<Item = String> {
-    let repairs = repairs
-        .iter()
-        .map(|repair| format!("Repaired {}: {} -> {} ({})", repair.field, repair.from, repair.to, repair.reason));
-    let error = error.into_iter().flat_map(|error| {
-        [format!("{}: {}", error.code, error.message), error.suggestion.clone()].into_iter().chain(error.url.clone())
-    });
-    let questions =
-        questions.iter().map(|question| format!("  {}: {} {}", question.field, question.problem, question.question));
-    repairs.chain(error).chain(questions)
+fn remarks(repairs: &[Repair], error: Option<&WordedFailure>, questions: &[Question]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for repair in repairs {
+        lines.push(format!("Repaired {}: {} -> {} ({})", repair.field, repair.from, repair.to, repair.reason));
+    }
+    if let Some(error) = error {
+        lines.push(format!("{}: {}", error.code, error.message));
+        lines.push(error.suggestion.clone());
+        lines.extend(error.url.clone());
+    }
+    for question in questions {
+        lines.push(format!("  {}: {} {}", question.field, question.problem, question.question));
+    }
+    lines
 }
 
 /// Who asks, why, and who must agree.
-fn background(about: &Particulars) -> impl Iterator<Item = String> {
+fn background(about: &Particulars) -> Vec<String> {
     let labelled = [
         ("Asked by", Some(&about.caller)),
         ("For", about.user.as_ref()),
         ("The user said", about.words.as_ref()),
         ("Rule", about.rule.as_ref()),
     ];
-    let decisions = about
-        .decisions
-        .iter()
-        .map(|decision| format!("So far: {} by {}", plain(&json!(decision.verdict)), decision.by));
-    labelled
-        .into_iter()
-        .filter_map(|(label, text)| Some(format!("{label}: {}", text?)))
-        .chain([needed(&about.steps)])
-        .chain(decisions)
+    let mut lines = Vec::new();
+    for (label, text) in labelled {
+        if let Some(text) = text {
+            lines.push(format!("{label}: {text}"));
+        }
+    }
+    lines.push(needed(&about.steps));
+    for decision in &about.decisions {
+        lines.push(format!("So far: {} by {}", plain(&json!(decision.verdict)), decision.by));
+    }
+    lines
 }
 
 fn needed(steps: &[Step]) -> String {
@@ -105,6 +113,13 @@ fn needed(steps: &[Step]) -> String {
 }
 
 fn print(lines: &[String], values: &[(&str, &Value)]) -> Result<()> {
-    lines.iter().try_for_each(|line| show(on_one_line(line)))?;
-    values.iter().filter(|(_, value)| !value.is_null()).try_for_each(|(label, value)| show(format!("{label}{value:#}")))
+    for line in lines {
+        show(on_one_line(line))?;
+    }
+    for (label, value) in values {
+        if !value.is_null() {
+            show(format!("{label}{value:#}"))?;
+        }
+    }
+    Ok(())
 }

@@ -56,7 +56,7 @@ const COLUMNS: [&str; 40] = [
     "change",
 ];
 
-/// Spreadsheets show a longer number in scientific notation, and drop its last digits.
+/// The longest number that a spreadsheet shows as it is. A longer one gets scientific notation, and loses its last digits.
 const SAFE_DIGITS: usize = 11;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -71,7 +71,8 @@ pub(super) async fn run(store: &dyn Store, query: AuditQuery, format: Format) ->
         write!(io::stdout(), "\u{feff}")?;
         write_row(COLUMNS)?;
     }
-    let (mut after, mut count) = (Some(query.after), 0);
+    let mut after = Some(query.after);
+    let mut count = 0;
     while let Some(place) = after {
         let records = store.audit(AuditQuery { after: place, limit: PAGE, ..query.clone() }).await?;
         for record in &records {
@@ -103,7 +104,7 @@ fn as_text(cell: &str) -> String {
     if is_formula || is_respelled { format!("'{cell}") } else { cell }
 }
 
-/// Every cell is quoted, since some locales also split a line at `;`.
+/// Writes a line of CSV. Every cell is quoted, since some locales also split a line at `;`.
 fn write_row(cells: [impl AsRef<[u8]>; COLUMNS.len()]) -> Result<()> {
     let mut line = csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::Always)

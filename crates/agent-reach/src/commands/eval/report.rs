@@ -63,8 +63,8 @@ impl<'a> Report<'a> {
         Self {
             requests: trials.len(),
             tools,
-            top_1: mean(&good, |trial| trial.rights(1) as f64).unwrap_or(0.0),
-            recall_at_5: mean(&good, |trial| trial.rights(5) as f64 / trial.expected.len() as f64).unwrap_or(0.0),
+            top_1: mean(&good, |trial| trial.hits(1) as f64).unwrap_or(0.0),
+            recall_at_5: mean(&good, |trial| trial.hits(5) as f64 / trial.expected.len() as f64).unwrap_or(0.0),
             confused: confusions(&good),
             tokens_of_all_tools,
             tokens_with_preselection: trials.iter().map(|trial| trial.tokens).sum::<usize>() / trials.len().max(1),
@@ -101,16 +101,17 @@ impl<'a> Report<'a> {
 
 impl Trial<'_> {
     /// How many of the first `count` tools that were found are expected.
-    fn rights(&self, count: usize) -> usize {
+    fn hits(&self, count: usize) -> usize {
         self.found.iter().take(count).filter(|found| self.expected.iter().any(|name| name == *found)).count()
     }
 }
 
-/// The commonest first.
+/// The pairs of an expected tool and the wrong one that was ranked first, the commonest first.
 fn confusions<'a>(good: &[&Trial<'a>]) -> Vec<Confusion<'a>> {
     let mut counts = BTreeMap::<(&str, &str), usize>::new();
-    for trial in good.iter().filter(|trial| trial.rights(1) == 0) {
-        for (expected, found) in trial.expected.iter().zip(trial.found.first().into_iter().cycle()) {
+    for trial in good.iter().filter(|trial| trial.hits(1) == 0) {
+        let Some(found) = trial.found.first() else { continue };
+        for expected in trial.expected {
             *counts.entry((expected, found)).or_default() += 1;
         }
     }
@@ -120,12 +121,12 @@ fn confusions<'a>(good: &[&Trial<'a>]) -> Vec<Confusion<'a>> {
     pairs
 }
 
-/// Halfway between the weakest good request that must be kept and the strongest unfit one below it.
+/// A threshold halfway between the weakest good request that must be kept and the strongest unfit one below it.
 /// Without unfit requests, nothing speaks for raising the `present` threshold.
 fn suggestion(good: &[&Trial<'_>], unfit: &[&Trial<'_>], present: f32) -> f32 {
     let mut relevances: Vec<f32> = good.iter().map(|trial| trial.relevance).collect();
     relevances.sort_by(f32::total_cmp);
-    // One that matches nothing is lost at any threshold.
+    // A request that matches nothing is lost at any threshold.
     let weakest =
         relevances.iter().skip(good.len() / LOST_ONE_IN).copied().find(|relevance| *relevance > 0.0).unwrap_or(present);
     let below = unfit.iter().map(|trial| trial.relevance).filter(|relevance| *relevance < weakest).reduce(f32::max);
@@ -134,7 +135,11 @@ fn suggestion(good: &[&Trial<'_>], unfit: &[&Trial<'_>], present: f32) -> f32 {
 }
 
 fn mean(trials: &[&Trial<'_>], value: impl Fn(&Trial<'_>) -> f64) -> Option<f64> {
-    (!trials.is_empty()).then(|| rounded(trials.iter().map(|trial| value(trial)).sum::<f64>() / trials.len() as f64))
+    if trials.is_empty() {
+        return None;
+    }
+    let sum: f64 = trials.iter().map(|trial| value(trial)).sum();
+    Some(rounded(sum / trials.len() as f64))
 }
 
 fn rounded(number: f64) -> f64 {

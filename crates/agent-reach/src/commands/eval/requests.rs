@@ -28,13 +28,14 @@ pub(super) fn read(file: &Path, limit: usize, offers: &[Offer<'_>]) -> Result<Ve
     };
     let mut offered_as = BTreeMap::new();
     for offer in offers {
-        let of_tools = offer
-            .tools()
-            .into_iter()
-            .flat_map(|tool| [&tool.name, &tool.canonical_name].map(|name| (name.as_str(), tool.name.as_str())));
-        offered_as.extend(of_tools.chain([(offer.name(), offer.name())]));
+        for tool in offer.tools() {
+            offered_as.insert(tool.name.as_str(), tool.name.as_str());
+            offered_as.insert(tool.canonical_name.as_str(), tool.name.as_str());
+        }
+        offered_as.insert(offer.name(), offer.name());
     }
-    let (mut requests, mut faults) = (Vec::new(), Vec::new());
+    let mut requests = Vec::new();
+    let mut faults = Vec::new();
     for (place, row) in rows {
         match request(&row, &offered_as) {
             Ok((query, expected)) => requests.push(Request { place, query, expected }),
@@ -102,7 +103,9 @@ fn table(text: &str) -> Result<Vec<(String, Value)>> {
         let [place] = places[..] else { bail!("its first row must have one column `{name}`") };
         Ok(place)
     };
-    let (query, expected, mut rows) = (column("query")?, column("expected")?, Vec::new());
+    let query = column("query")?;
+    let expected = column("expected")?;
+    let mut rows = Vec::new();
     for record in reader.records() {
         let record = record?;
         if record.iter().any(|cell| !cell.is_empty()) {

@@ -27,35 +27,48 @@ pub(super) fn report(summary: &Summary) -> Result<()> {
             summary.changed.len(),
             summary.removed.len()
         ))?;
-        listed("Added, and disabled until you enable them:", summary.added.iter().map(|(id, _)| id.clone()))
-            .into_iter()
-            .try_for_each(show)?;
-        listed("Changed:", summary.changed.iter().cloned()).into_iter().try_for_each(show)?;
-        listed("Changed, and held back until you import with --accept ID:", summary.held.iter().cloned())
-            .into_iter()
-            .try_for_each(show)?;
+        show_list("Added, and disabled until you enable them:", summary.added.iter().map(|(id, _)| id.clone()))?;
+        show_list("Changed:", summary.changed.iter().cloned())?;
+        show_list("Changed, and held back until you import with --accept ID:", summary.held.iter().cloned())?;
         let outdated =
             summary.outdated.iter().map(|(change, ids)| format!("{change}, for {}", clip(&ids.join(", "), 100)));
-        listed("Check these settings, which do not follow the document by themselves:", outdated)
-            .into_iter()
-            .try_for_each(show)?;
-        listed("Gone from the upstream; their entries stay, but cannot be called:", summary.removed.iter().cloned())
-            .into_iter()
-            .try_for_each(show)?;
+        show_list("Check these settings, which do not follow the document by themselves:", outdated)?;
+        show_list(
+            "Gone from the upstream; their entries stay, but cannot be called:",
+            summary.removed.iter().cloned(),
+        )?;
     }
-    listed("Skipped:", summary.skipped.iter().map(|skipped| format!("{}: {}", skipped.route, skipped.reason)))
-        .inspect(|list| tell(list));
-    listed("Notes:", summary.notes.iter().cloned()).inspect(|list| tell(list));
-    listed("The API asks for credentials. Set these before serving:", summary.secrets.iter().cloned())
-        .into_iter()
-        .try_for_each(show)
+    let skipped = summary.skipped.iter().map(|skipped| format!("{}: {}", skipped.route, skipped.reason));
+    if let Some(list) = listed("Skipped:", skipped) {
+        tell(list);
+    }
+    if let Some(list) = listed("Notes:", summary.notes.iter().cloned()) {
+        tell(list);
+    }
+    show_list("The API asks for credentials. Set these before serving:", summary.secrets.iter().cloned())
 }
 
+fn show_list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Result<()> {
+    match listed(heading, items) {
+        Some(list) => show(list),
+        None => Ok(()),
+    }
+}
+
+/// The first `items` under their `heading`, unless there are none.
 fn listed(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
-    let (count, lines) = (items.len(), items.take(LISTED).map(|item| format!("\n  {item}")).collect::<String>());
-    let more =
-        if count > LISTED { format!("\n  and {} more; --json lists all", count - LISTED) } else { String::new() };
-    (count > 0).then(|| format!("{heading}{lines}{more}"))
+    let count = items.len();
+    if count == 0 {
+        return None;
+    }
+    let mut list = heading.to_owned();
+    for item in items.take(LISTED) {
+        list += &format!("\n  {item}");
+    }
+    if count > LISTED {
+        list += &format!("\n  and {} more; --json lists all", count - LISTED);
+    }
+    Some(list)
 }
 
 pub(super) fn as_json(summary: &Summary) -> Value {

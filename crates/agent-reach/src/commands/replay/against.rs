@@ -43,7 +43,9 @@ pub(super) async fn run(project: &Project, config: PathBuf, calls: Vec<AuditReco
     let catalog = sound(edited.load_with(project.secrets().await?).await?, Warnings::Hide)?;
     let store = project.store().await?;
 
-    let (mut judged, mut changed, mut skipped) = (0_usize, Vec::new(), Vec::new());
+    let mut judged = 0_usize;
+    let mut changed = Vec::new();
+    let mut skipped = Vec::new();
     // A plan has no decision of its own; its steps have theirs.
     let is_own = |call: &AuditRecord| {
         call.lookup_for.is_none()
@@ -55,13 +57,9 @@ pub(super) async fn run(project: &Project, config: PathBuf, calls: Vec<AuditReco
         match judge(&*store, &catalog, &call).await? {
             Ok([before, after]) => {
                 judged += 1;
-                changed.extend((before.decision != after.decision).then_some(Difference {
-                    call_id,
-                    tool: call.tool,
-                    caller: call.caller,
-                    before,
-                    after,
-                }));
+                if before.decision != after.decision {
+                    changed.push(Difference { call_id, tool: call.tool, caller: call.caller, before, after });
+                }
                 if judged.is_multiple_of(PROGRESS_EVERY) {
                     tell(format!("Judged {judged} calls"));
                 }
@@ -74,18 +72,17 @@ pub(super) async fn run(project: &Project, config: PathBuf, calls: Vec<AuditReco
     }
     show(format!("Calls judged anew: {judged}. Decisions that would change: {}.", changed.len()))?;
     skipped.sort_by_key(|call| call.reason);
-    skipped
-        .chunk_by(|one, other| one.reason == other.reason)
-        .try_for_each(|calls| show(format!("Left out: {}, because {}.", calls.len(), calls[0].reason)))?;
+    for calls in skipped.chunk_by(|one, other| one.reason == other.reason) {
+        show(format!("Left out: {}, because {}.", calls.len(), calls[0].reason))?;
+    }
     let row = |Difference { call_id, tool, before, after, .. }: Difference| {
         let why = after.rule.map(|rule| format!("the rule {rule}")).or(after.message).unwrap_or_default();
         [call_id, tool.unwrap_or_default(), before.decision.to_owned(), after.decision.to_owned(), why]
     };
     if changed.is_empty() {
-        Ok(())
-    } else {
-        show_table(["CALL", "TOOL", "WAS", "WOULD BE", "WHY"], changed.into_iter().map(row))
+        return Ok(());
     }
+    show_table(["CALL", "TOOL", "WAS", "WOULD BE", "WHY"], changed.into_iter().map(row))
 }
 
 /// The decision that was made and the one that would be, or why they cannot be compared.
@@ -94,8 +91,10 @@ async fn judge(
     catalog: &Catalog,
     record: &AuditRecord,
 ) -> Result<Result<[Ruling; 2], &'static str>> {
+    if record.repeat_of.is_some() {
+        return Ok(Err("they repeated an earlier call on purpose"));
+    }
     let decision = match record.code() {
-        _ if record.repeat_of.is_some() => return Ok(Err("they repeated an earlier call on purpose")),
         _ if record.held => "hold",
         Some(Code::InvalidArguments) if record.attempts.is_none() => "needs_input",
         Some(Code::Forbidden | Code::ToolNotAvailable | Code::HandoffLimit) if record.attempts.is_none() => "deny",
@@ -139,10 +138,8 @@ async fn judge(
     if found.is_undecided {
         return Ok(Err("a rule needs a lookup whose result is not recorded"));
     }
-    Ok(Ok([
-        before,
-        Ruling { decision: found.decision, rule: found.rule, message: found.error.map(|error| error.message) },
-    ]))
+    let after = Ruling { decision: found.decision, rule: found.rule, message: found.error.map(|error| error.message) };
+    Ok(Ok([before, after]))
 }
 
 fn from_record(record: &AuditRecord) -> Call {
@@ -160,36 +157,32 @@ fn from_record(record: &AuditRecord) -> Call {
     }
 }
 
-/// The result of each lookup that the call made. If one tool was read twice, nobody can tell which was which.
+/// The result of each lookup that the call made. Two lookups of one tool are left out, since they cannot be told apart.
 async fn lookups(store: &dyn Store, catalog: &Catalog, rollouts: &Rollouts, call: &Call) -> Result<Map<String, Value>> {
     let tool = catalog.tool(&call.tool).map(|base| rollouts.choose(base, &call.caller, &call.context));
     let wanted = tool.map(|tool| &tool.safeguards.lookups[..]).unwrap_or_default();
     let mut results = Map::new();
-    for lookup in
-        wanted.iter().filter(|lookup| wanted.iter().all(|other| other.tool != lookup.tool || other.name == lookup.name))
-    {
-        let (trace_id, tool) = (Some(call.trace_id.clone()), Some(lookup.tool.clone()));
+    for lookup in wanted {
+        if wanted.iter().any(|other| other.tool == lookup.tool && other.name != lookup.name) {
+            continue;
+        }
         let query = HistoryQuery {
-            trace_id,
-            tool,
+            trace_id: Some(call.trace_id.clone()),
+            tool: Some(lookup.tool.clone()),
             since: Some(call.received_at),
             oldest_first: true,
             limit: 100,
             ..HistoryQuery::default()
         };
-        let Some(read) = store
-            .history(query)
-            .await?
-            .into_iter()
-            .find(|read| read.lookup_for.as_ref() == Some(&call.id) && read.error.is_none())
-        else {
-            continue;
-        };
+        let is_its_lookup = |read: &AuditRecord| read.lookup_for.as_ref() == Some(&call.id) && read.error.is_none();
+        let Some(read) = store.history(query).await?.into_iter().find(is_its_lookup) else { continue };
         let stored = store.call(read.call_id.as_deref().unwrap_or_default()).await?;
         let result = stored
             .and_then(|read| Some(read.outcome()?.data.clone()))
             .or(read.result.filter(|result| !result.to_string().contains(MASK)));
-        results.extend(result.map(|result| (lookup.name.clone(), result.into())));
+        if let Some(result) = result {
+            results.insert(lookup.name.clone(), result.into());
+        }
     }
     Ok(results)
 }

@@ -13,20 +13,23 @@ use crate::project::variable;
 
 pub(crate) const MASTER_KEY_VARIABLE: &str = "REACH_MASTER_KEY";
 
-/// While the settings cannot be read, only this file keeps a pause from going to a store that no node looks at.
+/// Marks a project that uses PostgreSQL. While the settings cannot be read, only this file keeps a pause from going
+/// to a store that no node looks at.
 const USES_POSTGRES: &str = "uses-postgres";
 
 /// A store that is open.
-pub(crate) enum State {
+pub(crate) enum Backend {
     Sqlite(Arc<Sqlite>),
     Postgres(Arc<Postgres>),
 }
 
-impl State {
+impl Backend {
     pub(crate) async fn open(config: &Path) -> Result<Self> {
-        let (Backing { store, network, .. }, folder, master_key) =
-            (backing(config)?, Catalog::state_of(config), variable(MASTER_KEY_VARIABLE));
-        let (marker, forgets) = (marker(config), "would forget earlier writes, revoked keys and pauses");
+        let Backing { store, network, .. } = backing(config)?;
+        let folder = Catalog::state_of(config);
+        let master_key = variable(MASTER_KEY_VARIABLE);
+        let marker = marker(config);
+        let forgets = "would forget earlier writes, revoked keys and pauses";
         let Some(url) = store else {
             ensure!(
                 !marker.exists(),

@@ -1,4 +1,4 @@
-//! Warns at start of the upstreams that nobody listens for.
+//! Warns at start of the upstreams that cannot be reached.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,21 +8,21 @@ use futures_util::{StreamExt, stream};
 use reach_catalog::Catalog;
 use tokio::net::TcpStream;
 
-const TIME: Duration = Duration::from_secs(10);
+const CONNECT_TIME: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 16;
 
-/// Opens a connection to each, and closes it without a word, so no credential is spent and no request is made.
+/// Opens a TCP connection to each upstream and closes it again, so no credential is spent and no request is made.
 pub(crate) async fn warn_of_dead_upstreams(catalog: Arc<Catalog>) {
     let listeners: BTreeSet<_> = catalog
         .tools()
         .flat_map(|tool| tool.every_version())
         .filter_map(|tool| Some((tool.receptor.clone(), tool.link.listener()?)))
         .collect();
-    stream::iter(listeners).for_each_concurrent(AT_ONCE, knock).await;
+    stream::iter(listeners).for_each_concurrent(AT_ONCE, probe).await;
 }
 
-async fn knock((receptor, listener): (String, String)) {
-    let why = match tokio::time::timeout(TIME, TcpStream::connect(&listener)).await {
+async fn probe((receptor, listener): (String, String)) {
+    let why = match tokio::time::timeout(CONNECT_TIME, TcpStream::connect(&listener)).await {
         Ok(Ok(_)) => return,
         Ok(Err(error)) => error.to_string(),
         Err(_) => "connecting timed out".to_owned(),
