@@ -84,7 +84,7 @@ def _of_files(kind, documents, folder):
     (folder / subfolder).mkdir()
     (folder / "reach.yaml").write_text("version: 1\n")
     for index, (name, content) in enumerate(zip(names, documents, strict=True)):
-        is_named = kind == "receptor" and content["id"] == NAME
+        is_named = kind == "receptor" and content.get("id") == NAME
         (folder / name).write_text(json.dumps(content | {"id": f"{NAME}{index}"} if is_named else content))
     found = defaultdict(list)
     for problem in _check(folder):

@@ -24,6 +24,9 @@ LEFT_OUT = {
     "versions": r"\(type=plan\).*",
 }
 
+# Keys that a receptor or else its operation must have, which no schema says, by the paths at which they are.
+EITHER_PLACE = {"command": r"\(type=process\)"}
+
 
 @pytest.fixture(scope="module", params=KINDS)
 def kind(request):
@@ -138,3 +141,43 @@ def test_words_that_check_offers_are_in_the_schema(kind, root, everywhere, tmp_p
         allowed[re.sub(r"\(.*?\)", "", place.path)] |= set(words(place.shape))
     for place, offered in offers:
         assert set(offered) <= allowed[re.sub(r"\(.*?\)", "", place.path)], place.path
+
+
+def test_check_takes_a_value_of_each_declared_type(kind, root, everywhere, tmp_path):
+    typed = [place for place in everywhere if "type" in place.shape]
+    # No value can be made up for a pattern that has no example.
+    usable = [place for place in typed if "pattern" not in place.shape or "examples" in place.shape]
+    tried = [(place, smallest(place.shape, root)) for place in usable]
+    said = complaints(kind, [document(place, value, root) for place, value in tried], tmp_path)
+    other_type = re.compile(
+        r"must be (text|true or false|a map of keys|a whole number|a number|a length of time|a size|a share|a URL)"
+        r".*, but is |is read as a"
+    )
+    assert tried
+    for (place, _), messages in zip(tried, said, strict=True):
+        assert not list(filter(other_type.search, messages)), place.path
+
+
+def test_check_requires_no_key_that_the_schema_does_not(kind, root, maps, tmp_path):
+    documents = [document(place, smallest(place.shape, root, {}), root) for place in maps]
+    assert documents
+    for place, messages in zip(maps, complaints(kind, documents, tmp_path), strict=True):
+        missing = set(re.findall(r"`(\w+)` is missing", "\n".join(messages)))
+        assert missing <= {key for key, paths in EITHER_PLACE.items() if re.match(paths, place.path)}, place.path
+
+
+def test_check_misses_each_key_that_the_schema_requires(kind, root, maps, tmp_path):
+    validator = Draft7Validator(root)
+    tried = []
+    for place in maps:
+        bare = smallest(place.shape, root, {})
+        # `complaints` gives every settings file its `version`.
+        for key in set(place.shape.get("required", [])) - {"version"}:
+            without = document(place, {name: value for name, value in bare.items() if name != key}, root)
+            # Without the key that tells two forms apart, a map may be the other one.
+            if not validator.is_valid(without):
+                tried.append((place, key, without))
+    said = complaints(kind, [without for _, _, without in tried], tmp_path)
+    assert tried
+    for (place, key, _), messages in zip(tried, said, strict=True):
+        assert any(re.search(rf"is missing|needs .*`({key}|env)`", message) for message in messages), (place.path, key)
