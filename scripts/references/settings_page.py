@@ -25,12 +25,13 @@ def blocks(schemas: dict[str, Json]) -> Iterator[str]:
         yield f"## {code(root['title'])}"
         yield root["description"]
         yield table(_HEAD, _rows({**root, "allOf": []}, root, ""))
-        for definition in root["definitions"].values():
-            if "allOf" in definition and "title" in definition:
+        titled = [definition for definition in root["definitions"].values() if "title" in definition]
+        for definition in filter(_is_part, titled):
+            yield from _section(definition, root)
+        for definition in titled:
+            if "allOf" in definition:
                 yield from _receptor_type(definition, root)
-            elif _is_part(definition):
-                yield from _section(definition, root)
-            elif "title" in definition:
+            elif not _is_part(definition):
                 values[definition["title"]] = definition, root
     yield "## Values"
     for title in sorted(values, key=str.lower):

@@ -1,6 +1,6 @@
 //! Reads a map whose keys are fixed.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use reach_core::text::{clip, nearest};
 
@@ -15,11 +15,18 @@ pub struct Fields<'a> {
     members: Vec<Setting<'a>>,
     declared: Vec<&'static Keys>,
     asked_for: RefCell<Vec<&'static str>>,
+    takes_any_key: Cell<bool>,
 }
 
 impl<'a> Fields<'a> {
     pub(crate) fn new(owner: Setting<'a>, members: Vec<Setting<'a>>) -> Self {
-        Self { owner, members, declared: owner.shape().maps(), asked_for: RefCell::default() }
+        Self {
+            owner,
+            members,
+            declared: owner.shape().maps(),
+            asked_for: RefCell::default(),
+            takes_any_key: Cell::new(false),
+        }
     }
 
     /// A map without members, which stands in for `owner`.
@@ -39,15 +46,30 @@ impl<'a> Fields<'a> {
 
     /// An optional member.
     pub fn get(&self, name: &'static str) -> Option<Setting<'a>> {
-        let shape = self.declaration(name).map_or(&Shape::Any, |key| &key.shape);
+        let key = self.declaration(name);
+        debug_assert!(key.is_some(), "`{name}` is read, but is not among the keys that are declared for this map");
+        let shape = &key?.shape;
         self.asked_for.borrow_mut().push(name);
         let member = self.members.iter().find(|member| member.name() == name)?;
         Some(member.with_shape(shape))
     }
 
+    /// Whether `name` is declared for this map. It lets one reader serve types of receptor that differ in a key.
+    pub fn declares(&self, name: &str) -> bool {
+        self.declaration(name).is_some()
+    }
+
     /// A member that must be there.
     pub fn require(&self, name: &'static str) -> Option<Setting<'a>> {
         self.get(name).or_else(|| self.owner.error(format!("`{name}` is missing")))
+    }
+
+    /// Reports the member `name`, if it is there, with the reason `why` in place of calling it unknown.
+    pub fn refuse(&self, name: &'static str, why: &str) {
+        self.asked_for.borrow_mut().push(name);
+        if let Some(member) = self.members.iter().find(|member| member.name() == name) {
+            member.report(format!("`{name}` {why}"));
+        }
     }
 
     /// Whether any of these members is there. All of them count as asked for.
@@ -71,14 +93,8 @@ impl<'a> Fields<'a> {
     }
 
     /// An optional member, as a whole number in its declared range.
-    pub fn count_of(&self, name: &'static str) -> Option<u32> {
+    pub fn count(&self, name: &'static str) -> Option<u32> {
         self.get(name)?.count()
-    }
-
-    /// An optional member, as a whole number of at least `least`.
-    pub fn count(&self, name: &'static str, least: u32) -> Option<u32> {
-        let shape = if least == 0 { &const { Shape::at_least(0) } } else { &const { Shape::at_least(1) } };
-        self.get(name)?.with_shape(shape).count()
     }
 
     /// The items of an optional list.
@@ -133,8 +149,16 @@ impl<'a> Fields<'a> {
         Self::none(self.owner.with_shape(shape))
     }
 
+    /// Keeps [`Fields::finish`] quiet, for a map that has been refused as a whole.
+    pub fn ignore_unknown_keys(&self) {
+        self.takes_any_key.set(true);
+    }
+
     /// Reports each key that has not been asked for.
     pub fn finish(&self) {
+        if self.takes_any_key.get() {
+            return;
+        }
         let asked_for = self.asked_for.borrow();
         for member in &self.members {
             let name = member.name();
@@ -181,6 +205,12 @@ mod tests {
             assert_eq!(depth, expected, "{yaml}");
             assert_eq!(messages, faults, "{yaml}");
         }
+    }
+
+    #[test]
+    #[should_panic(expected = "`width` is read, but is not among the keys")]
+    fn a_key_that_is_not_declared_cannot_be_read() {
+        read("width: 5", &Shape::Map(&INNER), |root| root.fields().unwrap().get("width").is_some());
     }
 
     #[test]

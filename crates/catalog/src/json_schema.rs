@@ -112,8 +112,9 @@ impl Writer {
         if !required.is_empty() {
             schema["required"] = required.into();
         }
-        if !keys.exactly_one_of.is_empty() {
-            schema["oneOf"] = keys.exactly_one_of.iter().map(|name| json!({ "required": [name] })).collect();
+        let exclusive = keys.exclusive_names();
+        if !exclusive.is_empty() {
+            schema["oneOf"] = exclusive.iter().map(|name| json!({ "required": [name] })).collect();
         }
         if !dependencies.is_empty() {
             schema["dependencies"] = dependencies.into();

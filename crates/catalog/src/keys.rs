@@ -17,7 +17,7 @@ use crate::{Fields, Setting};
 pub struct Keys {
     own: &'static [Key],
     included: &'static [&'static Keys],
-    pub(crate) exactly_one_of: &'static [&'static str],
+    exactly_one_of: &'static [&'static str],
 }
 
 /// One setting.
@@ -124,6 +124,12 @@ impl Keys {
     pub(crate) fn find(&self, name: &str) -> Option<&'static Key> {
         let own = self.own.iter().find(|key| key.name == name);
         own.or_else(|| self.included.iter().find_map(|keys| keys.find(name)))
+    }
+
+    /// The keys of which the map has exactly one, as it or an included table says.
+    pub(crate) fn exclusive_names(&self) -> Vec<&'static str> {
+        let included = self.included.iter().flat_map(|keys| keys.exclusive_names());
+        self.exactly_one_of.iter().copied().chain(included).collect()
     }
 
     /// Its own keys, and then the included ones.

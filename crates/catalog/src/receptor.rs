@@ -59,8 +59,9 @@ pub trait ReceptorType {
     fn name(&self) -> &'static str;
 
     /// The type's own keys. They are all that [`define`](Self::define) can ask for, and make its part of the schema.
+    /// A type without any form is left out of the schema.
     fn forms(&self) -> &'static [Form] {
-        &[]
+        &[Form::PLAIN]
     }
 
     /// Reads the type's own keys, and defines each listed operation; or, if there is no list, all that it finds.

@@ -173,8 +173,8 @@ impl Resilience {
             background: fields.boolean("background").or(self.background),
             retry: self.read_retry(fields),
             breaker: self.read_breaker(fields),
-            concurrency: fields.count_of("concurrency").map_or(self.concurrency, |count| count as usize),
-            queue: fields.count_of("queue").map_or(self.queue, |count| count as usize),
+            concurrency: fields.count("concurrency").map_or(self.concurrency, |count| count as usize),
+            queue: fields.count("queue").map_or(self.queue, |count| count as usize),
         }
     }
 
@@ -207,7 +207,7 @@ impl Default for Retry {
 impl Retry {
     fn overridden_by(self, fields: &Fields<'_>) -> Self {
         Self {
-            times: fields.count_of("times").unwrap_or(self.times),
+            times: fields.count("times").unwrap_or(self.times),
             delay: fields.get("delay").and_then(|delay| delay.delay()).unwrap_or(self.delay),
             is_fixed: fields.get("backoff").and_then(|backoff| backoff.choice(&IS_FIXED)).unwrap_or(self.is_fixed),
             budget: fields.get("budget").and_then(|budget| budget.share()).unwrap_or(self.budget),
@@ -231,12 +231,12 @@ impl Default for Breaker {
 impl Breaker {
     fn overridden_by(self, fields: &Fields<'_>) -> Self {
         Self {
-            failures: fields.count_of("failures").unwrap_or(self.failures),
+            failures: fields.count("failures").unwrap_or(self.failures),
             failure_rate: fields.get("failure_rate").and_then(|rate| rate.share()).unwrap_or(self.failure_rate),
             window: fields.get("window").and_then(|window| window.period()).unwrap_or(self.window),
-            min_calls: fields.count_of("min_calls").unwrap_or(self.min_calls),
+            min_calls: fields.count("min_calls").unwrap_or(self.min_calls),
             open: fields.get("open").and_then(|open| open.period()).unwrap_or(self.open),
-            probes: fields.count_of("probes").unwrap_or(self.probes),
+            probes: fields.count("probes").unwrap_or(self.probes),
         }
     }
 }
@@ -251,7 +251,7 @@ impl Concurrency {
         }
         let total = fields.count_or_default("total");
         let agents = ((f64::from(total) * share).round() as usize).max(1);
-        let receptor = fields.count_of("receptor");
+        let receptor = fields.count("receptor");
         Self {
             total: total as usize,
             agents,

@@ -43,8 +43,7 @@ pub(crate) const PROJECT_KEYS: Keys = Keys::new(&[Key::new(
 
 const PROJECT_RULE: Keys =
     Keys::new(&[Key::new("tools", Shape::PATTERNS, "The tools that the rule applies to; otherwise all.")])
-        .including(&[&RULE])
-        .exactly_one_of(RULE.exactly_one_of);
+        .including(&[&RULE]);
 
 const RULE: Keys = Keys::new(&[
     Key::new("name", Shape::Text, "What records and cases call the rule; otherwise its file and line."),

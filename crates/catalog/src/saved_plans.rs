@@ -12,13 +12,64 @@ use reach_core::{
 use serde_json::{Value, json};
 
 use crate::cross_check::other_name;
+use crate::plan_faults::ID_LENGTH;
 use crate::problem::Place;
 use crate::{
-    Definition, Fields, Level, Operation, PlanFault, Problem, Receptor, ReceptorType, Setting, Severity, Tool,
+    Definition, Fields, Form, Key, Keys, Level, Operation, PlanFault, Problem, Receptor, ReceptorType, Setting,
+    Severity, Shape, Tool,
 };
 
-/// Each step has its own tool's.
-const IDLE_KEYS: [&str; 12] = [
+const FORM: Form = Form {
+    description: "Saved plans: several other tools as one.",
+    requires: &["operations"],
+    operation_keys: Keys::new(&[
+        Key::PARAMETERS,
+        Key::new("steps", Shape::NonEmptyList(&Shape::Map(&STEP)), "The calls that the plan makes.").required(),
+        Key::new(
+            "limits",
+            Shape::Refined(&Shape::Map(&LIMITS), || json!({ "type": "object" })),
+            "Narrower limits than `plans` in `reach.yaml`.",
+        ),
+    ]),
+    sends: false,
+    ..Form::PLAIN
+};
+
+const STEP: Keys = Keys::new(&[
+    Key::new("id", STEP_ID, "The step's name within the plan.").required(),
+    TOOL,
+    ARGUMENTS,
+    Key::new("after", Shape::TEXTS, "Steps that must succeed first, besides those that it refers to."),
+    Key::new(
+        "undo",
+        Shape::Map(&Keys::new(&[TOOL, ARGUMENTS])),
+        "The call that takes the step back if the plan fails.",
+    ),
+]);
+
+const STEP_ID: Shape = Shape::Refined(&Shape::Text, || json!({ "minLength": 1, "maxLength": ID_LENGTH }));
+
+const TOOL: Key = Key::new("tool", Shape::Text, "The tool that is called.").required();
+
+const ARGUMENTS: Key = Key::new(
+    "arguments",
+    Shape::Entries(&Shape::Any),
+    "Its arguments, in which `{ $from: STEP, path: PATH }` stands for an earlier result.",
+);
+
+/// The members of a plan's limits, which serde reads as it does in a request. A test compares the two.
+const LIMITS: Keys = Keys::new(&[
+    Key::new("concurrency", Shape::Count(1, u64::MAX), "How many steps run at once."),
+    Key::new(
+        "cost",
+        Shape::Refined(&Shape::Any, || json!({ "type": "number", "minimum": 0 })),
+        "What the steps may cost together.",
+    ),
+    Key::new("time", Shape::DURATION, "How long the plan may be worked on."),
+]);
+
+/// The keys that a plan refuses, since each step has those of its own tool.
+const IDLE_KEYS: [&str; 13] = [
     "timeout",
     "deadline",
     "retry",
@@ -31,6 +82,7 @@ const IDLE_KEYS: [&str; 12] = [
     "fallback",
     "clean_errors",
     "error_when",
+    "network",
 ];
 
 pub(crate) struct SavedPlans;
@@ -49,11 +101,16 @@ impl ReceptorType for SavedPlans {
         "plan"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[FORM]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
-        receptor.fields.require("operations");
         let owners = receptor.operations.iter().flatten().map(|operation| &operation.fields).chain([receptor.fields]);
-        for idle in owners.flat_map(|fields| IDLE_KEYS.iter().chain(&["network"]).filter_map(|key| fields.get(key))) {
-            idle.error::<()>(format!("`{}` has no effect on a plan; each step has that of its own tool", idle.name()));
+        for fields in owners {
+            for name in IDLE_KEYS {
+                fields.refuse(name, "has no effect on a plan; each step has that of its own tool");
+            }
         }
         receptor.operations.iter().flatten().filter_map(|operation| define(operation, receptor.limits.steps)).collect()
     }
@@ -71,14 +128,20 @@ fn define(Operation { id, fields, .. }: &Operation<'_>, max_steps: usize) -> Opt
             .or_else(|| limits.must_be("a map of `concurrency`, `cost` and `time`"))
     });
     let steps: Vec<Option<PlanStep>> = fields.require("steps")?.list().into_iter().map(read_step).collect();
-    let (plan, schema) = (Plan { steps: steps.into_iter().collect::<Option<_>>()?, limits: limits? }, schema?);
+    let plan = Plan { steps: steps.into_iter().collect::<Option<_>>()?, limits: limits? };
+    let schema = schema?;
     let faults = PlanFault::all(&plan, max_steps, true);
-    faults.iter().for_each(|fault| _ = fields.owner().at(&fault.pointer).error::<()>(&fault.problem));
+    for fault in &faults {
+        fields.owner().at(&fault.pointer).report(&fault.problem);
+    }
     check_inputs(&plan, &schema, fields);
+    if !faults.is_empty() {
+        return None;
+    }
     let description =
         format!("Run {}.", plan.steps.iter().map(|step| step.tool.as_str()).collect::<Vec<_>>().join(", "));
     let link = Box::new(Saved(plan));
-    faults.is_empty().then(|| Definition {
+    Some(Definition {
         id: (*id).to_owned(),
         description,
         reads: false,
@@ -92,11 +155,14 @@ fn define(Operation { id, fields, .. }: &Operation<'_>, max_steps: usize) -> Opt
 
 fn read_step(item: Setting<'_>) -> Option<PlanStep> {
     let call = |fields: &Fields<'_>| {
-        let (tool, arguments) = (fields.require("tool"), fields.get("arguments").map(|arguments| arguments.value()));
+        let tool = fields.require("tool");
+        let arguments = fields.get("arguments").map(|arguments| arguments.value());
         Some(Undo { tool: tool?.text()?.to_owned(), arguments: arguments.unwrap_or_default() })
     };
     let fields = item.fields()?;
-    let (id, own, undo) = (fields.require("id"), call(&fields), fields.section("undo", call));
+    let id = fields.require("id");
+    let own = call(&fields);
+    let undo = fields.section("undo", call);
     let after = fields.list("after").iter().filter_map(|id| Some(id.text()?.to_owned())).collect();
     fields.finish();
     let Undo { tool, arguments } = own?;
@@ -114,10 +180,7 @@ fn check_inputs(plan: &Plan, schema: &Schema, fields: &Fields<'_>) {
             .filter_map(|reference| crate::reference_path(reference).ok())
         {
             if let Some(name) = path.first_name().filter(|name| schema.root["properties"].get(name).is_none()) {
-                fields
-                    .owner()
-                    .at(&format!("/steps/{index}"))
-                    .error::<()>(format!("`{name}` is not among the `parameters`"));
+                fields.owner().at(&format!("/steps/{index}")).report(format!("`{name}` is not among the `parameters`"));
             }
         }
     }
@@ -145,8 +208,9 @@ pub(crate) fn resolve(plans: Vec<Unresolved>, tools: &mut [Tool]) -> Vec<Problem
             problems.push(place.problem(Severity::Error, "a plan that writes cannot have `level: read`".to_owned()));
         }
         let tool = &mut tools[index];
-        (tool.write, tool.idempotent, tool.level) =
-            (writes, !writes, level.unwrap_or(if writes { Level::Execute } else { Level::Read }));
+        tool.write = writes;
+        tool.idempotent = !writes;
+        tool.level = level.unwrap_or(if writes { Level::Execute } else { Level::Read });
     }
     problems
 }

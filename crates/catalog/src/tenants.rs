@@ -63,7 +63,7 @@ pub(crate) fn read_tenants(root: &Fields<'_>) -> (Tenants, Vec<RateLimit>) {
             name: name.to_owned(),
             priority: fields.or_default("priority", |priority| priority.choice(&PRIORITIES)),
             weight: fields.count_or_default("weight"),
-            concurrency: quota.count_of("concurrency").map(|count| count as usize),
+            concurrency: quota.count("concurrency").map(|count| count as usize),
         };
         quota.finish();
         fields.finish();

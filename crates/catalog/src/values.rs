@@ -117,6 +117,16 @@ impl<'a> Setting<'a> {
         count.or_else(|| self.must_be(format!("a whole number from {least} to {most}")))
     }
 
+    /// The same, for a key with a low upper bound. A number above it is told just that bound.
+    pub fn capped_count(&self) -> Option<u32> {
+        if let Shape::Count(_, most) = *self.shape()
+            && self.value().as_u64().is_some_and(|count| count > most)
+        {
+            return self.must_be(format!("{most} at most"));
+        }
+        self.count()
+    }
+
     /// A number in the range that its [`Shape::Number`] declares.
     pub(crate) fn number(&self) -> Option<f64> {
         let Shape::Number(least, most) = *self.shape() else { return self.misdeclared("number") };

@@ -28,7 +28,7 @@ impl Address {
         let fields = receptor.fields;
         let network = fields.get("network").filter(|network| network.is_map()).map(|network| network.entries());
         if let Some(proxy) = network.iter().flatten().find(|key| key.name() == "proxy") {
-            proxy.error::<()>("`proxy` has an effect only on HTTP");
+            proxy.report("`proxy` has an effect only on HTTP");
         }
         let password = fields
             .get("password")
@@ -49,17 +49,21 @@ impl Address {
                 "`url` must not hold a password or a token; name it in its own key, or make the whole URL a secret",
             );
         }
-        within
-            .iter()
-            .chain(&address.password().unwrap_or_default())
-            .for_each(|password| address.masker.add_secret(password));
+        for password in within.iter().chain(&address.password().unwrap_or_default()) {
+            address.masker.add_secret(password);
+        }
         if address.text.is_ok() && (address.url().is_err() || !schemes.contains(&address.scheme())) {
             return url.error(format!("`url` must be a URL that starts with one of {}:", schemes.join(":, ")));
         }
-        if let Some(network) = fields.get("network").filter(|_| address.is_in_clear()) {
+        if let Some(network) = fields.get("network")
+            && address.is_in_clear()
+        {
             let why = "`network` has no effect on a connection without TLS";
             // A secret may name another server on each machine.
-            if url.is_map() { network.warn(why) } else { network.error::<()>(why)? }
+            if !url.is_map() {
+                return network.error(why);
+            }
+            network.warn(why);
         }
         Some(address)
     }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reach_catalog::{Definition, Fields, Operation, Receptor, ReceptorType};
+use reach_catalog::{Definition, Form, Key, Keys, Operation, Receptor, ReceptorType, Shape};
 use reach_core::{
     Arguments, Bounds, Context, Failure, FollowUp, Later, Link, LinkError, Permit, Principal, Probed, Reply, Services,
     Ticket,
@@ -17,15 +17,69 @@ use serde_json::{Value, json};
 
 use crate::attempt::Attempt;
 use crate::fault::Fault;
-use crate::http::{Partial, Upstream};
+use crate::http::{HTTP_KEYS, Partial, Upstream};
 use crate::parameters::{self, Renames};
+
+const OVER_REACH_LINK: Form = Form {
+    variant: Some("over ReachLink"),
+    keys: Keys::new(
+        &[Key::new("protocol", Shape::Word(REACH_LINK), "The agent speaks ReachLink.").default(REACH_LINK)],
+    )
+    .including(&[&KEYS]),
+    operation_keys: Keys::new(&[
+        Key::new("operation", Shape::Text, "The other agent's name for the operation; otherwise its id."),
+        Key::PARAMETERS,
+        CALLBACK,
+        EXPIRY,
+    ]),
+    ..OVER_EITHER
+};
+
+const OVER_A2A: Form = Form {
+    variant: Some("over A2A"),
+    keys: Keys::new(&[
+        Key::new("source", Shape::URL, "The URL of the agent's card."),
+        Key::new("protocol", Shape::Word(A2A), "The agent speaks A2A.").required(),
+    ])
+    .including(&[&KEYS]),
+    operation_keys: Keys::new(&[
+        Key::new("skill", Shape::Text, "The skill on the agent's card; otherwise the operation's id."),
+        CALLBACK,
+        EXPIRY,
+    ]),
+    ..OVER_EITHER
+};
+
+const OVER_EITHER: Form = Form {
+    description: "Another agent.",
+    shared: &[&HTTP_KEYS],
+    requires: &["base_url", "operations"],
+    shared_by_operations: &[&HTTP_KEYS],
+    ..Form::PLAIN
+};
+
+// The words of `protocol`.
+const REACH_LINK: &str = "reachlink";
+const A2A: &str = "a2a";
+
+const KEYS: Keys = Keys::new(&[
+    Key::new("target", Shape::AGENT_NAME, "The other agent's name; otherwise the receptor's id."),
+    Key::new("roles", Shape::Entries(&Shape::Text), "The other agent's name for each role here, where they differ."),
+    CALLBACK,
+    EXPIRY,
+    Key::NETWORK,
+]);
+
+const CALLBACK: Key =
+    Key::new("callback", Shape::Boolean, "Whether the other agent is asked to call back with the result.")
+        .default("false");
+
+/// Its default is as long as a call may be held for approval there, and a little more.
+const EXPIRY: Key = Key::new("expiry", Shape::DURATION, "How long the other agent may take.").default("25h");
 
 /// How often an agent is asked about a call; and how often if it will also call back.
 const EVERY: Duration = Duration::from_secs(1);
 const EVERY_WITH_CALLBACK: Duration = Duration::from_secs(30);
-
-/// As long as a call may be held for approval there, and a little more.
-const DEFAULT_EXPIRY: Duration = Duration::from_secs(25 * 3600);
 
 pub(crate) struct Agent;
 
@@ -53,14 +107,15 @@ impl ReceptorType for Agent {
         "agent"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[OVER_REACH_LINK, OVER_A2A]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
-        let (shared, upstream) = (receptor.fields, Partial::of(receptor));
-        shared.require("base_url");
-        shared.require("operations");
-        let protocol = shared
-            .get("protocol")
-            .and_then(|word| word.choice(&[("reachlink", Protocol::ReachLink), ("a2a", Protocol::A2a)]))
-            .unwrap_or(Protocol::ReachLink);
+        let shared = receptor.fields;
+        let upstream = Partial::of(receptor);
+        let protocols = [(REACH_LINK, Protocol::ReachLink), (A2A, Protocol::A2a)];
+        let protocol = shared.or_default("protocol", |word| word.choice(&protocols));
         if protocol == Protocol::A2a {
             // Where the card is, which no call needs.
             shared.get("source").and_then(|source| source.url());
@@ -69,11 +124,12 @@ impl ReceptorType for Agent {
         let roles = shared.entries("roles").into_iter().inspect(|role| receptor.check_role(*role));
         let roles: HashMap<String, String> =
             roles.filter_map(|role| Some((role.name().to_owned(), role.text()?.to_owned()))).collect();
-        let options =
-            |fields: &Fields<'_>| (fields.boolean("callback"), fields.get("expiry").and_then(|time| time.duration()));
-        let inherited = options(shared);
+        let wants_callback = shared.boolean_or_default("callback");
+        let expiry = shared.or_default("expiry", |expiry| expiry.duration());
         let define = |Operation { id, fields, .. }: &Operation<'_>| {
-            let (own, upstream) = (options(fields), upstream.overridden_by(fields, receptor));
+            let wants_callback = fields.boolean("callback").unwrap_or(wants_callback);
+            let expiry = fields.get("expiry").and_then(|expiry| expiry.duration()).unwrap_or(expiry);
+            let upstream = upstream.overridden_by(fields, receptor);
             let (operation, schema) = match protocol {
                 Protocol::ReachLink => (fields.text("operation"), parameters::read(fields)),
                 Protocol::A2a => (fields.text("skill"), Some(a2a::schema())),
@@ -86,8 +142,8 @@ impl ReceptorType for Agent {
                 operation: operation.unwrap_or(id).to_owned(),
                 roles: roles.clone(),
                 renames: Renames::apply(&mut schema),
-                wants_callback: own.0.or(inherited.0).unwrap_or(false),
-                expiry: own.1.or(inherited.1).unwrap_or(DEFAULT_EXPIRY),
+                wants_callback,
+                expiry,
             };
             Some(parameters::written(
                 id,

@@ -9,7 +9,7 @@ mod query;
 use apollo_compiler::Schema;
 use apollo_compiler::validation::Valid;
 use async_trait::async_trait;
-use reach_catalog::{Definition, Fields, Receptor, ReceptorType, document};
+use reach_catalog::{Definition, Fields, Form, Key, Keys, Receptor, ReceptorType, Shape, document};
 use reach_core::text::clip;
 use reach_core::{
     Arguments, Bounds, Envelopes, Failure, Hints, Link, LinkError, Permit, Principal, Probed, Reply, Services, Ticket,
@@ -20,12 +20,30 @@ use self::errors::{Complaints, in_words};
 use self::query::{Query, Root, Selection};
 use crate::attempt::Attempt;
 use crate::fault::Fault;
-use crate::http::{Partial, Post, Upstream, parse_json};
+use crate::http::{HTTP_KEYS, Partial, Post, TEXT_KEYS, Upstream, parse_json};
 use crate::offers::{chosen, read_spec};
 use crate::parameters::Renames;
 
-const DEFAULT_DEPTH: u32 = 3;
-const MAX_DEPTH: u32 = 20;
+const FORM: Form = Form {
+    description: "A GraphQL server.",
+    keys: Keys::new(&[
+        Key::new("spec", Shape::Text, "The stored schema, relative to `receptors/`.").required(),
+        DEPTH,
+        Key::NETWORK,
+    ]),
+    shared: &[&HTTP_KEYS, &TEXT_KEYS],
+    requires: &["base_url"],
+    operation_keys: Keys::new(&[
+        Key::new("field", Shape::Text, "The field that the operation is pinned to: `query.NAME` or `mutation.NAME`."),
+        Key::new("selection", Shape::Text, "The fields to select, in place of `depth`."),
+        DEPTH,
+    ]),
+    shared_by_operations: &[&HTTP_KEYS, &TEXT_KEYS],
+    ..Form::PLAIN
+};
+
+const DEPTH: Key = Key::new("depth", Shape::Count(1, 20), "How many levels of fields are selected.").default("3");
+
 const NOTE_LENGTH: usize = 2000;
 
 pub(crate) struct GraphQl;
@@ -44,17 +62,24 @@ impl ReceptorType for GraphQl {
         "graphql"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[FORM]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
-        let (fields, shared) = (receptor.fields, Partial::with_charset_of(receptor));
-        fields.require("base_url");
-        let depth = read_depth(fields).unwrap_or(DEFAULT_DEPTH);
+        let fields = receptor.fields;
+        let shared = Partial::of(receptor);
+        let depth = fields.or_default("depth", |depth| depth.capped_count());
         let schema = read_spec(receptor, read_schema).unwrap_or_else(|| Valid::assume_valid(Schema::new()));
-        let (offers, definitions) = (query::roots(receptor.id, &schema), arguments::definitions(&schema));
+        let offers = query::roots(receptor.id, &schema);
+        let definitions = arguments::definitions(&schema);
         let settings = |own: Option<&Fields<'_>>| {
             let written = own.and_then(|own| own.text("selection")).map(str::to_owned);
-            let own_depth = own.and_then(read_depth);
-            if let Some(depth) = own.and_then(|own| own.get("depth")).filter(|_| written.is_some()) {
-                depth.error::<()>("`depth` has no effect beside `selection`");
+            let own_depth = own.and_then(|own| own.get("depth")?.capped_count());
+            if let Some(depth) = own.and_then(|own| own.get("depth"))
+                && written.is_some()
+            {
+                depth.report("`depth` has no effect beside `selection`");
             }
             let selection = written.map_or(Selection::Depth(own_depth.unwrap_or(depth)), Selection::Written);
             let upstream = own.map_or_else(|| shared.clone(), |own| shared.overridden_by(own, receptor));
@@ -66,12 +91,13 @@ impl ReceptorType for GraphQl {
                 operation.fields.get("selection").unwrap_or(operation.fields.owner())
             });
             let report = |why| match selection {
-                Selection::Written(_) => _ = place.error::<()>(format!("`selection` cannot be used: {why}")),
+                Selection::Written(_) => place.report(format!("`selection` cannot be used: {why}")),
                 Selection::Depth(_) => place.warn(format!("`{id}` is not offered: {why}")),
             };
             let Query { text: query, complaints } = root.query(&schema, &selection).map_err(report).ok()?;
             let mut arguments = arguments::of(root.field, &schema, &definitions);
-            let (renames, field) = (Renames::apply(&mut arguments), root.field.name.to_string());
+            let renames = Renames::apply(&mut arguments);
+            let field = root.field.name.to_string();
             Some(Definition {
                 id: id.to_owned(),
                 description: root.field.description.as_deref().map_or_else(|| root.to_string(), str::to_owned),
@@ -192,9 +218,4 @@ fn parse_schema(text: &str) -> Result<Valid<Schema>, String> {
     let built =
         Schema::builder().adopt_orphan_extensions().ignore_builtin_redefinitions().parse(text, "schema").build();
     built.map(Valid::assume_valid).map_err(|failed| query::first_fault(&failed.errors))
-}
-
-fn read_depth(fields: &Fields<'_>) -> Option<u32> {
-    let depth = fields.count("depth", 1)?;
-    if depth > MAX_DEPTH { fields.get("depth")?.must_be(format!("{MAX_DEPTH} at most")) } else { Some(depth) }
 }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::Message;
 use prost_reflect::{DynamicMessage, MethodDescriptor, SerializeOptions};
-use reach_catalog::{Definition, Fields, Receptor, ReceptorType};
+use reach_catalog::{Definition, Fields, Form, Key, Keys, Receptor, ReceptorType, Shape};
 use reach_core::text::bytes;
 use reach_core::{
     Arguments, Bounds, Envelopes, Failure, Hints, Link, LinkError, Permit, Principal, Probed, Reply, Services, Ticket,
@@ -24,11 +24,34 @@ use self::schemas::Schemas;
 use self::wire::Call;
 use crate::attempt::Attempt;
 use crate::fault::Fault;
-use crate::http::{Partial, Upstream};
+use crate::http::{HTTP_KEYS, Partial, Upstream};
 use crate::offers::{chosen, read_spec};
 use crate::parameters::{Renames, whole};
 
-const DEFAULT_MESSAGES: u32 = 100;
+const FORM: Form = Form {
+    description: "A gRPC server.",
+    keys: Keys::new(&[
+        Key::new(
+            "spec",
+            Shape::Text,
+            "The `.proto` file, a folder of them or stored descriptors, relative to `receptors/`.",
+        )
+        .required(),
+        MAX_MESSAGES,
+        Key::NETWORK,
+    ]),
+    shared: &[&HTTP_KEYS],
+    requires: &["base_url"],
+    operation_keys: Keys::new(&[
+        Key::new("method", Shape::Text, "The full name of the method that the operation is pinned to."),
+        MAX_MESSAGES,
+    ]),
+    shared_by_operations: &[&HTTP_KEYS],
+    ..Form::PLAIN
+};
+
+const MAX_MESSAGES: Key =
+    Key::new("max_messages", Shape::at_least(1), "The most messages that are taken from a stream.").default("100");
 
 /// A stream is left this long before the attempt's end, so that what has come of it is not lost.
 const MARGIN: Duration = Duration::from_millis(50);
@@ -47,15 +70,20 @@ impl ReceptorType for Grpc {
         "grpc"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[FORM]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
-        let (fields, shared) = (receptor.fields, Partial::of(receptor));
-        fields.require("base_url");
-        let max_messages = fields.count("max_messages", 1).unwrap_or(DEFAULT_MESSAGES);
+        let fields = receptor.fields;
+        let shared = Partial::of(receptor);
+        let max_messages = fields.count_or_default("max_messages");
         let pool = read_spec(receptor, descriptors::read).unwrap_or_default();
-        let (offers, schemas) = (descriptors::methods(receptor.id, &pool, |_| {}), Schemas::new(&pool));
+        let offers = descriptors::methods(receptor.id, &pool, |_| {});
+        let schemas = Schemas::new(&pool);
         let settings = |own: Option<&Fields<'_>>| {
             let upstream = own.map_or_else(|| shared.clone(), |own| shared.overridden_by(own, receptor));
-            (upstream, own.and_then(|own| own.count("max_messages", 1)).unwrap_or(max_messages) as usize)
+            (upstream, own.and_then(|own| own.count("max_messages")).unwrap_or(max_messages) as usize)
         };
         let define = |(id, (upstream, max_messages), method): (&str, (Partial, usize), &MethodDescriptor)| {
             let mut schema = schemas.arguments(&method.input());

@@ -29,14 +29,14 @@ use reach_openapi::Template;
 use reqwest::Method;
 use serde_json::Value;
 
-pub(crate) use job::Job;
+pub(crate) use job::{JOB, Job};
 pub(crate) use post::Post;
 pub(crate) use reply::parse_json;
 use request::Outgoing;
 use response::BufferedResponse;
 pub(crate) use routes::Routes;
 pub(crate) use styles::encode;
-pub(crate) use upstream::{Partial, Upstream};
+pub(crate) use upstream::{HTTP_KEYS, Partial, TEXT_KEYS, Upstream};
 pub(crate) use written::Written;
 
 use crate::attempt::Attempt;

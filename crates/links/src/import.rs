@@ -147,9 +147,10 @@ impl Import {
         // A receptor that was written by hand for this import has no tools yet that new ones could slip in among.
         summary.is_first |= file.value.get("operations").or(file.value.get("spec")).is_none();
         let stored = self.stored.clone().into_iter().chain(draft.secrets.clone()).collect();
-        let exploration = Catalog::probe(&self.config, &draft.name, &file.value.to_string(), &stored, |receptor| {
-            source.explore(receptor, self)
-        });
+        let exploration =
+            Catalog::probe(&self.config, source, &draft.name, &file.value.to_string(), &stored, |receptor| {
+                source.explore(receptor, self)
+            });
         let mut found = exploration.map_err(failed)?.await.map_err(failed)?;
 
         if let Some(url) = &found.base_url {
@@ -213,7 +214,7 @@ impl Import {
 
     /// The upstream over HTTP that is asked to describe itself. It is at `--spec`, if that is a URL.
     pub(crate) fn upstream_to_ask(&self, receptor: &Receptor<'_>) -> Option<Upstream> {
-        let mut settings = Partial::with_charset_of(receptor);
+        let mut settings = Partial::of(receptor);
         receptor.fields.require("base_url")?;
         settings.base_url =
             self.spec.as_deref().filter(|spec| is_web(spec)).and_then(|spec| spec.parse().ok()).or(settings.base_url);

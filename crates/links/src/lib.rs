@@ -34,12 +34,12 @@ use self::import::Source;
 
 const GRAPHQL: &dyn Source = cfg_select! {
     feature = "graphql" => { &graphql::GraphQl }
-    _ => { &left_out::LeftOut { name: "graphql", keys: &["spec", "field", "depth", "selection"] } }
+    _ => { &left_out::LeftOut { name: "graphql" } }
 };
 
 const GRPC: &dyn Source = cfg_select! {
     feature = "grpc" => { &grpc::Grpc }
-    _ => { &left_out::LeftOut { name: "grpc", keys: &["spec", "method", "max_messages"] } }
+    _ => { &left_out::LeftOut { name: "grpc" } }
 };
 
 /// Every value that a receptor's `type` can have.

@@ -14,7 +14,7 @@ mod stdio;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reach_catalog::{Definition, Receptor, ReceptorType};
+use reach_catalog::{Definition, Form, Key, Keys, Receptor, ReceptorType, Shape};
 use reach_core::{
     Advice, Arguments, Bounds, Code, Envelopes, Failure, Hints, Link, LinkError, Message, Permit, Principal, Probed,
     Reply, Services, Ticket,
@@ -26,7 +26,33 @@ use self::server::{Place, Server};
 use self::session::Session;
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
+use crate::http::HTTP_KEYS;
 use crate::offers::chosen;
+use crate::program::PROGRAM_KEYS;
+
+const AT_A_URL: Form = Form {
+    variant: Some("at a URL"),
+    description: "An MCP server at a URL.",
+    keys: Keys::new(&[SPEC, Key::NETWORK]),
+    shared: &[&HTTP_KEYS],
+    requires: &["base_url"],
+    operation_keys: OPERATION_KEYS,
+    ..Form::PLAIN
+};
+
+const AS_A_PROGRAM: Form = Form {
+    variant: Some("as a program"),
+    description: "An MCP server that the gateway starts.",
+    keys: Keys::new(&[SPEC]),
+    shared: &[&PROGRAM_KEYS],
+    requires: &["command"],
+    operation_keys: OPERATION_KEYS,
+    ..Form::PLAIN
+};
+
+const SPEC: Key = Key::new("spec", Shape::Text, "The file of pinned tools, relative to `receptors/`.");
+
+const OPERATION_KEYS: Keys = Keys::new(&[Key::new("tool", Shape::Text, "The server's name for the tool.")]);
 
 /// How often a server may send a call back with its state before it answers.
 const MAX_ROUNDS: usize = 5;
@@ -41,6 +67,10 @@ struct McpLink {
 impl ReceptorType for Mcp {
     fn name(&self) -> &'static str {
         "mcp"
+    }
+
+    fn forms(&self) -> &'static [Form] {
+        &[AT_A_URL, AS_A_PROGRAM]
     }
 
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {

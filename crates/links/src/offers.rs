@@ -60,7 +60,9 @@ pub(crate) fn chosen<'a, T, S>(
     };
     let mut chosen = Vec::new();
     for operation in listed {
-        let (id, place, own) = (operation.id, operation.fields.owner(), settings(Some(&operation.fields)));
+        let id = operation.id;
+        let place = operation.fields.owner();
+        let own = settings(Some(&operation.fields));
         let origin = operation.fields.text(key);
         match (offers.iter().find(|offer| origin.map_or(offer.id == id, |origin| offer.origin == origin)), origin) {
             (Some(offer), _) => chosen.push((id, own, &offer.item)),
@@ -69,8 +71,9 @@ pub(crate) fn chosen<'a, T, S>(
                 place.warn(format!("`{id}` is not offered, because `spec` has no usable `{origin}`"))
             }
             (None, None) => {
-                let near = nearest(id, offers.iter().map(|offer| offer.id.as_str()));
-                near.inspect(|near| _ = place.error::<()>(format!("`spec` has no `{id}`; the nearest is `{near}`")));
+                if let Some(near) = nearest(id, offers.iter().map(|offer| offer.id.as_str())) {
+                    place.report(format!("`spec` has no `{id}`; the nearest is `{near}`"));
+                }
             }
         }
     }

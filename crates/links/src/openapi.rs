@@ -10,15 +10,31 @@ mod source;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use reach_catalog::{Definition, Operation, Receptor, ReceptorType};
+use reach_catalog::{Definition, Form, Key, Keys, Operation, Receptor, ReceptorType, Shape};
 use reach_core::text::nearest_hint;
 use reach_openapi::{Api, Options, Parameter};
 use url::Url;
 
 pub use import::{DocumentImport, Filters};
 
-use crate::http::{HttpLink, Job, Partial, Routes};
+use crate::http::{HTTP_KEYS, HttpLink, JOB, Job, Partial, Routes, TEXT_KEYS};
 use crate::parameters::withdraw;
+
+const FORM: Form = Form {
+    description: "An HTTP API that an OpenAPI document describes.",
+    keys: Keys::new(&[
+        Key::new("spec", Shape::Text, "The stored document, relative to `receptors/`.").required(),
+        Key::new("source", Shape::Text, "Where the document was imported from."),
+        Key::NETWORK,
+    ]),
+    shared: &[&HTTP_KEYS, &TEXT_KEYS],
+    operation_keys: Keys::new(&[
+        Key::new("route", Shape::Text, "The method and path that the operation is pinned to, such as `GET /orders`."),
+        JOB,
+    ]),
+    shared_by_operations: &[&HTTP_KEYS, &TEXT_KEYS],
+    ..Form::PLAIN
+};
 
 pub(crate) struct Imported;
 
@@ -27,8 +43,12 @@ impl ReceptorType for Imported {
         "openapi"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[FORM]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
-        let shared = Partial::with_charset_of(receptor);
+        let shared = Partial::of(receptor);
         let listed: Vec<_> = receptor
             .operations
             .iter()

@@ -5,7 +5,7 @@ mod import;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reach_catalog::{Definition, Operation, Receptor, ReceptorType};
+use reach_catalog::{Definition, Form, Key, Keys, Operation, Receptor, ReceptorType};
 use reach_core::{Arguments, Bounds, Envelopes, Failure, Hints, Link, LinkError, Permit, Principal, Reply, Services};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,7 +13,18 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
 use crate::parameters::{self, Renames};
-use crate::program::{Program, read_command};
+use crate::program::{COMMAND, PROGRAM_KEYS, Program, read_command};
+
+const FORM: Form = Form {
+    description: "A program that speaks JSON on stdin and stdout.",
+    shared: &[&PROGRAM_KEYS],
+    requires: &["operations"],
+    operation_keys: Keys::new(&[
+        Key::new("command", COMMAND, "The operation's own program, which it needs if the receptor has none."),
+        Key::PARAMETERS,
+    ]),
+    ..Form::PLAIN
+};
 
 /// `EX_DATAERR` and `EX_TEMPFAIL`, which no runtime gives by accident.
 const REFUSED: i32 = 65;
@@ -38,9 +49,12 @@ impl ReceptorType for Process {
         "process"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[FORM]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
         let shared = Program::read(receptor, true);
-        receptor.fields.require("operations");
         let define = |Operation { id, fields, .. }: &Operation<'_>| {
             let mut program = shared.clone();
             let own = if receptor.fields.get("command").is_some() {

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reach_catalog::{Catalog, Fields, Receptor, Secret, Setting};
+use reach_catalog::{Catalog, Fields, Key, Keys, Receptor, Secret, Setting, Shape, SharedKeys};
 use reach_core::{Failure, locked};
 use reach_sandbox::{Plan, SYSTEM_PATHS, Sandbox};
 use secrecy::ExposeSecret;
@@ -18,7 +18,37 @@ pub(crate) use self::running::Running;
 use crate::fault::{Fault, missing, warn_if_missing};
 use crate::masking::SecretMasker;
 
-const DEFAULT_MEMORY: usize = 512 << 20;
+pub(crate) const PROGRAM_KEYS: SharedKeys = SharedKeys {
+    title: "program keys",
+    description: "For a receptor that starts a program.",
+    keys: Keys::new(&[
+        Key::new("command", COMMAND, "The program and its arguments. No shell splits them."),
+        Key::new("env", Shape::Entries(&Shape::TEXT_OR_SECRET), "The program's environment variables."),
+        Key::new("inherit_env", Shape::TEXTS, "The gateway's own variables that the program gets too."),
+        Key::new(
+            "sandbox",
+            SANDBOX,
+            "What the program may do. Without it, a `process` is granted nothing, and an MCP server is not confined.",
+        ),
+    ]),
+};
+
+/// What [`read_command`] reads.
+pub(crate) const COMMAND: Shape = Shape::Refined(&Shape::Array(&Shape::Text), || json!({ "minItems": 1 }));
+
+const SANDBOX: Shape =
+    Shape::Either(&[Shape::Word(NO_SANDBOX), Shape::Refined(&Shape::Map(&GRANTS), || json!({ "type": "object" }))]);
+
+const NO_SANDBOX: &str = "none";
+
+const GRANTS: Keys = Keys::new(&[
+    Key::new("read", Shape::TEXTS, "The files and folders that it may read."),
+    Key::new("write", Shape::TEXTS, "The files and folders that it may change."),
+    Key::new("ports", Shape::List(&Shape::Count(1, u16::MAX as u64)), "The TCP ports that it may connect to."),
+    Key::new("memory", Shape::SIZE, "The memory that it may use.").default("512 MiB"),
+    Key::new("children", Shape::at_least(0), "How many other processes it may run.").default("0"),
+]);
+
 const DNS_PORT: u16 = 53;
 
 #[derive(Clone)]
@@ -36,9 +66,7 @@ impl Program {
     /// Reads the receptor's keys. Without a `sandbox`, the program gets an empty one if it `is_confined`.
     pub(crate) fn read(receptor: &Receptor<'_>, is_confined: bool) -> Self {
         let fields = receptor.fields;
-        if let Some(network) = fields.get("network") {
-            network.error::<()>("`network` has no effect on a program, which makes its own connections");
-        }
+        fields.refuse("network", "has no effect on a program, which makes its own connections");
         let mut masker = SecretMasker::default();
         let inherited = fields.list("inherit_env").into_iter().filter_map(|name| {
             let name = variable_name(name, name.text()?)?;
@@ -64,14 +92,8 @@ impl Program {
         let project = real(receptor.project());
         let sandbox = match fields.get("sandbox") {
             None if !is_confined => None,
-            None => Some(Sandbox {
-                read: Vec::new(),
-                write: Vec::new(),
-                ports: Vec::new(),
-                memory: DEFAULT_MEMORY as u64,
-                children: 0,
-            }),
-            Some(word) if word.value() == "none" => None,
+            None => Some(GRANTS.read_defaults(|grants| read_sandbox(grants, &project))),
+            Some(word) if word.value() == NO_SANDBOX => None,
             Some(map) if map.is_map() => fields.section("sandbox", |sandbox| read_sandbox(sandbox, &project)),
             Some(other) => other.must_be("`none`, or a map of what the program may do"),
         };
@@ -213,8 +235,8 @@ fn read_sandbox(fields: &Fields<'_>, project: &Path) -> Sandbox {
         read: fields.list("read").into_iter().filter_map(path).collect(),
         write: fields.list("write").into_iter().filter_map(path).collect(),
         ports: fields.list("ports").into_iter().filter_map(port).collect(),
-        memory: fields.get("memory").and_then(|memory| memory.size()).unwrap_or(DEFAULT_MEMORY) as u64,
-        children: fields.count("children", 0).unwrap_or(0),
+        memory: fields.or_default("memory", |memory| memory.size()) as u64,
+        children: fields.count_or_default("children"),
     }
 }
 

@@ -13,7 +13,7 @@ mod subject;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reach_catalog::{Definition, Fields, Operation, Receptor, ReceptorType, Setting};
+use reach_catalog::{Definition, Fields, Form, Key, Keys, Operation, Receptor, ReceptorType, Setting, Shape};
 use reach_core::{
     Arguments, Bounds, Envelopes, Failure, Hints, Link, LinkError, Permit, Principal, Probed, Receipt, Reply, Services,
     Unsendable,
@@ -29,9 +29,40 @@ use crate::import::Found;
 use crate::left_out;
 use crate::parameters::{self, Renames, check_declared, require};
 
+const FORM: Form = Form {
+    description: "A NATS or RabbitMQ broker.",
+    keys: Keys::new(&[
+        Key::new(
+            "url",
+            Shape::TEXT_OR_SECRET,
+            "A `nats://`, `tls://`, `amqp://` or `amqps://` URL. One with a password must be a secret.",
+        )
+        .example("nats://127.0.0.1:4222")
+        .required(),
+        Key::new("password", Shape::SECRET, "The password of the user in `url`."),
+        Key::new("token", Shape::SECRET, "A NATS token."),
+        Key::new("credentials", Shape::SECRET, "The text of a NATS credentials file."),
+        Key::NETWORK,
+    ]),
+    requires: &["operations"],
+    operation_keys: Keys::new(&[
+        Key::new("publish", Shape::Text, "The subject or routing key to publish to, with `{NAME}` for an argument."),
+        Key::new("request", Shape::Text, "The subject or routing key to send to and await a reply from."),
+        Key::new("pull", Shape::Text, "The queue, or the `STREAM/consumer`, to take messages from.")
+            .example("ORDERS/agents")
+            .excludes(&["exchange", "body", "parameters"]),
+        Key::new("batch", Shape::Count(1, 1000), "The most messages that one `pull` takes.")
+            .default("10")
+            .needs(&["pull"]),
+        Key::new("exchange", Shape::Text, "The RabbitMQ exchange to send to."),
+        Key::new("body", Shape::Text, "The one argument that is the whole message."),
+        Key::PARAMETERS,
+    ])
+    .exactly_one_of(&["publish", "request", "pull"]),
+    ..Form::PLAIN
+};
+
 const SCHEMES: [&str; 4] = ["nats", "tls", "amqp", "amqps"];
-const DEFAULT_BATCH: u32 = 10;
-const MAX_BATCH: u32 = 1000;
 
 pub(crate) struct Queue;
 
@@ -84,9 +115,12 @@ impl ReceptorType for Queue {
         "queue"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[FORM]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
         let broker = read_broker(receptor);
-        receptor.fields.require("operations");
         let is_nats = broker.as_ref().is_some_and(|broker| matches!(broker.address().scheme(), "nats" | "tls"));
         let define = |Operation { id, fields, .. }: &Operation<'_>| {
             let (action, mut schema, description) =
@@ -131,15 +165,17 @@ fn read_broker(receptor: &Receptor<'_>) -> Option<Arc<dyn Broker>> {
 }
 
 fn read_sending(fields: &Fields<'_>, setting: Setting<'_>, wants_reply: bool, is_nats: bool) -> Option<Described> {
-    let (schema, body, exchange) = (parameters::read(fields), fields.get("body"), fields.get("exchange"));
-    if let Some(exchange) = exchange.filter(|_| is_nats) {
+    let schema = parameters::read(fields);
+    let body = fields.get("body");
+    let exchange = fields.get("exchange");
+    if let Some(exchange) = exchange
+        && is_nats
+    {
         return exchange.error("NATS has no exchanges");
     }
-    let (mut schema, subject) = (
-        schema?,
-        Subject::parse(setting.text()?, is_nats)
-            .or_else(|| setting.must_be("a subject such as orders.{region}.created"))?,
-    );
+    let mut schema = schema?;
+    let subject = Subject::parse(setting.text()?, is_nats)
+        .or_else(|| setting.must_be("a subject such as orders.{region}.created"))?;
     let body = body.map_or(Some(None), |body| {
         body.text().filter(|name| check_declared(&schema, name, body).is_some()).map(Some)
     })?;
@@ -160,10 +196,8 @@ fn read_sending(fields: &Fields<'_>, setting: Setting<'_>, wants_reply: bool, is
 }
 
 fn read_pull(fields: &Fields<'_>, setting: Setting<'_>, is_nats: bool) -> Option<Described> {
-    let (count, source) = (fields.count("batch", 1).unwrap_or(DEFAULT_BATCH), setting.text()?);
-    if count > MAX_BATCH {
-        return fields.get("batch")?.must_be(format!("{MAX_BATCH} at most"));
-    }
+    let count = fields.or_default("batch", |batch| batch.capped_count());
+    let source = setting.text()?;
     if is_nats && subject::consumer(source).is_none() {
         return setting.must_be("a stream and its consumer, such as ORDERS/agents");
     }

@@ -19,7 +19,7 @@ mod values;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reach_catalog::{Definition, Operation, Receptor, ReceptorType};
+use reach_catalog::{Definition, Form, Key, Keys, Operation, Receptor, ReceptorType, Shape};
 use reach_core::{Arguments, Bounds, Failure, Link, LinkError, Permit, Principal, Probed, Reply, Services, Unsendable};
 use serde_json::{Map, Value, json};
 use url::Url;
@@ -33,9 +33,35 @@ use crate::attempt::Attempt;
 use crate::fault::Fault;
 use crate::parameters::{self, Renames, check_declared};
 
+const FORM: Form = Form {
+    description: "A PostgreSQL, MySQL or SQLite database.",
+    keys: Keys::new(&[
+        Key::new(
+            "url",
+            Shape::TEXT_OR_SECRET,
+            "A `postgres://`, `mysql://` or `sqlite:` URL. One with a password must be a secret.",
+        )
+        .example("postgres://reach@127.0.0.1/shop")
+        .required(),
+        Key::new("password", Shape::SECRET, "The database user's password."),
+        Key::new("connections", Shape::at_least(1), "How many statements run at once.").default("10"),
+        MAX_ROWS,
+        Key::NETWORK,
+    ]),
+    requires: &["operations"],
+    operation_keys: Keys::new(&[
+        Key::new("statement", Shape::Text, "One SQL statement, with `:NAME` for an argument.")
+            .example("SELECT 1")
+            .required(),
+        Key::PARAMETERS,
+        MAX_ROWS,
+    ]),
+    ..Form::PLAIN
+};
+
+const MAX_ROWS: Key = Key::new("max_rows", Shape::at_least(1), "The most rows that a statement gives.").default("1000");
+
 const SCHEMES: [&str; 5] = ["postgres", "postgresql", "mysql", "mariadb", "sqlite"];
-const DEFAULT_CONNECTIONS: u32 = 10;
-const DEFAULT_ROWS: u32 = 1000;
 
 pub(crate) struct Sql;
 
@@ -82,14 +108,20 @@ impl ReceptorType for Sql {
         "sql"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[FORM]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
         let database = Database::read(receptor).map(Arc::new);
-        let max_rows = receptor.fields.count("max_rows", 1).unwrap_or(DEFAULT_ROWS);
-        receptor.fields.require("operations");
+        let max_rows = receptor.fields.count_or_default("max_rows");
         let define = |Operation { id, fields, .. }: &Operation<'_>| {
-            let (setting, schema) = (fields.require("statement"), parameters::read(fields));
-            let max_rows = fields.count("max_rows", 1).unwrap_or(max_rows);
-            let (setting, mut schema, database) = (setting?, schema?, database.clone()?);
+            let setting = fields.require("statement");
+            let schema = parameters::read(fields);
+            let max_rows = fields.count("max_rows").unwrap_or(max_rows);
+            let setting = setting?;
+            let mut schema = schema?;
+            let database = database.clone()?;
             // While the URL is a secret that is missing, so is the dialect.
             let is_declared = |statement: &Statement| {
                 schema.root["properties"].as_object().is_some_and(|known| {
@@ -97,11 +129,13 @@ impl ReceptorType for Sql {
                         && statement.names().all(|name| known.contains_key(name))
                 })
             };
-            let mut guesses = [Dialect::MySql, Dialect::Sqlite].into_iter().filter(|_| database.driver.is_none());
-            let (written, own) = (setting.text()?, database.dialect);
+            let guesses: &[Dialect] = if database.driver.is_none() { &[Dialect::MySql, Dialect::Sqlite] } else { &[] };
+            let written = setting.text()?;
             let dialect = guesses
+                .iter()
+                .copied()
                 .find(|guess| Statement::parse(written, *guess).is_ok_and(|statement| is_declared(&statement)))
-                .unwrap_or(own);
+                .unwrap_or(database.dialect);
             let statement = Statement::parse(written, dialect).map_err(|why| setting.error::<()>(why)).ok()?;
             statement.names().try_for_each(|name| check_declared(&schema, name, setting))?;
             let properties = schema.root["properties"].as_object()?;
@@ -118,10 +152,13 @@ impl ReceptorType for Sql {
             let misuse = declared.iter().find_map(|(name, declared)| {
                 lists::misuse(&statement, name, declared).or_else(|| sqlite::times::misuse(&statement, name, declared))
             });
-            if let Some(misuse) = misuse.filter(|_| database.driver.is_some()) {
+            if let Some(misuse) = misuse
+                && database.driver.is_some()
+            {
                 return setting.error(misuse);
             }
-            let (renames, reads) = (Renames::apply(&mut schema), statement.reads);
+            let renames = Renames::apply(&mut schema);
+            let reads = statement.reads;
             let link =
                 SqlLink { database, statement: Arc::new(statement), renames: renames.clone(), declared, max_rows };
             Some(Definition {
@@ -135,14 +172,16 @@ impl ReceptorType for Sql {
 
 impl Database {
     fn read(receptor: &Receptor<'_>) -> Option<Self> {
-        let connections = receptor.fields.count("connections", 1).unwrap_or(DEFAULT_CONNECTIONS) as usize;
+        let connections = receptor.fields.count_or_default("connections") as usize;
         let address = Address::read(receptor, &SCHEMES)?;
         let dialect = match address.scheme() {
             "mysql" | "mariadb" => Dialect::MySql,
             "sqlite" => Dialect::Sqlite,
             _ => Dialect::Postgres,
         };
-        if let Some(idle) = receptor.fields.get("password").filter(|_| dialect == Dialect::Sqlite) {
+        if let Some(idle) = receptor.fields.get("password")
+            && dialect == Dialect::Sqlite
+        {
             return idle.error(format!("`{}` has no effect on SQLite", idle.name()));
         }
         let open = |(text, url): (&str, Url)| -> Result<Box<dyn Driver>, String> {

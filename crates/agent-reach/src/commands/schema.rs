@@ -37,7 +37,7 @@ impl Kind {
     fn schema(self) -> String {
         let schema = match self {
             Self::Settings => json_schema::settings(),
-            Self::Receptor => return include_str!("../../schemas/receptor.json").to_owned(),
+            Self::Receptor => json_schema::receptor(reach_links::TYPES),
             Self::Cases => json_schema::cases(),
         };
         format!("{schema:#}\n")

@@ -23,8 +23,8 @@ use crate::scenes::read_scenes;
 use crate::secret::Secrets;
 use crate::tenants::read_tenants;
 use crate::{
-    Backing, Caller, Case, Fields, Form, GATEWAY, Keys, Limits, Problem, Receptor, ReceptorType, Router, Search,
-    Setting, Settings, Severity, Shape, StoredSecrets, Tool, document, safeguards, saved_plans,
+    Backing, Caller, Case, Fields, GATEWAY, Keys, Limits, Problem, Receptor, ReceptorType, Router, Search, Setting,
+    Settings, Severity, Shape, StoredSecrets, Tool, document, safeguards, saved_plans,
 };
 
 /// What `reach.yaml` is: the keys of each module that reads a part of it.
@@ -134,15 +134,16 @@ impl Catalog {
         Some(if errors.is_empty() { Ok(backing) } else { Err(errors) })
     }
 
-    /// Lets `look` read the receptor `id` from a `text` that is not yet in the project, or gives the errors that it met.
+    /// Lets `look` read the receptor `id`, of the type `kind`, from a `text` that is not yet in the project.
+    /// Gives the errors that it met, if there are any.
     pub fn probe<T>(
         config: &Path,
+        kind: &dyn ReceptorType,
         id: &str,
         text: &str,
         stored: &StoredSecrets,
         look: impl FnOnce(&Receptor<'_>) -> Option<T>,
     ) -> Result<T, String> {
-        let forms: &[Form] = &[];
         let ignored = Report::new(config);
         let secrets = Secrets::new(config, stored);
         let project = read_settings_file(config, &ignored).unwrap_or(Node::EMPTY);
@@ -155,7 +156,7 @@ impl Catalog {
         let folder = Self::receptors_of(config);
         let node = document::parse_yaml(text).map_err(|fault| fault.message)?;
         let fields = Setting::root(&node, &receptor::FILE, &report).fields();
-        let found = fields.and_then(|mut fields| look(&compiler.open(id, &mut fields, forms, &folder)));
+        let found = fields.and_then(|mut fields| look(&compiler.open(id, &mut fields, kind.forms(), &folder)));
         let errors: Vec<String> = report.take_errors().into_iter().map(|problem| problem.message).collect();
         match found {
             Some(found) if errors.is_empty() => Ok(found),

@@ -13,6 +13,9 @@ pub fn receptor(types: &[&dyn ReceptorType]) -> Value {
     let mut branches = Vec::new();
     for kind in receptor::with_plans(types) {
         let forms: Vec<Value> = kind.forms().iter().map(|form| writer.form(kind.name(), form)).collect();
+        if forms.is_empty() {
+            continue;
+        }
         let has_type = json!({ "required": ["type"], "properties": { "type": { "const": kind.name() } } });
         names.push(kind.name());
         branches.push(json!({ "if": has_type, "then": { "anyOf": forms } }));

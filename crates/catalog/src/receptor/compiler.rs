@@ -87,6 +87,7 @@ impl<'a> Compiler<'a> {
         let policy = Policy::default().overridden_by(&fields, self.chains);
         let enabled = fields.boolean_or_default("enabled");
         let receptor = self.open(id.unwrap_or("invalid"), &mut fields, kind.forms(), folder);
+        form::require_keys(kind.forms(), receptor.fields);
         let definitions = kind.define(&receptor);
         receptor.fields.finish();
         self.add_tools(&receptor, definitions, &policy, enabled);

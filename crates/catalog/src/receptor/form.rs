@@ -1,7 +1,7 @@
 //! How a type of receptor declares its keys.
 
 use super::operation::{OPERATION, POLICY, RECOVERY, SENDING};
-use crate::Keys;
+use crate::{Fields, Keys};
 
 /// One way to write a receptor of some type. Most types have one; an MCP server is at a URL or is a program.
 ///
@@ -61,6 +61,16 @@ impl Form {
         let common: &[&SharedKeys] =
             if self.sends { &[&OPERATION, &RECOVERY, &POLICY, &SENDING] } else { &[&OPERATION, &POLICY] };
         [common, self.shared_by_operations].concat()
+    }
+}
+
+/// Reports the missing keys that all of `forms` require.
+pub(super) fn require_keys(forms: &[Form], fields: &Fields<'_>) {
+    let Some((first, others)) = forms.split_first() else { return };
+    for name in first.requires {
+        if others.iter().all(|form| form.requires.contains(name)) {
+            fields.require(name);
+        }
     }
 }
 

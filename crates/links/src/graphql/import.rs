@@ -6,7 +6,7 @@ use reach_catalog::{Receptor, document};
 use serde_json::{Value, json};
 
 use super::query::{self, Selection};
-use super::{DEFAULT_DEPTH, GraphQl, arguments, in_words, introspection, parse_schema, post, read_schema};
+use super::{FORM, GraphQl, arguments, in_words, introspection, parse_schema, post, read_schema};
 use crate::attempt::Attempt;
 use crate::import::{Draft, Entry, Exploration, Found, Import, Source};
 use crate::offers::Offer;
@@ -57,8 +57,9 @@ fn introspected(answer: &Value) -> Result<String, String> {
 fn offered(receptor: &str, schema: &Valid<Schema>) -> Found {
     let mut found = Found::default();
     let definitions = arguments::definitions(schema);
+    let depth = FORM.keys.default_of("depth", |depth| depth.count());
     for Offer { id, origin, item } in query::roots(receptor, schema) {
-        match item.query(schema, &Selection::Depth(DEFAULT_DEPTH)) {
+        match item.query(schema, &Selection::Depth(depth)) {
             Ok(query) => {
                 if item.may_be_namespace(schema) {
                     found.notes.push(format!(

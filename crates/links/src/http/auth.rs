@@ -3,17 +3,69 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reach_catalog::{Fields, Receptor, Secret, Setting};
+use reach_catalog::{Fields, Key, Keys, Receptor, Secret, Setting, Shape};
 use reach_core::Failure;
 use reach_openapi::Place;
 use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::ExposeSecret;
 
 use super::client::Clients;
-use super::grants::Grant;
+use super::grants::{self, Grant};
 use super::tokens::TokenSource;
 use crate::fault::{missing, warn_if_missing};
 use crate::masking::forms_of;
+
+/// What [`read_auth`] reads.
+pub(super) const AUTH: Shape = Shape::Either(&[Shape::Word(NO_AUTH), Shape::List(&CREDENTIAL)]);
+
+pub(super) const NO_AUTH: &str = "none";
+
+const CREDENTIAL: Shape = Shape::Titled {
+    title: "credential",
+    description: "One way to sign in to an upstream.",
+    shape: &Shape::Either(&[
+        Shape::Map(&BEARER),
+        Shape::Map(&BASIC),
+        Shape::Map(&API_KEY),
+        Shape::Map(&OAUTH.including(&[&grants::CLIENT_CREDENTIALS])),
+        Shape::Map(&OAUTH.including(&[&grants::REFRESH_TOKEN])),
+        Shape::Map(&OAUTH.including(&[&grants::AUTHORIZATION_CODE])),
+        Shape::Map(&LOGIN.including(&[&grants::LOGIN, &LOGIN_PLACE])),
+    ]),
+};
+
+const BEARER: Keys =
+    Keys::new(&[Kind::Bearer.key("Send a bearer token."), Key::new("token", Shape::SECRET, "The token.").required()]);
+
+const BASIC: Keys = Keys::new(&[
+    Kind::Basic.key("Use HTTP basic authentication."),
+    Key::new("username", Shape::TEXT_OR_SECRET, "The user name, or a key that stands for one.").required(),
+    Key::new("password", Shape::SECRET, "The password."),
+]);
+
+const API_KEY: Keys = Keys::new(&[
+    Kind::ApiKey.key("Send an API key."),
+    Key::new("name", Shape::Text, "The name of the key's header, query parameter or cookie.").required(),
+    place_key("Where the key goes."),
+    Key::new("key", Shape::SECRET, "The key.").required(),
+]);
+
+const OAUTH: Keys = Keys::new(&[Kind::OAuth.key("Get tokens by OAuth 2.")]);
+
+const LOGIN: Keys =
+    Keys::new(&[Kind::Login.key("Get a token from the API's own login, with exactly one of `json` and `form`.")]);
+
+const LOGIN_PLACE: Keys = Keys::new(&[
+    Key::new("name", Shape::Text, "The name under which the token is sent; otherwise it is a bearer token."),
+    place_key("Where a token with a `name` goes.").needs(&["name"]),
+]);
+
+/// The key `in`, which [`read_place`] reads.
+const fn place_key(description: &'static str) -> Key {
+    Key::new("in", Shape::Choice(&PLACES), description).default("header")
+}
+
+const PLACES: [(&str, Place); 3] = [("query", Place::Query), ("header", Place::Header), ("cookie", Place::Cookie)];
 
 /// The headers that describe the message itself, and so cannot be set.
 const FRAMING: [&str; 5] = ["connection", "content-length", "content-type", "transfer-encoding", "upgrade"];
@@ -39,6 +91,25 @@ enum Kind {
     ApiKey,
     OAuth,
     Login,
+}
+
+impl Kind {
+    const ALL: [Self; 5] = [Self::Bearer, Self::Basic, Self::ApiKey, Self::OAuth, Self::Login];
+
+    const fn word(self) -> &'static str {
+        match self {
+            Self::Bearer => "bearer",
+            Self::Basic => "basic",
+            Self::ApiKey => "api_key",
+            Self::OAuth => "oauth2",
+            Self::Login => "login",
+        }
+    }
+
+    /// The key `type` of a credential of this kind.
+    const fn key(self, description: &'static str) -> Key {
+        Key::new("type", Shape::Word(self.word()), description).required()
+    }
 }
 
 impl Addition {
@@ -83,16 +154,10 @@ impl Addition {
 
 /// `none`, one credential, or a list of those that are sent together.
 pub(super) fn read_auth(setting: Setting<'_>, receptor: &Receptor<'_>, clients: &Arc<Clients>) -> Vec<Arc<Addition>> {
-    if setting.value() == "none" {
+    if setting.value() == NO_AUTH {
         return Vec::new();
     }
-    let kinds = [
-        ("bearer", Kind::Bearer),
-        ("basic", Kind::Basic),
-        ("api_key", Kind::ApiKey),
-        ("oauth2", Kind::OAuth),
-        ("login", Kind::Login),
-    ];
+    let kinds = Kind::ALL.map(|kind| (kind.word(), kind));
     let read = |item: Setting<'_>| {
         let fields = if item.is_map() {
             item.fields()?
@@ -110,7 +175,7 @@ pub(super) fn read_auth(setting: Setting<'_>, receptor: &Receptor<'_>, clients: 
     };
     let credentials: Vec<Arc<Addition>> = setting.list().into_iter().filter_map(read).collect();
     if credentials.iter().filter(|credential| credential.source.is_some()).count() > 1 {
-        setting.error::<()>("only one of the credentials that are sent together can be `oauth2` or `login`");
+        setting.report("only one of the credentials that are sent together can be `oauth2` or `login`");
     }
     credentials
 }
@@ -151,8 +216,9 @@ fn read_bearer(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition>
 }
 
 fn read_basic(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> {
-    let (username, password) = (fields.require("username"), fields.get("password"));
-    let (username, place) = (username?, fields.owner());
+    let password = fields.get("password");
+    let username = fields.require("username")?;
+    let place = fields.owner();
     let name = receptor.text_or_secret(username)?;
     let basic = |pair: String| format!("Basic {}", BASE64_STANDARD.encode(pair));
     // Some APIs take their key as the user name, with no password.
@@ -163,13 +229,16 @@ fn read_basic(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> 
     let name = name.as_ref().map(ExposeSecret::expose_secret).unwrap_or_default();
     let mut credential =
         Addition::secret(Place::Header, AUTHORIZATION, password, |password| basic(format!("{name}:{password}")), place);
-    credential.secret_forms.extend(forms_of(name).into_iter().filter(|_| username.is_map()));
+    if username.is_map() {
+        credential.secret_forms.extend(forms_of(name));
+    }
     Some(credential)
 }
 
 fn read_api_key(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> {
-    let (place, key) = (fields.require("name").and_then(|name| read_place(fields, name)), fields.require("key"));
-    let ((place, name), key) = place.zip(key)?;
+    let named = fields.require("name").and_then(|name| read_place(fields, name));
+    let key = fields.require("key")?;
+    let (place, name) = named?;
     Some(Addition::secret(place, name, receptor.secret(key)?, str::to_owned, key))
 }
 
@@ -188,7 +257,9 @@ fn read_token_source(
         ),
         _ => (Grant::read_oauth(fields, receptor, &mut secrets), None),
     };
-    secrets.iter().for_each(|secret| warn_if_missing(secret, fields.owner()));
+    for secret in &secrets {
+        warn_if_missing(secret, fields.owner());
+    }
     let (place, name, lead) =
         named.map_or((Place::Header, AUTHORIZATION, "Bearer "), |(place, name)| (place, name, ""));
     let secret_forms = secrets.iter().flatten().flat_map(|secret| forms_of(secret.expose_secret())).collect();
@@ -197,7 +268,7 @@ fn read_token_source(
 }
 
 fn read_place<'a>(fields: &Fields<'a>, name: Setting<'a>) -> Option<(Place, &'a str)> {
-    let place = fields.get("in").map_or(Some(Place::Header), |place| place.choice(&Place::NAMED[1..]))?;
+    let place = fields.or_default("in", |place| place.choice(&PLACES));
     if place != Place::Query && HeaderName::try_from(name.text()?).is_err() {
         return name.must_be("the name of a header or a cookie");
     }

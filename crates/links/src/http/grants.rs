@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reach_catalog::{Fields, Receptor, Secret, Setting};
+use reach_catalog::{Fields, Key, Keys, Receptor, Secret, Setting, Shape};
 use reach_core::json::plain;
 use reach_outbound::cause;
 use reach_outbound::oauth::{self, AuthorizationRequest, ClientAuth, GrantType, TokenError, TokenRequest};
@@ -14,6 +14,52 @@ use serde_json_path::JsonPath;
 use url::Url;
 
 use super::client::Clients;
+
+// The words of an OAuth credential's `grant`.
+const AS_GATEWAY: &str = "client_credentials";
+const BY_REFRESH: &str = "refresh_token";
+const AS_USER: &str = "authorization_code";
+
+pub(super) const CLIENT_CREDENTIALS: Keys =
+    Keys::new(&[Key::new("grant", Shape::Word(AS_GATEWAY), "Sign in as the gateway itself.").required()])
+        .including(&[&PROVIDER]);
+
+pub(super) const REFRESH_TOKEN: Keys = Keys::new(&[
+    Key::new("grant", Shape::Word(BY_REFRESH), "Start from a refresh token.").required(),
+    Key::new("refresh_token", Shape::SECRET, "The first refresh token. Later ones are stored.").required(),
+])
+.including(&[&PROVIDER]);
+
+pub(super) const AUTHORIZATION_CODE: Keys = Keys::new(&[
+    Key::new("grant", Shape::Word(AS_USER), "Let each user connect an account of their own.").required(),
+    Key::new("authorize_url", Shape::URL, "Where a user signs in.").required(),
+])
+.including(&[&PROVIDER]);
+
+const PROVIDER: Keys = Keys::new(&[
+    Key::new("token_url", Shape::URL, "Where tokens are issued: an HTTPS URL, or one on loopback.").required(),
+    Key::new("client_id", Shape::TEXT_OR_SECRET, "The gateway's id at the provider.").required(),
+    Key::new("client_secret", Shape::SECRET, "The gateway's secret at the provider."),
+    Key::new("client_auth", Shape::Choice(&IS_IN_BODY), "Where that secret is sent.").default("basic"),
+    Key::new("scopes", Shape::TEXTS, "The scopes to ask for."),
+    Key::new("parameters", Shape::Entries(&Shape::Text), "More to tell the provider, such as an audience."),
+]);
+
+const IS_IN_BODY: [(&str, bool); 2] = [("basic", false), ("body", true)];
+
+pub(super) const LOGIN: Keys = Keys::new(&[
+    Key::new("url", Shape::URL, "Where the login is posted.").required(),
+    Key::new("json", Shape::Entries(&Shape::Any), "The login's body as JSON. A value may name a secret."),
+    Key::new("form", Shape::Entries(&Shape::Any), "The login's body as a form. A value may name a secret."),
+    Key::new("token", Shape::JSON_PATH, "Where the token is in the reply.").required(),
+    Key::new(
+        "lifetime",
+        Shape::Either(&[Shape::DURATION, Shape::Pattern(r"^\$")]),
+        "How long a token lasts at most, or a JSONPath that begins with `$` and finds its seconds in the reply. \
+         Without it, the reply's `expires_in` or `expire` counts.",
+    ),
+])
+.exactly_one_of(&["json", "form"]);
 
 pub(super) const REQUEST_TIME: Duration = Duration::from_secs(10);
 
@@ -67,29 +113,28 @@ pub(super) struct Issued {
 impl Grant {
     pub(super) fn read_oauth(fields: &Fields<'_>, receptor: &Receptor<'_>, secrets: &mut Vec<Secret>) -> Option<Self> {
         let mut secret = |setting: Setting<'_>| receptor.secret(setting).inspect(|secret| secrets.push(secret.clone()));
-        let kind = fields
-            .require("grant")?
-            .choice(&["client_credentials", "refresh_token", "authorization_code"].map(|kind| (kind, kind)));
+        let kind = fields.require("grant")?.word(&[AS_GATEWAY, BY_REFRESH, AS_USER]);
         let flow = kind.and_then(|kind| match kind {
-            "refresh_token" => secret(fields.require("refresh_token")?).map(Flow::Refresh),
-            "authorization_code" => fields.require("authorize_url")?.private_url().map(Flow::AuthorizationCode),
+            BY_REFRESH => secret(fields.require("refresh_token")?).map(Flow::Refresh),
+            AS_USER => fields.require("authorize_url")?.private_url().map(Flow::AuthorizationCode),
             _ => Some(Flow::ClientCredentials),
         });
         let token_url = fields.require("token_url").and_then(|url| url.private_url());
         let client_id = fields.require("client_id").and_then(|id| receptor.text_or_secret(id));
         let client_secret = fields.get("client_secret").and_then(&mut secret);
-        let secret_in_body =
-            fields.get("client_auth").and_then(|way| way.choice(&[("basic", false), ("body", true)])).unwrap_or(false);
-        if let Some(way) = fields.get("client_auth").filter(|_| fields.get("client_secret").is_none()) {
-            way.error::<()>("`client_auth` has no effect without `client_secret`");
+        let secret_in_body = fields.or_default("client_auth", |way| way.choice(&IS_IN_BODY));
+        if let Some(way) = fields.get("client_auth")
+            && fields.get("client_secret").is_none()
+        {
+            way.report("`client_auth` has no effect without `client_secret`");
         }
         let scopes: Vec<&str> = fields.list("scopes").iter().filter_map(Setting::text).collect();
-        let extra = fields
-            .entries("parameters")
-            .into_iter()
-            .filter_map(|entry| Some((entry.name().to_owned(), entry.text()?.to_owned())));
-        let parameters =
-            (!scopes.is_empty()).then(|| ("scope".to_owned(), scopes.join(" "))).into_iter().chain(extra).collect();
+        let mut parameters = Vec::new();
+        if !scopes.is_empty() {
+            parameters.push(("scope".to_owned(), scopes.join(" ")));
+        }
+        let read_parameter = |entry: &Setting<'_>| Some((entry.name().to_owned(), entry.string()?));
+        parameters.extend(fields.entries("parameters").iter().filter_map(read_parameter));
         Some(Self::OAuth(Box::new(OAuth {
             flow: flow?,
             token_url: token_url?,
@@ -102,7 +147,8 @@ impl Grant {
 
     pub(super) fn read_login(fields: &Fields<'_>, receptor: &Receptor<'_>, secrets: &mut Vec<Secret>) -> Option<Self> {
         let url = fields.require("url").and_then(|url| url.url());
-        let (json, form) = (fields.get("json"), fields.get("form"));
+        let json = fields.get("json");
+        let form = fields.get("form");
         let field = |entry: Setting<'_>| (entry.name().to_owned(), login_value(entry, receptor, secrets));
         let sent = json.xor(form).or_else(|| fields.owner().error("a login needs exactly one of `json` and `form`"));
         let token = fields.require("token").and_then(|path| path.json_path());

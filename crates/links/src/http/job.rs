@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reach_catalog::{Fields, Setting};
+use reach_catalog::{Fields, Key, Keys, Setting, Shape};
 use reach_core::envelope::{self, Cause, Occasion};
 use reach_core::json::plain;
 use reach_core::text::{clip, one_line};
@@ -21,8 +21,24 @@ use super::{HttpLink, Upstream, reply, unbuildable};
 use crate::attempt::Attempt;
 use crate::parameters::{check_declared, withdraw};
 
-const DEFAULT_EVERY: Duration = Duration::from_secs(2);
-const DEFAULT_EXPIRY: Duration = Duration::from_secs(3600);
+/// The key of an operation that [`Job::read`] reads.
+pub(crate) const JOB: Key = Key::new("job", SHAPE, "The upstream finishes the call later.");
+
+const SHAPE: Shape = Shape::Titled {
+    title: "job",
+    description: "How an upstream that answers later is followed. `true` takes the defaults.",
+    shape: &Shape::Either(&[Shape::Boolean, Shape::Map(&KEYS)]),
+};
+
+const KEYS: Keys = Keys::new(&[
+    Key::new("status_url", Shape::JSON_PATH, "Where the reply names the status URL; otherwise a header does."),
+    Key::new("state", Shape::JSON_PATH, "Where a body says how the job stands.").needs(&["done"]),
+    Key::new("done", Shape::Any, "The states that mean success.").needs(&["state"]),
+    Key::new("failed", Shape::Any, "The states that mean failure.").needs(&["state", "done"]),
+    Key::new("callback", Shape::Text, "The argument that takes the gateway's URL for this call."),
+    Key::new("every", Shape::DURATION, "How often the status is asked for.").default("2s"),
+    Key::new("expiry", Shape::DURATION, "How long the job may take.").default("1h"),
+]);
 
 const STATUS_HEADERS: [&str; 3] = ["operation-location", "location", "content-location"];
 
@@ -42,33 +58,35 @@ struct States {
     failed: Vec<Value>,
 }
 
+impl States {
+    fn read(fields: &Fields<'_>) -> Option<Self> {
+        if !fields.has_any(&["state", "done", "failed"]) {
+            return None;
+        }
+        fields.require("done");
+        let words = |name| fields.list(name).iter().map(Setting::value).collect();
+        Some(Self { done: words("done"), failed: words("failed"), path: fields.require("state")?.json_path()? })
+    }
+}
+
 impl Job {
     /// Reads an operation's `job`, and takes the argument for its callback out of `schema`.
     pub(crate) fn read(operation: &Fields<'_>, schema: Option<&mut Schema>) -> Option<Self> {
-        let plain =
-            Self { callback: None, status_url: None, states: None, every: DEFAULT_EVERY, expiry: DEFAULT_EXPIRY };
-        if let Some(is_on) = operation.get("job")?.value().as_bool() {
-            return is_on.then_some(plain);
+        match operation.get("job")?.value().as_bool() {
+            Some(false) => None,
+            Some(true) => Some(KEYS.read_defaults(|fields| Self::read_keys(fields, schema))),
+            None => operation.section("job", |fields| Self::read_keys(fields, schema)),
         }
-        operation.section("job", |fields| {
-            let time = |key, default| fields.get(key).and_then(|time| time.duration()).unwrap_or(default);
-            let words = |key| fields.list(key).iter().map(Setting::value).collect::<Vec<_>>();
-            let states = fields.get("state").or(fields.get("done")).or(fields.get("failed")).and_then(|_| {
-                fields.require("done");
-                Some(States {
-                    done: words("done"),
-                    failed: words("failed"),
-                    path: fields.require("state")?.json_path()?,
-                })
-            });
-            Self {
-                callback: fields.get("callback").zip(schema).and_then(|(setting, schema)| withhold(schema, setting)),
-                status_url: fields.get("status_url").and_then(|path| path.json_path()),
-                states,
-                every: time("every", plain.every),
-                expiry: time("expiry", plain.expiry),
-            }
-        })
+    }
+
+    fn read_keys(fields: &Fields<'_>, schema: Option<&mut Schema>) -> Self {
+        Self {
+            states: States::read(fields),
+            callback: fields.get("callback").zip(schema).and_then(|(setting, schema)| withhold(schema, setting)),
+            status_url: fields.get("status_url").and_then(|path| path.json_path()),
+            every: fields.or_default("every", |every| every.duration()),
+            expiry: fields.or_default("expiry", |expiry| expiry.duration()),
+        }
     }
 
     /// What the response to the request itself means.

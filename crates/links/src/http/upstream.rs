@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use reach_catalog::{Fields, Receptor};
+use reach_catalog::{Fields, Key, Keys, Receptor, Shape, SharedKeys};
 use reach_core::{Advice, Code, Failure, Message, Principal, Services, Ticket};
 use reach_openapi::Place;
 use tokio::time::timeout_at;
@@ -14,6 +14,33 @@ use super::client::Clients;
 use super::tokens::TokenSource;
 use crate::attempt::Attempt;
 use crate::masking::SecretMasker;
+
+pub(crate) const HTTP_KEYS: SharedKeys = SharedKeys {
+    title: "HTTP keys",
+    description: "For the types that go over HTTP. An operation overrides its receptor, except with `type: mcp`.",
+    keys: Keys::new(&[
+        Key::new("base_url", Shape::URL, "Where requests go."),
+        Key::new("auth", auth::AUTH, "How the gateway signs in. The credentials of a list are sent together.")
+            .default(auth::NO_AUTH),
+        Key::new(
+            "auth_by_role",
+            Shape::Entries(&auth::AUTH),
+            "For each role, what takes the place of `auth`. The first that the caller has counts.",
+        ),
+        Key::new("headers", Shape::Entries(&Shape::TEXT_OR_SECRET), "Headers that are sent with every request."),
+    ]),
+};
+
+pub(crate) const TEXT_KEYS: SharedKeys = SharedKeys {
+    title: "text keys",
+    description: "For `http`, `openapi` and `graphql`. An operation overrides its receptor.",
+    keys: Keys::new(&[Key::new(
+        "charset",
+        Shape::Text,
+        "The charset of replies, such as `gbk`, whatever their `Content-Type` says. \
+         Without it, the one that they name, or UTF-8.",
+    )]),
+};
 
 type Additions = Vec<Arc<Addition>>;
 
@@ -28,8 +55,6 @@ pub(crate) struct Partial {
     clients: Arc<Clients>,
     /// What replies are written in, whatever they say.
     charset: Option<&'static Encoding>,
-    /// Whether the protocol leaves that to its servers.
-    takes_charset: bool,
 }
 
 /// The upstream of one operation.
@@ -49,15 +74,10 @@ pub(super) struct Signing {
 impl Partial {
     /// Reads the keys of the receptor itself.
     pub(crate) fn of(receptor: &Receptor<'_>) -> Self {
-        Self::blank(receptor, false).overridden_by(receptor.fields, receptor)
+        Self::blank(receptor).overridden_by(receptor.fields, receptor)
     }
 
-    /// The same, with the key `charset`.
-    pub(crate) fn with_charset_of(receptor: &Receptor<'_>) -> Self {
-        Self::blank(receptor, true).overridden_by(receptor.fields, receptor)
-    }
-
-    fn blank(receptor: &Receptor<'_>, takes_charset: bool) -> Self {
+    fn blank(receptor: &Receptor<'_>) -> Self {
         Self {
             base_url: None,
             credentials: Vec::new(),
@@ -65,7 +85,6 @@ impl Partial {
             headers: Vec::new(),
             clients: Arc::new(Clients::new(receptor.network.clone())),
             charset: None,
-            takes_charset,
         }
     }
 
@@ -79,9 +98,11 @@ impl Partial {
         let inherited =
             self.headers.iter().filter(|header| own.iter().all(|other| !other.name.eq_ignore_ascii_case(&header.name)));
         let read = |setting| auth::read_auth(setting, receptor, &self.clients);
-        let (credentials, by_role) =
-            (fields.get("auth").map(read), fields.get("auth_by_role").map(|roles| roles.entries()));
-        by_role.iter().flatten().for_each(|role| receptor.check_role(*role));
+        let credentials = fields.get("auth").map(read);
+        let by_role = fields.get("auth_by_role").map(|roles| roles.entries());
+        for role in by_role.iter().flatten() {
+            receptor.check_role(*role);
+        }
         Self {
             base_url: fields.get("base_url").and_then(|url| url.url()).or_else(|| self.base_url.clone()),
             by_role: match by_role {
@@ -93,8 +114,7 @@ impl Partial {
             credentials: credentials.unwrap_or_else(|| self.credentials.clone()),
             headers: inherited.chain(&own).cloned().collect(),
             clients: self.clients.clone(),
-            charset: self.takes_charset.then(|| read_charset(fields)).flatten().or(self.charset),
-            takes_charset: self.takes_charset,
+            charset: read_charset(fields).or(self.charset),
         }
     }
 
@@ -211,7 +231,11 @@ impl Signing {
     }
 }
 
+/// The key `charset`, for the types that have the [`TEXT_KEYS`].
 fn read_charset(fields: &Fields<'_>) -> Option<&'static Encoding> {
+    if !fields.declares("charset") {
+        return None;
+    }
     let setting = fields.get("charset")?;
     Encoding::for_label_no_replacement(setting.text()?.as_bytes())
         .or_else(|| setting.must_be("the name of a charset, such as gbk, shift_jis or utf-8"))

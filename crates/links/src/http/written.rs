@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use reach_catalog::{Definition, Fields, Receptor, ReceptorType, Setting};
+use reach_catalog::{Definition, Fields, Form, Key, Keys, Receptor, ReceptorType, Setting, Shape};
 use reach_core::Schema;
 use reach_core::text::pieces;
 use reach_openapi::{
@@ -13,8 +13,42 @@ use reqwest::Method;
 use reqwest::header::HeaderName;
 use serde_json::{Value, json};
 
+use super::{HTTP_KEYS, JOB, TEXT_KEYS};
 use super::{HttpLink, Job, Partial, Routes, Upstream};
 use crate::parameters::{self, Renames, check_declared, require};
+
+const FORM: Form = Form {
+    description: "An HTTP API that is described here.",
+    keys: Keys::new(&[Key::NETWORK]),
+    shared: &[&HTTP_KEYS, &TEXT_KEYS],
+    requires: &["base_url", "operations"],
+    operation_keys: Keys::new(&[
+        Key::new("method", METHOD, "The HTTP method.").required(),
+        Key::new("path", Shape::Pattern("^/"), "The path after `base_url`, with `{NAME}` for an argument.")
+            .example("/orders")
+            .required(),
+        Key::PARAMETERS,
+        Key::new(
+            "in",
+            Shape::Entries(&Shape::Choice(&PLACES)),
+            "Where single arguments go. The rest go to the query for GET, HEAD and DELETE, and else to the body.",
+        ),
+        Key::new("body", Shape::Text, "The one argument that is the whole body."),
+        Key::new("content_type", Shape::Text, "The body's media type.").default("application/json"),
+        Key::new("accept", Shape::TEXTS, "The media types of the reply."),
+        JOB,
+    ]),
+    shared_by_operations: &[&HTTP_KEYS, &TEXT_KEYS],
+    ..Form::PLAIN
+};
+
+const METHOD: Shape = Shape::Either(&[
+    Shape::Words(&METHODS),
+    Shape::Refined(
+        &Shape::Pattern("^([Gg]et|[Hh]ead|[Pp](ost|ut|atch)|[Dd]elete|[Oo]ptions)$"),
+        || json!({ "examples": ["get"] }),
+    ),
+]);
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -36,10 +70,12 @@ impl ReceptorType for Written {
         "http"
     }
 
+    fn forms(&self) -> &'static [Form] {
+        &[FORM]
+    }
+
     fn define(&self, receptor: &Receptor<'_>) -> Vec<Definition> {
-        let shared = Partial::with_charset_of(receptor);
-        receptor.fields.require("base_url");
-        receptor.fields.require("operations");
+        let shared = Partial::of(receptor);
         let mut described = Vec::new();
         for operation in receptor.operations.iter().flatten() {
             let upstream = shared.overridden_by(&operation.fields, receptor).complete(receptor.id);
@@ -66,15 +102,17 @@ impl ReceptorType for Written {
 }
 
 fn describe(fields: &Fields<'_>) -> Option<Described> {
-    let (method, path) = (fields.require("method").and_then(read_method), fields.require("path"));
+    let method = fields.require("method").and_then(read_method);
+    let path = fields.require("path");
     let schema = parameters::read(fields);
     let placed: Vec<_> =
         fields.entries("in").into_iter().filter_map(|entry| Some((entry, entry.choice(&PLACES)?))).collect();
-    let media_type = fields.get("content_type").and_then(read_media_type);
+    let media_type = fields.or_default("content_type", read_media_type);
     let accept = fields.list("accept").into_iter().filter_map(read_media_type).collect();
     let whole_body = fields.get("body");
 
-    let (route, mut schema) = (Route { path: read_path(path?)?, method: method? }, schema?);
+    let route = Route { path: read_path(path?)?, method: method? };
+    let mut schema = schema?;
     let names: Vec<String> = schema.root["properties"].as_object()?.keys().cloned().collect();
     let placeholders = route.placeholders();
     let named = placeholders
@@ -111,10 +149,14 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
             return entry.error("no argument can join a body that `body` gives whole");
         }
     }
-    if let Some(body) = whole_body.filter(|_| schema.root["additionalProperties"] != false) {
+    if let Some(body) = whole_body
+        && schema.root["additionalProperties"] != false
+    {
         return body.error("beside `body`, an argument that `parameters` does not list would be sent nowhere");
     }
-    placeholders.iter().for_each(|name| require(&mut schema.root, name));
+    for name in &placeholders {
+        require(&mut schema.root, name);
+    }
 
     let renames = Renames::apply(&mut schema);
     let offered = |name: &str| renames.offered(name).to_owned();
@@ -128,7 +170,6 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
     };
     let in_body: Vec<&String> = names.iter().filter(|name| place_of(name).is_none()).collect();
     let takes_others = has_body_by_default && schema.root["additionalProperties"] != false;
-    let media_type = media_type.unwrap_or_else(|| "application/json".to_owned());
     let encoding = Encoding::of(&media_type);
     let source = match whole_body_name {
         Some(name) => Source::Whole(offered(name)),
@@ -157,7 +198,9 @@ fn describe(fields: &Fields<'_>) -> Option<Described> {
         required: has_body_by_default,
         fields: files,
     });
-    if let Some(idle) = fields.get("content_type").filter(|_| body.is_none()) {
+    if let Some(idle) = fields.get("content_type")
+        && body.is_none()
+    {
         return idle.error("`content_type` has no effect, since no argument goes to a body");
     }
     let parameters = names.iter().filter_map(parameter).collect();

@@ -55,10 +55,12 @@ struct Slot {
 
 impl Server {
     pub(super) fn read(receptor: &Receptor<'_>) -> Option<Self> {
-        let (id, fields) = (receptor.id.to_owned(), receptor.fields);
+        let id = receptor.id.to_owned();
+        let fields = receptor.fields;
         match (fields.get("command"), fields.get("base_url")) {
             (Some(_), None) => {
-                let (program, mut programs) = (Program::read(receptor, false), locked(&PROGRAMS));
+                let program = Program::read(receptor, false);
+                let mut programs = locked(&PROGRAMS);
                 programs.retain(|_, sessions| sessions.strong_count() > 0);
                 let known = programs.entry(format!("{} {}", program.digest(), receptor.limits.reply)).or_default();
                 let sessions = known.upgrade().unwrap_or_default();

@@ -59,11 +59,14 @@ impl Nats {
             let setting = receptor.fields.get(key)?;
             receptor.secret(setting).inspect(|secret| warn_if_missing(secret, setting))
         });
-        token.iter().chain(&credentials).flatten().for_each(|secret| address.masker.add_secret(secret.expose_secret()));
-        if let Some(idle) =
-            receptor.fields.get("password").filter(|_| address.url().is_ok() && address.user().is_none())
+        for secret in token.iter().chain(&credentials).flatten() {
+            address.masker.add_secret(secret.expose_secret());
+        }
+        if let Some(idle) = receptor.fields.get("password")
+            && address.url().is_ok()
+            && address.user().is_none()
         {
-            idle.error::<()>("`password` has no effect without a user in `url`");
+            idle.report("`password` has no effect without a user in `url`");
         }
         let token = token.or_else(|| address.token().map(|token| Ok(token.into())));
         Self { address, token, credentials, connection: Mutex::default() }
