@@ -379,3 +379,28 @@ fn normal(text: &str) -> String {
 fn has_any(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| text.contains(word))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_sign_of_failure_counts_only_beside_the_text_of_an_error() {
+        let cases = [
+            (json!({ "ok": false, "error": "channel_not_found" }), Some(Cause::Absent)),
+            (json!({ "errcode": 42_001, "errmsg": "access_token expired" }), Some(Cause::StaleToken)),
+            (json!({ "errcode": -1, "errmsg": "busy" }), Some(Cause::Internal)),
+            (json!({ "code": 429, "msg": "请求过于频繁" }), Some(Cause::Throttled)),
+            (json!({ "success": false, "message": "timeout must be positive" }), Some(Cause::Rejected)),
+            (json!({ "errcode": 0, "errmsg": "ok" }), None),
+            (json!({ "code": 1, "msg": "成功" }), None),
+            (json!({ "success": false }), None),
+            (json!({ "id": 7, "success": false, "message": "The build failed." }), None),
+        ];
+        for (reply, expected) in cases {
+            assert_eq!(error_in(&reply, Occasion::Write).map(|found| found.cause), expected, "{reply}");
+        }
+    }
+}

@@ -153,3 +153,44 @@ impl FieldNames {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn names(written: &str) -> FieldNames {
+        FieldNames(written.split(' ').map(str::to_owned).collect())
+    }
+
+    #[test]
+    fn a_field_is_masked_at_any_depth_in_any_case_and_inside_text() {
+        let cases = [
+            ("phone", json!({ "a": [{ "Phone": 1, "phones": 2 }] }), json!({ "a": [{ "Phone": "***", "phones": 2 }] })),
+            ("a.b", json!({ "a": { "b": 1 }, "b": 2 }), json!({ "a": { "b": "***" }, "b": 2 })),
+            ("phone", json!({ "a": r#"{"phone":1}"# }), json!({ "a": r#"{"phone":"***"}"# })),
+            ("phone", json!({ "a": r#"{"phone":1"# }), json!({ "a": "***" })),
+            ("phone", json!({ "a": "a phone" }), json!({ "a": "a phone" })),
+        ];
+        for (written, mut value, expected) in cases {
+            names(written).mask(&mut value, "", &mut Vec::new());
+            assert_eq!(value, expected);
+        }
+    }
+
+    #[test]
+    fn a_name_follows_its_field_to_a_new_place() {
+        let cases = [
+            ("phone", Some("user.phone"), "tel", "phone tel"),
+            ("user.phone", Some("user"), "owner", "user.phone owner.phone"),
+            ("user", Some("user.phone"), "", "user *"),
+            ("phone", None, "first", "phone first"),
+            ("phone", Some("user.name"), "name", "phone"),
+        ];
+        for (written, from, to, expected) in cases {
+            let moves = [Move { from: from.map(str::to_owned), to: to.to_owned() }];
+            assert_eq!(names(written).moved(&moves), names(expected), "{written} from {from:?}");
+        }
+    }
+}

@@ -200,12 +200,12 @@ impl Engine {
         if !caller.is_admin() {
             return Err(EngineError::Forbidden(Message::AuditIsForAdmins));
         }
-        Ok(self.parts.ledger.log().await?.audit(query).await?)
+        Ok(self.parts.reader.log().await?.audit(query).await?)
     }
 
     /// The store for reading, once its history has all that this process has recorded.
     pub async fn indexed(&self) -> Result<Inspector<'_>, StoreError> {
-        self.parts.ledger.indexed().await
+        self.parts.reader.indexed().await
     }
 
     /// What `caller` is listed. While the store is down, that is the base of each tool.
@@ -221,7 +221,7 @@ impl Engine {
 
     /// The metrics of this process, as Prometheus reads them.
     pub async fn metrics(&self) -> String {
-        let mut readings = self.parts.ledger.readings().await;
+        let mut readings = self.parts.housekeeping.readings().await;
         let catalog = self.catalog();
         let open = catalog.tools().filter(|tool| self.is_circuit_open(tool));
         readings.open_circuits = open.map(|tool| tool.name.clone()).collect();
@@ -322,7 +322,7 @@ impl Engine {
     /// A short command does not, since it may lack the secrets and would soon leave them again.
     pub fn become_worker(&self, courier: Arc<dyn Courier>, only: Option<String>) {
         if only.is_none() {
-            self.parts.ledger.join_nodes();
+            self.parts.housekeeping.join_nodes();
         }
         self.parts.become_worker(Worker { courier, only });
     }
@@ -352,7 +352,7 @@ impl Engine {
 
     /// Whether calls can be recorded and looked after, as far as is known.
     pub async fn is_ready(&self) -> bool {
-        !self.parts.lifecycle.is_stopping() && self.supervisor.is_healthy() && self.parts.ledger.is_ready().await
+        !self.parts.lifecycle.is_stopping() && self.supervisor.is_healthy() && self.parts.housekeeping.is_ready().await
     }
 
     /// Whether searches are as good as they will get, or have been since the start.
@@ -375,7 +375,7 @@ impl Engine {
     pub async fn stop(&self) -> Result<(), EngineError> {
         self.wind_down();
         self.parts.lifecycle.wait_for_tasks().await;
-        let closed = self.parts.ledger.close().await;
+        let closed = self.parts.close_record().await;
         if let Err(error) = guard_rollouts(&self.env()).await {
             tracing::warn!("guarding rollouts failed: {error}");
         }

@@ -10,8 +10,10 @@ use reach_search::Finder;
 use tokio::time::Instant;
 
 use crate::controls::cache::ControlCache;
-use crate::ledger::commits::Ledger;
+use crate::ledger::commits::{CommitError, Ledger};
+use crate::ledger::housekeeping::Housekeeping;
 use crate::ledger::leases::Leases;
+use crate::ledger::reader::Reader;
 use crate::lifecycle::Lifecycle;
 use crate::monitor::Monitor;
 use crate::outbox::courier::Courier;
@@ -24,6 +26,8 @@ pub(crate) struct Parts {
     pub(crate) current: Arc<CurrentSettings>,
     pub(crate) controls: ControlCache,
     pub(crate) ledger: Ledger,
+    pub(crate) reader: Reader,
+    pub(crate) housekeeping: Housekeeping,
     pub(crate) leases: Leases,
     pub(crate) traffic: Traffic,
     pub(crate) outbox: Outbox,
@@ -57,9 +61,12 @@ impl Parts {
         monitor.follow(&catalog.settings);
         let current = Arc::new(CurrentSettings::new(catalog));
         let lifecycle = Arc::new(Lifecycle::default());
+        let ledger = Ledger::new(store.clone(), clock.clone(), current.clone(), monitor.clone());
         Self {
             controls: ControlCache::new(store.clone()),
-            ledger: Ledger::new(store.clone(), clock.clone(), current.clone(), monitor.clone(), lifecycle.clone()),
+            reader: ledger.reader(lifecycle.clone()),
+            housekeeping: ledger.housekeeping(),
+            ledger,
             leases: Leases::new(store.clone(), clock.clone()),
             traffic: Traffic::new(store.clone()),
             outbox: Outbox::new(store.clone(), clock.clone()),
@@ -74,6 +81,16 @@ impl Parts {
 
     pub(crate) fn now(&self) -> Timestamp {
         self.clock.now()
+    }
+
+    /// Writes what is left to be recorded, and then leaves the store.
+    pub(crate) async fn close_record(&self) -> Result<(), CommitError> {
+        let caught_up = self.ledger.catch_up().await;
+        let flushed = self.housekeeping.flush().await;
+        caught_up?;
+        flushed?;
+        self.housekeeping.leave_nodes().await;
+        Ok(())
     }
 
     pub(crate) fn become_worker(&self, worker: Worker) {

@@ -1,5 +1,7 @@
-//! The engine's side of the stored calls: committing their moves, holding their leases, and waiting for them.
+//! The engine's side of the stored calls: committing their moves, reading them, and holding their leases.
 
 pub(crate) mod commits;
+pub(crate) mod housekeeping;
 pub(crate) mod leases;
+pub(crate) mod reader;
 mod watches;

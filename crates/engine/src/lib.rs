@@ -21,6 +21,7 @@ mod stages;
 
 // Other users of the stages.
 mod dry_run;
+mod policy_cases;
 mod routing;
 mod shadow;
 mod stored;
@@ -35,11 +36,12 @@ mod upkeep;
 mod views;
 
 pub use controls::{keys, pauses, rollouts};
-pub use dry_run::{Rehearsal, rehearse_case, rehearse_offline};
+pub use dry_run::{Rehearsal, rehearse_offline};
 pub use engine::Engine;
 pub use error::EngineError;
 pub use fact_table::FactTable;
 pub use outbox::courier::{Callback, Courier, Parcel};
+pub use policy_cases::rehearse_case;
 pub use stored::hearing::Answer;
 pub use views::inbox::{Inbox, InboxItem};
 pub use views::queries::{Page, Viewer};

@@ -1,10 +1,12 @@
 //! One call's records as a story, from the user's words to the agent's reply.
 
 use jiff::Timestamp;
-use reach_core::json::plain;
-use reach_core::{AuditEvent, AuditLog, AuditQuery, AuditRecord, Code, Decision, GraphStep, HistoryQuery, StoreError};
+use reach_core::{
+    Asked, AuditEvent, AuditLog, AuditQuery, AuditRecord, Code, Data, Decision, Feedback, GraphStep, HistoryQuery,
+    Repair, Routing, StoreError, Verdict,
+};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const RELATED: u32 = 25;
 
@@ -26,12 +28,13 @@ pub struct Story {
     pub chain: Option<Vec<String>>,
 }
 
-/// One thing that happened. The `kind` decides what the other fields mean.
-#[derive(Debug, Default, Serialize)]
+/// One thing that happened. Its `what` decides what the other fields mean.
+#[derive(Debug, Serialize)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub struct Moment {
     pub at: Timestamp,
-    pub kind: String,
+    #[serde(flatten)]
+    pub what: Happening,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,8 +43,42 @@ pub struct Moment {
     pub code: Option<Code>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ms: Option<u64>,
-    #[serde(skip_serializing_if = "Value::is_null")]
-    pub data: Value,
+}
+
+/// The kinds of moments, in the order in which they usually come.
+#[derive(Debug, Serialize)]
+#[serde(tag = "kind", content = "data", rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Happening {
+    Said,
+    Chose(Routing),
+    Received(Value),
+    Repaired(Vec<Repair>),
+    Authorized,
+    Held,
+    Refused,
+    Approved,
+    Rejected,
+    Cancelled,
+    Queued,
+    Attempt,
+    Waiting,
+    Asked(Vec<Asked>),
+    Ended(Ending),
+    TookEffect,
+    NoEffect,
+    Replayed,
+    Shadow { differences: Vec<String> },
+    Feedback(Feedback),
+}
+
+/// What a call came to.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+#[expect(missing_docs, reason = "the fields are those of a record")]
+pub enum Ending {
+    Failure { message: String, suggestion: String, rule: Option<String> },
+    Success { result: Option<Data> },
 }
 
 impl Story {
@@ -109,15 +146,15 @@ pub async fn timeline(store: &dyn AuditLog, id: &str) -> Result<Option<(AuditRec
         || records.iter().any(|record| matches!(record.event, AuditEvent::Intent | AuditEvent::Waiting));
     let start = call.received_at.unwrap_or(call.at);
     if was_authorized && !call.held {
-        moments.push(Moment { text: call.rule.clone(), ..moment(start, "authorized") });
+        moments.push(Moment { text: call.rule.clone(), ..moment(start, Happening::Authorized) });
     }
     let opening = moments.len();
-    moments.extend(call.decisions.iter().map(|decision| decided(decision, &plain(&json!(decision.verdict)))));
-    moments.extend(call.queued_at().map(|at| Moment { ms: call.queued_ms, ..moment(at, "queued") }));
+    moments.extend(call.decisions.iter().map(|decision| decided(decision, happening_of(decision.verdict))));
+    moments.extend(call.queued_at().map(|at| Moment { ms: call.queued_ms, ..moment(at, Happening::Queued) }));
     moments.extend(call.tries.iter().map(|made| Moment {
         ms: Some(made.ms),
         code: made.code,
-        ..moment(made.at, "attempt")
+        ..moment(made.at, Happening::Attempt)
     }));
     moments.extend(records.iter().flat_map(told));
     moments[opening..].sort_by_key(|moment| moment.at);
@@ -175,58 +212,73 @@ fn beginning(call: &AuditRecord) -> Vec<Moment> {
     let mut moments = Vec::new();
     if let Some(routing) = &call.routing {
         if let Some(words) = &routing.words {
-            moments.push(Moment { by: call.user.clone(), text: Some(words.clone()), ..moment(at, "said") });
+            moments.push(Moment { by: call.user.clone(), text: Some(words.clone()), ..moment(at, Happening::Said) });
         }
         if !routing.candidates.is_empty() || !routing.reasons.is_empty() || routing.confidence.is_some() {
-            moments.push(Moment { text: name.clone(), data: json!(routing), ..moment(at, "chose") });
+            moments.push(Moment { text: name.clone(), ..moment(at, Happening::Chose(routing.clone())) });
         }
     }
     let arguments = call.requested_arguments.as_ref().unwrap_or(&call.arguments).clone();
-    moments.push(Moment { by: call.caller.clone(), text: name, data: arguments, ..moment(at, "received") });
+    moments.push(Moment { by: call.caller.clone(), text: name, ..moment(at, Happening::Received(arguments)) });
     if !call.repairs.is_empty() {
-        moments.push(Moment { data: json!(call.repairs), ..moment(at, "repaired") });
+        moments.push(moment(at, Happening::Repaired(call.repairs.clone())));
     }
     moments
 }
 
 /// What only this one record tells.
 fn told(record: &AuditRecord) -> Vec<Moment> {
-    let bare = |kind| moment(record.at, kind);
+    let bare = |what| moment(record.at, what);
     match record.event {
-        AuditEvent::Held => vec![Moment { text: record.rule.clone(), ..bare("held") }],
-        AuditEvent::Waiting => vec![bare("waiting")],
-        AuditEvent::Replayed => vec![bare("replayed")],
-        AuditEvent::Refused => record.decisions.iter().map(|attempt| decided(attempt, "refused")).collect(),
-        AuditEvent::Shadow => vec![Moment {
-            text: record.version.clone(),
-            data: json!({ "differences": record.differences }),
-            ..bare("shadow")
-        }],
+        AuditEvent::Held => vec![Moment { text: record.rule.clone(), ..bare(Happening::Held) }],
+        AuditEvent::Waiting => vec![bare(Happening::Waiting)],
+        AuditEvent::Replayed => vec![bare(Happening::Replayed)],
+        AuditEvent::Refused => record.decisions.iter().map(|attempt| decided(attempt, Happening::Refused)).collect(),
+        AuditEvent::Shadow => {
+            let differences = record.differences.clone();
+            vec![Moment { text: record.version.clone(), ..bare(Happening::Shadow { differences }) }]
+        }
         AuditEvent::Feedback => {
-            let text = record.feedback.as_ref().and_then(|feedback| feedback.reply.clone());
-            vec![Moment { by: record.caller.clone(), text, data: json!(record.feedback), ..bare("feedback") }]
+            let feedback = record.feedback.clone().unwrap_or_default();
+            vec![Moment {
+                by: record.caller.clone(),
+                text: feedback.reply.clone(),
+                ..bare(Happening::Feedback(feedback))
+            }]
         }
         AuditEvent::Outcome => {
-            let data = match &record.error {
-                Some(error) => json!({ "message": error.message, "suggestion": error.suggestion, "rule": record.rule }),
-                None => json!({ "result": record.result }),
+            let ending = match record.error.clone() {
+                Some(error) => {
+                    Ending::Failure { message: error.message, suggestion: error.suggestion, rule: record.rule.clone() }
+                }
+                None => Ending::Success { result: record.result.clone() },
             };
             let text = record.status.map(|status| status.as_str().to_owned());
             let mut moments = Vec::new();
             if !record.questions.is_empty() {
-                moments.push(Moment { data: json!(record.questions), ..bare("asked") });
+                moments.push(bare(Happening::Asked(record.questions.clone())));
             }
-            moments.push(Moment { text, code: record.code(), ms: record.cost_ms, data, ..bare("ended") });
+            moments.push(Moment { text, code: record.code(), ms: record.cost_ms, ..bare(Happening::Ended(ending)) });
             moments
         }
         AuditEvent::Intent | AuditEvent::Gap | AuditEvent::Change => Vec::new(),
     }
 }
 
-fn decided(decision: &Decision, kind: &str) -> Moment {
-    Moment { by: Some(decision.by.clone()), text: decision.reason.clone(), ..moment(decision.at, kind) }
+fn happening_of(verdict: Verdict) -> Happening {
+    match verdict {
+        Verdict::Approved => Happening::Approved,
+        Verdict::Rejected => Happening::Rejected,
+        Verdict::Cancelled => Happening::Cancelled,
+        Verdict::TookEffect => Happening::TookEffect,
+        Verdict::NoEffect => Happening::NoEffect,
+    }
 }
 
-fn moment(at: Timestamp, kind: &str) -> Moment {
-    Moment { at, kind: kind.to_owned(), ..Moment::default() }
+fn decided(decision: &Decision, what: Happening) -> Moment {
+    Moment { by: Some(decision.by.clone()), text: decision.reason.clone(), ..moment(decision.at, what) }
+}
+
+fn moment(at: Timestamp, what: Happening) -> Moment {
+    Moment { at, what, by: None, text: None, code: None, ms: None }
 }

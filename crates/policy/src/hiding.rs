@@ -58,7 +58,7 @@ impl HiddenFields {
         }
         if let Some(error) = &mut outcome.error {
             error.for_each_quote(|quote| {
-                if quote.is(names_one) {
+                if matches!(quote, Quote::Words(words) if names_one(words)) {
                     *quote = Quote::Withheld;
                 }
             });

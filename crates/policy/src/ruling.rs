@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reach_catalog::{Chain, Effect, Expression, Level, Rule, Scope, Tool};
+use reach_catalog::{Chain, Effect, Expression, Level, Rule, Scope, Sentence, Tool};
 use reach_core::text::clip;
-use reach_core::{Advice, Arguments, Call, Code, Context, Failure, Message, Permit, Phase, Step};
+use reach_core::{Advice, Arguments, Call, Code, Context, Failure, Message, Permit, Quote, Step};
 use serde_json::{Map, Value, json};
 
 use crate::{Access, Tally};
@@ -81,8 +81,7 @@ impl Access<'_> {
 
     /// Permits asking what has become of a call that was permitted and sent before.
     pub fn authorize_follow_up(&self, tool: &Tool, call: &Call) -> Option<Permit> {
-        let may_have_left = matches!(call.phase(), Phase::Running | Phase::AtUpstream | Phase::InDoubt(_));
-        (may_have_left && call.reply_token.is_some()).then(|| self.permit(tool, call))
+        (call.phase().is_in_flight() && call.reply_token.is_some()).then(|| self.permit(tool, call))
     }
 
     /// The error is a ruling that cuts the weighing short: a denial, or the need for a lookup.
@@ -188,7 +187,7 @@ fn matching_rules<'a>(tool: &'a Tool, evidence: &Evidence, scope: &Scope) -> Res
             continue;
         }
         if let Effect::Deny(template) = &rule.effect {
-            return Err(denial(Some(rule), Message::text(template.say(scope))));
+            return Err(denial(Some(rule), filled_in(template, scope)));
         }
         matched.push(rule.as_ref());
     }
@@ -269,6 +268,16 @@ fn need(name: &str, rule: Option<&Rule>, tool: &Tool, scope: &Scope) -> Box<Rule
             rule: rule.map(|rule| rule.name.clone()),
         }),
         Err(why) => denial(rule, Message::LookupUnmade { lookup: name.to_owned(), why }),
+    }
+}
+
+/// A rule's own message. One that has values in it is a quote, so that a record can mask it.
+fn filled_in(template: &Sentence, scope: &Scope) -> Message {
+    let text = template.say(scope);
+    if template.expressions().next().is_some() {
+        Message::Quoted { words: Quote::Filled(text) }
+    } else {
+        Message::Text { text }
     }
 }
 

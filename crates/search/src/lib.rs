@@ -16,6 +16,6 @@ mod terms;
 mod view;
 
 pub use finder::{Finder, MAX_QUERY, SearchError};
-pub use ranking::{Hit, Ranking, Why};
+pub use ranking::{Candidate, Hit, Ranking, Why};
 pub use review::review;
 pub use routing::{Check, Chooser, Route, RouteRequest, RouteStatus, yes_or_no};

@@ -42,6 +42,24 @@ pub struct Hit<'a> {
     pub why: Why,
 }
 
+/// A tool that the router has considered.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Candidate {
+    /// The name to call: the tool's, or its group's.
+    pub name: String,
+    /// The sum of the parts in `why`.
+    #[serde(serialize_with = "rounded")]
+    pub score: f32,
+    /// What the score is made of.
+    pub why: Why,
+}
+
+impl From<&Hit<'_>> for Candidate {
+    fn from(hit: &Hit<'_>) -> Self {
+        Self { name: hit.name.to_owned(), score: hit.score, why: hit.why.clone() }
+    }
+}
+
 /// The parts of a score.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Why {

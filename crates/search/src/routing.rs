@@ -16,6 +16,7 @@ pub use by_ranking::yes_or_no;
 use conversation::Conversation;
 
 use crate::finder::check_query;
+use crate::ranking::Candidate;
 use crate::{Finder, Hit, MAX_QUERY, Ranking, SearchError};
 
 /// How many tools a model is shown.
@@ -85,7 +86,7 @@ pub struct Route {
     /// What to send with their answer.
     pub continuation: Option<String>,
     /// The best tools, with their scores.
-    pub candidates: Vec<Value>,
+    pub candidates: Vec<Candidate>,
     /// What happened, in order. They quote no argument, since they go into the record.
     pub reasons: Vec<String>,
     /// What was missing for a better answer.
@@ -210,7 +211,7 @@ impl<'a> Router<'a> {
             repairs: Vec::new(),
             questions: Vec::new(),
             continuation: None,
-            candidates: self.preselected.iter().enumerate().filter(is_kept).map(|(_, hit)| json!(hit)).collect(),
+            candidates: self.preselected.iter().enumerate().filter(is_kept).map(|(_, hit)| hit.into()).collect(),
             reasons: self.conversation.reasons.clone(),
             warning: self.warning,
             is_confirmed: pick.as_ref().is_some_and(|pick| pick.is_confirmed),
@@ -223,7 +224,7 @@ impl<'a> Router<'a> {
             let words = Some(self.conversation.request().to_owned());
             let decision = Routing {
                 words,
-                candidates: route.candidates.clone(),
+                candidates: route.candidates.iter().map(|candidate| json!(candidate)).collect(),
                 reasons: route.reasons.clone(),
                 confidence: None,
             };

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use futures_util::FutureExt;
 use reach_catalog::{Caller, CallerKind, Catalog};
-use reach_core::json::plain;
 use reach_core::{ActionRequest, ActionResult, Context, Status, Verdict, names};
 use reach_engine::{Answer, Engine, Viewer};
 use reach_search::{Chooser, Route, RouteRequest, RouteStatus, yes_or_no};
@@ -140,10 +139,7 @@ impl Dialogue<'_> {
         if self.as_json {
             return show_json(route);
         }
-        let scored = route
-            .candidates
-            .iter()
-            .map(|hit| format!("{} ({:.2})", plain(&hit["name"]), hit["score"].as_f64().unwrap_or(0.0)));
+        let scored = route.candidates.iter().map(|hit| format!("{} ({:.2})", hit.name, hit.score));
         if reasons_shown == 0 && !route.candidates.is_empty() {
             self.say(&format!("Candidates: {}", scored.collect::<Vec<_>>().join(", ")))?;
         }

@@ -7,10 +7,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use reach_core::json::plain;
 use reach_core::text::clip;
-use reach_core::{AuditEvent, AuditRecord, HistoryQuery, Store};
-use reach_insight::{Moment, replay_timeline, timeline, with_replays};
+use reach_core::{AuditEvent, AuditRecord, Feedback, HistoryQuery, Rating, Repair, Store};
+use reach_insight::{Ending, Happening, Moment, replay_timeline, timeline, with_replays};
 use serde_json::{Value, json};
 
 use crate::flags;
@@ -112,71 +111,77 @@ fn heading(call: &AuditRecord) -> String {
     parts.into_iter().filter_map(|(lead, part)| Some(format!("{lead}{}", part?))).collect::<Vec<_>>().join(", ")
 }
 
-fn sentence(Moment { kind, by, text, code, ms, data, .. }: &Moment) -> String {
+fn sentence(Moment { what, by, text, code, ms, .. }: &Moment) -> String {
     let by = by.as_deref().unwrap_or("The user");
     let said = text.as_deref().unwrap_or_default();
     let ms = ms.unwrap_or(0);
-    let short = |value: &Value| clip(&value.to_string(), VALUE_LENGTH);
-    let each = |list: &Value, told: &dyn Fn(&Value) -> String| {
-        list.as_array().into_iter().flatten().map(told).collect::<Vec<_>>().join("; ")
-    };
-    let after = |lead: &str, part: Option<&str>| {
-        part.filter(|part| !part.is_empty()).map(|part| format!("{lead}{part}")).unwrap_or_default()
-    };
-    let rule = after(" by the rule ", text.as_deref());
-    let reason = after(": ", text.as_deref());
-    match kind.as_str() {
-        "said" => format!("{by} said: {said}"),
-        "chose" => {
-            let candidates = each(&data["candidates"], &|candidate| plain(candidate.get("name").unwrap_or(candidate)));
-            format!(
-                "The model chose {said}{}{}",
-                after(" among ", Some(&candidates)),
-                after(": ", Some(&each(&data["reasons"], &plain)))
-            )
+    let rule = after(" by the rule ", said);
+    let reason = after(": ", said);
+    match what {
+        Happening::Said => format!("{by} said: {said}"),
+        Happening::Chose(routing) => {
+            let candidates = after(" among ", &routing.candidate_names().collect::<Vec<_>>().join("; "));
+            format!("The model chose {said}{candidates}{}", after(": ", &routing.reasons.join("; ")))
         }
-        "received" => format!("{by} called {said} with {}", short(data)),
-        "repaired" => {
-            let describe = |repair: &Value| {
-                format!("{}: {} -> {}", plain(&repair["field"]), short(&repair["from"]), short(&repair["to"]))
-            };
-            format!("Repaired {}", each(data, &describe))
+        Happening::Received(arguments) => format!("{by} called {said} with {}", short(arguments)),
+        Happening::Repaired(repairs) => {
+            let describe =
+                |repair: &Repair| format!("{}: {} -> {}", repair.field, short(&repair.from), short(&repair.to));
+            format!("Repaired {}", repairs.iter().map(describe).collect::<Vec<_>>().join("; "))
         }
-        "asked" => format!("Asked for more: {}", each(data, &|asked| plain(&asked["problem"]))),
-        "authorized" => format!("Allowed{rule}"),
-        "held" => format!("Held for approval{rule}"),
-        "took_effect" => format!("{by} found that it took effect{reason}"),
-        "no_effect" => format!("{by} found that it had no effect{reason}"),
-        "refused" => format!("{by} tried to decide it, and may not"),
-        "queued" => format!("Waited {ms} ms for a place"),
-        "attempt" => match code {
+        Happening::Asked(questions) => {
+            let problems: Vec<&str> = questions.iter().map(|asked| asked.problem.as_str()).collect();
+            format!("Asked for more: {}", problems.join("; "))
+        }
+        Happening::Authorized => format!("Allowed{rule}"),
+        Happening::Held => format!("Held for approval{rule}"),
+        Happening::Approved => format!("{by} approved it{reason}"),
+        Happening::Rejected => format!("{by} rejected it{reason}"),
+        Happening::Cancelled => format!("{by} cancelled it{reason}"),
+        Happening::TookEffect => format!("{by} found that it took effect{reason}"),
+        Happening::NoEffect => format!("{by} found that it had no effect{reason}"),
+        Happening::Refused => format!("{by} tried to decide it, and may not"),
+        Happening::Queued => format!("Waited {ms} ms for a place"),
+        Happening::Attempt => match code {
             Some(code) => format!("An attempt ended in {code} after {ms} ms"),
             None => format!("Sent, and answered in {ms} ms"),
         },
-        "waiting" => "Waiting in the background".to_owned(),
-        "ended" => match code {
-            Some(code) => format!(
-                "Ended {said}{}, {code}: {}",
-                after(" with the rule ", data["rule"].as_str()),
-                plain(&data["message"])
-            ),
-            None if data["result"].is_null() => format!("Ended in {said}"),
-            None => format!("Ended in {said}: {}", short(&data["result"])),
-        },
-        "replayed" => "A repeat got the same result, and nothing was sent".to_owned(),
-        "shadow" if data["differences"] == json!([]) => format!("The shadow {said} did the same"),
-        "shadow" => format!("The shadow {said} differed: {}", each(&data["differences"], &plain)),
-        "feedback" => {
-            let rest = [(" Verdict: ", "verdict"), (". Expected: ", "expected_tool"), (". Comment: ", "comment")];
-            let mut told = match text {
-                Some(reply) => format!("The agent replied: {reply}"),
-                None => format!("Feedback from {by}."),
-            };
-            for (lead, key) in rest {
-                told += &after(lead, data[key].as_str());
-            }
-            told
+        Happening::Waiting => "Waiting in the background".to_owned(),
+        Happening::Ended(Ending::Failure { message, rule, .. }) => {
+            let rule = after(" with the rule ", rule.as_deref().unwrap_or_default());
+            let code = code.map(|code| code.to_string()).unwrap_or_default();
+            format!("Ended {said}{rule}, {code}: {message}")
         }
-        verdict => format!("{by} {verdict} it{reason}"),
+        Happening::Ended(Ending::Success { result: Some(result) }) if !result.is_null() => {
+            format!("Ended in {said}: {}", short(result))
+        }
+        Happening::Ended(Ending::Success { .. }) => format!("Ended in {said}"),
+        Happening::Replayed => "A repeat got the same result, and nothing was sent".to_owned(),
+        Happening::Shadow { differences } if differences.is_empty() => format!("The shadow {said} did the same"),
+        Happening::Shadow { differences } => format!("The shadow {said} differed: {}", differences.join("; ")),
+        Happening::Feedback(feedback) => feedback_sentence(by, feedback),
     }
+}
+
+fn feedback_sentence(by: &str, feedback: &Feedback) -> String {
+    let mut told = match &feedback.reply {
+        Some(reply) => format!("The agent replied: {reply}"),
+        None => format!("Feedback from {by}."),
+    };
+    told += match feedback.verdict {
+        Some(Rating::Good) => " Verdict: good",
+        Some(Rating::Bad) => " Verdict: bad",
+        None => "",
+    };
+    told += &after(". Expected: ", feedback.expected_tool.as_deref().unwrap_or_default());
+    told + &after(". Comment: ", feedback.comment.as_deref().unwrap_or_default())
+}
+
+fn short(value: &Value) -> String {
+    clip(&value.to_string(), VALUE_LENGTH)
+}
+
+/// `lead` and `part`, or nothing if that is empty.
+fn after(lead: &str, part: &str) -> String {
+    if part.is_empty() { String::new() } else { format!("{lead}{part}") }
 }

@@ -236,6 +236,19 @@ fn the_base_is_guarded_too_and_a_fallback_hides_no_failure() {
 }
 
 #[test]
+fn a_fallback_whose_version_is_a_job_gives_no_result() {
+    let spare = "{ id: spare, method: GET, path: /spare, parameters: { properties: { id: {} } }, \
+                 versions: { v2: { job: true } } }";
+    let shop = SHOP.replace("{ id: get,", &format!("{spare}\n  - {{ id: get, fallback: api__spare,"));
+    let project = Project::with_receptor(&format!("retry: false{shop}"));
+    project.upstream.script(|seen| {
+        Answer::json(if seen.target.starts_with("/spare") { 202 } else { 500 }, json!({})).with("location", "/spare/7")
+    });
+    project.run(&["rollout", "set", "api__spare", "v2", "--everyone"]).ok();
+    assert_eq!(gist(&read_for(&project.serve(), "u")), "UPSTREAM_ERROR");
+}
+
+#[test]
 fn the_doctor_tells_the_upstreams_of_versions_apart() {
     let (project, _next) = with_v2();
     let told = project.run(&["doctor"]).ok().stdout;

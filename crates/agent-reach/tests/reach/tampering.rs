@@ -83,6 +83,16 @@ fn sensitive_fields_are_masked_wherever_they_recur_and_a_held_call_still_has_the
 }
 
 #[test]
+fn a_rules_message_that_names_a_sensitive_field_is_masked_in_the_record_alone() {
+    let rule = "rules: [{ when: 'true', deny: 'The pin {args.text} is wrong.' }]";
+    let project = Project::with_receptor(&format!("sensitive: [pin]{}", SHOP.replace("level: execute", rule)));
+    let gateway = project.serve();
+    assert_eq!(gateway.call("note", json!({ "text": "12" }))["error"]["message"], "The pin 12 is wrong.");
+    gateway.stop();
+    assert_eq!(project.audit()[0]["error"]["message"], "***");
+}
+
+#[test]
 fn records_are_filtered_and_paged_alike_over_rest_and_on_the_command_line() {
     let project =
         with_records().with_entry("roles", "boss: { admin: true }").with_caller("people", "admin", "roles: [boss]");

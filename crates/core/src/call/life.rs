@@ -2,7 +2,7 @@
 //!
 //! A call is in one [`Phase`], and only an [`Event`] moves it to another. This file also says what each phase means
 //! for the store: its [`State`], when it is due, and how long it holds its claim. A new phase begins here, and the
-//! compiler then points to its stored form.
+//! compiler then points to its moves, its stored form and its upkeep.
 
 #[cfg(test)]
 mod tests;
@@ -140,35 +140,66 @@ pub struct IllegalMove {
 impl Call {
     /// Whether `event` can happen to the call now. This is the table of legal moves.
     pub fn accepts(&self, event: &Event) -> bool {
-        use Phase::{AtUpstream, Ended, Held, InDoubt, New, Parked, Queued, Running};
         let is_plan = self.plan.is_some();
         let is_plain_read = !self.write && !is_plan;
-        match (self.phase(), event) {
-            (New | Held, Event::Hold(_)) => true,
-            (New, Event::Queue) => !is_plan,
-            (New | Held | Queued, Event::Start) => true,
-            (InDoubt(_) | Ended(_), Event::Resend) => self.status() == Status::Unknown && !is_plan,
-            // A process that was taken for lost may still come back with its answer, and so end the doubt.
-            (Running | InDoubt(_), Event::Defer(_)) => !is_plan,
-            (Running | AtUpstream | InDoubt(_), Event::Finish(_)) => true,
-            // Only a read can have a result without its intent on disk.
-            (New | Queued, Event::Finish(outcome)) if outcome.status() == Status::Success => is_plain_read,
-            (New | Held | Queued, Event::Finish(outcome)) => has_no_effect(outcome),
-            (Queued, Event::Park) => true,
-            // A write that may have left is never parked, since resuming would send it twice.
-            (Running, Event::Park) => is_plan || (is_plain_read && self.is_background()),
-            (Parked, Event::Resume) => true,
-            (Held | Queued, Event::Withdraw(_)) => true,
-            // A plan that has begun must end its steps first.
-            (Parked, Event::Withdraw(_)) => !is_plan,
-            (Running, Event::Withdraw(_)) => is_plain_read && self.is_background(),
-            (AtUpstream, Event::Withdraw(_)) => is_plain_read,
-            (New | Running, Event::Lose { failure, .. }) => is_plain_read || failure.code.status() == Status::Unknown,
-            (Held | Queued | Running | Parked | AtUpstream, Event::Restore(_)) => true,
-            (InDoubt(_) | Ended(_), Event::Settle(_)) => self.status() == Status::Unknown,
-            (New, Event::Revise) => false,
-            (_, Event::Revise) => true,
-            _ => false,
+        let is_background_read = is_plain_read && self.is_background();
+        let is_unknown = self.status() == Status::Unknown;
+        // Only a read can have a result without its intent on disk.
+        let may_end_unsent = |outcome: &Outcome| match outcome.status() {
+            Status::Success => is_plain_read,
+            _ => has_no_effect(outcome),
+        };
+        let may_be_lost = |failure: &Failure| is_plain_read || failure.code.status() == Status::Unknown;
+        match self.phase() {
+            Phase::New => match event {
+                Event::Hold(_) | Event::Start => true,
+                Event::Queue => !is_plan,
+                Event::Finish(outcome) => may_end_unsent(outcome),
+                Event::Lose { failure, .. } => may_be_lost(failure),
+                _ => false,
+            },
+            Phase::Held => match event {
+                Event::Hold(_) | Event::Start | Event::Withdraw(_) | Event::Restore(_) | Event::Revise => true,
+                Event::Finish(outcome) => has_no_effect(outcome),
+                _ => false,
+            },
+            Phase::Queued => match event {
+                Event::Start | Event::Park | Event::Withdraw(_) | Event::Restore(_) | Event::Revise => true,
+                Event::Finish(outcome) => may_end_unsent(outcome),
+                _ => false,
+            },
+            Phase::Running => match event {
+                Event::Finish(_) | Event::Restore(_) | Event::Revise => true,
+                Event::Defer(_) => !is_plan,
+                // A write that may have left is never parked, since resuming would send it twice.
+                Event::Park => is_plan || is_background_read,
+                Event::Withdraw(_) => is_background_read,
+                Event::Lose { failure, .. } => may_be_lost(failure),
+                _ => false,
+            },
+            Phase::Parked => match event {
+                Event::Resume | Event::Restore(_) | Event::Revise => true,
+                // A plan that has begun must end its steps first.
+                Event::Withdraw(_) => !is_plan,
+                _ => false,
+            },
+            Phase::AtUpstream => match event {
+                Event::Finish(_) | Event::Restore(_) | Event::Revise => true,
+                Event::Withdraw(_) => is_plain_read,
+                _ => false,
+            },
+            Phase::InDoubt(_) => match event {
+                // A process that was taken for lost may still come back with its answer, and so end the doubt.
+                Event::Finish(_) | Event::Settle(_) | Event::Revise => true,
+                Event::Defer(_) | Event::Resend => !is_plan,
+                _ => false,
+            },
+            Phase::Ended(_) => match event {
+                Event::Revise => true,
+                Event::Settle(_) => is_unknown,
+                Event::Resend => is_unknown && !is_plan,
+                _ => false,
+            },
         }
     }
 
@@ -178,7 +209,7 @@ impl Call {
             return Err(IllegalMove { phase: self.phase().name(), event: event.name() });
         }
         let was_stored = !matches!(self.phase(), Phase::New);
-        let may_have_left = matches!(self.phase(), Phase::Running | Phase::AtUpstream | Phase::InDoubt(_));
+        let may_have_left = self.phase().is_in_flight();
         let ends_sending = may_have_left && matches!(event, Event::Finish(_) | Event::Lose { .. });
         let is_recorded = !matches!(event, Event::Park | Event::Resume | Event::Restore(_) | Event::Revise);
 
@@ -358,6 +389,14 @@ impl Phase {
             Self::InDoubt(outcome)
         } else {
             Self::Ended(outcome)
+        }
+    }
+
+    /// Whether a request of the call may have left, and the upstream's last word on it may still come.
+    pub fn is_in_flight(&self) -> bool {
+        match self {
+            Self::Running | Self::AtUpstream | Self::InDoubt(_) => true,
+            Self::New | Self::Held | Self::Queued | Self::Parked | Self::Ended(_) => false,
         }
     }
 

@@ -103,7 +103,8 @@ enum Progress<'a> {
     Ended(Box<Cow<'a, Outcome>>),
 }
 
-/// The stored `progress` and `is_queued` for the phase of `call`.
+/// The stored `progress` and `is_queued` for the phase of `call`. [`read_phase`] must give that phase back; a test in
+/// `life/tests.rs` tries it for every phase that a call can reach.
 fn store_phase(call: &Call) -> (Progress<'_>, bool) {
     match call.phase() {
         Phase::Held => (Progress::Held, false),

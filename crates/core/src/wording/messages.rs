@@ -42,6 +42,9 @@ sentences! {
         Irrelevant { tool: String, relevance: String, needed: String } =>
             "{tool} has too little to do with what the user said: its relevance is {relevance}, and {needed} is needed.",
             "{tool} 与用户所说的内容关系不大：相关度为 {relevance}，至少需要 {needed}。";
+        OnlyBegun { tool: String } =>
+            "{tool} has answered with a job, and this call cannot wait for one.",
+            "{tool} 返回的是异步任务，而此调用无法等待。";
         ToolOrRightsChanged =>
             "The tool or the caller's rights have changed.",
             "工具或调用方的权限已经变更。";

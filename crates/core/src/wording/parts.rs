@@ -14,12 +14,14 @@ pub(super) trait Part {
     fn visit_quotes(&mut self, _visit: &mut dyn FnMut(&mut Quote)) {}
 }
 
-/// An upstream's own words. They may name fields that a reader must not see, so they stay apart from the gateway's.
+/// Words that are not the gateway's own. They may name fields that a reader must not see, so they stay apart.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quote {
     /// What the upstream said, without the gateway's secrets.
     Words(String),
+    /// An operator's message with a call's values filled in. It is meant for the caller, whatever is hidden from that.
+    Filled(String),
     /// It is kept from this reader.
     Withheld,
 }
@@ -34,8 +36,8 @@ pub struct Closed<T>(pub Box<T>);
 
 impl Quote {
     /// Whether there are words, and they pass `test`.
-    pub fn is(&self, test: impl FnOnce(&str) -> bool) -> bool {
-        matches!(self, Self::Words(words) if test(words))
+    pub fn is(&self, test: impl Fn(&str) -> bool) -> bool {
+        matches!(self, Self::Words(words) | Self::Filled(words) if test(words))
     }
 }
 
@@ -48,7 +50,7 @@ impl From<String> for Quote {
 impl Part for Quote {
     fn word(&self, language: Language) -> String {
         match self {
-            Self::Words(words) => words.clone(),
+            Self::Words(words) | Self::Filled(words) => words.clone(),
             Self::Withheld => {
                 language.pick("(a message that is withheld from this caller)", "（该消息不向此调用方显示）").to_owned()
             }

@@ -1,39 +1,33 @@
-//! The only way by which the engine reads and changes stored calls.
+//! The only way by which the engine changes stored calls.
 //!
 //! A change is an [`Event`] that the call's state machine has accepted. It is committed as a compare-and-set, with
 //! whatever its [`Transition`] asks for. If it is not stored, the call in memory stays as it was too.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use reach_core::{
-    Advice, AuditLog, AuditRecord, Call, CallQuery, Charge, Claim, Clock, Code, Entry, Event, Failure, IllegalMove,
-    Inspector, Message, Opened, Outcome, Retention, State, Status, Store, StoreError, Transition, locked, millis,
+    Advice, AuditRecord, Call, Charge, Claim, Clock, Code, Entry, Event, Failure, IllegalMove, Message, Opened,
+    Outcome, Retention, State, Status, Store, StoreError, Transition, locked, millis,
 };
-use reach_observe::{Readings, Recorder};
-use tokio::time::{Instant, timeout_at};
+use reach_observe::Recorder;
+use tokio::time::Instant;
 
 use crate::error::EngineError;
+use crate::ledger::housekeeping::Housekeeping;
+use crate::ledger::reader::Reader;
 use crate::ledger::watches::Watches;
 use crate::lifecycle::Lifecycle;
 use crate::monitor::Monitor;
 use crate::settings::CurrentSettings;
-
-/// How often a call that is waited for is read again, since another process may be the one that moves it on.
-const POLL: Duration = Duration::from_millis(200);
-
-/// By then, other nodes have recorded the reads that they had answered.
-const OTHERS_BATCHES: Duration = Duration::from_millis(200);
 
 pub(crate) struct Ledger {
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
     current: Arc<CurrentSettings>,
     monitor: Arc<Monitor>,
-    lifecycle: Arc<Lifecycle>,
-    recorder: Recorder,
-    watches: Watches,
+    recorder: Arc<Recorder>,
+    watches: Arc<Watches>,
     /// Answers that came while the store was failing. No more calls are begun meanwhile, so they are few.
     backlog: Mutex<Vec<(Call, Event)>>,
 }
@@ -61,18 +55,29 @@ impl Ledger {
         clock: Arc<dyn Clock>,
         current: Arc<CurrentSettings>,
         monitor: Arc<Monitor>,
-        lifecycle: Arc<Lifecycle>,
     ) -> Self {
-        let recorder = Recorder::new(store.clone(), clock.clone());
-        Self {
-            store,
-            clock,
-            current,
-            monitor,
+        let recorder = Arc::new(Recorder::new(store.clone(), clock.clone()));
+        Self { store, clock, current, monitor, recorder, watches: Arc::default(), backlog: Mutex::default() }
+    }
+
+    /// What reads the calls that this commits.
+    pub(crate) fn reader(&self, lifecycle: Arc<Lifecycle>) -> Reader {
+        Reader {
+            store: self.store.clone(),
+            clock: self.clock.clone(),
+            recorder: self.recorder.clone(),
+            watches: self.watches.clone(),
             lifecycle,
-            recorder,
-            watches: Watches::default(),
-            backlog: Mutex::default(),
+        }
+    }
+
+    /// What keeps its store in order.
+    pub(crate) fn housekeeping(&self) -> Housekeeping {
+        Housekeeping {
+            store: self.store.clone(),
+            clock: self.clock.clone(),
+            current: self.current.clone(),
+            recorder: self.recorder.clone(),
         }
     }
 
@@ -105,6 +110,12 @@ impl Ledger {
 
     /// Moves a stored call on unless somebody else has changed it, and says whether it did.
     pub(crate) async fn commit(&self, call: &mut Call, event: Event) -> Result<bool, CommitError> {
+        // A call whose answer is in the backlog is one revision ahead of the store.
+        self.catch_up_on(|waiting| waiting.id == call.id).await?;
+        self.compare_and_set(call, event).await
+    }
+
+    async fn compare_and_set(&self, call: &mut Call, event: Event) -> Result<bool, CommitError> {
         let before = call.life.clone();
         let transition = call.apply(event, self.clock.now())?;
         let (entry, record) = self.entry(call, transition);
@@ -137,7 +148,11 @@ impl Ledger {
 
     /// Commits the answers that could not be stored when they came.
     pub(crate) async fn catch_up(&self) -> Result<(), CommitError> {
-        let next = || locked(&self.backlog).last().cloned();
+        self.catch_up_on(|_| true).await
+    }
+
+    async fn catch_up_on(&self, is_wanted: impl Fn(&Call) -> bool) -> Result<(), CommitError> {
+        let next = || locked(&self.backlog).iter().rfind(|(waiting, _)| is_wanted(waiting)).cloned();
         while let Some((mut call, answer)) = next() {
             self.commit_answer(&mut call, &answer).await?;
             locked(&self.backlog).retain(|(waiting, _)| waiting.id != call.id);
@@ -147,7 +162,7 @@ impl Ledger {
 
     /// If this process was taken for lost meanwhile, its `answer` ends the doubt, unless somebody has acted on that doubt.
     async fn commit_answer(&self, call: &mut Call, answer: &Event) -> Result<(), CommitError> {
-        while !self.commit(call, answer.clone()).await? {
+        while !self.compare_and_set(call, answer.clone()).await? {
             let mut answered = call.clone();
             answered.apply(answer.clone(), self.clock.now())?;
             let has_succeeded = answered.status() == Status::Success;
@@ -273,150 +288,6 @@ impl Ledger {
         if has_ended && (has_waited || step.plan.is_some()) {
             _ = self.look_again_at(plan, self.clock.now()).await;
         }
-    }
-}
-
-/// Reading calls.
-impl Ledger {
-    /// One call that has been stored by itself.
-    pub(crate) async fn get(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        self.store.call(id).await
-    }
-
-    /// One call, which may be so recent that it still waits in a batch.
-    pub(crate) async fn find(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        if let Some(call) = self.get(id).await? {
-            return Ok(Some(call));
-        }
-        self.flush().await?;
-        let found = self.get(id).await?;
-        let has_other_nodes = self.store.nodes() > Some(1);
-        if found.is_some() || !has_other_nodes {
-            return Ok(found);
-        }
-        tokio::time::sleep(OTHERS_BATCHES).await;
-        self.get(id).await
-    }
-
-    /// The call once it `is_done`, or as it stands at `deadline` or when the gateway begins to stop.
-    pub(crate) async fn wait(&self, mut call: Call, deadline: Instant, is_done: impl Fn(&Call) -> bool) -> Call {
-        let mut watch = self.watches.watch(&call.id);
-        // The first look comes at once, since the call may have changed before the watch began.
-        let mut next_look = Instant::now();
-        while !is_done(&call) && Instant::now() < deadline && !self.lifecycle.is_stopping() {
-            self.lifecycle.unless_stopping(timeout_at(next_look, watch.changed())).await;
-            if let Ok(Some(stored)) = self.get(&call.id).await {
-                call = stored;
-            }
-            next_look = deadline.min(Instant::now() + POLL);
-        }
-        call
-    }
-
-    /// The call that holds `digest` as its key or as its derived key.
-    pub(crate) async fn claimant(&self, digest: &str) -> Result<Option<Call>, StoreError> {
-        self.store.claimant(digest, self.clock.now()).await
-    }
-
-    /// The latest call that was sent under `key`, and gave it up because it had no effect.
-    pub(crate) async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
-        self.store.former_claimant(key).await
-    }
-
-    /// A write to `resource` that is being sent.
-    pub(crate) async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
-        self.store.writing_to(resource).await
-    }
-
-    pub(crate) async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
-        self.store.overdue(state, now).await
-    }
-
-    pub(crate) async fn page(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
-        self.store.calls(query).await
-    }
-
-    /// The audit log, with all that this process has recorded.
-    pub(crate) async fn log(&self) -> Result<&dyn AuditLog, StoreError> {
-        self.flush().await?;
-        Ok(&*self.store)
-    }
-
-    /// The store for reading, once its history and its tallies have caught up with that log.
-    pub(crate) async fn indexed(&self) -> Result<Inspector<'_>, StoreError> {
-        self.flush().await?;
-        self.index().await?;
-        Ok(Inspector::of(&*self.store))
-    }
-
-    /// The indexed log, if it is sure to have every call that any process has answered since `moment`.
-    pub(crate) async fn whole_log_since(&self, moment: Timestamp) -> Result<Option<&dyn AuditLog>, StoreError> {
-        if !self.store.is_alone_since(moment).await? {
-            return Ok(None);
-        }
-        let log = self.indexed().await?.log();
-        Ok(if self.recorder.has_lost_since(moment) { None } else { Some(log) })
-    }
-}
-
-/// Upkeep.
-impl Ledger {
-    /// Waits for the next batch, and commits it.
-    pub(crate) async fn write_batch(&self) -> Result<(), StoreError> {
-        self.recorder.write_batch().await
-    }
-
-    /// Commits the calls that wait in a batch.
-    pub(crate) async fn flush(&self) -> Result<(), StoreError> {
-        self.recorder.flush().await
-    }
-
-    pub(crate) async fn index(&self) -> Result<(), StoreError> {
-        self.store.index(|_| {}).await
-    }
-
-    /// Forgets what has been kept long enough.
-    pub(crate) async fn prune(&self) -> Result<(), StoreError> {
-        let now = self.clock.now();
-        let keep_audit = self.current.catalog().settings.keep_audit;
-        self.store.prune(now, keep_audit.and_then(|keep| now.checked_sub(keep).ok())).await
-    }
-
-    /// Whether calls can be recorded, as far as is known.
-    pub(crate) async fn is_ready(&self) -> bool {
-        !self.recorder.is_losing() && self.store.check().await.is_ok()
-    }
-
-    /// What the metrics say of the record. A count is left out while the store fails, since the rest is needed most then.
-    pub(crate) async fn readings(&self) -> Readings {
-        let mut readings = Readings {
-            lost_records: self.recorder.lost(),
-            unreadable_rows: self.store.unreadable().len() as u64,
-            ..Readings::default()
-        };
-        for state in [State::Held, State::Running, State::Waiting, State::InDoubt] {
-            if let Ok(count) = self.store.count(state).await {
-                readings.open_calls.push((state.as_str(), count));
-            }
-        }
-        readings
-    }
-
-    /// Counts this process among the nodes from now on.
-    pub(crate) fn join_nodes(&self) {
-        self.store.join();
-    }
-
-    /// Writes what is left. If nothing was ever lost, other processes are told that the record has all calls of this one.
-    pub(crate) async fn close(&self) -> Result<(), CommitError> {
-        let caught_up = self.catch_up().await;
-        let flushed = self.flush().await;
-        caught_up?;
-        flushed?;
-        if self.recorder.lost() == 0 {
-            self.store.leave().await;
-        }
-        Ok(())
     }
 }
 

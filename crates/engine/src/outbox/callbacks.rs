@@ -122,7 +122,7 @@ impl Deliverable for ResultLetter {
 
     async fn attempt(&mut self, env: &Env, name: &str) -> Result<Attempted, StoreError> {
         let Some(worker) = env.worker() else { return Ok(Attempted::Idle(Duration::ZERO)) };
-        let call = env.ledger.find(&self.call_id).await?;
+        let call = env.reader.find(&self.call_id).await?;
         let caller = call.as_ref().and_then(|call| env.catalog().recall(&call.caller, &call.roles));
         let (Some(call), Some(caller)) = (call, caller) else {
             let may_yet_come = env.now() <= later(self.made_at, IDLE);

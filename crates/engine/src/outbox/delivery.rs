@@ -10,8 +10,11 @@ use crate::outbox::queue::Letter;
 /// How long a letter is left to the process that sends it.
 const CLAIM: Duration = Duration::from_secs(15);
 
-/// How long a letter that cannot be sent now gives way to those behind it.
+/// How long a letter whose destination is busy gives way to those behind it.
 const GIVE_WAY: Duration = Duration::from_secs(1);
+
+/// The same for one that this process cannot send at all. Perhaps none can, and each putting off is a write.
+const LEAVE_TO_OTHERS: Duration = Duration::from_secs(30);
 
 /// How one kind of letter is sent.
 pub(crate) trait Deliverable: Letter {
@@ -49,10 +52,11 @@ pub(crate) async fn deliver_due<L: Deliverable>(env: &Env) -> Result<(), StoreEr
     let may_hide_others = due.len() == DUE_FACTS as usize;
     for fact in due {
         let letter: L = fact.read()?;
-        let slot = if letter.can_be_sent(env) { env.outbox.slot(letter.destination(), L::AT_ONCE) } else { None };
+        let can_be_sent = letter.can_be_sent(env);
+        let slot = if can_be_sent { env.outbox.slot(letter.destination(), L::AT_ONCE) } else { None };
         let Some(slot) = slot else {
             if may_hide_others {
-                env.outbox.put_off(&fact, &letter, GIVE_WAY).await?;
+                env.outbox.put_off(&fact, &letter, if can_be_sent { GIVE_WAY } else { LEAVE_TO_OTHERS }).await?;
             }
             continue;
         };

@@ -61,11 +61,15 @@ pub(crate) async fn announce(env: &Env, call: &Call, hold: &Hold, step: Option<&
 }
 
 /// Makes the notices of format 1 due. They were stored without a due time, so the outbox would never find them.
+/// A node that has not been upgraded yet goes on storing them.
 pub(crate) async fn schedule_undated(env: &Env) -> Result<(), StoreError> {
+    if !has_channels(env) {
+        return Ok(());
+    }
     for fact in env.outbox.all::<Notice>().await? {
         let mut notice: Notice = fact.read()?;
         if notice.expires_at.is_none() {
-            let call = env.ledger.get(&notice.call_id).await?;
+            let call = env.reader.get(&notice.call_id).await?;
             let expiry = call.as_ref().and_then(Call::hold).map(|hold| hold.expires_at);
             notice.expires_at = Some(expiry.unwrap_or(later(env.now(), TIME_TO_STORE)));
             env.outbox.put_off(&fact, &notice, Duration::ZERO).await?;
@@ -110,14 +114,15 @@ impl Deliverable for Notice {
     }
 
     async fn attempt(&mut self, env: &Env, name: &str) -> Result<Attempted, StoreError> {
-        let call = env.ledger.get(&self.call_id).await?;
+        let call = env.reader.get(&self.call_id).await?;
         if call.as_ref().is_some_and(|call| call.state() != State::Held) {
             return Ok(Attempted::Done);
         }
         let is_true_yet = call.is_some_and(|call| call.revision() >= self.revision);
         if !is_true_yet {
-            let may_come_true = env.now() < later(self.made_at, TIME_TO_STORE);
-            return Ok(if may_come_true { Attempted::Idle(Duration::ZERO) } else { Attempted::Done });
+            // Each look is a write, so the next one waits as long again as the notice is old.
+            let age = Duration::try_from(env.now().duration_since(self.made_at)).unwrap_or_default();
+            return Ok(if age < TIME_TO_STORE { Attempted::Idle(age) } else { Attempted::Done });
         }
         let Some(channel) = self.channel(env) else { return Ok(Attempted::Idle(Duration::ZERO)) };
         match channel.send(env.settings(), name, &self.body, env.now()).await {

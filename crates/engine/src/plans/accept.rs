@@ -3,7 +3,7 @@
 use reach_catalog::{PlanFault, Tool};
 use reach_core::plan::{Plan, references};
 use reach_core::text::clip;
-use reach_core::{Call, Claim, Failure, Question, json, names};
+use reach_core::{Call, Claim, Failure, Language, Question, json, names};
 use reach_policy::Access;
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ const MAX_QUESTIONS: usize = 50;
 /// Makes every check of the steps that can be made now, and gives `call` its run.
 pub(crate) async fn vet(env: &Env, access: Access<'_>, call: &mut Call) -> Result<(), Failure> {
     resolve::check_context(env.settings(), &call.context, None)?;
-    let plan = read(&call.arguments, env.settings().limits.steps)?;
+    let plan = read(&call.arguments, env.settings().limits.steps, arguments::language(env.settings(), call))?;
     let choices = plan.tools().map(|name| tools_behind(access, name)).collect::<Result<Vec<_>, _>>()?;
     let controls = env.controls.read().await?;
     for members in &choices {
@@ -50,14 +50,14 @@ pub(crate) async fn deduplicate(env: &Env, access: Access<'_>, call: &mut Call) 
     if !call.write || has_key {
         return Ok(());
     }
-    let first = env.ledger.claimant(&call.claim.derived).await?;
+    let first = env.reader.claimant(&call.claim.derived).await?;
     match weigh_plan_repeat(env, access, first, call).await? {
         Some(first) => Err(Stop::repeats(first)),
         None => Ok(()),
     }
 }
 
-fn read(arguments: &Value, max_steps: usize) -> Result<Plan, Failure> {
+fn read(arguments: &Value, max_steps: usize, language: Language) -> Result<Plan, Failure> {
     // It goes through text, since going straight would respell some numbers.
     let faults = match serde_json::from_str::<Plan>(&arguments.to_string()) {
         Ok(plan) => match PlanFault::all(&plan, max_steps, false) {
@@ -71,7 +71,7 @@ fn read(arguments: &Value, max_steps: usize) -> Result<Plan, Failure> {
             vec![PlanFault { pointer: "/steps".to_owned(), problem }]
         }
     };
-    Err(asking(faults.into_iter().map(question).collect()))
+    Err(asking(faults.into_iter().map(|fault| question(fault, language)).collect()))
 }
 
 /// The tools that a step may come to call. A hidden tool gets the very answer that an unknown one does.
@@ -111,14 +111,14 @@ fn vet_fixed_steps(access: Access<'_>, controls: &Controls, plan: &Plan, call: &
     if questions.is_empty() { Ok(()) } else { Err(asking(questions)) }
 }
 
-fn question(PlanFault { pointer, problem }: PlanFault) -> Question {
+fn question(PlanFault { pointer, problem }: PlanFault, language: Language) -> Question {
     Question {
         field: field_at(&pointer),
         problem: format!("The plan is faulty: {problem}."),
         accepts: "steps with `id`, `tool` and `arguments`, \
                   in which {\"$from\": ID, \"path\": \"$.field\"} takes a value from an earlier step"
             .to_owned(),
-        question: "What should be done, and in which order?".to_owned(),
+        question: language.pick("What should be done, and in which order?", "需要做哪些事？按什么顺序？").to_owned(),
         choices: Vec::new(),
         default: None,
     }

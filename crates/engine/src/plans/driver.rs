@@ -99,7 +99,7 @@ pub(crate) async fn can_go_on(env: &Env, run: &Run) -> bool {
         if may_resend(env.catalog(), turn) {
             return true;
         }
-        let stored = env.ledger.get(&turn.call.id).await;
+        let stored = env.reader.get(&turn.call.id).await;
         if !matches!(stored, Ok(Some(stored)) if is_same_revision(&stored, &turn.call)) {
             return true;
         }
@@ -299,7 +299,7 @@ impl Driver {
         let mut has_changed = false;
         for index in self.open_elsewhere() {
             let Some(Turn { call: noted, replayed, .. }) = self.run.turns[index].clone() else { continue };
-            let stored = match self.env.ledger.find(&noted.id).await? {
+            let stored = match self.env.reader.find(&noted.id).await? {
                 Some(stored) => stored,
                 None => close_id(&self.env, &noted).await?,
             };
@@ -355,7 +355,7 @@ impl Driver {
 
     /// Takes in what has been stored meanwhile, if the plan is still this process's. Only a withdrawal changes it then.
     async fn take_in_stored(&mut self) -> Result<(), Lost> {
-        let stored = self.env.ledger.get(&self.call.id).await?.ok_or(Lost)?;
+        let stored = self.env.reader.get(&self.call.id).await?.ok_or(Lost)?;
         let is_running = stored.state() == State::Running;
         let run = stored.plan.filter(|run| is_running && run.takeovers == self.run.takeovers).ok_or(Lost)?;
         if self.run.stop.is_none() && run.stop.is_some() {
@@ -383,7 +383,7 @@ async fn close_id(env: &Env, noted: &Call) -> Result<Call, Lost> {
     match env.ledger.open(&mut closed, end).await.map_err(|unopened| unopened.error)? {
         Opened::Taken(stored) => Ok(*stored),
         // After a lost answer, this may be mistaken, so what is stored decides.
-        _ => env.ledger.get(&noted.id).await?.ok_or(Lost),
+        _ => env.reader.get(&noted.id).await?.ok_or(Lost),
     }
 }
 

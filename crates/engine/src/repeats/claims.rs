@@ -10,16 +10,16 @@ use crate::stored::sweep::sweep;
 
 /// The call that holds `digest`, once all has been learnt about it that can be by `deadline`.
 pub(super) async fn claimant(env: &Env, digest: &str, deadline: Instant) -> Result<Option<Call>, CommitError> {
-    let mut found = env.ledger.claimant(digest).await?;
+    let mut found = env.reader.claimant(digest).await?;
     // It may only look as if it were running, because its process has died.
     if found.as_ref().is_some_and(|first| first.state() == State::Running && !env.leases.has(first)) {
         Box::pin(sweep(env)).await?;
-        found = env.ledger.claimant(digest).await?;
+        found = env.reader.claimant(digest).await?;
     }
     if let Some(first) = &mut found
         && verify_if_due(env, first, Some(deadline)).await
     {
-        found = env.ledger.claimant(digest).await?;
+        found = env.reader.claimant(digest).await?;
     }
     Ok(found)
 }
@@ -28,7 +28,7 @@ pub(super) async fn claimant(env: &Env, digest: &str, deadline: Instant) -> Resu
 pub(super) async fn supersede(env: &Env, first: &Call, call: &mut Call) -> Result<(), CommitError> {
     release_derived(env, &first.id).await?;
     // Any number of older calls with keys of their own may hold the digest too.
-    let other = env.ledger.claimant(&call.claim.derived).await?;
+    let other = env.reader.claimant(&call.claim.derived).await?;
     call.claim.shares_derived = other
         .is_some_and(|other| other.id < first.id && other.state() == State::Ended && other.status() != Status::Denied);
     Ok(())
@@ -54,7 +54,7 @@ pub(crate) async fn release_wholly(env: &Env, id: &str) -> Result<(), CommitErro
             && call.status() == Status::Success
         {
             // The next write under that key is a new one to the upstream too, so earlier failures must not lend it their id.
-            while let Some(former) = env.ledger.former_claimant(&key).await? {
+            while let Some(former) = env.reader.former_claimant(&key).await? {
                 Box::pin(release_wholly(env, &former.id)).await?;
             }
         }
@@ -67,9 +67,9 @@ pub(crate) async fn release_wholly(env: &Env, id: &str) -> Result<(), CommitErro
 
 /// The call once no process is sending it, or as it stands at `deadline`.
 pub(super) async fn wait_until_sent(env: &Env, call: Call, deadline: Instant) -> Call {
-    env.ledger.wait(call, deadline, |call| call.state() != State::Running).await
+    env.reader.wait(call, deadline, |call| call.state() != State::Running).await
 }
 
 async fn ended(env: &Env, id: &str) -> Result<Option<Call>, CommitError> {
-    Ok(env.ledger.get(id).await?.filter(|call| call.state() == State::Ended))
+    Ok(env.reader.get(id).await?.filter(|call| call.state() == State::Ended))
 }

@@ -15,6 +15,7 @@ use crate::repeats::fingerprint::{
 use crate::repeats::plans::weigh_plan_repeat;
 use crate::repeats::recency::{is_straight_away, was_open_for};
 use crate::repeats::wording::{already_done, earlier_result, no_such_first, repeat_question};
+use crate::stages::arguments::language;
 use crate::stages::stop::{Repeat, Stop};
 use crate::stages::vet::Vetted;
 
@@ -96,7 +97,8 @@ impl Search<'_> {
         let has_own_key = call.claim.key.is_some();
         if let Some(id) = call.repeat_of.clone() {
             let is_same = |first: &Call| first.claim.derived == call.claim.derived || self.reading_of(first).is_some();
-            let first = self.env.ledger.find(&id).await?.filter(is_same).ok_or_else(no_such_first)?;
+            let first = self.env.reader.find(&id).await?.filter(is_same);
+            let first = first.ok_or_else(|| no_such_first(language(self.env.settings(), call)))?;
             call.is_risky_repeat = needs_approval_to_repeat(tool, &first);
             if !has_own_key {
                 call.claim.key = Some(repeat_key(call, &id));
@@ -137,7 +139,7 @@ impl Search<'_> {
     /// A success must not be replayed while another write may be undoing it.
     async fn unless_overtaken(&self, first: Call) -> Result<Option<Call>, CommitError> {
         let (Status::Success, Some(resource)) = (first.status(), &first.claim.resource) else { return Ok(Some(first)) };
-        let Some(writing) = self.env.ledger.writing_to(resource).await? else { return Ok(Some(first)) };
+        let Some(writing) = self.env.reader.writing_to(resource).await? else { return Ok(Some(first)) };
         let writing = wait_until_sent(self.env, writing, self.deadline).await;
         // A job that the upstream has taken is as good as done, for this purpose.
         if writing.job().is_some() && writing.state() == State::Waiting {
@@ -176,7 +178,7 @@ impl Search<'_> {
     /// Stops `call` with the question whether it is meant. If a person has rejected that very repeat, asking would only
     /// lead there again, so it gives the rejected call instead.
     async fn ask_whether_meant(&self, first: &Call, call: &Call) -> Result<Call, Stop> {
-        let meant = self.env.ledger.claimant(&repeat_key(call, &first.id)).await?;
+        let meant = self.env.reader.claimant(&repeat_key(call, &first.id)).await?;
         if let Some(rejected) = meant.filter(Call::is_rejected) {
             return Ok(rejected);
         }
@@ -198,7 +200,7 @@ impl Search<'_> {
 
 /// The idempotency key that the upstream was sent with this same write under `key`, in a call that has failed.
 async fn failed_send_under(env: &Env, key: &str, call: &Call) -> Result<Option<String>, StoreError> {
-    let Some(former) = env.ledger.former_claimant(key).await? else { return Ok(None) };
+    let Some(former) = env.reader.former_claimant(key).await? else { return Ok(None) };
     let is_kept = later(former.changed_at(), env.settings().keep_writes) > env.now();
     // Upstreams refuse a key that comes again with other contents.
     let is_same =

@@ -78,7 +78,7 @@ async fn writes_of(env: &Env, plan: &Call) -> Result<Writes, StoreError> {
     let mut claimed = HashSet::new();
     let mut last_written = HashSet::new();
     for (index, step) in &steps {
-        let Some(claimant) = env.ledger.claimant(&step.claim.derived).await? else {
+        let Some(claimant) = env.reader.claimant(&step.claim.derived).await? else {
             continue;
         };
         claimed.insert(*index);
@@ -118,7 +118,7 @@ async fn repeated_steps(env: &Env, access: Access<'_>, plan: &Call) -> Result<Ve
         if !tool.goes_by_arguments() || tool.is_harmless_to_repeat() || may_be_overtaken || is_meant(env, step).await? {
             continue;
         }
-        let earlier = env.ledger.claimant(&step.claim.derived).await?;
+        let earlier = env.reader.claimant(&step.claim.derived).await?;
         let earlier = earlier.filter(|earlier| {
             earlier.status() == Status::Success && !was_open_for(earlier, plan) && !is_twin_step(catalog, earlier, step)
         });
@@ -152,7 +152,7 @@ async fn is_meant(env: &Env, step: &Call) -> Result<bool, StoreError> {
         return Ok(true);
     }
     let Some(id) = &step.repeat_of else { return Ok(false) };
-    let repeat = env.ledger.claimant(&repeat_key(step, id)).await?;
+    let repeat = env.reader.claimant(&repeat_key(step, id)).await?;
     Ok(repeat.is_none_or(|repeat| repeat.status() != Status::Success))
 }
 

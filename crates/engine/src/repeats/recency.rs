@@ -54,7 +54,7 @@ pub(super) async fn is_straight_away(env: &Env, first: &Call, repeat: &Call) -> 
 async fn came_nothing_since(env: &Env, first: &Call, heeds_all_writes: bool) -> Result<bool, StoreError> {
     // A call that ran beside the first may have reached the upstream after it.
     let since = first.effort.tries.first().map_or(first.received_at, |attempt| attempt.at);
-    let Some(log) = env.ledger.whole_log_since(since).await? else { return Ok(false) };
+    let Some(log) = env.reader.whole_log_since(since).await? else { return Ok(false) };
     let own = first.with_steps();
     let own_ids: HashSet<&str> = own.iter().map(|call| call.id.as_str()).collect();
     let receptors: BTreeSet<&String> = own.iter().filter_map(|call| call.receptor.as_ref()).collect();

@@ -97,7 +97,7 @@ pub(crate) fn conflict(Repeat { first, is_same_in_its_version }: &Repeat, call: 
 pub(crate) async fn mention_earlier_write(env: &Env, call: &Call, denial: &mut Failure) {
     let Some(derived) = derived_key_of_denied(env, call, denial.code) else { return };
     let digest = call.claim.key.as_ref().unwrap_or(&derived);
-    if let Ok(Some(first)) = env.ledger.claimant(digest).await
+    if let Ok(Some(first)) = env.reader.claimant(digest).await
         && first.claim.derived == derived
     {
         let mention = Advice::MadeBefore { status: first.status(), call: first.id };

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use reach_catalog::{Catalog, Tool};
 use reach_core::text::sentences;
-use reach_core::{ActionResult, Advice, Call, Code, Failure, Message, Outcome, Question, State, Status, names};
+use reach_core::{
+    ActionResult, Advice, Call, Code, Failure, Language, Message, Outcome, Question, State, Status, names,
+};
 use serde_json::json;
 
 use crate::stages::arguments;
@@ -85,12 +87,12 @@ pub(crate) fn repeat_question(catalog: &Catalog, call: &Call, field: String, id:
 }
 
 /// The answer to a `_repeat_of` that names no such call. Another caller's call gets the very answer that an unknown one does.
-pub(super) fn no_such_first() -> Failure {
+pub(super) fn no_such_first(language: Language) -> Failure {
     let question = Question {
         field: names::REPEAT_OF.to_owned(),
         problem: "It is not the id of a recent call of this tool with these arguments.".to_owned(),
         accepts: "the call_id of the call that is to be repeated; for a new write, leave it out".to_owned(),
-        question: "Which earlier call should be repeated?".to_owned(),
+        question: language.pick("Which earlier call should be repeated?", "要重复之前的哪一次调用？").to_owned(),
         choices: Vec::new(),
         default: None,
     };

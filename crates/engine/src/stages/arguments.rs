@@ -1,4 +1,5 @@
-//! Makes a call's arguments final. A new check on arguments goes into [`check`], which every kind of call passes.
+//! Makes a call's arguments final. A new check on arguments goes into [`check`], which every call passes when it
+//! arrives. A held or resumed call is not checked again: its arguments are final, and its tool must be unchanged.
 
 use jiff::tz::TimeZone;
 use reach_arguments::{Circumstances, Contract, ContractError, Prepared};

@@ -1,4 +1,4 @@
-//! Why a call goes through the stages, and so which checks it gets. Every check that is skipped is skipped here.
+//! Why a call goes through the stages, and so which checks it gets. Every check of `vet` and `authorize` that is skipped is skipped here.
 
 use crate::traffic::gates::Lane;
 

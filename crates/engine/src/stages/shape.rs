@@ -12,7 +12,7 @@ pub(crate) struct Response {
     pub(crate) outcome: Outcome,
     /// The link's own error, from which `outcome` was made. It tells how far the request got.
     pub(crate) error: Option<LinkError>,
-    /// Set if the upstream has only begun. There is no `outcome` yet.
+    /// Set if the upstream has only begun. `outcome` is then a failure, for a purpose that cannot wait for a job.
     pub(crate) later: Option<Later>,
     /// Set if the upstream waits to hear that the outcome has been recorded.
     pub(crate) receipt: Option<Box<dyn Receipt>>,
@@ -20,7 +20,11 @@ pub(crate) struct Response {
 
 pub(crate) fn response(tool: &Tool, sent: Result<Reply, LinkError>) -> Response {
     match sent {
-        Ok(Reply { later: later @ Some(_), .. }) => Response { later, ..Response::default() },
+        Ok(Reply { later: later @ Some(_), .. }) => {
+            let message = Message::OnlyBegun { tool: tool.name.clone() };
+            let outcome = Failure::new(Code::Internal, message, Advice::TellOperator).into();
+            Response { later, outcome, ..Response::default() }
+        }
         Ok(mut reply) => {
             Response { receipt: reply.receipt.take(), outcome: success(tool, reply), ..Response::default() }
         }

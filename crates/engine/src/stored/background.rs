@@ -26,7 +26,7 @@ const WATCH: Duration = Duration::from_millis(100);
 pub(crate) async fn take_up_overdue(env: &Env) -> Result<(), StoreError> {
     let Some(worker) = env.worker() else { return Ok(()) };
     let now = env.now();
-    for call in env.ledger.overdue(State::Waiting, now).await? {
+    for call in env.reader.overdue(State::Waiting, now).await? {
         if !worker.serves(&call.caller) {
             continue;
         }
@@ -61,7 +61,7 @@ async fn carry_on(env: &Env, id: &str) -> Result<Call, EngineError> {
     let mut has_looked = false;
     loop {
         sweep(&env.afresh()).await?;
-        let call = env.ledger.find(id).await?.ok_or(EngineError::NotFound)?;
+        let call = env.reader.find(id).await?.ok_or(EngineError::NotFound)?;
         let moving = moving_parts(&call);
         let is_under_way = matches!(call.state(), State::Running | State::Waiting);
         if !is_under_way || (has_looked && moving.is_empty()) {
@@ -74,9 +74,9 @@ async fn carry_on(env: &Env, id: &str) -> Result<Call, EngineError> {
         // Another process may hear of the end first.
         let revision = call.revision();
         let next_look = Instant::now() + every_ms.map_or(WATCH, Duration::from_millis);
-        env.ledger.wait(call, next_look, |call| call.revision() != revision).await;
+        env.reader.wait(call, next_look, |call| call.revision() != revision).await;
         for id in ids {
-            if let Some(part) = env.ledger.find(&id).await? {
+            if let Some(part) = env.reader.find(&id).await? {
                 Box::pin(take_up(&env.afresh(), part)).await;
             }
         }
@@ -86,11 +86,13 @@ async fn carry_on(env: &Env, id: &str) -> Result<Call, EngineError> {
 
 /// Does what can be done for a call that is waiting.
 async fn take_up(env: &Env, call: Call) {
-    match (call.phase(), &call.plan) {
-        (Phase::AtUpstream, _) => jobs::poll(env, call).await,
-        (Phase::Parked, Some(run)) if !can_go_on(env, run).await => {}
-        (Phase::Parked, _) => resume(env, call).await,
-        _ => {}
+    match call.phase() {
+        Phase::AtUpstream => jobs::poll(env, call).await,
+        Phase::Parked => match &call.plan {
+            Some(run) if !can_go_on(env, run).await => {}
+            _ => resume(env, call).await,
+        },
+        Phase::New | Phase::Held | Phase::Queued | Phase::Running | Phase::InDoubt(_) | Phase::Ended(_) => {}
     }
 }
 

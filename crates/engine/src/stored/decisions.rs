@@ -43,7 +43,7 @@ pub(crate) async fn decide(
     // Of racing answers one is stored, and the others are weighed again after it.
     loop {
         let env = env.afresh();
-        let call = env.ledger.find(id).await?;
+        let call = env.reader.find(id).await?;
         let call = call.filter(|call| !is_foreign(caller, call)).ok_or(EngineError::NotFound)?;
         let (decision, standing) = hear(&env, caller, &call, answer).await?;
         if let Some(call) = Box::pin(apply(&env, caller, call, decision, waiter)).await? {

@@ -53,7 +53,7 @@ pub(crate) async fn verify_if_due(env: &Env, call: &mut Call, deadline: Option<I
 /// Starts the `verify` reads that no caller is waiting for, as after a crash.
 pub(crate) async fn verify_overdue(env: &Env) -> Result<(), StoreError> {
     let now = env.now();
-    for mut call in env.ledger.overdue(State::InDoubt, now).await? {
+    for mut call in env.reader.overdue(State::InDoubt, now).await? {
         if env.leases.has(&call) {
             continue;
         }
@@ -67,12 +67,16 @@ pub(crate) async fn verify_overdue(env: &Env) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Sends an idempotent write of unknown effect once more, under its own id. It gives nothing if somebody else is first.
+/// Sends an idempotent write of unknown effect once more, under its own id. It gives nothing if the tool is not
+/// idempotent, or somebody else is first.
 pub(crate) async fn resend(env: &Env, mut call: Call) -> Result<Option<Call>, Failure> {
     let Some(doubt) = call.outcome().cloned() else { return Ok(None) };
     let requester = Requester::of(env.catalog(), &call);
     let permitted = permit_anew(env, &requester, &mut call).await?;
     let tool = permitted.tool;
+    if !tool.idempotent {
+        return Ok(None);
+    }
     let admitted = admit(env, permitted, &mut call, Lane::Callers).await?;
     let _lease = env.leases.take(&call);
     if !env.ledger.commit(&mut call, Event::Resend).await? {
@@ -110,7 +114,7 @@ async fn verify_now(env: &Env, tool: &Tool, call: &mut Call, deadline: Option<In
     let Some(took_effect) = ask_upstream(env, tool, call, deadline).await else { return false };
     let event = settlement(call, took_effect, Witness::Check);
     let Ok(is_ours) = env.ledger.commit(call, event).await else { return false };
-    if !is_ours && let Ok(Some(stored)) = env.ledger.get(&call.id).await {
+    if !is_ours && let Ok(Some(stored)) = env.reader.get(&call.id).await {
         *call = stored;
     }
     true

@@ -17,7 +17,7 @@ use crate::stages::{screening, shape};
 /// Takes what an upstream has posted to the URL of the call `id`. That URL works until the call has ended.
 pub(crate) async fn hear_reply(env: &Env, id: &str, token: &str, body: &Value) -> Result<(), EngineError> {
     loop {
-        let call = env.ledger.get(id).await?;
+        let call = env.reader.get(id).await?;
         let mut call = call.filter(|call| takes_reply(call, token)).ok_or(EngineError::NotFound)?;
         let posted = FollowUp::Posted(call.job().map(|job| &job.handle), body);
         let response = follow_up(env, &call, posted).await.map_err(refused_reply)?;

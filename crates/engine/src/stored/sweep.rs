@@ -9,10 +9,10 @@ use crate::ledger::commits::CommitError;
 
 pub(crate) async fn sweep(env: &Env) -> Result<(), CommitError> {
     let now = env.now();
-    for mut call in env.ledger.overdue(State::Held, now).await? {
+    for mut call in env.reader.overdue(State::Held, now).await? {
         env.ledger.commit(&mut call, Event::finish(expired())).await?;
     }
-    for mut call in env.ledger.overdue(State::Running, now).await? {
+    for mut call in env.reader.overdue(State::Running, now).await? {
         if env.leases.has(&call) {
             continue;
         }

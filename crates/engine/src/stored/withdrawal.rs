@@ -59,7 +59,7 @@ fn stop_plan(call: &mut Call, why: &Failure) -> bool {
 pub(crate) async fn stop_above(env: &Env, step: &Call) -> Result<Option<Failure>, StoreError> {
     let mut below = step.clone();
     while let Some((plan_id, _)) = below.step_of() {
-        let Some(plan) = env.ledger.get(plan_id).await? else { break };
+        let Some(plan) = env.reader.get(plan_id).await? else { break };
         let Some(run) = &plan.plan else { break };
         let is_undo = !run.step_turns().iter().flatten().any(|turn| turn.call.id == below.id);
         if is_undo {

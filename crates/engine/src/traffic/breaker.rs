@@ -173,3 +173,51 @@ impl Circuit {
         *self = Self { era: self.era + 1, open: Some(open), ..Self::default() };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SETTINGS: Breaker = Breaker {
+        failures: 3,
+        failure_rate: 0.5,
+        window: Duration::from_secs(3600),
+        min_calls: 6,
+        open: Duration::from_secs(10),
+        probes: 2,
+    };
+
+    /// How often the rest has been doubled after these reports, or nothing if the circuit is closed.
+    fn doublings_after(reports: &str) -> Option<u32> {
+        let mut circuit = Circuit::default();
+        for report in reports.chars() {
+            if let Some(open) = &mut circuit.open {
+                open.probing += 1;
+            }
+            let health = match report {
+                '+' => Health::Up,
+                '-' => Health::Down,
+                _ => Health::Unknown,
+            };
+            circuit.report(health, &SETTINGS);
+        }
+        circuit.open.map(|open| open.doublings)
+    }
+
+    #[test]
+    fn a_circuit_opens_by_a_run_or_a_share_of_failures_and_closes_by_probes() {
+        let cases = [
+            ("--+--", None),
+            ("-?-?-", Some(0)),
+            ("+-+-+-", Some(0)),
+            ("++-++-", None),
+            ("---+?", Some(0)),
+            ("---++", None),
+            ("---+-", Some(1)),
+            ("----------", Some(MAX_DOUBLINGS)),
+        ];
+        for (reports, expected) in cases {
+            assert_eq!(doublings_after(reports), expected, "{reports}");
+        }
+    }
+}

@@ -1,7 +1,6 @@
 //! The list of chores, and how often each is done.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reach_core::StoreError;
@@ -24,18 +23,20 @@ const PRUNE_EVERY: Duration = Duration::from_secs(30);
 /// Runs for as long as it is polled.
 pub(crate) async fn keep_up(parts: &Arc<Parts>, supervisor: &Supervisor) {
     let env = || Env::new(parts);
-    let has_scheduled_undated = AtomicBool::new(false);
     tokio::join!(
         // This one waits for its work by itself.
-        supervisor.every(Duration::ZERO, "recording reads", || parts.ledger.write_batch()),
+        supervisor.every(Duration::ZERO, "recording reads", || parts.housekeeping.write_batch()),
         supervisor.every(RENEW_EVERY, "renewing leases", || parts.leases.renew()),
         supervisor.every(SECOND, "storing outcomes", || parts.ledger.catch_up()),
         supervisor.every(SECOND, "ending overdue calls", || async { sweep(&env()).await }),
         supervisor.every(SECOND, "verifying calls in doubt", || async { verify_overdue(&env()).await }),
         supervisor.every(QUARTER_SECOND, "taking up waiting calls", || async { take_up_overdue(&env()).await }),
         supervisor.every(QUARTER_SECOND, "calling back", || async { call_back(&env()).await }),
-        supervisor.every(QUARTER_SECOND, "sending notices", || async { notify(&env(), &has_scheduled_undated).await }),
-        supervisor.every(SECOND, "indexing the record", || parts.ledger.index()),
+        supervisor.every(QUARTER_SECOND, "sending notices", || async { notify(&env()).await }),
+        supervisor.now_and_every(PRUNE_EVERY, "scheduling undated notices", || async {
+            notices::schedule_undated(&env()).await
+        }),
+        supervisor.every(SECOND, "indexing the record", || parts.housekeeping.index()),
         supervisor.every(QUARTER_SECOND, "guarding rollouts", || async { guard_rollouts(&env()).await }),
         // They are then at hand if the store goes down before the next request.
         supervisor.every(QUARTER_SECOND, "reading keys and pauses", || async { parts.controls.read().await.map(drop) }),
@@ -47,18 +48,11 @@ async fn call_back(env: &Env) -> Result<(), StoreError> {
     if env.worker().is_some() { deliver_due::<ResultLetter>(env).await } else { Ok(()) }
 }
 
-async fn notify(env: &Env, has_scheduled_undated: &AtomicBool) -> Result<(), StoreError> {
-    if !notices::has_channels(env) {
-        return Ok(());
-    }
-    if !has_scheduled_undated.load(Ordering::Relaxed) {
-        notices::schedule_undated(env).await?;
-        has_scheduled_undated.store(true, Ordering::Relaxed);
-    }
-    deliver_due::<notices::Notice>(env).await
+async fn notify(env: &Env) -> Result<(), StoreError> {
+    if notices::has_channels(env) { deliver_due::<notices::Notice>(env).await } else { Ok(()) }
 }
 
 async fn prune(parts: &Parts) -> Result<(), StoreError> {
     parts.traffic.tidy();
-    parts.ledger.prune().await
+    parts.housekeeping.prune().await
 }

@@ -40,7 +40,7 @@ async fn guard(env: &Env, name: &str, rollout: &Rollout) -> Result<(), StoreErro
         limit: rollout.window,
         ..HistoryQuery::default()
     };
-    let calls = env.ledger.indexed().await?.log().history(query).await?;
+    let calls = env.reader.indexed().await?.log().history(query).await?;
     let errors = calls.iter().filter(|call| call.has_failed()).count();
     if errors as f64 <= max_rate * f64::from(rollout.window) {
         return Ok(());

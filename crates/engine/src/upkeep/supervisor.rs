@@ -21,8 +21,19 @@ impl Supervisor {
         locked(&self.broken).is_empty()
     }
 
-    /// Does `work` after each `period`, for as long as this is polled. A run of failures is logged once.
+    /// Does `work` after each `period`, for as long as this is polled.
     pub(super) async fn every<E: Display, F: Future<Output = Result<(), E>>>(
+        &self,
+        period: Duration,
+        chore: &'static str,
+        work: impl Fn() -> F,
+    ) {
+        tokio::time::sleep(period).await;
+        self.now_and_every(period, chore, work).await;
+    }
+
+    /// The same, beginning at once. A run of failures is logged once.
+    pub(super) async fn now_and_every<E: Display, F: Future<Output = Result<(), E>>>(
         &self,
         period: Duration,
         chore: &'static str,
@@ -30,20 +41,23 @@ impl Supervisor {
     ) {
         let mut was_failing = false;
         loop {
-            tokio::time::sleep(period).await;
-            let Ok(done) = AssertUnwindSafe(Box::pin(work())).catch_unwind().await else {
-                if locked(&self.broken).insert(chore) {
-                    tracing::error!("{chore} panicked, so the gateway is not ready until that works again");
+            match AssertUnwindSafe(Box::pin(work())).catch_unwind().await {
+                Ok(done) => {
+                    locked(&self.broken).remove(chore);
+                    if let Err(error) = &done
+                        && !was_failing
+                    {
+                        tracing::warn!("{chore} failed: {error}");
+                    }
+                    was_failing = done.is_err();
                 }
-                continue;
-            };
-            locked(&self.broken).remove(chore);
-            if let Err(error) = &done
-                && !was_failing
-            {
-                tracing::warn!("{chore} failed: {error}");
+                Err(_) => {
+                    if locked(&self.broken).insert(chore) {
+                        tracing::error!("{chore} panicked, so the gateway is not ready until that works again");
+                    }
+                }
             }
-            was_failing = done.is_err();
+            tokio::time::sleep(period).await;
         }
     }
 }

@@ -62,7 +62,7 @@ async fn overseen(
     let mut items = Vec::new();
     let mut after = String::new();
     loop {
-        let calls = env.ledger.page(CallQuery { status: Some(status), after: after.clone(), limit: PAGE }).await?;
+        let calls = env.reader.page(CallQuery { status: Some(status), after: after.clone(), limit: PAGE }).await?;
         let is_last = calls.len() < PAGE as usize;
         for call in calls {
             after.clone_from(&call.id);

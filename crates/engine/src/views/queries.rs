@@ -61,10 +61,10 @@ impl<'a> Viewer<'a> {
 /// The call `id` and how `viewer` sees it, if they may.
 pub(crate) async fn find<'a>(env: &'a Env, viewer: Viewer<'a>, id: &str) -> Result<(Call, Audience<'a>), EngineError> {
     viewer.check(env.catalog())?;
-    let mut found = env.ledger.find(id).await?;
+    let mut found = env.reader.find(id).await?;
     if found.as_ref().is_some_and(|call| may_be_overdue(env, call)) {
         end_overdue(env).await;
-        found = env.ledger.find(id).await?;
+        found = env.reader.find(id).await?;
     }
     let call = found.ok_or(EngineError::NotFound)?;
     let audience = viewer.audience(env.catalog(), &call).ok_or(EngineError::NotFound)?;
@@ -81,7 +81,7 @@ pub(crate) async fn get(
 ) -> Result<ActionResult, EngineError> {
     let (call, audience) = find(env, viewer, id).await?;
     let deadline = Instant::now() + wait.min(MAX_WAIT);
-    let call = env.ledger.wait(call, deadline, |call| call.outcome().is_some()).await;
+    let call = env.reader.wait(call, deadline, |call| call.outcome().is_some()).await;
     audience.present_part(call, view)
 }
 
@@ -94,10 +94,10 @@ pub(crate) async fn list(
 ) -> Result<Page, EngineError> {
     viewer.check(env.catalog())?;
     end_overdue(env).await;
-    env.ledger.flush().await?;
+    env.housekeeping.flush().await?;
     let mut calls = Vec::new();
     for _ in 0..MAX_PAGES_SCANNED {
-        let found = env.ledger.page(CallQuery { status, after: after.clone(), limit: PAGE }).await?;
+        let found = env.reader.page(CallQuery { status, after: after.clone(), limit: PAGE }).await?;
         let is_last = found.len() < PAGE as usize;
         for call in found {
             after.clone_from(&call.id);

@@ -176,7 +176,8 @@ impl<'a> Audience<'a> {
 
     fn turn(self, Turn { call, replayed, .. }: Turn) -> Value {
         let replay = replayed.then(|| Replay::of(self.catalog, &call));
-        // No door looks inside `data` for what a model must not hold. The step's own call has it.
+        // A door takes a `confirm_token` out of a result, but not out of its `data`. So a step never has one here;
+        // an agent that may relay an answer gets it from the step's own call.
         let result = self.untrimmed(call).for_a_model();
         match replay {
             Some(replay) => json!(replay.mark(result)),

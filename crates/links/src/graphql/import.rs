@@ -30,7 +30,7 @@ impl Source for GraphQl {
                 Some(file) => {
                     let text = document::read(&file, limit)
                         .map_err(|fault| format!("{} cannot be read: {fault}", file.display()))?;
-                    serde_json::from_str(&text).map_or(Ok(text), |answer| introspected(&answer))?
+                    reach_core::json::parse(&text).map_or(Ok(text), |answer| introspected(&answer))?
                 }
                 None => introspected(
                     &attempt.explore(post(&upstream, &json!({ "query": introspection::QUERY }), &attempt)).await?,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reach_core::{ActionResult, Code, Status, Verdict, millis};
 use reach_engine::{Answer, EngineError, View, Viewer};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::message::{McpError, Request};
@@ -12,6 +13,27 @@ use super::{Handler, results};
 pub(super) const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 const POLL_MS: u64 = 1000;
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum TaskStatus {
+    Working,
+    Cancelled,
+    Completed,
+}
+
+impl TaskStatus {
+    fn of(result: &ActionResult) -> Self {
+        // A cancelled plan is completed, since its result says which of its writes stand.
+        let is_cancelled =
+            result.data.is_null() && result.error.as_ref().is_some_and(|error| error.code == Code::Cancelled);
+        match result.status {
+            Status::Pending => Self::Working,
+            _ if is_cancelled => Self::Cancelled,
+            _ => Self::Completed,
+        }
+    }
+}
 
 impl Handler<'_> {
     /// The task that a pending result is, if the client knows of tasks.
@@ -50,7 +72,7 @@ impl Handler<'_> {
             _ => {
                 let mut task = self.describe(&result);
                 let catalog = self.engine.catalog();
-                if task["status"] == "completed" {
+                if TaskStatus::of(&result) == TaskStatus::Completed {
                     let returns = catalog.tool_behind(&result).and_then(|tool| tool.returns.as_ref());
                     task["result"] = json!(results::of(result, returns));
                     task["result"]["resultType"] = json!("complete");
@@ -61,14 +83,7 @@ impl Handler<'_> {
     }
 
     fn describe(&self, result: &ActionResult) -> Value {
-        // A cancelled plan is completed, since its result says which of its writes stand.
-        let is_cancelled =
-            result.data.is_null() && result.error.as_ref().is_some_and(|error| error.code == Code::Cancelled);
-        let status = match result.status {
-            Status::Pending => "working",
-            _ if is_cancelled => "cancelled",
-            _ => "completed",
-        };
+        let status = TaskStatus::of(result);
         let created = result.received_at;
         let updated = result.changed_at;
         let ttl = millis(self.engine.catalog().settings.keep_writes);

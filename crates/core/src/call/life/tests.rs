@@ -60,6 +60,26 @@ fn after(kind: &str, history: &str) -> (Call, Option<Transition>) {
     (call, last)
 }
 
+/// A call in each situation that any kind of call can reach, so that a new phase is tested without being listed.
+fn reachable() -> Vec<Call> {
+    let mut found = Vec::new();
+    for kind in ["write", "read", "background read", "plan"] {
+        let mut open = vec![after(kind, "").0];
+        let mut seen = BTreeSet::new();
+        while let Some(call) = open.pop() {
+            for (_, event) in events() {
+                let mut moved = call.clone();
+                let is_legal = moved.apply(event, at(0)).is_ok();
+                if is_legal && seen.insert((moved.phase().name(), moved.status().as_str(), moved.job().is_some())) {
+                    open.push(moved);
+                }
+            }
+            found.push(call);
+        }
+    }
+    found
+}
+
 /// Every event that `call` takes, with the phase that it leads to. One that is refused must leave the call as it was.
 fn moves(call: &Call) -> String {
     let mut taken = Vec::new();
@@ -164,7 +184,7 @@ fn a_lost_write_is_verified_only_after_its_process_must_have_stopped_sending() {
 }
 
 #[test]
-fn each_phase_is_stored_as_in_format_1_and_read_back() {
+fn each_phase_is_stored_as_in_format_1() {
     let table = [
         ("write", "hold", "held", false),
         ("write", "queue", "running", true),
@@ -180,8 +200,15 @@ fn each_phase_is_stored_as_in_format_1_and_read_back() {
         let stored = json!(call);
         assert!(stored["progress"] == progress || stored["progress"][progress].is_object(), "{stored}");
         assert_eq!(stored["is_queued"] == true, is_queued, "{stored}");
+    }
+}
+
+#[test]
+fn every_stored_phase_is_read_back() {
+    for call in reachable().into_iter().filter(|call| !matches!(call.phase(), Phase::New)) {
+        let stored = json!(call);
         let read: Call = serde_json::from_str(&stored.to_string()).unwrap();
-        assert_eq!(read.phase().name(), call.phase().name());
+        assert_eq!(read.phase().name(), call.phase().name(), "{stored}");
         assert_eq!(json!(read), stored);
     }
 }
@@ -194,12 +221,8 @@ fn the_diagram_in_architecture_md_has_every_move_of_a_phase_to_another() {
         let (to, names) = rest.split_once(": ").unwrap();
         drawn.extend(names.split(", ").map(|name| (from, name, to)));
     }
-    let histories = ["", "hold", "queue", "queue park", "start", "start defer", "start doubt", "start answer"];
-    let mut calls: Vec<Call> = histories.map(|history| after("write", history).0).into();
-    calls.extend(["start", "start defer"].map(|history| after("background read", history).0));
-    calls.push(after("plan", "start park").0);
     let mut possible = BTreeSet::new();
-    for call in calls {
+    for call in reachable() {
         // The text beside the diagram tells of `Restore`, which leads from every open phase to a doubt.
         for (_, event) in events().into_iter().filter(|(name, _)| !matches!(*name, "restore" | "revise")) {
             let mut moved = call.clone();
