@@ -1,5 +1,6 @@
 //! An operation's `result`: which parts of a reply are kept, and under which names.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use reach_core::{FieldNames, Move};
@@ -48,12 +49,15 @@ impl Projection {
     pub fn apply(&self, reply: &Value) -> Option<(Value, Vec<Move>)> {
         let mut sources = self.no_sources();
         let part = match &self.from {
-            Some(from) => from.find(reply, &mut sources.of_part)?,
-            None => reply.clone(),
+            Some(from) => Cow::Owned(from.find(reply, &mut sources.of_part)?),
+            None => Cow::Borrowed(reply),
         };
         let result = if self.fields.is_empty() {
-            part
-        } else if let Value::Array(items) = &part {
+            part.into_owned()
+        } else if let Cow::Owned(Value::Array(items)) = part {
+            // Each item is dropped once it is picked from, so a large reply is not held a third time.
+            items.into_iter().map(|item| Value::Object(self.fields_of(&item, &mut sources))).collect()
+        } else if let Value::Array(items) = &*part {
             items.iter().map(|item| Value::Object(self.fields_of(item, &mut sources))).collect()
         } else {
             let fields = self.fields_of(&part, &mut sources);

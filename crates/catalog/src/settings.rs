@@ -65,6 +65,9 @@ const LIMITS: Keys = Keys::new(&[
     // The JSON parser stops at 128 levels, and a request's arguments lie a few levels inside its envelope.
     Key::new("depth", Shape::Count(4, 100), "The nesting of a request's body.").default("64"),
     Key::new("reply", Shape::SIZE, "An upstream's reply, after decompression.").default("16 MiB"),
+    Key::new("memory", Shape::SIZE, "All requests and replies in flight, past which large ones wait.")
+        .default("384 MiB"),
+    Key::new("connections", Shape::at_least(1), "The callers' connections that are open at once.").default("10000"),
     Key::new("result", Shape::SIZE, "A result, past which it is trimmed.").default("64 KiB"),
     Key::new("document", Shape::SIZE, "An OpenAPI document or a receptor file.").default("128 MiB"),
     Key::new("steps", Shape::at_least(1), "The steps of a plan.").default("256"),
@@ -164,6 +167,10 @@ pub struct Limits {
     pub depth: usize,
     /// An upstream's reply, after decompression.
     pub reply: usize,
+    /// All requests and replies in flight.
+    pub memory: usize,
+    /// The callers' connections that are open at once.
+    pub connections: usize,
     /// A result, past which it is trimmed.
     pub result: usize,
     /// An OpenAPI document or a receptor file.
@@ -274,6 +281,8 @@ impl Limits {
             request: size("request"),
             depth: count("depth"),
             reply: size("reply"),
+            memory: size("memory"),
+            connections: count("connections"),
             result: size("result"),
             document: size("document"),
             steps: count("steps"),

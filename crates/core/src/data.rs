@@ -62,6 +62,14 @@ impl Data {
         self.json().map_or_else(|| json::size(&self.tree), str::len)
     }
 
+    /// Its size as text and as a tree, whichever of the two it is.
+    pub fn measure(&self) -> json::Size {
+        match self.json() {
+            Some(text) => json::Size::of(text.as_bytes()),
+            None => json::Size::of(json::compact(&self.tree).as_bytes()),
+        }
+    }
+
     /// As [`json::plain`].
     pub fn plain(&self) -> String {
         self.json().map_or_else(|| json::plain(&self.tree), str::to_owned)

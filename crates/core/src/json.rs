@@ -1,14 +1,17 @@
 //! Measures and digests of JSON values.
 
+mod canonical;
 mod reading;
+mod size;
 
 use std::io;
 
 use serde::Serialize;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
+pub use self::canonical::{Canonical, digest_in_order};
 pub use self::reading::{Tree, exact, parse};
+pub use self::size::{CONTAINER_VALUES, Size};
 
 /// The compact JSON of one of our own types, whose keys are all strings and so cannot fail to serialize.
 pub fn compact(value: &impl Serialize) -> String {
@@ -53,7 +56,7 @@ pub fn is_too_deep(error: &serde_json::Error) -> bool {
 /// The SHA-256 of a value in hexadecimal, whatever the order of its keys.
 pub fn digest(mut value: Value) -> String {
     value.sort_all_objects();
-    hex::encode(Sha256::digest(compact(&value)))
+    digest_in_order(&value)
 }
 
 /// A string as it is, and any other value as JSON.

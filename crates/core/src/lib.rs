@@ -16,6 +16,7 @@ mod history;
 pub mod json;
 mod link;
 mod lock;
+pub mod memory;
 pub mod names;
 pub mod plan;
 mod redaction;

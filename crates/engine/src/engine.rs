@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog, Offer, Tool, key_digest};
+use reach_core::memory::Memory;
 use reach_core::{
     ActionRequest, ActionResult, Advice, AuditQuery, AuditRecord, Call, Clock, Code, Context, Counters, Event,
     FactKind, Failure, Feedback, Inspector, Message, ProgressListener, Status, Store, StoreError, Ticket, names,
@@ -122,6 +123,11 @@ impl Engine {
     pub async fn see_through(&self, viewer: Viewer<'_>, id: &str) -> Result<ActionResult, EngineError> {
         background::see_through(&self.env(), id).await?;
         self.get(viewer, id, Duration::ZERO, &View::default()).await
+    }
+
+    /// Whether the call `id` waits for a reply at the URL with this `token`.
+    pub async fn expects_reply(&self, id: &str, token: &str) -> Result<bool, EngineError> {
+        jobs::expects_reply(&self.env(), id, token).await
     }
 
     /// Takes what an upstream has posted to a call's own URL. That URL works until the call has ended.
@@ -337,6 +343,11 @@ impl Engine {
         self.parts.current.snapshot().finder.clone()
     }
 
+    /// What all requests and replies in flight share.
+    pub fn memory(&self) -> &Memory {
+        &self.parts.lifecycle.memory
+    }
+
     /// The time that all users of the store go by.
     pub fn now(&self) -> Timestamp {
         self.parts.now()
@@ -345,6 +356,7 @@ impl Engine {
     /// Puts another catalog in force. Calls that have begun go on under theirs.
     pub async fn reload(&self, catalog: Catalog) {
         self.parts.monitor.follow(&catalog.settings);
+        self.memory().set_limits(catalog.settings.limits.memory, catalog.settings.limits.reply);
         self.parts.current.replace(catalog);
         self.parts.traffic.loops.clear();
         self.parts.ledger.record(AuditRecord::change("settings reloaded".to_owned(), self.now())).await;

@@ -59,8 +59,9 @@ impl Parts {
     pub(crate) fn new(catalog: Catalog, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
         let monitor = Arc::new(Monitor::default());
         monitor.follow(&catalog.settings);
-        let current = Arc::new(CurrentSettings::new(catalog));
         let lifecycle = Arc::new(Lifecycle::default());
+        lifecycle.memory.set_limits(catalog.settings.limits.memory, catalog.settings.limits.reply);
+        let current = Arc::new(CurrentSettings::new(catalog));
         let ledger = Ledger::new(store.clone(), clock.clone(), current.clone(), monitor.clone());
         Self {
             controls: ControlCache::new(store.clone()),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reach_core::memory::Memory;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -9,6 +10,7 @@ use tokio_util::task::TaskTracker;
 #[derive(Default)]
 pub(crate) struct Lifecycle {
     tasks: TaskTracker,
+    pub(crate) memory: Memory,
     /// Cancelled when no more calls are admitted.
     stopping: CancellationToken,
     /// Cancelled when the calls that are still being sent are broken off.
@@ -16,9 +18,10 @@ pub(crate) struct Lifecycle {
 }
 
 impl Lifecycle {
-    /// Runs `work` in a task of its own, which a stop waits for. It goes on if its caller hangs up.
+    /// Runs `work` in a task of its own, which a stop waits for. It goes on if its caller hangs up,
+    /// and so it keeps the memory of its request.
     pub(crate) fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
-        self.tasks.spawn(work)
+        self.tasks.spawn(self.memory.current_share().run(Box::pin(work)))
     }
 
     pub(crate) fn is_stopping(&self) -> bool {

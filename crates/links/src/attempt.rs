@@ -4,10 +4,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use reach_catalog::Receptor;
+use reach_core::memory::NoRoom;
 use reach_core::text::duration;
 use reach_core::{Bounds, Delivery, Failure, Lender, LinkError, Message, Permit, Principal, Reply, Services, locked};
 use tokio::time::{Instant, timeout_at};
 
+use crate::allowance::Allowance;
 use crate::fault::Fault;
 use crate::masking::SecretMasker;
 
@@ -38,6 +40,7 @@ pub(crate) struct Attempt {
     /// A project that is only being started has none.
     pub(crate) services: Option<Services>,
     pub(crate) bounds: Bounds,
+    pub(crate) allowance: Arc<Allowance>,
     pub(crate) end: Instant,
     pub(crate) stage: SharedStage,
     masker: Arc<Mutex<SecretMasker>>,
@@ -127,6 +130,7 @@ impl Attempt {
             principal: Principal::default(),
             services,
             bounds,
+            allowance: Arc::new(Allowance::new(bounds.reply_bytes)),
             end: Instant::now() + bounds.allowed,
             stage: SharedStage::default(),
             masker,
@@ -147,6 +151,11 @@ impl Attempt {
         _ = self.flaw.set(remark);
     }
 
+    /// The error for a `fault` of a request that has left.
+    pub(crate) fn told(&self, fault: Fault) -> LinkError {
+        fault.told(&self.receptor, &self.masker(), self.bounds)
+    }
+
     pub(crate) fn time_left(&self) -> Duration {
         self.end.saturating_duration_since(Instant::now())
     }
@@ -162,9 +171,7 @@ impl Attempt {
         work: impl Future<Output = Result<Result<Reply, Fault>, Fault>>,
     ) -> Result<Result<Reply, LinkError>, Failure> {
         let news = self.finish(work).await.map_err(|error| error.failure)?;
-        Ok(news
-            .map(|reply| self.masked(reply))
-            .map_err(|fault| fault.told(&self.receptor, &self.masker(), self.bounds)))
+        Ok(news.map(|reply| self.masked(reply)).map_err(|fault| self.told(fault)))
     }
 
     fn masked(&self, mut reply: Reply) -> Reply {
@@ -203,10 +210,12 @@ impl Attempt {
             (Fault::Late, Stage::Unsent) => {
                 Fault::Unreachable(format!("it was not ready within {}", duration(self.bounds.allowed)))
             }
+            // The upstream may have answered long ago, so this must not count against its breaker.
+            (Fault::Late, _) if self.allowance.has_waited() => Fault::NoRoom(NoRoom::Busy),
             (Fault::Broken(cause), Stage::Unsent) => Fault::Unreachable(cause),
             (fault, _) => fault,
         };
-        let mut error = fault.told(&self.receptor, &self.masker(), self.bounds);
+        let mut error = self.told(fault);
         match (stage, error.delivery) {
             (Stage::Unsent, _) => error.delivery = Delivery::NeverSent,
             (Stage::Undoable, delivery) if delivery.is_uncertain() && !self.bounds.is_read => {

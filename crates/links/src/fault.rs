@@ -1,8 +1,11 @@
 //! The ways in which an attempt can fail, whatever its protocol, and how each is told to a model.
 
 use reach_catalog::{Secret, Setting};
+use reach_core::json::Size;
+use reach_core::memory::NoRoom;
 use reach_core::text::{bytes, clip, duration, one_line};
 use reach_core::{Advice, Bounds, Code, Delivery, Failure, LinkError, Message};
+use reach_outbound::Unread;
 
 use crate::masking::SecretMasker;
 
@@ -39,6 +42,10 @@ pub(crate) enum Fault {
     Broken(String),
     Late,
     TooLarge,
+    /// Its reply has more JSON values than the limit on its size allows.
+    TooManyValues,
+    /// The gateway has no memory for its reply.
+    NoRoom(NoRoom),
     /// One that is already put into words.
     Told(LinkError),
 }
@@ -64,6 +71,18 @@ impl Fault {
         match self {
             Self::Unreachable(cause) => unreachable(&receptor, &quote(&cause, masker)),
             Self::TooLarge => too_large(&receptor, bounds.reply_bytes),
+            Self::TooManyValues => {
+                let values = Size::limit(bounds.reply_bytes).values;
+                let message = Message::ReplyHasTooManyValues { receptor, values, limit: bytes(bounds.reply_bytes) };
+                lasting(Code::TooLarge, message, Advice::AskForLess, MayHaveRun)
+            }
+            Self::NoRoom(NoRoom::TooMuch) => {
+                let message = Message::RepliesTooLargeTogether { receptor, limit: bytes(bounds.reply_bytes) };
+                lasting(Code::TooLarge, message, Advice::AskForLess, MayHaveRun)
+            }
+            Self::NoRoom(NoRoom::Busy) => {
+                passing(Code::Overloaded, Message::NoMemoryForReply { receptor }, Advice::TryLater, MayHaveRun)
+            }
             Self::Told(error) => error,
             Self::Unauthorized(words) => {
                 let message = Message::CredentialRefused { receptor, words: quoted(words) };
@@ -124,6 +143,16 @@ impl Fault {
 impl From<LinkError> for Fault {
     fn from(error: LinkError) -> Self {
         Self::Told(error)
+    }
+}
+
+impl From<Unread> for Fault {
+    fn from(unread: Unread) -> Self {
+        match unread {
+            Unread::Broken(cause) => Self::Broken(cause),
+            Unread::TooLarge => Self::TooLarge,
+            Unread::NoRoom(why) => Self::NoRoom(why),
+        }
     }
 }
 

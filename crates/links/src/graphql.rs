@@ -206,7 +206,7 @@ async fn post(upstream: &Upstream, body: &Value, attempt: &Attempt) -> Result<Va
     {
         return Ok(body);
     }
-    Ok(upstream.interpret(response, attempt)?.data.into())
+    Ok(upstream.interpret(response, attempt).await?.data.into())
 }
 
 fn read_schema(path: &std::path::Path, limit: usize) -> Result<Valid<Schema>, String> {

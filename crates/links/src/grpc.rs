@@ -1,5 +1,6 @@
 //! Receptors of `type: grpc`: unary calls and server streams, with messages in protobuf's JSON form.
 
+mod counting;
 mod descriptors;
 mod import;
 mod schemas;
@@ -9,15 +10,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use prost::Message;
 use prost_reflect::{DynamicMessage, MethodDescriptor, SerializeOptions};
 use reach_catalog::{Definition, Fields, Form, Key, Keys, Receptor, ReceptorType, Shape};
+use reach_core::json::Size;
+use reach_core::memory::reply_weight;
 use reach_core::text::bytes;
 use reach_core::{
     Arguments, Bounds, Envelopes, Failure, Hints, Link, LinkError, Permit, Principal, Probed, Reply, Services, Ticket,
     Unsendable,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::timeout;
 
 use self::schemas::Schemas;
@@ -196,6 +200,16 @@ impl GrpcLink {
         message.map(|message| message.encode_to_vec()).map_err(|error| error.to_string())
     }
 
+    /// The next message of `call`, once there is memory in which to decode it.
+    async fn receive(&self, call: &mut Call, attempt: &Attempt) -> Result<Option<Bytes>, Fault> {
+        let Some(message) = call.next().await? else { return Ok(None) };
+        let size = Size { bytes: message.len(), values: counting::values(&message, &self.method.output()) };
+        attempt.allowance.admit(size).await?;
+        // The library makes a tree of its own first.
+        attempt.allowance.buffer(reply_weight(size) / 2).await?;
+        Ok(Some(message))
+    }
+
     /// The message as JSON; or, if it has no such form, its bytes in base64 and the reason.
     fn decode(&self, message: &[u8], attempt: &Attempt) -> (Value, Option<String>) {
         // A secret in a field of bytes could not be found once that is base64.
@@ -223,7 +237,7 @@ impl GrpcLink {
         if self.method.is_server_streaming() {
             return self.collect(call, attempt).await;
         }
-        let first = call.next().await?;
+        let first = self.receive(&mut call, attempt).await?;
         // An error that follows a reply is no refusal.
         let rest = call.next().await.map_err(|fault| match fault {
             Fault::Rejected(words) | Fault::Absent(words) | Fault::Busy(words) | Fault::Erred(words) => {
@@ -250,7 +264,8 @@ impl GrpcLink {
         let is_read = attempt.bounds.is_read;
         let mut cut = None;
         loop {
-            match timeout(attempt.time_left().saturating_sub(MARGIN), call.next()).await.unwrap_or(Err(Fault::Late)) {
+            let next = self.receive(&mut call, attempt);
+            match timeout(attempt.time_left().saturating_sub(MARGIN), next).await.unwrap_or(Err(Fault::Late)) {
                 Ok(None) => break,
                 Ok(Some(message)) if messages.len() < self.max_messages => {
                     messages.push(self.decode(&message, attempt))
@@ -259,10 +274,16 @@ impl GrpcLink {
                     cut = Some(format!("The stream was cut at {} messages (`max_messages`).", self.max_messages))
                 }
                 Err(fault) if messages.is_empty() => return Err(fault),
-                Err(fault @ (Fault::Late | Fault::TooLarge)) if !is_read => return Err(fault),
+                Err(fault @ (Fault::Late | Fault::TooLarge | Fault::TooManyValues | Fault::NoRoom(_))) if !is_read => {
+                    return Err(fault);
+                }
                 Err(Fault::Late) => cut = Some("The stream was still open at the time-out.".to_owned()),
                 Err(Fault::TooLarge) => {
                     cut = Some(format!("The stream was cut at {} (`limits.reply`).", bytes(attempt.bounds.reply_bytes)))
+                }
+                Err(Fault::TooManyValues) => {
+                    let values = Size::limit(attempt.bounds.reply_bytes).values;
+                    cut = Some(format!("The stream was cut at {values} JSON values (`limits.reply`)."));
                 }
                 Err(fault) => {
                     let LinkError { failure: Failure { message, .. }, delivery } =
@@ -280,7 +301,7 @@ impl GrpcLink {
             }
         }
         let (messages, misfits): (Vec<_>, Vec<_>) = messages.into_iter().unzip();
-        let data = json!({ "messages": messages, "truncated": cut.is_some() });
+        let data = Value::from_iter([("messages", Value::Array(messages)), ("truncated", cut.is_some().into())]);
         let misfit = misfits.into_iter().flatten().next();
         let is_partial = is_partial || misfit.is_some();
         Ok(Reply {

@@ -111,8 +111,8 @@ impl Link for HttpLink {
         // Not `Attempt::run`, which would parse every reply to mask it. `interpret` masks only one that may hold a secret.
         let response = attempt.finish(self.upstream.send(build, &attempt)).await?;
         match &self.job {
-            Some(job) => job.begun(self, response, &attempt),
-            None => self.interpret(response, &attempt),
+            Some(job) => job.begun(self, response, &attempt).await,
+            None => self.interpret(response, &attempt).await,
         }
     }
 
@@ -133,9 +133,9 @@ impl Link for HttpLink {
 
 impl HttpLink {
     /// The reply that `response` comes to, with what its headers add.
-    fn interpret(&self, response: BufferedResponse, attempt: &Attempt) -> Result<Reply, LinkError> {
+    async fn interpret(&self, response: BufferedResponse, attempt: &Attempt) -> Result<Reply, LinkError> {
         let metadata = reply::ReplyMetadata::of(&response, &self.template, &attempt.masker());
-        let reply = reply::interpret(response, &self.upstream, &self.template.accept, attempt)?;
+        let reply = reply::interpret(response, &self.upstream, &self.template.accept, attempt).await?;
         Ok(metadata.add_to(reply))
     }
 

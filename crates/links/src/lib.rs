@@ -8,6 +8,7 @@
 
 mod address;
 mod agent;
+mod allowance;
 mod attempt;
 mod fault;
 #[cfg(feature = "graphql")]

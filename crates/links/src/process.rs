@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use reach_catalog::{Definition, Form, Key, Keys, Operation, Receptor, ReceptorType};
+use reach_core::json::Size;
 use reach_core::{Arguments, Bounds, Envelopes, Failure, Hints, Link, LinkError, Permit, Principal, Reply, Services};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::ChildStdout;
 
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
@@ -109,20 +111,12 @@ impl ProcessLink {
         let input = format!("{}\n", Value::Object(self.renames.restore(permit.arguments())));
         // A program need not read its input, and may write before it does.
         tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
-        let limit = attempt.bounds.reply_bytes;
-        let mut output = Vec::new();
-        stdout
-            .take(limit as u64 + 1)
-            .read_to_end(&mut output)
-            .await
-            .map_err(|error| Fault::Broken(error.to_string()))?;
-        if output.len() > limit {
-            return Err(Fault::TooLarge);
-        }
+        let output = read_output(stdout, attempt).await?;
         let exit = running.exit().await?;
         match exit.code {
             Some(0) if output.trim_ascii().is_empty() => Ok(Reply::default()),
             Some(0) => {
+                attempt.allowance.admit(Size::of(&output)).await?;
                 parse(&output).map(Reply::from).map_err(|why| Fault::Failed(format!("its stdout is no JSON ({why})")))
             }
             Some(REFUSED) => Err(Fault::Rejected(exit.last_words)),
@@ -130,6 +124,21 @@ impl ProcessLink {
             Some(1..FIRST_SIGNAL) => Err(Fault::Erred(exit.to_string())),
             _ => Err(Fault::Failed(exit.to_string())),
         }
+    }
+}
+
+/// All of a program's stdout. While the gateway has no memory for more, the program waits.
+async fn read_output(mut stdout: ChildStdout, attempt: &Attempt) -> Result<Vec<u8>, Fault> {
+    let mut output = Vec::new();
+    loop {
+        let count = stdout.read_buf(&mut output).await.map_err(|error| Fault::Broken(error.to_string()))?;
+        if count == 0 {
+            return Ok(output);
+        }
+        if output.len() > attempt.bounds.reply_bytes {
+            return Err(Fault::TooLarge);
+        }
+        attempt.allowance.buffer(count).await?;
     }
 }
 

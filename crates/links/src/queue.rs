@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reach_catalog::{Definition, Fields, Form, Key, Keys, Operation, Receptor, ReceptorType, Setting, Shape};
+use reach_core::json::Size;
 use reach_core::{
     Arguments, Bounds, Envelopes, Failure, Hints, Link, LinkError, Permit, Principal, Probed, Receipt, Reply, Services,
     Unsendable,
@@ -305,6 +306,7 @@ impl QueueLink {
         if body.bytes.len() > attempt.bounds.reply_bytes {
             return Err(Fault::TooLarge);
         }
+        attempt.allowance.admit(Size::of(&body.bytes)).await?;
         Ok(body.read(&attempt.masker()))
     }
 }

@@ -25,7 +25,7 @@ use tower::layer::layer_fn;
 use url::{Host, Url};
 
 pub use database::{split_tls, without_parameter};
-pub use response::{cause, events, innermost, read_body};
+pub use response::{Unread, cause, events, innermost, read_body};
 pub use sending::{closes_early, send};
 pub use whole::{Broken, Limits, Whole};
 

@@ -3,9 +3,27 @@
 use std::error::Error;
 
 use futures_util::{Stream, TryStreamExt};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
+use reach_core::memory::{self, NoRoom};
 use reqwest::{Body, Response};
-use sse_stream::SseStream;
+use sse_stream::SseByteStream;
+
+/// A buffer that grows as it is filled may have room for this many times what is in it.
+const GROWTH: usize = 2;
+
+/// Why the rest of a body was not read.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Unread {
+    /// The connection or the stream failed.
+    #[error("{0}")]
+    Broken(String),
+    /// It is past its limit.
+    #[error("it is too large")]
+    TooLarge,
+    /// The gateway has no memory for it.
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+}
 
 /// The decompressed body, or its beginning if it is longer than `limit`.
 pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Vec<u8>> {
@@ -18,13 +36,46 @@ pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<
     Ok(body)
 }
 
-/// The data of each event in a stream of server-sent events, up to `limit` bytes in all. Past that, the error is `None`.
-pub fn events(response: Response, limit: usize) -> impl Stream<Item = Result<String, Option<String>>> + Send + Unpin {
-    let body = Limited::new(Body::from(response), limit).map_err(std::io::Error::other);
-    SseStream::new(body).try_filter_map(|event| std::future::ready(Ok(event.data))).map_err(|error| {
-        let inner = error.source().and_then(|source| source.downcast_ref::<std::io::Error>()?.get_ref());
-        let is_too_large = inner.is_some_and(|inner| inner.is::<LengthLimitError>());
-        if is_too_large { None } else { Some(innermost(&error)) }
+/// The same for a call's reply, whose bytes count against the gateway's memory. While there is none, nothing is read.
+/// A body that says that it is longer than `limit` is not waited for if it is only `wanted_whole`.
+pub(crate) async fn read_reply(mut response: Response, limit: usize, wanted_whole: bool) -> Result<Vec<u8>, Unread> {
+    let announced = response.content_length().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    if wanted_whole && announced.is_some_and(|length| length > limit) {
+        return Err(Unread::TooLarge);
+    }
+    let announced = announced.unwrap_or(0).min(limit);
+    memory::hold(announced).await?;
+    let mut body = Vec::with_capacity(announced);
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await.map_err(|error| Unread::Broken(cause(error)))?
+    {
+        if body.len() + chunk.len() > announced {
+            memory::hold(GROWTH * chunk.len()).await?;
+        }
+        body.extend_from_slice(&chunk);
+    }
+    if wanted_whole && body.len() > limit {
+        return Err(Unread::TooLarge);
+    }
+    Ok(body)
+}
+
+/// The data of each event in a stream of server-sent events, up to `limit` bytes in all.
+pub fn events(response: Response, limit: usize) -> impl Stream<Item = Result<String, Unread>> + Send + Unpin {
+    let mut room = Some(limit);
+    let chunks = Body::from(response).into_data_stream().map_err(|error| Unread::Broken(cause(error)));
+    let chunks = chunks.and_then(move |chunk| {
+        room = room.and_then(|room| room.checked_sub(chunk.len()));
+        async move {
+            room.ok_or(Unread::TooLarge)?;
+            memory::hold(GROWTH * chunk.len()).await?;
+            Ok(chunk)
+        }
+    });
+    let events = SseByteStream::new(Box::pin(chunks));
+    events.try_filter_map(|event| std::future::ready(Ok(event.data))).map_err(|error| {
+        let unread = error.source().and_then(|source| source.downcast_ref::<Unread>());
+        unread.cloned().unwrap_or_else(|| Unread::Broken(innermost(&error)))
     })
 }
 

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use http::{HeaderMap, StatusCode, header};
 use reqwest::Response;
 
-use crate::{cause, read_body};
+use crate::response::read_reply;
+use crate::{Unread, cause};
 
 /// A reply. Its body is still compressed if its headers say so.
 pub struct Whole {
@@ -15,8 +16,8 @@ pub struct Whole {
     pub headers: HeaderMap,
     /// Where it came from.
     pub peer: Option<SocketAddr>,
-    /// The body, or its beginning if it is past the limit; or else why it broke off.
-    pub body: Result<Vec<u8>, String>,
+    /// The body. Of a reply that is no success and is past its limit, this is the beginning.
+    pub body: Result<Vec<u8>, Unread>,
 }
 
 /// How many bytes of a body are wanted.
@@ -45,7 +46,7 @@ impl Whole {
         let body = if is_redirect(status, &headers) {
             Ok(Vec::new())
         } else {
-            read_body(response, limits.of(status)).await.map_err(cause)
+            read_reply(response, limits.of(status), status.is_success()).await
         };
         Self { status, headers, peer, body }
     }

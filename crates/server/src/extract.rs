@@ -23,6 +23,11 @@ pub(crate) async fn read<T: DeserializeOwned>(engine: &Engine, body: Body) -> Re
     object(input::json(&input::body(body, limits).await?, limits)?)
 }
 
+/// The same for a request that has shown no credential.
+pub(crate) async fn read_keyless<T: DeserializeOwned>(engine: &Engine, body: Body) -> Result<T, Problem> {
+    object(input::json(&input::keyless_body(body).await?, engine.catalog().settings.limits)?)
+}
+
 /// The members of a body that is a JSON object, just as they were written.
 pub(crate) async fn read_members(engine: &Engine, body: Body) -> Result<Map<String, Value>, Problem> {
     let limits = engine.catalog().settings.limits;

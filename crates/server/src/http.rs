@@ -9,16 +9,16 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
-use axum::{Extension, Router, ServiceExt as _, middleware};
+use axum::{Extension, Router, middleware};
 use reach_catalog::Settings;
 use reach_engine::Engine;
 use tokio::net::TcpListener;
 use tower::Layer;
 
+use crate::connections::{Roster, Server};
 use crate::courier::Webhooks;
 use crate::problem::Problem;
-use crate::tls::TlsListener;
+use crate::tls::Acceptors;
 use crate::{Identities, a2a, connect, console, guard, identity, mcp, metrics, openapi, problem};
 
 pub(crate) type Shared = State<Arc<Engine>>;
@@ -50,21 +50,16 @@ pub async fn serve(
 ) -> io::Result<()> {
     engine.finder().warm_up();
     engine.become_worker(Arc::new(Webhooks), None);
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     // This layer lies around the router, since one within would see a request only after it has been routed.
     let prefix = middleware::from_fn_with_state(engine.clone(), without_prefix);
-    let service = prefix.layer(router(engine.clone())).into_make_service();
+    let roster = Arc::<Roster>::default();
+    let server =
+        Server { engine: engine.clone(), routes: prefix.layer(router(engine.clone())), roster: roster.clone() };
+    let tls = engine.catalog().settings.tls.is_some().then(Acceptors::default);
     let stopping = engine.clone();
     let shutdown = async move {
         shutdown.await;
         stopping.wind_down();
-    };
-    let served = async {
-        if engine.catalog().settings.tls.is_some() {
-            axum::serve(TlsListener::new(listener, engine.clone()), service).with_graceful_shutdown(shutdown).await
-        } else {
-            axum::serve(listener, service).with_graceful_shutdown(shutdown).await
-        }
     };
     // A client that never finishes its request must not keep the gateway from stopping.
     let overdue = async {
@@ -72,9 +67,9 @@ pub async fn serve(
         tokio::time::sleep(LAST_ANSWERS).await;
     };
     tokio::select! {
-        served = served => served,
+        () = server.serve(listener, tls, shutdown) => Ok(()),
         () = overdue => Ok(()),
-        never = metrics::serve_apart(engine.clone()) => match never {},
+        never = metrics::serve_apart(engine.clone(), roster) => match never {},
     }
 }
 

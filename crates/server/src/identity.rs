@@ -14,10 +14,12 @@ use reach_catalog::{Caller, CallerKind, Catalog, Issuer};
 use reach_engine::Engine;
 use serde_json::{Value, json};
 
+use crate::connections::Connection;
 use crate::console::SignedIn;
 use crate::http::Shared;
 use crate::key_sets::KeySets;
 use crate::problem::Problem;
+use crate::throttle::Throttle;
 
 /// Where MCP clients find out how to sign in (RFC 9728).
 pub(crate) const METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -29,6 +31,7 @@ const SKEW_SECONDS: u64 = 60;
 #[derive(Default)]
 pub struct Identities {
     key_sets: KeySets,
+    pub(crate) refusals: Throttle,
 }
 
 /// Why a credential gave no caller. No message quotes it.
@@ -116,7 +119,9 @@ impl FromRequestParts<Arc<Engine>> for Authenticated {
             return Ok(Self(person.clone()));
         }
         let identities = parts.extensions.get::<Arc<Identities>>().cloned().unwrap_or_default();
-        Self::by_header(&parts.headers, &identities, engine).await
+        let caller = Self::by_header(&parts.headers, &identities, engine).await?;
+        Connection::vouch_for(&parts.extensions);
+        Ok(caller)
     }
 }
 
@@ -126,10 +131,16 @@ impl Authenticated {
         let Some((_, credential)) = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
             return Err(challenge(engine, "Send a key or a token as `Authorization: Bearer <key>`.", None));
         };
-        identities.identify(engine, credential.trim()).await.map(Self).map_err(|why| match why {
-            Unidentified::Refused(detail) => challenge(engine, detail, Some("invalid_token")),
-            Unidentified::Unchecked(detail) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response(),
-        })
+        match identities.identify(engine, credential.trim()).await {
+            Ok(caller) => Ok(Self(caller)),
+            Err(Unidentified::Refused(detail)) => {
+                identities.refusals.wait_for_turn().await;
+                Err(challenge(engine, detail, Some("invalid_token")))
+            }
+            Err(Unidentified::Unchecked(detail)) => {
+                Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response())
+            }
+        }
     }
 }
 

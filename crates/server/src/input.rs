@@ -7,6 +7,8 @@ use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
 use reach_catalog::{Limits, document};
+use reach_core::json::Size;
+use reach_core::memory::{self, NoRoom, request_weight};
 use reach_core::text::{bytes, clip, duration};
 use reach_core::{Context, json};
 use serde::Deserialize;
@@ -14,36 +16,87 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
+use crate::connections::DRAIN_TIME;
 use crate::problem::Problem;
 
 const BODY_TIME: Duration = Duration::from_secs(30);
 
-/// Many clients read no answer until they have sent everything, so an oversized body is drained for this long.
-const DRAIN_TIME: Duration = Duration::from_secs(5);
+/// The largest body of a request that has shown no credential.
+const KEYLESS_BYTES: usize = 4 << 10;
 
-pub(crate) async fn body(mut body: Body, limits: Limits) -> Result<Vec<u8>, Problem> {
-    let mut received = Vec::new();
-    let fits = |received: &[u8], body: &Body| {
-        body.size_hint().lower().saturating_add(received.len() as u64) <= limits.request as u64
+/// A caller's body, once there is memory in which to work on it.
+pub(crate) async fn body(body: Body, limits: Limits) -> Result<Vec<u8>, Problem> {
+    let received = receive(body, limits.request).await?.ok_or_else(|| too_large(limits))?;
+    admit(&received, limits).await?;
+    Ok(received)
+}
+
+/// The body of a request that has shown no credential.
+pub(crate) async fn keyless_body(body: Body) -> Result<Vec<u8>, Problem> {
+    receive(body, KEYLESS_BYTES).await?.ok_or_else(|| {
+        let detail = format!("Without a credential, a request may have {} at most.", bytes(KEYLESS_BYTES));
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+    })
+}
+
+/// Waits for the memory in which to parse `request` and work on it, unless it has too many values.
+pub(crate) async fn admit(request: &[u8], limits: Limits) -> Result<(), Problem> {
+    let size = Size::of(request.strip_prefix("\u{feff}".as_bytes()).unwrap_or(request));
+    let most = Size::limit(limits.request).values;
+    if size.values > most {
+        let limit = bytes(limits.request);
+        let detail = format!(
+            "The request has more than {most} JSON values, the most for a limit of {limit} (`limits.request`)."
+        );
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+    }
+    memory::hold(request_weight(size)).await.map_err(no_room)
+}
+
+/// All of `body`, unless it has more than `limit` bytes.
+async fn receive(mut body: Body, limit: usize) -> Result<Option<Vec<u8>>, Problem> {
+    let received = buffer(&mut body, limit).await;
+    let is_unread = match &received {
+        Ok(received) => received.is_none(),
+        Err(problem) => problem.status == StatusCode::SERVICE_UNAVAILABLE,
     };
-    let receive = async {
-        while fits(&received, &body)
-            && let Some(frame) = body.frame().await
-        {
+    if is_unread {
+        // The connection can be used again if the rest arrives soon.
+        tokio::spawn(timeout(DRAIN_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+    received
+}
+
+async fn buffer(body: &mut Body, limit: usize) -> Result<Option<Vec<u8>>, Problem> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if announced > limit {
+        return Ok(None);
+    }
+    memory::hold(announced).await.map_err(no_room)?;
+    let reading = async {
+        let mut received = Vec::with_capacity(announced);
+        while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| Problem::bad_request(format!("The body broke off: {error}.")))?;
-            received.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            let Some(data) = frame.data_ref() else { continue };
+            let length = received.len() + data.len();
+            if length > limit {
+                return Ok(None);
+            }
+            if length > announced {
+                memory::hold(data.len()).await.map_err(no_room)?;
+            }
+            received.extend_from_slice(data);
         }
-        Ok::<_, Problem>(())
+        Ok(Some(received))
     };
     let too_slow = |_| {
         Problem::new(StatusCode::REQUEST_TIMEOUT, format!("The body did not arrive within {}.", duration(BODY_TIME)))
     };
-    timeout(BODY_TIME, receive).await.map_err(too_slow)??;
-    if fits(&received, &body) {
-        return Ok(received);
-    }
-    tokio::spawn(timeout(DRAIN_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
-    Err(too_large(limits))
+    timeout(BODY_TIME, reading).await.map_err(too_slow)?
+}
+
+fn no_room(why: NoRoom) -> Problem {
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("Nothing was done, since {why}. Try again soon."))
 }
 
 /// `value` as a `T`, or why it is none. It goes through text, since going straight would respell some numbers.

@@ -2,6 +2,7 @@
 
 mod a2a;
 mod connect;
+mod connections;
 mod console;
 mod context;
 mod cookies;
@@ -23,6 +24,7 @@ mod plans;
 mod problem;
 mod rest;
 mod search;
+mod throttle;
 mod tls;
 
 pub use formats::Format;

@@ -1,6 +1,7 @@
 //! MCP without sessions, in revision 2026-07-28 and in the revisions that open with a handshake.
 
 mod elicitation;
+mod head;
 pub(crate) mod http;
 mod message;
 mod own_tools;

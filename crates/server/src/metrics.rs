@@ -13,6 +13,7 @@ use axum::routing::get;
 use reach_engine::Engine;
 use tokio::net::TcpListener;
 
+use crate::connections::{Roster, Server};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
@@ -36,7 +37,7 @@ async fn text(State(engine): Shared) -> Response {
 }
 
 /// Listens wherever the settings in force say. An address that is taken is tried again, since a process that is stopping may still have it.
-pub(crate) async fn serve_apart(engine: Arc<Engine>) -> Infallible {
+pub(crate) async fn serve_apart(engine: Arc<Engine>, roster: Arc<Roster>) -> Infallible {
     let wanted = || engine.catalog().settings.observing.metrics;
     let mut refused: Option<SocketAddr> = None;
     loop {
@@ -50,8 +51,10 @@ pub(crate) async fn serve_apart(engine: Arc<Engine>) -> Infallible {
                             tokio::time::sleep(FOLLOW_EVERY).await;
                         }
                     };
-                    let router = Router::new().route("/metrics", get(text)).with_state(engine.clone());
-                    _ = axum::serve(listener, router).with_graceful_shutdown(moved).await;
+                    let routes: Router = Router::new().route("/metrics", get(text)).with_state(engine.clone());
+                    Server { engine: engine.clone(), routes, roster: roster.clone() }
+                        .serve(listener, None, moved)
+                        .await;
                 }
                 Err(error) => {
                     if refused != Some(address) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::rejection::PathRejection;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use reach_core::{ActionRequest, ActionResult, AuditQuery, AuditRecord, Context, Status, Verdict, parse_duration};
 use reach_engine::{Answer, EngineError, Rehearsal, View, Viewer};
@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::connections::Connection;
 use crate::context::Envelope;
 use crate::extract::{CallId, Reply, call_id, object, parse_query, read, read_any, read_members};
 use crate::http::Shared;
@@ -137,11 +138,15 @@ pub(crate) async fn plan(
 pub(crate) async fn reply(
     State(engine): Shared,
     path: Result<Path<(String, String)>, PathRejection>,
-    body: Body,
+    request: Request,
 ) -> Result<StatusCode, Problem> {
     let gone = || Problem::new(StatusCode::GONE, "No call waits for a reply at this URL.");
     let Path((id, token)) = path.map_err(|_| gone())?;
-    let body = read_any(&engine, body).await?.unwrap_or_default();
+    if !engine.expects_reply(&id, &token).await? {
+        return Err(gone());
+    }
+    Connection::vouch_for(request.extensions());
+    let body = read_any(&engine, request.into_body()).await?.unwrap_or_default();
     match engine.hear_reply(&id, &token, &body).await {
         Ok(()) => Ok(StatusCode::NO_CONTENT),
         Err(EngineError::NotFound) => Err(gone()),

@@ -4,6 +4,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use reach_core::json::Size;
+use reach_core::memory::{self, request_weight};
 use reach_core::{Context, Verdict, json};
 use reach_engine::{Answer, Engine, View, Viewer};
 use serde_json::Value;
@@ -74,11 +76,15 @@ impl Caller {
                 "the arguments are nested deeper than {} (`limits.depth`)",
                 limits.depth
             );
+            let size = Size::of(json::compact(&inner.arguments).as_bytes());
             ensure!(
-                inner.arguments.to_string().len() <= limits.request,
+                size.bytes <= limits.request,
                 "the arguments are larger than {} bytes (`limits.request`)",
                 limits.request
             );
+            let most = Size::limit(limits.request).values;
+            ensure!(size.values <= most, "the arguments have more than {most} JSON values (`limits.request`)");
+            memory::hold(request_weight(size)).await?;
             let request = reach_core::ActionRequest { context: Some(context), ..inner };
             let result =
                 if is_plan { engine.plan(&caller, request).await } else { engine.call(&caller, request).await };
@@ -128,7 +134,8 @@ impl Caller {
     {
         let engine = self.engine.upgrade().ok_or_else(Error::stopped)?;
         let caller = caller_named(&engine.catalog(), &self.name).map_err(Error::new)?;
-        let done = self.runtime.spawn(work(Scope { engine, caller, context: self.context.clone() })).await;
+        let share = engine.memory().share();
+        let done = self.runtime.spawn(share.run(work(Scope { engine, caller, context: self.context.clone() }))).await;
         done.map_err(|_| Error::stopped())?.map_err(Error::new)
     }
 }

@@ -53,7 +53,8 @@ fn libraries_that_do_io_stay_in_their_crates() {
     assert_eq!(users("rusqlite"), ["links", "store"].into());
     assert_eq!(users("reqwest"), ["agent-reach", "fuzz", "links", "models", "observe", "outbound", "server"].into());
     assert_eq!(users("axum"), ["agent-reach", "server"].into());
-    assert!(users("tokio").is_disjoint(&["core", "arguments", "openapi", "catalog", "policy", "insight"].into()));
+    // `core` has it only to make tasks wait, and to move them between threads.
+    assert!(users("tokio").is_disjoint(&["arguments", "openapi", "catalog", "policy", "insight"].into()));
 }
 
 #[test]

@@ -105,6 +105,8 @@ impl<'de> Visitor<'de> for ValueVisitor {
         while let Some(Exact(item)) = list.next_element()? {
             items.push(item);
         }
+        // The spare room of many short lists would be most of a tree.
+        items.shrink_to_fit();
         Ok(Value::Array(items))
     }
 
@@ -116,6 +118,10 @@ impl<'de> Visitor<'de> for ValueVisitor {
                 return digits.parse::<Number>().map(Value::Number).map_err(A::Error::custom);
             };
             let Exact(member) = map.next_value()?;
+            // A map would otherwise begin with room for three members.
+            if members.is_empty() {
+                members = Map::with_capacity(1);
+            }
             members.insert(name, member);
         }
         Ok(Value::Object(members))

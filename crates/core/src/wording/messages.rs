@@ -346,6 +346,15 @@ sentences! {
         ReplyTooLarge { receptor: String, limit: String } =>
             "The reply from {receptor} is larger than the limit of {limit} (`limits.reply`).",
             "{receptor} 的应答超过了 {limit} 的上限（`limits.reply`）。";
+        ReplyHasTooManyValues { receptor: String, values: usize, limit: String } =>
+            "The reply from {receptor} has more than {values} JSON values, the most for a limit of {limit} (`limits.reply`).",
+            "{receptor} 的应答含有超过 {values} 个 JSON 值，这是 {limit} 上限所允许的最大数量（`limits.reply`）。";
+        RepliesTooLargeTogether { receptor: String, limit: String } =>
+            "The reply from {receptor} and the earlier replies to this request are too large together for the limit of {limit} (`limits.reply`).",
+            "{receptor} 的应答与此请求先前的应答合计超过了 {limit} 的上限（`limits.reply`）。";
+        NoMemoryForReply { receptor: String } =>
+            "The reply from {receptor} could not be read in time, since too many large replies are in flight (`limits.memory`).",
+            "正在处理的大型应答过多，未能及时读取 {receptor} 的应答（`limits.memory`）。";
         AnsweredStatus { receptor: String, status: String } =>
             "{receptor} answered {status}.",
             "{receptor} 返回了 {status}。";

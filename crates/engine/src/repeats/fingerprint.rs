@@ -1,6 +1,9 @@
 //! The digests by which a write is known again.
 
+use std::collections::BTreeMap;
+
 use reach_catalog::{Catalog, Tool};
+use reach_core::json::Canonical;
 use reach_core::{Arguments, Call, Repair, json};
 use serde_json::{Value, json};
 
@@ -55,19 +58,19 @@ fn reading(catalog: &Catalog, version: &Tool, call: &Call) -> Option<Reading> {
 
 /// The digest of all arguments, also of those that are no part of the write's `identity`.
 pub(super) fn whole_digest(arguments: &Value) -> String {
-    json::digest(json::respelled(arguments))
+    json::digest_in_order(&Canonical::respelled(arguments))
 }
 
 pub(super) fn derived_key(tool: &Tool, call: &Call, arguments: &Arguments) -> String {
     let counts = |name: &String| tool.repeats.identity.as_ref().is_none_or(|names| names.contains(name));
-    let identity: Value = arguments
+    let identity: BTreeMap<&String, Canonical<'_>> = arguments
         .iter()
         .filter(|(name, _)| counts(name))
-        .map(|(name, value)| (name.clone(), json::respelled(value)))
+        .map(|(name, value)| (name, Canonical::respelled(value)))
         .collect();
     // A hand-off that comes round again must meet the limit, and not wait for the call that waits for it.
     let depth = tool.link.target().map(|_| call.context.handoffs());
-    json::digest(json!([call.caller, call.context.user, tool.canonical_name, identity, depth]))
+    json::digest_in_order(&(&call.caller, &call.context.user, &tool.canonical_name, identity, depth))
 }
 
 /// The key under which the call `id` is repeated. Two steps of one plan may each repeat it.

@@ -66,8 +66,9 @@ fn claim_of(caller: &Caller, context: &Context, request: &ActionRequest) -> Clai
     let key = request.idempotency_key.as_deref().filter(|key| !key.is_empty());
     let id = request.request_id.as_deref().filter(|id| !id.is_empty());
     let of_key = |key| json::digest(json!([caller.name, context.user, key]));
+    let arguments = json::Canonical::of(&request.arguments);
     let of_id =
-        |id| json::digest(json!([caller.name, context.user, { "request": id }, request.tool, request.arguments]));
+        |id| json::digest_in_order(&(&caller.name, &context.user, json!({ "request": id }), &request.tool, arguments));
     Claim { key: key.map(of_key), request: id.map(of_id), ..Claim::default() }
 }
 

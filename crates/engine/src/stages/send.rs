@@ -18,16 +18,23 @@ const RECORDED_TRIES: usize = 32;
 /// Sends the call, and again as far as that is safe. If any attempt may have run, so may the call.
 pub(crate) async fn send(env: &Env, mut admitted: Admitted<'_>, call: &mut Call) -> Response {
     let tool = admitted.permitted.tool;
-    let sent = attempts(env, &mut admitted, call).await;
+    let share = env.lifecycle.memory.current_share().for_reply(tool.write);
+    let sent = share.enter(attempts(env, &mut admitted, call)).await;
     // Its places are free again before its result is shaped.
     drop(admitted);
-    shape::response(tool, sent)
+    let response = shape::response(tool, sent);
+    share.hand_over(|| response.weight());
+    response
 }
 
 /// Makes one attempt at a shadow. It is not admitted, since a comparison must take no place from a caller and open no circuit.
 pub(crate) async fn send_shadow(env: &Env, permitted: Permitted<'_>, call: &mut Call) -> Response {
-    let sent = attempt(env, &permitted, permitted.tool.resilience.timeout, &Waiter::default(), call).await;
-    shape::response(permitted.tool, sent)
+    let tool = permitted.tool;
+    let share = env.lifecycle.memory.current_share().for_reply(false);
+    let sent = share.enter(attempt(env, &permitted, tool.resilience.timeout, &Waiter::default(), call)).await;
+    let response = shape::response(tool, sent);
+    share.hand_over(|| response.weight());
+    response
 }
 
 async fn attempts(env: &Env, admitted: &mut Admitted<'_>, call: &mut Call) -> Result<Reply, LinkError> {

@@ -1,6 +1,8 @@
 //! The one place where what a link brought back becomes a call's outcome.
 
 use reach_catalog::Tool;
+use reach_core::json::{self, Size};
+use reach_core::memory::reply_weight;
 use reach_core::text::sentences;
 use reach_core::{Advice, Code, Data, Failure, Later, LinkError, Message, Outcome, Receipt, Reply};
 
@@ -16,6 +18,14 @@ pub(crate) struct Response {
     pub(crate) later: Option<Later>,
     /// Set if the upstream waits to hear that the outcome has been recorded.
     pub(crate) receipt: Option<Box<dyn Receipt>>,
+}
+
+impl Response {
+    /// The memory that recording and showing it will take.
+    pub(crate) fn weight(&self) -> usize {
+        let content = Size::of(json::compact(&self.outcome.content).as_bytes());
+        reply_weight(self.outcome.data.measure()) + reply_weight(content)
+    }
 }
 
 pub(crate) fn response(tool: &Tool, sent: Result<Reply, LinkError>) -> Response {

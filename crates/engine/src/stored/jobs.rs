@@ -31,6 +31,11 @@ pub(crate) async fn hear_reply(env: &Env, id: &str, token: &str, body: &Value) -
     }
 }
 
+/// Whether the call `id` waits for a reply at the URL with this `token`.
+pub(crate) async fn expects_reply(env: &Env, id: &str, token: &str) -> Result<bool, EngineError> {
+    Ok(env.reader.get(id).await?.is_some_and(|call| takes_reply(&call, token)))
+}
+
 fn takes_reply(call: &Call, token: &str) -> bool {
     // Digests are compared, so that the time taken says nothing of the token.
     let is_its_token = call.reply_token.as_deref().is_some_and(|issued| key_digest(issued) == key_digest(token));
@@ -86,9 +91,12 @@ pub(crate) async fn follow_up(env: &Env, call: &Call, follow_up: FollowUp<'_>) -
     let permit = Access::new(env.catalog(), &caller, &context)?.authorize_follow_up(tool, call).ok_or_else(unable)?;
 
     let services = env.services_for(tool, call);
-    let following = tool.link.follow(&permit, follow_up, bounds_of_read(env, tool), &services);
+    let share = env.lifecycle.memory.current_share().for_reply(tool.write);
+    let following = share.enter(tool.link.follow(&permit, follow_up, bounds_of_read(env, tool), &services));
     let news = env.lifecycle.unless_stopping(following).await.ok_or_else(stopping)??;
-    Ok(shape::response(tool, screening::job_result(tool, news)))
+    let response = shape::response(tool, screening::job_result(tool, news));
+    share.hand_over(|| response.weight());
+    Ok(response)
 }
 
 /// Ends `call` with the outcome of its job. Its cost counts from its arrival, or from the last word of a person.

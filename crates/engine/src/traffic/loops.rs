@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use reach_catalog::{LoopGuard, Settings};
 use reach_core::{Advice, Call, Code, Failure, Message, Status, json, locked};
-use serde_json::json;
 use tokio::time::Instant;
 
 /// Past this many different failing calls, new ones are not watched.
@@ -84,7 +83,8 @@ impl Loops {
 }
 
 fn name_of(call: &Call) -> String {
-    json::digest(json!([call.caller, call.context.user, call.context.session, call.tool, call.arguments]))
+    let arguments = json::Canonical::of(&call.arguments);
+    json::digest_in_order(&(&call.caller, &call.context.user, &call.context.session, &call.tool, arguments))
 }
 
 /// Whether `code` is the caller's own choice, or says when to come back. Whoever does so is in no loop.

@@ -1,11 +1,14 @@
 //! gRPC over HTTP/2: its frames, its deadline and its status.
 
+use std::sync::Arc;
+
 use bytes::{Buf, Bytes, BytesMut};
 use http_body_util::BodyExt;
 use percent_encoding::percent_decode;
 use reqwest::Body;
 use reqwest::header::{self, HeaderMap};
 
+use crate::allowance::Allowance;
 use crate::attempt::Attempt;
 use crate::fault::Fault;
 use crate::http::{Post, Upstream};
@@ -44,6 +47,7 @@ pub(super) struct Call {
     received: BytesMut,
     /// How many more bytes may come.
     room: usize,
+    allowance: Arc<Allowance>,
     status: Option<Result<(), Fault>>,
 }
 
@@ -70,10 +74,16 @@ impl Call {
                 .get(header::CONTENT_TYPE)
                 .is_some_and(|kind| kind.as_bytes().starts_with(CONTENT_TYPE.as_bytes()))
         {
-            upstream.interpret(upstream.read(response, attempt).await?, attempt)?;
+            upstream.interpret(upstream.read(response, attempt).await?, attempt).await?;
             return Err(Fault::Failed("its answer is not gRPC".to_owned()));
         }
-        Ok(Self { body: response.into(), received: BytesMut::new(), room: attempt.bounds.reply_bytes, status })
+        Ok(Self {
+            body: response.into(),
+            received: BytesMut::new(),
+            room: attempt.bounds.reply_bytes,
+            allowance: attempt.allowance.clone(),
+            status,
+        })
     }
 
     /// The next message, or nothing once the call has ended well.
@@ -91,7 +101,10 @@ impl Call {
             }
             let frame = self.body.frame().await.ok_or_else(|| Fault::Broken("it sent no status".to_owned()))?;
             let frame = frame.map_err(|error| Fault::Broken(reach_outbound::cause(error)))?;
-            self.received.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            if let Some(data) = frame.data_ref() {
+                self.allowance.buffer(data.len()).await?;
+                self.received.extend_from_slice(data);
+            }
             self.status = frame.trailers_ref().and_then(status_in);
         }
     }

@@ -87,7 +87,7 @@ impl Received for BufferedResponse {
         let mut response = if whole.status.is_redirection() {
             Box::pin(redirects::follow(upstream, request, whole, attempt)).await?
         } else {
-            Self::new(whole, request.url().clone(), &upstream.receptor, limits)?
+            Self::new(whole, request.url().clone(), attempt)?
         };
         response.is_conditional = request.headers().keys().any(|name| name.as_str().starts_with("if-"));
         Ok(response)

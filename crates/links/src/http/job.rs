@@ -90,7 +90,7 @@ impl Job {
     }
 
     /// What the response to the request itself means.
-    pub(super) fn begun(
+    pub(super) async fn begun(
         &self,
         link: &HttpLink,
         response: BufferedResponse,
@@ -102,7 +102,7 @@ impl Job {
         let is_accepted = response.status == StatusCode::ACCEPTED;
         let wait = reply::retry_after(&response);
         let base = response.url.clone();
-        let reply = link.interpret(response, attempt)?;
+        let reply = link.interpret(response, attempt).await?;
 
         let named = match &self.status_url {
             Some(path) => path.query(&reply.data).first().and_then(Value::as_str).map(str::to_owned),
@@ -161,8 +161,9 @@ impl Job {
 
         let seems_open = response.status == StatusCode::ACCEPTED || self.states.is_some();
         let wait = reply::retry_after(&response);
-        let reply =
-            reply::interpret(response, upstream, &link.template.accept, attempt).map_err(|error| error.failure)?;
+        let reply = reply::interpret(response, upstream, &link.template.accept, attempt)
+            .await
+            .map_err(|error| error.failure)?;
         if attempt.bounds.heeds_envelopes && refuses_to_tell(&reply) {
             let message = Message::JobUntold { receptor: receptor.to_owned() };
             return Err(Failure::new(Code::UpstreamError, message, Advice::Nothing).retryable());

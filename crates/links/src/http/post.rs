@@ -52,7 +52,7 @@ impl Upstream {
 
     async fn data_of(&self, response: Response, attempt: &Attempt) -> Result<Value, Fault> {
         let response = self.read(response, attempt).await?;
-        Ok(self.interpret(response, attempt)?.data.into())
+        Ok(self.interpret(response, attempt).await?.data.into())
     }
 
     /// A HEAD of `base_url` with the credentials. A 401 shows that they are wrong; nothing shows that they are right.
@@ -94,12 +94,12 @@ impl Upstream {
     }
 
     pub(crate) async fn read(&self, response: Response, attempt: &Attempt) -> Result<BufferedResponse, LinkError> {
-        BufferedResponse::read(response, &self.receptor, attempt.bounds.reply_bytes).await
+        BufferedResponse::read(response, attempt).await
     }
 
     /// The data of a successful response, or the failure that any other stands for.
-    pub(crate) fn interpret(&self, response: BufferedResponse, attempt: &Attempt) -> Result<Reply, LinkError> {
-        let reply = reply::interpret(response, self, &[], attempt)?;
+    pub(crate) async fn interpret(&self, response: BufferedResponse, attempt: &Attempt) -> Result<Reply, LinkError> {
+        let reply = reply::interpret(response, self, &[], attempt).await?;
         if reply.is_partial
             && let Some(flaw) = &reply.note
         {

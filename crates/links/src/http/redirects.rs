@@ -65,7 +65,7 @@ pub(super) async fn follow(
         reply = Whole::read(response, limits).await;
     }
 
-    Ok(BufferedResponse { follows_write, ..BufferedResponse::new(reply, url, receptor, limits)? })
+    Ok(BufferedResponse { follows_write, ..BufferedResponse::new(reply, url, attempt)? })
 }
 
 fn not_followed(receptor: &str, why: &str) -> LinkError {

@@ -8,6 +8,7 @@ mod refusal;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mime::Mime;
 use reach_core::envelope::{self, Cause, Occasion};
+use reach_core::json::Size;
 use reach_core::text::clip;
 use reach_core::{Advice, Bounds, Code, Data, Failure, LinkError, Message, Reply};
 use reach_openapi::Encoding;
@@ -26,23 +27,27 @@ use crate::attempt::Attempt;
 use crate::fault::{quote, too_large};
 use crate::masking::SecretMasker;
 
+/// How much of a body is unpacked without asking for memory.
+const SMALL_BODY: usize = 128 << 10;
+
 /// The data of a successful response with its secrets masked, or the failure that any other stands for.
 /// `declared` holds the media types that the operation says it answers with.
-pub(super) fn interpret(
+pub(super) async fn interpret(
     mut response: BufferedResponse,
     upstream: &Upstream,
     declared: &[String],
     attempt: &Attempt,
 ) -> Result<Reply, LinkError> {
     let receptor = &upstream.receptor;
-    let masker = &*attempt.masker();
     let status = response.status;
-    decompress_body(&mut response, receptor, attempt.bounds.reply_bytes)?;
+    decompress_body(&mut response, attempt).await?;
     let media_type = media_type_of(&response);
     let (text, misfit) = decode(&response.body, media_type.as_ref(), upstream.charset());
     if !status.is_success() {
-        return Err(refusal::of(&response, &text, receptor, masker));
+        return Err(refusal::of(&response, &text, receptor, &attempt.masker()));
     }
+    attempt.allowance.admit(Size::of(text.as_bytes())).await.map_err(|fault| attempt.told(fault))?;
+    let masker = &*attempt.masker();
 
     let essence = media_type.as_ref().map_or("", Mime::essence_str);
     let labelled = media_type.as_ref().map(|_| Encoding::of(essence));
@@ -120,9 +125,17 @@ fn coding_of(response: &BufferedResponse) -> Option<&str> {
 }
 
 /// Undoes a compression that the HTTP client has left alone.
-fn decompress_body(response: &mut BufferedResponse, receptor: &str, limit: usize) -> Result<(), LinkError> {
+async fn decompress_body(response: &mut BufferedResponse, attempt: &Attempt) -> Result<(), LinkError> {
+    let Some(coding) = coding_of(response) else { return Ok(()) };
+    let receptor = &attempt.receptor;
     let status = response.status;
-    let unpacked = coding_of(response).and_then(|coding| decompress(&response.body, coding, limits(limit).of(status)));
+    let limit = limits(attempt.bounds.reply_bytes).of(status);
+    // Its size shows only as it is unpacked, so one that turns out to be large waits for memory and begins again.
+    let mut unpacked = decompress(&response.body, coding, limit.min(SMALL_BODY));
+    if limit > SMALL_BODY && matches!(&unpacked, Some(Ok(body)) if body.len() > SMALL_BODY) {
+        attempt.allowance.buffer(limit).await.map_err(|fault| attempt.told(fault))?;
+        unpacked = decompress(&response.body, coding, limit);
+    }
     match unpacked {
         Some(body) if !status.is_success() => response.body = body.unwrap_or_default(),
         Some(Ok(body)) if body.len() > limit => return Err(too_large(receptor, limit)),

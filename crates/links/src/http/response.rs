@@ -1,14 +1,14 @@
 //! An HTTP response whose body has been read.
 
 use reach_core::LinkError;
-use reach_outbound::{Broken, Limits, Whole};
+use reach_outbound::{Broken, Limits, Unread, Whole};
 use reqwest::header::HeaderMap;
 use reqwest::{Response, StatusCode};
 use serde_json::Value;
 use url::Url;
 
 use super::exchange::broken;
-use crate::fault::too_large;
+use crate::attempt::Attempt;
 
 /// Enough of an error's body to find its message in.
 const ERROR_BYTES: usize = 64 << 10;
@@ -27,21 +27,20 @@ pub(crate) struct BufferedResponse {
 }
 
 impl BufferedResponse {
-    /// Reads the body of `response`. That of a success may have `reply_bytes` at most.
-    pub(super) async fn read(response: Response, receptor: &str, reply_bytes: usize) -> Result<Self, LinkError> {
+    /// Reads the body of `response`, within the bounds of `attempt`.
+    pub(super) async fn read(response: Response, attempt: &Attempt) -> Result<Self, LinkError> {
         let url = response.url().clone();
-        let limits = limits(reply_bytes);
-        Self::new(Whole::read(response, limits).await, url, receptor, limits)
+        Self::new(Whole::read(response, limits(attempt.bounds.reply_bytes)).await, url, attempt)
     }
 
-    /// Fails if the body of a success is too large or broke off.
-    pub(super) fn new(whole: Whole, url: Url, receptor: &str, limits: Limits) -> Result<Self, LinkError> {
+    /// Fails if the body of a success was not read to its end.
+    pub(super) fn new(whole: Whole, url: Url, attempt: &Attempt) -> Result<Self, LinkError> {
         let Whole { status, headers, body, .. } = whole;
         let body = match body {
-            Ok(body) if body.len() > limits.success && status.is_success() => {
-                return Err(too_large(receptor, limits.success));
+            Err(Unread::Broken(cause)) if status.is_success() => {
+                return Err(broken(&attempt.receptor, Broken::Sent(cause)));
             }
-            Err(cause) if status.is_success() => return Err(broken(receptor, Broken::Sent(cause))),
+            Err(unread) if status.is_success() => return Err(attempt.told(unread.into())),
             // A refusal is clear from its status, whatever became of its body.
             body => body.unwrap_or_default(),
         };

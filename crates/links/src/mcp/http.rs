@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use reach_core::ProgressListener;
+use reach_core::json::Size;
 use reach_jsonrpc::codes::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
 use reach_jsonrpc::{Message, Notification, Request, Response};
 use reqwest::{StatusCode, header};
@@ -56,7 +57,8 @@ pub(super) async fn request(
 
     let listener_of = |token: &Value| if *token == request.id { listener.clone() } else { None };
     let mut events = reach_outbound::events(response, attempt.bounds.reply_bytes);
-    while let Some(event) = events.try_next().await.map_err(|cause| cause.map_or(Fault::TooLarge, Fault::Broken))? {
+    while let Some(event) = events.try_next().await? {
+        attempt.allowance.admit(Size::of(event.as_bytes())).await?;
         match parse_json(&event).ok().and_then(Message::read) {
             Some(Message::Response(response)) if response.id == request.id => return Ok(response),
             Some(Message::Notification(notification)) => state.on_notification(&notification, listener_of),
@@ -125,7 +127,7 @@ async fn read_whole(
             return Ok(response);
         }
     }
-    let body = upstream.interpret(reply, attempt)?.data.into();
+    let body = upstream.interpret(reply, attempt).await?.data.into();
     Response::read(body).ok_or_else(|| Fault::Failed("its answer is no JSON-RPC message".to_owned()))
 }
 

@@ -73,12 +73,9 @@ pub(super) fn reply(mut result: Value) -> Result<Reply, Fault> {
     }
     // Most servers give their JSON only as text. Hidden fields and `result` need it as data.
     let as_json = |text: &str| json::parse(text).ok().filter(|json: &Value| json.is_object() || json.is_array());
-    let told = match (as_json(&text), texts.iter().map(|text| as_json(text)).collect::<Option<Vec<_>>>()) {
-        _ if texts.is_empty() => Value::Null,
-        (Some(json), _) => json,
-        (None, Some(items)) => items.into(),
-        (None, None) => text.into(),
-    };
+    let as_list = || texts.iter().map(|text| as_json(text)).collect::<Option<Value>>();
+    let told =
+        if texts.is_empty() { Value::Null } else { as_json(&text).or_else(as_list).unwrap_or_else(|| text.into()) };
     let is_bare = texts.len() == 1 && content.len() == 1 && content[0].get("annotations").is_none();
     if is_bare && (structured.is_null() || structured == told) {
         content.clear();

@@ -6,13 +6,16 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use reach_core::json::Size;
 use reach_core::text::one_line;
 use reach_core::{ProgressListener, json, locked};
 use reach_jsonrpc::{Message, Notification, Request, Response};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::AbortHandle;
 
 use super::session::{LEAST_LIST_BYTES, State, respond_to};
@@ -27,6 +30,12 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How much of each end of an oversized line is searched for its id.
 const EDGE: usize = 256;
 
+/// The bytes of the responses that wait for memory. Up to that, a large one keeps no later one from being read.
+const BACKLOG: usize = 32 << 20;
+
+/// The most values of a message that is no response. It is parsed without any call's memory.
+const STRAY_VALUES: usize = 100_000;
+
 /// The program is ended when this is dropped.
 pub(super) struct Pipe {
     shared: Arc<Shared>,
@@ -38,12 +47,22 @@ struct Shared {
     outbox: mpsc::Sender<Message>,
     /// The requests that wait, by their id; or why there will be no more answers.
     waiting: Mutex<Result<HashMap<u64, Waiter>, Fault>>,
+    backlog: Arc<Semaphore>,
 }
 
-/// A response, and whether its line was not valid UTF-8.
+/// The line of a response, which its call parses once it has the memory.
 struct Received {
-    response: Response,
-    is_garbled: bool,
+    line: Vec<u8>,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+/// What shows that a line is a response, and to which request.
+#[derive(Deserialize)]
+struct Head {
+    id: u64,
+    method: Option<IgnoredAny>,
+    result: Option<IgnoredAny>,
+    error: Option<IgnoredAny>,
 }
 
 struct Waiter {
@@ -63,7 +82,12 @@ impl Pipe {
     pub(super) fn start(program: &Program, limit: usize) -> Result<Self, Fault> {
         let (running, stdin, stdout) = program.start(None, GRACE, &[])?;
         let (outbox, queued) = mpsc::channel(OUTBOX);
-        let shared = Arc::new(Shared { state: Arc::default(), outbox, waiting: Mutex::new(Ok(HashMap::new())) });
+        let shared = Arc::new(Shared {
+            state: Arc::default(),
+            outbox,
+            waiting: Mutex::new(Ok(HashMap::new())),
+            backlog: Arc::new(Semaphore::new(BACKLOG)),
+        });
         let reading = read(program.receptor.clone(), running, stdout, shared.clone(), limit.max(LEAST_LIST_BYTES));
         Ok(Self {
             shared,
@@ -99,12 +123,21 @@ impl Pipe {
             place.send(Message::Request(request));
         }
         let received = answered.await.unwrap_or_else(|_| Err(Fault::Broken("the program was stopped".to_owned())))?;
-        if received.is_garbled {
+        received.parse(attempt).await
+    }
+}
+
+impl Received {
+    async fn parse(self, attempt: &Attempt) -> Result<Response, Fault> {
+        attempt.allowance.admit(Size::of(&self.line)).await?;
+        let text = String::from_utf8_lossy(&self.line);
+        if matches!(text, Cow::Owned(_)) {
             attempt.note_flaw(
                 "The reply has bytes that are not valid UTF-8, so those bytes are shown as U+FFFD.".to_owned(),
             );
         }
-        Ok(received.response)
+        let message = parse_json(&text).map_err(|error| Fault::Failed(format!("its answer is no JSON ({error})")))?;
+        Response::read(message).ok_or_else(|| Fault::Failed("its answer is no JSON-RPC message".to_owned()))
     }
 }
 
@@ -118,21 +151,30 @@ impl Shared {
     }
 
     /// Acts on one line of the program's output.
-    fn on_line(&self, line: &[u8]) {
-        let text = String::from_utf8_lossy(line);
+    async fn on_line(&self, line: Vec<u8>) {
+        if let Some(id) = id_of_response(&line) {
+            return self.deliver(id, line).await;
+        }
+        let text = String::from_utf8_lossy(&line);
+        if Size::of(&line).values > STRAY_VALUES {
+            if looks_like_response(&text) {
+                self.fail_request(&line, Fault::Failed("its answer is no JSON-RPC message".to_owned()));
+            }
+            return;
+        }
         let message = match parse_json(&text) {
             Ok(value) => Message::read(value),
             Err(error) if looks_like_response(&text) => {
-                return self.fail_request(line, Fault::Failed(format!("its answer is no JSON ({error})")));
+                return self.fail_request(&line, Fault::Failed(format!("its answer is no JSON ({error})")));
             }
             // Many servers print a banner or a log line to stdout.
             Err(_) => None,
         };
         match message {
             Some(Message::Response(response)) => {
-                let Some(waiter) = response.id.as_u64().and_then(|id| self.take(id)) else { return };
-                let received = Received { response, is_garbled: matches!(text, Cow::Owned(_)) };
-                _ = waiter.response.send(if line.len() > waiter.limit { Err(Fault::TooLarge) } else { Ok(received) });
+                if let Some(id) = response.id.as_u64() {
+                    self.deliver(id, line).await;
+                }
             }
             Some(Message::Request(request)) => _ = self.outbox.try_send(Message::Response(respond_to(request))),
             Some(Message::Notification(notification)) => {
@@ -140,6 +182,17 @@ impl Shared {
             }
             None => {}
         }
+    }
+
+    /// Hands `line` to the request `id`, if that still waits.
+    async fn deliver(&self, id: u64, line: Vec<u8>) {
+        let Some(waiter) = self.take(id) else { return };
+        if line.len() > waiter.limit {
+            _ = waiter.response.send(Err(Fault::TooLarge));
+            return;
+        }
+        let place = self.backlog.clone().acquire_many_owned(line.len().min(BACKLOG) as u32).await.ok();
+        _ = waiter.response.send(Ok(Received { line, _place: place }));
     }
 
     /// Fails the request whose id stands in a line that cannot be used, or in the two ends that are left of it.
@@ -153,6 +206,13 @@ impl Shared {
         let line = String::from_utf8_lossy(line);
         locked(&self.waiting).as_ref().ok()?.keys().find(|id| line.contains(&id.to_string())).copied()
     }
+}
+
+/// The id in `line`, if that is plainly a response. No tree is built for this.
+fn id_of_response(line: &[u8]) -> Option<u64> {
+    let Head { id, method, result, error } = serde_json::from_slice(line).ok()?;
+    let is_response = method.is_none() && (result.is_some() || error.is_some());
+    is_response.then_some(id)
 }
 
 fn looks_like_response(line: &str) -> bool {
@@ -196,7 +256,7 @@ async fn read(receptor: String, mut running: Running, stdout: ChildStdout, share
             if is_oversized {
                 shared.fail_request(&line, Fault::TooLarge);
             } else {
-                shared.on_line(&line);
+                shared.on_line(line).await;
             }
             is_oversized = false;
             line = Vec::new();

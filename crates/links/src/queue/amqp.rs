@@ -136,7 +136,7 @@ impl Broker for Amqp {
         for _ in 0..batch.count {
             let next = pulled.channel.basic_get(short(source)?, BasicGetOptions::default()).await.map_err(fault)?;
             let Some(message) = next else { break };
-            if !batch.push(incoming(&message, attempt)) {
+            if !batch.push(incoming(&message, attempt)).await {
                 break;
             }
             pulled.last = Some(message.delivery_tag);

@@ -1,13 +1,20 @@
 //! Messages on their way to a broker, and from it.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reach_core::Reply;
-use reach_core::json::plain;
+use reach_core::json::{self, Size, plain};
+use reach_core::memory::NoRoom;
 use serde_json::{Map, Value, json};
 
+use crate::allowance::Allowance;
 use crate::attempt::Attempt;
 use crate::fault::Fault;
 use crate::masking::SecretMasker;
+
+/// The values that a pulled message has besides its headers and its data.
+const ENVELOPE_VALUES: usize = 10;
 
 pub(super) struct Outgoing {
     /// The call's id.
@@ -41,7 +48,9 @@ pub(super) struct Batch {
     kept: Vec<Value>,
     /// How many more bytes fit.
     room: usize,
-    is_cut: bool,
+    allowance: Arc<Allowance>,
+    /// Why a message was not kept.
+    cut: Option<Fault>,
     masker: SecretMasker,
 }
 
@@ -65,16 +74,22 @@ impl Batch {
             count,
             kept: Vec::new(),
             room: attempt.bounds.reply_bytes,
-            is_cut: false,
+            allowance: attempt.allowance.clone(),
+            cut: None,
             masker: attempt.masker().clone(),
         }
     }
 
     /// Tells whether the message was kept. After one that does not fit, none is.
-    pub(super) fn push(&mut self, Incoming { id, subject, headers, is_redelivered, body }: Incoming<'_>) -> bool {
-        let size = body.bytes.len() + reach_core::json::size(&headers);
-        self.is_cut |= size > self.room;
-        if self.is_cut {
+    pub(super) async fn push(&mut self, Incoming { id, subject, headers, is_redelivered, body }: Incoming<'_>) -> bool {
+        let size = Size {
+            bytes: body.bytes.len() + json::size(&headers),
+            values: Size::of(&body.bytes).values + headers.len() + ENVELOPE_VALUES,
+        };
+        if self.cut.is_none() {
+            self.cut = self.admit(size).await.err();
+        }
+        if self.cut.is_some() {
             return false;
         }
         let Reply { data, media_type, .. } = body.read(&self.masker);
@@ -83,24 +98,34 @@ impl Batch {
             "subject": subject,
             "headers": headers,
             "redelivered": is_redelivered,
-            "data": data,
         });
+        message["data"] = data.into();
         if let Some(media_type) = media_type {
             message["media_type"] = media_type.into();
         }
         self.kept.push(message);
-        self.room -= size;
+        self.room -= size.bytes;
         true
     }
 
+    async fn admit(&self, size: Size) -> Result<(), Fault> {
+        if size.bytes > self.room {
+            return Err(Fault::TooLarge);
+        }
+        self.allowance.admit(size).await
+    }
+
     pub(super) fn into_reply(self) -> Result<Reply, Fault> {
-        let note = match (self.kept.is_empty(), self.is_cut) {
-            (true, true) => return Err(Fault::TooLarge),
-            (true, false) => Some("No message is waiting."),
-            (false, true) => Some("The next message did not fit into `limits.reply`, and is still waiting."),
-            (false, false) => None,
+        let note = match (self.kept.is_empty(), self.cut) {
+            (true, Some(fault)) => return Err(fault),
+            (true, None) => Some("No message is waiting."),
+            (false, Some(Fault::NoRoom(NoRoom::Busy))) => {
+                Some("The next message did not fit into `limits.memory`, and is still waiting.")
+            }
+            (false, Some(_)) => Some("The next message did not fit into `limits.reply`, and is still waiting."),
+            (false, None) => None,
         };
-        Ok(Reply { note: note.map(str::to_owned), ..json!({ "messages": self.kept }).into() })
+        Ok(Reply { note: note.map(str::to_owned), ..Value::from_iter([("messages", self.kept)]).into() })
     }
 }
 
@@ -113,7 +138,7 @@ impl Body {
         };
         // Senders often call a JSON document text, but the text `12` or `null` is no number and no absence.
         let is_text = self.media_type.as_ref().is_some_and(|media_type| media_type.starts_with("text/"));
-        let json = reach_core::json::parse(text).ok().filter(|json| !is_text || json.is_object() || json.is_array());
+        let json = json::parse(text).ok().filter(|json| !is_text || json.is_object() || json.is_array());
         json.unwrap_or_else(|| text.into()).into()
     }
 }

@@ -241,8 +241,14 @@ impl Broker for Nats {
             };
             let message = connection.violations.watch(&next, fetching).await?.ok_or_else(lost)?;
             match (message.status, &message.reply) {
-                (None, Some(reply)) if batch.push(incoming(&message)) => pulled.kept.push(reply.clone()),
-                (None, reply) => pulled.left.push(reply.clone().ok_or_else(lost)?),
+                (None, Some(reply)) => {
+                    // It counts as left while it waits for memory, so that it is given back if the call ends meanwhile.
+                    pulled.left.push(reply.clone());
+                    if batch.push(incoming(&message)).await {
+                        pulled.kept.append(&mut pulled.left);
+                    }
+                }
+                (None, None) => return Err(lost()),
                 (Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT), _) => break,
                 (Some(_), _) if !pulled.kept.is_empty() => break,
                 (Some(status), _) => {

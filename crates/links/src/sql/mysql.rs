@@ -166,11 +166,16 @@ async fn execute(
     rows.affected = result.affected_rows();
     rows.last_insert_id = result.last_insert_id().map(Into::into);
     while let Some(row) = result.next().await? {
-        let mut values = Vec::new();
-        for (index, (cell, column)) in row.unwrap_raw().into_iter().zip(&*columns).enumerate() {
-            values.push(value(cell.unwrap_or(Cell::NULL), index, column, rows));
+        let cells: Vec<Cell> = row.unwrap_raw().into_iter().map(|cell| cell.unwrap_or(Cell::NULL)).collect();
+        let contents: Vec<&[u8]> = cells.iter().map(bytes_of).collect();
+        if rows.admit(&contents).await {
+            let mut values = Vec::new();
+            for (index, (cell, column)) in cells.into_iter().zip(&*columns).enumerate() {
+                values.push(value(cell, index, column, rows));
+            }
+            rows.push(values);
         }
-        if !rows.push(values) {
+        if !rows.wants_more() {
             return Ok(Ran::ToTheLimit);
         }
     }
@@ -181,6 +186,10 @@ async fn execute(
         }
     }
     Ok(Ran::ToItsEnd)
+}
+
+fn bytes_of(cell: &Cell) -> &[u8] {
+    if let Cell::Bytes(bytes) = cell { bytes } else { &[] }
 }
 
 impl Killer {

@@ -186,8 +186,8 @@ async fn query_nested(client: &Client, prepared: &Statement, job: &mut Job, limi
     let nested = client.prepare_typed(&text, prepared.params()).await?;
     let mut stream = pin!(client.query_raw(&nested, job.query.values()).await?);
     while let Some(row) = stream.try_next().await? {
-        let values = read_json(&row, &types, &job.rows)?;
-        if !job.rows.push(values) {
+        push_json(&row, &types, &mut job.rows).await?;
+        if !job.rows.wants_more() {
             return Ok(Ran::ToTheLimit);
         }
     }
@@ -211,8 +211,7 @@ async fn query_and_convert(client: &Client, prepared: &Statement, job: &mut Job,
     for raw_row in raw_rows {
         let raw_values: Vec<&(dyn ToSql + Sync)> = raw_row.iter().map(|value| value as _).collect();
         let row = client.query_one(&converter, &raw_values).await?;
-        let values = read_json(&row, &types, &job.rows)?;
-        job.rows.push(values);
+        push_json(&row, &types, &mut job.rows).await?;
     }
     if size > limit {
         job.rows.cut_by_size();
@@ -237,14 +236,15 @@ fn as_json(columns: &[String], limit: usize) -> String {
     selections.join(", ")
 }
 
-/// The values of a row that `as_json` has selected from columns of these types.
-fn read_json(row: &Row, types: &[Type], rows: &Rows) -> Result<Vec<Value>, Error> {
-    let mut values = Vec::new();
-    for (index, kind) in types.iter().enumerate() {
-        let text: Option<&str> = row.try_get(index)?;
-        values.push(with_binary(text.map(parsed).unwrap_or_default(), kind, rows));
+/// Adds a row that `as_json` has selected from columns of these types.
+async fn push_json(row: &Row, types: &[Type], rows: &mut Rows) -> Result<(), Error> {
+    let texts: Vec<Option<&str>> = (0..types.len()).map(|index| row.try_get(index)).collect::<Result<_, _>>()?;
+    let cells: Vec<&[u8]> = texts.iter().map(|text| text.unwrap_or_default().as_bytes()).collect();
+    if rows.admit(&cells).await {
+        let value = |(text, kind): (Option<&str>, _)| with_binary(text.map(parsed).unwrap_or_default(), kind, rows);
+        rows.push(texts.into_iter().zip(types).map(value).collect());
     }
-    Ok(values)
+    Ok(())
 }
 
 /// Turns the bytes within `value` into base64, since `to_json` writes them in hexadecimal.

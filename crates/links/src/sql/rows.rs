@@ -1,13 +1,19 @@
 //! A statement's result, which stops growing at its limits.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reach_core::Reply;
+use reach_core::json::{CONTAINER_VALUES, Size};
+use reach_core::memory::NoRoom;
 use reach_core::text::{bytes, sentences};
 use serde_json::{Map, Number, Value, json};
+use tokio::time::{Instant, timeout_at};
 
+use crate::allowance::Allowance;
 use crate::attempt::Attempt;
+use crate::fault::Fault;
 use crate::masking::SecretMasker;
 
 pub(super) struct Rows {
@@ -23,6 +29,9 @@ pub(super) struct Rows {
     max_rows: usize,
     max_bytes: usize,
     size: usize,
+    allowance: Arc<Allowance>,
+    /// When the attempt is over.
+    end: Instant,
     /// The limit that was reached.
     cut: Option<String>,
     is_read: bool,
@@ -41,6 +50,8 @@ impl Rows {
             max_rows,
             max_bytes: attempt.bounds.reply_bytes,
             size: 0,
+            allowance: attempt.allowance.clone(),
+            end: attempt.end,
             cut: None,
             is_read: attempt.bounds.is_read,
             masker: attempt.masker().clone(),
@@ -56,19 +67,47 @@ impl Rows {
         }
     }
 
-    /// Adds a row if there is room. It tells whether to go on: a write must run to its end, however much it returns.
-    pub(super) fn push(&mut self, values: Vec<Value>) -> bool {
-        if self.cut.is_none() {
-            let row: Map<String, Value> = self.names.iter().cloned().zip(values).collect();
-            self.size += reach_core::json::size(&row) + 1;
-            if self.kept.len() == self.max_rows {
-                self.cut = Some(format!("{} rows (`max_rows`)", self.max_rows));
-            } else if self.size > self.max_bytes {
-                self.cut_by_size();
-            } else {
-                self.kept.push(row.into());
-            }
+    /// Waits for the memory that a row with these cells will take, and tells whether it may be converted and pushed.
+    /// A cell without bytes, such as a number, is given as an empty one.
+    pub(super) async fn admit(&mut self, cells: &[&[u8]]) -> bool {
+        if self.cut.is_some() {
+            return false;
         }
+        let mut size = Size { bytes: self.names.iter().map(String::len).sum(), values: CONTAINER_VALUES };
+        for cell in cells {
+            size.bytes += cell.len();
+            size.values += Size::of(cell).values;
+        }
+        // A cell can be far larger than what is kept of it.
+        size.bytes = size.bytes.min(self.max_bytes);
+        match timeout_at(self.end, self.allowance.admit(size)).await {
+            Ok(Ok(())) => {}
+            Ok(Err(Fault::NoRoom(NoRoom::Busy))) | Err(_) => {
+                self.cut_at("what the gateway has memory for now (`limits.memory`)".to_owned());
+            }
+            Ok(Err(Fault::TooManyValues)) => {
+                self.cut_at(format!("{} JSON values (`limits.reply`)", Size::limit(self.max_bytes).values));
+            }
+            Ok(Err(_)) => self.cut_by_size(),
+        }
+        self.cut.is_none()
+    }
+
+    /// Adds a row that has been admitted, unless it is past a limit.
+    pub(super) fn push(&mut self, values: Vec<Value>) {
+        let row: Map<String, Value> = self.names.iter().cloned().zip(values).collect();
+        self.size += reach_core::json::size(&row) + 1;
+        if self.kept.len() == self.max_rows {
+            self.cut_at(format!("{} rows (`max_rows`)", self.max_rows));
+        } else if self.size > self.max_bytes {
+            self.cut_by_size();
+        } else {
+            self.kept.push(row.into());
+        }
+    }
+
+    /// Whether to read on. A write must run to its end, however much it returns.
+    pub(super) fn wants_more(&self) -> bool {
         self.cut.is_none() || !self.is_read
     }
 

@@ -13,6 +13,7 @@ use rusqlite::limits::Limit;
 use rusqlite::types::{Value as Cell, ValueRef};
 use rusqlite::{Connection, Error, ErrorCode, OpenFlags, ffi, params_from_iter};
 use serde_json::{Number, Value};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use self::columns::Target;
@@ -84,12 +85,18 @@ fn execute(connection: &Connection, Job { statement, query, rows }: &mut Job) ->
     let cells = query.parameters.iter().map(|parameter| cell(parameter, connection, statement));
     let cells: Vec<Cell> = cells.collect::<Result<_, _>>()?;
     let mut found = prepared.query(params_from_iter(cells))?;
+    let runtime = Handle::current();
     while let Some(row) = found.next()? {
-        let mut values = Vec::new();
-        for (index, declared) in types.iter().enumerate() {
-            values.push(value(row.get_ref(index)?, index, declared, rows));
+        let cells: Vec<ValueRef<'_>> = (0..types.len()).map(|index| row.get_ref(index)).collect::<Result<_, _>>()?;
+        let contents: Vec<&[u8]> = cells.iter().map(|cell| cell.as_bytes().unwrap_or_default()).collect();
+        if runtime.block_on(rows.admit(&contents)) {
+            let mut values = Vec::new();
+            for (index, (cell, declared)) in cells.into_iter().zip(&types).enumerate() {
+                values.push(value(cell, index, declared, rows));
+            }
+            rows.push(values);
         }
-        if !rows.push(values) {
+        if !rows.wants_more() {
             break;
         }
     }

@@ -18,9 +18,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::SignedIn;
+use crate::connections::Connection;
 use crate::http::Shared;
 use crate::problem::Problem;
-use crate::{cookies, extract};
+use crate::{Identities, cookies, extract};
 
 pub(super) const CSRF_HEADER: &str = "reach-csrf";
 const COOKIE: &str = "reach_session";
@@ -52,13 +53,20 @@ pub(super) async fn show(State(engine): Shared, headers: HeaderMap) -> Result<Js
     Ok(describe(&engine, found.as_ref().map(|(person, token)| (&**person, *token))))
 }
 
-pub(super) async fn sign_in(State(engine): Shared, body: Body) -> Result<Response, Problem> {
-    let SignIn { key } = extract::read(&engine, body).await?;
+pub(super) async fn sign_in(
+    State(engine): Shared,
+    Extension(identities): Extension<Arc<Identities>>,
+    body: Body,
+) -> Result<Response, Problem> {
+    let SignIn { key } = extract::read_keyless(&engine, body).await?;
     let refusal = match engine.authenticate(key.trim()).await? {
         Some(_) => Problem::new(StatusCode::FORBIDDEN, "This is an agent's key, and only people sign in here."),
         None => Problem::new(StatusCode::UNAUTHORIZED, "This key belongs to nobody."),
     };
-    let (person, token) = begin(&engine, Proof::KeyDigest(key_digest(key.trim()))).await?.ok_or(refusal)?;
+    let Some((person, token)) = begin(&engine, Proof::KeyDigest(key_digest(key.trim()))).await? else {
+        identities.refusals.wait_for_turn().await;
+        return Err(refusal);
+    };
     let cookie = cookie(&engine.catalog().settings, &token);
     Ok(([cookie], describe(&engine, Some((&person, &token)))).into_response())
 }
@@ -77,6 +85,7 @@ pub(super) async fn require(State(engine): Shared, mut request: Request, next: N
     if request.method() == Method::POST && sent.map(key_digest) != Some(key_digest(&csrf(token))) {
         return Err(Problem::new(StatusCode::FORBIDDEN, "This page belongs to another session. Load it again."));
     }
+    Connection::vouch_for(request.extensions());
     request.extensions_mut().insert(SignedIn(person));
     Ok(next.run(request).await)
 }

@@ -49,6 +49,7 @@ pub(crate) async fn post(
     let (notices, heard) = channel.unzip();
     // The headers keep the connection's whole buffer from being used again while the call waits.
     drop(headers);
+    let share = engine.memory().current_share();
     let answer = async move { Handler { engine: &engine, caller: &caller, envelope, notices }.answer(request).await };
     let Some(mut heard) = heard else {
         return Ok(whole(id, answer.await));
@@ -61,7 +62,8 @@ pub(crate) async fn post(
         answer = &mut answer => return Ok(whole(id, answer)),
     };
     let notices = stream::iter([first]).chain(stream::poll_fn(move |context| heard.poll_recv(context)));
-    let last = stream::once(async move { json!(response(id, answer.await)) });
+    // The stream outlasts this handler, and the request's memory must last as long.
+    let last = stream::once(share.run(async move { json!(response(id, answer.await)) }));
     let messages = stream::select_with_strategy(notices, last, |(): &mut ()| PollNext::Left);
     Ok(Sse::new(messages.map(|message| Event::default().json_data(message))).into_response())
 }

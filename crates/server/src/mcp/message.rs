@@ -141,7 +141,8 @@ impl McpError {
 
     /// The message could not be read at all.
     pub(super) fn unreadable(problem: Problem) -> Self {
-        Self { status: problem.status, ..Self::new(codes::PARSE_ERROR, problem.detail) }
+        let code = if problem.status.is_server_error() { codes::INTERNAL_ERROR } else { codes::PARSE_ERROR };
+        Self { status: problem.status, ..Self::new(code, problem.detail) }
     }
 
     pub(super) fn internal(message: impl Into<String>) -> Self {

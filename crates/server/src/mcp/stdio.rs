@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use reach_catalog::{CallerKind, Limits};
-use reach_core::names;
+use reach_core::memory::Memory;
 use reach_core::text::bytes;
 use reach_engine::Engine;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::Handler;
+use super::head::Head;
 use super::message::{McpError, Request, id_of, response};
 use crate::context::Envelope;
 use crate::input;
@@ -31,21 +31,18 @@ const OVERRUN: usize = 64 << 20;
 /// How long a `get_call` that only waits may outlast stdin.
 const POLL_GRACE: Duration = Duration::from_secs(2);
 
-/// All that is read of a message that is too large or too deep.
-#[derive(Deserialize)]
-struct Unread {
-    #[serde(deserialize_with = "reach_core::json::exact")]
-    id: Value,
-}
+/// The bytes of the lines that wait for memory. Up to that, a large request keeps no later one from being read.
+const BACKLOG: usize = 32 << 20;
 
 /// Answers as the agent called `agent`, within `scene`, until stdin closes and the open requests are answered.
 pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<String>) -> io::Result<()> {
     engine.become_worker(Arc::new(crate::courier::Webhooks), Some(agent.clone()));
     let limits = || engine.catalog().settings.limits;
-    let answer = |message: Value, notices| {
+    let serving = engine.clone();
+    let answer = move |message: Value, notices| {
+        let engine = serving.clone();
         // A reload may have changed the agent's roles, or removed it.
         let caller = engine.catalog().caller(&agent).filter(|caller| caller.kind == CallerKind::Agent).cloned();
-        let engine = engine.clone();
         let envelope = Envelope::of_scene(scene.clone());
         let id = id_of(&message);
         async move {
@@ -59,17 +56,17 @@ pub async fn serve_stdio(engine: Arc<Engine>, agent: String, scene: Option<Strin
             Some(json!(response(id, answer)))
         }
     };
-    exchange_lines(limits, input::too_large, answer).await
+    exchange_lines(engine.memory(), limits, input::too_large, answer).await
 }
 
 /// Hands each message to `forward`, which passes on notifications, and gives the answer if there is one, or says why it could not.
-pub async fn relay_stdio<F>(forward: impl Fn(Value, mpsc::Sender<Value>) -> F) -> io::Result<()>
+pub async fn relay_stdio<F>(forward: impl Fn(Value, mpsc::Sender<Value>) -> F + Send + Sync + 'static) -> io::Result<()>
 where
     F: Future<Output = Result<Option<Value>, String>> + Send + 'static,
 {
     // The gateway at the other end applies its own limits.
     let limits = || Limits { request: 256 << 20, depth: usize::MAX, ..Limits::default() };
-    let answer = |message: Value, notices| {
+    let answer = move |message: Value, notices| {
         let id = id_of(&message);
         let forwarded = forward(message, notices);
         async move {
@@ -90,18 +87,23 @@ where
         let detail = format!("The request is larger than {}, the most that is passed on.", bytes(limits.request));
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
     };
-    exchange_lines(limits, too_large, answer).await
+    exchange_lines(&Memory::default(), limits, too_large, answer).await
 }
 
 async fn exchange_lines<F>(
+    memory: &Memory,
     limits: impl Fn() -> Limits,
     too_large: fn(Limits) -> Problem,
-    answer: impl Fn(Value, mpsc::Sender<Value>) -> F,
+    answer: impl Fn(Value, mpsc::Sender<Value>) -> F + Send + Sync + 'static,
 ) -> io::Result<()>
 where
     F: Future<Output = Option<Value>> + Send + 'static,
 {
-    let (answers, outbox) = mpsc::channel(MAX_OPEN);
+    let (notices, queued_notices) = mpsc::channel(MAX_OPEN);
+    // An answer waits in its task, where its memory is still counted.
+    let (answers, queued_answers) = mpsc::channel(1);
+    let answer = Arc::new(answer);
+    let backlog = Arc::new(Semaphore::new(BACKLOG));
     let read = async move {
         let mut stdin = BufReader::new(tokio::io::stdin());
         let mut tasks = JoinSet::new();
@@ -109,47 +111,59 @@ where
         let mut polls = Vec::<AbortHandle>::new();
         while let Some(line) = read_line(&mut stdin, limits().request.saturating_add(OVERRUN)).await? {
             let limits = limits();
-            let message = match line {
-                _ if line.len() > limits.request => Err(too_large(limits)),
-                _ if line.trim_ascii().is_empty() => continue,
-                _ => input::json(&line, limits),
-            };
+            let Head { id, cancels, is_poll } = Head::of(&line);
+            if line.len() > limits.request {
+                _ = answers.send(refusal(id, too_large(limits))).await;
+                continue;
+            }
+            if line.trim_ascii().is_empty() {
+                continue;
+            }
+            // A read is cancelled. Of a write only the answer is dropped: it runs to its end and is recorded.
+            if let Some(task) = cancels.and_then(|id| open.remove(&id.to_string())) {
+                task.abort();
+            }
             while tasks.try_join_next().is_some() {}
             if tasks.len() >= MAX_OPEN {
                 tasks.join_next().await;
             }
             open.retain(|_, task| !task.is_finished());
             polls.retain(|task| !task.is_finished());
-            match message {
-                Ok(message) => {
-                    // A read is cancelled. Of a write only the answer is dropped: it runs to its end and is recorded.
-                    if message["method"] == "notifications/cancelled"
-                        && let Some(task) = open.remove(&message["params"]["requestId"].to_string())
-                    {
-                        task.abort();
-                    }
-                    let is_poll = message["params"]["name"] == names::GET_CALL;
-                    let id = id_of(&message).to_string();
-                    let answer = answer(message, answers.clone());
-                    let answers = answers.clone();
-                    let task = tasks.spawn(async move { answers.send(answer.await?).await.ok() });
-                    if is_poll {
-                        polls.push(task.clone());
-                    }
-                    open.insert(id, task);
-                }
-                Err(problem) => {
-                    let id = serde_json::from_slice(&line).map(|Unread { id }| id).unwrap_or_default();
-                    _ = answers.send(json!(response(id, Err(McpError::unreadable(problem))))).await;
-                }
+
+            let place = backlog.clone().acquire_many_owned(line.len().min(BACKLOG) as u32).await;
+            let name = id.to_string();
+            let answer = answer.clone();
+            let answers = answers.clone();
+            let notices = notices.clone();
+            let task = tasks.spawn(memory.share().run(async move {
+                let message = parse(line, limits).await;
+                drop(place);
+                let answer = match message {
+                    Ok(message) => answer(message, notices).await?,
+                    Err(problem) => refusal(id, problem),
+                };
+                answers.send(answer).await.ok()
+            }));
+            if is_poll {
+                polls.push(task.clone());
             }
+            open.insert(name, task);
         }
         _ = tokio::time::timeout(POLL_GRACE, async { while tasks.join_next().await.is_some() {} }).await;
         polls.iter().for_each(AbortHandle::abort);
         while tasks.join_next().await.is_some() {}
         Ok(())
     };
-    tokio::try_join!(read, write_lines(outbox)).map(drop)
+    tokio::try_join!(read, write_lines(queued_notices, queued_answers)).map(drop)
+}
+
+async fn parse(line: Vec<u8>, limits: Limits) -> Result<Value, Problem> {
+    input::admit(&line, limits).await?;
+    input::json(&line, limits)
+}
+
+fn refusal(id: Value, problem: Problem) -> Value {
+    json!(response(id, Err(McpError::unreadable(problem))))
 }
 
 /// The next line, or just over `limit` bytes of it if it is longer.
@@ -167,11 +181,19 @@ async fn read_line(stdin: &mut BufReader<Stdin>, limit: usize) -> io::Result<Opt
     Ok(Some(line).filter(|line| !line.is_empty()))
 }
 
-async fn write_lines(mut outbox: mpsc::Receiver<Value>) -> io::Result<()> {
+async fn write_lines(mut notices: mpsc::Receiver<Value>, mut answers: mpsc::Receiver<Value>) -> io::Result<()> {
     let mut stdout = tokio::io::stdout();
-    while let Some(answer) = outbox.recv().await {
-        stdout.write_all(format!("{answer}\n").as_bytes()).await?;
+    loop {
+        // A call's progress must come before its answer.
+        let message = tokio::select! {
+            biased;
+            Some(notice) = notices.recv() => notice,
+            answer = answers.recv() => match answer {
+                Some(answer) => answer,
+                None => return Ok(()),
+            },
+        };
+        stdout.write_all(format!("{message}\n").as_bytes()).await?;
         stdout.flush().await?;
     }
-    Ok(())
 }

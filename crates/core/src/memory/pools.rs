@@ -1,0 +1,179 @@
+//! Who is given memory, and who waits.
+//!
+//! A share may grow as long as the others in its pool fit into that pool. So the pool is exceeded by one share at
+//! most, and there is no deadlock: whoever grew last can always grow again. Replies have a pool apart from requests,
+//! since a request may be waiting for the place of the very call whose reply needs room. Small ones have a third.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Notify;
+
+use super::{NoRoom, reply_weight};
+use crate::json::Size;
+use crate::locked;
+
+/// The most that a share may need and still count as small.
+pub(super) const SMALL: usize = 1 << 20;
+
+/// The memory of one gateway. It gives any amount until its limits are set.
+#[derive(Clone, Default)]
+pub struct Memory(Arc<Pools>);
+
+#[derive(Default)]
+struct Pools {
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+struct State {
+    sizes: Amounts,
+    used: Amounts,
+    largest_reply: usize,
+    /// How many replies to writes are waiting.
+    urgent: usize,
+}
+
+/// Bytes in each of the pools.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amounts {
+    small: usize,
+    pub(super) requests: usize,
+    pub(super) replies: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Request,
+    Reply,
+}
+
+/// A share's wish to grow.
+pub(super) struct Demand {
+    pub(super) kind: Kind,
+    pub(super) bytes: usize,
+    /// What its request has in the pool of that kind already.
+    pub(super) own: usize,
+    pub(super) is_small: bool,
+    pub(super) is_urgent: bool,
+}
+
+/// Keeps new replies to reads back until it is dropped.
+struct Precedence<'a>(&'a Pools);
+
+impl Memory {
+    /// Puts `limits.memory` and `limits.reply` in force.
+    pub fn set_limits(&self, memory: usize, reply: usize) {
+        let mut state = locked(&self.0.state);
+        let eighth = memory / 8;
+        state.sizes = Amounts { small: 2 * eighth, requests: 3 * eighth, replies: 3 * eighth };
+        state.largest_reply = reply_weight(Size::limit(reply));
+        self.0.changed.notify_waiters();
+    }
+
+    pub(super) fn largest_reply(&self) -> usize {
+        locked(&self.0.state).largest_reply
+    }
+
+    /// What `demand` is given, unless it must wait.
+    pub(super) fn take(&self, demand: Demand) -> Option<Amounts> {
+        let mut state = locked(&self.0.state);
+        let taken = state.offer(&demand)?;
+        state.used.add(taken);
+        Some(taken)
+    }
+
+    /// Counts `bytes` of a reply, whether or not they fit.
+    pub(super) fn take_anyway(&self, bytes: usize) -> Amounts {
+        let taken = Amounts { replies: bytes, ..Amounts::default() };
+        locked(&self.0.state).used.add(taken);
+        taken
+    }
+
+    pub(super) fn give_back(&self, amounts: Amounts) {
+        if amounts.total() > 0 {
+            locked(&self.0.state).used.subtract(amounts);
+            self.0.changed.notify_waiters();
+        }
+    }
+
+    /// Calls `try_take` after each change, until it has succeeded.
+    pub(super) async fn wait_until(
+        &self,
+        is_urgent: bool,
+        try_take: impl Fn() -> Result<bool, NoRoom>,
+    ) -> Result<(), NoRoom> {
+        let _precedence = is_urgent.then(|| Precedence::claim(&self.0));
+        loop {
+            // It hears of every change from here on, so none is missed between trying and waiting.
+            let changed = self.0.changed.notified();
+            if try_take()? {
+                return Ok(());
+            }
+            changed.await;
+        }
+    }
+}
+
+impl State {
+    fn offer(&self, demand: &Demand) -> Option<Amounts> {
+        let nothing = Amounts::default();
+        if demand.is_small && self.used.small + demand.bytes <= self.sizes.small {
+            return Some(Amounts { small: demand.bytes, ..nothing });
+        }
+        match demand.kind {
+            Kind::Request if self.used.requests - demand.own > self.sizes.requests => None,
+            Kind::Request => Some(Amounts { requests: demand.bytes, ..nothing }),
+            Kind::Reply if self.used.replies - demand.own > self.sizes.replies => None,
+            // A read that has begun goes on, since the write may be waiting for just what it holds.
+            Kind::Reply if self.urgent > 0 && !demand.is_urgent && demand.own == 0 => None,
+            Kind::Reply => Some(Amounts { replies: demand.bytes, ..nothing }),
+        }
+    }
+}
+
+impl Default for State {
+    fn default() -> Self {
+        let sizes = Amounts { small: usize::MAX, requests: usize::MAX, replies: usize::MAX };
+        Self { sizes, used: Amounts::default(), largest_reply: usize::MAX, urgent: 0 }
+    }
+}
+
+impl Amounts {
+    pub(super) fn total(self) -> usize {
+        self.small + self.requests + self.replies
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.small += other.small;
+        self.requests += other.requests;
+        self.replies += other.replies;
+    }
+
+    /// Takes up to `bytes` out of what a reply has.
+    pub(super) fn split_off(&mut self, bytes: usize) -> Self {
+        let small = self.small.min(bytes);
+        let part = Self { small, requests: 0, replies: self.replies.min(bytes - small) };
+        self.subtract(part);
+        part
+    }
+
+    fn subtract(&mut self, other: Self) {
+        self.small -= other.small;
+        self.requests -= other.requests;
+        self.replies -= other.replies;
+    }
+}
+
+impl<'a> Precedence<'a> {
+    fn claim(pools: &'a Pools) -> Self {
+        locked(&pools.state).urgent += 1;
+        Self(pools)
+    }
+}
+
+impl Drop for Precedence<'_> {
+    fn drop(&mut self) {
+        locked(&self.0.state).urgent -= 1;
+        self.0.changed.notify_waiters();
+    }
+}
