@@ -5,16 +5,23 @@ import tempfile
 from pathlib import Path
 
 from bench import programs, report
-from bench.parts import growth, peers, soak, waiting
+from bench.parts import growth, limits, peers, soak, waiting
 from bench.run import Run, as_command
 
-PARTS = {"peers": peers.measure, "waiting": waiting.measure, "growth": growth.measure, "soak": soak.measure}
+PARTS = {
+    "peers": peers.measure,
+    "waiting": waiting.measure,
+    "growth": growth.measure,
+    "soak": soak.measure,
+    "limits": limits.measure,
+}
 USUAL = ["peers", "waiting", "growth"]
 
 
 def main() -> int:
     options = parse()
-    programs.require("nginx", "wrk")
+    if set(options.parts) != {"limits"}:
+        programs.require("nginx", "wrk")
     reach = programs.reach()
     print(report.machine(), flush=True)
     all_met = True
@@ -29,6 +36,7 @@ def main() -> int:
                 stored=options.stored,
                 minutes=options.minutes,
                 chart=options.chart,
+                only=options.only,
             )
             section = PARTS[part](run)
         print(f"\n{section.markdown()}", flush=True)
@@ -41,12 +49,13 @@ def parse() -> argparse.Namespace:
         prog="scripts/bench", description=__doc__, epilog="REACH_BIN names a binary to measure in place of a new build."
     )
     add = parser.add_argument
-    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all but soak")
+    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all but soak and limits")
     add("--seconds", type=int, default=3, metavar="N", help="the length of one load (%(default)s)")
     add("--rounds", type=int, default=5, metavar="N", help="how many loads a median is taken of (%(default)s)")
     add("--stored", type=int, default=50_000, metavar="N", help="the calls in growth's smaller store (%(default)s)")
     add("--minutes", type=float, default=10, metavar="N", help="the length of soak (%(default)s)")
     add("--chart", type=Path, metavar="FILE", help="draw the CPU per call of peers as SVG")
+    add("--only", default="", metavar="TEXT", help="try only the limits with this in their name")
     options = parser.parse_args()
     options.parts = options.parts or USUAL
     for part in options.parts:
@@ -55,6 +64,8 @@ def parse() -> argparse.Namespace:
     for name, least in {"seconds": 1, "rounds": 1, "stored": 100, "minutes": 0.1}.items():
         if getattr(options, name) < least:
             parser.error(f"--{name} must be at least {least}")
+    if options.only and "limits" not in options.parts:
+        parser.error("--only needs the part limits")
     if options.chart and "peers" not in options.parts:
         parser.error("--chart needs the part peers")
     if options.chart and not options.chart.parent.is_dir():

@@ -39,7 +39,7 @@ class Project:
 
     def write_receptor(self, name: str, operations: Sequence[Keys]) -> None:
         receptor = {"id": name, "type": "http", "base_url": f"http://{HOST}:{self.upstream}", "operations": operations}
-        self._write(f"receptors/{name}.yaml", receptor)
+        self.write(f"receptors/{name}.yaml", receptor)
 
     def start(self, reach: Path, under: Sequence[str] = (), /, **settings: object) -> AbstractContextManager[Server]:
         port = unused_port()
@@ -49,13 +49,13 @@ class Project:
             "agents": {"clerk": {"key": {"env": "CLERK_KEY"}, "roles": ["sales"]}},
             "roles": {"sales": {"allow": ["*"]}},
         }
-        self._write("reach.yaml", basics | settings)
+        self.write("reach.yaml", basics | settings)
         return serve([*under, reach, "serve"], self.folder, port, {"CLERK_KEY": KEY})
 
     def store_mib(self) -> float:
         return sum(path.stat().st_size for path in (self.folder / ".reach").rglob("*")) / 2**20
 
-    def _write(self, name: str, content: Keys) -> None:
+    def write(self, name: str, content: Keys) -> None:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(content, indent=2))

@@ -1,5 +1,6 @@
 """What a part is given, and how it tells of progress and failure."""
 
+import resource
 import signal
 import sys
 from collections.abc import Callable
@@ -19,6 +20,7 @@ class Run:
     stored: int
     minutes: float
     chart: Path | None
+    only: str
 
 
 class Failure(Exception):
@@ -27,6 +29,13 @@ class Failure(Exception):
 
 def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def allow_open_files(count: int, part: str) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < count:
+        raise Failure(f"the part {part} needs {count:,} open files, and `ulimit -Hn` allows {hard:,}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))
 
 
 def as_command(main: Callable[[], int | None]) -> NoReturn:

@@ -1,14 +1,13 @@
 """What it takes to keep thousands of calls waiting on a slow upstream."""
 
 import asyncio
-import resource
 import time
 from contextlib import AsyncExitStack
 
 from bench import calls, client, load
 from bench.project import GET_ORDER, Project
 from bench.report import Section, all_of, under_mib
-from bench.run import Failure, Run, progress
+from bench.run import Run, allow_open_files, progress
 from bench.server import Server
 from bench.slow_upstream import SlowUpstream
 
@@ -19,7 +18,7 @@ PATIENCE_SECONDS = 30
 
 def measure(run: Run) -> Section:
     # This process holds the callers' sockets and the upstream's.
-    _allow_open_files(2 * CROWD + 100)
+    allow_open_files(2 * CROWD + 100, "waiting")
     return asyncio.run(_measure(run))
 
 
@@ -69,10 +68,3 @@ async def _call_at_once(gateway: Server, upstream: SlowUpstream) -> tuple[int, f
     if failures:
         progress(f"waiting: {len(failures):,} calls failed; the first: {failures[0]}")
     return CROWD - len(failures), seconds
-
-
-def _allow_open_files(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if hard < count:
-        raise Failure(f"the part waiting needs {count:,} open files, and `ulimit -Hn` allows {hard:,}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))

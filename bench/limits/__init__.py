@@ -1,0 +1,1 @@
+"""The loads of the part limits, and the project that they meet."""
