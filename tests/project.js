@@ -50,8 +50,12 @@ export function assertEnds(result, expected) {
   return result;
 }
 
-/** The agent `app` and the person `lead` have their names as keys. Without `settings`, there is no reach.yaml yet. */
-export function project(t, { settings, receptor, secrets = {} } = {}) {
+/**
+ * The agent `app` and the person `lead` have their names as keys. Without `settings`, there is no reach.yaml yet.
+ * `launcher` is a command that the binary is run by.
+ */
+export function project(t, { settings, receptor, secrets = {}, launcher = [] } = {}) {
+  const [program, ...leading] = [...launcher, REACH];
   const cwd = scratch();
   const env = { APP: "app", LEAD: "lead", ...secrets };
   const write = (name, content) => {
@@ -71,7 +75,9 @@ export function project(t, { settings, receptor, secrets = {} } = {}) {
   const run = (args, more) =>
     new Promise((resolve) => {
       const options = { cwd, env: { ...env, ...more }, maxBuffer: Infinity };
-      execFile(REACH, args, options, (error, stdout, stderr) => resolve({ code: error?.code ?? 0, stdout, stderr }));
+      execFile(program, [...leading, ...args], options, (error, stdout, stderr) =>
+        resolve({ code: error?.code ?? 0, stdout, stderr }),
+      );
     });
   const reach = async (args, more) => {
     const { code, stdout, stderr } = await run(["--json", ...args], more);
@@ -98,7 +104,7 @@ export function project(t, { settings, receptor, secrets = {} } = {}) {
     },
 
     async serve() {
-      const child = spawn(REACH, ["--json", "serve"], { cwd, env, stdio: ["ignore", "pipe", "pipe"] });
+      const child = spawn(program, [...leading, "--json", "serve"], { cwd, env, stdio: ["ignore", "pipe", "pipe"] });
       const ended = once(child, "close");
       let log = "";
       child.stderr.on("data", (chunk) => (log += chunk));
@@ -116,6 +122,7 @@ export function project(t, { settings, receptor, secrets = {} } = {}) {
       return {
         ...self,
         url,
+        pid: child.pid,
         post,
         kill,
         log: () => log,

@@ -10,8 +10,9 @@ import { walk } from "./walk.js";
 
 /** A gateway that reaches Gitea with this token. */
 async function gatewayTo(t, server, token) {
-  const folder = project(t, { settings: {}, secrets: { REACH_SECRET_API_TOKEN: token } });
-  await folder.init("openapi", "--spec", `${server.url}/swagger.v1.json`, "--writes", "execute");
+  const folder = project(t, { settings: {}, secrets: { REACH_SECRET_API_AUTHORIZATIONHEADERTOKEN: token } });
+  const { notes } = await folder.init("openapi", "--spec", `${server.url}/swagger.v1.json`, "--writes", "execute");
+  assert.match(notes[0], /in the header `Authorization`, after the word `token`/);
   return folder.serve();
 }
 

@@ -2,7 +2,7 @@
 
 mod loading;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,11 +10,11 @@ use reach_core::{Call, FieldNames};
 
 use crate::groups::Groups;
 use crate::tenants::Tenants;
-use crate::{Budget, Caller, Group, Issuer, Problem, RateLimit, Router, Scene, Search, Settings, Tenant, Tool};
+use crate::{
+    Budget, Caller, Group, Issuer, Problem, ProjectFiles, RateLimit, Router, Scene, Search, Settings, Tenant, Tool,
+};
 
 pub(crate) use loading::SETTINGS_FILE;
-
-const STATE: &str = ".reach";
 
 /// The settings, callers and tools of one project.
 pub struct Catalog {
@@ -50,11 +50,18 @@ pub struct Loaded {
     pub problems: Vec<Problem>,
     /// Every file and folder on which the catalog depends.
     pub sources: Vec<PathBuf>,
+    /// What programs are kept away from.
+    pub files: ProjectFiles,
+    /// The stored name of each `{ secret: NAME }`.
+    pub secret_names: BTreeSet<String>,
 }
 
 impl Catalog {
     /// The name of the folder of receptor files.
     pub const RECEPTORS: &str = "receptors";
+
+    /// The name of the folder of the store, and of all other state.
+    pub const STATE: &str = ".reach";
 
     /// The tool that gave `result`, in the version that did.
     pub fn tool_behind(&self, result: &reach_core::ActionResult) -> Option<&Tool> {
@@ -78,7 +85,7 @@ impl Catalog {
 
     /// The folder of the store, and of all other state, that belongs to the settings file `config`.
     pub fn state_of(config: &Path) -> PathBuf {
-        Self::folder_of(config).join(STATE)
+        Self::folder_of(config).join(Self::STATE)
     }
 
     /// The tool that is offered as `name`.

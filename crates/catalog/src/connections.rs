@@ -37,7 +37,7 @@ const CERTIFICATE_KEYS: Keys = Keys::new(&[
 pub(crate) const WEBHOOK: Shape =
     Shape::Titled { title: "webhook", description: "", shape: &Shape::Map(&WEBHOOK_KEYS) };
 
-const WEBHOOK_KEYS: Keys = Keys::new(&[
+pub(crate) const WEBHOOK_KEYS: Keys = Keys::new(&[
     Key::new("url", Shape::Either(&[Shape::URL, Shape::SECRET]), "Where notices are posted.").required(),
     Key::new("secret", Shape::SECRET, "What notices are signed with.").required(),
 ]);
@@ -70,7 +70,7 @@ pub(crate) fn read_network(
     let mut network = inherited.clone();
     owner_fields.section("network", |fields| {
         for authority in fields.list("ca") {
-            if let Some(pem) = secrets.file(authority) {
+            if let Some(pem) = secrets.certificates(authority) {
                 report_if_unusable(authority, network.trust(&pem));
             }
         }
@@ -106,7 +106,7 @@ fn report_if_unusable(setting: Setting<'_>, outcome: Result<(), String>) {
 
 pub(crate) fn read_tls(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str) -> Option<Tls> {
     let fields = setting.fields()?;
-    let certificate = fields.require("certificate").and_then(|file| secrets.file(file));
+    let certificate = fields.require("certificate").and_then(|file| secrets.certificates(file));
     let key = fields.require("key").and_then(|key| secrets.required(key, owner));
     fields.finish();
     Some(Tls { certificate: certificate?, key: key? })
@@ -114,9 +114,16 @@ pub(crate) fn read_tls(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str)
 
 pub(crate) fn read_webhook(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str) -> Option<Webhook> {
     let fields = setting.fields()?;
+    let webhook = read_webhook_keys(&fields, secrets, owner);
+    fields.finish();
+    webhook
+}
+
+/// Reads [`WEBHOOK_KEYS`], which may stand among others.
+pub(crate) fn read_webhook_keys(fields: &Fields<'_>, secrets: &Secrets<'_>, owner: &str) -> Option<Webhook> {
+    let setting = fields.owner();
     let url = fields.require("url");
     let secret = fields.require("secret");
-    fields.finish();
     let read_secret = |source| {
         let secret = secrets.optional(source, owner)?;
         secret.inspect_err(|why| setting.warn(format!("this webhook is not sent: {why}"))).ok()

@@ -44,7 +44,18 @@ const CLAIMS: Keys = Keys::new(&[
     Key::new("user", Shape::Text, "The claim that names the user.").default("sub"),
     Key::new("roles", Shape::Text, "The claim that lists roles."),
     Key::new("attributes", Shape::Entries(&Shape::Text), "The claim for each attribute of the user."),
+    Key::new(
+        "assume_verified",
+        Shape::Boolean,
+        "Whether an e-mail address or a phone number counts if the token does not say whether it is verified.",
+    )
+    .default("false"),
 ]);
+
+/// The claims that users can often set as they like, each with the claims that say whether the provider has checked it.
+/// The second for an address is Microsoft Entra's.
+const VERIFIABLE: [(&str, &[&str]); 2] =
+    [("email", &["email_verified", "xms_edov"]), ("phone_number", &["phone_number_verified"])];
 
 const CONSOLE: Keys =
     Keys::new(&[Key::new("client_secret", Shape::SECRET, "The console's secret, unless it is a public client.")]);
@@ -82,6 +93,7 @@ struct ClaimNames {
     roles: Option<String>,
     /// Each attribute of the user, and its claim.
     attributes: Vec<(String, String)>,
+    assume_verified: bool,
 }
 
 /// The console as a client of an issuer. Its client id is the issuer's `audience`.
@@ -102,10 +114,16 @@ impl Issuer {
         self.grants.iter().map(|(_, role)| role).find(|role| role.name == name).cloned()
     }
 
-    /// The caller that verified `claims` stand for, unless they name no user.
-    pub fn caller(&self, claims: &Value) -> Option<Caller> {
-        let user = text_claim(claims, &self.claims.user)?;
-        let claimed: Vec<String> = match self.claims.roles.as_ref().and_then(|name| claim(claims, name)) {
+    /// The caller that verified `claims` stand for, or why they name no user.
+    pub fn caller(&self, claims: &Value) -> Result<Caller, &'static str> {
+        let user = text_claim(claims, &self.claims.user).ok_or("The token names no user.")?;
+        if !self.claims.is_believed(claims, &self.claims.user) {
+            return Err(
+                "The token names its user by an e-mail address or a phone number that it does not call verified.",
+            );
+        }
+        let believed = |name: &String| claim(claims, name).filter(|_| self.claims.is_believed(claims, name));
+        let claimed: Vec<String> = match self.claims.roles.as_ref().and_then(believed) {
             Some(Value::Array(values)) => values.iter().map(plain).collect(),
             Some(Value::String(values)) => values.split(' ').chain([values.as_str()]).map(str::to_owned).collect(),
             _ => Vec::new(),
@@ -113,7 +131,7 @@ impl Issuer {
         let granted = self.grants.iter().filter(|(value, _)| claimed.contains(value)).map(|(_, role)| role);
         let mut attributes = Map::new();
         for (name, source) in &self.claims.attributes {
-            if let Some(value) = claim(claims, source) {
+            if let Some(value) = believed(source) {
                 attributes.insert(name.clone(), value.clone());
             }
         }
@@ -122,7 +140,7 @@ impl Issuer {
             CallerKind::Person => None,
         };
         let name = format!("{}/{}", self.name, client.as_ref().unwrap_or(&user));
-        Some(Caller {
+        Ok(Caller {
             roles: self.roles.iter().chain(granted).cloned().collect(),
             tenant: self.tenant.clone(),
             identity: Some((user, attributes)),
@@ -216,7 +234,29 @@ impl ClaimNames {
             user: fields.or_default("user", |claim| claim.string()),
             roles: fields.text("roles").map(str::to_owned),
             attributes: fields.entries("attributes").iter().filter_map(read_attribute).collect(),
+            assume_verified: fields.boolean_or_default("assume_verified"),
         }
+    }
+
+    /// Whether the claim `name` may be relied on. Anybody can type another's address into a profile (OIDC Core, 5.7).
+    fn is_believed(&self, claims: &Value, name: &str) -> bool {
+        let last_step = name.rsplit(['.', '/', ':']).next().unwrap_or(name);
+        for (verifiable, flags) in VERIFIABLE {
+            // A claim in a namespace has its flag there too.
+            let beside = format!("{name}_verified");
+            let mut flags = [beside.as_str()].into_iter().chain(flags.iter().copied());
+            let is_verified = flags.find_map(|flag| claim(claims, flag)).map(|flag| plain(flag) == "true");
+            if last_step == verifiable {
+                return is_verified.unwrap_or(self.assume_verified);
+            }
+            // A user name may be a copy of the address. Only `sub` is the provider's own.
+            let is_copy =
+                name != "sub" && claims.get(verifiable).is_some_and(|value| Some(value) == claim(claims, name));
+            if is_copy && is_verified == Some(false) {
+                return false;
+            }
+        }
+        true
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod argument_rules;
 mod backing;
+mod callbacks;
 mod callers;
 mod cases;
 mod catalog;
@@ -29,6 +30,7 @@ mod pick;
 mod plan_faults;
 mod plans;
 mod problem;
+mod project_files;
 mod projection;
 mod quotas;
 mod receptor;
@@ -50,6 +52,7 @@ mod wording;
 mod written_schema;
 
 pub use backing::Backing;
+pub use callbacks::Callbacks;
 pub use callers::{Caller, CallerKind, Patterns, Role, key_digest};
 pub use cases::Case;
 pub use catalog::{Catalog, Loaded};
@@ -68,6 +71,7 @@ pub use pick::Pick;
 pub use plan_faults::{PlanFault, reference_path};
 pub use plans::Plans;
 pub use problem::{Place, Problem, Severity};
+pub use project_files::ProjectFiles;
 pub use projection::Projection;
 pub use quotas::{Budget, Coverage, Per, Period, RateLimit};
 pub use reach_core::names::BASE;

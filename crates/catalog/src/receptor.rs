@@ -8,7 +8,7 @@ mod passwords;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use reach_core::{Link, Schema};
+use reach_core::{Link, Schema, locked};
 use reach_outbound::Network;
 
 use serde_json::json;
@@ -16,7 +16,7 @@ use serde_json::json;
 use crate::chains::Chains;
 use crate::saved_plans::SavedPlans;
 use crate::secret::Secrets;
-use crate::{Fields, GATEWAY, Key, Keys, Limits, Secret, Setting, Shape, connections};
+use crate::{Fields, GATEWAY, Key, Keys, Limits, ProjectFiles, Secret, Setting, Shape, connections};
 
 pub(crate) use compiler::{Compiler, check_tool_name};
 pub use form::{Form, SharedKeys};
@@ -137,6 +137,7 @@ impl Receptor<'_> {
     pub fn path(&self, name: &str) -> PathBuf {
         let path = self.folder.join(name);
         self.secrets.files.borrow_mut().push(path.clone());
+        locked(&self.secrets.project_files).receptors.insert(path.clone());
         path
     }
 
@@ -145,9 +146,9 @@ impl Receptor<'_> {
         self.secrets.folder
     }
 
-    /// The settings, the state and the files with secrets. More are added until the whole project has been read.
-    pub fn private_paths(&self) -> Arc<Mutex<Vec<PathBuf>>> {
-        self.secrets.private.clone()
+    /// What programs are kept away from. More are added until the whole project has been read.
+    pub fn project_files(&self) -> Arc<Mutex<ProjectFiles>> {
+        self.secrets.project_files.clone()
     }
 
     /// Reports it if the key of `entry` is the name of no role.

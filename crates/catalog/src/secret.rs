@@ -1,14 +1,14 @@
 //! Where a secret comes from. Its value is never written in a settings file.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use reach_core::locked;
 use secrecy::SecretString;
 
-use crate::{Catalog, Fields, Key, Keys, Setting, Shape, document};
+use crate::{Catalog, Fields, Key, Keys, ProjectFiles, Setting, Shape, document};
 
 impl Shape {
     /// What [`Receptor::secret`](crate::Receptor::secret) reads.
@@ -60,19 +60,21 @@ pub(crate) struct Secrets<'a> {
     owners: RefCell<HashMap<String, String>>,
     /// Every file that the settings have named, so that a change to one is noticed.
     pub(crate) files: RefCell<Vec<PathBuf>>,
-    /// What no sandboxed program may be granted.
-    pub(crate) private: Arc<Mutex<Vec<PathBuf>>>,
+    /// What programs are kept away from. Each link that starts one shares this, and so sees what is named after it.
+    pub(crate) project_files: Arc<Mutex<ProjectFiles>>,
+    /// The stored name of each `{ secret: NAME }`.
+    pub(crate) names: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Secrets<'a> {
     pub(crate) fn new(config: &'a Path, stored: &'a StoredSecrets) -> Self {
-        let private = Arc::new(Mutex::new(vec![config.to_owned(), Catalog::state_of(config)]));
         Self {
             folder: Catalog::folder_of(config),
             stored,
             owners: RefCell::default(),
             files: RefCell::default(),
-            private,
+            project_files: Arc::new(Mutex::new(ProjectFiles::of(config))),
+            names: RefCell::default(),
         }
     }
 
@@ -98,8 +100,9 @@ impl<'a> Secrets<'a> {
         self.optional(setting, owner)?.inspect_err(|why| setting.report(why)).ok()
     }
 
-    /// The text of the file that `setting` names.
-    pub(crate) fn file(&self, setting: Setting<'_>) -> Option<String> {
+    /// The text of the file of certificates that `setting` names.
+    pub(crate) fn certificates(&self, setting: Setting<'_>) -> Option<String> {
+        locked(&self.project_files).certificates.insert(self.folder.join(setting.text()?));
         self.read_file(setting.text()?).inspect_err(|why| setting.report(why)).ok()
     }
 
@@ -107,7 +110,7 @@ impl<'a> Secrets<'a> {
         let found = match (source.get("env"), source.get("file"), source.get("secret")) {
             (Some(variable), None, None) => from_environment(variable.text()?),
             (None, Some(file), None) => {
-                locked(&self.private).push(self.folder.join(file.text()?));
+                locked(&self.project_files).secrets.insert(self.folder.join(file.text()?));
                 self.read_file(file.text()?)
             }
             (None, None, Some(name)) => return self.named(name, owner),
@@ -122,6 +125,7 @@ impl<'a> Secrets<'a> {
 
     fn named(&self, setting: Setting<'_>, owner: &str) -> Option<Secret> {
         let name = setting.text()?;
+        self.names.borrow_mut().insert(stored_name(owner, name));
         let variable = secret_variable(owner, name);
         let first = self.owners.borrow_mut().entry(variable.clone()).or_insert(owner.to_owned()).clone();
         if first != owner {

@@ -12,8 +12,8 @@ use url::{Origin, Url};
 use crate::connections::{CERTIFICATE, NETWORK, WEBHOOK, read_network, read_tls, read_webhook};
 use crate::secret::Secrets;
 use crate::{
-    Backing, Concurrency, Fields, GATEWAY, Key, Keys, Observing, Plans, Setting, Shape, Tls, Webhook, chains,
-    resilience,
+    Backing, Callbacks, Concurrency, Fields, GATEWAY, Key, Keys, Observing, Plans, Setting, Shape, Tls, Webhook,
+    chains, resilience,
 };
 
 pub(crate) const KEYS: Keys = Keys::new(&[
@@ -40,7 +40,7 @@ pub(crate) const KEYS: Keys = Keys::new(&[
     )
     .default("25s"),
     Key::new("approval", Shape::Map(&APPROVAL), "How held calls are decided."),
-    Key::new("callbacks", Shape::List(&WEBHOOK), "The URLs under which a caller may ask to be called back."),
+    crate::callbacks::KEY,
     Key::new("limits", Shape::Map(&LIMITS), "What is refused for its size."),
     resilience::CONCURRENCY,
     Key::new(
@@ -126,7 +126,7 @@ pub struct Settings {
     /// Where approvers are told that one does.
     pub webhooks: Vec<Webhook>,
     /// The destinations under which a caller may ask to be called back.
-    pub callbacks: Vec<Webhook>,
+    pub callbacks: Callbacks,
     /// What plans may take.
     pub plans: Plans,
     /// How it is watched.
@@ -201,7 +201,8 @@ impl Settings {
         let network = read_network(root, &Network::default(), secrets, GATEWAY);
         let settings = Self {
             name: root.or_default("name", |name| name.agent_name().map(str::to_owned)),
-            callbacks: read_webhooks(root.list("callbacks"), secrets),
+            // They name callers, and so are read after those.
+            callbacks: Callbacks::default(),
             plans: Plans::read(root),
             observing: Observing::read(root, secrets),
             listen: root.or_default("listen", |listen| listen.address()),
@@ -230,12 +231,6 @@ impl Settings {
             section.finish();
         }
         (settings, chains)
-    }
-
-    /// The listed destination that `url` lies under, if there is one. The longest of them counts.
-    pub fn callback_for(&self, url: &Url) -> Option<&Webhook> {
-        let covering = self.callbacks.iter().filter(|listed| lies_under(url, &listed.url));
-        covering.max_by_key(|listed| listed.url.path().len())
     }
 
     /// The path before every route, without a slash at its end.
@@ -291,22 +286,6 @@ impl Limits {
     }
 }
 
-/// Whether `url` is `listed`, or a path below it.
-fn lies_under(url: &Url, listed: &Url) -> bool {
-    let has_credentials = !url.username().is_empty() || url.password().is_some();
-    // Some servers unescape a slash or ignore a parameter before they resolve dots.
-    let path = url.path().to_lowercase();
-    let may_climb_out = ["%2f", "%5c", "%2e", "%25", ";"].iter().any(|trick| path.contains(trick));
-    if has_credentials || may_climb_out || url.origin() != listed.origin() {
-        return false;
-    }
-    if listed.query().is_some() && url.query() != listed.query() {
-        return false;
-    }
-    let rest = url.path().strip_prefix(listed.path().trim_end_matches('/'));
-    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
 fn read_webhooks(items: Vec<Setting<'_>>, secrets: &Secrets<'_>) -> Vec<Webhook> {
     items.into_iter().filter_map(|item| read_webhook(item, secrets, GATEWAY)).collect()
 }
@@ -329,28 +308,4 @@ fn read_public_url(setting: Setting<'_>) -> Option<Url> {
         return setting.must_be("a URL without `?` and `#`");
     }
     Some(url)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_callback_lies_under_a_listed_url_only_by_whole_segments() {
-        let cases = [
-            ("https://a.example/hooks", "https://a.example/hooks", true),
-            ("https://a.example/hooks/", "https://a.example/hooks/7?to=me", true),
-            ("https://a.example/hooks?key=1", "https://a.example/hooks/7?key=1", true),
-            ("https://a.example/hooks?key=1", "https://a.example/hooks/7?key=2", false),
-            ("https://a.example/hooks", "https://a.example/hooks2", false),
-            ("https://a.example/hooks", "https://a.example/hooks/../admin", false),
-            ("https://a.example/hooks", "https://a.example/hooks/..%2Fadmin", false),
-            ("https://a.example/hooks", "https://a.example/hooks/..;/admin", false),
-            ("https://a.example/hooks", "https://me@a.example/hooks", false),
-            ("https://a.example/hooks", "http://a.example/hooks", false),
-        ];
-        for (listed, url, expected) in cases {
-            assert_eq!(lies_under(&url.parse().unwrap(), &listed.parse().unwrap()), expected, "{url}");
-        }
-    }
 }

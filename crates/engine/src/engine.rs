@@ -156,14 +156,14 @@ impl Engine {
         routing::route(&self.env(), caller, request).await
     }
 
-    /// Whether results may be posted to `url`.
-    pub fn check_callback(&self, url: &str) -> Result<(), EngineError> {
-        callbacks::check_destination(&self.catalog().settings, url).map_err(EngineError::forbidden)
+    /// Whether `caller` may have results posted to `url`.
+    pub fn check_callback(&self, caller: &str, url: &str) -> Result<(), EngineError> {
+        callbacks::check_destination(&self.catalog().settings, caller, url).map_err(EngineError::forbidden)
     }
 
     /// Posts the result of the call `id`, which `caller` made, as soon as it has one.
     pub async fn subscribe(&self, caller: &str, id: &str, callback: Callback) -> Result<(), EngineError> {
-        self.check_callback(&callback.url)?;
+        self.check_callback(caller, &callback.url)?;
         Ok(callbacks::add_for_stored(&self.env(), caller, id, callback).await?)
     }
 

@@ -10,6 +10,7 @@ mod results;
 mod server;
 mod session;
 mod stdio;
+mod watchdog;
 
 use std::sync::Arc;
 

@@ -1,19 +1,22 @@
 //! The keys of a receptor that runs a program, and the start of that program.
 
+mod off_limits;
 mod running;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use reach_catalog::{Catalog, Fields, Key, Keys, Receptor, Secret, Setting, Shape, SharedKeys};
+use reach_catalog::{Fields, Key, Keys, ProjectFiles, Receptor, Secret, Setting, Shape, SharedKeys};
 use reach_core::{Failure, locked};
-use reach_sandbox::{Plan, SYSTEM_PATHS, Sandbox};
+use reach_sandbox::{Barrier, Exclusion, Plan, Sandbox};
 use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::process::{ChildStdin, ChildStdout};
 
+pub(crate) use self::off_limits::OffLimits;
+use self::off_limits::real;
 pub(crate) use self::running::Running;
 use crate::fault::{Fault, missing, warn_if_missing};
 use crate::masking::SecretMasker;
@@ -28,7 +31,7 @@ pub(crate) const PROGRAM_KEYS: SharedKeys = SharedKeys {
         Key::new(
             "sandbox",
             SANDBOX,
-            "What the program may do. Without it, a `process` is granted nothing, and an MCP server is not confined.",
+            "What the program may do. Without it, a `process` is granted nothing, and an MCP server all but the project's keys, store and settings.",
         ),
     ]),
 };
@@ -51,19 +54,41 @@ const GRANTS: Keys = Keys::new(&[
 
 const DNS_PORT: u16 = 53;
 
+const MASTER_KEY_VARIABLES: [&str; 2] = ["REACH_MASTER_KEY", "REACH_NEW_MASTER_KEY"];
+
+const NOT_KEPT_OUT: &str = "this system cannot keep the server out of the project, so a model that uses it may be able to \
+    read the master key and make itself an admin; that takes Linux with user namespaces or Landlock. \
+    Run the server as another user and give its `base_url`, or accept the risk with `sandbox: none`";
+
+const NO_NEW_FILES: &str = "this system allows no user namespaces, so the server is kept out of the project by Landlock; \
+    it cannot make files right in the project folder or a folder above it, only in their other subfolders";
+
+/// How far a program is confined.
+#[derive(Debug, Clone)]
+enum Confinement {
+    /// It has all the gateway's rights.
+    None,
+    /// It may do all but touch the project's keys, store and settings.
+    OutOfProject,
+    /// It may do only what it is granted.
+    Sandbox(Sandbox),
+}
+
 #[derive(Clone)]
 pub(crate) struct Program {
     pub(crate) receptor: String,
     pub(crate) command: Vec<String>,
     pub(crate) masker: SecretMasker,
     environment: Vec<(String, Secret)>,
-    sandbox: Option<Sandbox>,
+    confinement: Confinement,
     project: PathBuf,
-    private: Arc<Mutex<Vec<PathBuf>>>,
+    files: Arc<Mutex<ProjectFiles>>,
+    off_limits: OnceLock<OffLimits>,
 }
 
 impl Program {
-    /// Reads the receptor's keys. Without a `sandbox`, the program gets an empty one if it `is_confined`.
+    /// Reads the receptor's keys. Without a `sandbox`, the program gets an empty one if it `is_confined`,
+    /// and is otherwise only kept out of the project.
     pub(crate) fn read(receptor: &Receptor<'_>, is_confined: bool) -> Self {
         let fields = receptor.fields;
         fields.refuse("network", "has no effect on a program, which makes its own connections");
@@ -90,23 +115,24 @@ impl Program {
             environment.extend(variable_name(entry, entry.name()).zip(value));
         }
         let project = real(receptor.project());
-        let sandbox = match fields.get("sandbox") {
-            None if !is_confined => None,
-            None => Some(GRANTS.read_defaults(|grants| read_sandbox(grants, &project))),
-            Some(word) if word.value() == NO_SANDBOX => None,
-            Some(map) if map.is_map() => fields.section("sandbox", |sandbox| read_sandbox(sandbox, &project)),
-            Some(other) => other.must_be("`none`, or a map of what the program may do"),
-        };
+        let confinement = read_confinement(fields, is_confined, &project);
+        if !matches!(confinement, Confinement::None) {
+            refuse_master_key(fields);
+        }
         let command = fields.get("command").map(read_command).unwrap_or_default();
         let program = Self {
             receptor: receptor.id.to_owned(),
             command,
             masker,
             environment,
-            sandbox,
+            confinement,
             project,
-            private: receptor.private_paths(),
+            files: receptor.project_files(),
+            off_limits: OnceLock::new(),
         };
+        if program.shortfall() == Some(NOT_KEPT_OUT) {
+            fields.get("command").unwrap_or(fields.owner()).warn(NOT_KEPT_OUT);
+        }
         if let Err(why) = program.check_grants() {
             fields.get("sandbox").unwrap_or(fields.owner()).error::<()>(why);
         }
@@ -124,7 +150,7 @@ impl Program {
             self.receptor,
             self.command,
             environment,
-            format!("{:?}", (&self.sandbox, &self.project))
+            format!("{:?}", (&self.confinement, &self.project))
         ]))
     }
 
@@ -154,17 +180,16 @@ impl Program {
             .collect();
         let (name, arguments) =
             self.command.split_first().ok_or_else(|| Fault::Misconfigured("it has no `command`".to_owned()))?;
-        let search = declared
-            .iter()
-            .rfind(|(name, _)| *name == "PATH")
-            .map(|(_, path)| path.into())
-            .or_else(|| std::env::var_os("PATH"));
+        let value_of = |wanted: &str| declared.iter().rfind(|(name, _)| *name == wanted).map(|(_, value)| *value);
+        let search = value_of("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
         let program = which::which_in(name, search, &self.project)
             .map_err(|_| Fault::Unreachable(format!("there is no program `{name}` that can be run")))?;
-        let plan = Plan { program, arguments: arguments.to_vec(), time, grace, sandbox: self.sandbox.clone() };
+        let exclusion = self.prepare_exclusion(value_of("HOME"));
+        let plan =
+            Plan { program, arguments: arguments.to_vec(), time, grace, sandbox: self.sandbox().cloned(), exclusion };
         let unstarted = |error: std::io::Error| Fault::Unreachable(format!("`{name}` cannot be started: {error}"));
         let mut variables = Vec::new();
-        if self.sandbox.as_ref().is_some_and(|sandbox| sandbox.ports.contains(&DNS_PORT)) {
+        if self.sandbox().is_some_and(|sandbox| sandbox.ports.contains(&DNS_PORT)) {
             // A sandbox has no UDP, so names are looked up over TCP.
             variables.push(("RES_OPTIONS", "use-vc"));
         }
@@ -180,28 +205,62 @@ impl Program {
         Ok((running, stdin, stdout))
     }
 
-    /// Refuses a sandbox in which the program could read the project's private files, or change its receptors.
-    fn check_grants(&self) -> Result<(), String> {
-        let Some(sandbox) = &self.sandbox else { return Ok(()) };
-        let private: Vec<PathBuf> = locked(&self.private).iter().map(|path| real(path)).collect();
-        let granted = sandbox.read.iter().chain(&sandbox.write).map(PathBuf::as_path);
-        for grant in SYSTEM_PATHS.iter().map(Path::new).chain(granted) {
-            self.check_grant(grant, "read", &private)?;
+    /// What the program is kept out of, if that is its only confinement. It must not be asked for before the whole
+    /// project has been read.
+    pub(crate) fn off_limits(&self) -> Option<&OffLimits> {
+        if !matches!(self.confinement, Confinement::OutOfProject) {
+            return None;
         }
-        let receptors = [real(&self.project.join(Catalog::RECEPTORS))];
-        for grant in &sandbox.write {
-            self.check_grant(grant, "change", &receptors)?;
-        }
-        Ok(())
+        Some(self.off_limits.get_or_init(|| OffLimits::of(&locked(&self.files), &self.project)))
     }
 
-    /// Refuses a grant that holds one of the `guarded` paths, or lies within one.
-    fn check_grant(&self, grant: &Path, verb: &str, guarded: &[PathBuf]) -> Result<(), String> {
-        let grant = real(grant);
-        let overlapping = guarded.iter().find(|path| path.starts_with(&grant) || grant.starts_with(path));
-        let Some(path) = overlapping else { return Ok(()) };
-        let path = path.strip_prefix(&self.project).unwrap_or(path);
-        Err(format!("the sandbox would let the program {verb} {}; grant only a folder of its own", path.display()))
+    /// What an operator should know of how far this system can keep the program out of the project.
+    pub(crate) fn shortfall(&self) -> Option<&'static str> {
+        if !matches!(self.confinement, Confinement::OutOfProject) {
+            return None;
+        }
+        match Barrier::available() {
+            Some(Barrier::Mounts) => None,
+            Some(Barrier::Landlock) => Some(NO_NEW_FILES),
+            None => Some(NOT_KEPT_OUT),
+        }
+    }
+
+    fn sandbox(&self) -> Option<&Sandbox> {
+        if let Confinement::Sandbox(sandbox) = &self.confinement { Some(sandbox) } else { None }
+    }
+
+    /// Readies the project's files for keeping the program out of them, as far as this system can.
+    fn prepare_exclusion(&self, home: Option<&str>) -> Option<Exclusion> {
+        if !matches!(self.confinement, Confinement::OutOfProject) {
+            return None;
+        }
+        let barrier = Barrier::available()?;
+        let files = locked(&self.files);
+        off_limits::occupy(&files, &self.project);
+        if barrier == Barrier::Landlock
+            && let Some(home) = home
+        {
+            off_limits::make_caches(Path::new(home), &self.project);
+        }
+        // A symbolic link may have changed since the settings were read.
+        Some(OffLimits::of(&files, &self.project).behind(barrier))
+    }
+
+    fn check_grants(&self) -> Result<(), String> {
+        let Some(sandbox) = self.sandbox() else { return Ok(()) };
+        off_limits::check_grants(sandbox, &locked(&self.files), &self.project)
+    }
+}
+
+/// Reports each setting that would hand the master key to the program.
+fn refuse_master_key(fields: &Fields<'_>) {
+    let inherited = fields.list("inherit_env").into_iter().map(|name| (name, name.value().clone()));
+    let copied = fields.entries("env").into_iter().map(|entry| (entry, entry.value()["env"].clone()));
+    for (setting, variable) in inherited.chain(copied) {
+        if let Some(name) = MASTER_KEY_VARIABLES.iter().find(|name| variable == **name) {
+            setting.report(format!("{name} opens the project's store, so only a program with `sandbox: none` gets it"));
+        }
     }
 }
 
@@ -217,6 +276,17 @@ pub(crate) fn names_a_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     ["key", "token", "secret", "pass", "auth", "credential", "cookie"].iter().any(|word| name.contains(word))
         || name.split(['_', '-']).any(|part| ["pw", "pat", "pin"].contains(&part) || (part == "pwd" && name != "pwd"))
+}
+
+fn read_confinement(fields: &Fields<'_>, is_confined: bool, project: &Path) -> Confinement {
+    let sandbox = match fields.get("sandbox") {
+        None if !is_confined => return Confinement::OutOfProject,
+        None => Some(GRANTS.read_defaults(|grants| read_sandbox(grants, project))),
+        Some(word) if word.value() == NO_SANDBOX => None,
+        Some(map) if map.is_map() => fields.section("sandbox", |sandbox| read_sandbox(sandbox, project)),
+        Some(other) => other.must_be("`none`, or a map of what the program may do"),
+    };
+    sandbox.map_or(Confinement::None, Confinement::Sandbox)
 }
 
 fn read_sandbox(fields: &Fields<'_>, project: &Path) -> Sandbox {
@@ -245,10 +315,4 @@ fn variable_name(setting: Setting<'_>, name: &str) -> Option<String> {
         return setting.error(format!("`{name}` cannot be the name of an environment variable"));
     }
     Some(name.to_owned())
-}
-
-/// `path` without links, as far as it exists.
-fn real(path: &Path) -> PathBuf {
-    let whole = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    whole.canonicalize().ok().or_else(|| Some(real(whole.parent()?).join(whole.file_name()?))).unwrap_or(whole)
 }

@@ -5,6 +5,7 @@
 mod connecting;
 mod database;
 pub mod oauth;
+mod redirects;
 mod response;
 mod sending;
 mod whole;
@@ -25,6 +26,7 @@ use tower::layer::layer_fn;
 use url::{Host, Url};
 
 pub use database::{split_tls, without_parameter};
+pub use redirects::RedirectGuard;
 pub use response::{Unread, cause, events, innermost, read_body};
 pub use sending::{closes_early, send};
 pub use whole::{Broken, Limits, Whole};
@@ -58,7 +60,8 @@ enum Proxy {
     #[default]
     FromEnvironment,
     Direct,
-    Through(Box<reqwest::Proxy>),
+    /// The proxy, and what tells the URLs that go through it.
+    Through(Box<reqwest::Proxy>, Arc<Matcher>),
 }
 
 impl Network {
@@ -82,7 +85,10 @@ impl Network {
     pub fn route(&mut self, url: Option<&str>) -> Result<(), String> {
         let through = |url: &str| {
             let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
-            Some(Proxy::Through(Box::new(reqwest::Proxy::all(url).ok()?.no_proxy(NoProxy::from_env()))))
+            let exceptions = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
+            let matcher = Matcher::builder().all(url.as_str()).no(exceptions.as_str()).build();
+            let proxy = reqwest::Proxy::all(url).ok()?.no_proxy(NoProxy::from_string(&exceptions));
+            Some(Proxy::Through(Box::new(proxy), Arc::new(matcher)))
         };
         self.proxy = url
             .map_or(Some(Proxy::Direct), through)
@@ -122,13 +128,14 @@ impl Network {
         Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
     }
 
+    /// Whether a request for `url` goes through a proxy.
     fn is_proxied(&self, url: &Url) -> bool {
-        let is_intercepted = |origin| Matcher::from_system().intercept(&origin).is_some();
-        match self.proxy {
-            Proxy::Through(_) => true,
-            Proxy::FromEnvironment => {
-                !is_loopback(url) && url.origin().ascii_serialization().parse().is_ok_and(is_intercepted)
-            }
+        let is_intercepted = |matcher: &Matcher| {
+            url.origin().ascii_serialization().parse().is_ok_and(|origin| matcher.intercept(&origin).is_some())
+        };
+        match &self.proxy {
+            Proxy::Through(_, matcher) => is_intercepted(matcher),
+            Proxy::FromEnvironment => !is_loopback(url) && is_intercepted(&Matcher::from_system()),
             Proxy::Direct => false,
         }
     }
@@ -142,7 +149,7 @@ impl Network {
             .connector_layer(layer_fn(connecting::InTime))
             .pool_idle_timeout(IDLE);
         let builder = match &self.proxy {
-            Proxy::Through(proxy) => builder.proxy(reqwest::Proxy::clone(proxy)),
+            Proxy::Through(proxy, _) => builder.proxy(reqwest::Proxy::clone(proxy)),
             Proxy::FromEnvironment if !is_loopback(url) => builder,
             Proxy::FromEnvironment | Proxy::Direct => builder.no_proxy(),
         };

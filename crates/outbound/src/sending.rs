@@ -12,6 +12,9 @@ use crate::{Broken, IDLE, cause, connecting};
 /// A server that retires its connections under load may turn one request away more than once.
 const TRIES: usize = 8;
 
+/// A server counts a connection's idle time from its reply's leaving to the next request's arrival, which is longer than here.
+const TRANSIT: Duration = Duration::from_secs(1);
+
 /// Sends `request` until a connection takes it. It is processed at most once. A new connection must be ready by `connect_by`.
 pub async fn send(client: &Client, request: &Request, connect_by: Instant) -> Result<Response, Broken> {
     let mut tries_left = TRIES;
@@ -38,8 +41,8 @@ pub fn closes_early(headers: &HeaderMap) -> bool {
     let mut time_outs = parameters
         .filter_map(|parameter| parameter.split_once('='))
         .filter(|(name, _)| name.trim().eq_ignore_ascii_case("timeout"))
-        .filter_map(|(_, seconds)| seconds.trim().parse().ok());
-    time_outs.any(|seconds| Duration::from_secs(seconds) <= IDLE)
+        .filter_map(|(_, seconds)| seconds.trim().trim_matches('"').parse::<f64>().ok());
+    time_outs.any(|seconds| seconds < (IDLE + TRANSIT).as_secs_f64())
 }
 
 /// RFC 9113, 8.7: a stream that was refused, or that lies past the last one of a GOAWAY, has not been processed.

@@ -7,6 +7,7 @@ use landlock::{
 use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
+use crate::exclusion::allow_list;
 use crate::{BoxError, Plan, SYSTEM_PATHS, Sandbox, system_calls};
 
 /// The newest version whose rights are asked for. An older kernel enforces those that it has.
@@ -14,6 +15,9 @@ const WANTED: ABI = ABI::V6;
 
 pub(crate) fn confine(plan: &Plan) -> Result<(), BoxError> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
+    if let Some(exclusion) = &plan.exclusion {
+        allow_list::restrict(exclusion)?;
+    }
     let Some(sandbox) = &plan.sandbox else { return Ok(()) };
     for (resource, most) in [(Resource::Data, sandbox.memory), (Resource::Core, 0)] {
         setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?;

@@ -1,10 +1,12 @@
-//! Runs another program so that it never outlives the gateway, and can do only what it was granted.
+//! Runs another program so that it never outlives the gateway, and can do only what it was granted,
+//! or else all but touch a few files.
 //!
 //! The gateway starts its own binary as a supervisor. That starts the binary once more, to confine
 //! itself and then become the program. No code therefore runs between a fork and an exec.
 
 #[cfg(target_os = "linux")]
 mod confinement;
+mod exclusion;
 #[cfg(unix)]
 mod supervisor;
 #[cfg(target_os = "linux")]
@@ -17,6 +19,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::process::{Child, Command};
 
+pub use exclusion::{Barrier, Exclusion};
+
+const TRY_BARRIER: &str = "--try-barrier";
 const SUPERVISE: &str = "--supervise-program";
 #[cfg(unix)]
 const BECOME: &str = "--become-program";
@@ -76,6 +81,8 @@ pub struct Plan {
     pub grace: Duration,
     /// What it may do, unless that is all.
     pub sandbox: Option<Sandbox>,
+    /// What it is kept out of, if it has no sandbox.
+    pub exclusion: Option<Exclusion>,
 }
 
 /// What a confined program may do.
@@ -137,6 +144,7 @@ pub fn take_over() {
         [SUPERVISE, plan, gateway] => supervisor::supervise(plan, gateway),
         #[cfg(unix)]
         [BECOME, plan] => supervisor::become_program(plan),
+        [TRY_BARRIER, barrier] => exclusion::try_barrier(barrier),
         [SUPERVISE, ..] => Err::<u8, BoxError>("programs can be run only on Unix".into()),
         _ => return,
     };

@@ -30,6 +30,7 @@ pub(crate) fn stop(supervisor: &Child) {
 pub(crate) fn supervise(written: &str, gateway: &str) -> Result<u8, BoxError> {
     let plan: Plan = serde_json::from_str(written)?;
     let gateway: u32 = gateway.parse()?;
+    let exposure = cover_files(&plan).map_err(|why| format!("it cannot be kept out of the project: {why}"))?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut stopped = signal(SignalKind::terminate())?;
         let mut child_ended = signal(SignalKind::child())?;
@@ -46,6 +47,10 @@ pub(crate) fn supervise(written: &str, gateway: &str) -> Result<u8, BoxError> {
                     reap_orphans(group);
                 }
             } => true,
+            why = exposure => {
+                eprintln!("\nreach: the program was ended, because it cannot be kept out of the project: {why}");
+                false
+            }
             excess = watch(&plan, group, gateway) => match excess {
                 Some(excess) => {
                     eprintln!("\nreach: the program was ended, because it {excess}");
@@ -81,6 +86,24 @@ pub(crate) fn become_program(written: &str) -> Result<u8, BoxError> {
     let error = std::process::Command::new(&plan.program).args(&plan.arguments).env_clear().envs(variables).exec();
     let hint = if plan.sandbox.is_some() { "; `sandbox.read` must cover its interpreter and libraries" } else { "" };
     Err(format!("{}: {error}{hint}", plan.program.display()).into())
+}
+
+/// Covers the files that `plan` excludes by mounts. The future keeps them covered, and ends only if that fails.
+#[cfg(target_os = "linux")]
+fn cover_files(plan: &Plan) -> Result<impl Future<Output = BoxError>, BoxError> {
+    let by_mounts = plan.exclusion.as_ref().filter(|exclusion| exclusion.barrier == crate::Barrier::Mounts);
+    let covers = by_mounts.map(crate::exclusion::mounts::Covers::set_up).transpose()?;
+    Ok(async move {
+        match covers {
+            Some(mut covers) => covers.maintain().await,
+            None => std::future::pending().await,
+        }
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn cover_files(_: &Plan) -> Result<impl Future<Output = BoxError>, BoxError> {
+    Ok(std::future::pending())
 }
 
 /// Ends when the gateway is gone, or with the limit that the program has passed.

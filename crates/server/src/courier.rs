@@ -13,9 +13,13 @@ pub(crate) struct Webhooks;
 
 #[async_trait]
 impl Courier for Webhooks {
-    async fn carry(&self, settings: &Settings, Parcel { id, at, callback, result }: Parcel) -> Result<(), String> {
+    async fn carry(&self, settings: &Settings, parcel: Parcel) -> Result<(), String> {
+        let Parcel { id, at, caller, callback, result } = parcel;
         let url = Url::parse(&callback.url).map_err(|error| error.to_string())?;
-        let webhook = settings.callback_for(&url).ok_or("its destination is no longer among `callbacks`")?;
+        let webhook = settings
+            .callbacks
+            .find(&url, &caller)
+            .ok_or("its destination is no longer among its caller's `callbacks`")?;
         let (body, headers) = if !callback.form.is_null() {
             a2a::push(&callback.form, result)?
         } else if result.handoff_of.is_some() {

@@ -57,7 +57,7 @@ impl Identities {
         let catalog = engine.catalog();
         let issuer = claimed_issuer(&catalog, credential)?;
         let claims = Box::pin(self.verify(&catalog, issuer, credential, &header)).await?;
-        issuer.caller(&claims).map(Arc::new).ok_or(Unidentified::Refused("The token names no user."))
+        issuer.caller(&claims).map(Arc::new).map_err(Unidentified::Refused)
     }
 
     /// The claims of a token of `issuer`.

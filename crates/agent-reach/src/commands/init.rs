@@ -121,6 +121,8 @@ impl Args {
 pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     args.refuse_unused_flags()?;
     let is_named = args.name.is_some();
+    // This is settled before any program runs, so that none can supply the settings.
+    let is_new = !project.config.exists();
     let Imported { summaries, secrets, mut failures } = match args.source {
         Source::Openapi => Imported { summaries: vec![from_document(args, project).await?], ..Imported::default() },
         _ => from_upstream(args, project).await?,
@@ -136,7 +138,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
     ensure!(!summaries.is_empty(), "there is nothing to import: every server is disabled");
 
     super::schema::write_all(&project.config)?;
-    let keys = if project.config.exists() { None } else { Some(create_settings(&project.config, &summaries)?) };
+    let keys = if is_new { Some(create_settings(&project.config, &summaries)?) } else { None };
     for summary in summaries.iter().filter(|summary| !summary.is_first) {
         if let Some(store) = project.store_if_any().await {
             store.change(Change::remove(FactKind::Drift, &summary.name)).await?;

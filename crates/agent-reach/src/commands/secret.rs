@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use reach_catalog::{document, secret_variable, stored_name};
+use reach_catalog::{Loaded, document, secret_variable, stored_name};
+use reach_core::text::nearest_hint;
 use reach_core::{AuditRecord, Change, FactKind, names};
 use reach_store::Sqlite;
 use serde_json::json;
@@ -62,6 +63,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
             if variable(&overriding).is_some() {
                 tell(format!("{overriding} is set too, and is used instead wherever it is."));
             }
+            tell_if_unused(project, &stored).await;
             project.backend().await?.warn_if_unprotected();
             format!("Stored {stored}.")
         }
@@ -98,6 +100,17 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
         }
     };
     if project.json { show_json(&json!({ "done": done })) } else { show(done) }
+}
+
+/// Says so if no setting names the secret `stored`, since a misspelt name would otherwise show only when a call fails.
+async fn tell_if_unused(project: &Project, stored: &str) {
+    let Ok(Loaded { catalog, secret_names, .. }) = project.load().await else { return };
+    if secret_names.contains(stored) {
+        return;
+    }
+    let hint = nearest_hint(stored, secret_names.iter().map(String::as_str));
+    let scope = if catalog.is_some() { "the settings" } else { "the settings, as far as they can be read," };
+    tell(format!("Nothing in {scope} uses the secret `{stored}`{hint}."));
 }
 
 async fn rotate_master_key(project: &Project) -> Result<String> {

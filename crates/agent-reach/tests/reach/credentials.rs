@@ -90,3 +90,11 @@ fn a_header_that_an_operation_supplies_is_no_argument() {
     project.run(&["call", "api__a", "--as", "agent"]).ok();
     assert_eq!(project.upstream.take_one().headers["x-tenant"], "acme");
 }
+
+#[test]
+fn storing_a_secret_that_nothing_uses_is_remarked_on() {
+    let project = Project::with_receptor(&format!("auth: {{ type: bearer, token: {{ secret: token }} }}{SHOP}"));
+    let said = |name| project.run_with_input(&["secret", "set", "api", name], "a value".into()).ok().stderr;
+    assert_says(said("tokn"), "Nothing in the settings uses the secret `api/tokn`; the nearest is `api/token`.");
+    assert_eq!(said("token"), "");
+}

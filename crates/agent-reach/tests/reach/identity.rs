@@ -72,7 +72,7 @@ fn claims_give_the_user_roles_and_attributes_and_the_token_goes_no_further() {
         .with_settings("rules: [{ when: user.attributes.region != 'east', deny: Not your region. }]\n");
     let gateway = project.serve();
     let token = |group, region| {
-        issuer.token(json!({ "email": "u@example.com", "azp": "desk", "realm": { "groups": [group] }, "https://example.com/region": region }))
+        issuer.token(json!({ "email": "u@example.com", "email_verified": true, "azp": "desk", "realm": { "groups": [group] }, "https://example.com/region": region }))
     };
     let call = |token: &str, context| gateway.submit(token, json!({ "tool": "api__note", "context": context }));
     let good = token("Support Team", "east");
@@ -86,6 +86,39 @@ fn claims_give_the_user_roles_and_attributes_and_the_token_goes_no_further() {
         assert_eq!(call(&west, context)["error"]["code"], "FORBIDDEN");
     }
     assert!(project.upstream.take().is_empty());
+}
+
+#[test]
+fn an_address_that_is_not_verified_names_nobody() {
+    let issuer = Issuer::start();
+    let flags = [json!(true), json!("true"), json!(false), json!("false"), json!(null)];
+    for (claims, statuses) in [
+        ("{ user: email }", [200, 200, 401, 401, 401]),
+        ("{ user: email, assume_verified: true }", [200, 200, 401, 401, 200]),
+        ("{ user: preferred_username }", [200, 200, 401, 401, 200]),
+        ("{ user: sub }", [200; 5]),
+    ] {
+        let project = trusting(&issuer, &format!("roles: [worker], claims: {claims}"));
+        let gateway = project.serve();
+        let status = |flag: &Value| {
+            let address = "u@example.com";
+            let token =
+                issuer.token(json!({ "email": address, "preferred_username": address, "email_verified": flag }));
+            gateway.get(&token, "/v1/tools").0
+        };
+        assert_eq!(flags.each_ref().map(status), statuses, "{claims}");
+    }
+}
+
+#[test]
+fn an_address_that_is_not_verified_grants_no_role() {
+    let issuer = Issuer::start();
+    let project = trusting(&issuer, "claims: { roles: email }, role_map: { u@example.com: [worker] }");
+    let gateway = project.serve();
+    for (is_verified, expected) in [(true, "success"), (false, "TOOL_NOT_AVAILABLE")] {
+        let token = issuer.token(json!({ "email": "u@example.com", "email_verified": is_verified }));
+        assert_eq!(gist(&gateway.submit(&token, json!({ "tool": "api__note" }))), expected);
+    }
 }
 
 #[test]

@@ -182,6 +182,42 @@ fn security_schemes_become_auth_and_their_parameters_are_kept_from_the_model() {
 }
 
 #[test]
+fn a_key_goes_in_the_url_only_where_the_document_has_no_other_way() {
+    let schemes = json!({
+        "query": { "type": "apiKey", "in": "query", "name": "token" },
+        "sudo": { "type": "apiKey", "in": "header", "name": "Sudo" },
+        "own": { "type": "apiKey", "in": "header", "name": "Authorization", "description": "With the prefix 'token'." },
+    });
+    let paths = json!({
+        "/any": { "get": { "operationId": "any" } },
+        "/other": { "get": { "operationId": "other" } },
+        "/two": { "get": { "operationId": "two", "security": [{ "query": [] }, { "sudo": [] }] } },
+        "/mine": { "get": { "operationId": "mine", "security": [{ "query": [] }, { "own": [] }] } },
+        "/old": { "get": { "operationId": "old", "security": [{ "query": [] }] } },
+    });
+    let security = json!([{ "query": [] }, { "sudo": [] }, { "own": [] }]);
+    let project = Project::new().with_env("REACH_SECRET_API_QUERY", "q").with_env("REACH_SECRET_API_SUDO", "s");
+    let said = project.import(
+        &document(paths, json!({ "security": security, "components": { "securitySchemes": schemes } })),
+        &["--base-url", &project.upstream.url],
+    );
+    let notes = said.ok().stderr;
+    assert_says(&notes, "`auth` sends `own` in the header `Authorization`, after the word `token`");
+    assert_says(&notes, "for 1 of the operations the document offers only a key in the URL");
+    for (operation, key, expected) in [
+        ("any", "k", json!(["/any", "token k", null])),
+        ("any", "token k", json!(["/any", "token k", null])),
+        ("two", "k", json!(["/two", null, "s"])),
+        ("old", "k", json!(["/old?token=q", null, null])),
+    ] {
+        let call = ["call", &format!("api__{operation}"), "--as", "agent"];
+        project.run_with(&call, &[("REACH_SECRET_API_OWN", key)], Vec::new()).ok();
+        let seen = project.upstream.take_one();
+        assert_eq!(json!([seen.target, seen.headers.get("authorization"), seen.headers.get("sudo")]), expected);
+    }
+}
+
+#[test]
 fn the_demo_does_the_main_job() {
     let project = Project::empty();
     let steps = project.run(&["demo", "--json"]).ok().json_lines();

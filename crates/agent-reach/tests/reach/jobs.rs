@@ -97,6 +97,29 @@ fn exporting(job: &str) -> Project {
 }
 
 #[test]
+fn a_callback_that_is_tied_to_callers_is_refused_to_others() {
+    let receiver = Upstream::start();
+    let url = &receiver.url;
+    let project = Project::with_receptor(SHOP).with_settings(&format!(
+        "callbacks:
+  - {{ url: {url}/hooks/app, secret: {{ env: AGENT_KEY }}, callers: [application] }}
+  - {{ url: {url}/hooks, secret: {{ env: AGENT_KEY }} }}\n"
+    ));
+    let posts = receiver.watch(|_| Answer::json(200, json!({})));
+    let gateway = project.serve();
+    let call = |key, path| {
+        gateway.submit(key, json!({ "tool": "api__note", "context": { "callback": format!("{url}{path}") } }))
+    };
+    assert_eq!(gist(&call(AGENT, "/hooks/app/7")), "FORBIDDEN");
+    for (key, path) in [(APPLICATION, "/hooks/app/7"), (AGENT, "/hooks/other")] {
+        assert_eq!(gist(&call(key, path)), "pending");
+        assert_eq!(posts.recv_timeout(PATIENCE).unwrap().target, path);
+    }
+    project.edit("reach.yaml", "[application]", "[nobody]");
+    assert_says(project.run(&["check"]).failure(), "there is no agent or person `nobody`");
+}
+
+#[test]
 fn polling_resumes_after_a_restart_and_the_result_is_called_back_with_a_signature() {
     let receiver = Upstream::start();
     let project = exporting("{ every: 100ms }")

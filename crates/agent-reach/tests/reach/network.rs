@@ -86,3 +86,33 @@ fn a_proxy_is_used_unless_a_receptor_says_none() {
     assert_eq!(status(&project), "success");
     assert_eq!((proxy.take().len(), project.upstream.take().len()), (0, 1));
 }
+
+#[test]
+fn a_proxy_on_a_private_address_does_not_make_its_upstreams_internal() {
+    let (proxy, internal) = (Upstream::start(), Upstream::start());
+    let target = format!("{}/admin", internal.url);
+    proxy.script(move |seen| match seen.target.as_str() {
+        "http://127.0.0.1:1/by-public" => Answer::redirect(302, "http://192.0.2.1/direct"),
+        asked if asked == target => Answer::json(200, json!({})),
+        _ => Answer::redirect(302, &target),
+    });
+    let project = Project::new().with_settings(&format!("network: {{ proxy: '{}' }}\n", proxy.url));
+    // Only the proxy is ever connected to, and it answers for all of these itself.
+    for (base_url, path, is_followed) in [
+        ("http://shop.example", "/direct", false),
+        ("http://192.0.2.1", "/direct", false),
+        ("http://127.0.0.1:1", "/by-public", false),
+        ("http://127.0.0.1:1", "/direct", true),
+    ] {
+        let operation = format!("{{ id: note, method: GET, path: {path} }}");
+        project.write(
+            "receptors/api.yaml",
+            format!("id: api\ntype: http\nbase_url: {base_url}\noperations: [{operation}]"),
+        );
+        let has_succeeded = status(&project) == "success";
+        let was_asked = proxy.take().iter().any(|seen| seen.target.ends_with("/admin"));
+        assert_eq!((has_succeeded, was_asked), (is_followed, is_followed), "{base_url}{path}");
+    }
+    let import = ["init", "--source", "openapi", "--name", "shop", "--spec", "http://shop.example/openapi.json"];
+    assert_says(project.run(&import).failure(), "the server redirects to an internal address");
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use reach_core::FieldNames;
+use reach_core::{FieldNames, locked};
 
 use super::{Catalog, Loaded};
 use crate::callers::{read_callers, read_roles};
@@ -23,8 +23,8 @@ use crate::scenes::read_scenes;
 use crate::secret::Secrets;
 use crate::tenants::read_tenants;
 use crate::{
-    Backing, Caller, Case, Fields, GATEWAY, Keys, Limits, Problem, Receptor, ReceptorType, Router, Search, Setting,
-    Settings, Severity, Shape, StoredSecrets, Tool, document, safeguards, saved_plans,
+    Backing, Callbacks, Caller, Case, Fields, GATEWAY, Keys, Limits, Problem, Receptor, ReceptorType, Router, Search,
+    Setting, Settings, Severity, Shape, StoredSecrets, Tool, document, safeguards, saved_plans,
 };
 
 /// What `reach.yaml` is: the keys of each module that reads a part of it.
@@ -73,6 +73,7 @@ impl Catalog {
         let (tenants, tenant_limits) = read_tenants(&root);
         let callers = read_callers(&root, &roles, &tenants, &secrets);
         let issuers = read_issuers(&root, &roles, &tenants, &secrets);
+        let callbacks = Callbacks::read(&root, &callers, &secrets);
         let scenes = read_scenes(&root, &names);
         let (mut rate_limits, budgets) = read_quotas(&root, &names, &callers, &tenants);
         rate_limits.extend(tenant_limits);
@@ -85,12 +86,15 @@ impl Catalog {
 
         let policy_problems = cross_check(&tools, &roles, &callers, &issuers);
         let problems = [report.take(), receptor_problems, plan_problems, policy_problems].concat();
+        locked(&secrets.project_files).receptors.extend(files.iter().cloned());
         let sources = [vec![config.to_owned(), receptors], files, secrets.files.take()].concat();
+        let files = locked(&secrets.project_files).clone();
+        let secret_names = secrets.names.take();
         if problems.iter().any(|problem| problem.severity == Severity::Error) {
-            return Loaded { catalog: None, problems, sources };
+            return Loaded { catalog: None, problems, sources, files, secret_names };
         }
         let catalog = settings.map(|settings| Self {
-            settings,
+            settings: Settings { callbacks, ..settings },
             issuers,
             sensitive: sensitive_in_any(&tools),
             rate_limits,
@@ -105,7 +109,7 @@ impl Catalog {
             callers,
             tools: tools.into_iter().map(|tool| (tool.name.clone(), Arc::new(tool))).collect(),
         });
-        Loaded { catalog, problems, sources }
+        Loaded { catalog, problems, sources, files, secret_names }
     }
 
     /// The server settings in `config`, for work that must go on whatever else is wrong with the project.

@@ -27,8 +27,8 @@ sentences! {
             "The call would have more hand-offs than the limit of {limit} (`limits.handoffs`). Its way: {chain}.",
             "此调用的转交次数将超过上限 {limit}（`limits.handoffs`）。转交路径：{chain}。";
         CallbackNotListed =>
-            "The callback's URL is not among the gateway's `callbacks`.",
-            "回调地址不在网关的 `callbacks` 之中。";
+            "The callback's URL is not among the gateway's `callbacks` for this caller.",
+            "回调地址不在网关允许此调用方使用的 `callbacks` 之中。";
 
         // The tool.
         NoSuchTool { name: String } =>

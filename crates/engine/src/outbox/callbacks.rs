@@ -29,9 +29,9 @@ pub(crate) struct ResultLetter {
     knows_of_doubt: bool,
 }
 
-/// Refuses a `url` that the operator has not listed.
-pub(crate) fn check_destination(settings: &Settings, url: &str) -> Result<(), Failure> {
-    if Url::parse(url).is_ok_and(|url| settings.callback_for(&url).is_some()) {
+/// Refuses a `url` that the operator has not listed for `caller`.
+pub(crate) fn check_destination(settings: &Settings, caller: &str, url: &str) -> Result<(), Failure> {
+    if Url::parse(url).is_ok_and(|url| settings.callbacks.find(&url, caller).is_some()) {
         return Ok(());
     }
     Err(Failure::new(Code::Forbidden, Message::CallbackNotListed, Advice::PollInstead.after_nothing_sent()))
@@ -137,6 +137,7 @@ impl Deliverable for ResultLetter {
         let parcel = Parcel {
             id: format!("msg_{}", &json::digest(json!([name, is_final]))[..32]),
             at: env.now(),
+            caller: self.caller.clone(),
             callback: self.callback.clone(),
             result: Audience::owner(env.catalog(), &caller).present(call),
         };

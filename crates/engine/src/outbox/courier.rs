@@ -33,6 +33,8 @@ pub struct Parcel {
     pub id: String,
     /// The time of this attempt.
     pub at: Timestamp,
+    /// Who asked for it.
+    pub caller: String,
     /// The request for it.
     pub callback: Callback,
     /// The result, as its caller may see it.

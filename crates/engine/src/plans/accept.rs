@@ -20,7 +20,7 @@ const MAX_QUESTIONS: usize = 50;
 
 /// Makes every check of the steps that can be made now, and gives `call` its run.
 pub(crate) async fn vet(env: &Env, access: Access<'_>, call: &mut Call) -> Result<(), Failure> {
-    resolve::check_context(env.settings(), &call.context, None)?;
+    resolve::check_context(env.settings(), call, None)?;
     let plan = read(&call.arguments, env.settings().limits.steps, arguments::language(env.settings(), call))?;
     let choices = plan.tools().map(|name| tools_behind(access, name)).collect::<Result<Vec<_>, _>>()?;
     let controls = env.controls.read().await?;

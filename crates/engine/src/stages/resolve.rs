@@ -3,7 +3,7 @@
 use reach_catalog::{Catalog, Offer, Settings, Tool};
 use reach_core::plan::Plan;
 use reach_core::text::{clip, nearest, unguessable};
-use reach_core::{Advice, Call, Code, Context, Failure, Message, Mode};
+use reach_core::{Advice, Call, Code, Failure, Message, Mode};
 use reach_policy::Access;
 
 use crate::controls::rollouts::Rollouts;
@@ -43,7 +43,7 @@ fn requested<'a>(access: Access<'a>, rollouts: &Rollouts, call: &mut Call) -> Re
     let tool = rollouts.choose(base, &call.caller, &call.context);
     call.receptor = Some(tool.receptor.clone());
     call.version = tool.label.clone();
-    check_context(&catalog.settings, &call.context, tool.link.target())?;
+    check_context(&catalog.settings, call, tool.link.target())?;
     call.tool_version = Some(tool.version().to_owned());
     call.write = tool.write;
     call.reply_token = tool.link.answers_later().then(unguessable);
@@ -63,7 +63,8 @@ pub(crate) fn detach_if_slow(catalog: &Catalog, call: &mut Call, tools: &[&Tool]
 }
 
 /// Refuses a call that has been handed on too often, or would be by going to `target`; and a callback that is not listed.
-pub(crate) fn check_context(settings: &Settings, context: &Context, target: Option<&str>) -> Result<(), Failure> {
+pub(crate) fn check_context(settings: &Settings, call: &Call, target: Option<&str>) -> Result<(), Failure> {
+    let context = &call.context;
     let limit = settings.limits.handoffs;
     let handoffs = context.handoffs() + usize::from(target.is_some());
     if handoffs > limit {
@@ -72,7 +73,7 @@ pub(crate) fn check_context(settings: &Settings, context: &Context, target: Opti
         return Err(Failure::new(Code::HandoffLimit, Message::TooManyHandoffs { limit, chain }, advice));
     }
     match &context.callback {
-        Some(url) => check_destination(settings, url),
+        Some(url) => check_destination(settings, &call.caller, url),
         None => Ok(()),
     }
 }

@@ -48,6 +48,7 @@ const API_KEY: Keys = Keys::new(&[
     Key::new("name", Shape::Text, "The name of the key's header, query parameter or cookie.").required(),
     place_key("Where the key goes."),
     Key::new("key", Shape::SECRET, "The key.").required(),
+    Key::new("prefix", Shape::Text, "A word that is sent before the key, with a space between them.").example("token"),
 ]);
 
 const OAUTH: Keys = Keys::new(&[Kind::OAuth.key("Get tokens by OAuth 2.")]);
@@ -237,9 +238,19 @@ fn read_basic(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> 
 
 fn read_api_key(fields: &Fields<'_>, receptor: &Receptor<'_>) -> Option<Addition> {
     let named = fields.require("name").and_then(|name| read_place(fields, name));
+    let prefix = fields.text("prefix").map(str::trim);
     let key = fields.require("key")?;
     let (place, name) = named?;
-    Some(Addition::secret(place, name, receptor.secret(key)?, str::to_owned, key))
+    Some(Addition::secret(place, name, receptor.secret(key)?, |key| with_prefix(prefix, key), key))
+}
+
+/// `key` after its `prefix`, unless it was stored with that already.
+fn with_prefix(prefix: Option<&str>, key: &str) -> String {
+    let first_word = key.split_once(' ').map(|(word, _)| word);
+    match prefix {
+        Some(prefix) if !first_word.is_some_and(|word| word.eq_ignore_ascii_case(prefix)) => format!("{prefix} {key}"),
+        _ => key.to_owned(),
+    }
 }
 
 /// A token goes as a bearer token, unless a login gives it a `name`.

@@ -26,6 +26,10 @@ impl Clients {
         self.network.listener(url)
     }
 
+    pub(super) fn network(&self) -> &Network {
+        &self.network
+    }
+
     pub(super) fn get(&self, url: &Url, timeout: Duration) -> reqwest::Result<Client> {
         self.speaking(false, url, timeout)
     }
@@ -42,11 +46,20 @@ impl Clients {
         let now = Instant::now();
         let connect_by = now + time_to_connect(end.saturating_duration_since(now));
         let response = reach_outbound::send(&client, request, connect_by).await?;
-        let origin = request.url().origin();
-        if closes_early(response.headers()) && locked(&self.hasty).insert(origin.clone()) {
-            locked(&self.pools).retain(|(other, ..), _| *other != origin);
-        }
+        self.heed_keep_alive(&response);
         Ok(response)
+    }
+
+    /// Stops keeping connections to the origin of `response`, if that says that it soon closes them.
+    pub(super) fn heed_keep_alive(&self, response: &Response) {
+        if !closes_early(response.headers()) {
+            return;
+        }
+        let origin = response.url().origin();
+        let mut pools = locked(&self.pools);
+        if locked(&self.hasty).insert(origin.clone()) {
+            pools.retain(|(other, ..), _| *other != origin);
+        }
     }
 
     fn speaking(&self, only_http2: bool, url: &Url, timeout: Duration) -> reqwest::Result<Client> {

@@ -1,9 +1,7 @@
 //! Which redirects are followed, and what goes along to another site.
 
-use std::net::{IpAddr, SocketAddr};
-
 use reach_core::{Advice, Bounds, Code, Failure, LinkError, Message};
-use reach_outbound::Whole;
+use reach_outbound::{RedirectGuard, Whole};
 use reqwest::{Client, Method, Request, StatusCode, header};
 use url::Url;
 
@@ -29,7 +27,6 @@ pub(super) async fn follow(
     let home = request.url().origin();
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
     let method = if is_read { request.method().clone() } else { Method::GET };
-    let from_inside = reply.peer.is_some_and(|peer| !is_public(peer.ip()));
     // The first request has arrived, so not even a connection that fails means that nothing was sent.
     let broke_off = |error: reqwest::Error| may_have_run(broken(receptor, error).failure);
     let refuse = |why: &str| not_followed(receptor, why);
@@ -40,6 +37,7 @@ pub(super) async fn follow(
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);
     let mut follows_write = false;
+    let mut guard = RedirectGuard::new(upstream.clients().network());
 
     for hop in 0.. {
         let may_follow = is_read || follows_write || reply.status == StatusCode::SEE_OTHER;
@@ -51,8 +49,9 @@ pub(super) async fn follow(
         if hop == MAX_REDIRECTS {
             return Err(refuse(&format!("more than {MAX_REDIRECTS} times")));
         }
+        guard.note_hop(&url, reply.peer);
         if target.origin() != url.origin() {
-            client = client_elsewhere(upstream.clients(), &target, &url, from_inside, bounds).await.map_err(refuse)?;
+            client = client_elsewhere(upstream.clients(), &target, &url, &guard, bounds).await.map_err(refuse)?;
         }
         if target.origin() != home {
             // Any header may be a credential.
@@ -61,6 +60,7 @@ pub(super) async fn follow(
         }
         let response =
             client.request(method.clone(), target).headers(headers.clone()).send().await.map_err(broke_off)?;
+        upstream.clients().heed_keep_alive(&response);
         url = response.url().clone();
         reply = Whole::read(response, limits).await;
     }
@@ -78,18 +78,15 @@ async fn client_elsewhere(
     clients: &Clients,
     target: &Url,
     from: &Url,
-    from_inside: bool,
+    guard: &RedirectGuard<'_>,
     bounds: Bounds,
 ) -> Result<Client, &'static str> {
     if target.scheme() != "https" && (target.scheme() != "http" || from.scheme() == "https") {
         return Err("to a URL that is not HTTPS");
     }
-    let place =
-        format!("{}:{}", target.host_str().unwrap_or_default(), target.port_or_known_default().unwrap_or_default());
-    let addresses: Vec<SocketAddr> =
-        tokio::net::lookup_host(place).await.map_err(|_| "to a host that cannot be found")?.collect();
-    if addresses.iter().any(|address| is_link_local(address.ip()) || !(from_inside || is_public(address.ip()))) {
-        return Err("to an internal address");
+    let addresses = guard.addresses_of(target).await?;
+    if addresses.is_empty() {
+        return Err("to a host that cannot be found");
     }
     let builder = clients
         .for_stranger(target, bounds.timeout)
@@ -104,20 +101,4 @@ fn without_secrets(mut target: Url, masker: &SecretMasker) -> Url {
         target.query().map(|query| query.split('&').filter(|pair| !is_secret(pair)).collect::<Vec<_>>().join("&"));
     target.set_query(kept.filter(|query| !query.is_empty()).as_deref());
     target
-}
-
-/// Clouds keep their metadata services, which hand out credentials, at such addresses.
-fn is_link_local(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => address.is_unicast_link_local(),
-    }
-}
-
-fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        address if address.is_loopback() || address.is_unspecified() || is_link_local(address) => false,
-        IpAddr::V4(address) => !address.is_private() && !matches!(address.octets(), [0, ..] | [100, 64..128, ..]),
-        IpAddr::V6(address) => !address.is_unique_local(),
-    }
 }

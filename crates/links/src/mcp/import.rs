@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use reach_catalog::{Limits, Receptor, document};
+use reach_catalog::{Catalog, Limits, Receptor, document};
 use reach_core::json::plain;
-use reach_core::names;
 use reach_core::text::clip;
+use reach_core::{locked, names};
 use regex::Regex;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
@@ -45,6 +45,11 @@ impl Source for Mcp {
 
     fn explore(&self, receptor: &Receptor<'_>, import: &Import) -> Option<Exploration> {
         let (server, accept) = (Server::read(receptor)?, import.accept.clone());
+        if receptor.fields.get("command").is_some() {
+            // Only this receptor has been read, and its program must be kept from the files of all others too.
+            let whole_project = Catalog::load(&import.config, crate::TYPES, &import.stored);
+            locked(&receptor.project_files()).merge(whole_project.files);
+        }
         let attempt = Attempt::exploring(receptor, server.masker(), import.lender.clone());
         // Without the old pins, every change would pass as accepted.
         let before = match receptor.fields.get("spec") {
@@ -56,7 +61,9 @@ impl Source for Mcp {
         };
         Some(Box::pin(async move {
             let listed = attempt.explore(async { server.session(&attempt).await?.list(&attempt).await }).await?;
-            Ok(pin(&server.receptor, &before, listed, &accept))
+            let mut found = pin(&server.receptor, &before, listed, &accept);
+            found.notes.splice(..0, server.shortfall().map(str::to_owned));
+            Ok(found)
         }))
     }
 }

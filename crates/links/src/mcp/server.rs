@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use reach_catalog::Receptor;
+use reach_core::text::duration;
 use reach_core::{Code, Failure, Message, locked};
 use tokio::time::{Instant, timeout_at};
 
@@ -16,7 +17,7 @@ use crate::attempt::{Attempt, EXPLORING_TIME};
 use crate::fault::Fault;
 use crate::http::{Partial, Upstream};
 use crate::masking::SecretMasker;
-use crate::program::Program;
+use crate::program::{OffLimits, Program};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -51,6 +52,8 @@ struct Slot {
     since: Instant,
     /// How long after `since` the program may be started again.
     pause: Duration,
+    /// What the program was kept out of when it was started.
+    off_limits: Option<OffLimits>,
 }
 
 impl Server {
@@ -76,6 +79,11 @@ impl Server {
         }
     }
 
+    /// See [`Program::shortfall`].
+    pub(super) fn shortfall(&self) -> Option<&'static str> {
+        if let Place::Program(program) = &self.place { program.shortfall() } else { None }
+    }
+
     pub(super) fn masker(&self) -> SecretMasker {
         match &self.place {
             Place::Http(upstream) => upstream.masker(),
@@ -93,8 +101,14 @@ impl Server {
             Place::Http(upstream) => upstream.account(&attempt.principal),
             Place::Program(_) => String::new(),
         };
+        let off_limits = match &self.place {
+            Place::Http(_) => None,
+            Place::Program(program) => program.off_limits(),
+        };
         let mut sessions = locked(&self.sessions);
         let pause = match (sessions.get(&account), &self.place) {
+            // The settings have named another file since the program was started. It ends once its calls have.
+            (Some(slot), _) if !slot.is_kept_out_of(off_limits) => Duration::ZERO,
             (Some(slot), _) if !slot.has_ended() => return Ok(slot.opening.clone()),
             (Some(ended), Place::Program(_)) => ended.next_pause(&self.receptor)?,
             _ => Duration::ZERO,
@@ -106,12 +120,19 @@ impl Server {
         let task = tokio::spawn(open(self.place.clone(), attempt.aside(EXPLORING_TIME)));
         let opened = task.map(|opened| opened.unwrap_or_else(|error| Err(Fault::Broken(error.to_string()))));
         let opening = opened.boxed().shared();
-        sessions.insert(account, Slot { opening: opening.clone(), since: Instant::now(), pause });
+        sessions.insert(
+            account,
+            Slot { opening: opening.clone(), since: Instant::now(), pause, off_limits: off_limits.cloned() },
+        );
         Ok(opening)
     }
 }
 
 impl Slot {
+    fn is_kept_out_of(&self, wanted: Option<&OffLimits>) -> bool {
+        wanted.is_none_or(|wanted| self.off_limits.as_ref().is_some_and(|present| present.covers(wanted)))
+    }
+
     /// Whether its session could not be opened, or has ended since.
     fn has_ended(&self) -> bool {
         match self.opening.clone().now_or_never() {
@@ -155,5 +176,12 @@ async fn open(place: Place, mut attempt: Attempt) -> Result<Arc<Session>, Fault>
         }
         Ok(Arc::new(session))
     };
-    timeout_at(end, opening).await.unwrap_or(Err(Fault::Late))
+    let Ok(opened) = timeout_at(end, opening).await else {
+        if matches!(place, Place::Program(_)) {
+            let time = duration(EXPLORING_TIME);
+            tracing::warn!("{}: the server was not ready within {time}, so it is ended", attempt.receptor);
+        }
+        return Err(Fault::Late);
+    };
+    opened
 }

@@ -82,6 +82,25 @@ impl State {
         }
     }
 
+    /// Requests that show whether a server is alive. Not all answer `ping`, and some answer nothing else while they work.
+    pub(super) fn probes(&self) -> [Request; 2] {
+        ["ping", "tools/list"].map(|method| {
+            let mut params = json!({});
+            self.introduce(method, &mut params);
+            Request::new(NEXT_ID.fetch_add(1, Ordering::Relaxed), method, params)
+        })
+    }
+
+    /// Adds what each request of the current revision says in place of a handshake.
+    fn introduce(&self, method: &str, params: &mut Value) {
+        if self.version_for(method) == CURRENT {
+            let meta = &mut params["_meta"];
+            meta["io.modelcontextprotocol/protocolVersion"] = json!(CURRENT);
+            meta["io.modelcontextprotocol/clientCapabilities"] = json!({});
+            meta["io.modelcontextprotocol/clientInfo"] = client_info();
+        }
+    }
+
     /// The value of `MCP-Protocol-Version` for a message.
     pub(super) fn version_for(&self, method: &str) -> &str {
         self.agreed.get().map_or(if method == "initialize" { HANDSHAKE_VERSIONS[0] } else { CURRENT }, String::as_str)
@@ -158,12 +177,7 @@ impl Session {
     ) -> Result<Response, Fault> {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let is_current = self.state.version_for(method) == CURRENT;
-        if is_current {
-            let meta = &mut params["_meta"];
-            meta["io.modelcontextprotocol/protocolVersion"] = json!(CURRENT);
-            meta["io.modelcontextprotocol/clientCapabilities"] = json!({});
-            meta["io.modelcontextprotocol/clientInfo"] = client_info();
-        }
+        self.state.introduce(method, &mut params);
         let listener = listener(attempt);
         if listener.is_some() {
             params["_meta"]["progressToken"] = id.into();

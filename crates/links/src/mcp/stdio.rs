@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_core::json::Size;
-use reach_core::text::one_line;
+use reach_core::text::{duration, one_line};
 use reach_core::{ProgressListener, json, locked};
 use reach_jsonrpc::{Message, Notification, Request, Response};
 use serde::Deserialize;
@@ -17,8 +17,10 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::AbortHandle;
+use tokio::time::Instant;
 
 use super::session::{LEAST_LIST_BYTES, State, respond_to};
+use super::watchdog::{PATIENCE, Watchdog};
 use crate::attempt::{Attempt, Stage};
 use crate::fault::Fault;
 use crate::http::parse_json;
@@ -48,6 +50,7 @@ struct Shared {
     /// The requests that wait, by their id; or why there will be no more answers.
     waiting: Mutex<Result<HashMap<u64, Waiter>, Fault>>,
     backlog: Arc<Semaphore>,
+    watchdog: Watchdog,
 }
 
 /// The line of a response, which its call parses once it has the memory.
@@ -69,6 +72,8 @@ struct Waiter {
     response: oneshot::Sender<Result<Received, Fault>>,
     listener: Option<ProgressListener>,
     limit: usize,
+    /// When its time is up, if it is a call. A request of the gateway's own gives a server no reason to be busy.
+    call_end: Option<Instant>,
 }
 
 /// Withdraws a request that is still waiting when this is dropped.
@@ -76,6 +81,8 @@ struct Withdrawal<'a> {
     shared: &'a Shared,
     id: u64,
     cancellation: Option<Notification>,
+    /// When its time is up, unless it opens the session, which has a limit of its own.
+    end: Option<Instant>,
 }
 
 impl Pipe {
@@ -87,6 +94,7 @@ impl Pipe {
             outbox,
             waiting: Mutex::new(Ok(HashMap::new())),
             backlog: Arc::new(Semaphore::new(BACKLOG)),
+            watchdog: Watchdog::default(),
         });
         let reading = read(program.receptor.clone(), running, stdout, shared.clone(), limit.max(LEAST_LIST_BYTES));
         Ok(Self {
@@ -113,11 +121,14 @@ impl Pipe {
         attempt: &Attempt,
     ) -> Result<Response, Fault> {
         let (response, answered) = oneshot::channel();
+        let call_end = attempt.marks.is_some().then_some(attempt.end);
+        let opens_session = matches!(request.method.as_str(), "server/discover" | "initialize");
+        let end = if opens_session { None } else { Some(attempt.end) };
         locked(&self.shared.waiting)
             .as_mut()
             .map_err(|fault| fault.clone())?
-            .insert(id, Waiter { response, listener, limit: attempt.bounds.reply_bytes });
-        let _withdrawal = Withdrawal { shared: &self.shared, id, cancellation };
+            .insert(id, Waiter { response, listener, limit: attempt.bounds.reply_bytes, call_end });
+        let _withdrawal = Withdrawal { shared: &self.shared, id, cancellation, end };
         if let Ok(place) = self.shared.outbox.reserve().await {
             attempt.reach(Stage::Sent);
             place.send(Message::Request(request));
@@ -150,6 +161,24 @@ impl Shared {
         locked(&self.waiting).as_ref().ok()?.get(&token.as_u64()?)?.listener.clone()
     }
 
+    async fn until_hung(&self) {
+        loop {
+            self.watchdog.until_hung(|| self.probe()).await;
+            // While answers wait for memory, the silence may be that of the gateway, which reads no further.
+            if self.backlog.available_permits() == BACKLOG {
+                return;
+            }
+        }
+    }
+
+    /// Asks the server for a sign of life, and says until when the calls that wait have time.
+    fn probe(&self) -> Option<Instant> {
+        for probe in self.state.probes() {
+            _ = self.outbox.try_send(Message::Request(probe));
+        }
+        locked(&self.waiting).as_ref().ok()?.values().filter_map(|waiter| waiter.call_end).max()
+    }
+
     /// Acts on one line of the program's output.
     async fn on_line(&self, line: Vec<u8>) {
         if let Some(id) = id_of_response(&line) {
@@ -178,6 +207,9 @@ impl Shared {
             }
             Some(Message::Request(request)) => _ = self.outbox.try_send(Message::Response(respond_to(request))),
             Some(Message::Notification(notification)) => {
+                if notification.method == "notifications/progress" {
+                    self.watchdog.note_life();
+                }
                 self.state.on_notification(&notification, |token| self.listener_of(token));
             }
             None => {}
@@ -186,6 +218,7 @@ impl Shared {
 
     /// Hands `line` to the request `id`, if that still waits.
     async fn deliver(&self, id: u64, line: Vec<u8>) {
+        self.watchdog.note_life();
         let Some(waiter) = self.take(id) else { return };
         if line.len() > waiter.limit {
             _ = waiter.response.send(Err(Fault::TooLarge));
@@ -197,6 +230,7 @@ impl Shared {
 
     /// Fails the request whose id stands in a line that cannot be used, or in the two ends that are left of it.
     fn fail_request(&self, line: &[u8], fault: Fault) {
+        self.watchdog.note_life();
         if let Some(waiter) = self.id_in(line).and_then(|id| self.take(id)) {
             _ = waiter.response.send(Err(fault));
         }
@@ -227,9 +261,14 @@ impl Drop for Pipe {
 
 impl Drop for Withdrawal<'_> {
     fn drop(&mut self) {
-        let was_waiting = self.shared.take(self.id).is_some();
-        if was_waiting && let Some(cancellation) = self.cancellation.take() {
+        if self.shared.take(self.id).is_none() {
+            return;
+        }
+        if let Some(cancellation) = self.cancellation.take() {
             _ = self.shared.outbox.try_send(Message::Notification(cancellation));
+        }
+        if let Some(end) = self.end {
+            self.shared.watchdog.give_up(end);
         }
     }
 }
@@ -243,7 +282,35 @@ async fn write(mut stdin: ChildStdin, mut queued: mpsc::Receiver<Message>) {
     }
 }
 
+/// Reads until the program ends or hangs, and then fails the requests that still wait.
 async fn read(receptor: String, mut running: Running, stdout: ChildStdout, shared: Arc<Shared>, limit: usize) {
+    let has_hung = tokio::select! {
+        () = read_lines(stdout, &shared, limit) => false,
+        () = shared.until_hung() => true,
+    };
+    if has_hung {
+        tracing::warn!(
+            "{receptor}: the server hangs, so it is ended, and the next call starts it again; \
+             it was still silent {} after the time of its calls was up",
+            duration(PATIENCE)
+        );
+    }
+    running.stop();
+    let fault = match running.exit().await {
+        Ok(exit) => {
+            tracing::warn!("{receptor}: {}", one_line(&exit.to_string()).escape_debug());
+            Fault::Broken(if has_hung { "the server hung, and was ended".to_owned() } else { exit.to_string() })
+        }
+        Err(fault) => fault,
+    };
+    shared.state.has_ended.store(true, Ordering::Relaxed);
+    let waiting = std::mem::replace(&mut *locked(&shared.waiting), Err(fault.clone()));
+    for waiter in waiting.unwrap_or_default().into_values() {
+        _ = waiter.response.send(Err(fault.clone()));
+    }
+}
+
+async fn read_lines(stdout: ChildStdout, shared: &Shared, limit: usize) {
     let mut stdout = BufReader::new(stdout);
     let mut line = Vec::new();
     let mut is_oversized = false;
@@ -261,18 +328,5 @@ async fn read(receptor: String, mut running: Running, stdout: ChildStdout, share
             is_oversized = false;
             line = Vec::new();
         }
-    }
-    running.stop();
-    let fault = match running.exit().await {
-        Ok(exit) => {
-            tracing::warn!("{receptor}: {}", one_line(&exit.to_string()).escape_debug());
-            Fault::Broken(exit.to_string())
-        }
-        Err(fault) => fault,
-    };
-    shared.state.has_ended.store(true, Ordering::Relaxed);
-    let waiting = std::mem::replace(&mut *locked(&shared.waiting), Err(fault.clone()));
-    for waiter in waiting.unwrap_or_default().into_values() {
-        _ = waiter.response.send(Err(fault.clone()));
     }
 }

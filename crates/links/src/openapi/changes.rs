@@ -71,7 +71,7 @@ impl<'a> Versions<'a> {
 
 /// The same for any order of the alternatives.
 fn in_words(security: &[Vec<Scheme>]) -> String {
-    let scheme = |Scheme { name, credential }: &Scheme| match credential {
+    let scheme = |Scheme { name, credential, .. }: &Scheme| match credential {
         Credential::Bearer => format!("{name} (bearer)"),
         Credential::Basic => format!("{name} (basic)"),
         Credential::ApiKey(place, key) => format!("{name} ({} {key})", place.as_str()),

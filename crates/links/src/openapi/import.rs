@@ -136,6 +136,7 @@ impl DocumentImport {
                 None => "it names no server; say where the API is with --base-url".to_owned(),
             })?;
         let shared = auth_block::commonest(&taken);
+        summary.notes.splice(..0, auth_block::notes(&taken, shared));
         let mut file = ReceptorFile::new();
         file.set("id", json!(self.name));
         file.set("type", json!("openapi"));

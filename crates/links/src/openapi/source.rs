@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reach_catalog::document;
 use reach_openapi::{Api, Options, bundle};
-use reach_outbound::{Network, cause, read_body};
+use reach_outbound::{Network, RedirectGuard, cause, read_body};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use url::Url;
@@ -85,13 +85,23 @@ fn read_referred_file(url: &Url, limit: usize) -> Result<Value, String> {
 }
 
 async fn download(mut url: Url, limit: usize, network: &Network) -> Result<(Value, Url), String> {
+    let mut guard = RedirectGuard::new(network);
+    // Where the last redirect was checked to lead. A host that cannot be found here may still be found by a proxy.
+    let mut addresses = Vec::new();
     for _ in 0..MAX_REQUESTS {
-        let client = network.client(&url).connect_timeout(CONNECT_TIME).timeout(DOWNLOAD_TIME);
+        let mut client = network.client(&url).connect_timeout(CONNECT_TIME).timeout(DOWNLOAD_TIME);
+        if !addresses.is_empty() {
+            client = client.resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
+        }
         let response = client.build().map_err(cause)?.get(url.clone()).send().await.map_err(cause)?;
         let location = response.headers().get("location").and_then(|location| url.join(location.to_str().ok()?).ok());
         if response.status().is_redirection()
             && let Some(next) = location.filter(is_web)
         {
+            guard.note_hop(&url, response.remote_addr());
+            if next.origin() != url.origin() {
+                addresses = guard.addresses_of(&next).await.map_err(|how| format!("the server redirects {how}"))?;
+            }
             url = next;
             continue;
         }

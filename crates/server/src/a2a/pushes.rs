@@ -47,7 +47,7 @@ impl Handler {
             token: config["token"].clone(),
             authentication: config["authentication"].clone(),
         };
-        self.engine.check_callback(&push.url)?;
+        self.engine.check_callback(&self.caller.name, &push.url)?;
         task.pushes.retain(|other| other.id != push.id);
         let fits_headers = push.headers().iter().all(|(_, value)| HeaderValue::from_str(value).is_ok());
         if task.pushes.len() >= MAX_PUSHES || !fits_headers {

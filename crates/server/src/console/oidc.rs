@@ -103,8 +103,9 @@ async fn sign_in(
     if claims["nonce"] != derived("nonce", issuer, secret) {
         return Err(SignInError::Refused("the ID token belongs to another sign-in".to_owned()));
     }
-    if issuer.caller(&claims).is_none_or(|person| person.roles.is_empty()) {
-        return Err(SignInError::Refused("the ID token names no user, or gives them no role".to_owned()));
+    let person = issuer.caller(&claims).map_err(|why| SignInError::Refused(why.to_owned()))?;
+    if person.roles.is_empty() {
+        return Err(SignInError::Refused("the ID token gives its user no role".to_owned()));
     }
     let begun = sessions::begin(engine, Proof::Claims(issuer.name.clone(), claims)).await;
     let session = begun.map_err(|error| SignInError::Unavailable(error.to_string()))?;

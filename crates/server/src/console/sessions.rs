@@ -132,7 +132,7 @@ async fn person(engine: &Engine, proof: &Proof) -> Result<Option<Arc<Caller>>, E
             let is_meant = |issuer: &&reach_catalog::Issuer| {
                 issuer.name == *name && issuer.console.is_some() && claims["iss"] == issuer.issuer
             };
-            engine.catalog().issuers.iter().find(is_meant).and_then(|issuer| issuer.caller(claims)).map(Arc::new)
+            engine.catalog().issuers.iter().find(is_meant).and_then(|issuer| issuer.caller(claims).ok()).map(Arc::new)
         }
     };
     Ok(caller.filter(|caller| caller.kind == CallerKind::Person))
