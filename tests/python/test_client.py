@@ -8,6 +8,7 @@ import pytest
 
 from agent_reach import (
     ActionRequest,
+    ActionResult,
     CallFailed,
     GatewayError,
     Page,
@@ -196,3 +197,13 @@ def test_a_given_http_client_is_used_and_left_open(url):
         with SyncReachAPI(url, key="app", http_client=http_client) as reach:
             reach.tools()
         assert ([request.url.path for request in seen], http_client.is_closed) == (["/v1/tools"], False)
+
+
+def test_a_model_is_told_where_long_bytes_are() -> None:
+    encoded = "A" * 100_000
+    content = [{"type": "audio", "data": encoded}, {"type": "resource", "resource": {"blob": encoded}}]
+    result = ActionResult(
+        status="success", call_id="c1", trace_id="t", tool="a", data=encoded, media_type="image/png", content=content
+    )
+    assert result.for_model().count("100000 characters of base64 are left out; GET /v1/calls/c1") == 3
+    assert (result.data, result.content[0]["data"]) == (encoded, encoded)

@@ -41,6 +41,13 @@ pub fn supervise_programs() {
     reach_sandbox::take_over();
 }
 
+/// Each costly call has a thread while it works or waits for its turn, and there must be one left for the others.
+const MAX_THREADS: usize = 4096;
+
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()
+    tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(STACK_BYTES)
+        .max_blocking_threads(MAX_THREADS)
+        .enable_all()
+        .build()
 }

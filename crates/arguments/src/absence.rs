@@ -42,7 +42,8 @@ pub(crate) fn may_mean_nothing(value: &Value) -> bool {
 
 /// Whether `value` is one of the choices, in whatever case.
 pub(crate) fn is_choice(value: &Value, shape: &Shape<'_>) -> bool {
-    shape.choices().unwrap_or_default().into_iter().any(|choice| word(choice) == word(value))
+    let given = word(value);
+    shape.choices().unwrap_or_default().into_iter().any(|choice| word(choice) == given)
 }
 
 fn word(value: &Value) -> Option<String> {

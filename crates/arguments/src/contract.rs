@@ -7,6 +7,7 @@ mod tests;
 use std::sync::{Arc, OnceLock};
 
 use reach_core::text::nearest_hint;
+use reach_core::work::{self, TooCostly};
 use reach_core::{Language, Schema, names};
 use serde_json::Value;
 
@@ -16,6 +17,7 @@ use crate::convert::only_reading;
 use crate::dates::Moment;
 use crate::path::Path;
 use crate::repair::Repairer;
+use crate::report::Report;
 use crate::rules::{Rule, Rules, Supplied, edit_owner, set_required};
 use crate::shape::Shape;
 use crate::validator::{Keywords, Validator};
@@ -56,6 +58,9 @@ pub enum ContractError {
     /// A value that the gateway supplies does not fit the schema.
     #[error("A value that the gateway supplies for this tool does not fit the tool's schema.")]
     UnfitSupply,
+    /// The arguments take too much work to check.
+    #[error("The arguments cannot be checked: {0}.")]
+    TooCostly(#[from] TooCostly),
     /// The schema does not compile.
     #[error("This tool's schema cannot be used: {0}")]
     Schema(String),
@@ -150,7 +155,8 @@ impl Contract {
 
     /// Compiles the schema now, to learn whether it can be.
     pub fn compile(&self) -> Result<&Validator, ContractError> {
-        let compiled = self.validator.get_or_init(|| Validator::new(&self.checked.full()));
+        let compile = || self.validator.get_or_init(|| Validator::new(&self.checked.full()));
+        let compiled = work::aside_if(self.validator.get().is_none(), compile);
         compiled.as_ref().map_err(|fault| ContractError::Schema(fault.clone()))
     }
 
@@ -171,7 +177,7 @@ impl Contract {
 
     /// A value from the settings or the context in the type that the schema wants, such as a user's id as an integer.
     fn quietly_repaired(&self, mut value: Value, names: &[String], moment: &Moment) -> Value {
-        let mut repairer = Repairer { rules: &self.rules, moment, repairs: Vec::new() };
+        let mut repairer = Repairer { rules: &self.rules, moment, report: Report::default() };
         repairer.repair(&mut value, &self.shape_of(names), &Path::from_names(names));
         value
     }

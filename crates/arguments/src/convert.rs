@@ -1,6 +1,7 @@
 //! The other ways to read one value that does not fit.
 
 use reach_core::json;
+use reach_core::work::{self, charge};
 use serde_json::{Number, Value};
 
 use crate::dates::{self, Moment};
@@ -12,6 +13,9 @@ const MAX_TEXT_DEPTH: usize = 32;
 
 /// The longest number, written out. Comparing exactly takes time that grows faster than the length.
 pub(crate) const MAX_DIGITS: i64 = 400;
+
+/// The steps of making a value that was not in the request. They pay for its memory too.
+pub(crate) const COPY_STEPS: usize = 100;
 
 /// Another reading of a value, and the reason to give for it.
 pub(crate) type Reading = (Value, &'static str);
@@ -31,7 +35,8 @@ fn readings(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Vec<Reading> {
     let (text, mut readings) = match value {
         Value::String(original) => {
             let text = narrow(original);
-            let readings = text_readings(original, &text);
+            let mut readings = text_readings(&text);
+            readings.extend(as_json(original, shape));
             (text, readings)
         }
         Value::Number(number) if !number.as_str().contains(['e', 'E']) => {
@@ -44,6 +49,7 @@ fn readings(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Vec<Reading> {
     let lowered = text.to_lowercase();
     for branch in shape.each() {
         let choices = branch.choices().unwrap_or_default().into_iter();
+        charge(work::of_text(&text) + choices.len());
         let matching = choices.filter(|choice| choice.as_str().is_some_and(|choice| choice.to_lowercase() == lowered));
         readings.extend(matching.map(|choice| (choice.clone(), "the choice is spelled this way")));
         if let Some(date) = dates::wanted(&branch).and_then(|wanted| dates::read(&text, &wanted, moment).certain()) {
@@ -62,7 +68,7 @@ fn readings(value: &Value, shape: &Shape<'_>, moment: &Moment) -> Vec<Reading> {
     readings
 }
 
-fn text_readings(original: &str, text: &str) -> Vec<Reading> {
+fn text_readings(text: &str) -> Vec<Reading> {
     let mut readings = vec![(text.into(), "full-width characters or outer spaces were removed")];
     if let Some(number) = number(text) {
         readings.push((number, "a number was sent as text"));
@@ -70,12 +76,23 @@ fn text_readings(original: &str, text: &str) -> Vec<Reading> {
     if let Ok(flag) = text.to_lowercase().parse::<bool>() {
         readings.push((flag.into(), "a boolean was sent as text"));
     }
-    if let Ok(parsed) = json::parse(original)
-        && (1..=MAX_TEXT_DEPTH).contains(&json::depth(&parsed))
-    {
-        readings.push((parsed, "JSON was sent as text"));
-    }
     readings
+}
+
+/// The list or the object that `text` spells, if one is wanted.
+fn as_json(text: &str, shape: &Shape<'_>) -> Option<Reading> {
+    let kind = match text.trim_start().chars().next()? {
+        '[' => "array",
+        '{' => "object",
+        _ => return None,
+    };
+    if !shape.allows(kind) {
+        return None;
+    }
+    // The values are paid for before they are made. Each comes after one of these marks.
+    charge(COPY_STEPS * text.matches(['[', '{', ',', ':']).count());
+    let parsed = json::parse(text).ok()?;
+    (json::depth(&parsed) <= MAX_TEXT_DEPTH).then_some((parsed, "JSON was sent as text"))
 }
 
 /// A number in JSON's own spelling. `007` and `1,000` are not: one may be a code, the other a decimal.
@@ -86,6 +103,7 @@ fn number(text: &str) -> Option<Value> {
 
 /// `text` without outer white space, and with full-width forms such as `１２` as ASCII.
 pub(crate) fn narrow(text: &str) -> String {
+    charge(4 * work::of_text(text));
     let ascii = |c: char| match c {
         '！'..='～' => char::from_u32(c as u32 - 0xFEE0).unwrap_or(c),
         '\u{3000}' => ' ',

@@ -18,6 +18,9 @@ use crate::shape::{Shape, distinct};
 /// No date is longer than this, so longer text is not searched for one.
 const MAX_LENGTH: usize = 64;
 
+/// The steps of work in trying every spelling of a date.
+const READING_STEPS: usize = 200;
+
 /// The present, as the caller sees it.
 #[derive(Debug)]
 pub(crate) struct Moment {
@@ -107,6 +110,7 @@ pub(crate) fn read(text: &str, layout: &Layout, moment: &Moment) -> Meaning {
     if text.len() > MAX_LENGTH {
         return Meaning::Unreadable;
     }
+    reach_core::work::charge(READING_STEPS);
     let text = reach_core::text::one_line(&text.to_lowercase());
     let now = moment.local();
     let (readings, is_absolute) = match (spelled::read(&text), relative::read(&text, &now)) {

@@ -2,7 +2,12 @@
 
 use std::fmt;
 
+use reach_core::text::clip;
+use reach_core::work::{self, charge};
 use serde_json::Value;
+
+/// The most characters of a name that are written out. A caller chooses the names of a map's members.
+const NAME_LENGTH: usize = 128;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Step {
@@ -23,7 +28,25 @@ impl Path {
     }
 
     pub(crate) fn with(&self, step: Step) -> Self {
+        charge(self.0.len() + self.names().map(|name| work::of_text(name)).sum::<usize>());
         Self(self.0.iter().cloned().chain([step]).collect())
+    }
+
+    /// The place with `*` for each index, such as `items[*].quantity`.
+    pub(crate) fn for_every_item(&self) -> String {
+        self.written(|_| "*".to_owned())
+    }
+
+    fn written(&self, write_index: impl Fn(usize) -> String) -> String {
+        if self.0.is_empty() {
+            return "arguments".to_owned();
+        }
+        let write = |(position, step): (usize, &Step)| match step {
+            Step::Name(name) if position == 0 => clip(name, NAME_LENGTH),
+            Step::Name(name) => format!(".{}", clip(name, NAME_LENGTH)),
+            Step::Index(index) => format!("[{}]", write_index(*index)),
+        };
+        self.0.iter().enumerate().map(write).collect()
     }
 
     /// The value at this place, or null.
@@ -45,16 +68,6 @@ impl Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_empty() {
-            return formatter.write_str("arguments");
-        }
-        for (position, step) in self.0.iter().enumerate() {
-            match step {
-                Step::Name(name) if position == 0 => formatter.write_str(name)?,
-                Step::Name(name) => write!(formatter, ".{name}")?,
-                Step::Index(index) => write!(formatter, "[{index}]")?,
-            }
-        }
-        Ok(())
+        formatter.write_str(&self.written(|index| index.to_string()))
     }
 }

@@ -3,6 +3,7 @@
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use reach_core::text::{clip, nearest};
+use reach_core::work::{self, charge};
 use reach_core::{Language, Question, Schema, Unsendable, json};
 use serde_json::Value;
 
@@ -18,6 +19,16 @@ const MAX_QUESTIONS: usize = 100;
 const MAX_CHOICES: usize = 300;
 const QUOTED_LENGTH: usize = 60;
 
+/// The bytes of all questions' choices and defaults together. Past them, `accepts` alone names the first choices.
+const OFFERED_BYTES: usize = 32 << 10;
+
+/// The most steps of work that go into one attempt to explain what is wrong.
+const EXPLAINING_STEPS: u64 = 10_000_000;
+
+/// The steps of wording one question, and of comparing an unknown name with one real one.
+const QUESTION_STEPS: usize = 200;
+const LIKENESS_STEPS: usize = 100;
+
 pub(crate) struct Questions<'a> {
     schema: &'a Schema,
     keywords: &'a Keywords,
@@ -25,17 +36,28 @@ pub(crate) struct Questions<'a> {
     moment: &'a Moment,
     /// Each question with the place of the faulty value; an unknown argument has none.
     asked: Vec<(Option<Path>, Question)>,
+    offered_bytes: usize,
 }
 
 impl<'a> Questions<'a> {
     pub(crate) fn new(schema: &'a Schema, keywords: &'a Keywords, language: Language, moment: &'a Moment) -> Self {
-        Self { schema, keywords, language, moment, asked: Vec::new() }
+        Self { schema, keywords, language, moment, asked: Vec::new(), offered_bytes: 0 }
     }
 
     /// Asks about everything that the validator finds in `checked`, of which only `root` may be quoted.
     pub(crate) fn explain(&mut self, validator: &Validator, checked: &Value, root: &Value) {
-        for error in validator.errors(checked).take(10 * MAX_QUESTIONS) {
-            self.explain_error(&error, root);
+        // Finding every error can take far more work than finding that there is one. What has been asked by then stands.
+        _ = work::bounded(EXPLAINING_STEPS, || {
+            validator.with_errors(checked, |errors| {
+                for error in errors.iter().take(10 * MAX_QUESTIONS) {
+                    self.explain_error(error, root);
+                }
+            });
+        });
+        if self.asked.is_empty() {
+            _ = work::bounded(EXPLAINING_STEPS, || {
+                validator.with_first_error(checked, |error| self.explain_error(error, root));
+            });
         }
         if self.asked.is_empty() {
             self.wrong(&Path::default(), "The arguments do not fit the tool's schema.".to_owned(), root);
@@ -43,7 +65,11 @@ impl<'a> Questions<'a> {
     }
 
     pub(crate) fn unknown(&mut self, owner: &Path, name: &str, root: &Value) {
+        if self.asked.len() >= MAX_QUESTIONS {
+            return;
+        }
         let known = self.shape(owner, root).property_names();
+        charge(LIKENESS_STEPS * known.len());
         let near = nearest(name, known.iter().copied());
         let name = clip(name, QUOTED_LENGTH);
         let field = owner.child(&name).to_string();
@@ -70,6 +96,7 @@ impl<'a> Questions<'a> {
 
     /// Asks about each number within `value` that is too long to be compared quickly.
     pub(crate) fn outsized_numbers(&mut self, value: &Value, path: &Path, root: &Value) {
+        charge(work::of_value(value));
         if self.asked.len() >= MAX_QUESTIONS || !has_outsized(value) {
             return;
         }
@@ -89,6 +116,9 @@ impl<'a> Questions<'a> {
     }
 
     pub(crate) fn must_be_object(&mut self, path: &Path) {
+        if self.asked.len() >= MAX_QUESTIONS {
+            return;
+        }
         self.add(None, self.question(path, format!("`{path}` must be an object."), &Ask::Missing, &Value::Null));
     }
 
@@ -174,6 +204,7 @@ impl<'a> Questions<'a> {
     }
 
     fn question(&self, path: &Path, problem: String, ask: &Ask<'_>, root: &Value) -> Question {
+        charge(QUESTION_STEPS);
         let shape = self.shape(path, root);
         let field = path.to_string();
         let label = match shape.keyword("title").and_then(Value::as_str) {
@@ -195,14 +226,23 @@ impl<'a> Questions<'a> {
         Shape::root(self.schema, self.keywords).at(path, root)
     }
 
-    fn add(&mut self, path: Option<Path>, question: Question) {
-        if self.asked.len() < MAX_QUESTIONS && self.asked.iter().all(|(_, asked)| asked.field != question.field) {
-            self.asked.push((path, question));
+    fn add(&mut self, path: Option<Path>, mut question: Question) {
+        if self.asked.len() >= MAX_QUESTIONS || self.asked.iter().any(|(_, asked)| asked.field == question.field) {
+            return;
         }
+        let offered = json::size(&(&question.choices, &question.default));
+        if self.offered_bytes + offered > OFFERED_BYTES {
+            question.choices.clear();
+            question.default = None;
+        } else {
+            self.offered_bytes += offered;
+        }
+        self.asked.push((path, question));
     }
 }
 
 fn quoted(value: &Value) -> String {
+    charge(work::of_value(value));
     clip(&value.to_string(), QUOTED_LENGTH)
 }
 
@@ -242,6 +282,7 @@ fn telling_errors<'e>(
         _ => false,
     };
     let is_same = |one: &ValidationError<'_>, other: &ValidationError<'_>| {
+        charge(work::of_text(one.instance_path().as_str()));
         one.instance_path().as_str() == other.instance_path().as_str()
             && match (one.kind(), other.kind()) {
                 (Kind::Required { property }, Kind::Required { property: other }) => property == other,

@@ -1,23 +1,29 @@
 //! Walks the arguments beside their schema, and changes what has exactly one right reading.
 
-use reach_core::Repair;
+use reach_core::work::{self, charge};
 use serde_json::{Map, Value};
 
 use crate::absence::{self, Absence};
 use crate::convert::{Reading, narrow, only_reading, whole_digits};
 use crate::dates::Moment;
 use crate::path::{Path, Step};
+use crate::report::Report;
 use crate::rules::{Rule, Rules};
 use crate::shape::Shape;
+
+/// The steps of looking at one value, and of noting one repair.
+const VISIT_STEPS: usize = 10;
+const REPAIR_STEPS: usize = 20;
 
 pub(crate) struct Repairer<'a> {
     pub(crate) rules: &'a Rules,
     pub(crate) moment: &'a Moment,
-    pub(crate) repairs: Vec<Repair>,
+    pub(crate) report: Report,
 }
 
 impl Repairer<'_> {
     pub(crate) fn repair(&mut self, value: &mut Value, shape: &Shape<'_>, path: &Path) {
+        charge(VISIT_STEPS + self.rules.0.len());
         let rule = self.rules.get(path);
         if let Some(reading) = self.reading(value, shape, rule).or_else(|| self.as_list(value, shape, rule)) {
             self.replace(value, reading, path);
@@ -26,10 +32,10 @@ impl Repairer<'_> {
             self.replace(value, integer, path);
         }
         let narrowed = shape.narrowed(value);
-        let earlier_repairs = self.repairs.len();
+        let earlier_repairs = self.report.count();
         self.repair_within(value, &narrowed, path);
         // A tag that has just been put right tells what the other members must be.
-        if value.is_object() && narrowed.branches.len() > 1 && self.repairs.len() > earlier_repairs {
+        if value.is_object() && narrowed.branches.len() > 1 && self.report.count() > earlier_repairs {
             let picked = shape.narrowed(value);
             if picked.branches.len() < narrowed.branches.len() {
                 self.repair_within(value, &picked, path);
@@ -116,12 +122,14 @@ impl Repairer<'_> {
     }
 
     fn replace(&mut self, value: &mut Value, (to, reason): Reading, path: &Path) {
-        let from = std::mem::replace(value, to.clone());
-        self.repairs.push(Repair { field: path.to_string(), from, to, reason: reason.to_owned() });
+        charge(REPAIR_STEPS + 4 * work::of_value(&to));
+        self.report.add(path, value, &to, reason);
+        *value = to;
     }
 }
 
 fn alias<'a>(value: &Value, rule: &'a Rule) -> Option<&'a Value> {
+    charge(rule.aliases.len());
     if rule.aliases.iter().any(|(_, meant)| meant == value) || !(value.is_string() || value.is_number()) {
         return None;
     }
@@ -132,7 +140,7 @@ fn alias<'a>(value: &Value, rule: &'a Rule) -> Option<&'a Value> {
 /// `5` for `5.0`, where an integer is wanted. JSON Schema counts `5.0` as one, but many upstreams do not.
 fn as_integer(value: &Value, shape: &Shape<'_>) -> Option<Reading> {
     let spelled = value.as_number()?.as_str();
-    let wants_integer = has_point(value) && shape.allows("integer") && !shape.allows("number");
+    let wants_integer = has_needless_point(value) && shape.allows("integer") && !shape.allows("number");
     if !wants_integer {
         return None;
     }
@@ -140,12 +148,12 @@ fn as_integer(value: &Value, shape: &Shape<'_>) -> Option<Reading> {
     Some((Value::Number(digits.parse().ok()?), "a whole number is written without a decimal point"))
 }
 
-/// Whether any number within `value` is written with a decimal point or an exponent.
-pub(crate) fn has_point(value: &Value) -> bool {
+/// Whether any whole number within `value` is written with a decimal point or an exponent.
+pub(crate) fn has_needless_point(value: &Value) -> bool {
     match value {
-        Value::Number(number) => number.as_str().contains(['.', 'e', 'E']),
-        Value::Array(items) => items.iter().any(has_point),
-        Value::Object(members) => members.values().any(has_point),
+        Value::Number(number) => number.as_str().contains(['.', 'e', 'E']) && whole_digits(number.as_str()).is_some(),
+        Value::Array(items) => items.iter().any(has_needless_point),
+        Value::Object(members) => members.values().any(has_needless_point),
         _ => false,
     }
 }

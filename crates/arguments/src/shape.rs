@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use reach_core::Schema;
+use reach_core::work::{self, charge};
 use serde_json::Value;
 
 use crate::convert::whole_digits;
@@ -17,6 +18,9 @@ use crate::validator::Keywords;
 const MAX_BRANCHES: usize = 256;
 const MAX_NODES: usize = 4096;
 const MAX_DEPTH: usize = 32;
+
+/// How many choices are compared with a text in one step of work.
+const CHOICES_PER_STEP: usize = 8;
 
 /// The alternatives, one of which a value must meet.
 #[derive(Clone)]
@@ -37,6 +41,7 @@ impl<'a> Shape<'a> {
     }
 
     pub(crate) fn property(&self, name: &str) -> Self {
+        charge(work::of_text(name) * self.branches.len());
         self.descend("object", |part| match part["properties"].get(name) {
             None if part.get("patternProperties").is_none() => part.get("additionalProperties"),
             declared => declared,
@@ -149,11 +154,12 @@ impl<'a> Shape<'a> {
 
 impl<'a> Branch<'a> {
     pub(crate) fn all(&self, keyword: &str) -> impl Iterator<Item = &'a Value> {
+        charge(self.0.len());
         self.0.iter().filter_map(move |part| part.get(keyword))
     }
 
     pub(crate) fn required(&self) -> impl Iterator<Item = &'a str> {
-        self.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str)
+        self.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str).inspect(|_| charge(1))
     }
 
     /// The JSON types that are allowed; `integer` only where `number` is not.
@@ -167,6 +173,7 @@ impl<'a> Branch<'a> {
             return Some(vec![only]);
         }
         let listed = self.all("enum").find_map(Value::as_array)?;
+        charge(listed.len() / CHOICES_PER_STEP);
         Some(listed.iter().collect())
     }
 
@@ -176,6 +183,7 @@ impl<'a> Branch<'a> {
     }
 
     fn fits(&self, value: &Value, keywords: &Keywords) -> bool {
+        charge(value.as_number().map_or(1, |number| work::of_text(number.as_str())));
         let kind = match value {
             Value::Null => "null",
             Value::Bool(_) => "boolean",
@@ -198,7 +206,10 @@ impl<'a> Branch<'a> {
 /// Whether `value` could be `choice`. Numbers are compared by value, and lists and objects are left to the validator.
 fn may_equal(choice: &Value, value: &Value) -> bool {
     match (choice, value) {
-        (Value::Number(choice), Value::Number(value)) => choice.as_f64() == value.as_f64(),
+        (Value::Number(choice), Value::Number(value)) => {
+            charge(work::of_text(value.as_str()));
+            choice.as_f64() == value.as_f64()
+        }
         (Value::Array(_), Value::Array(_)) | (Value::Object(_), Value::Object(_)) => true,
         _ => choice == value,
     }
@@ -213,6 +224,7 @@ fn expand<'a>(schema: &'a Schema, node: &'a Value, depth: usize, fuel: &mut usiz
         return anything();
     }
     *fuel -= 1;
+    charge(5);
     let mut branches = vec![Branch(vec![node])];
     for part in schema.target(node).into_iter().chain(node["allOf"].as_array().into_iter().flatten()) {
         branches = both(branches, expand(schema, part, depth + 1, fuel));
@@ -232,11 +244,12 @@ fn both<'a>(left: Vec<Branch<'a>>, right: Vec<Branch<'a>>) -> Vec<Branch<'a>> {
     if left.len() * right.len() > MAX_BRANCHES {
         return left;
     }
+    charge(left.len() * right.len());
     left.iter().flat_map(|a| right.iter().map(move |b| Branch([a.0.as_slice(), b.0.as_slice()].concat()))).collect()
 }
 
 /// `items` without repeats, in order. It hashes, since a long list of choices passes here for every repaired value.
 pub(crate) fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
-    items.into_iter().filter(|item| seen.insert(T::clone(item))).collect()
+    items.into_iter().inspect(|_| charge(1)).filter(|item| seen.insert(T::clone(item))).collect()
 }

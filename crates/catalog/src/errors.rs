@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use reach_core::envelope::{self, Envelope, Occasion};
+use reach_core::work::TooCostly;
 use reach_core::{Data, Envelopes};
-use serde_json::json;
 
-use crate::{Expression, Fields, Key, Keys, Scope, Setting, Shape};
+use crate::{Expression, ExpressionError, Fields, Key, Keys, Scope, Setting, Shape};
 
 pub(crate) const KEYS: Keys = Keys::new(&[
     Key::new(
@@ -60,23 +60,29 @@ impl Errors {
     }
 
     /// The error in a successful reply, if it has one. `envelopes` is what the operation's link says of its replies.
-    pub fn found_in(&self, data: &Data, envelopes: Envelopes, occasion: Occasion) -> Option<Envelope> {
+    pub fn found_in(
+        &self,
+        data: &Data,
+        envelopes: Envelopes,
+        occasion: Occasion,
+    ) -> Result<Option<Envelope>, TooCostly> {
         let holds = match &self.when {
             When::Never => Some(false),
-            // A condition that names a member which this reply lacks cannot be worked out, and decides nothing.
-            When::Condition(condition) => {
-                let scope = Scope::new(&json!({ "result": **data }));
-                condition.evaluate(&scope).ok().and_then(|holds| holds.as_bool())
-            }
+            When::Condition(condition) => match condition.evaluate(&Scope::new([("result", &**data)])) {
+                Ok(holds) => holds.as_bool(),
+                // A condition that names a member which this reply lacks cannot be worked out, and decides nothing.
+                Err(ExpressionError::Unsuited(_)) => None,
+                Err(ExpressionError::TooCostly(cause)) => return Err(cause),
+            },
             When::InCommonEnvelope => None,
         };
         let found = match holds {
-            Some(true) => envelope::known_error(data, occasion),
-            Some(false) => return None,
-            None => in_common_envelope(data, envelopes, occasion)?,
+            Some(true) => Some(envelope::known_error(data, occasion)),
+            Some(false) => None,
+            None => in_common_envelope(data, envelopes, occasion),
         };
         // Only of an HTTP API is it known that such an error stands for a refusal.
-        Some(Envelope { has_result: found.has_result || envelopes != Envelopes::Always, ..found })
+        Ok(found.map(|found| Envelope { has_result: found.has_result || envelopes != Envelopes::Always, ..found }))
     }
 }
 

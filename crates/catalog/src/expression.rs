@@ -1,14 +1,21 @@
 //! CEL expressions, and sentences with expressions in them.
 
+mod metering;
+pub(crate) mod patterns;
+
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
-use cel::{Context, Env, Program};
+use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt};
+use cel::common::value::Val;
+use cel::{Context, Env, ExecutionError, IdedExpr, Program};
 use reach_core::json::plain;
 use reach_core::text::{clip, nearest_hint, one_line};
+use reach_core::work::{self, TooCostly};
 use serde_json::{Number, Value, json};
 
+use self::patterns::Patterns;
 use crate::mentions::Mentions;
 use crate::{Setting, Shape};
 
@@ -27,20 +34,39 @@ const MEMBERS: [(&str, &[&str]); 4] = [
 
 static LIBRARY: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut library = Env::stdlib();
-    // Adding the extension could only fail by clashing with the standard library.
+    // Adding an extension could only fail by clashing with the standard library.
     _ = library.add_extension(cel::extensions::strings);
+    _ = library.add_extension(metering::extension);
     Arc::new(library)
 });
 
 /// The most characters of one value in a sentence, so that a model's text cannot push the rest out of sight.
 const INSERTED_LENGTH: usize = 200;
 
+const UNEXPLAINED: &str = "a value is missing, out of range or of the wrong type";
+
+/// The most steps of work that one evaluation of an expression may take.
+const MAX_STEPS: u64 = 20_000_000;
+
 /// A compiled expression.
 #[derive(Debug)]
 pub struct Expression {
     source: String,
-    program: Program,
+    /// The syntax tree, rewritten to count its work.
+    metered: IdedExpr,
+    patterns: Patterns,
     mentions: Mentions,
+}
+
+/// Why an expression has no value.
+#[derive(Debug, thiserror::Error)]
+pub enum ExpressionError {
+    /// It was ended at the limit on its work.
+    #[error(transparent)]
+    TooCostly(#[from] TooCostly),
+    /// It does not suit the values. The words give no detail, since that may be what the caller must not see.
+    #[error("{0}")]
+    Unsuited(String),
 }
 
 /// The values of the variables.
@@ -67,11 +93,11 @@ impl Shape {
 }
 
 impl Scope {
-    /// A scope with each member of the object `variables`.
-    pub fn new(variables: &Value) -> Self {
+    /// A scope with these variables.
+    pub fn new<'a>(variables: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
         let mut context = Context::with_env(LIBRARY.clone());
-        for (name, value) in variables.as_object().into_iter().flatten() {
-            context.add_variable_from_value(name, to_cel(value));
+        for (name, value) in variables {
+            context.add_variable_as_val(name, to_cel(value));
         }
         Self(context)
     }
@@ -96,17 +122,31 @@ impl Expression {
         }
     }
 
-    /// The value. An error is not passed on in detail, since it may quote what the caller must not see.
-    pub fn evaluate(&self, scope: &Scope) -> Result<Value, String> {
-        match catch_unwind(AssertUnwindSafe(|| self.program.execute(&scope.0))) {
-            Ok(Ok(value)) => from_cel(&value).ok_or_else(|| "its value is not one that JSON has".to_owned()),
-            Ok(Err(cel::ExecutionError::NoSuchKey(key))) if self.source.contains(key.as_str()) => {
-                Err(format!("there is no `{key}`"))
-            }
-            Ok(Err(cel::ExecutionError::UndeclaredReference(name))) => {
-                Err(format!("there is no function `{name}` for these values"))
-            }
-            Ok(Err(_)) | Err(_) => Err("a value is missing, out of range or of the wrong type".to_owned()),
+    /// The value.
+    pub fn evaluate(&self, scope: &Scope) -> Result<Value, ExpressionError> {
+        let evaluation = || work::bounded(MAX_STEPS, || self.patterns.lend_to(|| self.execute(scope)));
+        let why = match catch_unwind(AssertUnwindSafe(evaluation)) {
+            Ok(Ok(Ok(Some(value)))) => return Ok(value),
+            Ok(Ok(Ok(None))) => "its value is not one that JSON has".to_owned(),
+            Ok(Ok(Err(error))) => self.explain(&error),
+            Ok(Err(too_costly)) => return Err(too_costly.into()),
+            Err(_) => UNEXPLAINED.to_owned(),
+        };
+        Err(ExpressionError::Unsuited(why))
+    }
+
+    /// The value, if JSON has it.
+    fn execute(&self, scope: &Scope) -> Result<Option<Value>, ExecutionError> {
+        let value = cel::Value::resolve_val(&self.metered, &scope.0)?;
+        work::charge(metering::steps_to_copy(value.as_ref()));
+        Ok(from_cel(&value.as_ref().try_into()?))
+    }
+
+    fn explain(&self, error: &ExecutionError) -> String {
+        match error {
+            ExecutionError::NoSuchKey(key) if self.source.contains(key.as_str()) => format!("there is no `{key}`"),
+            ExecutionError::UndeclaredReference(name) => format!("there is no function `{name}` for these values"),
+            _ => UNEXPLAINED.to_owned(),
         }
     }
 
@@ -146,7 +186,10 @@ impl Expression {
         {
             return place.error(format!("there is no variable `{name}`{}", nearest_hint(name, variables())));
         }
-        let expression = Self { source: source.to_owned(), program, mentions };
+        let mut metered = program.expression().clone();
+        let mut written = Vec::new();
+        metering::meter(&mut metered, &mut written);
+        let expression = Self { source: source.to_owned(), metered, patterns: Patterns::written(written), mentions };
         for (variable, known) in MEMBERS {
             if let Some(name) = expression.members_of(variable).find(|name| !known.contains(name)) {
                 return place.error(format!("there is no `{variable}.{name}`; `{variable}` has {}", known.join(", ")));
@@ -170,17 +213,18 @@ impl Sentence {
     }
 
     /// The text, with `(none)` for a value that is missing.
-    pub fn say(&self, scope: &Scope) -> String {
+    pub fn say(&self, scope: &Scope) -> Result<String, TooCostly> {
         let mut text = String::new();
         for (literal, expression) in &self.0 {
             text.push_str(literal);
             let Some(expression) = expression else { continue };
             match expression.evaluate(scope) {
                 Ok(value) => text.push_str(&clip(&one_line(&plain(&value)), INSERTED_LENGTH)),
-                Err(_) => text.push_str("(none)"),
+                Err(ExpressionError::Unsuited(_)) => text.push_str("(none)"),
+                Err(ExpressionError::TooCostly(cause)) => return Err(cause),
             }
         }
-        text
+        Ok(text)
     }
 
     /// The expressions in it.
@@ -193,31 +237,32 @@ fn is_type(name: &str) -> bool {
     ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"].contains(&name)
 }
 
-fn to_cel(value: &Value) -> cel::Value {
+fn to_cel(value: &Value) -> Box<dyn Val> {
     match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(flag) => cel::Value::Bool(*flag),
+        Value::Null => Box::new(CelNull),
+        Value::Bool(flag) => Box::new(CelBool::from(*flag)),
         Value::Number(number) => number_to_cel(number),
-        Value::String(text) => text.as_str().into(),
-        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::String(text) => Box::new(CelString::from(text.clone())),
+        Value::Array(items) => Box::new(CelList::from(items.iter().map(to_cel).collect::<Vec<_>>())),
         Value::Object(members) => {
-            members.iter().map(|(name, member)| (name.clone(), to_cel(member))).collect::<HashMap<_, _>>().into()
+            let entries = members.iter().map(|(name, member)| (CelMapKey::from(name.clone()), to_cel(member)));
+            Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
         }
     }
 }
 
 /// A whole number is an `int`, since CEL does no arithmetic between `int` and `uint`. One that no
 /// integer type holds stays text: as a `double` it would equal its neighbours.
-fn number_to_cel(number: &Number) -> cel::Value {
+fn number_to_cel(number: &Number) -> Box<dyn Val> {
     if let Some(whole) = number.as_i64() {
-        return cel::Value::Int(whole);
+        return Box::new(CelInt::from(whole));
     }
     if let Some(whole) = number.as_u64() {
-        return cel::Value::UInt(whole);
+        return Box::new(CelUInt::from(whole));
     }
     match number.as_f64() {
-        Some(decimal) if number.is_f64() => cel::Value::Float(decimal),
-        _ => number.as_str().into(),
+        Some(decimal) if number.is_f64() => Box::new(CelDouble::from(decimal)),
+        _ => Box::new(CelString::from(number.to_string())),
     }
 }
 
@@ -263,17 +308,76 @@ mod tests {
         }
     }
 
+    fn evaluated(source: &str, args: &Value) -> Result<Value, ExpressionError> {
+        value(&json!(source).to_string(), &Shape::EXPRESSION, Expression::read)
+            .unwrap()
+            .evaluate(&Scope::new([("args", args)]))
+    }
+
+    #[test]
+    fn counting_its_work_changes_no_value() {
+        let args = json!({ "v": [1, 2, 3], "m": { "a": "x-y" }, "p": "^x.y$", "none": null });
+        let sources = [
+            "args.v.map(x, x * 2) + [7]",
+            "args.v.filter(x, x > 1).map(x, x < 3, {'n': x})",
+            "args.v.exists_one(x, x == 2.0) && args.m.all(k, k in args.m) && !(4 in args.v)",
+            "args.v.exists(x, 6 / (x - 1) == 3) || args.missing",
+            "[args.v[1.0], args.v[2], args.m['a'], size(args.m.a), type(args.v) == list, args.none == null]",
+            "[args.m.a.matches(args.p), matches(args.m.a, 'z'), has(args.m.b) ? 1 : -1]",
+            "args.m.a.replace('-', '+').replace('x', 'xx', 1).split('+').join('/').upperAscii()",
+            "['%s: %d'.format([args.m.a, 1]), args.m.a.indexOf('y'), args.m.a.lastIndexOf('x', 1), ['a'].join()]",
+        ];
+        let scope = Scope::new([("args", &args)]);
+        for source in sources {
+            let plain = from_cel(&Program::compile(source).unwrap().execute(&scope.0).unwrap());
+            assert_eq!(evaluated(source, &args).ok(), plain, "{source}");
+        }
+    }
+
+    #[test]
+    fn work_that_multiplies_is_ended_and_one_pass_is_not() {
+        let numbers: Vec<u32> = (0..30_000).collect();
+        let args =
+            json!({ "v": numbers, "text": "a".repeat(1 << 20), "pattern": "[ab]*a[ab]{200}$", "digits": "^[0-9]+$" });
+        let is_ended = |source| matches!(evaluated(source, &args), Err(ExpressionError::TooCostly(_)));
+        let costly = [
+            "args.v.all(x, args.v.exists(y, y >= 0))",
+            "args.v.all(x, args.v.exists(y, y >= 0)) || true",
+            "args.v.all(x, 0 in args.v)",
+            "size(args.v.map(x, args.text)) > 0",
+            "args.v.all(x, args.text + 'b' != '')",
+            "args.v.all(x, args.text.startsWith('a'))",
+            "args.v.all(x, x * args.text > 0)",
+            "args.text.replace('a', args.text) != ''",
+            "args.v.map(x, 'a').join(args.text) != ''",
+            "args.text.indexOf(args.text) == 0",
+            "args.text.matches(args.pattern)",
+        ];
+        for source in costly {
+            assert!(is_ended(source), "{source}");
+        }
+        let honest = [
+            "args.v.all(x, x >= 0 && x < size(args.v) && !(x in [-1, -2]))",
+            "args.v.filter(x, x % 2 == 0).map(x, {'id': x}).size() > 0",
+            "args.v.all(x, string(x).matches('^[0-9]+$') && string(x).matches(args.digits))",
+            "args.text.lowerAscii().replace('b', 'c').matches('^a+$') && args.text.indexOf('secret') < 0",
+        ];
+        for source in honest {
+            assert_eq!(evaluated(source, &args).unwrap(), true, "{source}");
+        }
+    }
+
     #[test]
     fn a_sentence_keeps_every_digit_and_marks_what_is_missing() {
         let variables = r#"{ "args": { "n": 2, "price": 1.5, "id": 123456789012345678901234567890 } }"#;
-        let scope = Scope::new(&reach_core::json::parse(variables).unwrap());
+        let scope = Scope::new([("args", &reach_core::json::parse(variables).unwrap()["args"])]);
         let cases = [
             ("Pay {args.n + 1} times {args.price}.", "Pay 3 times 1.5."),
             ("Order {args.id}", "Order 123456789012345678901234567890"),
             ("For {args.name}", "For (none)"),
         ];
         for (written, said) in cases {
-            assert_eq!(value(written, &Shape::SENTENCE, Sentence::read).unwrap().say(&scope), said);
+            assert_eq!(value(written, &Shape::SENTENCE, Sentence::read).unwrap().say(&scope).unwrap(), said);
         }
     }
 }

@@ -59,7 +59,7 @@ pub use catalog::{Catalog, Loaded};
 pub use chains::Chain;
 pub use connections::{Tls, Webhook};
 pub use errors::Errors;
-pub use expression::{Expression, Scope, Sentence};
+pub use expression::{Expression, ExpressionError, Scope, Sentence};
 pub use fields::Fields;
 pub use finding::{ChatApi, Embeddings, Endpoint, LocalModel, Router, Search};
 pub use groups::Group;

@@ -2,18 +2,31 @@
 
 use std::collections::BTreeSet;
 
+use reach_core::work::{self, charge};
 use serde_json::Value;
 use serde_json_path::{JsonPath, PathElement};
 
 use crate::Setting;
+use crate::expression::patterns;
 
 /// How many sources are kept for one field of a result. Past that, the field counts as coming from anywhere.
 pub(crate) const MAX_SOURCES: usize = 256;
+
+/// How many values a wildcard passes in one step of work, and how many such passes a filter or a descent counts as.
+const VALUES_PER_STEP: usize = 8;
+const PASSES_OF_SEARCH: usize = 16;
+
+/// The fewest passes that a filter with a regular expression counts as.
+const PASSES_OF_PATTERN: usize = 1024;
+
+/// The steps of copying one value that is found. They pay for its memory too.
+const COPY_STEPS: usize = 16;
 
 /// A JSONPath that gives one value.
 #[derive(Debug)]
 pub struct Pick {
     path: JsonPath,
+    text: String,
     /// Whether the path can match several values, and so always gives a list.
     is_plural: bool,
     /// The names that are written in the path.
@@ -29,7 +42,7 @@ impl Pick {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let text = if text.starts_with('$') { text.to_owned() } else { format!("$.{text}") };
         let path = JsonPath::parse(&text).map_err(|fault| format!("`{text}` is no JSONPath: {fault}"))?;
-        Ok(Self { path, is_plural: is_plural(&text), names: member_names(&text) })
+        Ok(Self { path, is_plural: is_plural(&text), names: member_names(&text), text })
     }
 
     pub(crate) fn into_path(self) -> JsonPath {
@@ -42,7 +55,14 @@ impl Pick {
 
     /// What it finds in `value`, unless that is nothing or null.
     pub fn something_in(&self, value: &Value) -> Option<Value> {
-        let found = self.gather(self.path.query(value))?;
+        if self.is_plural {
+            charge((1 + work::of_value(value) / VALUES_PER_STEP).saturating_mul(self.passes()));
+        }
+        let places = self.path.query(value);
+        for found in places.iter() {
+            charge(COPY_STEPS * work::of_value(found));
+        }
+        let found = self.gather(places)?;
         let matches_nothing = self.is_plural && found == Value::Array(Vec::new());
         if found.is_null() || matches_nothing {
             return None;
@@ -60,6 +80,19 @@ impl Pick {
             }
         }
         self.gather(found.nodes())
+    }
+
+    /// How many passes over a value it may take to follow the path.
+    fn passes(&self) -> usize {
+        let searches = self.text.matches('?').count() + self.text.matches("..").count();
+        let mut passes = 1 + PASSES_OF_SEARCH * searches;
+        // The library compiles a filter's pattern anew for each value.
+        if self.text.contains("match(") || self.text.contains("search(") {
+            let quoted = self.text.split(['\'', '"']).skip(1).step_by(2);
+            let compiled = quoted.filter_map(|pattern| patterns::compile(&pattern.replace(r"\\", r"\")));
+            passes += compiled.map(|(_, size)| size / 4).sum::<usize>().max(PASSES_OF_PATTERN);
+        }
+        passes.saturating_mul(1 + self.text.matches(',').count())
     }
 
     fn gather<'a>(&self, found: impl IntoIterator<Item = &'a Value>) -> Option<Value> {

@@ -216,7 +216,8 @@ impl Lookup {
 
     /// The values of its arguments.
     pub fn arguments_in(&self, scope: &Scope) -> Result<Arguments, String> {
-        self.arguments.iter().map(|(name, value)| Ok((name.clone(), value.evaluate(scope)?))).collect()
+        let value_of = |expression: &Expression| expression.evaluate(scope).map_err(|error| error.to_string());
+        self.arguments.iter().map(|(name, expression)| Ok((name.clone(), value_of(expression)?))).collect()
     }
 
     /// The lookup in a map that may have other keys too. Its arguments may also use the variables `more`.

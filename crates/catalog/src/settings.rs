@@ -68,7 +68,7 @@ const LIMITS: Keys = Keys::new(&[
     Key::new("memory", Shape::SIZE, "All requests and replies in flight, past which large ones wait.")
         .default("384 MiB"),
     Key::new("connections", Shape::at_least(1), "The callers' connections that are open at once.").default("10000"),
-    Key::new("result", Shape::SIZE, "A result, past which it is trimmed.").default("64 KiB"),
+    Key::new("result", Shape::SIZE, "All the text of a result, past which it is trimmed.").default("64 KiB"),
     Key::new("document", Shape::SIZE, "An OpenAPI document or a receptor file.").default("128 MiB"),
     Key::new("steps", Shape::at_least(1), "The steps of a plan.").default("256"),
     Key::new("handoffs", Shape::at_least(0), "The hand-offs between agents that lead to one call.").default("3"),
@@ -171,7 +171,7 @@ pub struct Limits {
     pub memory: usize,
     /// The callers' connections that are open at once.
     pub connections: usize,
-    /// A result, past which it is trimmed.
+    /// All the text of a result, past which it is trimmed.
     pub result: usize,
     /// An OpenAPI document or a receptor file.
     pub document: usize,

@@ -22,12 +22,20 @@ pub fn compact(value: &impl Serialize) -> String {
 
 /// The length in bytes of a value's compact JSON.
 pub fn size(value: &(impl Serialize + ?Sized)) -> usize {
-    struct Counter(usize);
+    size_up_to(value, usize::MAX)
+}
+
+/// The same if that is at most `most`, and otherwise some larger number. Counting stops there.
+pub fn size_up_to(value: &(impl Serialize + ?Sized), most: usize) -> usize {
+    struct Counter {
+        count: usize,
+        most: usize,
+    }
 
     impl io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
+            self.count += bytes.len();
+            if self.count > self.most { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes.len()) }
         }
 
         fn flush(&mut self) -> io::Result<()> {
@@ -35,8 +43,8 @@ pub fn size(value: &(impl Serialize + ?Sized)) -> usize {
         }
     }
 
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
+    let mut counter = Counter { count: 0, most };
+    serde_json::to_writer(&mut counter, value).map_or(most.saturating_add(1), |()| counter.count)
 }
 
 /// How many lists and objects lie inside one another.

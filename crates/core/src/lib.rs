@@ -26,6 +26,7 @@ mod store;
 pub mod text;
 pub mod trace;
 mod wording;
+pub mod work;
 
 pub use action::{
     ActionRequest, ActionResult, Approval, Context, Omission, Page, Particulars, PlanSummary, Question, Repair,

@@ -36,6 +36,7 @@ use crate::views::inbox::{self, Inbox, InboxItem};
 use crate::views::queries::{self, Page, Viewer};
 use crate::views::result::Audience;
 use crate::views::trim::View;
+use crate::workers::TokioWorkers;
 use crate::{accounts, feedback, routing};
 
 /// Runs calls against one store, under the catalog that is in force when each arrives.
@@ -309,6 +310,7 @@ impl Engine {
 impl Engine {
     /// Starts the engine and its upkeep on the current runtime. A store that other processes may use must have been entered.
     pub fn start(catalog: Catalog, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Arc<Self> {
+        reach_core::work::run_beside(&TokioWorkers);
         let engine = Arc::new(Self {
             parts: Arc::new(Parts::new(catalog, store, clock)),
             supervisor: Arc::default(),

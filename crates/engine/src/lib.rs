@@ -12,6 +12,7 @@ mod monitor;
 mod outbox;
 mod settings;
 mod traffic;
+mod workers;
 
 // The way of a call.
 mod pipeline;

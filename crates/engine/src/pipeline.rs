@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use reach_catalog::{Caller, CallerKind, GATEWAY};
-use reach_core::{Call, Event, Failure, Outcome};
+use reach_core::{Call, Event, Failure, Outcome, work};
 
 use crate::env::Env;
 use crate::plans::{accept, driver};
@@ -100,6 +100,18 @@ fn run_step(env: Env, caller: Arc<Caller>, step: Call, waiter: Waiter) -> BoxFut
 
 /// Runs a new call, and sees to it that it is recorded. It gives nothing if nobody can tell whether the call is stored.
 pub(crate) async fn answer(
+    env: &Env,
+    kind: Kind,
+    caller: &Arc<Caller>,
+    call: Call,
+    waiter: Waiter,
+) -> Option<Answered> {
+    // Most stages go over the arguments, and with large ones the sum of that would hold up other calls.
+    let is_long = work::is_large(&(&call.arguments, &call.context));
+    work::polled_aside_if(is_long, Box::pin(pass_and_record(env, kind, caller, call, waiter))).await
+}
+
+async fn pass_and_record(
     env: &Env,
     kind: Kind,
     caller: &Arc<Caller>,

@@ -72,7 +72,7 @@ fn circumstances(tape: &mut Tape<'_>) -> Result<Circumstances<'static>> {
 }
 
 fn check(contract: &Contract, circumstances: &Circumstances<'_>, sent: Value) -> Result<()> {
-    let prepare = |arguments: &Value| contract.prepare(arguments.clone(), circumstances, |_| Vec::new());
+    let prepare = |arguments: &Value| contract.prepare(arguments, circumstances, |_| Vec::new());
     let Some(first) = prepare(&sent).ok().filter(|first| first.questions.is_empty()) else { return Ok(()) };
     let last = Value::from(first.arguments);
     let schema = &contract.checked().root;

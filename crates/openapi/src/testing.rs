@@ -32,7 +32,7 @@ pub(crate) fn prepare(contract: &Contract, value: &Value) -> Prepared {
         zone: None,
         now: Default::default(),
     };
-    contract.prepare(json!({ "v": value }), &circumstances, |_| Vec::new()).unwrap()
+    contract.prepare(&json!({ "v": value }), &circumstances, |_| Vec::new()).unwrap()
 }
 
 /// The fields that are asked about.

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reach_catalog::{Chain, Effect, Expression, Level, Rule, Scope, Sentence, Tool};
+use reach_catalog::{Chain, Effect, Expression, ExpressionError, Level, Rule, Scope, Sentence, Tool};
 use reach_core::text::clip;
+use reach_core::work::{self, TooCostly};
 use reach_core::{Advice, Arguments, Call, Code, Context, Failure, Message, Permit, Quote, Step};
 use serde_json::{Map, Value, json};
 
@@ -63,8 +64,11 @@ impl Access<'_> {
     pub fn authorize(&self, tool: &Tool, call: &Call, evidence: &Evidence) -> Ruled {
         let safeguards = &tool.safeguards;
         let has_expressions = !safeguards.rules.is_empty() || safeguards.summary.is_some();
-        let scope = has_expressions.then(|| self.scope(tool, call, evidence, &Value::Null));
-        self.rule_on(tool, call, evidence, scope.as_ref()).unwrap_or_else(|early| *early)
+        let is_long = has_expressions && work::is_large(&(&call.arguments, &evidence.lookups));
+        work::aside_if(is_long, || {
+            let scope = has_expressions.then(|| self.scope(tool, call, evidence, &Value::Null));
+            self.rule_on(tool, call, evidence, scope.as_ref()).unwrap_or_else(|early| *early)
+        })
     }
 
     /// Permits a read that an operator has declared as a lookup, whether or not the caller may use that tool.
@@ -161,16 +165,19 @@ impl Access<'_> {
         if let Some(id) = &call.context.user {
             user["id"] = json!(id);
         }
-        Scope::new(&json!({
-            "args": call.arguments,
-            "caller": { "name": self.caller.name, "roles": self.caller.role_names() },
-            "user": user,
-            "tool": tool.name,
-            "time": { "date": time.date().to_string(), "weekday": time.weekday().to_monday_one_offset(), "hour": time.hour(), "minute": time.minute() },
-            "lookups": evidence.lookups,
-            "call": { "id": call.id },
-            "result": result,
-        }))
+        Scope::new([
+            ("args", &call.arguments),
+            ("caller", &json!({ "name": self.caller.name, "roles": self.caller.role_names() })),
+            ("user", &user),
+            ("tool", &json!(tool.name)),
+            (
+                "time",
+                &json!({ "date": time.date().to_string(), "weekday": time.weekday().to_monday_one_offset(), "hour": time.hour(), "minute": time.minute() }),
+            ),
+            ("lookups", &json!(evidence.lookups)),
+            ("call", &json!({ "id": call.id })),
+            ("result", result),
+        ])
     }
 }
 
@@ -187,7 +194,8 @@ fn matching_rules<'a>(tool: &'a Tool, evidence: &Evidence, scope: &Scope) -> Res
             continue;
         }
         if let Effect::Deny(template) = &rule.effect {
-            return Err(denial(Some(rule), filled_in(template, scope)));
+            let message = filled_in(template, scope).map_err(|cause| too_costly(rule, cause))?;
+            return Err(denial(Some(rule), message));
         }
         matched.push(rule.as_ref());
     }
@@ -202,7 +210,8 @@ fn holds(rule: &Rule, scope: &Scope) -> Result<bool, Box<Ruled>> {
     let why = match rule.when.evaluate(scope) {
         Ok(Value::Bool(holds)) => return Ok(holds),
         Ok(_) => "it is neither true nor false".to_owned(),
-        Err(why) => why,
+        Err(ExpressionError::Unsuited(why)) => why,
+        Err(ExpressionError::TooCostly(cause)) => return Err(too_costly(rule, cause)),
     };
     Err(denial(Some(rule), Message::RuleUnchecked { rule: rule.name.clone(), why }))
 }
@@ -251,7 +260,7 @@ fn summary(tool: &Tool, call: &Call, evidence: &Evidence, scope: Option<&Scope>)
     };
     match missing_lookup(template.expressions(), evidence) {
         Some(name) => Err(need(name, None, tool, scope)),
-        None => Ok(template.say(scope)),
+        None => template.say(scope).map_err(|TooCostly { limit }| denial(None, Message::SummaryTooCostly { limit })),
     }
 }
 
@@ -272,13 +281,19 @@ fn need(name: &str, rule: Option<&Rule>, tool: &Tool, scope: &Scope) -> Box<Rule
 }
 
 /// A rule's own message. One that has values in it is a quote, so that a record can mask it.
-fn filled_in(template: &Sentence, scope: &Scope) -> Message {
-    let text = template.say(scope);
+fn filled_in(template: &Sentence, scope: &Scope) -> Result<Message, TooCostly> {
+    let text = template.say(scope)?;
     if template.expressions().next().is_some() {
-        Message::Quoted { words: Quote::Filled(text) }
+        Ok(Message::Quoted { words: Quote::Filled(text) })
     } else {
-        Message::Text { text }
+        Ok(Message::Text { text })
     }
+}
+
+fn too_costly(rule: &Rule, TooCostly { limit }: TooCostly) -> Box<Ruled> {
+    let message = Message::RuleTooCostly { rule: rule.name.clone(), limit };
+    let failure = Failure::new(Code::Forbidden, message, Advice::UseSmallerCalls.after_nothing_sent());
+    Box::new(Ruled { ruling: Ruling::Deny(failure), rule: Some(rule.name.clone()) })
 }
 
 fn denial(rule: Option<&Rule>, message: Message) -> Box<Ruled> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reach_catalog::{Caller, Catalog, Tool};
 use reach_core::text::bytes;
-use reach_core::{Context, Failure};
+use reach_core::{Context, Failure, work};
 use reach_models::{Chat, Embedder};
 use reach_policy::Access;
 use tokio::sync::OnceCell;
@@ -21,6 +21,9 @@ use crate::view::Views;
 
 /// The longest request, in bytes.
 pub const MAX_QUERY: usize = 16 << 10;
+
+/// A longer request is ranked off the async workers.
+const QUICK_QUERY: usize = 1 << 10;
 
 /// With a model, keywords give up this much of their weight to meaning, so that one threshold serves with and without.
 const KEYWORDS_GIVEN_UP: f32 = 2.0 / 3.0;
@@ -102,6 +105,15 @@ impl Finder {
         query: &str,
     ) -> Result<Ranking<'a>, SearchError> {
         check_query(query)?;
+        work::polled_aside_if(query.len() > QUICK_QUERY, self.rank_checked(caller, context, query)).await
+    }
+
+    async fn rank_checked<'a>(
+        &'a self,
+        caller: &'a Caller,
+        context: &'a Context,
+        query: &str,
+    ) -> Result<Ranking<'a>, SearchError> {
         let access = Access::new(&self.catalog, caller, context).map_err(SearchError::Forbidden)?;
         let view = self.views.of(&self.catalog, access, caller, context);
         let text = normalized(query.trim());

@@ -33,7 +33,7 @@ pub(crate) struct GetQuery {
     /// How long to wait for its end, such as `10s`; 60 s at most.
     #[schemars(pattern(r"^[0-9]{1,6}(ms|s|m|h)$"))]
     wait: Option<String>,
-    /// A JSON Pointer to the part of a trimmed result that is wanted.
+    /// The part of a trimmed result that is wanted: a JSON Pointer into its data, or a path that its note names.
     #[serde(default)]
     path: String,
     /// The first item, member or character of that part.
@@ -165,7 +165,7 @@ pub(crate) async fn get(
     let wait = wait.map_or(Some(Duration::ZERO), |wait| parse_duration(&wait));
     let wait = wait.ok_or_else(|| Problem::bad_request("`wait` must be a length of time such as 10s."))?;
     let context = Envelope::read(&headers)?.context;
-    let view = View { path, offset, whole };
+    let view = View { path, offset, whole, ..View::default() };
     Ok(Json(engine.get(Viewer::Caller(&caller, &context), &call_id(id)?, wait, &view).await?))
 }
 

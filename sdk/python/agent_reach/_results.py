@@ -13,6 +13,9 @@ from ._requests import ActionRequest, ReachContext
 
 Status = Literal["success", "needs_input", "pending", "denied", "failed", "unknown"]
 
+# The most characters of base64 that a model is shown in one place.
+_SHOWN_BASE64 = 256
+
 
 class Answer(BaseModel):
     # An executor imports this package at every call, and uses none of these models.
@@ -113,6 +116,10 @@ class ActionResult(Answer):
     def for_model(self) -> str:
         """The result as JSON text for a model: without empty fields, and without the means to confirm the call."""
         shown = self.model_dump(mode="json", exclude={"trace_id", "tool", "cost_ms"}, exclude_defaults=True)
+        if self.media_type and "data" in shown:
+            shown["data"] = _unless_long(shown["data"], self.call_id)
+        for block in shown.get("content", []):
+            _leave_out_bytes(block, self.call_id)
         lead: dict[str, Any] = {}
         # An earlier call's data reads as if the work had just been done, so the words that say otherwise come first.
         if self.replayed and self.note:
@@ -121,6 +128,21 @@ class ActionResult(Answer):
         if self.error and (self.answered or self.error.code == "ALREADY_DONE"):
             lead["error"] = {"message": self.error.message} | shown.pop("error")
         return json.dumps(lead | shown, ensure_ascii=False, separators=(",", ":"))
+
+
+def _unless_long(encoded: Any, call_id: str) -> Any:
+    """Bytes in base64, or what stands for them. As text, many would fill a model's context and show it nothing."""
+    if not isinstance(encoded, str) or len(encoded) <= _SHOWN_BASE64:
+        return encoded
+    return f"({len(encoded)} characters of base64 are left out; GET /v1/calls/{call_id} has them.)"
+
+
+def _leave_out_bytes(block: Any, call_id: str) -> None:
+    if not isinstance(block, dict):
+        return
+    for owner, name in ((block, "data"), (block.get("resource"), "blob")):
+        if isinstance(owner, dict) and name in owner:
+            owner[name] = _unless_long(owner[name], call_id)
 
 
 def keep_replay(earlier: ActionResult, later: ActionResult) -> ActionResult:

@@ -14,6 +14,9 @@ interface Image {
 /** Fields that cost tokens and tell a model nothing. */
 const BOOKKEEPING = ["trace_id", "cost_ms", "tool"];
 
+/** The most characters of base64 that a model is shown in one place. */
+const SHOWN_BASE64 = 256;
+
 /** The result without anything with which a model could approve its own call. */
 export function forModel(result: ActionResult): ActionResult {
   const shown = { ...result };
@@ -45,8 +48,9 @@ export function toModelOutput(output: ActionResult): ModelOutput {
   }
 
   const { images, rest } = withoutImages(result);
-  if (images.length === 0) return { type: result.status === "success" ? "json" : "error-json", value: brief(result) };
-  const text = { type: "text", text: JSON.stringify(brief(rest)) } as const;
+  const value = brief(withoutBytes(rest));
+  if (images.length === 0) return { type: result.status === "success" ? "json" : "error-json", value };
+  const text = { type: "text", text: JSON.stringify(value) } as const;
   return { type: "content", value: [text, ...images.map(imagePart)] };
 }
 
@@ -70,7 +74,7 @@ function imagePart({ data, mediaType }: Image) {
 }
 
 /** As base64 text, an image would fill the context and show nothing. */
-function withoutImages(result: ActionResult): { images: Image[]; rest: object } {
+function withoutImages(result: ActionResult): { images: Image[]; rest: ActionResult } {
   if (result.media_type?.startsWith("image/") && typeof result.data === "string") {
     return { images: [{ data: result.data, mediaType: result.media_type }], rest: { ...result, data: null } };
   }
@@ -81,6 +85,22 @@ function withoutImages(result: ActionResult): { images: Image[]; rest: object } 
       .map((block) => ({ data: String(block.data), mediaType: String(block.mimeType) })),
     rest: { ...result, content: blocks.filter((block) => block.type !== "image") },
   };
+}
+
+/** The bytes of a sound or a file would do the same, so a model is only told where they are. */
+function withoutBytes(result: ActionResult): object {
+  const unlessLong = (encoded: unknown): unknown =>
+    typeof encoded === "string" && encoded.length > SHOWN_BASE64
+      ? `(${String(encoded.length)} characters of base64 are left out; GET /v1/calls/${result.call_id} has them.)`
+      : encoded;
+  const content = (result.content ?? []).map((block) => {
+    const { resource } = block;
+    if (typeof resource === "object" && resource !== null && "blob" in resource) {
+      return { ...block, resource: { ...resource, blob: unlessLong(resource.blob) } };
+    }
+    return "data" in block ? { ...block, data: unlessLong(block.data) } : block;
+  });
+  return { ...result, data: result.media_type ? unlessLong(result.data) : result.data, content };
 }
 
 function brief(result: object): ai.JSONValue {

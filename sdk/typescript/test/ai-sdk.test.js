@@ -246,6 +246,19 @@ test("an image reaches the model as an image", async (t) => {
   );
 });
 
+test("a model is told where other long bytes are", async (t) => {
+  const { reach } = await openShop(t);
+  const { shop__photo } = await reachTools(reach);
+  const data = "A".repeat(100_000);
+  const content = [
+    { type: "audio", data },
+    { type: "resource", resource: { blob: data } },
+  ];
+  const output = { status: "success", call_id: "c1", media_type: "application/pdf", data, content };
+  const shown = JSON.stringify(await shop__photo.toModelOutput({ output }));
+  assert.equal(shown.match(/100000 characters of base64 are left out/g).length, 3);
+});
+
 test("the tools work in a stream", async (t) => {
   const { reach } = await openShop(t);
   const stream = streamText({ ...CHAT, model: scriptedModel(ORDER).model, tools: await reachTools(reach) });

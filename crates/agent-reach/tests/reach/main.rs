@@ -70,3 +70,4 @@ mod tenants;
 mod tuning;
 mod upstream_faults;
 mod wire;
+mod work;

@@ -1,18 +1,23 @@
 //! The order in which a contract's schema and rules apply to one call.
 
+use std::cell::LazyCell;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use reach_core::work::{self, charge};
 use reach_core::{Arguments, Context, Language, Question, Repair, Unsendable};
 use serde_json::{Value, json};
 
 use super::{Contract, ContractError};
-use crate::convert::has_outsized;
+use crate::convert::{COPY_STEPS, has_outsized};
 use crate::dates::Moment;
 use crate::path::Path;
 use crate::questions::Questions;
-use crate::repair::{Repairer, has_point};
+use crate::repair::{Repairer, has_needless_point};
+use crate::report::Report;
 use crate::rules::each_owner;
 use crate::shape::Shape;
+use crate::validator::{MAX_STEPS, Validator};
 
 /// All that a call's arguments depend on, besides the contract.
 #[derive(Debug)]
@@ -44,19 +49,33 @@ impl Contract {
     /// Renames, repairs, completes and validates what a model sent. `check` is the link's own test.
     pub fn prepare(
         &self,
-        sent: Value,
+        sent: &Value,
         circumstances: &Circumstances<'_>,
-        check: impl FnOnce(&Arguments) -> Vec<Unsendable>,
+        check: impl Fn(&Arguments) -> Vec<Unsendable>,
     ) -> Result<Prepared, ContractError> {
         let validator = self.compile()?;
-        let mut value = if sent.is_null() { json!({}) } else { sent };
+        work::bounded(MAX_STEPS, || self.prepare_with(validator, sent, circumstances, &check))?
+    }
+
+    fn prepare_with(
+        &self,
+        validator: &Validator,
+        sent: &Value,
+        circumstances: &Circumstances<'_>,
+        check: &impl Fn(&Arguments) -> Vec<Unsendable>,
+    ) -> Result<Prepared, ContractError> {
+        // This pays for the copy, and for the few plain passes that follow.
+        charge(4 * work::of_value(sent));
+        let mut value = if sent.is_null() { json!({}) } else { sent.clone() };
         let moment = Moment { now: circumstances.now, zone: circumstances.zone.clone() };
         let mut questions = Questions::new(self.offered(), &self.keywords, circumstances.language, &moment);
-        let mut repairer = Repairer { rules: &self.rules, moment: &moment, repairs: Vec::new() };
+        let mut repairer = Repairer { rules: &self.rules, moment: &moment, report: Report::default() };
 
         self.rename(&mut value, &mut questions);
-        let is_final =
-            self.rules.0.is_empty() && !has_point(&value) && !has_outsized(&value) && validator.accepts(&value);
+        let is_final = self.rules.0.is_empty()
+            && !has_needless_point(&value)
+            && !has_outsized(&value)
+            && validator.accepts(&value);
         if !is_final {
             let shape = Shape::root(self.offered(), &self.keywords);
             repairer.repair(&mut value, &shape, &Path::default());
@@ -72,13 +91,14 @@ impl Contract {
             }
         }
         if let Value::Object(arguments) = &value {
+            let quotable = LazyCell::new(|| self.without_supplied(&value));
             for unsendable in check(arguments) {
-                questions.unsendable(unsendable, &self.without_supplied(&value));
+                questions.unsendable(unsendable, &quotable);
             }
         }
         let questions = questions.finish(|path| self.is_supplied(path)).ok_or(ContractError::UnfitSupply)?;
         let arguments = if let Value::Object(arguments) = value { arguments } else { Arguments::new() };
-        Ok(Prepared { arguments, repairs: repairer.repairs, questions })
+        Ok(Prepared { arguments, repairs: repairer.report.finish(), questions })
     }
 
     /// Moves arguments from the upstream's names to the offered ones, and says whether any moved.
@@ -116,22 +136,22 @@ impl Contract {
             let is_supplied = rule.supplied.is_some();
             let filling = self.quietly_repaired(filling, names, repairer.moment);
             let creatable = if is_supplied { self.objects_below_last_list(names) } else { 0 };
+            // Each item of a list may get a copy, which takes memory as well as time.
+            let copy_of_filling = || {
+                charge(COPY_STEPS * work::of_value(&filling));
+                filling.clone()
+            };
             each_owner(value, names, &Path::default(), creatable, &mut |owner, path| match owner {
                 Value::Object(members) if is_supplied => {
                     // Some upstreams ignore the case of a name, so `USER_ID` could override `user_id`.
                     for attempt in members.keys().filter(|key| key.to_lowercase() == name.to_lowercase()) {
                         questions.unknown(path, attempt, &Value::Null);
                     }
-                    members.insert(name.clone(), filling.clone());
+                    members.insert(name.clone(), copy_of_filling());
                 }
                 Value::Object(members) if !members.contains_key(name) => {
-                    members.insert(name.clone(), filling.clone());
-                    repairer.repairs.push(Repair {
-                        field: path.child(name).to_string(),
-                        from: Value::Null,
-                        to: filling.clone(),
-                        reason: "the default was filled in".to_owned(),
-                    });
+                    members.insert(name.clone(), copy_of_filling());
+                    repairer.report.add(&path.child(name), &Value::Null, &filling, "the default was filled in");
                 }
                 _ if is_supplied && !owner.is_object() => questions.must_be_object(path),
                 _ => {}

@@ -66,7 +66,7 @@ fn prepare_in(zone: Option<&str>, contract: &Contract, sent: Value) -> Prepared 
         zone: zone.map(|name| TimeZone::get(name).unwrap()),
         now: "2025-02-28T18:00:00Z".parse().unwrap(),
     };
-    contract.prepare(sent, &circumstances, |_| Vec::new()).unwrap()
+    contract.prepare(&sent, &circumstances, |_| Vec::new()).unwrap()
 }
 
 fn prepare(contract: &Contract, sent: Value) -> Prepared {

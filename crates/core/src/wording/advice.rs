@@ -189,6 +189,9 @@ sentences! {
             "请把 `questions` 中的每个字段设为其 `default`，并去掉无需重做的步骤";
 
         // Plans.
+        UseSmallerCalls =>
+            "Use shorter lists and texts, in several calls if need be.",
+            "请缩短列表和文本，必要时分多次调用。";
         DoLess => "Do less in one plan.", "请减少单个计划中的工作量。";
         CorrectPlan => "Look at that result, and correct the plan.", "请查看该结果，并修正计划。";
         ReadSteps =>

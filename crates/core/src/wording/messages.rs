@@ -62,6 +62,9 @@ sentences! {
         UnfitSupply =>
             "A value that the gateway supplies for this tool does not fit the tool's schema.",
             "网关为此工具填入的值不符合该工具的 schema。";
+        ArgumentsTooCostly { limit: u64 } =>
+            "Checking these arguments takes more than the limit of {limit} steps of work.",
+            "检查这些参数的工作量超过了 {limit} 步的上限。";
         UnusableSchema { why: String } =>
             "This tool's schema cannot be used: {why}",
             "此工具的 schema 无法使用：{why}";
@@ -71,6 +74,15 @@ sentences! {
         RuleUnchecked { rule: String, why: String } =>
             "The rule {rule} could not be checked: {why}.",
             "无法检查规则 {rule}：{why}。";
+        RuleTooCostly { rule: String, limit: u64 } =>
+            "The rule {rule} could not be checked: it takes more than the limit of {limit} steps of work.",
+            "无法检查规则 {rule}：其工作量超过了 {limit} 步的上限。";
+        SummaryTooCostly { limit: u64 } =>
+            "The summary for an approver takes more than the limit of {limit} steps of work.",
+            "生成给审批人的摘要的工作量超过了 {limit} 步的上限。";
+        ErrorWhenTooCostly { limit: u64 } =>
+            "The upstream answered, but `error_when` takes more than the limit of {limit} steps of work on its reply, so that may be an error.",
+            "上游已经答复，但对该答复求 `error_when` 的工作量超过了 {limit} 步的上限，因此它可能是一个错误。";
         LookupUnmade { lookup: String, why: String } =>
             "The lookup `{lookup}` could not be made: {why}.",
             "无法执行查询 `{lookup}`：{why}。";
@@ -252,6 +264,9 @@ sentences! {
         ReferencesTooLarge { limit: String } =>
             "The step's references give more than {limit} (`limits.request`).",
             "此步骤引用的内容超过了 {limit}（`limits.request`）。";
+        ReferencesTooCostly { limit: u64 } =>
+            "Following the step's references takes more than the limit of {limit} steps of work.",
+            "解析此步骤的引用的工作量超过了 {limit} 步的上限。";
         ReferenceNotFound { step: String, path: String } =>
             "The result of the step `{step}` has nothing at {path}.",
             "步骤 `{step}` 的结果中 {path} 处没有内容。";

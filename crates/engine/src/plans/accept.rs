@@ -3,7 +3,7 @@
 use reach_catalog::{PlanFault, Tool};
 use reach_core::plan::{Plan, references};
 use reach_core::text::clip;
-use reach_core::{Call, Claim, Failure, Language, Question, json, names};
+use reach_core::{Call, Claim, Failure, Language, Question, json, names, work};
 use reach_policy::Access;
 use serde_json::{Value, json};
 
@@ -30,7 +30,9 @@ pub(crate) async fn vet(env: &Env, access: Access<'_>, call: &mut Call) -> Resul
     }
     relevance::check(env, access.caller(), call, &choices).await?;
     call.plan = Some(Box::new(run_of(env.catalog(), &plan)?));
-    vet_fixed_steps(access, &controls, &plan, call)?;
+    // The steps share one limit, or a plan would multiply it.
+    let vetted = work::bounded(reach_arguments::MAX_STEPS, || vet_fixed_steps(access, &controls, &plan, call));
+    vetted.map_err(arguments::too_costly)??;
     let tools = choices.concat();
     call.write = tools.iter().any(|tool| tool.write);
     resolve::detach_if_slow(env.catalog(), call, &tools);

@@ -5,10 +5,17 @@ use std::collections::HashMap;
 use reach_catalog::{Caller, Catalog, reference_path};
 use reach_core::plan::{FROM, INPUT, Run, Turn};
 use reach_core::text::bytes;
+use reach_core::work::{self, TooCostly};
 use reach_core::{Advice, Call, Code, Failure, MASK, Message, json, names};
 use serde_json::{Map, Value};
 
-use crate::views::result::Audience;
+use crate::views::result::{Audience, has_large_result};
+
+/// The most steps of work that the references of one step may take.
+const MAX_STEPS: u64 = 20_000_000;
+
+/// The steps of reading one reference's path.
+const PARSING_STEPS: usize = 100;
 
 /// Resolves the references of one step.
 pub(super) struct Resolver<'a> {
@@ -34,12 +41,21 @@ impl<'a> Resolver<'a> {
 
     /// `value` with its references filled in. One to an argument that a saved plan's caller left out gives nothing, and is left out too.
     pub(super) fn resolve(&mut self, value: &Value) -> Result<Option<Value>, Failure> {
+        let room = self.room;
+        let resolved = work::bounded(MAX_STEPS, || {
+            self.room = room;
+            self.fill_in(value)
+        });
+        resolved.map_err(|TooCostly { limit }| refusal(Code::TooLarge, Message::ReferencesTooCostly { limit }))?
+    }
+
+    fn fill_in(&mut self, value: &Value) -> Result<Option<Value>, Failure> {
         let resolved = match value {
             Value::Object(members) if members.contains_key(FROM) => return self.follow(value),
             Value::Object(members) => {
                 let mut resolved = Map::new();
                 for (name, member) in members {
-                    if let Some(member) = self.resolve(member)? {
+                    if let Some(member) = self.fill_in(member)? {
                         resolved.insert(name.clone(), member);
                     }
                 }
@@ -48,7 +64,7 @@ impl<'a> Resolver<'a> {
             Value::Array(items) => {
                 let mut resolved = Vec::new();
                 for item in items {
-                    resolved.extend(self.resolve(item)?);
+                    resolved.extend(self.fill_in(item)?);
                 }
                 Value::Array(resolved)
             }
@@ -75,6 +91,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn follow(&mut self, reference: &Value) -> Result<Option<Value>, Failure> {
+        work::charge(PARSING_STEPS);
         let id = json::plain(&reference[FROM]);
         let path = reference_path(reference).map_err(|why| refusal(Code::Internal, Message::text(why)))?;
         let mut found = path.something_in(self.source(&id));
@@ -96,7 +113,9 @@ impl<'a> Resolver<'a> {
     fn source(&mut self, id: &str) -> &Value {
         if !self.sources.contains_key(id) {
             let data = match self.turn(id).filter(|turn| turn.has_succeeded()) {
-                Some(turn) => Audience::owner(self.catalog, self.caller).untrimmed(turn.call.clone()).data.into(),
+                Some(turn) => work::aside_if(has_large_result(&turn.call), || {
+                    Audience::owner(self.catalog, self.caller).untrimmed(turn.call.clone()).data.into()
+                }),
                 None if is_input(self.plan, id) => self.plan.arguments.clone(),
                 None => Value::Null,
             };

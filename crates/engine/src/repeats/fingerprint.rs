@@ -42,8 +42,7 @@ pub(super) fn other_readings(catalog: &Catalog, call: &Call) -> Vec<Reading> {
 }
 
 fn reading(catalog: &Catalog, version: &Tool, call: &Call) -> Option<Reading> {
-    let prepared =
-        arguments::fit(&catalog.settings, &version.contract, call, call.original_arguments().clone()).ok()?;
+    let prepared = arguments::fit(&catalog.settings, &version.contract, call, call.original_arguments()).ok()?;
     let drops = |repair: &Repair| repair.to.is_null() && !repair.from.is_null() && !call.repairs.contains(repair);
     if !prepared.questions.is_empty() || prepared.repairs.iter().any(drops) {
         return None;

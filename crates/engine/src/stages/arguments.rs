@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 use reach_arguments::{Circumstances, Contract, ContractError, Prepared};
 use reach_catalog::{Settings, Tool};
 use reach_core::text::clip;
+use reach_core::work::TooCostly;
 use reach_core::{Advice, Call, Code, Failure, Language, Message, Question, json, names};
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ const LISTED_FIELDS: usize = 10;
 
 /// Binds, repairs and validates `given`, and asks the link whether it can carry the result.
 /// What the caller can correct becomes a question; anything else fails the call.
-pub(super) fn check(settings: &Settings, tool: &Tool, call: &Call, given: Value) -> Result<Prepared, Failure> {
+pub(super) fn check(settings: &Settings, tool: &Tool, call: &Call, given: &Value) -> Result<Prepared, Failure> {
     let circumstances = circumstances(settings, call)?;
     tool.contract.prepare(given, &circumstances, |arguments| tool.link.check(arguments)).map_err(unusable)
 }
@@ -23,7 +24,7 @@ pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Resu
     if tool.takes_repeat_of() {
         call.repeat_of = take_repeat_of(&mut call.arguments);
     }
-    let prepared = check(settings, tool, call, call.arguments.clone())?;
+    let prepared = check(settings, tool, call, &call.arguments)?;
     let arguments = accept(prepared, call)?;
     let requested = match std::mem::replace(&mut call.arguments, arguments) {
         Value::Null => json!({}),
@@ -34,7 +35,7 @@ pub(crate) fn prepare(settings: &Settings, tool: &Tool, call: &mut Call) -> Resu
 }
 
 /// What `contract` alone makes of `given`, for arguments that are not going to be sent as they come out.
-pub(crate) fn fit(settings: &Settings, contract: &Contract, call: &Call, given: Value) -> Result<Prepared, Failure> {
+pub(crate) fn fit(settings: &Settings, contract: &Contract, call: &Call, given: &Value) -> Result<Prepared, Failure> {
     contract.prepare(given, &circumstances(settings, call)?, |_| Vec::new()).map_err(unusable)
 }
 
@@ -81,12 +82,18 @@ fn zone_named(name: &str) -> Result<TimeZone, Failure> {
     TimeZone::get(name).map_err(unknown)
 }
 
+/// The failure of a call whose arguments take too much work to check.
+pub(crate) fn too_costly(TooCostly { limit }: TooCostly) -> Failure {
+    Failure::new(Code::TooLarge, Message::ArgumentsTooCostly { limit }, Advice::UseSmallerCalls.after_nothing_sent())
+}
+
 fn unusable(error: ContractError) -> Failure {
     match error {
         ContractError::Unbound(member) => {
             Failure::new(Code::Forbidden, Message::ContextLacks { member }, Advice::SupplyContext)
         }
         ContractError::UnfitSupply => Failure::new(Code::Internal, Message::UnfitSupply, Advice::TellOperator),
+        ContractError::TooCostly(cause) => too_costly(cause),
         ContractError::Schema(why) => {
             Failure::new(Code::Internal, Message::UnusableSchema { why }, Advice::TellOperator)
         }

@@ -24,7 +24,7 @@ pub(super) fn unfold<'a>(
     };
     if chosen(&call.arguments).is_none() {
         // The choice may only need repair, such as of its letter case. If not, it is asked for.
-        let prepared = arguments::fit(&catalog.settings, &chooser(group, choices), call, call.arguments.clone())?;
+        let prepared = arguments::fit(&catalog.settings, &chooser(group, choices), call, &call.arguments)?;
         call.arguments = arguments::accept(prepared, call)?;
     }
     let Some(tool) = chosen(&call.arguments) else {

@@ -3,6 +3,7 @@
 use reach_catalog::Tool;
 use reach_core::envelope::{Cause, Envelope, Occasion};
 use reach_core::text::{clip, one_line};
+use reach_core::work::{self, TooCostly};
 use reach_core::{Advice, Code, Delivery, Failure, LinkError, Message, Reply};
 
 const MESSAGE_LENGTH: usize = 1000;
@@ -20,9 +21,10 @@ pub(crate) fn job_result(tool: &Tool, news: Result<Reply, LinkError>) -> Result<
 fn screen(tool: &Tool, sent: Result<Reply, LinkError>, has_begun: bool) -> Result<Reply, LinkError> {
     let mut error = match sent {
         Ok(reply) if reply.later.is_some() => return Ok(reply),
-        Ok(reply) => match tool.errors.found_in(&reply.data, tool.link.hints().envelopes, occasion_of(tool, &reply)) {
-            Some(found) => error_of(tool, &reply, Envelope { has_result: found.has_result || has_begun, ..found }),
-            None => return Ok(reply),
+        Ok(reply) => match envelope_in(tool, &reply) {
+            Ok(Some(found)) => error_of(tool, &reply, Envelope { has_result: found.has_result || has_begun, ..found }),
+            Ok(None) => return Ok(reply),
+            Err(cause) => undecided(cause),
         },
         Err(error) => error,
     };
@@ -30,6 +32,17 @@ fn screen(tool: &Tool, sent: Result<Reply, LinkError>, has_begun: bool) -> Resul
         error.delivery = Delivery::Refused;
     }
     Err(error)
+}
+
+fn envelope_in(tool: &Tool, reply: &Reply) -> Result<Option<Envelope>, TooCostly> {
+    let search = || tool.errors.found_in(&reply.data, tool.link.hints().envelopes, occasion_of(tool, reply));
+    work::aside_if(work::is_large(&reply.data), search)
+}
+
+/// The error for a reply that may or may not be one. A write is then in doubt, as if the reply had been lost.
+fn undecided(TooCostly { limit }: TooCostly) -> LinkError {
+    let failure = Failure::new(Code::TooLarge, Message::ErrorWhenTooCostly { limit }, Advice::UseSmallerCalls);
+    LinkError { failure, delivery: Delivery::MayHaveRun }
 }
 
 fn occasion_of(tool: &Tool, reply: &Reply) -> Occasion {

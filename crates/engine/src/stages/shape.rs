@@ -4,7 +4,7 @@ use reach_catalog::Tool;
 use reach_core::json::{self, Size};
 use reach_core::memory::reply_weight;
 use reach_core::text::sentences;
-use reach_core::{Advice, Code, Data, Failure, Later, LinkError, Message, Outcome, Receipt, Reply};
+use reach_core::{Advice, Code, Data, Failure, Later, LinkError, Message, Outcome, Receipt, Reply, work};
 
 use crate::stages::paging;
 
@@ -36,7 +36,9 @@ pub(crate) fn response(tool: &Tool, sent: Result<Reply, LinkError>) -> Response 
             Response { later, outcome, ..Response::default() }
         }
         Ok(mut reply) => {
-            Response { receipt: reply.receipt.take(), outcome: success(tool, reply), ..Response::default() }
+            let receipt = reply.receipt.take();
+            let outcome = work::aside_if(work::is_large(&reply.data), || success(tool, reply));
+            Response { receipt, outcome, ..Response::default() }
         }
         Err(error) => Response { outcome: failure(tool, error.clone()), error: Some(error), ..Response::default() },
     }

@@ -76,7 +76,7 @@ pub(crate) fn vet_draft(
 ) -> Result<Prepared, Failure> {
     debug_assert!(!Purpose::Routing.checks().need_io());
     let tool = find_tool(Purpose::Routing, access, controls, call)?;
-    arguments::check(&access.catalog().settings, tool, call, given)
+    arguments::check(&access.catalog().settings, tool, call, &given)
 }
 
 fn find_tool<'a>(

@@ -156,6 +156,6 @@ async fn took_effect(
         Err(LinkError { delivery: Delivery::Absent, .. }) => Value::Null,
         Err(error) => return Err(format!("its read ended in {}", error.failure.code)),
     };
-    let answer = verify.took_effect.evaluate(&scope(&result))?;
+    let answer = verify.took_effect.evaluate(&scope(&result)).map_err(|error| error.to_string())?;
     answer.as_bool().ok_or_else(|| "`took_effect` is neither true nor false".to_owned())
 }

@@ -4,6 +4,7 @@ use reach_catalog::{Caller, Catalog, Tool};
 use reach_core::plan::{Run, Turn};
 use reach_core::{
     ActionResult, Approval, Call, Context, Language, Outcome, Particulars, PlanSummary, State, Status, WordedFailure,
+    work,
 };
 use reach_policy::{HiddenFields, Standing};
 use serde_json::{Map, Value, json};
@@ -39,23 +40,21 @@ impl<'a> Audience<'a> {
     }
 
     pub(crate) fn present(self, call: Call) -> ActionResult {
-        let mut result = self.untrimmed(call);
-        trim(&mut result, self.catalog.settings.limits.result, &View::default());
-        result
+        work::aside_if(has_large_result(&call), || {
+            let mut result = self.untrimmed(call);
+            trim(&mut result, self.catalog.settings.limits.result, &View::default());
+            result
+        })
     }
 
     /// The part of the call's result that `view` selects.
     pub(crate) fn present_part(self, call: Call, view: &View) -> Result<ActionResult, EngineError> {
-        let mut result = self.untrimmed(call);
-        if result.status != Status::Success && result.data.is_null() {
-            return Ok(result);
-        }
-        result.data = view.select(result.data.into()).map_err(EngineError::Invalid)?.into();
-        if !view.path.is_empty() || view.offset > 0 {
-            result.content.clear();
-        }
-        trim(&mut result, self.catalog.settings.limits.result, view);
-        Ok(result)
+        work::aside_if(has_large_result(&call), || {
+            let mut result = self.untrimmed(call);
+            view.apply(&mut result).map_err(EngineError::Invalid)?;
+            trim(&mut result, self.catalog.settings.limits.result, view);
+            Ok(result)
+        })
     }
 
     pub(crate) fn untrimmed(self, mut call: Call) -> ActionResult {
@@ -215,6 +214,12 @@ impl<'a> Audience<'a> {
             particulars: oversees.then(particulars),
         })
     }
+}
+
+/// Whether showing `call` is long work, because of its own result or those of its steps.
+pub(crate) fn has_large_result(call: &Call) -> bool {
+    let outcomes = call.with_steps().into_iter().filter_map(Call::outcome);
+    work::is_large(&outcomes.map(|outcome| (&outcome.data, &outcome.content)).collect::<Vec<_>>())
 }
 
 fn summary_of(run: &Run) -> PlanSummary {

@@ -4,7 +4,8 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use reach_catalog::Tool;
-use reach_core::{Question, json};
+use reach_core::text::bytes;
+use reach_core::{Question, json, work};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,6 +13,9 @@ use crate::SearchError;
 use crate::finder::check_query;
 
 const MAX_QUESTIONS: usize = 20;
+
+/// The longest continuation, in bytes. No door has counted the values inside it.
+const MAX_CONTINUATION: usize = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Conversation {
@@ -36,7 +40,13 @@ impl Conversation {
     pub(super) fn resume(continuation: Option<&str>, words: String) -> Result<Self, SearchError> {
         let mut conversation = match continuation {
             None | Some("") => Self::default(),
-            Some(text) => Self::decode(text).ok_or_else(|| {
+            Some(text) if text.len() > MAX_CONTINUATION => {
+                let limit = bytes(MAX_CONTINUATION);
+                return Err(SearchError::Invalid(format!(
+                    "`continuation` is longer than the limit of {limit}; begin again."
+                )));
+            }
+            Some(text) => work::aside_if(work::is_large(&text), || Self::decode(text)).ok_or_else(|| {
                 SearchError::Invalid("`continuation` is not one that a question came with.".to_owned())
             })?,
         };

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use reach_catalog::{Catalog, Offer};
-use reach_core::json::plain;
-use reach_core::text::clip;
+use reach_core::json::{plain, size};
+use reach_core::text::{bytes, clip};
 use reach_core::{Context, names};
 use reach_engine::{View, Viewer};
 use serde::de::{DeserializeOwned, Error};
@@ -75,7 +75,7 @@ impl Handler<'_> {
     pub(super) async fn get_call(&self, arguments: Value, context: &Context) -> Result<McpResult, String> {
         let asked: GetCall = shaped(&arguments)?;
         let wait = Duration::from_secs(asked.wait_seconds.unwrap_or(0).min(MAX_WAIT_SECONDS));
-        let view = View { path: asked.path.unwrap_or_default(), offset: asked.offset.unwrap_or(0), whole: false };
+        let view = View { path: asked.path.unwrap_or_default(), offset: asked.offset.unwrap_or(0), ..View::default() };
         let result = self.engine.get(Viewer::Caller(self.caller, context), &asked.call_id, wait, &view).await;
         Ok(results::of(result.map_err(|error| error.to_string())?, None))
     }
@@ -93,7 +93,26 @@ impl Handler<'_> {
                 "No tool suits this well. Search once more in other words, or tell the user that it cannot be done."
             );
         }
+        drop_hits_past(self.engine.catalog().settings.limits.result, &mut found);
         Ok(results::information(&found))
+    }
+}
+
+/// Leaves out the last hits of `found` until it is within `limit` bytes. The best stays, since half a schema is of no use.
+fn drop_hits_past(limit: usize, found: &mut Value) {
+    let mut dropped = Vec::new();
+    while size(found) > limit
+        && let Some(hits) = found["tools"].as_array_mut().filter(|hits| hits.len() > 1)
+    {
+        dropped.extend(hits.pop().map(|hit| plain(&hit["name"])));
+    }
+    if !dropped.is_empty() {
+        dropped.reverse();
+        let names = dropped.join(", ");
+        found["note"] = json!(format!(
+            "To keep within {}, these are left out: {names}. Search for a name to get that tool.",
+            bytes(limit)
+        ));
     }
 }
 

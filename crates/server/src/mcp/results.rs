@@ -4,11 +4,15 @@
 //! against the output schema even then.
 
 use reach_catalog::Returns;
+use reach_core::text::clip;
 use reach_core::{ActionResult, Data, Status, names};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::message::McpResult;
+
+/// The most characters of a refusal, which may quote what the model sent.
+const REFUSAL_LENGTH: usize = 2000;
 
 /// A call's result. It is written straight from its parts, so that its data need not become a tree.
 #[derive(Serialize)]
@@ -151,6 +155,7 @@ fn of_other(data: Value, next_step: Option<String>, result: &ActionResult) -> Va
         "repairs": result.repairs,
         "replayed": result.replayed,
         "trimmed": result.trimmed,
+        "note": result.note,
     })));
     if !data.is_null() {
         told.insert("data".to_owned(), data);
@@ -166,7 +171,7 @@ pub(super) fn information(answer: &Value) -> McpResult {
 }
 
 pub(super) fn refusal(message: String) -> McpResult {
-    McpResult::Other(json!({ "content": [text(message)], "isError": true }))
+    McpResult::Other(json!({ "content": [text(clip(&message, REFUSAL_LENGTH))], "isError": true }))
 }
 
 fn content(data: &Data, result: &ActionResult) -> Value {
