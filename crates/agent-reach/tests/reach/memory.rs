@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::sync::{Arc, Barrier};
 
+use reach_core::{Code, Delivery};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -126,4 +127,14 @@ fn large_calls_that_together_exceed_the_memory_all_succeed_in_turn() {
             assert_eq!(gist(&call.join().unwrap()), "success");
         }
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_found_no_memory_is_not_fetched_again() {
+    for (code, attempts) in [(Code::Overloaded, 1), (Code::UpstreamError, 3)] {
+        let answer = script(move |_| async move { Err(broken(code, Delivery::MayHaveRun)) });
+        let node = Node::with("", &[("api", "operations: [{ id: get, retry: { times: 2 } }]")], answer);
+        assert_eq!(gist(&node.call("api__get", 1).await), code.to_string());
+        assert_eq!(node.audit().await[0]["attempts"], attempts);
+    }
 }

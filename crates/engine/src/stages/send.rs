@@ -62,7 +62,8 @@ async fn attempts(env: &Env, admitted: &mut Admitted<'_>, call: &mut Call) -> Re
 /// Waits until the next attempt, and says whether it may then be made.
 async fn pause_before_retry(env: &Env, admitted: &Admitted<'_>, call: &Call, error: &LinkError, retries: u32) -> bool {
     let tool = admitted.permitted.tool;
-    if admitted.pass.is_probe {
+    // A reply that found no memory has had its wait, and fetching it again would only add to the load.
+    if admitted.pass.is_probe || error.failure.code == Code::Overloaded {
         return false;
     }
     let Some(pause) = env.traffic.retries.pause(tool, error, retries, time_left(admitted)) else { return false };
