@@ -138,6 +138,14 @@ def large_steps(port: int, size: int) -> str:
     return _plan(port, [{"kind": "rows", "size": size // 16, "n": n} for n in range(16)])
 
 
+def many_references(port: int, size: int) -> str:
+    """A plan whose second step searches all of a mebibyte of rows, `size` times."""
+    first = {"id": "rows", "tool": "api__read", "arguments": {"kind": "rows", "size": payloads.MIB}}
+    arguments = {"n": next(_serials), "v": [{"$from": "rows", "path": "$..id"}] * size}
+    steps = [first, {"id": "ids", "tool": "api__write", "arguments": arguments}]
+    return send(port, "/v1/plans", json.dumps({"steps": steps}).encode())
+
+
 def silent_connections(port: int, size: int) -> str:
     """Opens connections that never finish their headers, and makes a call while they are open."""
     with ExitStack() as stack:

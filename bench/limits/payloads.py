@@ -1,10 +1,11 @@
 """Large JSON of the kinds that cost the most for their size."""
 
-import gzip
 import json
+import zlib
 from functools import lru_cache
 
 MIB = 1 << 20
+GZIP_FORMAT = 31
 
 # A list counts as three values, as docs/settings.md has it, and so does an object.
 TINY = b'{"a":1}'
@@ -28,10 +29,15 @@ def make(kind: str, size: int) -> bytes:
         case "quoted":
             return json.dumps(make("tiny", size).decode()).encode()
         case "gzip":
-            # A reader goes on from one member of a gzip file to the next.
-            return gzip.compress(b"x" * MIB) * (size // MIB) + gzip.compress(b"x" * (size % MIB))
+            return _gzipped_text(size)
         case _:
             raise ValueError(f"there is no payload of the kind {kind!r}")
+
+
+def _gzipped_text(size: int) -> bytes:
+    packer = zlib.compressobj(level=1, wbits=GZIP_FORMAT)
+    pieces = [packer.compress(b"x" * min(MIB, size - start)) for start in range(0, size, MIB)]
+    return b"".join(pieces) + packer.flush()
 
 
 def _list_of(item: bytes, count: int) -> bytes:
