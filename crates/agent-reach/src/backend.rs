@@ -55,8 +55,13 @@ impl Backend {
         }
     }
 
+    /// Whether the store has its master key inside, as one that was made in format 1 may.
+    pub(crate) fn is_unprotected(&self) -> bool {
+        matches!(self, Self::Postgres(store) if store.is_unprotected())
+    }
+
     pub(crate) fn warn_if_unprotected(&self) {
-        if matches!(self, Self::Postgres(store) if store.is_unprotected()) {
+        if self.is_unprotected() {
             tracing::warn!(
                 "the master key is kept in the database, so whoever can read that can read stored calls and secrets, and rewrite the audit log; \
                  set {MASTER_KEY_VARIABLE} to the same 32 or more random characters on every node"

@@ -8,8 +8,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    approvals, ask, audit, call, check, doctor, drift, eval, init, key, mcp, pause, plan, replay, rollout, schema,
-    score, search, secret, serve, store, tools, tune,
+    approvals, ask, audit, call, check, doctor, drift, erase, eval, init, key, mcp, pause, plan, replay, rollout,
+    schema, score, search, secret, serve, store, tools, tune,
 };
 use crate::project::Project;
 use crate::{demo, log, output};
@@ -66,6 +66,8 @@ enum Command {
     Resume(pause::ResumeArgs),
     /// Read and verify the record of calls
     Audit(audit::Args),
+    /// Make what a user's calls held unreadable, and keep the fact of each call
+    Erase(erase::Args),
     /// Tell the story of a call, a trace or a session; or try recorded calls against edited settings
     Replay(replay::Args),
     /// Show ReachScore, overall and by scene, receptor and tool
@@ -138,6 +140,7 @@ async fn run(command: Command, project: Project) -> Result<ExitCode> {
         Command::Pause(args) => pause::pause(args, &project).await?,
         Command::Resume(args) => pause::resume(args, &project).await?,
         Command::Audit(args) => audit::run(args, &project).await?,
+        Command::Erase(args) => return erase::run(&args, &project).await,
         Command::Replay(args) => replay::run(args, &project).await?,
         Command::Score(args) => score::run(&args, &project).await?,
         Command::Doctor(args) => return doctor::run(&args, &project).await,

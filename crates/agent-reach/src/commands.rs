@@ -7,6 +7,7 @@ pub(crate) mod call;
 pub(crate) mod check;
 pub(crate) mod doctor;
 pub(crate) mod drift;
+pub(crate) mod erase;
 pub(crate) mod eval;
 pub(crate) mod init;
 pub(crate) mod key;

@@ -159,6 +159,12 @@ impl Expression {
             .map(|member| member.name.as_str())
     }
 
+    /// The paths that it uses within the value at `root`, which begins with a variable. An empty one is all of it.
+    pub fn paths_within(&self, root: &[&str]) -> Vec<Vec<String>> {
+        let touches = |path: &&Vec<String>| path.iter().zip(root).all(|(step, wanted)| step == wanted);
+        self.mentions.paths.iter().filter(touches).map(|path| path.iter().skip(root.len()).cloned().collect()).collect()
+    }
+
     /// Whether it tests that `variable.name` exists.
     pub(crate) fn asks_for(&self, variable: &str, name: &str) -> bool {
         self.mentions.members.iter().any(|member| member.is_test && member.variable == variable && member.name == name)

@@ -7,6 +7,8 @@ pub(crate) struct Mentions {
     /// The variables that no comprehension binds.
     pub(crate) variables: Vec<String>,
     pub(crate) members: Vec<Member>,
+    /// Each variable with the members that are taken from it in a row, such as `lookups.order.total`.
+    pub(crate) paths: Vec<Vec<String>>,
     /// Each `'name'` in `'name' in caller.roles`.
     pub(crate) roles: Vec<String>,
 }
@@ -29,6 +31,16 @@ impl Mentions {
 
     /// Notes what `node` names. `bound` are the variables of the comprehensions around it.
     fn visit(&mut self, node: &IdedExpr, bound: &[&str]) {
+        let before = self.paths.len();
+        self.visit_parts(node, bound);
+        if let Some(path) = path_of(node, bound) {
+            // Its parts have only noted the beginnings of this path.
+            self.paths.truncate(before);
+            self.paths.push(path);
+        }
+    }
+
+    fn visit_parts(&mut self, node: &IdedExpr, bound: &[&str]) {
         match &node.expr {
             Expr::Ident(name) => {
                 if !bound.contains(&name.as_str()) {
@@ -93,6 +105,19 @@ impl Mentions {
             self.members.push(Member { variable: variable.clone(), name: name.to_owned(), is_test });
         }
     }
+}
+
+/// The variable and the members that `node` is made of, if it is nothing more.
+fn path_of(node: &IdedExpr, bound: &[&str]) -> Option<Vec<String>> {
+    let (owner, name) = match &node.expr {
+        Expr::Ident(name) => return (!bound.contains(&name.as_str())).then(|| vec![name.clone()]),
+        Expr::Select(select) => (&*select.operand, select.field.as_str()),
+        Expr::Call(call) if call.func_name == operators::INDEX => (call.args.first()?, text(call.args.get(1)?)?),
+        _ => return None,
+    };
+    let mut path = path_of(owner, bound)?;
+    path.push(name.to_owned());
+    Some(path)
 }
 
 fn text(node: &IdedExpr) -> Option<&str> {

@@ -167,6 +167,14 @@ impl Safeguards {
     pub fn lookup(&self, name: &str) -> Option<&Lookup> {
         self.lookups.iter().find(|lookup| lookup.name == name).map(AsRef::as_ref)
     }
+
+    /// The paths that the rules and the summary use in the result of the lookup `name`.
+    pub fn fields_used(&self, name: &str) -> Vec<Vec<String>> {
+        let of_rules = self.rules.iter().flat_map(|rule| rule.expressions());
+        let of_summary = self.summary.iter().flat_map(|summary| summary.expressions());
+        let paths = of_rules.chain(of_summary).flat_map(|expression| expression.paths_within(&["lookups", name]));
+        paths.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
 }
 
 impl Rule {

@@ -225,6 +225,9 @@ pub struct ActionResult {
     /// When it last changed.
     #[serde(skip)]
     pub changed_at: Timestamp,
+    /// How many moves it has made.
+    #[serde(skip)]
+    pub revision: u32,
     /// Set if `data` shows the steps of a plan.
     #[serde(skip)]
     pub plan: Option<PlanSummary>,

@@ -1,5 +1,7 @@
 //! The audit log's records. Their JSON form is what `reach audit export` prints.
 
+mod clipping;
+pub(crate) mod content;
 pub(crate) mod reading;
 
 use std::collections::BTreeSet;
@@ -59,6 +61,7 @@ impl std::fmt::Display for AuditEvent {
 }
 
 /// One step in the life of one call. Only a gap and a change have no call.
+// A new field that holds what somebody wrote also belongs in `audit/content.rs` and in `redaction.rs`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[expect(missing_docs, reason = "the fields mean what those of `Call` and `Outcome` mean")]
@@ -149,7 +152,10 @@ pub struct AuditRecord {
     /// The result's data, unless it is too large to be recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Data>,
-    /// The size of that data in bytes.
+    /// For a lookup: the paths of the fields that the decision used. `result` has only those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_fields: Option<Vec<Vec<String>>>,
+    /// The size of the whole data in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_size: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -178,6 +184,21 @@ pub struct AuditRecord {
     /// What a change was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<String>,
+    /// Why some or all of what people and upstreams wrote is missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incomplete: Option<Incomplete>,
+}
+
+/// Why a record lacks content.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Incomplete {
+    /// The request was large, and was refused or is recorded elsewhere. Only its beginning is here.
+    Clipped,
+    /// Its user's content has been erased.
+    Erased,
+    /// The content is large, and the list that it is in had no more room. The log still has it.
+    PageFull,
 }
 
 /// An argument that was asked for.
@@ -238,7 +259,18 @@ impl AuditRecord {
     /// The record of a call's present state, with its sensitive fields masked, and with a result of at most `result_limit` bytes.
     pub fn of(call: &Call, at: Timestamp, result_limit: usize) -> Self {
         let mut record = Self::unmasked(call, at, result_limit);
-        redaction::redact(&mut record, call);
+        record.redact(call);
+        if call.is_refusal() {
+            record.clip_request();
+        }
+        record
+    }
+
+    /// The record of somebody's attempt to decide `call`, which ended in `error`.
+    pub fn of_refused_decision(call: &Call, decision: Decision, error: WordedFailure) -> Self {
+        let mut record = Self { event: AuditEvent::Refused, error: Some(error), ..Self::of(call, decision.at, 0) };
+        record.decisions = vec![Decision { reason: None, ..decision }];
+        record.clip_request();
         record
     }
 
@@ -250,14 +282,16 @@ impl AuditRecord {
             feedback: Some(feedback),
             ..Self::unmasked(call, at, usize::MAX)
         };
-        redaction::redact(&mut record, call);
+        record.redact(call);
+        record.clip_request();
         Self { result: None, ..record }
     }
 
     /// The record of the request `repeat`, which was given the result of `first`. It tells of that request, in its own
     /// session and trace, so it has none of the first call's approvals, attempts or costs.
     pub fn of_replay(first: &Call, repeat: &Call, at: Timestamp) -> Self {
-        let asked = Self::of(repeat, at, 0);
+        let mut asked = Self::of(repeat, at, 0);
+        asked.clip_request();
         let answer = Self::of(first, at, 0);
         Self {
             event: AuditEvent::Replayed,
@@ -273,7 +307,8 @@ impl AuditRecord {
     /// The record of where `version` would have differed from the call.
     pub fn of_shadow(call: &Call, at: Timestamp, version: Option<String>, differences: Vec<String>) -> Self {
         let mut record = Self { event: AuditEvent::Shadow, version, differences, ..Self::unmasked(call, at, 0) };
-        redaction::redact(&mut record, call);
+        record.redact(call);
+        record.clip_request();
         record
     }
 
@@ -307,12 +342,14 @@ impl AuditRecord {
         end.checked_sub(std::time::Duration::from_millis(self.queued_ms?)).ok().max(self.received_at)
     }
 
+    fn redact(&mut self, call: &Call) {
+        redaction::redact(self, call);
+        self.clip_names();
+    }
+
     fn unmasked(call: &Call, at: Timestamp, result_limit: usize) -> Self {
         let succeeded = call.outcome().filter(|outcome| outcome.error.is_none());
         let result_size = succeeded.map(|outcome| outcome.data.size());
-        // No field can be found, and so none masked, in a result that is only text or bytes.
-        let is_recordable =
-            |data: &&Data| result_size <= Some(result_limit) && (call.sensitive.is_empty() || !data.is_string());
         let questions = call.outcome().into_iter().flat_map(|outcome| &outcome.questions).take(RECORDED_QUESTIONS);
         Self {
             at,
@@ -344,7 +381,8 @@ impl AuditRecord {
             status: Some(call.status()),
             // The `url` is left out, since whoever has it can connect an account for the user.
             error: call.error().map(|error| WordedFailure { url: None, ..error.worded(Language::English) }),
-            result: succeeded.map(|outcome| &outcome.data).filter(is_recordable).cloned(),
+            result: succeeded.and_then(|outcome| recorded_result(call, &outcome.data, result_limit)),
+            result_fields: succeeded.and(call.used_fields.clone()),
             result_size,
             cost_ms: call.outcome().map(|outcome| outcome.cost_ms),
             queued_ms: Some(call.effort.queued_ms).filter(|waited| *waited > 0),
@@ -380,6 +418,18 @@ impl AuditRecord {
     pub fn change(what: String, at: Timestamp) -> Self {
         Self { at, event: AuditEvent::Change, change: Some(what), ..Self::default() }
     }
+}
+
+/// As much of `data` as goes into the record of `call`, unless that is more than `limit` bytes.
+fn recorded_result(call: &Call, data: &Data, limit: usize) -> Option<Data> {
+    // No field can be found, and so none masked, in a result that is only text or bytes.
+    if data.is_string() && !call.sensitive.is_empty() {
+        return None;
+    }
+    let Some(paths) = &call.used_fields else { return (data.size() <= limit).then(|| data.clone()) };
+    let paths: Vec<&[String]> = paths.iter().map(Vec::as_slice).collect();
+    let used = json::only(data, &paths);
+    (json::size(&used) <= limit).then(|| used.into())
 }
 
 fn graph(run: &Run) -> Vec<GraphStep> {

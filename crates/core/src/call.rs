@@ -2,8 +2,11 @@
 
 mod approval;
 mod claim;
+mod forgetting;
+mod head;
 mod life;
 mod outcome;
+mod plan_change;
 mod stored;
 
 use jiff::Timestamp;
@@ -11,8 +14,10 @@ use serde_json::Value;
 
 pub use self::approval::{Decision, Hold, Step, Verdict};
 pub use self::claim::{Charge, Claim};
+pub use self::head::{Head, Parties};
 pub use self::life::{Event, IllegalMove, LEASE, Life, Phase, Retention, State, Transition};
 pub use self::outcome::{Effort, Job, Outcome, Try};
+pub use self::plan_change::PlanChange;
 use crate::plan::Run;
 use crate::{Code, Context, Failure, FieldNames, Repair, Status};
 
@@ -68,6 +73,10 @@ pub struct Call {
     pub requested_arguments: Option<Value>,
     /// How the requested arguments became the final ones.
     pub repairs: Vec<Repair>,
+    /// Set once the arguments are no longer kept. For a write that holds a claim, it is their digest.
+    pub forgotten: Option<String>,
+    /// For a lookup: the paths of the fields that the decision uses, which alone are recorded. This is not stored.
+    pub used_fields: Option<Vec<Vec<String>>>,
     /// The fields that are masked in the audit log.
     pub sensitive: FieldNames,
     /// The values that its lookups found in such fields. They are masked too, since a message may quote them.
@@ -179,6 +188,17 @@ impl Call {
     /// Whether it, or one of its steps, may have arrived at an upstream.
     pub fn has_left(&self) -> bool {
         self.effort.has_left || self.steps().any(Self::has_left)
+    }
+
+    /// Whether it has ended without having been sent, held or queued.
+    pub fn is_refusal(&self) -> bool {
+        self.error().is_some() && self.revision() == 0 && !self.has_left()
+    }
+
+    /// The digest of all its arguments, also of those that are no part of the write's `identity`.
+    pub fn arguments_digest(&self) -> String {
+        let of_arguments = || crate::json::digest_in_order(&crate::json::Canonical::respelled(&self.arguments));
+        self.forgotten.clone().unwrap_or_else(of_arguments)
     }
 
     /// Whether a person has rejected it.

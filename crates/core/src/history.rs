@@ -42,6 +42,18 @@ pub struct HistoryQuery {
 }
 
 impl HistoryQuery {
+    /// The same query, with its names as records have them.
+    pub fn as_recorded(&self) -> Self {
+        let recorded = |name: &Option<String>| name.as_deref().map(crate::names::recorded);
+        Self {
+            user: recorded(&self.user),
+            session: recorded(&self.session),
+            trace_id: recorded(&self.trace_id),
+            scene: recorded(&self.scene),
+            ..self.clone()
+        }
+    }
+
     /// Whether only troubled records can match. They are few, and have an index of their own.
     pub fn needs_trouble(&self) -> bool {
         self.is_troubled

@@ -133,6 +133,22 @@ pub fn differences(one: &Value, other: &Value, limit: usize) -> Vec<String> {
     found
 }
 
+/// A copy of the parts of `value` that these `paths` of members lead to. An empty path leads to all of it.
+pub fn only(value: &Value, paths: &[&[String]]) -> Value {
+    if paths.iter().any(|path| path.is_empty()) {
+        return value.clone();
+    }
+    let Some(members) = value.as_object() else { return Value::Null };
+    let mut kept = serde_json::Map::new();
+    for (name, member) in members {
+        let onward: Vec<&[String]> = paths.iter().filter(|path| path[0] == *name).map(|path| &path[1..]).collect();
+        if !onward.is_empty() {
+            kept.insert(name.clone(), only(member, &onward));
+        }
+    }
+    kept.into()
+}
+
 /// Whether `value` is null, or a string, a list or an object with nothing in it.
 pub fn is_empty(value: &Value) -> bool {
     match value {

@@ -32,11 +32,12 @@ pub use action::{
     ActionRequest, ActionResult, Approval, Context, Omission, Page, Particulars, PlanSummary, Question, Repair,
     Routing, Status, Trimmed,
 };
+pub use audit::content::{Content, RecordText};
 pub use audit::reading::{AuditQuery, Checkpoint, Verification};
-pub use audit::{Asked, AuditEvent, AuditRecord, Feedback, GraphStep, Rating};
+pub use audit::{Asked, AuditEvent, AuditRecord, Feedback, GraphStep, Incomplete, Rating};
 pub use call::{
-    Call, Charge, Claim, Decision, Effort, Event, Hold, IllegalMove, Job, LEASE, Life, Mode, Outcome, Parent, Phase,
-    Retention, State, Step, Transition, Try, Verdict,
+    Call, Charge, Claim, Decision, Effort, Event, Head, Hold, IllegalMove, Job, LEASE, Life, Mode, Outcome, Parent,
+    Parties, Phase, PlanChange, Retention, State, Step, Transition, Try, Verdict,
 };
 pub use clock::{Clock, SystemClock, later, millis, parse_duration};
 pub use counters::{Bucket, Counters, Occupancy};
@@ -52,5 +53,8 @@ pub use link::{
 pub use lock::locked;
 pub use rollout::{Rollout, Stage};
 pub use schema::{Definitions, Schema};
-pub use store::{AuditLog, CallQuery, Calls, DUE_FACTS, Entry, Facts, Inspector, Nodes, Opened, Store, StoreError};
+pub use store::{
+    AuditLog, CallQuery, Calls, DUE_FACTS, Entry, Erased, FactPage, Facts, Inspector, LARGE_CALL, Nodes, Opened,
+    PAGE_BYTES, PlanEntry, Store, StoreError,
+};
 pub use wording::{Advice, Closed, Language, Message, Quote, Reason};

@@ -8,6 +8,9 @@ pub const MAX_LENGTH: usize = 64;
 /// The longest receptor id, which leaves its operations room in a tool's name.
 const MAX_RECEPTOR_LENGTH: usize = 40;
 
+/// The most bytes of a name that is [`recorded`] whole.
+pub(crate) const RECORDED_LENGTH: usize = 1000;
+
 /// The argument by which a model says that it means to repeat a write.
 pub const REPEAT_OF: &str = "_repeat_of";
 
@@ -125,4 +128,13 @@ fn is_name_character(c: char) -> bool {
 /// How the names of the stored tokens begin that `user` has at `receptor`.
 pub fn tokens_of(receptor: &str, user: &str) -> String {
     format!("{receptor}/{}/", crate::json::digest(user.into()))
+}
+
+/// A name that a caller chooses, such as a user's or a session's, as records have it. A very long one ends in its
+/// digest, so that it stays apart from others and can still be searched for.
+pub fn recorded(name: &str) -> String {
+    if name.len() <= RECORDED_LENGTH {
+        return name.to_owned();
+    }
+    format!("{}…{}", &name[..name.floor_char_boundary(RECORDED_LENGTH / 2)], hex::encode(Sha256::digest(name)))
 }

@@ -1,7 +1,10 @@
-//! Takes the values of sensitive fields out of an audit record, wherever in it they recur.
+//! Takes credentials and the values of sensitive fields out of an audit record, wherever in it they recur.
+
+mod credentials;
 
 use serde_json::Value;
 
+use self::credentials::{Masker, is_credential};
 use crate::{AuditRecord, Call, FieldNames, Language, MASK, json};
 
 /// A shorter value would match by chance.
@@ -10,16 +13,31 @@ const SHORTEST_TRACED: usize = 4;
 /// Tracing takes time in proportion to the number of values, which a caller or an upstream chooses.
 const MAX_TRACED: usize = 200;
 
-/// Masks the sensitive fields of `call` in its `record`, and then their values wherever else they stand.
+/// Masks the credentials and the sensitive fields of `call` in its `record`, and then their values wherever else they stand.
 pub(crate) fn redact(record: &mut AuditRecord, call: &Call) {
-    if call.sensitive.is_empty() && call.sensitive_values.is_empty() {
-        return;
-    }
     let mut taken = call.sensitive_values.clone();
-    mask_result(record, call, &mut taken);
-    mask_arguments(record, &call.sensitive, &mut taken);
     mask_explanations(record, call);
-    scrub_record(record, &traceable(&taken));
+    mask_credentials(record, Masker { sensitive: &call.sensitive, taken: &mut taken });
+    mask_arguments(record, &call.sensitive, &mut taken);
+    if !call.sensitive.is_empty() {
+        mask_result(record, call, &mut taken);
+    }
+    if !taken.is_empty() {
+        scrub_record(record, &traceable(&taken));
+    }
+}
+
+fn mask_credentials(record: &mut AuditRecord, mut masker: Masker<'_>) {
+    if let Some(result) = record.result.as_mut().filter(|result| credentials::may_be_in(&result.plain())) {
+        masker.mask_value(result);
+    }
+    let Written { values, texts } = written_in(record);
+    for value in values {
+        masker.mask_value(value);
+    }
+    for text in texts {
+        masker.mask_text(text);
+    }
 }
 
 fn mask_result(record: &mut AuditRecord, call: &Call, taken: &mut Vec<Value>) {
@@ -51,7 +69,9 @@ fn mask_arguments(record: &mut AuditRecord, sensitive: &FieldNames, taken: &mut 
 /// Masks the texts that speak of a sensitive field. They may quote a value that was never seen here, or is too short to be traced.
 fn mask_explanations(record: &mut AuditRecord, call: &Call) {
     let sensitive = &call.sensitive;
-    if let (Some(recorded), Some(failure)) = (&mut record.error, call.error()) {
+    if let (Some(recorded), Some(failure)) = (&mut record.error, call.error())
+        && !sensitive.is_empty()
+    {
         let mut masked = failure.clone();
         masked.for_each_quote(|quote| {
             if quote.is(|words| sensitive.occur_in(words)) {
@@ -86,12 +106,32 @@ fn up_to_sensitive_field(sensitive: &FieldNames, place: &str) -> String {
 
 /// Masks each of the `traced` texts in every value and every text of `record`.
 fn scrub_record(record: &mut AuditRecord, traced: &[String]) {
+    if let Some(result) = record.result.as_deref_mut() {
+        scrub(result, traced);
+    }
+    let Written { values, texts } = written_in(record);
+    for value in values {
+        scrub(value, traced);
+    }
+    for text in texts {
+        *text = scrubbed(text, traced);
+    }
+}
+
+/// All that people and upstreams wrote in a record, but for its result, which stays text unless it must be searched.
+struct Written<'a> {
+    values: Vec<&'a mut Value>,
+    texts: Vec<&'a mut String>,
+}
+
+fn written_in(record: &mut AuditRecord) -> Written<'_> {
     let mut values = vec![&mut record.arguments];
     values.extend(&mut record.requested_arguments);
-    values.extend(record.result.as_deref_mut());
-    values.extend(record.repairs.iter_mut().flat_map(|repair| [&mut repair.from, &mut repair.to]));
-
     let mut texts: Vec<&mut String> = record.differences.iter_mut().collect();
+    for repair in &mut record.repairs {
+        values.extend([&mut repair.from, &mut repair.to]);
+        texts.push(&mut repair.reason);
+    }
     texts.extend(record.error.iter_mut().flat_map(|error| [&mut error.message, &mut error.suggestion]));
     texts.extend(record.questions.iter_mut().map(|asked| &mut asked.problem));
     texts.extend(record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut()));
@@ -104,13 +144,7 @@ fn scrub_record(record: &mut AuditRecord, traced: &[String]) {
         texts.extend(&mut routing.words);
         texts.extend(&mut routing.reasons);
     }
-
-    for value in values {
-        scrub(value, traced);
-    }
-    for text in texts {
-        *text = scrubbed(text, traced);
-    }
+    Written { values, texts }
 }
 
 fn steps(field: &str) -> Vec<&str> {
@@ -119,7 +153,7 @@ fn steps(field: &str) -> Vec<&str> {
 
 fn is_within(sensitive: &FieldNames, field: &str) -> bool {
     let steps = steps(field);
-    (1..=steps.len()).any(|end| sensitive.cover(&steps[..end].join(".")))
+    (1..=steps.len()).any(|end| sensitive.cover(&steps[..end].join(".")) || is_credential(steps[end - 1]))
 }
 
 /// The texts in `values` that can be looked for elsewhere. The longest come first, or masking a part of one would leave the rest of it.
@@ -134,11 +168,12 @@ pub(crate) fn traceable(values: &[Value]) -> Vec<String> {
 
 fn gather(value: &Value, traced: &mut Vec<String>) {
     match value {
+        _ if traced.len() == MAX_TRACED => {}
         Value::Array(items) => items.iter().for_each(|item| gather(item, traced)),
         Value::Object(members) => members.values().for_each(|member| gather(member, traced)),
         Value::String(_) | Value::Number(_) => {
             let text = json::plain(value);
-            if text.len() >= SHORTEST_TRACED && traced.len() < MAX_TRACED && !traced.contains(&text) {
+            if text.len() >= SHORTEST_TRACED && !traced.contains(&text) {
                 traced.push(text);
             }
         }

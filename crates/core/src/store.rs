@@ -3,24 +3,41 @@
 //! Several processes share one store, so every change of a call is a compare-and-set.
 //! A method that changes something returns once the change is on disk.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 
+use crate::names::RECORDED_LENGTH;
 use crate::{
     Advice, AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Clock, Code, Counts, Fact, FactKind,
-    Failure, HistoryQuery, Message, State, Status, SystemClock, TallyKey, TallyQuery, Verification,
+    Failure, Head, HistoryQuery, Incomplete, Message, RecordText, State, Status, SystemClock, TallyKey, TallyQuery,
+    Verification, json,
 };
 
 /// How many facts that are due are given at a time.
 pub const DUE_FACTS: u32 = 256;
+
+/// Once a page of calls, records or facts has this many bytes, it takes no further large one.
+pub const PAGE_BYTES: usize = 4 << 20;
+
+/// A stored call of more bytes than this counts as large. The stores' migrations have the same number.
+pub const LARGE_CALL: usize = 16 << 10;
 
 /// A whole store. Whoever needs only one of its jobs takes only that trait.
 #[async_trait]
 pub trait Store: Calls + AuditLog + Facts + Nodes {
     /// Forgets the results and facts that have been kept long enough, and the audit records from before `audit_from`.
     async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError>;
+
+    /// Keeps the large calls that have ended within `limit` bytes. Of the oldest beyond that, it removes the plain
+    /// reads, and gives the ids of the others, which must stay without their content.
+    async fn shrink(&self, limit: u64) -> Result<Vec<String>, StoreError>;
+
+    /// Removes the content of the audit records of `user` in `tenant`, telling `progress` how many are done. The chain
+    /// goes on verifying. Then it overwrites the room that removed things have left, as far as it can.
+    async fn erase(&self, user: &str, tenant: Option<&str>, progress: fn(u64)) -> Result<Erased, StoreError>;
 
     /// Fails if calls cannot be stored now, as far as is known.
     async fn check(&self) -> Result<(), StoreError> {
@@ -45,6 +62,12 @@ pub trait Calls: Send + Sync {
     /// Replaces a call with its next revision, unless somebody else has, and says whether it did.
     /// If the call has an outcome then, its callbacks become due.
     async fn advance(&self, entry: Entry) -> Result<bool, StoreError>;
+
+    /// The same for a plan that is under way, of which only the change is stored.
+    async fn advance_plan(&self, entry: PlanEntry) -> Result<bool, StoreError>;
+
+    /// Stores what is left of an ended `call`, unless it has moved on meanwhile, and says whether it did. That is no move.
+    async fn replace(&self, call: &Call) -> Result<bool, StoreError>;
 
     /// Stores calls that have ended without having been stored before, and records that stand alone.
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError>;
@@ -72,14 +95,20 @@ pub trait Calls: Send + Sync {
         self.call(id).await
     }
 
+    /// One call for a list. If it cannot be read, it is noted and passed over.
+    async fn listed_call(&self, id: &str) -> Result<Option<Call>, StoreError>;
+
+    /// How those of these calls stand that are stored.
+    async fn heads(&self, ids: Vec<String>) -> Result<Vec<Head>, StoreError>;
+
     /// A page of calls, oldest first.
-    async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError>;
+    async fn calls(&self, query: CallQuery) -> Result<Vec<Head>, StoreError>;
 
     /// How many calls are in `state`.
     async fn count(&self, state: State) -> Result<u64, StoreError>;
 
     /// Calls in `state` that are due. A running call is also due if its process is known to be gone.
-    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError>;
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Head>, StoreError>;
 
     /// The call that is known by `digest`, as a key or as a derived key. Of several, one in doubt, or else
     /// the latest that was not rejected.
@@ -95,8 +124,19 @@ pub trait Calls: Send + Sync {
 /// Reads the audit log, and the history and tallies that are derived from it.
 #[async_trait]
 pub trait AuditLog: Send + Sync {
-    /// A page of the audit log.
+    /// A page of the audit log. Past [`PAGE_BYTES`], large records come without their content.
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError>;
+
+    /// A page that ends before the first such record, and the `after` of the next page if there may be one.
+    async fn whole_records(&self, query: AuditQuery) -> Result<(Vec<AuditRecord>, Option<i64>), StoreError> {
+        let limit = query.limit as usize;
+        let mut records = self.audit(query).await?;
+        let end = records.iter().position(|record| record.incomplete == Some(Incomplete::PageFull));
+        let may_have_more = end.is_some() || records.len() == limit;
+        records.truncate(end.unwrap_or(limit));
+        let next = if may_have_more { records.last().and_then(|record| record.seq) } else { None };
+        Ok((records, next))
+    }
 
     /// Follows the audit log's chain from end to end, telling `progress` how many records it has seen.
     async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError>;
@@ -104,7 +144,7 @@ pub trait AuditLog: Send + Sync {
     /// Brings the history and the tallies up to the end of the audit log, telling `progress` how many records are left.
     async fn index(&self, progress: fn(u64)) -> Result<(), StoreError>;
 
-    /// Records that have been indexed.
+    /// Records that have been indexed. Past [`PAGE_BYTES`], large ones come without their content.
     async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError>;
 
     /// Counts of the calls that have been indexed.
@@ -119,11 +159,19 @@ pub trait Facts: Send + Sync {
 
     /// Every fact of a kind, in the order of their names.
     async fn facts(&self, kind: FactKind) -> Result<Vec<Fact>, StoreError> {
-        self.facts_under(kind, "").await
+        let mut all: Vec<Fact> = Vec::new();
+        loop {
+            let after = all.last().map(|last| last.name.as_str());
+            let page = self.facts_under(kind, "", after).await?;
+            all.extend(page.facts);
+            if !page.has_more {
+                return Ok(all);
+            }
+        }
     }
 
-    /// Those whose names begin with `prefix`.
-    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError>;
+    /// A page of those whose names begin with `prefix`, from the name that follows `after`.
+    async fn facts_under(&self, kind: FactKind, prefix: &str, after: Option<&str>) -> Result<FactPage, StoreError>;
 
     /// Those that are due, the earliest first, and [`DUE_FACTS`] at most.
     async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError>;
@@ -176,8 +224,13 @@ impl<'a> Inspector<'a> {
     }
 
     /// A page of calls, oldest first.
-    pub async fn calls(self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
+    pub async fn calls(self, query: CallQuery) -> Result<Vec<Head>, StoreError> {
         self.0.calls(query).await
+    }
+
+    /// One call, unless it cannot be read.
+    pub async fn call(self, id: &str) -> Result<Option<Call>, StoreError> {
+        self.0.listed_call(id).await
     }
 
     /// How many calls are in `state`.
@@ -226,28 +279,81 @@ pub struct Entry {
     pub due_at: Timestamp,
     /// The [`Call`] as JSON.
     pub call: String,
-    /// The [`AuditRecord`] as JSON, unless the step is only the gateway's own bookkeeping.
-    pub record: Option<String>,
+    /// Its [`Parties`](crate::Parties) as JSON, unless their names are too long to be listed.
+    pub parties: Option<String>,
+    /// The audit record, unless the step is only the gateway's own bookkeeping.
+    pub record: Option<RecordText>,
 }
 
 impl Entry {
-    /// The entry for a call and the record of its latest step. It claims and charges nothing yet.
-    pub fn new(call: &Call, record: &AuditRecord, due_at: Timestamp) -> Self {
+    /// The entry for the step that `call` has taken `at` this time. It claims, charges and records nothing yet.
+    pub fn new(call: &Call, at: Timestamp, due_at: Timestamp) -> Self {
+        let parties = json::compact(&call.parties());
         Self {
             call_id: call.id.clone(),
             state: call.state(),
             revision: call.revision(),
             status: call.status(),
-            at: record.at,
+            at,
             claim: call.claim.clone(),
             claimed_until: None,
             retires_earlier: false,
             charges: Vec::new(),
             due_at,
-            call: crate::json::compact(call),
-            record: Some(crate::json::compact(record)),
+            call: json::compact(call),
+            parties: (parties.len() <= RECORDED_LENGTH).then_some(parties),
+            record: None,
         }
     }
+
+    /// The same entry with another text for its call.
+    pub fn with_call(&self, call: String) -> Self {
+        Self {
+            call_id: self.call_id.clone(),
+            claim: self.claim.clone(),
+            charges: self.charges.clone(),
+            parties: self.parties.clone(),
+            record: self.record.clone(),
+            call,
+            ..*self
+        }
+    }
+
+    /// The bytes of its call and its record.
+    pub fn size(&self) -> usize {
+        let record = self.record.iter().flat_map(|record| record.content.iter().chain([&record.facts]));
+        self.call.len() + record.map(String::len).sum::<usize>()
+    }
+}
+
+/// The next state of a plan that is under way.
+#[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "these mean what the fields of an `Entry` do")]
+pub struct PlanEntry {
+    pub call_id: String,
+    pub state: State,
+    pub revision: u32,
+    pub due_at: Timestamp,
+    /// The [`PlanChange`](crate::PlanChange) as JSON.
+    pub change: String,
+}
+
+/// What came of [`Store::erase`].
+#[derive(Debug, Default)]
+pub struct Erased {
+    /// How many records the user has. All are now without content.
+    pub records: u64,
+    /// The tenants that have another user of that name. `None` stands for the callers without a tenant.
+    pub namesakes: BTreeSet<Option<String>>,
+}
+
+/// Some facts, in the order of their names.
+#[derive(Debug, Default)]
+pub struct FactPage {
+    /// The facts.
+    pub facts: Vec<Fact>,
+    /// Whether more may follow the last.
+    pub has_more: bool,
 }
 
 /// What came of [`Calls::open`].

@@ -1,5 +1,6 @@
 //! The facade. Each method begins one piece of work, and hands it to the module whose job that is.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -187,6 +188,17 @@ impl Engine {
         queries::get(&self.env(), viewer, id, wait, view).await
     }
 
+    /// Waits until there is news of the call that gave `result`, or `wait` has passed. It reads nothing meanwhile.
+    pub async fn wait_for_news(&self, result: &ActionResult, wait: Duration) {
+        queries::wait_for_news(&self.env(), result, wait).await;
+    }
+
+    /// The revisions of those of these calls that are still kept.
+    pub async fn revisions(&self, ids: Vec<String>) -> Result<HashMap<String, u32>, StoreError> {
+        self.parts.housekeeping.flush().await?;
+        Ok(self.parts.reader.heads(ids).await?.into_iter().map(|head| (head.id, head.revision)).collect())
+    }
+
     /// The calls after the one called `after` that the viewer made or oversees.
     pub async fn list(&self, viewer: Viewer<'_>, status: Option<Status>, after: String) -> Result<Page, EngineError> {
         queries::list(&self.env(), viewer, status, after).await
@@ -202,12 +214,16 @@ impl Engine {
         inbox::item(&self.env(), person, context, id).await
     }
 
-    /// A page of the audit log, for an admin.
-    pub async fn audit(&self, caller: &Caller, query: AuditQuery) -> Result<Vec<AuditRecord>, EngineError> {
+    /// A page of the audit log, for an admin, and the `after` of the next page if there may be one.
+    pub async fn audit(
+        &self,
+        caller: &Caller,
+        query: AuditQuery,
+    ) -> Result<(Vec<AuditRecord>, Option<i64>), EngineError> {
         if !caller.is_admin() {
             return Err(EngineError::Forbidden(Message::AuditIsForAdmins));
         }
-        Ok(self.parts.reader.log().await?.audit(query).await?)
+        Ok(self.parts.reader.log().await?.whole_records(query).await?)
     }
 
     /// The store for reading, once its history has all that this process has recorded.

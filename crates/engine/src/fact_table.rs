@@ -1,7 +1,7 @@
 //! What a front door may keep in the store: facts of one kind, and nothing else.
 
 use jiff::Timestamp;
-use reach_core::{Change, FactKind, Facts, StoreError};
+use reach_core::{Change, Fact, FactKind, FactPage, Facts, StoreError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,9 +19,20 @@ impl FactTable<'_> {
         self.facts.fact(self.kind, name).await?.map(|fact| fact.read()).transpose()
     }
 
-    /// The values whose names begin with `prefix`, in the order of those names.
-    pub async fn under<T: DeserializeOwned>(self, prefix: &str) -> Result<Vec<T>, StoreError> {
-        self.facts.facts_under(self.kind, prefix).await?.iter().map(|fact| fact.read()).collect()
+    /// A page of the facts whose names begin with `prefix`, from the name that follows `after`.
+    pub async fn under(self, prefix: &str, after: Option<&str>) -> Result<FactPage, StoreError> {
+        self.facts.facts_under(self.kind, prefix, after).await
+    }
+
+    /// Puts `value` in the place of `fact` until `expires_at`, unless somebody has changed that meanwhile.
+    pub async fn update(
+        self,
+        fact: &Fact,
+        value: &(impl Serialize + Sync),
+        expires_at: Timestamp,
+    ) -> Result<(), StoreError> {
+        let change = Change::set(self.kind, &fact.name, value).at_version(fact.version);
+        self.facts.change(Change { expires_at: Some(expires_at), ..change }).await.map(drop)
     }
 
     /// Keeps `value` until `expires_at`. If there is a `record`, the audit log is told that with the same commit.

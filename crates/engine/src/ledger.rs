@@ -4,4 +4,4 @@ pub(crate) mod commits;
 pub(crate) mod housekeeping;
 pub(crate) mod leases;
 pub(crate) mod reader;
-mod watches;
+pub(crate) mod watches;

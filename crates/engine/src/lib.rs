@@ -30,6 +30,7 @@ mod stored;
 // All else that the facade offers.
 mod accounts;
 mod engine;
+pub mod erasure;
 mod error;
 mod fact_table;
 mod feedback;

@@ -14,4 +14,4 @@ pub use counting::{Period, Series};
 pub use findings::{Finding, Severity, findings};
 pub use health::{Health, Shadows, ToolReport, VersionHealth, health_by_tool};
 pub use score::{Bottleneck, Row, Score};
-pub use story::{Ending, Happening, Moment, Story, replay_timeline, timeline, with_replays};
+pub use story::{Ending, Happening, Moment, Story, replay_timeline, timeline, with_content, with_replays};

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use reach_core::{
     Asked, AuditEvent, AuditLog, AuditQuery, AuditRecord, Code, Data, Decision, Feedback, GraphStep, HistoryQuery,
-    Repair, Routing, StoreError, Verdict,
+    Incomplete, Repair, Routing, StoreError, Verdict,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -141,6 +141,7 @@ pub fn replay_timeline(replay: &AuditRecord) -> Vec<Moment> {
 pub async fn timeline(store: &dyn AuditLog, id: &str) -> Result<Option<(AuditRecord, Vec<Moment>)>, StoreError> {
     let records = records(store, id).await?;
     let Some(call) = latest(&records) else { return Ok(None) };
+    let call = &with_content(store, call).await?;
     let mut moments = beginning(call);
     let was_authorized = call.attempts.is_some()
         || records.iter().any(|record| matches!(record.event, AuditEvent::Intent | AuditEvent::Waiting));
@@ -156,9 +157,16 @@ pub async fn timeline(store: &dyn AuditLog, id: &str) -> Result<Option<(AuditRec
         code: made.code,
         ..moment(made.at, Happening::Attempt)
     }));
-    moments.extend(records.iter().flat_map(told));
+    moments.extend(records.iter().map(|record| if record.seq == call.seq { call } else { record }).flat_map(told));
     moments[opening..].sort_by_key(|moment| moment.at);
     Ok(Some((call.clone(), moments)))
+}
+
+/// `record`, read again by itself if its page had no room for its content.
+pub async fn with_content(store: &dyn AuditLog, record: &AuditRecord) -> Result<AuditRecord, StoreError> {
+    let (Some(Incomplete::PageFull), Some(seq)) = (record.incomplete, record.seq) else { return Ok(record.clone()) };
+    let whole = store.audit(AuditQuery { after: seq - 1, limit: 1, ..AuditQuery::default() }).await?.pop();
+    Ok(whole.filter(|whole| whole.seq == record.seq).unwrap_or_else(|| record.clone()))
 }
 
 async fn records(store: &dyn AuditLog, id: &str) -> Result<Vec<AuditRecord>, StoreError> {

@@ -1,7 +1,7 @@
 //! Downloads a model's files from the Hugging Face hub, once.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -82,8 +82,9 @@ impl Hub<'_> {
         let path = self.folder.join(file);
         let unwritable = |error| format!("{} cannot be written: {error}", path.display());
         let parent = path.parent().unwrap_or(&self.folder);
+        // The file has no name while it is downloaded, so nothing is left of it if the process is killed.
         let mut partial =
-            fs::create_dir_all(parent).and_then(|()| tempfile::NamedTempFile::new_in(parent)).map_err(unwritable)?;
+            fs::create_dir_all(parent).and_then(|()| tempfile::tempfile_in(parent)).map_err(unwritable)?;
         let size = response.content_length().filter(|size| *size >= PROGRESS_FROM);
         let mut progress =
             size.map(|size| Progress::start(format!("downloading {file} of {} ({} MiB)", self.name, size >> 20), size));
@@ -98,9 +99,19 @@ impl Hub<'_> {
                 progress.advance(chunk.len());
             }
         }
-        partial.as_file().sync_all().map_err(unwritable)?;
-        partial.persist(&path).map(|_| true).map_err(|failed| unwritable(failed.error))
+        keep_as(partial, &path, parent).map_err(unwritable)?;
+        Ok(true)
     }
+}
+
+/// Gives the content of `file` the name `path` in `folder`, whole or not at all.
+fn keep_as(mut file: fs::File, path: &Path, folder: &Path) -> std::io::Result<()> {
+    let mut named = tempfile::NamedTempFile::new_in(folder)?;
+    file.rewind()?;
+    std::io::copy(&mut file, named.as_file_mut())?;
+    named.as_file().sync_all()?;
+    named.persist(path)?;
+    Ok(())
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -44,6 +44,8 @@ pub struct Readings {
     pub open_circuits: Vec<String>,
     /// How many audit records have been lost.
     pub lost_records: u64,
+    /// How many large results were answered and recorded, but not stored.
+    pub results_given_up: u64,
     /// How many stored rows this process has found that it cannot read.
     pub unreadable_rows: u64,
 }
@@ -137,6 +139,11 @@ impl Metrics {
             "audit_lost_records",
             "Records that the store did not take",
             ConstCounter::new(readings.lost_records),
+        );
+        read.register(
+            "results_not_stored",
+            "Large results that the store had no time or no room for",
+            ConstCounter::new(readings.results_given_up),
         );
         read.register(
             "store_unreadable_rows",

@@ -81,10 +81,22 @@ pub(crate) struct Found<'a> {
     pub(crate) operation: &'a Value,
 }
 
+fn has_password(value: &Value) -> bool {
+    match value {
+        Value::Object(members) => {
+            members.get("format").is_some_and(|format| format == "password") || members.values().any(has_password)
+        }
+        Value::Array(items) => items.iter().any(has_password),
+        _ => false,
+    }
+}
+
 impl Api {
     /// Reads a self-contained document.
     pub fn read(root: &Value, options: Options<'_>) -> Result<Self, NotOpenApi> {
         let document = Document::new(root)?;
+        // A password in a reply must be known, so that the record can mask it.
+        let options = Options { with_returns: options.with_returns || has_password(root), ..options };
         let (found, mut skipped) = find_operations(document);
         let ids = identifiers::assign(&found, names::MAX_LENGTH - names::tool(options.receptor, "").len());
         let mut reader = Reader {

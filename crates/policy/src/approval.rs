@@ -1,7 +1,7 @@
 //! Who may see a stored call, and who may decide a held one.
 
 use reach_catalog::{Caller, CallerKind, Catalog, Tool, key_digest};
-use reach_core::{Call, Message, Step, Verdict};
+use reach_core::{Call, Head, Message, Parties, Step, Verdict};
 
 /// What a caller has to do with a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +34,7 @@ impl<'a> Tally<'a> {
                 continue;
             }
             let Some(person) = catalog.recall(&decision.by, &decision.roles) else { continue };
-            if !is_approver(&person, call, tool) || tally.turn_of(&person).is_err() {
+            if !is_approver(&person, &call.parties(), tool) || tally.turn_of(&person).is_err() {
                 continue;
             }
             tally.counted.push(short(&decision.by));
@@ -68,7 +68,24 @@ impl<'a> Tally<'a> {
 
 /// `user` is the person for whom `caller` asks, and `tool` is the call's, if it still exists.
 pub fn standing(caller: &Caller, user: Option<&str>, call: &Call, tool: Option<&Tool>) -> Standing {
-    let has_needed_a_person = call.hold().is_some() || call.doubted_at().is_some();
+    standing_in(caller, user, &call.parties(), call.doubted_at().is_some(), tool)
+}
+
+/// The most that `caller` can have to do with the call that has this `head`, so that a list need not read the others.
+pub fn best_standing(catalog: &Catalog, caller: &Caller, user: Option<&str>, head: &Head) -> Standing {
+    let Some(parties) = &head.parties else { return Standing::Overseer };
+    let tool = catalog.tool(&parties.tool).and_then(|base| base.labelled(parties.version.as_deref()));
+    standing_in(caller, user, parties, head.may_have_been_in_doubt(), tool)
+}
+
+fn standing_in(
+    caller: &Caller,
+    user: Option<&str>,
+    call: &Parties,
+    was_in_doubt: bool,
+    tool: Option<&Tool>,
+) -> Standing {
+    let has_needed_a_person = call.was_held || was_in_doubt;
     if is_foreign(caller, call) {
         Standing::Stranger
     } else if caller.is_admin() || (has_needed_a_person && is_approver(caller, call, tool)) {
@@ -81,7 +98,7 @@ pub fn standing(caller: &Caller, user: Option<&str>, call: &Call, tool: Option<&
 }
 
 /// Whether `call` is another tenant's. People without a tenant work for all.
-pub fn is_foreign(caller: &Caller, call: &Call) -> bool {
+pub fn is_foreign(caller: &Caller, call: &Parties) -> bool {
     let is_own_from_before = call.tenant.is_none() && call.caller == caller.name;
     caller.tenant.is_some() && caller.tenant != call.tenant && !is_own_from_before
 }
@@ -92,7 +109,7 @@ pub fn may_decide(caller: &Caller, call: &Call, tool: Option<&Tool>, verdict: Ve
     let has_no_step = call.hold().is_some_and(|hold| !hold.steps.iter().any(|step| fits(caller, step)));
     if caller.kind != CallerKind::Person {
         Err(Message::AgentCannotDecide { name })
-    } else if !is_approver(caller, call, tool) {
+    } else if !is_approver(caller, &call.parties(), tool) {
         Err(Message::NoApprover { name })
     } else if is_by_or_for(&name, call) {
         Err(Message::OwnCall { name })
@@ -114,18 +131,15 @@ pub fn may_relay(caller: &Caller, user: Option<&str>, call: &Call, token: &str) 
     let Some(issued) = call.hold().and_then(|hold| hold.confirm_token.as_deref()) else { return false };
     // Digests are compared, so that the time taken says nothing of the token.
     let is_right = key_digest(issued) == key_digest(token);
-    is_right && caller.may_relay_confirmation && is_owner(caller, user, call)
+    is_right && caller.may_relay_confirmation && is_owner(caller, user, &call.parties())
 }
 
 /// Whether `caller` made `call`. A lookup or a fallback is the gateway's own read, and may hold what the caller must not see.
-fn is_owner(caller: &Caller, user: Option<&str>, call: &Call) -> bool {
-    caller.name == call.caller
-        && call.lookup_for().is_none()
-        && call.fallback_for().is_none()
-        && user.is_none_or(|user| call.context.user.as_deref() == Some(user))
+fn is_owner(caller: &Caller, user: Option<&str>, call: &Parties) -> bool {
+    caller.name == call.caller && !call.is_gateways_own && user.is_none_or(|user| call.user.as_deref() == Some(user))
 }
 
-fn is_approver(caller: &Caller, call: &Call, tool: Option<&Tool>) -> bool {
+fn is_approver(caller: &Caller, call: &Parties, tool: Option<&Tool>) -> bool {
     let mut rights = caller.roles.iter().map(|role| &role.approve);
     caller.kind == CallerKind::Person
         && !is_foreign(caller, call)

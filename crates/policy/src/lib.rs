@@ -9,6 +9,6 @@ pub mod quotas;
 mod ruling;
 
 pub use access::{Access, vouched};
-pub use approval::{Standing, Tally, is_foreign, may_decide, may_relay, standing};
+pub use approval::{Standing, Tally, best_standing, is_foreign, may_decide, may_relay, standing};
 pub use hiding::HiddenFields;
 pub use ruling::{Demand, Evidence, Ruled, Ruling};

@@ -15,6 +15,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
+use jiff::Timestamp;
 use reach_catalog::Caller;
 use reach_core::text::clip;
 use reach_core::{ActionResult, StoreError, Verdict, json, later};
@@ -95,7 +96,7 @@ impl Handler {
         let id = text_field(params, "id").unwrap_or_default();
         let task_id = text_field(params, "taskId").unwrap_or_default();
         match method {
-            "GetTask" => Ok(json!(self.show(&self.find(id).await?, Duration::ZERO).await?)),
+            "GetTask" => Ok(json!(self.show(&self.find(id).await?).await?)),
             "ListTasks" => Ok(json!(self.list(params).await?)),
             "CancelTask" => Ok(json!(self.cancel(self.find(id).await?).await?)),
             "GetExtendedAgentCard" => {
@@ -140,26 +141,30 @@ impl Handler {
     }
 
     async fn save(&self, task: &StoredTask, may_be_open: bool) -> Result<(), A2aError> {
-        let keep_ended = self.engine.catalog().settings.keep_writes;
-        let keep = if may_be_open { keep_ended.max(KEEP_OPEN) } else { keep_ended };
-        self.engine.tasks().set(&(self.key_prefix() + &task.id), task, later(self.engine.now(), keep), None).await?;
+        self.engine.tasks().set(&(self.key_prefix() + &task.id), task, self.expiry(may_be_open), None).await?;
         Ok(())
     }
 
-    /// The task as A2A has it, once its call has ended or `wait` has passed.
-    async fn show(&self, task: &StoredTask, wait: Duration) -> Result<Task, A2aError> {
+    /// Until when a task is kept that is stored now.
+    fn expiry(&self, may_be_open: bool) -> Timestamp {
+        let keep_ended = self.engine.catalog().settings.keep_writes;
+        later(self.engine.now(), if may_be_open { keep_ended.max(KEEP_OPEN) } else { keep_ended })
+    }
+
+    /// The task as A2A has it.
+    async fn show(&self, task: &StoredTask) -> Result<Task, A2aError> {
         if let Some(settled) = &task.settled {
             return Ok(settled.clone());
         }
-        let result = self.result_of(task, wait).await?;
+        let result = self.result_of(task).await?;
         Ok(task::describe(&task.id, &task.context_id, result))
     }
 
     /// The result of the task's call. A task that is not settled always has one.
-    async fn result_of(&self, task: &StoredTask, wait: Duration) -> Result<ActionResult, EngineError> {
+    async fn result_of(&self, task: &StoredTask) -> Result<ActionResult, EngineError> {
         let call_id = task.call_id.as_ref().ok_or(EngineError::NotFound)?;
         let viewer = Viewer::Caller(&self.caller, &self.envelope.context);
-        let result = self.engine.get(viewer, call_id, wait, &View { whole_data: true, ..View::default() }).await?;
+        let result = self.engine.get(viewer, call_id, Duration::ZERO, &View { whole_data: true, ..View::default() }).await?;
         Ok(match &task.replay {
             Some(replay) => replay.mark(result),
             None => result,
@@ -183,7 +188,7 @@ impl Handler {
         let shown = match task.settled {
             Some(settled) => settled,
             None => {
-                let result = self.result_of(&task, Duration::ZERO).await?;
+                let result = self.result_of(&task).await?;
                 is_plan = result.plan.is_some();
                 task::describe(&task.id, &task.context_id, result)
             }

@@ -289,9 +289,7 @@ pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenti
         limit @ ..=MAX_AUDIT_PAGE => limit,
         _ => return Err(Problem::bad_request(format!("`limit` can be at most {MAX_AUDIT_PAGE}."))),
     };
-    let records = engine.audit(&caller, AuditQuery { limit, ..query }).await?;
-    let is_full = records.len() == limit as usize;
-    let next = if is_full { records.last().and_then(|record| record.seq) } else { None };
+    let (records, next) = engine.audit(&caller, AuditQuery { limit, ..query }).await?;
     Ok(Json(AuditPage { records, next }))
 }
 

@@ -4,11 +4,12 @@
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
-use reach_core::{AuditRecord, Checkpoint, StoreError, Verification, json};
+use reach_core::{Checkpoint, StoreError, Verification, json};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 use crate::cipher::{Cipher, parse};
+use crate::digest::Digest;
 
 const PROGRESS_EVERY: u64 = 500_000;
 
@@ -25,6 +26,17 @@ pub(crate) struct Chain {
 pub(crate) struct Link {
     pub(crate) seq: i64,
     pub(crate) mac: Vec<u8>,
+}
+
+/// A record as a store has it.
+pub(crate) struct StoredRecord<'a> {
+    pub(crate) link: Link,
+    /// JSON. In format 1 it is the whole record.
+    pub(crate) facts: &'a [u8],
+    /// Sealed.
+    pub(crate) content: Option<&'a [u8]>,
+    /// Set if the record has been erased. Its `link` no longer fits it then, so this vouches for both.
+    pub(crate) erasure: Option<&'a [u8]>,
 }
 
 /// An end of a chain, whose link is stored encrypted so that it cannot be moved.
@@ -73,10 +85,35 @@ impl Chain {
         Self { key: Hmac::new(&block.into()), cipher }
     }
 
-    pub(crate) fn next(&self, last: &Link, record: &[u8]) -> Link {
+    // Each kind of MAC begins with other bytes: a place, or a word that no place will reach.
+    pub(crate) fn next(&self, last: &Link, facts: &[u8], content: Option<&[u8]>) -> Link {
         let seq = last.seq.saturating_add(1);
-        let mac = self.key.clone().chain_update(seq.to_be_bytes()).chain_update(&last.mac).chain_update(record);
-        Link { seq, mac: mac.finalize().into_bytes().to_vec() }
+        let of_facts = self.mac(&[&seq.to_be_bytes(), &last.mac, facts]);
+        let mac = match content {
+            Some(content) => self.mac(&[b"content ", &of_facts, content]),
+            None => of_facts,
+        };
+        Link { seq, mac }
+    }
+
+    /// What says that the record at `link`, which followed `last`, has been erased down to these `facts`.
+    pub(crate) fn erasure(&self, last: &Link, link: &Link, facts: &[u8]) -> Vec<u8> {
+        self.mac(&[b"erasure ", &self.next(last, facts, None).mac, &link.mac])
+    }
+
+    /// Whether `record` is the one that was written after `last`, or what an erasure has left of it.
+    pub(crate) fn follows(&self, last: &Link, record: &StoredRecord<'_>) -> bool {
+        let Some(erasure) = record.erasure else { return record.link == self.next(last, record.facts, record.content) };
+        let is_next = record.link.seq == last.seq.saturating_add(1);
+        is_next && record.content.is_none() && erasure == self.erasure(last, &record.link, record.facts)
+    }
+
+    fn mac(&self, parts: &[&[u8]]) -> Vec<u8> {
+        let mut mac = self.key.clone();
+        for part in parts {
+            mac.update(part);
+        }
+        mac.finalize().into_bytes().to_vec()
     }
 
     pub(crate) fn seal(&self, mark: Mark, number: i32, link: &Link) -> Result<Vec<u8>, StoreError> {
@@ -88,8 +125,8 @@ impl Chain {
     }
 
     /// Whether the record after `start` is from before `from`. Pruning stops at a break, so that a backdated record cannot have the evidence removed.
-    pub(crate) fn may_prune(&self, start: &Link, found: &Link, record: &[u8], from: Timestamp) -> bool {
-        *found == self.next(start, record) && parse::<AuditRecord>(record).is_ok_and(|record| record.at < from)
+    pub(crate) fn may_prune(&self, start: &Link, record: &StoredRecord<'_>, from: Timestamp) -> bool {
+        self.follows(start, record) && parse::<Digest>(record.facts).is_ok_and(|record| record.at < from)
     }
 
     pub(crate) fn walk(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Walk<'_> {
@@ -121,14 +158,15 @@ impl Walk<'_> {
         self.compare();
     }
 
-    pub(crate) fn step(&mut self, found: Link, record: &[u8]) {
-        let expected = self.chain.next(&self.last, record);
-        if found.seq != expected.seq {
-            self.fail(format!("record {} is missing: the next one is {}", expected.seq, found.seq));
-        } else if found.mac != expected.mac {
-            self.fail(format!("record {} was changed or moved", found.seq));
+    pub(crate) fn step(&mut self, record: StoredRecord<'_>) {
+        let expected = self.last.seq.saturating_add(1);
+        let found = record.link.seq;
+        if found != expected {
+            self.fail(format!("record {expected} is missing: the next one is {found}"));
+        } else if !self.chain.follows(&self.last, &record) {
+            self.fail(format!("record {found} was changed or moved"));
         } else {
-            self.last = found;
+            self.last = record.link;
             self.found.records += 1;
             self.compare();
             if self.found.records.is_multiple_of(PROGRESS_EVERY) {

@@ -2,7 +2,7 @@
 
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
-use reach_core::{Call, Entry, Fact, StoreError, json};
+use reach_core::{Call, Content, Fact, PlanChange, PlanEntry, RecordText, StoreError, json};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -39,8 +39,25 @@ impl Cipher {
         parse(&plain)
     }
 
-    pub(crate) fn seal_call(&self, entry: &Entry) -> Result<Vec<u8>, StoreError> {
-        self.seal(&format!("call {}", entry.call_id), entry.call.as_bytes())
+    pub(crate) fn seal_call(&self, id: &str, json: &str) -> Result<Vec<u8>, StoreError> {
+        self.seal(&format!("call {id}"), json.as_bytes())
+    }
+
+    pub(crate) fn seal_plan_change(&self, entry: &PlanEntry) -> Result<Vec<u8>, StoreError> {
+        self.seal(&format!("change of plan {}", entry.call_id), entry.change.as_bytes())
+    }
+
+    pub(crate) fn open_plan_change(&self, id: &str, sealed: &[u8]) -> Result<PlanChange, StoreError> {
+        self.open_json(&format!("change of plan {id}"), sealed)
+    }
+
+    pub(crate) fn seal_content(&self, record: &RecordText) -> Result<Option<Vec<u8>>, StoreError> {
+        let label = format!("record of call {}", record.call_id);
+        record.content.as_ref().map(|content| self.seal(&label, content.as_bytes())).transpose()
+    }
+
+    pub(crate) fn open_content(&self, call_id: &str, sealed: &[u8]) -> Result<Content, StoreError> {
+        self.open_json(&format!("record of call {call_id}"), sealed)
     }
 
     pub(crate) fn open_call(&self, id: &str, sealed: &[u8]) -> Result<Call, StoreError> {

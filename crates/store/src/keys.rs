@@ -74,11 +74,12 @@ impl Keys {
 
 /// The master key for a new store in `folder`: the `given` one, the one that is there, or a new one.
 pub(crate) fn first_master(folder: &Path, given: Option<&str>) -> Result<String, StoreError> {
-    if let Some(given) = given {
-        return Ok(given.to_owned());
-    }
-    let path = folder.join(FILE);
-    fs::read_to_string(&path).or_else(|_| write_master(&path))
+    master_at_hand(folder, given).map_or_else(|| write_master(&folder.join(FILE)), Ok)
+}
+
+/// The `given` master key, or else the one in `folder`.
+pub(crate) fn master_at_hand(folder: &Path, given: Option<&str>) -> Option<String> {
+    given.map(str::to_owned).or_else(|| fs::read_to_string(folder.join(FILE)).ok())
 }
 
 /// The master key to rotate to: `next`, or else a new one that waits in `folder`.

@@ -7,8 +7,10 @@ mod chain;
 mod cipher;
 mod digest;
 mod files;
+mod heads;
 mod keys;
 mod postgres;
+mod records;
 mod redis;
 mod sqlite;
 mod unreadable;
@@ -21,6 +23,9 @@ use reach_core::StoreError;
 
 /// How many calls that are due are given at a time.
 const DUE_CALLS: u32 = 1000;
+
+/// The most facts in a page.
+const FACT_PAGE: usize = 1000;
 
 /// An error that may pass.
 fn failed(error: impl std::fmt::Display) -> StoreError {

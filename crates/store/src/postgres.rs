@@ -6,6 +6,8 @@ mod copy;
 mod database;
 mod heartbeat;
 mod history;
+mod listing;
+mod search;
 mod setup;
 
 use std::path::Path;
@@ -15,18 +17,20 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use reach_core::{
-    AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Clock, Counts, DUE_FACTS,
-    Entry, Fact, FactKind, Facts, HistoryQuery, Nodes, Opened, State, Status, Store, StoreError, TallyKey, TallyQuery,
-    Verification, json,
+    AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Clock, Counts, Entry,
+    Erased, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Opened, PlanEntry, State, Status, Store,
+    StoreError, TallyKey, TallyQuery, Verification, json,
 };
 use reach_outbound::Network;
-use tokio_postgres::Row;
 use url::Url;
 
 use self::commits::{Commits, Done, Work};
 use self::database::{Database, Values};
 use self::heartbeat::Heartbeat;
+use self::listing::Lister;
+use crate::heads::LARGE;
 use crate::keys::{self, Keys};
+use crate::records::Erasure;
 use crate::unreadable::Unreadable;
 use crate::{DUE_CALLS, failed, files};
 
@@ -44,7 +48,7 @@ const CLAIMANT: &str = "(
     UNION ALL (SELECT 3, id, sealed FROM calls WHERE derived = $1 AND claimed_until > $2
         AND (state <> 'in_doubt') = true AND (status = 'denied') = false ORDER BY id DESC LIMIT 1)
     UNION ALL (SELECT 4, id, sealed FROM calls WHERE derived = $1 AND claimed_until > $2 LIMIT 1)
-    ) AS claimants ORDER BY rank LIMIT 1";
+    ) AS calls ORDER BY rank LIMIT 1";
 
 /// The store of all nodes that name one database.
 pub struct Postgres {
@@ -57,8 +61,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// Opens the store at `url`, and makes or upgrades its tables. Without a `master_key`, the one in `folder` is used; or, if
-    /// the store has never had one, a key that is kept in the database itself.
+    /// Opens the store at `url`, and makes or upgrades its tables. Without a `master_key`, the one in `folder` is used.
     pub async fn open(
         url: &Url,
         network: &Network,
@@ -89,59 +92,14 @@ impl Postgres {
         keys::finish_rotation(folder, next)
     }
 
-    async fn select(&self, source: &str, values: Values<'_>) -> Result<Vec<Call>, StoreError> {
-        let rows = self.database.query(&format!("SELECT id, sealed FROM {source}"), values).await?;
-        rows.iter().map(|row| self.keys.cipher.open_call(row.get(0), row.get(1))).collect()
-    }
-
-    /// Like [`Postgres::select`], but it passes over the calls that cannot be read.
-    async fn list(&self, source: &str, values: Values<'_>, limit: u32) -> Result<Vec<Call>, StoreError> {
-        let fetch = |window: String| async move {
-            self.database.query(&format!("SELECT id, sealed FROM {source} {window}"), values).await
-        };
-        let read = |row: &Row| {
-            let id: &str = row.get(0);
-            self.unreadable.skip(|| format!("call {id}"), self.keys.cipher.open_call(id, row.get(1)))
-        };
-        first_readable(limit, fetch, read).await
-    }
-
-    async fn select_facts(
-        &self,
-        kind: FactKind,
-        condition: &str,
-        value: &(dyn tokio_postgres::types::ToSql + Sync),
-    ) -> Result<Vec<Fact>, StoreError> {
-        let sql = format!("SELECT name, version, sealed FROM facts WHERE kind = $1 AND {condition}");
-        let opened = |row: &Row| self.keys.cipher.open_fact(kind.as_str(), row.get(0), row.get(1), row.get(2));
-        self.database.query(&sql, &[&kind.as_str(), value]).await?.iter().map(opened).collect()
+    fn lister(&self) -> Lister<'_> {
+        Lister { database: &self.database, cipher: &self.keys.cipher, unreadable: &self.unreadable }
     }
 }
 
 /// Makes a caller's `text` fit for a query. PostgreSQL cannot hold a NUL in text, so no stored name has one.
 fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
-}
-
-/// Fetches rows until `limit` of them could be read, so that a page is short only at the end of its list.
-/// `fetch` is given the `LIMIT` and `OFFSET` with which to end its query.
-async fn first_readable<T, F: Future<Output = Result<Vec<Row>, StoreError>>>(
-    limit: u32,
-    fetch: impl Fn(String) -> F,
-    read: impl Fn(&Row) -> Option<T>,
-) -> Result<Vec<T>, StoreError> {
-    let limit = limit as usize;
-    let mut found = Vec::new();
-    let mut offset = 0;
-    loop {
-        let rows = fetch(format!("LIMIT {limit} OFFSET {offset}")).await?;
-        found.extend(rows.iter().filter_map(&read));
-        if rows.len() < limit || found.len() >= limit {
-            found.truncate(limit);
-            return Ok(found);
-        }
-        offset += limit;
-    }
 }
 
 #[async_trait]
@@ -165,6 +123,29 @@ impl Store for Postgres {
         Ok(())
     }
 
+    async fn shrink(&self, limit: u64) -> Result<Vec<String>, StoreError> {
+        let sql = format!(
+            "WITH beyond AS (SELECT id, is_plain FROM ({LARGE}) large WHERE bytes > $1::bigint ORDER BY id LIMIT 1000),
+             removed AS (DELETE FROM calls WHERE id IN (
+                SELECT id FROM calls WHERE id IN (SELECT id FROM beyond WHERE is_plain) FOR UPDATE SKIP LOCKED) RETURNING 1)
+             SELECT ARRAY(SELECT id FROM beyond WHERE NOT is_plain), (SELECT count(*) FROM removed)"
+        );
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        loop {
+            let Some(row) = self.database.query(&sql, &[&limit]).await?.pop() else { return Ok(Vec::new()) };
+            if row.get::<_, i64>(1) == 0 {
+                return Ok(row.get(0));
+            }
+        }
+    }
+
+    async fn erase(&self, user: &str, tenant: Option<&str>, progress: fn(u64)) -> Result<Erased, StoreError> {
+        let mut erasure = Erasure::new(user, tenant);
+        history::follow(&self.database, |_| {}).await?;
+        audit::erase(&self.database, &self.keys.chain, &mut erasure, progress).await?;
+        Ok(erasure.done)
+    }
+
     async fn check(&self) -> Result<(), StoreError> {
         self.database.check()
     }
@@ -182,7 +163,14 @@ impl Store for Postgres {
 impl Calls for Postgres {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
         Ok(match self.commits.make(Work::Open(entry)).await? {
-            Done::Taken(id, sealed) => Opened::Taken(Box::new(self.keys.cipher.open_call(&id, &sealed)?)),
+            Done::Taken(id, sealed) => {
+                let mut taken = self.keys.cipher.open_call(&id, &sealed)?;
+                // The commit gives a plan as it began.
+                if taken.is_plan_under_way() {
+                    taken = self.call(&id).await?.unwrap_or(taken);
+                }
+                Opened::Taken(Box::new(taken))
+            }
             Done::OverBudget(charge) => Opened::OverBudget(charge),
             Done::Made | Done::Outdated => Opened::New,
         })
@@ -192,8 +180,19 @@ impl Calls for Postgres {
         Ok(matches!(self.commits.make(Work::Advance(entry)).await?, Done::Made))
     }
 
+    async fn advance_plan(&self, entry: PlanEntry) -> Result<bool, StoreError> {
+        Ok(matches!(self.commits.make(Work::AdvancePlan(entry)).await?, Done::Made))
+    }
+
+    async fn replace(&self, call: &Call) -> Result<bool, StoreError> {
+        let sealed = self.keys.cipher.seal_call(&call.id, &json::compact(call))?;
+        let sql = "UPDATE calls SET sealed = $3 WHERE id = $1 AND revision = $2 AND state = 'ended' RETURNING 1";
+        let updated = self.database.query(sql, &[&call.id, &i64::from(call.revision()), &sealed]).await?;
+        Ok(!updated.is_empty())
+    }
+
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
-        let records = records.iter().map(json::compact).collect();
+        let records = records.into_iter().map(|mut record| record.to_text()).collect();
         self.commits.make(Work::Append(entries, records)).await?;
         Ok(())
     }
@@ -225,7 +224,7 @@ impl Calls for Postgres {
     }
 
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        Ok(self.select("calls WHERE id = $1", &[&without_nul(id)]).await?.pop())
+        self.lister().call("calls WHERE id = $1", &[&without_nul(id)]).await
     }
 
     async fn call_after_commits(&self, id: &str) -> Result<Option<Call>, StoreError> {
@@ -240,9 +239,18 @@ impl Calls for Postgres {
         Err(failed("a commit has not ended"))
     }
 
-    async fn calls(&self, CallQuery { status, after, limit }: CallQuery) -> Result<Vec<Call>, StoreError> {
+    async fn listed_call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        self.lister().first_call("calls WHERE id = $1", &[&without_nul(id)]).await
+    }
+
+    async fn heads(&self, ids: Vec<String>) -> Result<Vec<Head>, StoreError> {
+        let ids: Vec<String> = ids.iter().map(|id| without_nul(id)).collect();
+        self.lister().heads("id = ANY($1)", &[&ids], u32::MAX).await
+    }
+
+    async fn calls(&self, CallQuery { status, after, limit }: CallQuery) -> Result<Vec<Head>, StoreError> {
         let of_status = status.map(|status| format!("AND status = '{}'", Status::as_str(status))).unwrap_or_default();
-        self.list(&format!("calls WHERE id > $1 {of_status} ORDER BY id"), &[&without_nul(&after)], limit).await
+        self.lister().heads(&format!("id > $1 {of_status} ORDER BY id"), &[&without_nul(&after)], limit).await
     }
 
     async fn count(&self, state: State) -> Result<u64, StoreError> {
@@ -250,32 +258,31 @@ impl Calls for Postgres {
         Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0).unsigned_abs()))
     }
 
-    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Head>, StoreError> {
         let name = state.as_str();
         let now = now.as_millisecond();
         let mut due =
-            self.list("calls WHERE state = $1 AND due_at <= $2 ORDER BY due_at", &[&name, &now], DUE_CALLS).await?;
+            self.lister().heads("state = $1 AND due_at <= $2 ORDER BY due_at", &[&name, &now], DUE_CALLS).await?;
         if state == State::Running {
             // A restart of the database frees every lock, so only a process that has been seen since can be known to be gone.
-            let abandoned =
-                "calls WHERE state = 'running' AND due_at > $1 AND process IN (SELECT process FROM processes WHERE CASE
+            let abandoned = "state = 'running' AND due_at > $1 AND process IN (SELECT process FROM processes WHERE CASE
                 WHEN seen_at < now_ms() - $2 AND seen_at > extract(epoch FROM pg_postmaster_start_time()) * 1000
                 THEN pg_try_advisory_xact_lock(process) END)";
-            due.extend(self.list(abandoned, &[&now, &GRACE_MS], DUE_CALLS).await?);
+            due.extend(self.lister().heads(abandoned, &[&now, &GRACE_MS], DUE_CALLS).await?);
         }
         Ok(due)
     }
 
     async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
-        Ok(self.select(CLAIMANT, &[&digest, &now.as_millisecond()]).await?.pop())
+        self.lister().call(CLAIMANT, &[&digest, &now.as_millisecond()]).await
     }
 
     async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {
-        Ok(self.list("calls WHERE key = $1 AND claimed_until = 0 ORDER BY id DESC", &[&key], 1).await?.pop())
+        self.lister().first_call("calls WHERE key = $1 AND claimed_until = 0 ORDER BY id DESC", &[&key]).await
     }
 
     async fn writing_to(&self, resource: &str) -> Result<Option<Call>, StoreError> {
-        Ok(self.list("calls WHERE resource = $1 AND state IN ('running', 'waiting')", &[&resource], 1).await?.pop())
+        self.lister().first_call("calls WHERE resource = $1 AND state IN ('running', 'waiting')", &[&resource]).await
     }
 }
 
@@ -283,7 +290,7 @@ impl Calls for Postgres {
 impl AuditLog for Postgres {
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
         history::follow(&self.database, |_| {}).await?;
-        history::page(&self.database, &self.unreadable, query).await
+        search::page(self.lister(), query.as_recorded()).await
     }
 
     async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
@@ -295,7 +302,7 @@ impl AuditLog for Postgres {
     }
 
     async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError> {
-        history::search(&self.database, &self.unreadable, query).await
+        search::search(self.lister(), query.as_recorded()).await
     }
 
     async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
@@ -306,28 +313,15 @@ impl AuditLog for Postgres {
 #[async_trait]
 impl Facts for Postgres {
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
-        Ok(self.select_facts(kind, "name = $2", &without_nul(name)).await?.pop())
+        self.lister().fact(kind, &without_nul(name)).await
     }
 
-    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError> {
-        self.select_facts(kind, "name >= $2 AND name < $2 || chr(1114111) ORDER BY name", &without_nul(prefix)).await
+    async fn facts_under(&self, kind: FactKind, prefix: &str, after: Option<&str>) -> Result<FactPage, StoreError> {
+        self.lister().facts(kind, &without_nul(prefix), after).await
     }
 
     async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError> {
-        let kind = kind.as_str();
-        let now = now.as_millisecond();
-        let fetch = |window: String| async move {
-            let sql = format!(
-                "SELECT name, version, sealed FROM facts WHERE kind = $1 AND due_at <= $2 ORDER BY due_at {window}"
-            );
-            self.database.query(&sql, &[&kind, &now]).await
-        };
-        let read = |row: &Row| {
-            let name: &str = row.get(0);
-            let fact = self.keys.cipher.open_fact(kind, name.to_owned(), row.get(1), row.get(2));
-            self.unreadable.skip(|| format!("{kind} {name}"), fact)
-        };
-        first_readable(DUE_FACTS, fetch, read).await
+        self.lister().due_facts(kind, now.as_millisecond()).await
     }
 
     async fn change(&self, change: Change) -> Result<bool, StoreError> {

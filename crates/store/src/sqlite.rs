@@ -10,7 +10,9 @@ mod insertion;
 mod listing;
 mod migrations;
 mod process_lock;
+mod space;
 mod spending;
+mod staging;
 mod tallies;
 mod watcher;
 mod worker;
@@ -25,8 +27,8 @@ use jiff::Timestamp;
 use reach_core::text::unguessable;
 use reach_core::{
     AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Counts, DUE_FACTS, Entry,
-    Fact, FactKind, Facts, HistoryQuery, Nodes, Opened, State, Status, Store, StoreError, TallyKey, TallyQuery,
-    Verification, json,
+    Erased, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Opened, PlanEntry, RecordText, State, Status,
+    Store, StoreError, TallyKey, TallyQuery, Verification, json,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -40,6 +42,7 @@ use self::worker::{Worker, commit_together, read_each, read_together};
 use crate::chain::{Link, Mark};
 use crate::files::make_private_folder;
 use crate::keys::{self, Keys};
+use crate::records::Erasure;
 use crate::unreadable::Unreadable;
 use crate::{DUE_CALLS, failed};
 
@@ -75,9 +78,15 @@ impl Sqlite {
             let another = || connect(folder).map_err(failed);
             let file = StoreFile::at(folder.join(FILE))?;
             let committed_to = file.clone();
+            let mut is_capped = false;
+            let commit = move |writer: &Connection, jobs| {
+                let capped = space::cap_growth(writer, &committed_to.path, &mut is_capped).map_err(failed);
+                commit_together(writer, jobs, committed_to.check().and(capped));
+            };
+            staging::clear_abandoned(folder);
             Ok(Self {
                 keys: Arc::new(keys),
-                writer: Worker::spawn(writer, move |writer, jobs| commit_together(writer, jobs, committed_to.check()))?,
+                writer: Worker::spawn(writer, commit)?,
                 reader: Worker::spawn(another()?, read_together)?,
                 searcher: Worker::spawn(another()?, read_each)?,
                 watcher: Watcher::new(Arc::new(Mutex::new(another()?)), Some(file)),
@@ -111,6 +120,16 @@ impl Sqlite {
         })
     }
 
+    /// Overwrites the file's free pages and empties its log. Both still hold what has been removed.
+    async fn overwrite_what_is_gone(&self) -> Result<(), StoreError> {
+        while self.writer.run(space::fill_free_pages).await? {}
+        self.writer.run(|connection| connection.execute("DELETE FROM filler", [])).await?;
+        let empty_log =
+            |connection: &Connection| connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        let is_busy: bool = self.searcher.run(empty_log).await?;
+        if is_busy { Err(failed("a long read keeps the store's log from being emptied; try again")) } else { Ok(()) }
+    }
+
     fn process(&self) -> String {
         self.process_lock.as_ref().map(|process_lock| process_lock.name.clone()).unwrap_or_default()
     }
@@ -139,9 +158,12 @@ impl Store for Sqlite {
     async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError> {
         // Rows are removed in batches, so that a long backlog never keeps the write lock from a call.
         let batch = move |connection: &Connection, keys: &Keys| {
-            let calls = "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 1000)";
+            let calls =
+                "DELETE FROM calls WHERE id IN (SELECT id FROM calls WHERE state = 'ended' AND due_at <= ?1 LIMIT 250)";
             connection.execute("DELETE FROM spending WHERE ends_at <= ?1", [now.as_millisecond()])?;
             connection.execute("DELETE FROM facts WHERE expires_at <= ?1", [now.as_millisecond()])?;
+            // An erasure that was killed has left these.
+            connection.execute("DELETE FROM filler WHERE made_at < unixepoch() - 3600", [])?;
             let mut removed = connection.execute(calls, [now.as_millisecond()])?;
             if let Some(from) = audit_from {
                 tallies::prune(connection, from)?;
@@ -154,7 +176,47 @@ impl Store for Sqlite {
         Ok(())
     }
 
+    async fn shrink(&self, limit: u64) -> Result<Vec<String>, StoreError> {
+        let file = self.watcher.file.clone();
+        let find = move |connection: &Connection| {
+            let room = file.map_or(Ok(u64::MAX), |file| space::room(connection, &file.path))?;
+            calls::beyond(connection, limit, room)
+        };
+        let (plain, others): (Vec<_>, Vec<_>) =
+            self.searcher.run(find).await?.into_iter().partition(|(_, is_plain)| *is_plain);
+        for batch in plain.chunks(16) {
+            let ids = json::compact(&batch.iter().map(|(id, _)| id).collect::<Vec<_>>());
+            let sql = "DELETE FROM calls WHERE id IN (SELECT value FROM json_each(?1))";
+            self.writer.run(move |connection| connection.prepare_cached(sql)?.execute([ids])).await?;
+        }
+        Ok(others.into_iter().map(|(id, _)| id).collect())
+    }
+
+    async fn erase(&self, user: &str, tenant: Option<&str>, progress: fn(u64)) -> Result<Erased, StoreError> {
+        let mut erasure = Erasure::new(user, tenant);
+        let mut after = 0;
+        loop {
+            let user = erasure.user.clone();
+            let places = self.searcher.run(move |connection| audit::places_of(connection, &user, after)).await?;
+            let Some(last) = places.last() else { break };
+            after = *last;
+            let batch = move |connection: &Connection, keys: &Keys| {
+                for seq in places {
+                    audit::erase(connection, &keys.chain, &mut erasure, seq)?;
+                }
+                Ok(erasure)
+            };
+            erasure = self.on(&self.writer, batch).await?;
+            progress(erasure.done.records);
+        }
+        self.overwrite_what_is_gone().await?;
+        Ok(erasure.done)
+    }
+
     async fn check(&self) -> Result<(), StoreError> {
+        for worker in [&self.writer, &self.reader, &self.searcher] {
+            worker.check()?;
+        }
         self.watcher.look().map(drop)
     }
 
@@ -175,12 +237,23 @@ impl Calls for Sqlite {
         self.on(&self.writer, move |connection, keys| calls::advance(connection, keys, &process, &entry)).await
     }
 
+    async fn advance_plan(&self, entry: PlanEntry) -> Result<bool, StoreError> {
+        let process = self.process();
+        self.on(&self.writer, move |connection, keys| calls::advance_plan(connection, keys, &process, &entry)).await
+    }
+
+    async fn replace(&self, call: &Call) -> Result<bool, StoreError> {
+        let row = (call.id.clone(), call.revision(), self.keys.cipher.seal_call(&call.id, &json::compact(call))?);
+        let sql = "UPDATE calls SET sealed = ?3 WHERE id = ?1 AND revision = ?2 AND state = 'ended'";
+        Ok(self.writer.run(move |connection| connection.prepare_cached(sql)?.execute(row)).await? > 0)
+    }
+
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
-        let records: Vec<String> = records.iter().map(json::compact).collect();
+        let records: Vec<RecordText> = records.into_iter().map(|mut record| record.to_text()).collect();
         let process = self.process();
         let work = move |connection: &Connection, keys: &Keys| {
             calls::insert(connection, keys, &process, &entries)?;
-            audit::append(connection, &keys.chain, &records)
+            audit::append(connection, keys, &records)
         };
         self.on(&self.writer, work).await
     }
@@ -225,12 +298,22 @@ impl Calls for Sqlite {
         self.on(&self.reader, move |connection, keys| Ok(calls::select(connection, keys, "id = ?1", [id])?.pop())).await
     }
 
-    async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
+    async fn listed_call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        let id = id.to_owned();
+        self.list(&self.reader, move |lister| Ok(lister.calls("id = ?1", [id], 1)?.pop())).await
+    }
+
+    async fn heads(&self, ids: Vec<String>) -> Result<Vec<Head>, StoreError> {
+        let condition = "id IN (SELECT value FROM json_each(?1))";
+        self.list(&self.reader, move |lister| lister.heads(condition, [json::compact(&ids)], u32::MAX)).await
+    }
+
+    async fn calls(&self, query: CallQuery) -> Result<Vec<Head>, StoreError> {
         let of_status = if query.status.is_some() { "status = ?1" } else { "?1 IS NULL" };
         let condition = format!("{of_status} AND id > ?2 ORDER BY id");
         let CallQuery { status, after, limit } = query;
         self.list(&self.searcher, move |lister| {
-            lister.calls(&condition, params![status.map(Status::as_str), after], limit)
+            lister.heads(&condition, params![status.map(Status::as_str), after], limit)
         })
         .await
     }
@@ -242,19 +325,19 @@ impl Calls for Sqlite {
         self.reader.run(count).await.map(i64::unsigned_abs)
     }
 
-    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Head>, StoreError> {
         // A running call is also overdue as soon as its process is gone.
         let process_lock = if state == State::Running { self.process_lock.clone() } else { None };
         let work = move |lister: Lister<'_>| {
             let due = params![state.as_str(), now.as_millisecond()];
-            let mut found = lister.calls("state = ?1 AND due_at <= ?2 ORDER BY due_at", due, DUE_CALLS)?;
+            let mut found = lister.heads("state = ?1 AND due_at <= ?2 ORDER BY due_at", due, DUE_CALLS)?;
             let Some(process_lock) = process_lock else { return Ok(found) };
             let mut busy =
                 lister.connection.prepare_cached("SELECT DISTINCT process FROM calls WHERE state = 'running'")?;
             for process in busy.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()? {
                 if process_lock.is_gone(&process) {
                     let orphaned = "state = 'running' AND process = ?1 AND due_at > ?2";
-                    found.extend(lister.calls(orphaned, params![process, now.as_millisecond()], u32::MAX)?);
+                    found.extend(lister.heads(orphaned, params![process, now.as_millisecond()], u32::MAX)?);
                 }
             }
             Ok(found)
@@ -283,7 +366,7 @@ impl Calls for Sqlite {
 #[async_trait]
 impl AuditLog for Sqlite {
     async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
-        self.list(&self.searcher, move |lister| audit::search(lister, &query)).await
+        self.list(&self.searcher, move |lister| audit::search(lister, &query.as_recorded())).await
     }
 
     async fn verify(&self, checkpoint: Option<Checkpoint>, progress: fn(u64)) -> Result<Verification, StoreError> {
@@ -305,7 +388,7 @@ impl AuditLog for Sqlite {
     }
 
     async fn history(&self, query: HistoryQuery) -> Result<Vec<AuditRecord>, StoreError> {
-        self.list(&self.searcher, move |lister| history::search(lister, &query)).await
+        self.list(&self.searcher, move |lister| history::search(lister, &query.as_recorded())).await
     }
 
     async fn tallies(&self, query: TallyQuery) -> Result<Vec<(TallyKey, Counts)>, StoreError> {
@@ -317,16 +400,14 @@ impl AuditLog for Sqlite {
 impl Facts for Sqlite {
     async fn fact(&self, kind: FactKind, name: &str) -> Result<Option<Fact>, StoreError> {
         let name = name.to_owned();
-        self.on(&self.reader, move |connection, keys| {
-            Ok(facts::select(connection, keys, kind, "name = ?2", name)?.pop())
-        })
-        .await
+        self.on(&self.reader, move |connection, keys| facts::get(connection, keys, kind, &name)).await
     }
 
-    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError> {
+    async fn facts_under(&self, kind: FactKind, prefix: &str, after: Option<&str>) -> Result<FactPage, StoreError> {
         let prefix = prefix.to_owned();
-        let condition = "name >= ?2 AND name < ?2 || char(1114111) ORDER BY name";
-        self.on(&self.reader, move |connection, keys| facts::select(connection, keys, kind, condition, prefix)).await
+        let after = after.map(str::to_owned);
+        self.on(&self.reader, move |connection, keys| facts::page(connection, keys, kind, &prefix, after.as_deref()))
+            .await
     }
 
     async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError> {
@@ -430,5 +511,7 @@ fn connect(folder: &Path) -> rusqlite::Result<Connection> {
     connection.pragma_update(None, "temp_store", "MEMORY")?;
     // A page that many commits change is copied from the log once per checkpoint.
     connection.pragma_update(None, "wal_autocheckpoint", 4000)?;
+    // A log that one large commit has stretched gives the room back.
+    connection.pragma_update(None, "journal_size_limit", 32 << 20)?;
     Ok(connection)
 }

@@ -123,8 +123,7 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
             show_table(["SEQ", "TIME", "CALL", "CALLER", "TOOL", "EVENT", "RESULT"], records.into_iter().map(row))
         }
         Action::Show { call_id } => {
-            let query = AuditQuery { call_id: Some(call_id.clone()), limit: u32::MAX, ..AuditQuery::default() };
-            let records = store.audit(query).await?;
+            let records = all_of(&*store, &call_id).await?;
             if records.is_empty() {
                 bail!("the audit log has no call {call_id}");
             }
@@ -140,6 +139,18 @@ pub(crate) async fn run(args: Args, project: &Project) -> Result<()> {
         Action::Verify { checkpoint } => verify(&*store, checkpoint.as_deref(), project.json).await,
         Action::Checkpoint => show_json(&sound(store.verify(None, progress).await?)?.checkpoint),
     }
+}
+
+async fn all_of(store: &dyn Store, call_id: &str) -> Result<Vec<AuditRecord>> {
+    let mut records = Vec::new();
+    let mut next = Some(0);
+    while let Some(after) = next {
+        let query = AuditQuery { call_id: Some(call_id.to_owned()), after, limit: 1000, ..AuditQuery::default() };
+        let page;
+        (page, next) = store.whole_records(query).await?;
+        records.extend(page);
+    }
+    Ok(records)
 }
 
 /// What a record comes to, in a few words.

@@ -49,6 +49,9 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
     let language = catalog.settings.language;
     let connections = if args.offline { Vec::new() } else { try_all(&catalog, &lender).await };
     let mut found: Vec<Finding> = connections.iter().filter_map(|connection| connection.finding(language)).collect();
+    if project.backend().await?.is_unprotected() {
+        found.push(master_key_inside(language));
+    }
     let store = project.indexed().await?;
     let period = Period::new(args.since, None, SystemClock.now());
     found.extend(findings(Inspector::of(&*store), &catalog, period, language).await?);
@@ -141,6 +144,22 @@ impl Connection<'_> {
         let finding = Finding::new(kind, Severity::High, self.receptor, [title, error.message.clone(), fix.to_owned()]);
         Some(Finding { tool: Some(self.tool.to_owned()), ..finding })
     }
+}
+
+fn master_key_inside(language: Language) -> Finding {
+    let english = [
+        "The master key is kept in the database",
+        "Whoever can read the database or one of its backups can read secrets, calls and the audit log.",
+        "Set REACH_MASTER_KEY to the same 32 or more random characters on every node, and keep a copy. The first process \
+         that has it takes the key out. Older backups still open the store's keys, so protect or delete them.",
+    ];
+    let chinese = [
+        "主密钥保存在数据库中",
+        "凡是能读取数据库或其备份的人，都能读到密钥、调用内容和审计日志。",
+        "请在每个节点上把 REACH_MASTER_KEY 设为同一串不少于 32 个的随机字符，并妥善留存。第一个带有该变量的进程会把主密钥从数据库中取出。\
+         旧备份仍能解开存储的密钥，请妥善保护或将其删除。",
+    ];
+    Finding::new("master_key", Severity::High, "store", language.pick(english, chinese).map(str::to_owned))
 }
 
 fn show_finding(number: usize, finding: &Finding) -> Result<()> {

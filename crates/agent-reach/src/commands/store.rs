@@ -105,7 +105,7 @@ async fn restore(folder: PathBuf, master_key: Option<String>, file: PathBuf) -> 
         .map(|file| format!(" The store that was there is now {}.", file.display()))
         .unwrap_or_default();
     let words = format!(
-        "Restored the backup, with {records} audit records.{kept}\n{calls}\nKeys, pauses, secrets and rollouts are those of the backup: revoke again what you revoked since."
+        "Restored the backup, with {records} audit records.{kept}\n{calls}\nKeys, pauses, secrets and rollouts are those of the backup: revoke again what you revoked since, and erase again whom you erased."
     );
     Ok((json!({ "records": records, "replaced": replaced, "kept_calls": kept_calls }), words))
 }

@@ -137,7 +137,7 @@ fn plans_jobs_and_callbacks_come_to_their_ends_across_ten_kills() {
 fn on_a_full_disk_writes_are_refused_reads_go_on_and_nothing_is_forgotten() {
     let project = Project::with_receptor(SHOP);
     // Past the limit on a file's size, the system refuses a write as it does on a full disk.
-    let gateway = project.serve_after("trap '' XFSZ; ulimit -f 1200");
+    let gateway = project.serve_after("trap '' XFSZ; ulimit -f 600");
     let results: Vec<String> = (0..60).map(|number| gist(&gateway.submit(AGENT, note(number)))).collect();
     assert_eq!((&*results[0], &*results[59]), ("success", "STORE_UNAVAILABLE"));
     let succeeded = results.iter().filter(|gist| *gist == "success").count();

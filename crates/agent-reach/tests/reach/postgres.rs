@@ -4,10 +4,8 @@ use serde_json::json;
 
 use crate::support::*;
 
-const MASTER_KEY: &str = "0123456789abcdef0123456789abcdef";
-
 fn on(url: &str) -> Project {
-    Project::with_receptor(SHOP).with_settings(&format!("store: {url}\n"))
+    Project::with_receptor(SHOP).on_postgres(url)
 }
 
 #[test]
@@ -41,6 +39,7 @@ fn verify_finds_a_missing_chain_a_cut_one_and_a_hidden_record() {
         ),
         ("UPDATE audit SET record = replace(record, 'application', 'agent')", "in chain 1, record 1 was changed"),
         ("INSERT INTO audit SELECT 999, place, record, mac FROM audit WHERE chain = 0", "a chain 999"),
+        ("UPDATE audit SET content = NULL WHERE chain = 1", "in chain 1, record 1 was changed"),
         ("DELETE FROM history WHERE seq = 3", "record 1 is hidden"),
         ("UPDATE history SET caller = 'other'", "is hidden"),
     ];
@@ -57,6 +56,22 @@ fn verify_finds_a_missing_chain_a_cut_one_and_a_hidden_record() {
 }
 
 #[test]
+fn a_new_store_needs_a_master_key_and_an_old_one_is_told_to_give_its_own_up() {
+    let server = Server::start();
+    let project = on(&server.database("keyless"));
+    let with_key = |key: &str, args: &[&str]| project.run_with(args, &[("REACH_MASTER_KEY", key)], Vec::new());
+    assert_says(with_key("", &["serve"]).failure(), "a new store needs a master key");
+    project.set_secret("api", "token", "sesame");
+    assert_eq!(server.sql("keyless", "SELECT open_master IS NULL FROM store"), "t");
+
+    server.sql("keyless", &format!("UPDATE store SET open_master = '{MASTER_KEY}'"));
+    assert_says(with_key("", &["secret", "list"]).ok().stdout, "token");
+    assert_says(with_key("", &["doctor", "--offline"]).failure(), "The first process that has it takes the key out.");
+    with_key(&MASTER_KEY.replace('0', "1"), &["doctor", "--offline"]).ok();
+    assert_says(with_key("", &["secret", "list"]).failure(), "set REACH_MASTER_KEY");
+}
+
+#[test]
 fn nodes_start_together_share_one_master_key_and_refuse_a_newer_store() {
     let server = Server::start();
     let url = server.database("shared");
@@ -64,13 +79,11 @@ fn nodes_start_together_share_one_master_key_and_refuse_a_newer_store() {
     let gateways = std::thread::scope(|scope| {
         projects.each_ref().map(|project| scope.spawn(|| project.serve())).map(|starting| starting.join().unwrap())
     });
-    gateways[0].await_log("the master key is kept in the database");
     projects[0].set_secret("api", "token", "sesame");
 
     let with_key = |key: &str, args: &[&str]| projects[1].run_with(args, &[("REACH_MASTER_KEY", key)], Vec::new());
     assert_says(with_key(MASTER_KEY, &["secret", "list"]).ok().stdout, "token");
-    assert_eq!(server.sql("shared", "SELECT open_master IS NULL FROM store"), "t");
-    assert_says(projects[2].run(&["secret", "list"]).failure(), "set REACH_MASTER_KEY");
+    assert_says(with_key("", &["secret", "list"]).failure(), "set REACH_MASTER_KEY");
     assert_says(with_key(&MASTER_KEY.replace('0', "1"), &["secret", "list"]).failure(), "not this store's master key");
     assert_eq!(gist(&gateways[3].call("note", json!({}))), "success");
 

@@ -125,8 +125,8 @@ fn sqlite_tells_a_retry_from_a_new_wish() {
 fn postgres_tells_a_retry_from_a_new_wish() {
     let server = Server::start();
     for (number, case) in ON_ANY_STORE.iter().enumerate() {
-        let store = format!("store: {}\n", server.database(&format!("case_{number}")));
-        case(&numbering(Project::with_receptor(RECEPTOR).with_settings(&store)));
+        let store = server.database(&format!("case_{number}"));
+        case(&numbering(Project::with_receptor(RECEPTOR).on_postgres(&store)));
     }
 }
 

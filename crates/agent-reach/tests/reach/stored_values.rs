@@ -109,17 +109,18 @@ fn sqlite_reads_back_what_it_was_given() {
 #[test]
 fn postgres_reads_back_what_it_was_given() {
     let server = Server::start();
-    reads_back(&project().with_settings(&format!("store: {}\n", server.database("values"))));
+    reads_back(&project().on_postgres(&server.database("values")));
 }
 
-const SPOIL_RECORD: &str =
-    r#"UPDATE audit SET record = replace(record, '"event":"held"', '"event":7') WHERE record LIKE '%damaged%'"#;
+fn spoil_record(id: &str) -> String {
+    format!(r#"UPDATE audit SET record = replace(record, '"event":"held"', '"event":7') WHERE record LIKE '%{id}%'"#)
+}
 
 #[test]
 fn sqlite_passes_over_a_row_that_cannot_be_read() {
     let project = project();
     passes_over_damage(&project, |id| {
-        let sql = format!("UPDATE calls SET sealed = x'00', due_at = 0 WHERE id = '{id}'; {SPOIL_RECORD}");
+        let sql = format!("UPDATE calls SET sealed = x'00', due_at = 0 WHERE id = '{id}'; {}", spoil_record(id));
         rusqlite::Connection::open(project.path(".reach/reach.db")).unwrap().execute_batch(&sql).unwrap();
     });
 }
@@ -127,8 +128,11 @@ fn sqlite_passes_over_a_row_that_cannot_be_read() {
 #[test]
 fn postgres_passes_over_a_row_that_cannot_be_read() {
     let server = Server::start();
-    let project = project().with_settings(&format!("store: {}\n", server.database("damage")));
+    let project = project().on_postgres(&server.database("damage"));
     passes_over_damage(&project, |id| {
-        server.sql("damage", &format!("UPDATE calls SET sealed = '', due_at = 0 WHERE id = '{id}'; {SPOIL_RECORD}"));
+        server.sql(
+            "damage",
+            &format!("UPDATE calls SET sealed = '', due_at = 0 WHERE id = '{id}'; {}", spoil_record(id)),
+        );
     });
 }

@@ -9,7 +9,7 @@ use reach_core::*;
 use reach_store::{Postgres, Sqlite};
 use serde_json::{Value, json};
 
-use crate::support::Server;
+use crate::support::{MASTER_KEY, Server};
 
 type Pair = [Arc<dyn Store>; 2];
 
@@ -31,7 +31,11 @@ async fn conform(mut open: impl AsyncFnMut(&'static str) -> Pair) {
         batches,
         audit_log,
         history,
-        retention
+        retention,
+        plan_changes,
+        large_calls,
+        large_pages,
+        erasure
     );
 }
 
@@ -46,7 +50,8 @@ async fn postgres_conforms() {
     let (server, folder, network) = (Server::start(), tempfile::tempdir().unwrap(), Default::default());
     conform(async |case| {
         let url = server.database(case).parse().unwrap();
-        let open = async || Arc::new(Postgres::open(&url, &network, folder.path(), None).await.unwrap()) as _;
+        let open =
+            async || Arc::new(Postgres::open(&url, &network, folder.path(), Some(MASTER_KEY)).await.unwrap()) as _;
         tokio::join!(open(), open()).into()
     })
     .await;
@@ -83,7 +88,11 @@ fn moved(call: &Call, event: Event) -> Call {
 /// A step at second 0, which is due at second 10 and claims until second 100 unless it has failed.
 fn step(call: &Call) -> Entry {
     let claimed_until = (call.status() != Status::Failed).then(|| at(100));
-    Entry { claimed_until, ..Entry::new(call, &AuditRecord::of(call, at(0), 100), at(10)) }
+    Entry {
+        claimed_until,
+        record: Some(AuditRecord::of(call, at(0), 100).to_text()),
+        ..Entry::new(call, at(0), at(10))
+    }
 }
 
 fn charge(account: &str, amount: i64) -> Charge {
@@ -170,7 +179,8 @@ async fn races(pair: Pair) {
     let opens = (0..300)
         .map(|number| opened(&pair[number % 2], step(&write(&format!("c{number}"), &format!("d{}", number / 6)))));
     assert_eq!(join_all(opens).await.iter().filter(|found| *found == "new").count(), 50);
-    let calls = pair[0].overdue(State::Running, at(10)).await.unwrap();
+    let heads = pair[0].overdue(State::Running, at(10)).await.unwrap();
+    let calls = join_all(heads.iter().map(async |head| pair[0].call(&head.id).await.unwrap().unwrap())).await;
     let ends = calls.iter().flat_map(|call| pair.iter().map(|store| store.advance(step(&ended(call, None)))));
     assert_eq!(join_all(ends).await.into_iter().filter(|won| *won.as_ref().unwrap()).count(), 50);
     let verified = pair[1].verify(None, |_| {}).await.unwrap();
@@ -284,7 +294,7 @@ async fn facts([one, other]: Pair) {
     one.change(Change { due_at: Some(at(5)), ..set("a/值", json!(1)) }).await.unwrap();
     one.change(Change { expires_at: Some(at(5)), ..set("B", json!(1)) }).await.unwrap();
     assert_eq!(names(other.facts(FactKind::Task).await), ["B", "a/1", "a/值"]);
-    assert_eq!(names(other.facts_under(FactKind::Task, "a/").await), ["a/1", "a/值"]);
+    assert_eq!(names(other.facts_under(FactKind::Task, "a/", None).await.map(|page| page.facts)), ["a/1", "a/值"]);
     assert_eq!(
         [names(other.due(FactKind::Task, at(4)).await).len(), names(other.due(FactKind::Task, at(5)).await).len()],
         [0, 1]
@@ -324,7 +334,10 @@ async fn batches([one, other]: Pair) {
 
     let stored = other.calls(CallQuery { status: None, after: String::new(), limit: 99 }).await.unwrap();
     assert_eq!(stored.iter().map(|call| call.id.clone()).collect::<Vec<_>>(), ids);
-    assert_eq!(stored.iter().filter(|call| call.write).map(|call| &call.id).collect::<Vec<_>>(), ["c17"]);
+    assert_eq!(
+        stored.iter().filter(|call| call.state == State::Running).map(|call| &call.id).collect::<Vec<_>>(),
+        ["c17"]
+    );
     let recorded = records(&other, AuditQuery::default()).await.into_iter().skip(1);
     assert_eq!(recorded.filter_map(|record| record.call_id).collect::<Vec<_>>(), ids);
     let verified = other.verify(None, |_| {}).await.unwrap();
@@ -422,4 +435,97 @@ async fn retention([one, other]: Pair) {
     let verified = other.verify(Some(old), |_| {}).await.unwrap();
     assert_eq!((verified.records, verified.fault, verified.is_past_checkpoint), (1, None, true));
     assert_eq!(records(&one, AuditQuery::default()).await[0].seq, Some(1502));
+}
+
+async fn plan_changes([one, other]: Pair) {
+    let run = plan::Run { turns: vec![None; 2], ..Default::default() };
+    let mut plan = moved(&Call { id: "p".to_owned(), plan: Some(Box::new(run)), ..Call::default() }, Event::Start);
+    assert_eq!(opened(&one, step(&plan)).await, "new");
+    for (index, event) in [(0, Event::Revise), (1, Event::Park)] {
+        let turn = plan::Turn { call: write("s", ""), replayed: false, resends: index as u32, is_withdrawn: false };
+        plan.plan.as_mut().unwrap().turns[index] = Some(turn);
+        plan = moved(&plan, event);
+        let change = json::compact(&plan.plan_change(&[index]));
+        let entry = PlanEntry {
+            call_id: plan.id.clone(),
+            state: plan.state(),
+            revision: plan.revision(),
+            due_at: at(5),
+            change,
+        };
+        assert!(one.advance_plan(entry.clone()).await.unwrap());
+        assert!(!other.advance_plan(entry).await.unwrap());
+        assert_eq!(json!(other.call("p").await.unwrap()), json!(plan));
+    }
+    let again = other.open(step(&Call { id: "p".to_owned(), ..write("", "") })).await.unwrap();
+    assert!(matches!(again, Opened::Taken(taken) if json!(taken) == json!(plan)));
+    assert!(other.overdue(State::Waiting, at(5)).await.unwrap()[0].is_that_of(&plan));
+}
+
+fn large(id: &str) -> Call {
+    Call { id: id.to_owned(), arguments: json!("x".repeat(3 << 20)), ..Call::default() }
+}
+
+async fn large_calls([one, other]: Pair) {
+    let read = |id| Entry { claimed_until: None, record: None, ..step(&ended(&large(id), None)) };
+    let written = ended(&Call { arguments: large("").arguments, ..write("b", "x") }, None);
+    one.append(vec![read("a"), read("c"), read("d")], Vec::new()).await.unwrap();
+    assert_eq!(opened(&one, Entry { record: None, ..step(&written) }).await, "new");
+
+    assert_eq!(other.shrink(7 << 20).await.unwrap(), ["b"]);
+    assert!(!other.replace(&moved(&written, Event::Revise).without_content()).await.unwrap());
+    assert!(other.replace(&written.without_content()).await.unwrap());
+    assert_eq!(one.shrink(7 << 20).await.unwrap(), [""; 0]);
+    let mut kept = one.heads(["a", "b", "c", "d"].map(String::from).into()).await.unwrap();
+    kept.sort_by_key(|head| head.id.clone());
+    assert_eq!(
+        kept.iter().map(|head| (&*head.id, head.size > LARGE_CALL)).collect::<Vec<_>>(),
+        [("b", false), ("c", true), ("d", true)]
+    );
+    assert_eq!(kept[0].parties.as_ref().unwrap().tool, "tool");
+    assert_eq!(one.claimant("x", at(0)).await.unwrap().unwrap().arguments_digest(), written.arguments_digest());
+}
+
+async fn large_pages([one, other]: Pair) {
+    let record = |number| AuditRecord { arguments: large("").arguments, ..outcome(number, "u", None) };
+    one.append(Vec::new(), vec![record(0), record(1), record(2), outcome(3, "u", None)]).await.unwrap();
+    let listed = records(&other, AuditQuery::default()).await;
+    let marks: Vec<_> = listed.iter().map(|record| (record.arguments.is_string(), record.incomplete)).collect();
+    assert_eq!(marks, [(true, None), (true, None), (false, Some(Incomplete::PageFull)), (false, None)]);
+    for (after, expected) in [(0, (2, Some(2))), (2, (2, None))] {
+        let (page, next) = other.whole_records(AuditQuery { after, limit: 9, ..AuditQuery::default() }).await.unwrap();
+        assert_eq!((page.len(), next), expected);
+    }
+    assert_eq!(other.verify(None, |_| {}).await.unwrap().records, 4);
+
+    for name in ["a", "b", "c"] {
+        one.change(Change::set(FactKind::Task, name, &large("").arguments)).await.unwrap();
+    }
+    assert_eq!(other.facts_under(FactKind::Task, "", None).await.unwrap().facts.len(), 2);
+    assert_eq!(other.facts(FactKind::Task).await.unwrap().len(), 3);
+}
+
+async fn erasure([one, other]: Pair) {
+    let record = |number, user| AuditRecord { arguments: json!("words"), ..outcome(number, user, None) };
+    // In format 1, a record is one text.
+    let facts = json::compact(&record(0, "u"));
+    let released = RecordText { call_id: String::new(), facts, content: None };
+    one.append(vec![Entry { record: Some(released), ..step(&ended(&Call::default(), None)) }], Vec::new())
+        .await
+        .unwrap();
+    let namesake = AuditRecord { tenant: Some("t".to_owned()), ..record(2, "u") };
+    one.append(Vec::new(), vec![record(1, "u"), namesake, record(3, "v"), record(4, "u")]).await.unwrap();
+    let checkpoint = one.verify(None, |_| {}).await.unwrap().checkpoint;
+
+    for store in [&other, &one] {
+        let erased = store.erase("u", None, |_| {}).await.unwrap();
+        assert_eq!((erased.records, erased.namesakes), (3, [Some("t".to_owned())].into()));
+    }
+    let left: Vec<Value> =
+        records(&one, AuditQuery::default()).await.into_iter().map(|record| record.arguments).collect();
+    assert_eq!(json!(left), json!([null, null, "words", "words", null]));
+    assert_eq!(one.verify(Some(checkpoint), |_| {}).await.unwrap().fault, None);
+    one.prune(at(0), Some(at(200))).await.unwrap();
+    let verified = one.verify(None, |_| {}).await.unwrap();
+    assert_eq!((verified.records, verified.fault), (1, None));
 }

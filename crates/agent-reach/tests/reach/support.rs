@@ -13,7 +13,7 @@ pub(crate) use desk::{DESK, Model, calling, names, saying};
 pub(crate) use gateway::{Gateway, PATIENCE};
 pub(crate) use issuer::Issuer;
 pub(crate) use postgres::Server;
-pub(crate) use project::{AGENT, APPLICATION, OUTSIDER, PERSON, Project};
+pub(crate) use project::{AGENT, APPLICATION, MASTER_KEY, OUTSIDER, PERSON, Project};
 pub(crate) use scripted::{Node, Sent, broken, moment_at, script};
 use serde_json::{Value, json};
 pub(crate) use upstream::{Answer, Seen, Upstream};
@@ -40,6 +40,16 @@ pub(crate) fn assert_has(actual: &Value, expected: Value) {
         }
     }
     assert!(has(actual, &expected), "expected {expected}\n  within {actual}");
+}
+
+/// Asks again and again until the gateway's upkeep has made `is_so` true.
+#[track_caller]
+pub(crate) fn until(mut is_so: impl FnMut() -> bool) {
+    let started = std::time::Instant::now();
+    while !is_so() {
+        assert!(started.elapsed() < PATIENCE, "it never came true");
+        std::thread::park_timeout(std::time::Duration::from_millis(50));
+    }
 }
 
 #[track_caller]

@@ -2,7 +2,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reach_store::Sqlite;
-use reqwest::Method;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -56,10 +55,7 @@ fn an_inbox_finds_its_tenants_call_behind_a_page_of_anothers() {
     let hold = |key, amount| gateway.submit(key, json!({ "tool": "api__refund", "arguments": { "amount": amount } }));
     (0..260).for_each(|amount| assert_eq!(hold("west-bot", amount)["status"], "pending"));
     let east = hold("east-bot", 1);
-    let sign_in = gateway.request(Method::POST, "/console/api/session").header("reach-csrf", "");
-    let signed_in = sign_in.json(&json!({ "key": "east-lead" })).send().unwrap();
-    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-    let (_, inbox) = Gateway::send(gateway.request(Method::GET, "/console/api/inbox").header("cookie", cookie));
+    let inbox = gateway.inbox("east-lead");
     assert_has(&inbox, json!({ "held": [{ "call_id": east["call_id"] }], "is_cut": false }));
 }
 

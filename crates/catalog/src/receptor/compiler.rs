@@ -30,6 +30,8 @@ pub(crate) struct Compiler<'a> {
     pub(super) names: HashSet<String>,
     pub(super) tools: Vec<Tool>,
     pub(super) passwords: Passwords,
+    /// Replies have definitions of their own.
+    pub(super) returned_passwords: Passwords,
     pub(crate) plans: Vec<Unresolved>,
 }
 
@@ -51,6 +53,7 @@ impl<'a> Compiler<'a> {
             names: HashSet::new(),
             tools: Vec::new(),
             passwords: Passwords::default(),
+            returned_passwords: Passwords::default(),
             plans: Vec::new(),
         }
     }

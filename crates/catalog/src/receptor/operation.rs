@@ -166,6 +166,9 @@ impl Compiler<'_> {
         }
 
         policy.safeguards.sensitive.0.extend(self.passwords.of(contract.checked()));
+        for schema in written_returns.iter().chain(&returns) {
+            policy.safeguards.sensitive.0.extend(self.returned_passwords.of(schema));
+        }
         if let Some(projection) = &projection {
             policy.safeguards.sensitive = projection.follow(std::mem::take(&mut policy.safeguards.sensitive));
         }

@@ -38,6 +38,19 @@ pub struct AuditQuery {
     pub newest_first: bool,
 }
 
+impl AuditQuery {
+    /// The same query, with its names as records have them.
+    pub fn as_recorded(&self) -> Self {
+        let recorded = |name: &Option<String>| name.as_deref().map(crate::names::recorded);
+        Self {
+            user: recorded(&self.user),
+            session: recorded(&self.session),
+            trace_id: recorded(&self.trace_id),
+            ..self.clone()
+        }
+    }
+}
+
 /// The end of the log at some time. Kept elsewhere, it shows later whether the log was cut.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {

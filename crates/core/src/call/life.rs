@@ -78,7 +78,8 @@ pub enum Event {
 }
 
 /// Where a stored call stands, and so what its due time means.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum State {
     /// Due when it expires.
     Held,

@@ -83,6 +83,8 @@ struct StoredCall<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     repairs: Cow<'a, [Repair]>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    forgotten: Cow<'a, Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     hold: Cow<'a, Option<Hold>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rule: Cow<'a, Option<String>>,
@@ -169,6 +171,7 @@ impl<'a> From<&'a Call> for StoredCall<'a> {
             arguments: Cow::Borrowed(&call.arguments),
             requested_arguments: Cow::Borrowed(&call.requested_arguments),
             repairs: Cow::Borrowed(&call.repairs),
+            forgotten: Cow::Borrowed(&call.forgotten),
             hold: Cow::Borrowed(&call.life.hold),
             rule: Cow::Borrowed(&call.rule),
             decisions: Cow::Borrowed(&call.decisions),
@@ -217,6 +220,8 @@ impl From<StoredCall<'_>> for Call {
             arguments: stored.arguments.into_owned(),
             requested_arguments: stored.requested_arguments.into_owned(),
             repairs: stored.repairs.into_owned(),
+            forgotten: stored.forgotten.into_owned(),
+            used_fields: None,
             sensitive: stored.sensitive.into_owned(),
             sensitive_values: stored.sensitive_values,
             rule: stored.rule.into_owned(),

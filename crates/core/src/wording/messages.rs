@@ -42,6 +42,7 @@ sentences! {
         Irrelevant { tool: String, relevance: String, needed: String } =>
             "{tool} has too little to do with what the user said: its relevance is {relevance}, and {needed} is needed.",
             "{tool} 与用户所说的内容关系不大：相关度为 {relevance}，至少需要 {needed}。";
+        NoLongerKept => "What this call was told is no longer kept.", "此调用当时的详细信息已不再保留。";
         OnlyBegun { tool: String } =>
             "{tool} has answered with a job, and this call cannot wait for one.",
             "{tool} 返回的是异步任务，而此调用无法等待。";

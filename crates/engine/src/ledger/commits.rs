@@ -3,12 +3,13 @@
 //! A change is an [`Event`] that the call's state machine has accepted. It is committed as a compare-and-set, with
 //! whatever its [`Transition`] asks for. If it is not stored, the call in memory stays as it was too.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use reach_core::{
-    Advice, AuditRecord, Call, Charge, Claim, Clock, Code, Entry, Event, Failure, IllegalMove, Message, Opened,
-    Outcome, Retention, State, Status, Store, StoreError, Transition, locked, millis,
+    Advice, AuditRecord, Call, Charge, Claim, Clock, Code, Entry, Event, Failure, Head, IllegalMove, LARGE_CALL,
+    Message, Opened, Outcome, PlanEntry, Retention, State, Status, Store, StoreError, Transition, json, locked, millis,
 };
 use reach_observe::Recorder;
 use tokio::time::Instant;
@@ -16,7 +17,7 @@ use tokio::time::Instant;
 use crate::error::EngineError;
 use crate::ledger::housekeeping::Housekeeping;
 use crate::ledger::reader::Reader;
-use crate::ledger::watches::Watches;
+use crate::ledger::watches::{Progress, Watches};
 use crate::lifecycle::Lifecycle;
 use crate::monitor::Monitor;
 use crate::settings::CurrentSettings;
@@ -28,6 +29,8 @@ pub(crate) struct Ledger {
     monitor: Arc<Monitor>,
     recorder: Arc<Recorder>,
     watches: Arc<Watches>,
+    /// A large call has been stored since the housekeeping last looked.
+    has_grown: Arc<AtomicBool>,
     /// Answers that came while the store was failing. No more calls are begun meanwhile, so they are few.
     backlog: Mutex<Vec<(Call, Event)>>,
 }
@@ -57,7 +60,16 @@ impl Ledger {
         monitor: Arc<Monitor>,
     ) -> Self {
         let recorder = Arc::new(Recorder::new(store.clone(), clock.clone()));
-        Self { store, clock, current, monitor, recorder, watches: Arc::default(), backlog: Mutex::default() }
+        Self {
+            store,
+            clock,
+            current,
+            monitor,
+            recorder,
+            watches: Arc::default(),
+            has_grown: Arc::default(),
+            backlog: Mutex::default(),
+        }
     }
 
     /// What reads the calls that this commits.
@@ -78,6 +90,7 @@ impl Ledger {
             clock: self.clock.clone(),
             current: self.current.clone(),
             recorder: self.recorder.clone(),
+            has_grown: self.has_grown.clone(),
         }
     }
 
@@ -92,7 +105,7 @@ impl Ledger {
             Err(error) => self.opened_after_all(call, error).await,
         };
         match opened {
-            Ok(Opened::New) => self.announce(call, transition, &record),
+            Ok(Opened::New) => self.announce(call, transition, record.as_ref()),
             _ => call.life = before,
         }
         opened
@@ -110,18 +123,32 @@ impl Ledger {
 
     /// Moves a stored call on unless somebody else has changed it, and says whether it did.
     pub(crate) async fn commit(&self, call: &mut Call, event: Event) -> Result<bool, CommitError> {
-        // A call whose answer is in the backlog is one revision ahead of the store.
-        self.catch_up_on(|waiting| waiting.id == call.id).await?;
-        self.compare_and_set(call, event).await
+        self.commit_turns(call, event, &[]).await
     }
 
-    async fn compare_and_set(&self, call: &mut Call, event: Event) -> Result<bool, CommitError> {
+    /// The same for a plan whose `turns` at these indexes have changed since it was stored.
+    pub(crate) async fn commit_turns(
+        &self,
+        call: &mut Call,
+        event: Event,
+        turns: &[usize],
+    ) -> Result<bool, CommitError> {
+        // A call whose answer is in the backlog is one revision ahead of the store.
+        self.catch_up_on(|waiting| waiting.id == call.id).await?;
+        self.compare_and_set(call, event, turns).await
+    }
+
+    async fn compare_and_set(&self, call: &mut Call, event: Event, turns: &[usize]) -> Result<bool, CommitError> {
         let before = call.life.clone();
         let transition = call.apply(event, self.clock.now())?;
-        let (entry, record) = self.entry(call, transition);
-        let stored = self.store.advance(entry).await;
+        let (stored, record) = if call.is_plan_under_way() && !transition.is_recorded {
+            (self.store.advance_plan(self.plan_entry(call, turns)).await, None)
+        } else {
+            let (entry, record) = self.entry(call, transition);
+            (self.store.advance(entry).await, record)
+        };
         if matches!(stored, Ok(true)) {
-            self.announce(call, transition, &record);
+            self.announce(call, transition, record.as_ref());
             self.wake_plan_of(call, transition).await;
         } else {
             call.life = before;
@@ -162,7 +189,7 @@ impl Ledger {
 
     /// If this process was taken for lost meanwhile, its `answer` ends the doubt, unless somebody has acted on that doubt.
     async fn commit_answer(&self, call: &mut Call, answer: &Event) -> Result<(), CommitError> {
-        while !self.compare_and_set(call, answer.clone()).await? {
+        while !self.compare_and_set(call, answer.clone(), &[]).await? {
             let mut answered = call.clone();
             answered.apply(answer.clone(), self.clock.now())?;
             let has_succeeded = answered.status() == Status::Success;
@@ -192,31 +219,34 @@ impl Ledger {
         let before = call.life.clone();
         let Some((entry, record)) = self.end_in_memory(call, outcome, started) else { return };
         if !self.current.catalog().settings.strict_audit {
-            return self.add_to_batch(entry, &record);
+            return self.add_to_batch(call, entry, record).await;
         }
         let Err(error) = self.store.append(vec![entry], Vec::new()).await else { return self.monitor.signal(&record) };
         // Under a strict audit, a result that cannot be recorded is not shown.
         call.life = before;
         if let Some((entry, record)) = self.end_in_memory(call, Failure::from(error).into(), started) {
-            self.add_to_batch(entry, &record);
+            self.add_to_batch(call, entry, record).await;
         }
     }
 
     fn end_in_memory(&self, call: &mut Call, outcome: Outcome, started: Instant) -> Option<(Entry, AuditRecord)> {
         let moved = call.apply(finished(outcome, started), self.clock.now());
         let transition = moved.inspect_err(|illegal| tracing::error!("call {}: {illegal}", call.id)).ok()?;
-        Some(self.entry(call, transition))
+        let (entry, record) = self.entry(call, transition);
+        Some((entry, record?))
     }
 
-    fn add_to_batch(&self, entry: Entry, record: &AuditRecord) {
-        self.recorder.note(entry);
-        self.monitor.signal(record);
+    async fn add_to_batch(&self, call: &Call, entry: Entry, record: AuditRecord) {
+        self.monitor.signal(&record);
+        drop(record);
+        let bare = (entry.call.len() > LARGE_CALL).then(|| json::compact(&call.without_content()));
+        self.recorder.note(entry, bare).await;
     }
 
     /// Records something that is no move of a call. If that fails, the log shows a gap.
     pub(crate) async fn record(&self, record: AuditRecord) {
         if self.try_to_record(record).await.is_err() {
-            self.recorder.count_lost();
+            self.recorder.count_lost(1);
         }
     }
 
@@ -235,32 +265,50 @@ impl Ledger {
     }
 
     /// Puts an overdue call off until `again`, and says whether this process was the first to, and so must see to it.
-    pub(crate) async fn take_turn(&self, call: &Call, now: Timestamp, again: Timestamp) -> Result<bool, StoreError> {
-        self.store.take_turn(call.state(), &call.id, now, again).await
+    pub(crate) async fn take_turn(&self, call: &Head, now: Timestamp, again: Timestamp) -> Result<bool, StoreError> {
+        self.store.take_turn(call.state, &call.id, now, again).await
     }
 
     fn record_of(&self, call: &Call) -> AuditRecord {
         AuditRecord::of(call, self.clock.now(), self.current.catalog().settings.audit_result)
     }
 
-    /// What the store is given for a call that has just made this `transition`.
-    fn entry(&self, call: &Call, transition: Transition) -> (Entry, AuditRecord) {
+    fn retention(&self, call: &Call) -> Retention {
         let catalog = self.current.catalog();
         let verify = catalog.tool_of(call).and_then(|tool| tool.repeats.verify.as_ref());
-        let retention = Retention {
+        Retention {
             reads: catalog.settings.keep_reads,
             writes: catalog.settings.keep_writes,
             verify_after: verify.map(|verify| verify.delay),
-        };
-        let record = self.record_of(call);
-        let mut entry = Entry::new(call, &record, call.due_at(retention, record.at));
-        entry.claimed_until = call.claimed_until(retention, record.at);
+        }
+    }
+
+    fn plan_entry(&self, plan: &Call, turns: &[usize]) -> PlanEntry {
+        PlanEntry {
+            call_id: plan.id.clone(),
+            state: plan.state(),
+            revision: plan.revision(),
+            due_at: plan.due_at(self.retention(plan), self.clock.now()),
+            change: json::compact(&plan.plan_change(turns)),
+        }
+    }
+
+    /// What the store is given for a call that has just made this `transition`, and the record if that has one.
+    fn entry(&self, call: &Call, transition: Transition) -> (Entry, Option<AuditRecord>) {
+        let retention = self.retention(call);
+        let mut record = transition.is_recorded.then(|| self.record_of(call));
+        let now = record.as_ref().map_or_else(|| self.clock.now(), |record| record.at);
+        // Anybody with a key can be refused, so a refusal must not fill the store with its request.
+        let clipped = (call.is_refusal() && call.request_size() > LARGE_CALL).then(|| call.without_request());
+        let mut entry = Entry::new(clipped.as_ref().unwrap_or(call), now, call.due_at(retention, now));
+        entry.record = record.as_mut().map(AuditRecord::to_text);
+        entry.claimed_until = call.claimed_until(retention, now);
         entry.retires_earlier = transition.retires_earlier;
         if transition.is_refunded {
             entry.charges = call.charges.iter().map(Charge::refund).collect();
         }
-        if !transition.is_recorded {
-            entry.record = None;
+        if entry.call.len() > LARGE_CALL {
+            self.has_grown.store(true, Ordering::Relaxed);
         }
         // A write that was sent and has failed claims nothing. The next under its key must still find it, for its id.
         let was_sent_under_key = call.write && call.effort.has_left && call.claim.key.is_some();
@@ -272,9 +320,9 @@ impl Ledger {
     }
 
     /// Tells those who watch of a move that is on disk.
-    fn announce(&self, call: &Call, transition: Transition, record: &AuditRecord) {
-        self.watches.wake(&call.id);
-        if transition.is_signalled {
+    fn announce(&self, call: &Call, transition: Transition, record: Option<&AuditRecord>) {
+        self.watches.tell(&call.id, Progress::of(call));
+        if let Some(record) = record.filter(|_| transition.is_signalled) {
             self.monitor.signal(record);
         }
     }

@@ -1,6 +1,7 @@
 //! Keeps the store in order: writes the batches, follows the log with its index, and forgets what has expired.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use reach_core::{Clock, State, Store, StoreError};
 use reach_observe::{Readings, Recorder};
@@ -12,6 +13,7 @@ pub(crate) struct Housekeeping {
     pub(super) clock: Arc<dyn Clock>,
     pub(super) current: Arc<CurrentSettings>,
     pub(super) recorder: Arc<Recorder>,
+    pub(super) has_grown: Arc<AtomicBool>,
 }
 
 impl Housekeeping {
@@ -33,7 +35,23 @@ impl Housekeeping {
     pub(crate) async fn prune(&self) -> Result<(), StoreError> {
         let now = self.clock.now();
         let keep_audit = self.current.catalog().settings.keep_audit;
-        self.store.prune(now, keep_audit.and_then(|keep| now.checked_sub(keep).ok())).await
+        self.store.prune(now, keep_audit.and_then(|keep| now.checked_sub(keep).ok())).await?;
+        self.shrink().await
+    }
+
+    /// Keeps the large calls within `retention.size`, if this process has stored any since it last looked.
+    pub(crate) async fn shrink_if_grown(&self) -> Result<(), StoreError> {
+        if self.has_grown.swap(false, Ordering::Relaxed) { self.shrink().await } else { Ok(()) }
+    }
+
+    async fn shrink(&self) -> Result<(), StoreError> {
+        let limit = self.current.catalog().settings.keep_bytes;
+        for id in self.store.shrink(limit as u64).await? {
+            if let Some(call) = self.store.listed_call(&id).await?.filter(|call| call.forgotten.is_none()) {
+                self.store.replace(&call.without_content()).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether calls can be recorded, as far as is known.
@@ -45,6 +63,7 @@ impl Housekeeping {
     pub(crate) async fn readings(&self) -> Readings {
         let mut readings = Readings {
             lost_records: self.recorder.lost(),
+            results_given_up: self.recorder.results_given_up(),
             unreadable_rows: self.store.unreadable().len() as u64,
             ..Readings::default()
         };

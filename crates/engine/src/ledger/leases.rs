@@ -43,8 +43,8 @@ impl Leases {
         Lease { leases: self, call_id: call.id.clone(), withdrawn: held.withdrawn.clone() }
     }
 
-    pub(crate) fn has(&self, call: &Call) -> bool {
-        locked(&self.held).contains_key(&call.id)
+    pub(crate) fn has(&self, call_id: &str) -> bool {
+        locked(&self.held).contains_key(call_id)
     }
 
     /// Tells this process's work on `call`, if there is any, that the call has been withdrawn.
@@ -61,10 +61,11 @@ impl Leases {
 
     /// Whether another process has changed a call that this one is sending, and so has taken it for lost or withdrawn it.
     pub(crate) async fn is_fenced(&self, call: &Call) -> bool {
-        if !self.has(call) {
+        if !self.has(&call.id) {
             return false;
         }
-        matches!(self.store.call(&call.id).await, Ok(Some(stored)) if stored.revision() != call.revision())
+        let stored = self.store.heads(vec![call.id.clone()]).await.unwrap_or_default();
+        stored.iter().any(|head| head.revision != call.revision())
     }
 
     pub(crate) async fn renew(&self) -> Result<(), StoreError> {

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reach_core::{AuditLog, Call, CallQuery, Clock, Inspector, State, Store, StoreError};
+use reach_core::{AuditLog, Call, CallQuery, Clock, Head, Inspector, State, Store, StoreError};
 use reach_observe::Recorder;
 use tokio::time::{Instant, timeout_at};
 
-use crate::ledger::watches::Watches;
+use crate::ledger::watches::{Progress, Watches};
 use crate::lifecycle::Lifecycle;
 
-/// How often a call that is waited for is read again, since another process may be the one that moves it on.
-const POLL: Duration = Duration::from_millis(200);
+/// How long after a failed read of a call that is waited for it is read again.
+const RETRY: Duration = Duration::from_millis(200);
 
 /// By then, other nodes have recorded the reads that they had answered.
 const OTHERS_BATCHES: Duration = Duration::from_millis(200);
@@ -46,19 +46,64 @@ impl Reader {
         self.get(id).await
     }
 
-    /// The call once it `is_done`, or as it stands at `deadline` or when the gateway begins to stop.
-    pub(crate) async fn wait(&self, mut call: Call, deadline: Instant, is_done: impl Fn(&Call) -> bool) -> Call {
-        let mut watch = self.watches.watch(&call.id);
-        // The first look comes at once, since the call may have changed before the watch began.
-        let mut next_look = Instant::now();
-        while !is_done(&call) && Instant::now() < deadline && !self.lifecycle.is_stopping() {
-            self.lifecycle.unless_stopping(timeout_at(next_look, watch.changed())).await;
-            if let Ok(Some(stored)) = self.get(&call.id).await {
-                call = stored;
+    /// One call for a list or a chore, unless it cannot be read.
+    pub(crate) async fn listed(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        self.store.listed_call(id).await
+    }
+
+    /// How those of these calls stand that are stored.
+    pub(crate) async fn heads(&self, ids: Vec<String>) -> Result<Vec<Head>, StoreError> {
+        self.store.heads(ids).await
+    }
+
+    /// Whether the store has `call` just as it is here.
+    pub(crate) async fn is_unchanged(&self, call: &Call) -> Result<bool, StoreError> {
+        Ok(self.heads(vec![call.id.clone()]).await?.iter().any(|head| head.is_that_of(call)))
+    }
+
+    /// The call once its state `is_done`, or as it stands at `deadline` or when the gateway begins to stop.
+    /// It is read again only then, however often it moves meanwhile.
+    pub(crate) async fn wait(&self, mut call: Call, deadline: Instant, is_done: impl Fn(State) -> bool) -> Call {
+        while !is_done(call.state()) && Instant::now() < deadline && !self.lifecycle.is_stopping() {
+            let known = Progress::of(&call);
+            let latest = self.watch(&call.id, known, deadline, |progress| is_done(progress.state)).await;
+            if latest.revision == known.revision {
+                continue;
             }
-            next_look = deadline.min(Instant::now() + POLL);
+            match self.get(&call.id).await {
+                Ok(Some(stored)) => call = stored,
+                _ => _ = self.lifecycle.sleep(RETRY).await,
+            }
         }
         call
+    }
+
+    /// Waits as [`Reader::wait`] does for a call that has come as far as `known`, and gives how far it has come then.
+    pub(crate) async fn watch(
+        &self,
+        call_id: &str,
+        known: Progress,
+        deadline: Instant,
+        is_done: impl Fn(Progress) -> bool,
+    ) -> Progress {
+        let mut watch = self.watches.watch(call_id, known);
+        // The call may have moved before the watch began.
+        _ = self.look_at(vec![call_id.to_owned()]).await;
+        self.lifecycle.unless_stopping(timeout_at(deadline, watch.until(is_done))).await;
+        watch.latest().unwrap_or(known)
+    }
+
+    /// Finds out whether other processes have moved the calls that are waited for. It is one query for all of them.
+    pub(crate) async fn look_at_watched(&self) -> Result<(), StoreError> {
+        let ids = self.watches.call_ids();
+        if ids.is_empty() { Ok(()) } else { self.look_at(ids).await }
+    }
+
+    async fn look_at(&self, ids: Vec<String>) -> Result<(), StoreError> {
+        for head in self.heads(ids).await? {
+            self.watches.tell(&head.id, Progress::from(&head));
+        }
+        Ok(())
     }
 
     /// The call that holds `digest` as its key or as its derived key.
@@ -76,11 +121,11 @@ impl Reader {
         self.store.writing_to(resource).await
     }
 
-    pub(crate) async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+    pub(crate) async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Head>, StoreError> {
         self.store.overdue(state, now).await
     }
 
-    pub(crate) async fn page(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
+    pub(crate) async fn page(&self, query: CallQuery) -> Result<Vec<Head>, StoreError> {
         self.store.calls(query).await
     }
 

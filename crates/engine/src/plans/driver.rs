@@ -5,6 +5,7 @@
 //! was only frozen cannot make the call after all.
 
 use std::collections::{BTreeSet, HashSet};
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,12 +52,32 @@ struct Driver {
     busy: HashSet<usize>,
     /// Cancelled once no further step may start. It breaks off the reads that are under way.
     stopped: CancellationToken,
+    /// How each turn stood when the plan was last stored.
+    stored_turns: Vec<Stamp>,
+    /// How long others had worked on it, and since when this process has.
+    worked_before_ms: u64,
     since: Instant,
     deadline: Instant,
     /// The size of the results that this process has added.
     size: usize,
     /// A call was refused only because of the gateway's own state, so the plan should go on later.
     must_pause: bool,
+}
+
+/// As much of a turn as tells whether it has changed.
+#[derive(PartialEq)]
+enum Stamp {
+    Unbegun,
+    Of {
+        call_id: String,
+        revision: u32,
+        phase: Discriminant<Phase>,
+        replayed: bool,
+        resends: u32,
+        is_withdrawn: bool,
+    },
+    /// It equals that of no turn.
+    Unsure,
 }
 
 /// The plan is no longer this process's, or the store fails. Whoever takes it up next goes on from what is stored.
@@ -79,6 +100,8 @@ pub(crate) async fn drive(env: &Env, call: &mut Call, run_step: RunStep) {
         run_step,
         call: call.clone(),
         needs: steps::needs(&run),
+        stored_turns: stamps(&run),
+        worked_before_ms: run.worked_ms,
         run: *run,
         tasks: JoinSet::new(),
         busy: HashSet::new(),
@@ -99,8 +122,7 @@ pub(crate) async fn can_go_on(env: &Env, run: &Run) -> bool {
         if may_resend(env.catalog(), turn) {
             return true;
         }
-        let stored = env.reader.get(&turn.call.id).await;
-        if !matches!(stored, Ok(Some(stored)) if is_same_revision(&stored, &turn.call)) {
+        if !matches!(env.reader.is_unchanged(&turn.call).await, Ok(true)) {
             return true;
         }
     }
@@ -298,12 +320,16 @@ impl Driver {
     async fn look_again(&mut self) -> Result<bool, Lost> {
         let mut has_changed = false;
         for index in self.open_elsewhere() {
-            let Some(Turn { call: noted, replayed, .. }) = self.run.turns[index].clone() else { continue };
+            let Some(Turn { call: noted, replayed, .. }) = &self.run.turns[index] else { continue };
+            if self.env.reader.is_unchanged(noted).await? {
+                continue;
+            }
+            let replayed = *replayed;
             let stored = match self.env.reader.find(&noted.id).await? {
                 Some(stored) => stored,
-                None => close_id(&self.env, &noted).await?,
+                None => close_id(&self.env, noted).await?,
             };
-            if is_same_revision(&stored, &noted) {
+            if is_same_revision(&stored, noted) {
                 continue;
             }
             if is_void(&stored) {
@@ -336,21 +362,35 @@ impl Driver {
     }
 
     fn worked_ms(&self) -> u64 {
-        self.run.worked_ms + millis(self.since.elapsed())
+        self.worked_before_ms + millis(self.since.elapsed())
     }
 
     /// Commits `event` with the plan as it stands.
     async fn save(&mut self, event: Event) -> Result<(), Lost> {
         for _ in 0..STORE_ATTEMPTS {
-            let run = Run { worked_ms: self.worked_ms(), ..self.run.clone() };
-            let mut whole = Call { plan: Some(Box::new(run)), ..self.call.clone() };
-            if matches!(self.env.ledger.commit(&mut whole, event.clone()).await, Ok(true)) {
-                self.call.life = whole.life;
+            if self.commit(event.clone()).await {
                 return Ok(());
             }
             self.take_in_stored().await?;
         }
         Err(Lost)
+    }
+
+    /// Makes one attempt at that, and says whether it is stored.
+    async fn commit(&mut self, event: Event) -> bool {
+        let stamps = stamps(&self.run);
+        let changed: Vec<usize> =
+            (0..stamps.len()).filter(|index| stamps[*index] != self.stored_turns[*index]).collect();
+        self.run.worked_ms = self.worked_ms();
+        // The run is lent to the call, since a copy at each step would cost the square of the plan's size.
+        self.call.plan = Some(Box::new(std::mem::take(&mut self.run)));
+        let is_stored = matches!(self.env.ledger.commit_turns(&mut self.call, event, &changed).await, Ok(true));
+        self.run = self.call.plan.take().map(|run| *run).unwrap_or_default();
+        // After a failure, the store may have these turns or the earlier ones, so they count as changed until it is sure.
+        for (index, stamp) in stamps.into_iter().enumerate().filter(|(index, _)| changed.contains(index)) {
+            self.stored_turns[index] = if is_stored { stamp } else { Stamp::Unsure };
+        }
+        is_stored
     }
 
     /// Takes in what has been stored meanwhile, if the plan is still this process's. Only a withdrawal changes it then.
@@ -395,6 +435,18 @@ fn is_void(stored: &Call) -> bool {
     // Such a read has broken off with its process.
     let is_plain_read = !stored.write && stored.hold().is_none() && stored.job().is_none() && stored.plan.is_none();
     was_never_begun || is_plain_read
+}
+
+fn stamps(run: &Run) -> Vec<Stamp> {
+    let stamp = |Turn { call, replayed, resends, is_withdrawn }: &Turn| Stamp::Of {
+        call_id: call.id.clone(),
+        revision: call.revision(),
+        phase: discriminant(call.phase()),
+        replayed: *replayed,
+        resends: *resends,
+        is_withdrawn: *is_withdrawn,
+    };
+    run.turns.iter().map(|turn| turn.as_ref().map_or(Stamp::Unbegun, stamp)).collect()
 }
 
 fn may_resend(catalog: &Catalog, turn: &Turn) -> bool {

@@ -12,7 +12,7 @@ use crate::stored::sweep::sweep;
 pub(super) async fn claimant(env: &Env, digest: &str, deadline: Instant) -> Result<Option<Call>, CommitError> {
     let mut found = env.reader.claimant(digest).await?;
     // It may only look as if it were running, because its process has died.
-    if found.as_ref().is_some_and(|first| first.state() == State::Running && !env.leases.has(first)) {
+    if found.as_ref().is_some_and(|first| first.state() == State::Running && !env.leases.has(&first.id)) {
         Box::pin(sweep(env)).await?;
         found = env.reader.claimant(digest).await?;
     }
@@ -67,7 +67,7 @@ pub(crate) async fn release_wholly(env: &Env, id: &str) -> Result<(), CommitErro
 
 /// The call once no process is sending it, or as it stands at `deadline`.
 pub(super) async fn wait_until_sent(env: &Env, call: Call, deadline: Instant) -> Call {
-    env.reader.wait(call, deadline, |call| call.state() != State::Running).await
+    env.reader.wait(call, deadline, |state| state != State::Running).await
 }
 
 async fn ended(env: &Env, id: &str) -> Result<Option<Call>, CommitError> {

@@ -9,9 +9,7 @@ use tokio::time::Instant;
 use crate::env::Env;
 use crate::ledger::commits::CommitError;
 use crate::repeats::claims::{claimant, release_derived, supersede, wait_until_sent};
-use crate::repeats::fingerprint::{
-    Reading, fingerprint, is_retry, is_twin_step, mean_it, other_readings, repeat_key, whole_digest,
-};
+use crate::repeats::fingerprint::{Reading, fingerprint, is_retry, is_twin_step, mean_it, other_readings, repeat_key};
 use crate::repeats::plans::weigh_plan_repeat;
 use crate::repeats::recency::{is_straight_away, was_open_for};
 use crate::repeats::wording::{already_done, earlier_result, no_such_first, repeat_question};
@@ -193,7 +191,7 @@ impl Search<'_> {
 
     fn repeating(&self, first: Call, call: &Call) -> Stop {
         let is_same_in_its_version = first.arguments != call.arguments
-            && self.reading_of(&first).is_some_and(|reading| reading.whole == whole_digest(&first.arguments));
+            && self.reading_of(&first).is_some_and(|reading| reading.whole == first.arguments_digest());
         Stop::Repeats(Box::new(Repeat { first, is_same_in_its_version }))
     }
 }
@@ -203,8 +201,7 @@ async fn failed_send_under(env: &Env, key: &str, call: &Call) -> Result<Option<S
     let Some(former) = env.reader.former_claimant(key).await? else { return Ok(None) };
     let is_kept = later(former.changed_at(), env.settings().keep_writes) > env.now();
     // Upstreams refuse a key that comes again with other contents.
-    let is_same =
-        former.claim.derived == call.claim.derived && whole_digest(&former.arguments) == whole_digest(&call.arguments);
+    let is_same = former.claim.derived == call.claim.derived && former.arguments_digest() == call.arguments_digest();
     Ok((is_kept && is_same).then(|| former.upstream_key().to_owned()))
 }
 

@@ -52,12 +52,11 @@ fn reading(catalog: &Catalog, version: &Tool, call: &Call) -> Option<Reading> {
     if arguments == call.arguments {
         return None;
     }
-    Some(Reading { version: version.label.clone(), derived, whole: whole_digest(&arguments) })
-}
-
-/// The digest of all arguments, also of those that are no part of the write's `identity`.
-pub(super) fn whole_digest(arguments: &Value) -> String {
-    json::digest_in_order(&Canonical::respelled(arguments))
+    Some(Reading {
+        version: version.label.clone(),
+        derived,
+        whole: Call { arguments, ..Call::default() }.arguments_digest(),
+    })
 }
 
 pub(super) fn derived_key(tool: &Tool, call: &Call, arguments: &Arguments) -> String {

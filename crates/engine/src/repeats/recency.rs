@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use reach_catalog::{Catalog, Tool};
-use reach_core::{AuditRecord, Call, HistoryQuery, State, StoreError, later};
+use reach_core::{AuditRecord, Call, HistoryQuery, State, StoreError, later, names};
 
 use crate::env::Env;
 
@@ -91,5 +91,6 @@ fn is_between(record: &AuditRecord, first: &Call, since: Timestamp, own_ids: &Ha
     let is_gateways_own = record.lookup_for.is_some() || record.fallback_for.is_some();
     // Ids are ordered by arrival, which tells more than a clock that has not moved.
     let is_later = (record.at, id) > (since, first.id.as_str());
-    is_later && record.user == first.context.user && !is_gateways_own && !own_ids.contains(id)
+    let is_for_the_user = record.user == first.context.user.as_deref().map(names::recorded);
+    is_later && is_for_the_user && !is_gateways_own && !own_ids.contains(id)
 }

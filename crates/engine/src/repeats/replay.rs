@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::env::Env;
 use crate::outbox::callbacks;
 use crate::repeats::claims::wait_until_sent;
-use crate::repeats::fingerprint::{derived_key, is_retry, whole_digest};
+use crate::repeats::fingerprint::{derived_key, is_retry};
 use crate::stages::stop::Repeat;
 use crate::stages::waiter::Answered;
 use crate::stages::{arguments, shape};
@@ -77,8 +77,7 @@ pub(crate) fn conflict(Repeat { first, is_same_in_its_version }: &Repeat, call: 
         let message = Message::SameWriteAtOnce { call: id };
         return Some(Failure::new(Code::IdempotencyConflict, message, Advice::LookAtItsResult).retryable());
     }
-    let is_equal =
-        first.claim.derived == call.claim.derived && whole_digest(&first.arguments) == whole_digest(&call.arguments);
+    let is_equal = first.claim.derived == call.claim.derived && first.arguments_digest() == call.arguments_digest();
     if is_equal || *is_same_in_its_version {
         return None;
     }

@@ -73,7 +73,10 @@ impl<'a> Judge<'a> {
         let (Some(lookups), Some(lookup)) = (&self.lookups, tool.safeguards.lookup(name)) else {
             return Err(Failure::new(Code::Internal, Message::Nothing, Advice::Nothing));
         };
-        let data = lookups.read(lookup, arguments, call).await.map_err(|error| error.failure)?;
+        let data = lookups
+            .read(lookup, arguments, tool.safeguards.fields_used(name), call)
+            .await
+            .map_err(|error| error.failure)?;
         let read = self.vetted.access().catalog().tool(&lookup.tool);
         for owner in read.into_iter().chain([tool]) {
             call.sensitive_values.extend(owner.safeguards.sensitive.values_in(&data));

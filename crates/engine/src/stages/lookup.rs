@@ -27,11 +27,18 @@ pub(crate) struct Lookups<'a> {
 }
 
 impl Lookups<'_> {
-    /// The result of `lookup`, which `call` needs. It is a call of its own in the audit log.
-    pub(crate) async fn read(&self, lookup: &Lookup, arguments: Arguments, call: &Call) -> Result<Value, LinkError> {
+    /// The result of `lookup`, which `call` needs. It is a call of its own in the audit log, where its result has only
+    /// the fields at the `used` paths.
+    pub(crate) async fn read(
+        &self,
+        lookup: &Lookup,
+        arguments: Arguments,
+        used: Vec<Vec<String>>,
+        call: &Call,
+    ) -> Result<Value, LinkError> {
         let env = self.env.child();
         let tool = env.catalog().tool(&lookup.tool).ok_or_else(|| LinkError::never_sent(no_such_tool(&lookup.tool)))?;
-        let mut read = lookup_call(&env, call, tool, arguments);
+        let mut read = Call { used_fields: Some(used), ..lookup_call(&env, call, tool, arguments) };
         let passing = Box::pin(self.pass(&env, &mut read));
         let passed = match self.deadline {
             Some(deadline) => timeout_at(deadline, passing).await.unwrap_or_else(|_| Err(overdue())),

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use reach_core::{Call, Event, Phase, State, StoreError, later};
+use reach_core::{Call, Event, PAGE_BYTES, Phase, State, StoreError, later};
 use tokio::time::Instant;
 
 use crate::env::Env;
 use crate::error::EngineError;
+use crate::ledger::watches::Progress;
 use crate::pipeline::drive_plan;
 use crate::plans::driver::can_go_on;
 use crate::stages::authorize::permit_anew;
 use crate::stages::open::Requester;
 use crate::stored::jobs;
 use crate::stored::sending::send_queued;
-use crate::stored::sweep::sweep;
+use crate::stored::sweep::{sweep, unmoved};
 
 /// A waiting call is looked at again after a tenth of the time that it has waited, within these bounds.
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
@@ -26,13 +27,20 @@ const WATCH: Duration = Duration::from_millis(100);
 pub(crate) async fn take_up_overdue(env: &Env) -> Result<(), StoreError> {
     let Some(worker) = env.worker() else { return Ok(()) };
     let now = env.now();
-    for call in env.reader.overdue(State::Waiting, now).await? {
-        if !worker.serves(&call.caller) {
+    let mut bytes = 0;
+    for head in env.reader.overdue(State::Waiting, now).await? {
+        // The others are still due at the next round.
+        if bytes >= PAGE_BYTES {
+            break;
+        }
+        if head.parties.as_ref().is_some_and(|parties| !worker.serves(&parties.caller)) {
             continue;
         }
+        let Some(call) = unmoved(env, &head).await?.filter(|call| worker.serves(&call.caller)) else { continue };
+        bytes += head.size;
         let waited = Duration::try_from(now.duration_since(call.changed_at())).unwrap_or_default();
         let again = later(now, (waited / 10).clamp(SHORTEST_WAIT, LONGEST_WAIT) + time_to_poll(env, &call));
-        if env.ledger.take_turn(&call, now, again).await? {
+        if env.ledger.take_turn(&head, now, again).await? {
             let own = env.afresh();
             env.lifecycle.spawn(async move { take_up(&own, call).await });
         }
@@ -72,9 +80,9 @@ async fn carry_on(env: &Env, id: &str) -> Result<Call, EngineError> {
         ids.push(id.to_owned());
 
         // Another process may hear of the end first.
-        let revision = call.revision();
+        let known = Progress::of(&call);
         let next_look = Instant::now() + every_ms.map_or(WATCH, Duration::from_millis);
-        env.reader.wait(call, next_look, |call| call.revision() != revision).await;
+        env.reader.watch(id, known, next_look, |progress| progress.revision != known.revision).await;
         for id in ids {
             if let Some(part) = env.reader.find(&id).await? {
                 Box::pin(take_up(&env.afresh(), part)).await;

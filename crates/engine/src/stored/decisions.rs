@@ -44,7 +44,7 @@ pub(crate) async fn decide(
     loop {
         let env = env.afresh();
         let call = env.reader.find(id).await?;
-        let call = call.filter(|call| !is_foreign(caller, call)).ok_or(EngineError::NotFound)?;
+        let call = call.filter(|call| !is_foreign(caller, &call.parties())).ok_or(EngineError::NotFound)?;
         let (decision, standing) = hear(&env, caller, &call, answer).await?;
         if let Some(call) = Box::pin(apply(&env, caller, call, decision, waiter)).await? {
             let audience = Audience { standing, ..Audience::owner(env.catalog(), caller) };

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use reach_catalog::{Tool, Verify};
-use reach_core::{Advice, Call, Code, Delivery, Event, Failure, LinkError, Message, Outcome, State, StoreError, later};
+use reach_core::{
+    Advice, Call, Code, Delivery, Event, Failure, LinkError, Message, Outcome, PAGE_BYTES, State, StoreError, later,
+};
 use reach_policy::Evidence;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
@@ -16,6 +18,7 @@ use crate::stages::lookup::Lookups;
 use crate::stages::open::Requester;
 use crate::stages::send::send;
 use crate::stages::shape;
+use crate::stored::sweep::unmoved;
 use crate::traffic::gates::Lane;
 
 /// A `verify` that gave no answer is tried again after as long as the doubt has lasted, within these bounds.
@@ -53,13 +56,20 @@ pub(crate) async fn verify_if_due(env: &Env, call: &mut Call, deadline: Option<I
 /// Starts the `verify` reads that no caller is waiting for, as after a crash.
 pub(crate) async fn verify_overdue(env: &Env) -> Result<(), StoreError> {
     let now = env.now();
-    for mut call in env.reader.overdue(State::InDoubt, now).await? {
-        if env.leases.has(&call) {
+    let mut bytes = 0;
+    for head in env.reader.overdue(State::InDoubt, now).await? {
+        // The others are still due at the next round.
+        if bytes >= PAGE_BYTES {
+            break;
+        }
+        if env.leases.has(&head.id) {
             continue;
         }
+        let Some(mut call) = unmoved(env, &head).await? else { continue };
+        bytes += head.size;
         let age = Duration::try_from(now.duration_since(call.doubted_at().unwrap_or(now))).unwrap_or_default();
         let again = later(now, age.clamp(SHORTEST_WAIT, LONGEST_WAIT));
-        if env.ledger.take_turn(&call, now, again).await? {
+        if env.ledger.take_turn(&head, now, again).await? {
             let own = env.afresh();
             env.lifecycle.spawn(async move { verify_if_due(&own, &mut call, None).await });
         }
@@ -148,7 +158,7 @@ async fn took_effect(
     let evidence = Evidence { now: lookups.env.now(), lookups: Map::new() };
     let scope = |result: &Value| lookups.access.scope(tool, &named, &evidence, result);
     let arguments = verify.read.arguments_in(&scope(&Value::Null))?;
-    let result = match lookups.read(&verify.read, arguments, call).await {
+    let result = match lookups.read(&verify.read, arguments, verify.took_effect.paths_within(&["result"]), call).await {
         // An empty reply, or one that lacks the fields that the tool picks, does not say that the thing is not there.
         Ok(Value::Null) => return Err("its read gave no data".to_owned()),
         Ok(data) => data,

@@ -2,9 +2,7 @@
 
 use reach_catalog::Caller;
 use reach_core::text::clip;
-use reach_core::{
-    Advice, AuditEvent, AuditRecord, Call, Code, Context, Decision, Failure, Language, Message, State, Verdict,
-};
+use reach_core::{Advice, AuditRecord, Call, Code, Context, Decision, Failure, Language, Message, State, Verdict};
 use reach_policy::{Access, Standing, may_decide, may_relay, standing, vouched};
 
 use crate::env::Env;
@@ -51,13 +49,7 @@ pub(super) async fn hear(
     let heard = check_right(env, caller, call, answer, decision.clone());
     if let Err(EngineError::Forbidden(why)) = &heard {
         let error = Failure::new(Code::Forbidden, why.clone(), Advice::Nothing).worded(Language::English);
-        let record = AuditRecord {
-            event: AuditEvent::Refused,
-            error: Some(error),
-            decisions: vec![Decision { reason: None, ..decision }],
-            ..AuditRecord::of(call, env.now(), 0)
-        };
-        env.ledger.record(record).await;
+        env.ledger.record(AuditRecord::of_refused_decision(call, decision, error)).await;
     }
     heard
 }

@@ -2,20 +2,23 @@
 
 use std::time::Duration;
 
-use reach_core::{Advice, Call, Code, Event, Failure, Message, State, later};
+use reach_core::{Advice, Call, Code, Event, Failure, Head, Message, State, StoreError, later};
 
 use crate::env::Env;
 use crate::ledger::commits::CommitError;
 
 pub(crate) async fn sweep(env: &Env) -> Result<(), CommitError> {
     let now = env.now();
-    for mut call in env.reader.overdue(State::Held, now).await? {
-        env.ledger.commit(&mut call, Event::finish(expired())).await?;
+    for head in env.reader.overdue(State::Held, now).await? {
+        if let Some(mut call) = unmoved(env, &head).await? {
+            env.ledger.commit(&mut call, Event::finish(expired())).await?;
+        }
     }
-    for mut call in env.reader.overdue(State::Running, now).await? {
-        if env.leases.has(&call) {
+    for head in env.reader.overdue(State::Running, now).await? {
+        if env.leases.has(&head.id) {
             continue;
         }
+        let Some(mut call) = unmoved(env, &head).await? else { continue };
         // A call that can be parked has lost nothing with its process, and goes on from what is stored.
         let event = if call.accepts(&Event::Park) { Event::Park } else { lost(env, &call) };
         env.ledger.commit(&mut call, event).await?;
@@ -23,11 +26,17 @@ pub(crate) async fn sweep(env: &Env) -> Result<(), CommitError> {
     Ok(())
 }
 
+/// The call that was found overdue with this `head`, unless it has moved since. Each is read only in its turn, since
+/// many large ones may be due at once.
+pub(crate) async fn unmoved(env: &Env, head: &Head) -> Result<Option<Call>, StoreError> {
+    Ok(env.reader.listed(&head.id).await?.filter(|call| head.is_that_of(call)))
+}
+
 /// Whether a sweep might change `call`.
 pub(crate) fn may_be_overdue(env: &Env, call: &Call) -> bool {
     match call.state() {
         State::Held => call.hold().is_some_and(|hold| hold.expires_at <= env.now()),
-        State::Running => !env.leases.has(call),
+        State::Running => !env.leases.has(&call.id),
         State::Waiting | State::InDoubt | State::Ended => false,
     }
 }

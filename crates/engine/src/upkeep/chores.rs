@@ -17,6 +17,7 @@ use crate::upkeep::supervisor::Supervisor;
 
 const QUARTER_SECOND: Duration = Duration::from_millis(250);
 const SECOND: Duration = Duration::from_secs(1);
+const WATCH_EVERY: Duration = Duration::from_millis(200);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const PRUNE_EVERY: Duration = Duration::from_secs(30);
 
@@ -40,6 +41,8 @@ pub(crate) async fn keep_up(parts: &Arc<Parts>, supervisor: &Supervisor) {
         supervisor.every(QUARTER_SECOND, "guarding rollouts", || async { guard_rollouts(&env()).await }),
         // They are then at hand if the store goes down before the next request.
         supervisor.every(QUARTER_SECOND, "reading keys and pauses", || async { parts.controls.read().await.map(drop) }),
+        supervisor.every(WATCH_EVERY, "watching calls", || parts.reader.look_at_watched()),
+        supervisor.every(SECOND, "bounding stored results", || parts.housekeeping.shrink_if_grown()),
         supervisor.every(PRUNE_EVERY, "forgetting old results", || prune(parts)),
     );
 }

@@ -2,17 +2,16 @@
 
 use jiff::Timestamp;
 use reach_catalog::Caller;
-use reach_core::{ActionResult, Call, CallQuery, Context, State, Status, Verdict};
+use reach_core::{ActionResult, Call, CallQuery, Context, Head, LARGE_CALL, PAGE_BYTES, State, Status, Verdict};
 use reach_policy::{Standing, Tally, may_decide};
 use serde::Serialize;
 
 use crate::env::Env;
 use crate::error::EngineError;
-use crate::views::queries::{Viewer, end_overdue, find};
+use crate::views::queries::{HEADS, Viewer, end_overdue, find};
 use crate::views::result::Audience;
 
 const SHOWN: usize = 200;
-const PAGE: u32 = 250;
 
 /// What one person oversees, oldest first.
 #[derive(Serialize)]
@@ -34,15 +33,18 @@ pub struct InboxItem {
     may_decide: bool,
 }
 
+#[derive(Default)]
+struct Pile {
+    items: Vec<InboxItem>,
+    is_cut: bool,
+}
+
 /// The calls that are held or in doubt, of those that `person` oversees.
 pub(crate) async fn inbox(env: &Env, person: &Caller, context: &Context) -> Result<Inbox, EngineError> {
     end_overdue(env).await;
-    let mut held = overseen(env, person, context, State::Held, Status::Pending).await?;
-    let mut in_doubt = overseen(env, person, context, State::InDoubt, Status::Unknown).await?;
-    let is_cut = held.len() > SHOWN || in_doubt.len() > SHOWN;
-    held.truncate(SHOWN);
-    in_doubt.truncate(SHOWN);
-    Ok(Inbox { held, in_doubt, is_cut })
+    let held = overseen(env, person, context, State::Held, Status::Pending).await?;
+    let in_doubt = overseen(env, person, context, State::InDoubt, Status::Unknown).await?;
+    Ok(Inbox { is_cut: held.is_cut || in_doubt.is_cut, held: held.items, in_doubt: in_doubt.items })
 }
 
 /// One call that `person` made or oversees, whatever has become of it.
@@ -51,30 +53,40 @@ pub(crate) async fn item(env: &Env, person: &Caller, context: &Context, id: &str
     Ok(item_of(person, audience, call))
 }
 
-/// The calls in `state`, which all have `status`. It stops once it has more than are shown.
+/// The calls in `state`, which all have `status`. Once large ones have filled the page, only small ones are added, so
+/// that an agent's large calls cannot hide everybody else's.
 async fn overseen(
     env: &Env,
     person: &Caller,
     context: &Context,
     state: State,
     status: Status,
-) -> Result<Vec<InboxItem>, EngineError> {
-    let mut items = Vec::new();
+) -> Result<Pile, EngineError> {
+    let viewer = Viewer::Caller(person, context);
+    let is_wanted =
+        |head: &&Head| head.state == state && viewer.best_standing(env.catalog(), head) == Standing::Overseer;
+    let mut pile = Pile::default();
+    let mut bytes = 0;
     let mut after = String::new();
     loop {
-        let calls = env.reader.page(CallQuery { status: Some(status), after: after.clone(), limit: PAGE }).await?;
-        let is_last = calls.len() < PAGE as usize;
-        for call in calls {
-            after.clone_from(&call.id);
-            if call.state() == state
-                && let Some(audience) = Viewer::Caller(person, context).audience(env.catalog(), &call)
-                && audience.standing == Standing::Overseer
-            {
-                items.push(item_of(person, audience, call));
+        let heads = env.reader.page(CallQuery { status: Some(status), after, limit: HEADS }).await?;
+        for head in heads.iter().filter(is_wanted) {
+            if head.size > LARGE_CALL && bytes >= PAGE_BYTES {
+                pile.is_cut = true;
+                continue;
             }
+            let Some(call) = env.reader.listed(&head.id).await?.filter(|call| call.state() == state) else { continue };
+            let audience = viewer.audience(env.catalog(), &call);
+            let Some(audience) = audience.filter(|audience| audience.standing == Standing::Overseer) else { continue };
+            if pile.items.len() == SHOWN {
+                return Ok(Pile { is_cut: true, ..pile });
+            }
+            bytes += head.size;
+            pile.items.push(item_of(person, audience, call));
         }
-        if is_last || items.len() > SHOWN {
-            return Ok(items);
+        match heads.last() {
+            Some(last) if heads.len() == HEADS as usize => after = last.id.clone(),
+            _ => return Ok(pile),
         }
     }
 }

@@ -3,22 +3,26 @@
 use std::time::Duration;
 
 use reach_catalog::{Caller, Catalog};
-use reach_core::{ActionResult, Call, CallQuery, Context, Status};
-use reach_policy::{Access, Standing, standing};
+use reach_core::{ActionResult, Call, CallQuery, Context, Head, PAGE_BYTES, State, Status};
+use reach_policy::{Access, Standing, best_standing, standing};
 use tokio::time::Instant;
 
 use crate::env::Env;
 use crate::error::EngineError;
+use crate::ledger::watches::Progress;
 use crate::stored::sweep::{may_be_overdue, sweep};
 use crate::views::result::Audience;
 use crate::views::trim::View;
 
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
-const PAGE: u32 = 50;
+const PAGE: usize = 50;
 
-/// How many pages of other people's calls are passed over before a short page is returned.
-const MAX_PAGES_SCANNED: usize = 200;
+/// How many heads are read at a time.
+pub(super) const HEADS: u32 = 250;
+
+/// How many times that many of other people's calls are passed over before a short page is returned.
+const MAX_SCANS: usize = 40;
 
 /// Who is looking.
 #[derive(Debug, Clone, Copy)]
@@ -47,15 +51,26 @@ impl<'a> Viewer<'a> {
         Ok(())
     }
 
+    /// The most that the viewer can have to do with the call that has this `head`.
+    pub(super) fn best_standing(self, catalog: &Catalog, head: &Head) -> Standing {
+        match self {
+            Self::Caller(caller, context) => best_standing(catalog, caller, user_of(caller, context), head),
+            Self::Operator => Standing::Overseer,
+        }
+    }
+
     /// How the viewer sees `call`, unless it is none of their business.
     pub(super) fn audience(self, catalog: &'a Catalog, call: &Call) -> Option<Audience<'a>> {
         let Self::Caller(caller, context) = self else { return Some(Audience::operator(catalog)) };
-        let user = caller.identity.as_ref().map(|(user, _)| user).or(context.user.as_ref());
-        match standing(caller, user.map(String::as_str), call, catalog.tool_of(call)) {
+        match standing(caller, user_of(caller, context), call, catalog.tool_of(call)) {
             Standing::Stranger => None,
             standing => Some(Audience { standing, ..Audience::owner(catalog, caller) }.reading_in(context)),
         }
     }
+}
+
+fn user_of<'a>(caller: &'a Caller, context: &'a Context) -> Option<&'a str> {
+    caller.identity.as_ref().map(|(user, _)| user.as_str()).or(context.user.as_deref())
 }
 
 /// The call `id` and how `viewer` sees it, if they may.
@@ -81,11 +96,18 @@ pub(crate) async fn get(
 ) -> Result<ActionResult, EngineError> {
     let (call, audience) = find(env, viewer, id).await?;
     let deadline = Instant::now() + wait.min(MAX_WAIT);
-    let call = env.reader.wait(call, deadline, |call| call.outcome().is_some()).await;
+    let call = env.reader.wait(call, deadline, |state| matches!(state, State::InDoubt | State::Ended)).await;
     audience.present_part(call, view)
 }
 
-/// The calls after the one called `after` that the viewer made or oversees.
+/// Waits until the call that gave `result` has moved on and no process is working on it, or until `wait` has passed.
+pub(crate) async fn wait_for_news(env: &Env, result: &ActionResult, wait: Duration) {
+    let known = Progress { revision: result.revision, state: State::Running };
+    let is_news = |progress: Progress| progress.revision > known.revision && progress.state != State::Running;
+    env.reader.watch(&result.call_id, known, Instant::now() + wait, is_news).await;
+}
+
+/// The calls after the one called `after` that the viewer made or oversees. A page of large calls is shorter.
 pub(crate) async fn list(
     env: &Env,
     viewer: Viewer<'_>,
@@ -96,15 +118,25 @@ pub(crate) async fn list(
     end_overdue(env).await;
     env.housekeeping.flush().await?;
     let mut calls = Vec::new();
-    for _ in 0..MAX_PAGES_SCANNED {
-        let found = env.reader.page(CallQuery { status, after: after.clone(), limit: PAGE }).await?;
-        let is_last = found.len() < PAGE as usize;
-        for call in found {
-            after.clone_from(&call.id);
-            if let Some(audience) = viewer.audience(env.catalog(), &call) {
+    let mut bytes = 0;
+    for _ in 0..MAX_SCANS {
+        let heads = env.reader.page(CallQuery { status, after: after.clone(), limit: HEADS }).await?;
+        let is_last = heads.len() < HEADS as usize;
+        for head in heads {
+            after.clone_from(&head.id);
+            if viewer.best_standing(env.catalog(), &head) == Standing::Stranger {
+                continue;
+            }
+            bytes += head.size;
+            // The call may have moved on since its head was read.
+            let call =
+                env.reader.listed(&head.id).await?.filter(|call| status.is_none_or(|status| call.status() == status));
+            if let Some(call) = call
+                && let Some(audience) = viewer.audience(env.catalog(), &call)
+            {
                 calls.push(audience.present(call));
             }
-            if calls.len() == PAGE as usize {
+            if calls.len() == PAGE || bytes >= PAGE_BYTES {
                 return Ok(Page { calls, next: Some(after) });
             }
         }

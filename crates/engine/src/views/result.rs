@@ -60,6 +60,7 @@ impl<'a> Audience<'a> {
     pub(crate) fn untrimmed(self, mut call: Call) -> ActionResult {
         let status = call.status();
         let changed_at = call.changed_at();
+        let revision = call.revision();
         let approval = self.approval(&call);
         let language = self.language_for(&call);
         let mut outcome = std::mem::take(&mut call.life).into_outcome().unwrap_or_default();
@@ -108,6 +109,7 @@ impl<'a> Audience<'a> {
             executor: outcome.executor,
             received_at: call.received_at,
             changed_at,
+            revision,
             plan,
             handoff_of: call.handoff_of,
             version: call.version,

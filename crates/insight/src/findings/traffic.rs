@@ -64,16 +64,21 @@ impl Evidence<'_> {
             let page = self.store.calls(CallQuery { status: Some(Status::Unknown), after, limit: PAGE }).await?;
             let Some(last) = page.last() else { break };
             after = last.id.clone();
-            calls.extend(page.into_iter().filter(|call| call.state() == State::InDoubt));
+            for head in page.iter().filter(|head| head.state == State::InDoubt) {
+                if calls.len() < wanted {
+                    calls.extend(self.store.call(&head.id).await?);
+                }
+            }
         }
-        calls.truncate(wanted);
         Ok(calls)
     }
 
     pub(super) async fn of_unreadable_rows(&self) -> Result<Option<Finding>, StoreError> {
         // Reading the open calls finds those among them that are damaged.
         for status in [Status::Pending, Status::Unknown] {
-            self.store.calls(CallQuery { status: Some(status), after: String::new(), limit: PAGE }).await?;
+            for head in self.store.calls(CallQuery { status: Some(status), after: String::new(), limit: PAGE }).await? {
+                self.store.call(&head.id).await?;
+            }
         }
         let rows = self.store.unreadable();
         if rows.is_empty() {

@@ -13,15 +13,15 @@ use tokio::time::Instant;
 
 use super::card::ANY_SKILL;
 use super::incoming::Incoming;
-use super::task::{self, Asking, Replay, StoredTask};
+use super::task::{self, Asking, Glance, Replay, StoredTask};
 use super::types::{Task, TaskState};
 use super::{A2aError, Handler};
 
 /// How long a client that blocks is kept waiting, before it is given a task that is still working.
 const LONGEST_BLOCK: Duration = Duration::from_secs(300);
 
-/// How often that wait looks whether the gateway is shutting down.
-const READINESS_INTERVAL: Duration = Duration::from_secs(1);
+/// How often that wait looks whether the store still works. News of the call, or a shutdown, ends it at once.
+const READINESS_INTERVAL: Duration = Duration::from_secs(30);
 
 impl Handler {
     pub(super) async fn send(&self, params: &Value) -> Result<Task, A2aError> {
@@ -38,16 +38,18 @@ impl Handler {
             self.act(&mut task, &message).await?;
         }
 
-        let mut shown = self.show(&task, Duration::ZERO).await?;
-        let end = Instant::now() + LONGEST_BLOCK;
-        while message.is_blocking
-            && shown.status.state == TaskState::Working
-            && Instant::now() < end
-            && self.engine.is_ready().await
-        {
-            shown = self.show(&task, READINESS_INTERVAL).await?;
+        if let Some(settled) = task.settled {
+            return Ok(settled);
         }
-        Ok(shown)
+        let end = Instant::now() + LONGEST_BLOCK;
+        loop {
+            let result = self.result_of(&task).await?;
+            let is_working = Glance::at(&result).state == TaskState::Working;
+            if !(message.is_blocking && is_working && Instant::now() < end && self.engine.is_ready().await) {
+                return Ok(task::describe(&task.id, &task.context_id, result));
+            }
+            self.engine.wait_for_news(&result, READINESS_INTERVAL).await;
+        }
     }
 
     /// The pipeline denies and records a message with a context that its caller may not claim. No task is kept of it.
@@ -72,7 +74,13 @@ impl Handler {
         // A task's id follows from its first message, so one that is sent again finds its task.
         let id = json::digest(json!([self.caller.name, context.user, message.message_id]))[..32].to_owned();
         let known = self.load(&id).await?;
-        Ok(known.unwrap_or_else(|| StoredTask { id, context_id: context_id(message), context, ..Default::default() }))
+        Ok(known.unwrap_or_else(|| StoredTask {
+            id,
+            context_id: context_id(message),
+            context,
+            tenant: self.caller.tenant.clone(),
+            ..Default::default()
+        }))
     }
 
     /// Acts on a message that `task` has not seen before, and stores the task.
@@ -186,6 +194,7 @@ impl Handler {
 
         task.call_id = Some(result.call_id.clone());
         task.replay = Replay::of(&result);
+        task.glance = Some(Glance::at(&result));
         task.asking = match result.repeat_asked_about() {
             Some(call_id) => Some(Asking::Repeat { tool, given, call_id: call_id.clone() }),
             None if needs_input => Some(Asking::Arguments { tool, given, fields }),

@@ -26,6 +26,26 @@ pub(super) struct StoredTask {
     pub(super) settled: Option<Task>,
     pub(super) asking: Option<Asking>,
     pub(super) pushes: Vec<PushConfig>,
+    /// Its caller's tenant, by which an erasure tells two users of one name apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) tenant: Option<String>,
+    /// How its call stood when it was last read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) glance: Option<Glance>,
+}
+
+/// What a list of tasks is filtered and sorted by. It holds for as long as the call has this revision.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Glance {
+    pub(super) revision: u32,
+    pub(super) state: TaskState,
+    pub(super) timestamp: Timestamp,
+}
+
+impl Glance {
+    pub(super) fn at(result: &ActionResult) -> Self {
+        Self { revision: result.revision, state: state_of(result), timestamp: result.changed_at }
+    }
 }
 
 /// What a task was told when its message was taken for a repeat. The earlier call itself knows nothing of that.

@@ -1,4 +1,4 @@
-//! Verifies and prunes the audit log's chains.
+//! Verifies, prunes and erases the audit log's chains.
 
 use jiff::Timestamp;
 use reach_core::{Grain, StoreError, Verification};
@@ -6,13 +6,25 @@ use serde_json::Value;
 use tokio_postgres::Row;
 
 use super::database::{Database, DatabaseError, PooledConnection, with_timeout};
-use super::history::columns;
+use super::history::{columns, key};
 use super::setup::CHAINS;
-use crate::chain::{BATCH, Chain, Link, Mark, Walk};
+use crate::chain::{BATCH, Chain, Link, Mark, StoredRecord, Walk};
 use crate::cipher::parse;
+use crate::records::Erasure;
 
-const RECORDS: &str = "SELECT place, mac, record, (SELECT row_to_json(h)::text FROM history h WHERE (h.chain, h.place) = (a.chain, a.place))
-    FROM audit a WHERE chain = $1 AND place > $2 ORDER BY place LIMIT $3";
+/// A batch of the chain `$1` after the place `$2`, with each record's row in the index. It has `$3` records at most, and
+/// ends once it has 4 MiB.
+const RECORDS: &str = "SELECT place, mac, record, content, erasure,
+        (SELECT row_to_json(h)::text FROM history h WHERE (h.chain, h.place) = (a.chain, a.place))
+    FROM (SELECT *, sum(octet_length(record) + coalesce(length(content), 0))
+            OVER (ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+        FROM audit WHERE chain = $1 AND place > $2 ORDER BY place LIMIT $3) a
+    WHERE coalesce(bytes_before, 0) < 4194304 ORDER BY place";
+
+/// One record, with the MAC before it, or else the start of its chain.
+const WITH_LAST: &str = "SELECT place, mac, record, content, erasure,
+        (SELECT mac FROM audit WHERE chain = $1 AND place = a.place - 1), (SELECT start FROM chains WHERE chain = $1)
+    FROM audit a WHERE chain = $1 AND place = $2";
 
 /// Verifies every chain, and the index too: searches go through it, so a record that it lacks or misnames
 /// would be as good as removed.
@@ -44,12 +56,12 @@ pub(super) async fn verify(database: &Database, mut walk: Walk<'_>) -> Result<Ve
             let rows = connection.rows(RECORDS, &[&number, &after, &BATCH]).await?;
             for row in &rows {
                 after = row.get(0);
-                walk.step(link(row), record(row));
+                walk.step(stored(row));
                 if walk.is_sound() && indexed_to.is_none_or(|to| after <= to) && !is_indexed(row) {
                     walk.fail(format!("record {after} is hidden: its row in `history` was changed or removed"));
                 }
             }
-            if rows.len() < BATCH as usize {
+            if rows.is_empty() {
                 break;
             }
         }
@@ -63,7 +75,7 @@ pub(super) async fn verify(database: &Database, mut walk: Walk<'_>) -> Result<Ve
 }
 
 fn is_indexed(row: &Row) -> bool {
-    let found: Value = row.get::<_, Option<&str>>(3).and_then(|found| parse(found.as_bytes()).ok()).unwrap_or_default();
+    let found: Value = row.get::<_, Option<&str>>(5).and_then(|found| parse(found.as_bytes()).ok()).unwrap_or_default();
     let expected = columns(&parse(record(row)).unwrap_or_default());
     expected.as_object().into_iter().flatten().all(|(column, value)| found[column] == *value)
 }
@@ -91,12 +103,14 @@ async fn prune_batch(
     connection.batch_execute("BEGIN").await?;
     let sealed = connection.query_one("SELECT start FROM chains WHERE chain = $1 FOR UPDATE", &[&number]).await?;
     let mut start = chain.open(Mark::Start, number, sealed.get(0))?;
-    let indexed = "SELECT place, mac, record FROM audit, indexing WHERE chain = $1 AND place <= places[$1 + 1] ORDER BY place LIMIT $2";
-    for row in connection.rows(indexed, &[&number, &BATCH]).await? {
-        if !chain.may_prune(&start, &link(&row), record(&row), from) {
+    let indexed = connection.query_one("SELECT places[$1::integer + 1] FROM indexing", &[&number]).await?;
+    let indexed_to: i64 = indexed.get(0);
+    for row in connection.rows(RECORDS, &[&number, &i64::MIN, &BATCH]).await? {
+        let record = stored(&row);
+        if record.link.seq > indexed_to || !chain.may_prune(&start, &record, from) {
             break;
         }
-        start = link(&row);
+        start = record.link;
     }
     let remove = "WITH gone AS (DELETE FROM history WHERE chain = $1 AND place <= $2), moved AS (UPDATE chains SET start = $3 WHERE chain = $1)
         DELETE FROM audit WHERE chain = $1 AND place <= $2";
@@ -105,8 +119,49 @@ async fn prune_batch(
     Ok(removed > 0)
 }
 
-fn link(row: &Row) -> Link {
-    Link { seq: row.get(0), mac: row.get(1) }
+/// Erases the records that `erasure` is meant for. The index must have caught up with them.
+pub(super) async fn erase(
+    database: &Database,
+    chain: &Chain,
+    erasure: &mut Erasure,
+    progress: fn(u64),
+) -> Result<(), StoreError> {
+    let next = "SELECT seq, chain, place FROM history WHERE for_user = $1 AND seq > $2 ORDER BY seq LIMIT 100";
+    let user = key(&erasure.user);
+    let mut after = 0_i64;
+    loop {
+        let found = database.query(next, &[&user, &after]).await?;
+        let Some(last) = found.last() else { return Ok(()) };
+        after = last.get(0);
+        for row in &found {
+            erase_one(database, chain, erasure, row.get(1), row.get(2)).await?;
+        }
+        progress(erasure.done.records);
+    }
+}
+
+async fn erase_one(
+    database: &Database,
+    chain: &Chain,
+    erasure: &mut Erasure,
+    number: i32,
+    place: i64,
+) -> Result<(), StoreError> {
+    let Some(row) = database.query(WITH_LAST, &[&number, &place]).await?.pop() else { return Ok(()) };
+    let last = match row.get(5) {
+        Some(mac) => Link { seq: place - 1, mac },
+        None => chain.open(Mark::Start, number, row.get(6))?,
+    };
+    if let Some(remains) = erasure.remains(chain, &last, &stored(&row))? {
+        let sql = "UPDATE audit SET (record, content, erasure) = ($3, NULL, $4) WHERE chain = $1 AND place = $2";
+        database.query(sql, &[&number, &place, &remains.facts, &remains.erasure]).await?;
+    }
+    Ok(())
+}
+
+fn stored(row: &Row) -> StoredRecord<'_> {
+    let link = Link { seq: row.get(0), mac: row.get(1) };
+    StoredRecord { link, facts: record(row), content: row.get(3), erasure: row.get(4) }
 }
 
 fn record(row: &Row) -> &[u8] {

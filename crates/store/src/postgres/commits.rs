@@ -3,11 +3,12 @@
 //! The first takes an advisory lock on everything that the changes touch, in one order on every node, and makes them. Only
 //! then is it known which have audit records; the second appends those to a free chain, and commits.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::future::{try_join, try_join_all, try_join4};
-use reach_core::{Change, Charge, Entry, FactKind, StoreError, json};
+use reach_core::{Change, Charge, Entry, FactKind, PlanEntry, RecordText, StoreError};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_postgres::types::ToSql;
@@ -28,13 +29,21 @@ const AT_ONCE: usize = 3;
 
 const LOCK: &str = "SELECT pg_advisory_xact_lock(lock) FROM unnest($1::bigint[]) AS lock";
 const TAKE_CHAIN: &str = "SELECT chain, finish FROM chains ORDER BY chain LIMIT 1 FOR UPDATE SKIP LOCKED";
-const EXTEND_CHAIN: &str =
-    "WITH added AS (INSERT INTO audit SELECT $1, * FROM unnest($2::bigint[], $3::text[], $4::bytea[]))
+const EXTEND_CHAIN: &str = "WITH added AS (INSERT INTO audit (chain, place, record, mac, content)
+        SELECT $1, * FROM unnest($2::bigint[], $3::text[], $4::bytea[], $7::bytea[]))
     UPDATE chains SET length = $5, finish = $6 WHERE chain = $1";
 
-const OPEN: &str = "SELECT * FROM open_call(($1, $2, $3, $4, $5, $6, $7, false, $8, $9, $10, $11)::calls, $12, $13, $14, $15, $16, $17)";
+const OPEN: &str = "WITH opened AS (
+        SELECT * FROM open_call(($1, $2, $3, $4, $5, $6, $7, false, $8, $9, $10, $11)::calls, $12, $13, $14, $15, $16, $17)),
+    listed AS (INSERT INTO parties SELECT $1, $18::text FROM opened
+        WHERE taken_id IS NULL AND unfit IS NULL AND $18 IS NOT NULL ON CONFLICT DO NOTHING)
+    SELECT * FROM opened";
 const ADVANCE: &str =
     "SELECT advance_call(($1, $2, $3, $4, $5, $6, $7, false, $8, $9, $10, $11)::calls, $12, $13, $14, $15, $16, $17)";
+const ADVANCE_PLAN: &str = "WITH moved AS (
+        UPDATE calls SET (state, revision, due_at, process) = ($2, $3, $4, $5) WHERE id = $1 AND revision = $3::bigint - 1 RETURNING id),
+    added AS (INSERT INTO plan_changes SELECT id, $3, $6 FROM moved)
+    SELECT EXISTS (SELECT FROM moved)";
 const CHARGE: &str = "SELECT charge($1, $2, $3, $4)";
 const CHANGE: &str = "SELECT change_fact(($1, $2, $3, $4, $5, $6)::facts, $7)";
 
@@ -42,7 +51,8 @@ const CHANGE: &str = "SELECT change_fact(($1, $2, $3, $4, $5, $6)::facts, $7)";
 /// its former process still records.
 const APPEND: &str = "WITH added AS (
         INSERT INTO calls (id, status, due_at, sealed, process, state, revision)
-        SELECT *, $5, 'ended', 0 FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bytea[]) ON CONFLICT (id) DO NOTHING)
+        SELECT *, $5, 'ended', 0 FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bytea[]) ON CONFLICT (id) DO NOTHING),
+    listed AS (INSERT INTO parties SELECT * FROM unnest($1, $6::text[]) AS p(id, parties) WHERE p.parties IS NOT NULL ON CONFLICT DO NOTHING)
     SELECT true";
 
 type Value = Box<dyn ToSql + Send + Sync>;
@@ -54,9 +64,10 @@ pub(super) struct Commits(mpsc::Sender<Waiting>);
 pub(super) enum Work {
     Open(Entry),
     Advance(Entry),
+    AdvancePlan(PlanEntry),
     Charge(Vec<Charge>),
     /// Calls that have ended and claim nothing, and records that stand alone.
-    Append(Vec<Entry>, Vec<String>),
+    Append(Vec<Entry>, Vec<RecordText>),
     Change(Change),
 }
 
@@ -134,7 +145,7 @@ impl Committer {
             made => made,
         }?;
         let made = batch.iter().zip(&done).filter(|(_, done)| matches!(done, Done::Made));
-        let records: Vec<String> = made.flat_map(|(work, _)| work.records()).collect();
+        let records: Vec<Cow<'_, RecordText>> = made.flat_map(|(work, _)| work.records()).collect();
         if records.is_empty() {
             connection.commit().await?;
             return Ok(done);
@@ -144,15 +155,19 @@ impl Committer {
         let mut last = self.keys.chain.open(Mark::End, number, chain.get(1))?;
         let mut places = Vec::new();
         let mut macs = Vec::new();
+        let mut contents = Vec::new();
         for record in &records {
-            last = self.keys.chain.next(&last, record.as_bytes());
+            let content = self.keys.cipher.seal_content(record)?;
+            last = self.keys.chain.next(&last, record.facts.as_bytes(), content.as_deref());
+            contents.push(content);
             places.push(last.seq);
             macs.push(last.mac.clone());
         }
+        let facts: Vec<&str> = records.iter().map(|record| record.facts.as_str()).collect();
         let extend = connection.prepare_cached(EXTEND_CHAIN).await?;
         let finish = self.keys.chain.seal(Mark::End, number, &last)?;
         try_join(
-            connection.execute(&extend, &[&number, &places, &records, &macs, &last.seq, &finish]),
+            connection.execute(&extend, &[&number, &places, &facts, &macs, &last.seq, &finish, &contents]),
             connection.batch_execute("COMMIT"),
         )
         .await?;
@@ -203,7 +218,7 @@ impl Committer {
                 millis(entry.claimed_until),
                 millis(Some(entry.due_at)),
                 boxed(self.process),
-                boxed(self.keys.cipher.seal_call(entry)?),
+                boxed(self.keys.cipher.seal_call(&entry.call_id, &entry.call)?),
             ];
             row.push(particular);
             row.push(millis(Some(entry.at)));
@@ -213,17 +228,33 @@ impl Committer {
         Ok(match work {
             Work::Open(entry) => {
                 let sought: Vec<String> = entry.claim.sought().into_iter().cloned().collect();
-                (OPEN, step(entry, boxed(sought))?)
+                let mut values = step(entry, boxed(sought))?;
+                values.push(boxed(entry.parties.clone()));
+                (OPEN, values)
             }
             Work::Advance(entry) => (ADVANCE, step(entry, boxed(entry.retires_earlier))?),
+            Work::AdvancePlan(entry) => {
+                let values = vec![
+                    boxed(entry.call_id.clone()),
+                    boxed(entry.state.as_str()),
+                    boxed(i64::from(entry.revision)),
+                    millis(Some(entry.due_at)),
+                    boxed(self.process),
+                    boxed(self.keys.cipher.seal_plan_change(entry)?),
+                ];
+                (ADVANCE_PLAN, values)
+            }
             Work::Charge(charges) => (CHARGE, columns(charges).into()),
             Work::Append(entries, _) => {
-                let sealed =
-                    entries.iter().map(|entry| self.keys.cipher.seal_call(entry)).collect::<Result<Vec<_>, _>>()?;
+                let sealed = entries
+                    .iter()
+                    .map(|entry| self.keys.cipher.seal_call(&entry.call_id, &entry.call))
+                    .collect::<Result<Vec<_>, _>>()?;
                 let ids = column(entries, |entry| entry.call_id.clone());
                 let statuses = column(entries, |entry| entry.status.as_str());
                 let due_at = column(entries, |entry| entry.due_at.as_millisecond());
-                (APPEND, vec![ids, statuses, due_at, boxed(sealed), boxed(self.process)])
+                let parties = column(entries, |entry| entry.parties.clone());
+                (APPEND, vec![ids, statuses, due_at, boxed(sealed), boxed(self.process), parties])
             }
             Work::Change(Change { kind, name, value, if_version, expires_at, due_at, .. }) => {
                 let sealed =
@@ -260,6 +291,7 @@ impl Work {
                 names.into_iter().map(String::as_str).collect()
             }
             Self::Charge(charges) => charges.iter().map(|charge| charge.account.as_str()).collect(),
+            Self::AdvancePlan(entry) => vec![&entry.call_id],
             Self::Append(..) => Vec::new(),
             Self::Change(Change { kind: FactKind::Callback, name, .. }) => name.split('/').take(1).collect(),
             Self::Change(change) if change.kind.is_watched() => vec![&change.name, "revision"],
@@ -283,14 +315,14 @@ impl Work {
         }
     }
 
-    fn records(&self) -> Vec<String> {
+    fn records(&self) -> Vec<Cow<'_, RecordText>> {
         match self {
-            Self::Open(entry) | Self::Advance(entry) => entry.record.iter().cloned().collect(),
-            Self::Charge(_) => Vec::new(),
+            Self::Open(entry) | Self::Advance(entry) => entry.record.iter().map(Cow::Borrowed).collect(),
+            Self::AdvancePlan(_) | Self::Charge(_) => Vec::new(),
             Self::Append(entries, records) => {
-                entries.iter().filter_map(|entry| entry.record.as_ref()).chain(records).cloned().collect()
+                entries.iter().filter_map(|entry| entry.record.as_ref()).chain(records).map(Cow::Borrowed).collect()
             }
-            Self::Change(change) => change.record.iter().map(json::compact).collect(),
+            Self::Change(change) => change.record.iter().map(|record| Cow::Owned(record.clone().to_text())).collect(),
         }
     }
 }

@@ -63,7 +63,7 @@ async fn copy_rows(
 ) -> Result<(), DatabaseError> {
     let [keys, start] = source.seals().await?;
     let chain = &source.keys().chain;
-    setup::fill(connection, source.keys(), &keys, None).await?;
+    setup::fill(connection, source.keys(), &keys).await?;
     for table in &Table::ALL {
         let sql =
             format!("INSERT INTO {0} SELECT * FROM json_populate_recordset(NULL::{0}, $1::text::json)", table.name);

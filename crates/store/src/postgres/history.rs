@@ -2,20 +2,15 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use jiff::Timestamp;
-use reach_core::{
-    AuditQuery, AuditRecord, Counts, Detail, Grain, HistoryQuery, Status, StoreError, TallyKey, TallyQuery, json,
-};
+use reach_core::{Counts, Detail, Grain, StoreError, TallyKey, TallyQuery, json};
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
 use super::database::{Database, DatabaseError, PooledConnection, with_timeout};
-use super::{first_readable, without_nul};
+use super::without_nul;
 use crate::cipher::parse;
 use crate::digest::{Changes, Digest, code_named};
-use crate::unreadable::Unreadable;
 
 /// How many records are indexed in one transaction, about.
 const BATCH: i64 = 1000;
@@ -178,132 +173,8 @@ pub(super) fn columns(record: &Digest) -> Value {
 }
 
 /// A caller's text in a form that PostgreSQL can hold and index.
-fn key(text: &str) -> String {
+pub(super) fn key(text: &str) -> String {
     if text.len() > LONGEST_KEY || text.contains('\0') { hex::encode(Sha256::digest(text)) } else { text.to_owned() }
-}
-
-pub(super) async fn page(
-    database: &Database,
-    unreadable: &Unreadable,
-    query: AuditQuery,
-) -> Result<Vec<AuditRecord>, StoreError> {
-    let AuditQuery {
-        call_id,
-        trace_id,
-        session,
-        caller,
-        user,
-        tool,
-        status,
-        event,
-        since,
-        until,
-        after,
-        limit,
-        newest_first,
-    } = query;
-    let status = status.map(|status| status.as_str().to_owned());
-    let event = event.map(|event| event.to_string());
-    let filters = [
-        ("call_id", call_id),
-        ("trace_id", trace_id),
-        ("session", session),
-        ("caller", caller),
-        ("for_user", user),
-        ("tool", tool),
-        ("status", status),
-        ("event", event),
-    ];
-    select(database, unreadable, format!("seq > {after}"), &filters, [since, until], newest_first, limit).await
-}
-
-pub(super) async fn search(
-    database: &Database,
-    unreadable: &Unreadable,
-    query: HistoryQuery,
-) -> Result<Vec<AuditRecord>, StoreError> {
-    let is_troubled = query.needs_trouble();
-    let HistoryQuery {
-        event,
-        tool,
-        receptor,
-        version,
-        caller,
-        user,
-        session,
-        scene,
-        trace_id,
-        since,
-        until,
-        before,
-        ..
-    } = query.clone();
-    let mut condition = event.map_or("is_latest".to_owned(), |event| format!("event = '{event}'"));
-    if is_troubled {
-        condition += " AND troubled";
-    }
-    if let Some(before) = before {
-        condition += &format!(" AND seq < {before}");
-    }
-    if !query.statuses.is_empty() {
-        let statuses: Vec<&str> = query.statuses.iter().copied().map(Status::as_str).collect();
-        condition += &format!(" AND status IN ('{}')", statuses.join("', '"));
-    }
-    let filters = [
-        ("code", query.code.map(|code| code.to_string())),
-        ("tool", tool),
-        ("receptor", receptor),
-        ("version", version),
-        ("caller", caller),
-        ("for_user", user),
-        ("session", session),
-        ("scene", scene),
-        ("trace_id", trace_id),
-    ];
-    select(database, unreadable, condition, &filters, [since, until], !query.oldest_first, query.limit).await
-}
-
-/// Finds records through the index. The query is not prepared, since one value may match a few rows and another most.
-async fn select(
-    database: &Database,
-    unreadable: &Unreadable,
-    mut condition: String,
-    filters: &[(&str, Option<String>)],
-    [since, until]: [Option<Timestamp>; 2],
-    newest_first: bool,
-    limit: u32,
-) -> Result<Vec<AuditRecord>, StoreError> {
-    let (columns, values): (Vec<&str>, Vec<String>) =
-        filters.iter().filter_map(|(column, value)| Some((*column, key(value.as_ref()?)))).unzip();
-    for (column, number) in columns.iter().zip(1..) {
-        condition += &format!(" AND {column} = ${number}");
-    }
-    if let Some(since) = since {
-        condition += &format!(" AND at >= {}", since.as_millisecond());
-    }
-    if let Some(until) = until {
-        condition += &format!(" AND at < {}", until.as_millisecond());
-    }
-    let order = if newest_first { "DESC" } else { "ASC" };
-    let values: Vec<&(dyn ToSql + Sync)> = values.iter().map(|value| value as _).collect();
-    let condition = &condition;
-    let values = &values;
-    let fetch = |window: String| async move {
-        let sql = format!(
-            "SELECT seq, record FROM (SELECT seq, chain, place FROM history WHERE {condition} ORDER BY seq {order} {window}) found
-             JOIN audit USING (chain, place) ORDER BY seq {order}"
-        );
-        let connection = database.acquire_for_search().await?;
-        let rows = connection.query(&sql, values).await.map_err(DatabaseError::from)?;
-        connection.release();
-        Ok(rows)
-    };
-    let read = |row: &Row| {
-        let seq: i64 = row.get(0);
-        let record = unreadable.skip(|| format!("record {seq}"), parse(row.get::<_, &str>(1).as_bytes()))?;
-        Some(AuditRecord { seq: Some(seq), ..record })
-    };
-    first_readable(limit, fetch, read).await
 }
 
 pub(super) async fn tallies(

@@ -3,15 +3,17 @@
 use std::path::Path;
 
 use reach_core::StoreError;
-use reach_core::text::unguessable;
 
 use super::database::{Database, DatabaseError, PooledConnection};
 use crate::chain::{Link, Mark};
 use crate::failed;
-use crate::keys::Keys;
+use crate::keys::{Keys, master_at_hand};
 
 /// Migration `n` makes format `n`. A released one is never edited: add another.
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/postgres/0001_everything.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("../../migrations/postgres/0001_everything.sql"),
+    include_str!("../../migrations/postgres/0002_content_and_heads.sql"),
+];
 
 /// This many commits can append to the audit log at once.
 pub(super) const CHAINS: i32 = 256;
@@ -21,7 +23,10 @@ pub(super) const TAKE_TURN: &str =
     "BEGIN; SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '60s';
     SELECT pg_advisory_xact_lock(hashtext('agent-reach'), 0)";
 
-/// The keys, and whether their master key is in the database.
+const NO_MASTER: &str = "a new store needs a master key; set REACH_MASTER_KEY to the same 32 or more random characters \
+    on every node, such as what `openssl rand -hex 24` prints, and keep a copy of it";
+
+/// The keys, and whether their master key is in the database, as format 1 allowed.
 pub(super) async fn open(
     database: &Database,
     folder: &Path,
@@ -44,12 +49,12 @@ pub(super) async fn open(
             (keys, open_master)
         }
         None => {
+            // A key that was made here would be on one node only, and in a container it would be gone with that.
+            let master =
+                master_at_hand(folder, master_key).ok_or_else(|| StoreError::Incompatible(NO_MASTER.to_owned()))?;
             let keys = Keys::generate()?;
-            let master = master_key.map_or_else(unguessable, str::to_owned);
-            let sealed = keys.sealed(&master)?;
-            let open_master = if master_key.is_none() { Some(master) } else { None };
-            fill(&connection, &keys, &sealed, open_master.as_deref()).await?;
-            (keys, open_master)
+            fill(&connection, &keys, &keys.sealed(&master)?).await?;
+            (keys, None)
         }
     };
     connection.commit().await?;
@@ -85,12 +90,7 @@ pub(super) async fn migrate(connection: &PooledConnection<'_>) -> Result<(), Dat
 }
 
 /// Inserts the rows that a store has from its start.
-pub(super) async fn fill(
-    connection: &PooledConnection<'_>,
-    keys: &Keys,
-    sealed: &[u8],
-    open_master: Option<&str>,
-) -> Result<(), DatabaseError> {
+pub(super) async fn fill(connection: &PooledConnection<'_>, keys: &Keys, sealed: &[u8]) -> Result<(), DatabaseError> {
     let seals = |mark| {
         (0..CHAINS)
             .map(|number| keys.chain.seal(mark, number, &Link::before_first(number)))
@@ -101,6 +101,6 @@ pub(super) async fn fill(
     connection
         .execute("INSERT INTO indexing (places, last_seq) VALUES ($1, 0)", &[&vec![0_i64; CHAINS as usize]])
         .await?;
-    connection.execute("INSERT INTO store (keys, open_master) VALUES ($1, $2)", &[&sealed, &open_master]).await?;
+    connection.execute("INSERT INTO store (keys) VALUES ($1)", &[&sealed]).await?;
     Ok(())
 }

@@ -1,31 +1,43 @@
 //! The table of audit records.
 
+use std::borrow::Borrow;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use reach_core::{AuditQuery, AuditRecord, Checkpoint, Status, Verification};
+use reach_core::{AuditQuery, AuditRecord, Checkpoint, RecordText, Status, Verification};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::Sql;
 use super::insertion::Insertion;
 use super::listing::Lister;
-use crate::chain::{BATCH, Chain, Link, Mark};
+use crate::chain::{BATCH, Chain, Link, Mark, StoredRecord};
+use crate::keys::Keys;
+use crate::records::Erasure;
+
+/// The columns that [`stored`] reads.
+const SELECT: &str = "SELECT seq, mac, record, content, erasure FROM audit";
 
 static INSERT: LazyLock<Insertion> =
-    LazyLock::new(|| Insertion::new("INSERT INTO audit (seq, record, mac) VALUES {rows}", 3));
+    LazyLock::new(|| Insertion::new("INSERT INTO audit (seq, record, mac, content) VALUES {rows}", 4));
 
-pub(super) fn append(connection: &Connection, chain: &Chain, records: &[impl AsRef<str>]) -> rusqlite::Result<()> {
+pub(super) fn append(
+    connection: &Connection,
+    keys: &Keys,
+    records: &[impl Borrow<RecordText>],
+) -> rusqlite::Result<()> {
     let last = connection
         .prepare_cached("SELECT seq, mac FROM audit ORDER BY seq DESC LIMIT 1")?
         .query_row([], link)
         .optional()?;
     let mut last = match last {
         Some(last) => last,
-        None => start(connection, chain)?,
+        None => start(connection, &keys.chain)?,
     };
     INSERT.run(connection, records, |record, bind| {
-        last = chain.next(&last, record.as_ref().as_bytes());
-        bind(params![last.seq, record.as_ref(), last.mac])
+        let record: &RecordText = record.borrow();
+        let content = keys.cipher.seal_content(record).sql()?;
+        last = keys.chain.next(&last, record.facts.as_bytes(), content.as_deref());
+        bind(params![last.seq, record.facts, last.mac, content])
     })
 }
 
@@ -39,12 +51,12 @@ pub(super) fn verify(
     let _snapshot = connection.unchecked_transaction()?;
     let mut walk = chain.walk(checkpoint, progress);
     walk.begin(0, &sealed_start(connection)?);
-    let mut statement = connection.prepare("SELECT seq, mac, record FROM audit ORDER BY seq")?;
+    let mut statement = connection.prepare(&format!("{SELECT} ORDER BY seq"))?;
     let mut rows = statement.query([])?;
     while walk.is_sound()
         && let Some(row) = rows.next()?
     {
-        walk.step(link(row)?, row.get_ref(2)?.as_bytes()?);
+        walk.step(stored(row)?);
     }
     walk.end(None);
     Ok(walk.finish())
@@ -53,10 +65,10 @@ pub(super) fn verify(
 /// Removes a batch of the oldest records from before `from`, and says how many.
 pub(super) fn prune(connection: &Connection, chain: &Chain, from: Timestamp) -> rusqlite::Result<usize> {
     let mut start = start(connection, chain)?;
-    let mut statement = connection.prepare_cached("SELECT seq, mac, record FROM audit ORDER BY seq LIMIT ?1")?;
+    let mut statement = connection.prepare_cached(&format!("{SELECT} ORDER BY seq LIMIT ?1"))?;
     let mut rows = statement.query([BATCH])?;
     while let Some(row) = rows.next()?
-        && chain.may_prune(&start, &link(row)?, row.get_ref(2)?.as_bytes()?, from)
+        && chain.may_prune(&start, &stored(row)?, from)
     {
         start = link(row)?;
     }
@@ -66,6 +78,28 @@ pub(super) fn prune(connection: &Connection, chain: &Chain, from: Timestamp) -> 
         connection.execute("UPDATE store SET anchor = ?1", [chain.seal(Mark::Start, 0, &start).sql()?])?;
     }
     Ok(removed)
+}
+
+/// The places of the next records of `user` after the place `after`.
+pub(super) fn places_of(connection: &Connection, user: &str, after: i64) -> rusqlite::Result<Vec<i64>> {
+    let sql = "SELECT seq FROM audit WHERE seq > ?2 AND record ->> 'user' = ?1 ORDER BY seq LIMIT 100";
+    connection.prepare_cached(sql)?.query_map(params![user, after], |row| row.get(0))?.collect()
+}
+
+/// Erases the record at `seq`, if it is still there and `erasure` is meant for it.
+pub(super) fn erase(connection: &Connection, chain: &Chain, erasure: &mut Erasure, seq: i64) -> rusqlite::Result<()> {
+    let before = connection.prepare_cached("SELECT seq, mac FROM audit WHERE seq = ?1")?.query_row([seq - 1], link);
+    let last = match before.optional()? {
+        Some(last) => last,
+        None => start(connection, chain)?,
+    };
+    let mut select = connection.prepare_cached(&format!("{SELECT} WHERE seq = ?1"))?;
+    let remains = select.query_row([seq], |row| erasure.remains(chain, &last, &stored(row)?).sql()).optional()?;
+    if let Some(Some(remains)) = remains {
+        let sql = "UPDATE audit SET (record, content, erasure) = (?2, NULL, ?3) WHERE seq = ?1";
+        connection.prepare_cached(sql)?.execute(params![seq, remains.facts, remains.erasure])?;
+    }
+    Ok(())
 }
 
 pub(super) fn sealed_start(connection: &Connection) -> rusqlite::Result<Vec<u8>> {
@@ -100,10 +134,19 @@ pub(super) fn search(lister: Lister<'_>, query: &AuditQuery) -> rusqlite::Result
         filters.into_iter().flatten().map(|(condition, value)| (format!(" AND {condition}"), value)).unzip();
     let after = query.after;
     let order = if query.newest_first { "DESC" } else { "ASC" };
-    let sql = format!("SELECT seq, record FROM audit WHERE seq > {after}{conditions} ORDER BY seq {order}");
-    lister.records(&sql, rusqlite::params_from_iter(values), query.limit)
+    let source = format!("audit WHERE seq > {after}{conditions} ORDER BY seq {order}");
+    lister.records(&source, rusqlite::params_from_iter(values), query.limit)
 }
 
 fn link(row: &Row<'_>) -> rusqlite::Result<Link> {
     Ok(Link { seq: row.get(0)?, mac: row.get(1)? })
+}
+
+fn stored<'a>(row: &'a Row<'_>) -> rusqlite::Result<StoredRecord<'a>> {
+    Ok(StoredRecord {
+        link: link(row)?,
+        facts: row.get_ref(2)?.as_bytes()?,
+        content: row.get_ref(3)?.as_bytes_or_null()?,
+        erasure: row.get_ref(4)?.as_bytes_or_null()?,
+    })
 }

@@ -4,11 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use reach_core::{AuditRecord, Clock, Entry, Event, Failure, Message, StoreError, SystemClock, Verification, json};
+use reach_core::{
+    AuditRecord, Clock, Entry, Event, Failure, Message, RecordText, StoreError, SystemClock, Verification,
+};
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::listing::Lister;
 use super::process_lock::ProcessLock;
+use super::staging::{self, Staged};
 use super::{FILE, Sqlite, audit, migrations, sealed_keys, unlocked};
 use crate::files::{create_private, make_private_folder};
 use crate::keys::Keys;
@@ -27,6 +30,7 @@ const RESTORE: &str = "
     INSERT OR IGNORE INTO facts SELECT * FROM backup.facts WHERE kind != 'callback';
     INSERT OR REPLACE INTO calls SELECT * FROM backup.calls AS old
         WHERE NOT EXISTS (SELECT 1 FROM main.calls AS live WHERE live.id = old.id AND live.revision >= old.revision);
+    INSERT OR IGNORE INTO parties SELECT * FROM backup.parties;
     INSERT INTO spending SELECT * FROM backup.spending WHERE true ON CONFLICT DO UPDATE SET spent = max(spent, excluded.spent);
     UPDATE store SET (anchor, indexed_to) = (SELECT anchor, indexed_to FROM backup.store),
         last_version = max(last_version, (SELECT last_version FROM backup.store)), revision = revision + 1;";
@@ -42,15 +46,6 @@ pub struct Restored {
     pub kept_calls: bool,
 }
 
-/// Removes a file that was only a step on the way.
-struct Staged(PathBuf);
-
-impl Drop for Staged {
-    fn drop(&mut self) {
-        _ = fs::remove_file(&self.0);
-    }
-}
-
 impl Sqlite {
     /// Writes the store in `folder` as of one moment to the new file `to`, and verifies that copy.
     pub fn back_up(
@@ -63,11 +58,11 @@ impl Sqlite {
         if to.exists() {
             return Err(failed(format!("{} exists already", to.display())));
         }
-        let staged = Staged(to.with_added_extension("new"));
-        snapshot(&connection, &staged.0)?;
-        let verified = audit::verify(&Connection::open(&staged.0).map_err(failed)?, &keys.chain, None, progress)
+        let staged = Staged::new(folder, &to.with_added_extension("new")).map_err(failed)?;
+        snapshot(&connection, &staged.path)?;
+        let verified = audit::verify(&Connection::open(&staged.path).map_err(failed)?, &keys.chain, None, progress)
             .map_err(failed)?;
-        fs::rename(&staged.0, to).map_err(failed)?;
+        fs::rename(&staged.path, to).map_err(failed)?;
         Ok(verified)
     }
 
@@ -80,18 +75,18 @@ impl Sqlite {
     ) -> Result<Restored, StoreError> {
         make_private_folder(folder).map_err(failed)?;
         let now = SystemClock.now();
-        let staged = Staged(folder.join(format!("restoring-{}.db", std::process::id())));
+        staging::clear_abandoned(folder);
+        let staged =
+            Staged::new(folder, &folder.join(format!("restoring-{}.db", std::process::id()))).map_err(failed)?;
         let unusable = |error: StoreError| failed(format!("{} cannot be restored: {error}", from.display()));
-        let (keys, records) = stage(from, &staged.0, folder, master_key, progress).map_err(unusable)?;
+        let (keys, records) = stage(from, &staged.path, folder, master_key, progress).map_err(unusable)?;
         let replaced =
             Self::exists(folder).then(|| folder.join(format!("replaced-{}.db", now.strftime("%Y%m%d-%H%M%S%.3f"))));
-        let record =
-            json::compact(&AuditRecord::change(format!("store restored from a backup of {records} records"), now));
-
+        let record = AuditRecord::change(format!("store restored from a backup of {records} records"), now).to_text();
         if let Some(replaced) = &replaced
             && let Some(mut live) = save_live_store(folder, master_key, &keys, replaced)
         {
-            merge(&mut live, &staged.0, replaced, &keys, &record).map_err(failed)?;
+            merge(&mut live, &staged.path, replaced, &keys, &record).map_err(failed)?;
             super::watcher::wait_for_cached_revisions();
             return Ok(Restored { records, replaced: Some(replaced.clone()), kept_calls: true });
         }
@@ -100,10 +95,10 @@ impl Sqlite {
                 "the store in use is another one than the backup's, or is damaged; stop the gateway first",
             ));
         }
-        let backup = Connection::open(&staged.0).map_err(failed)?;
-        audit::append(&backup, &keys.chain, &[&record]).map_err(failed)?;
+        let backup = Connection::open(&staged.path).map_err(failed)?;
+        audit::append(&backup, &keys, &[&record]).map_err(failed)?;
         drop(backup);
-        replace_files(folder, &staged.0, replaced.as_deref()).map_err(failed)?;
+        replace_files(folder, &staged.path, replaced.as_deref()).map_err(failed)?;
         Ok(Restored { records, replaced, kept_calls: false })
     }
 }
@@ -115,16 +110,24 @@ fn save_live_store(folder: &Path, master_key: Option<&str>, keys: &Keys, to: &Pa
     if !own_keys.is_same(keys) {
         return None;
     }
-    snapshot(&connection, to).ok()?;
+    let staged = Staged::new(folder, &to.with_added_extension("new")).ok()?;
+    snapshot(&connection, &staged.path).ok()?;
+    fs::rename(&staged.path, to).ok()?;
     Some(connection)
 }
 
-fn merge(live: &mut Connection, backup: &Path, replaced: &Path, keys: &Keys, record: &str) -> rusqlite::Result<()> {
+fn merge(
+    live: &mut Connection,
+    backup: &Path,
+    replaced: &Path,
+    keys: &Keys,
+    record: &RecordText,
+) -> rusqlite::Result<()> {
     live.execute("ATTACH ?1 AS backup", [backup.to_string_lossy()])?;
     live.execute("ATTACH ?1 AS replaced", [replaced.to_string_lossy()])?;
     let transaction = live.transaction_with_behavior(TransactionBehavior::Immediate)?;
     transaction.execute_batch(RESTORE)?;
-    audit::append(&transaction, &keys.chain, &[record])?;
+    audit::append(&transaction, keys, &[record])?;
     transaction.commit()
 }
 
@@ -160,19 +163,21 @@ fn stage(
 /// Puts the backup's held, queued and running writes in doubt. They may have been sent since, so they must not go on.
 fn doubt_open_writes(backup: &Connection, keys: &Keys) -> Result<(), StoreError> {
     let lister = Lister { connection: backup, keys, unreadable: &Unreadable::default() };
-    let open = lister.calls("state IN ('held', 'running', 'waiting')", [], u32::MAX).map_err(failed)?;
+    let open = lister.heads("state IN ('held', 'running', 'waiting')", [], u32::MAX).map_err(failed)?;
     let now = SystemClock.now();
-    for mut call in open.into_iter().filter(|call| call.write || call.plan.is_some()) {
+    for head in open {
+        let call = lister.calls("id = ?1", [head.id], 1).map_err(failed)?.pop();
+        let Some(mut call) = call.filter(|call| call.write || call.plan.is_some()) else { continue };
         let doubt = Failure::in_doubt(Message::RestoredFromBackup, false);
         call.apply(Event::Restore(doubt), now).map_err(corrupt)?;
-        let entry = Entry::new(&call, &AuditRecord::of(&call, now, 0), Timestamp::MAX);
+        let entry = Entry::new(&call, now, Timestamp::MAX);
         let row = params![
             call.id,
             entry.state.as_str(),
             entry.revision,
             entry.status.as_str(),
             entry.due_at.as_millisecond(),
-            keys.cipher.seal_call(&entry)?
+            keys.cipher.seal_call(&call.id, &entry.call)?
         ];
         let sql = "UPDATE calls SET (state, revision, status, due_at, sealed) = (?2, ?3, ?4, ?5, ?6) WHERE id = ?1";
         backup.execute(sql, row).map_err(failed)?;

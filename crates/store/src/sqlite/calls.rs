@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use reach_core::{Call, Claim, Entry, Opened, State};
+use reach_core::{Call, Claim, Entry, Opened, PlanEntry, RecordText, State, StoreError};
 use rusqlite::{Connection, Params, Row, ToSql, params};
 
 use super::insertion::Insertion;
 use super::{Sql, audit, spending};
+use crate::heads::LARGE;
 use crate::keys::Keys;
 
 /// Adds calls. An id may be there already: a plan that is taken over may have closed a step that its former
@@ -17,6 +18,9 @@ static INSERT: LazyLock<Insertion> = LazyLock::new(|| {
         VALUES {rows} ON CONFLICT (id) DO NOTHING";
     Insertion::new(sql, 11)
 });
+
+static INSERT_PARTIES: LazyLock<Insertion> =
+    LazyLock::new(|| Insertion::new("INSERT OR IGNORE INTO parties VALUES {rows}", 2));
 
 const UPDATE: &str = "UPDATE calls
     SET (state, revision, status, key, derived, resource, claimed_until, due_at, process, sealed, overtaken)
@@ -61,8 +65,10 @@ pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &
 
 pub(crate) fn insert(connection: &Connection, keys: &Keys, process: &str, entries: &[Entry]) -> rusqlite::Result<()> {
     INSERT.run(connection, entries, |entry, bind| with_row(keys, process, entry, bind))?;
-    let records: Vec<&String> = entries.iter().filter_map(|entry| entry.record.as_ref()).collect();
-    audit::append(connection, &keys.chain, &records)
+    let listed: Vec<&Entry> = entries.iter().filter(|entry| entry.parties.is_some()).collect();
+    INSERT_PARTIES.run(connection, &listed, |entry, bind| bind(params![entry.call_id, entry.parties]))?;
+    let records: Vec<&RecordText> = entries.iter().filter_map(|entry| entry.record.as_ref()).collect();
+    audit::append(connection, keys, &records)
 }
 
 pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry: &Entry) -> rusqlite::Result<bool> {
@@ -79,8 +85,37 @@ pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry
         connection.prepare_cached(WAKE_CALLBACKS)?.execute(params![entry.call_id, entry.at.as_millisecond()])?;
     }
     spending::charge(connection, &entry.charges)?;
-    audit::append(connection, &keys.chain, entry.record.as_slice())?;
+    audit::append(connection, keys, entry.record.as_slice())?;
     Ok(true)
+}
+
+pub(crate) fn advance_plan(
+    connection: &Connection,
+    keys: &Keys,
+    process: &str,
+    entry: &PlanEntry,
+) -> rusqlite::Result<bool> {
+    let sql =
+        "UPDATE calls SET (state, revision, due_at, process) = (?2, ?3, ?4, ?5) WHERE id = ?1 AND revision = ?3 - 1";
+    let row = params![entry.call_id, entry.state.as_str(), entry.revision, entry.due_at.as_millisecond(), process];
+    if connection.prepare_cached(sql)?.execute(row)? == 0 {
+        return Ok(false);
+    }
+    let sealed = keys.cipher.seal_plan_change(entry).sql()?;
+    let sql = "INSERT OR REPLACE INTO plan_changes VALUES (?1, ?2, ?3)";
+    connection.prepare_cached(sql)?.execute(params![entry.call_id, entry.revision, sealed])?;
+    Ok(true)
+}
+
+/// The oldest large calls beyond `limit` bytes, and whether each is a plain read. They get at most half of the
+/// `room` that the file could give them, so that a disk which fills up costs results before it costs records.
+pub(crate) fn beyond(connection: &Connection, limit: u64, room: u64) -> rusqlite::Result<Vec<(String, bool)>> {
+    let sql = format!(
+        "WITH large AS MATERIALIZED ({LARGE}) SELECT id, is_plain FROM large
+         WHERE bytes > min(?1, ((SELECT max(bytes) FROM large) + ?2) / 2) ORDER BY id"
+    );
+    let [limit, room] = [limit, room].map(|bytes| bytes.min(1 << 60).cast_signed());
+    connection.prepare_cached(&sql)?.query_map([limit, room], |row| row.try_into())?.collect()
 }
 
 pub(crate) fn claimant(
@@ -104,11 +139,27 @@ pub(crate) fn select(
     condition: &str,
     params: impl Params,
 ) -> rusqlite::Result<Vec<Call>> {
-    let opened = |row: &Row<'_>| keys.cipher.open_call(row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_blob()?).sql();
-    connection
-        .prepare_cached(&format!("SELECT id, sealed FROM calls WHERE {condition}"))?
-        .query_map(params, opened)?
-        .collect()
+    let mut select = connection.prepare_cached(&format!("SELECT id, sealed FROM calls WHERE {condition}"))?;
+    select.query_map(params, |row| read(connection, keys, row)?.sql())?.collect()
+}
+
+/// The call whose id and sealed form are in `row`. The inner error says that it is damaged.
+/// A plan's changes come from the same snapshot, since the statement of `row` is still running.
+pub(super) fn read(connection: &Connection, keys: &Keys, row: &Row<'_>) -> rusqlite::Result<Result<Call, StoreError>> {
+    let id = row.get_ref(0)?.as_str()?;
+    let mut call = match keys.cipher.open_call(id, row.get_ref(1)?.as_blob()?) {
+        Ok(call) if call.is_plan_under_way() => call,
+        whole => return Ok(whole),
+    };
+    let mut select = connection.prepare_cached("SELECT sealed FROM plan_changes WHERE id = ?1 ORDER BY revision")?;
+    let mut changes = select.query([id])?;
+    while let Some(change) = changes.next()? {
+        match keys.cipher.open_plan_change(id, change.get_ref(0)?.as_blob()?) {
+            Ok(change) => call.catch_up_with(change),
+            Err(damage) => return Ok(Err(damage)),
+        }
+    }
+    Ok(Ok(call))
 }
 
 fn with_row<T>(
@@ -129,6 +180,6 @@ fn with_row<T>(
         entry.claimed_until.map(|until| until.as_millisecond()),
         entry.due_at.as_millisecond(),
         process,
-        keys.cipher.seal_call(entry).sql()?,
+        keys.cipher.seal_call(&entry.call_id, &entry.call).sql()?,
     ])
 }

@@ -21,7 +21,7 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) const ALL: [Self; 4] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self {
             name: "calls",
             columns: "id, state, revision, status, key, derived, resource, iif(overtaken, 'true', 'false') AS overtaken, \
@@ -29,8 +29,19 @@ impl Table {
         },
         Self { name: "facts", columns: "kind, name, version, expires_at, due_at, sealed" },
         Self { name: "spending", columns: "account, spent, ends_at" },
-        Self { name: "audit", columns: "0 AS chain, seq AS place, record, mac" },
+        Self { name: "audit", columns: "0 AS chain, seq AS place, record, mac, erasure, content" },
+        Self { name: "plan_changes", columns: "id, revision, sealed" },
+        Self { name: "parties", columns: "id, parties" },
     ];
+
+    /// Where its rows come from, each with a rowid. The parties have none, and go by those of their calls.
+    fn source(&self) -> &'static str {
+        if self.name == "parties" {
+            "(SELECT calls.rowid AS rowid, id, parties FROM calls JOIN parties USING (id))"
+        } else {
+            self.name
+        }
+    }
 }
 
 impl Sqlite {
@@ -65,7 +76,8 @@ impl Sqlite {
     pub(crate) async fn rows(&self, table: &Table, after: i64) -> Result<Vec<(i64, Value)>, StoreError> {
         let sql = format!(
             "SELECT rowid, {} FROM {} WHERE rowid > ?1 ORDER BY rowid LIMIT {BATCH}",
-            table.columns, table.name
+            table.columns,
+            table.source()
         );
         let read = move |connection: &Connection| {
             let mut select = connection.prepare(&sql)?;

@@ -1,23 +1,45 @@
 //! The table of facts.
 
-use reach_core::{Change, Fact, FactKind, json};
-use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
+use reach_core::{Change, Fact, FactKind, FactPage, PAGE_BYTES};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{Sql, audit};
+use crate::FACT_PAGE;
 use crate::keys::Keys;
 
-pub(crate) fn select(
+const SELECT: &str = "SELECT name, version, sealed FROM facts WHERE kind = ?1";
+
+pub(crate) fn get(connection: &Connection, keys: &Keys, kind: FactKind, name: &str) -> rusqlite::Result<Option<Fact>> {
+    let mut select = connection.prepare_cached(&format!("{SELECT} AND name = ?2"))?;
+    select.query_row([kind.as_str(), name], |row| opened(keys, kind, row)).optional()
+}
+
+pub(crate) fn page(
     connection: &Connection,
     keys: &Keys,
     kind: FactKind,
-    condition: &str,
-    value: impl ToSql,
-) -> rusqlite::Result<Vec<Fact>> {
-    let opened = |row: &Row<'_>| {
-        keys.cipher.open_fact(kind.as_str(), row.get(0)?, row.get(1)?, row.get_ref(2)?.as_blob()?).sql()
-    };
-    let sql = format!("SELECT name, version, sealed FROM facts WHERE kind = ?1 AND {condition}");
-    connection.prepare_cached(&sql)?.query_map(params![kind.as_str(), value], opened)?.collect()
+    prefix: &str,
+    after: Option<&str>,
+) -> rusqlite::Result<FactPage> {
+    let sql = format!(
+        "{SELECT} AND name >= coalesce(?3, ?2) AND name IS NOT ?3 AND name < ?2 || char(1114111) ORDER BY name"
+    );
+    let mut select = connection.prepare_cached(&sql)?;
+    let mut rows = select.query(params![kind.as_str(), prefix, after])?;
+    let mut page = FactPage::default();
+    let mut bytes = 0;
+    while !page.has_more
+        && let Some(row) = rows.next()?
+    {
+        bytes += row.get_ref(2)?.as_blob()?.len();
+        page.facts.push(opened(keys, kind, row)?);
+        page.has_more = bytes >= PAGE_BYTES || page.facts.len() == FACT_PAGE;
+    }
+    Ok(page)
+}
+
+fn opened(keys: &Keys, kind: FactKind, row: &Row<'_>) -> rusqlite::Result<Fact> {
+    keys.cipher.open_fact(kind.as_str(), row.get(0)?, row.get(1)?, row.get_ref(2)?.as_blob()?).sql()
 }
 
 pub(crate) fn change(connection: &Connection, keys: &Keys, change: &Change) -> rusqlite::Result<bool> {
@@ -43,7 +65,7 @@ pub(crate) fn change(connection: &Connection, keys: &Keys, change: &Change) -> r
         }
         None => connection.execute("DELETE FROM facts WHERE kind = ?1 AND name = ?2", [kind, name])?,
     };
-    let record = change.record.as_ref().map(json::compact);
-    audit::append(connection, &keys.chain, record.as_slice())?;
+    let record = change.record.clone().map(|mut record| record.to_text());
+    audit::append(connection, keys, record.as_slice())?;
     Ok(true)
 }

@@ -166,12 +166,12 @@ pub(crate) fn search(lister: Lister<'_>, query: &HistoryQuery) -> rusqlite::Resu
     let until = until.unwrap_or(i64::MAX);
     let order = if query.oldest_first { "ASC" } else { "DESC" };
     let before = query.before.unwrap_or(end).min(end);
-    let sql = format!(
-        "SELECT seq, record FROM history {index} CROSS JOIN audit USING (seq)
+    let source = format!(
+        "history {index} CROSS JOIN audit USING (seq)
          WHERE history.seq >= {first} AND history.seq < {before} AND at >= {since} AND at < {until}{conditions}
          ORDER BY history.seq {order}"
     );
-    lister.records(&sql, params_from_iter(values), query.limit)
+    lister.records(&source, params_from_iter(values), query.limit)
 }
 
 /// Forgets a batch of what was derived from records that have been pruned, and says how much.

@@ -3,11 +3,13 @@
 //! No query has a `LIMIT`: rows are taken until there are enough, so that a page is short only at the end of its list.
 
 use jiff::Timestamp;
-use reach_core::{AuditRecord, Call, Fact, FactKind};
+use reach_core::{AuditRecord, Call, Fact, FactKind, Head};
 use rusqlite::{Connection, Params, Row, Statement, params};
 
-use crate::cipher::parse;
+use super::calls;
+use crate::heads::{self, HeadRow};
 use crate::keys::Keys;
+use crate::records::{self, PageRoom};
 use crate::unreadable::Unreadable;
 
 #[derive(Clone, Copy)]
@@ -22,17 +24,38 @@ impl Lister<'_> {
         let mut select = self.connection.prepare_cached(&format!("SELECT id, sealed FROM calls WHERE {condition}"))?;
         first_readable(&mut select, params, limit, |row| {
             let id = row.get_ref(0)?.as_str()?;
-            let call = self.keys.cipher.open_call(id, row.get_ref(1)?.as_blob()?);
-            Ok(self.unreadable.skip(|| format!("call {id}"), call))
+            Ok(self.unreadable.skip(|| format!("call {id}"), calls::read(self.connection, self.keys, row)?))
         })
     }
 
-    /// `sql` selects `seq` and `record`.
-    pub(super) fn records(self, sql: &str, params: impl Params, limit: u32) -> rusqlite::Result<Vec<AuditRecord>> {
-        first_readable(&mut self.connection.prepare(sql)?, params, limit, |row| {
+    pub(super) fn heads(self, condition: &str, params: impl Params, limit: u32) -> rusqlite::Result<Vec<Head>> {
+        let mut select = self.connection.prepare_cached(&format!("{} {condition}", heads::SELECT))?;
+        first_readable(&mut select, params, limit, |row| {
+            let row = HeadRow {
+                id: row.get(0)?,
+                state: row.get_ref(1)?.as_str()?,
+                status: row.get_ref(2)?.as_str()?,
+                revision: row.get(3)?,
+                size: row.get(4)?,
+                parties: row.get_ref(5)?.as_str_or_null()?,
+            };
+            Ok(self.unreadable.skip(|| format!("call {}", row.id), row.read()))
+        })
+    }
+
+    /// `source` is a query from its `FROM` on, which has the table `audit`. Content is read only if the page takes it.
+    pub(super) fn records(self, source: &str, params: impl Params, limit: u32) -> rusqlite::Result<Vec<AuditRecord>> {
+        let sql = format!("SELECT seq, record, length(content) FROM {source}");
+        let mut content_of = self.connection.prepare_cached("SELECT content FROM audit WHERE seq = ?1")?;
+        let mut room = PageRoom::new();
+        first_readable(&mut self.connection.prepare(&sql)?, params, limit, |row| {
             let seq: i64 = row.get(0)?;
-            let record = self.unreadable.skip(|| format!("record {seq}"), parse(row.get_ref(1)?.as_bytes()?));
-            Ok(record.map(|record| AuditRecord { seq: Some(seq), ..record }))
+            let facts = row.get_ref(1)?.as_bytes()?;
+            let length: Option<u32> = row.get(2)?;
+            let is_taken = room.takes(length.map_or(facts.len(), |length| length as usize));
+            let content: Option<Vec<u8>> = if is_taken { content_of.query_row([seq], |row| row.get(0))? } else { None };
+            let record = records::open(&self.keys.cipher, seq, facts, content.as_deref(), is_taken);
+            Ok(self.unreadable.skip(|| format!("record {seq}"), record))
         })
     }
 
@@ -52,7 +75,7 @@ fn first_readable<T>(
     select: &mut Statement<'_>,
     params: impl Params,
     limit: u32,
-    read: impl Fn(&Row<'_>) -> rusqlite::Result<Option<T>>,
+    read: impl FnMut(&Row<'_>) -> rusqlite::Result<Option<T>>,
 ) -> rusqlite::Result<Vec<T>> {
     select.query_map(params, read)?.filter_map(Result::transpose).take(limit as usize).collect()
 }

@@ -27,7 +27,7 @@ pub(crate) enum Worker {
 impl Worker {
     pub(crate) fn spawn(
         connection: Connection,
-        run: impl Fn(&Connection, Vec<Job>) + Send + 'static,
+        mut run: impl FnMut(&Connection, Vec<Job>) + Send + 'static,
     ) -> Result<Self, StoreError> {
         let (sender, mut receiver) = mpsc::channel(QUEUE);
         let serve = move || {
@@ -38,6 +38,11 @@ impl Worker {
         };
         std::thread::Builder::new().name("store".to_owned()).spawn(serve).map_err(failed)?;
         Ok(Self::Thread(sender))
+    }
+
+    /// Fails if its thread has ended, as after a panic.
+    pub(crate) fn check(&self) -> Result<(), StoreError> {
+        if matches!(self, Self::Thread(jobs) if jobs.is_closed()) { Err(stopped()) } else { Ok(()) }
     }
 
     pub(crate) async fn run<T: Send + 'static>(

@@ -13,7 +13,7 @@ const PAGE: u32 = 1000;
 const PROGRESS_EVERY: usize = 100_000;
 
 /// The fields of a record that a spreadsheet gets. JSON Lines has all of them.
-const COLUMNS: [&str; 40] = [
+const COLUMNS: [&str; 41] = [
     "seq",
     "at",
     "event",
@@ -54,6 +54,7 @@ const COLUMNS: [&str; 40] = [
     "differences",
     "lost",
     "change",
+    "incomplete",
 ];
 
 /// The longest number that a spreadsheet shows as it is. A longer one gets scientific notation, and loses its last digits.
@@ -74,7 +75,7 @@ pub(super) async fn run(store: &dyn Store, query: AuditQuery, format: Format) ->
     let mut after = Some(query.after);
     let mut count = 0;
     while let Some(place) = after {
-        let records = store.audit(AuditQuery { after: place, limit: PAGE, ..query.clone() }).await?;
+        let (records, next) = store.whole_records(AuditQuery { after: place, limit: PAGE, ..query.clone() }).await?;
         for record in &records {
             match format {
                 Format::Jsonl => show_json(record)?,
@@ -85,7 +86,7 @@ pub(super) async fn run(store: &dyn Store, query: AuditQuery, format: Format) ->
                 super::progress(count as u64);
             }
         }
-        after = records.last().and_then(|record| record.seq);
+        after = next;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use reach_catalog::{Caller, Catalog};
 use reach_core::{ActionRequest, AuditRecord, Call, Code, Context, HistoryQuery, MASK, Store};
 use reach_engine::rehearse_offline;
 use reach_engine::rollouts::Rollouts;
+use reach_insight::with_content;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -120,7 +121,12 @@ async fn judge(
         message: record.error.as_ref().map(|error| error.message.clone()),
     };
     let stored = store.call(record.call_id.as_deref().unwrap_or_default()).await?;
+    let stored = stored.filter(|call| call.forgotten.is_none());
     let is_whole = stored.is_some();
+    let record = &with_content(store, record).await?;
+    if !is_whole && record.incomplete.is_some() {
+        return Ok(Err("their arguments were clipped or erased"));
+    }
     let call = stored.unwrap_or_else(|| from_record(record));
     let arguments = call.requested_arguments.clone().unwrap_or_else(|| call.arguments.clone());
     if !is_whole && (call.caller.contains('/') || arguments.to_string().contains(MASK) || record.had_attributes) {
@@ -177,9 +183,15 @@ async fn lookups(store: &dyn Store, catalog: &Catalog, rollouts: &Rollouts, call
         let is_its_lookup = |read: &AuditRecord| read.lookup_for.as_ref() == Some(&call.id) && read.error.is_none();
         let Some(read) = store.history(query).await?.into_iter().find(is_its_lookup) else { continue };
         let stored = store.call(read.call_id.as_deref().unwrap_or_default()).await?;
+        // The record has only the fields that the rules of its time used.
+        let is_recorded = |path: &Vec<String>| {
+            read.result_fields.as_ref().is_none_or(|recorded| recorded.iter().any(|kept| path.starts_with(kept)))
+        };
+        let has_all = tool.is_some_and(|tool| tool.safeguards.fields_used(&lookup.name).iter().all(is_recorded));
         let result = stored
+            .filter(|read| read.forgotten.is_none())
             .and_then(|read| Some(read.outcome()?.data.clone()))
-            .or(read.result.filter(|result| !result.to_string().contains(MASK)));
+            .or(read.result.filter(|result| has_all && !result.to_string().contains(MASK)));
         if let Some(result) = result {
             results.insert(lookup.name.clone(), result.into());
         }

@@ -88,6 +88,14 @@ impl Store for FaultyStore {
         self.chore(self.inner.prune(now, audit_from)).await
     }
 
+    async fn shrink(&self, limit: u64) -> Result<Vec<String>, StoreError> {
+        self.chore(self.inner.shrink(limit)).await
+    }
+
+    async fn erase(&self, user: &str, tenant: Option<&str>, progress: fn(u64)) -> Result<Erased, StoreError> {
+        self.chore(self.inner.erase(user, tenant, progress)).await
+    }
+
     fn unreadable(&self) -> Vec<String> {
         self.inner.unreadable()
     }
@@ -101,6 +109,22 @@ impl Calls for FaultyStore {
 
     async fn advance(&self, entry: Entry) -> Result<bool, StoreError> {
         self.risk(self.inner.advance(entry)).await
+    }
+
+    async fn advance_plan(&self, entry: PlanEntry) -> Result<bool, StoreError> {
+        self.risk(self.inner.advance_plan(entry)).await
+    }
+
+    async fn replace(&self, call: &Call) -> Result<bool, StoreError> {
+        self.chore(self.inner.replace(call)).await
+    }
+
+    async fn listed_call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        self.chore(self.inner.listed_call(id)).await
+    }
+
+    async fn heads(&self, ids: Vec<String>) -> Result<Vec<Head>, StoreError> {
+        self.chore(self.inner.heads(ids)).await
     }
 
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
@@ -129,7 +153,7 @@ impl Calls for FaultyStore {
         self.chore(self.inner.call(id)).await
     }
 
-    async fn calls(&self, query: CallQuery) -> Result<Vec<Call>, StoreError> {
+    async fn calls(&self, query: CallQuery) -> Result<Vec<Head>, StoreError> {
         self.chore(self.inner.calls(query)).await
     }
 
@@ -137,7 +161,7 @@ impl Calls for FaultyStore {
         self.chore(self.inner.count(state)).await
     }
 
-    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Call>, StoreError> {
+    async fn overdue(&self, state: State, now: Timestamp) -> Result<Vec<Head>, StoreError> {
         self.chore(self.inner.overdue(state, now)).await
     }
 
@@ -183,8 +207,8 @@ impl Facts for FaultyStore {
         self.chore(self.inner.fact(kind, name)).await
     }
 
-    async fn facts_under(&self, kind: FactKind, prefix: &str) -> Result<Vec<Fact>, StoreError> {
-        self.chore(self.inner.facts_under(kind, prefix)).await
+    async fn facts_under(&self, kind: FactKind, prefix: &str, after: Option<&str>) -> Result<FactPage, StoreError> {
+        self.chore(self.inner.facts_under(kind, prefix, after)).await
     }
 
     async fn due(&self, kind: FactKind, now: Timestamp) -> Result<Vec<Fact>, StoreError> {

@@ -109,6 +109,14 @@ impl Gateway {
         self.post(key, &Self::path_of(held, &format!("/{verdict}")), &json!({}))
     }
 
+    /// The inbox of the person who signs in to the console with `key`.
+    pub(crate) fn inbox(&self, key: &str) -> Value {
+        let sign_in = self.request(Method::POST, "/console/api/session").header("reach-csrf", "");
+        let signed_in = sign_in.json(&json!({ "key": key })).send().unwrap();
+        let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+        Self::send(self.request(Method::GET, "/console/api/inbox").header("cookie", cookie)).1
+    }
+
     /// Waits until `phrase` is logged, and gives what has been logged since the last time.
     #[track_caller]
     pub(crate) fn await_log(&self, phrase: &str) -> String {
@@ -120,6 +128,12 @@ impl Gateway {
 
     pub(crate) fn has_logged(&self, phrase: &str) -> bool {
         self.log.0.lock().unwrap().contains(phrase)
+    }
+
+    /// How many bytes it has handed to the system so far.
+    pub(crate) fn bytes_written(&self) -> u64 {
+        let counts = std::fs::read_to_string(format!("/proc/{}/io", self.process.id())).unwrap();
+        counts.lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap().parse().unwrap()
     }
 
     pub(crate) fn terminate(&self) {

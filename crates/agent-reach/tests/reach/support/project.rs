@@ -15,6 +15,8 @@ pub(crate) const APPLICATION: &str = "application-key";
 pub(crate) const OUTSIDER: &str = "outsider-key";
 pub(crate) const PERSON: &str = "person-key";
 
+pub(crate) const MASTER_KEY: &str = "0123456789abcdef0123456789abcdef";
+
 const SETTINGS: &str = "version: 1
 listen: 127.0.0.1:0
 agents:
@@ -114,6 +116,11 @@ impl Project {
     pub(crate) fn with_settings(self, more: &str) -> Self {
         self.write("reach.yaml", self.read("reach.yaml") + more);
         self
+    }
+
+    /// Keeps its store in the PostgreSQL database at `url`.
+    pub(crate) fn on_postgres(self, url: &str) -> Self {
+        self.with_settings(&format!("store: {url}\n")).with_env("REACH_MASTER_KEY", MASTER_KEY)
     }
 
     /// Adds an entry at the top of a section of the settings, such as `roles`.

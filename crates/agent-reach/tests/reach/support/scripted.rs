@@ -241,6 +241,6 @@ roles: { worker: { allow: ['*'], deny: ['*hidden'] }, operations: { approve: ['*
             .0
             .audit(self.0.catalog().caller("lead").unwrap(), AuditQuery { limit: u32::MAX, ..AuditQuery::default() })
             .await;
-        records.unwrap().iter().map(|record| json!(record)).collect()
+        records.unwrap().0.iter().map(|record| json!(record)).collect()
     }
 }

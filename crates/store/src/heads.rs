@@ -1,0 +1,46 @@
+//! The queries on calls that decrypt nothing. They are the same in both stores.
+
+use reach_core::{Head, StoreError};
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
+
+use crate::cipher::parse;
+use crate::corrupt;
+
+/// A condition follows this. Neither store reads a value in order to tell its length.
+pub(crate) const SELECT: &str = "SELECT id, state, status, revision,
+    CAST(length(sealed) + CASE WHEN state IN ('running', 'waiting')
+        THEN (SELECT coalesce(sum(length(c.sealed)), 0) FROM plan_changes c WHERE c.id = calls.id) ELSE 0 END AS bigint),
+    (SELECT parties FROM parties p WHERE p.id = calls.id) FROM calls WHERE";
+
+/// The large calls that have ended, each with the bytes of itself and all newer ones, and whether it is a plain read.
+pub(crate) const LARGE: &str = "SELECT id, revision = 0 AND claimed_until IS NULL AS is_plain,
+    sum(length(sealed)) OVER (ORDER BY id DESC) AS bytes FROM calls WHERE state = 'ended' AND length(sealed) > 16384";
+
+/// The columns of [`SELECT`].
+pub(crate) struct HeadRow<'a> {
+    pub(crate) id: String,
+    pub(crate) state: &'a str,
+    pub(crate) status: &'a str,
+    pub(crate) revision: i64,
+    pub(crate) size: i64,
+    pub(crate) parties: Option<&'a str>,
+}
+
+impl HeadRow<'_> {
+    pub(crate) fn read(&self) -> Result<Head, StoreError> {
+        Ok(Head {
+            id: self.id.clone(),
+            state: named(self.state)?,
+            status: named(self.status)?,
+            revision: self.revision.try_into().map_err(corrupt)?,
+            size: self.size.try_into().map_err(corrupt)?,
+            // Without them, whoever lists the call reads it whole.
+            parties: self.parties.and_then(|parties| parse(parties.as_bytes()).ok()),
+        })
+    }
+}
+
+fn named<T: DeserializeOwned>(name: &str) -> Result<T, StoreError> {
+    T::deserialize(StrDeserializer::<Error>::new(name)).map_err(corrupt)
+}
