@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,17 @@ def test_the_audit_records_can_be_read(gateway, keys, calls):
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
     story = [(record["event"], record["arguments"]) for record in records if record["call_id"] == calls["ended"]]
     assert story == [("intent", {"item": "tea"}), ("outcome", {"item": "tea"})]
+
+
+def test_the_audit_records_get_encrypted(folder, env, gateway):
+    def is_readable():
+        return any(b'"item":"tea"' in file.read_bytes() for file in (folder / ".reach").glob("reach.db*"))
+
+    deadline = time.monotonic() + 60
+    while is_readable():
+        assert time.monotonic() < deadline
+        gateway.send("none", "GET", "/readyz")
+    assert reach(folder, env, "audit", "verify", "--checkpoint", "checkpoint.json")["fault"] is None
 
 
 def test_the_secret_reaches_the_upstream(gateway, keys, upstream):

@@ -32,6 +32,8 @@ pub enum FactKind {
     Session,
     /// What the latest look for drift found.
     Drift,
+    /// That a user's content has been erased, so that a restore can do it again.
+    Erasure,
 }
 
 /// One stored fact.
@@ -109,6 +111,7 @@ impl FactKind {
             Self::Rollout => "rollout",
             Self::Session => "session",
             Self::Drift => "drift",
+            Self::Erasure => "erasure",
         }
     }
 

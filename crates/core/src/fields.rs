@@ -6,6 +6,9 @@ use serde_json::Value;
 /// What stands in for a value that is not shown.
 pub const MASK: &str = "***";
 
+/// How often JSON may be wrapped in text before it is masked whole. Writing it out again doubles its escapes at each level.
+const TEXT_LEVELS: u8 = 3;
+
 /// The name that covers every field.
 const EVERY: &str = "*";
 
@@ -97,7 +100,7 @@ impl FieldNames {
 
     /// Masks these fields in `value`, which lies at `path`, and adds what they held to `taken`.
     pub fn mask(&self, value: &mut Value, path: &str, taken: &mut Vec<Value>) {
-        self.visit(value, path, &mut |field| {
+        self.visit(value, path, TEXT_LEVELS, &mut |field| {
             taken.push(std::mem::replace(field, MASK.into()));
             true
         });
@@ -117,30 +120,33 @@ impl FieldNames {
 
     /// Removes these fields from `value`.
     pub fn hide(&self, value: &mut Value) {
-        self.visit(value, "", &mut |_| false);
+        self.visit(value, "", TEXT_LEVELS, &mut |_| false);
     }
 
-    /// `treat` says whether a field stays.
-    fn visit(&self, value: &mut Value, path: &str, treat: &mut impl FnMut(&mut Value) -> bool) {
+    /// `treat` says whether a field stays. JSON in text is entered for as many more `levels`.
+    fn visit(&self, value: &mut Value, path: &str, levels: u8, treat: &mut impl FnMut(&mut Value) -> bool) {
         match value {
             _ if self.is_empty() => {}
-            Value::Array(items) => items.iter_mut().for_each(|item| self.visit(item, path, treat)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.visit(item, path, levels, treat)),
             Value::Object(members) => members.retain(|name, member| {
                 let path = format!("{path}.{name}");
                 if self.cover(&path) {
                     return treat(member);
                 }
-                self.visit(member, &path, treat);
+                self.visit(member, &path, levels, treat);
                 true
             }),
             // Models and upstreams both wrap JSON in text.
             Value::String(text)
                 if text.trim_start().starts_with(['{', '[']) && (text.contains("\\u") || self.occur_in(text)) =>
             {
+                if levels == 0 {
+                    return MASK.clone_into(text);
+                }
                 match crate::json::parse(text) {
                     Ok(whole) => {
                         let mut inner = whole.clone();
-                        self.visit(&mut inner, path, treat);
+                        self.visit(&mut inner, path, levels - 1, treat);
                         if inner != whole {
                             *text = inner.to_string();
                         }

@@ -10,21 +10,31 @@ use crate::{AuditRecord, Call, FieldNames, Language, MASK, json};
 /// A shorter value would match by chance.
 const SHORTEST_TRACED: usize = 4;
 
+/// Nobody has said that these are credentials, so a year or an amount must not be traced as one.
+const SHORTEST_CREDENTIAL: usize = 6;
+
 /// Tracing takes time in proportion to the number of values, which a caller or an upstream chooses.
 const MAX_TRACED: usize = 200;
 
 /// Masks the credentials and the sensitive fields of `call` in its `record`, and then their values wherever else they stand.
 pub(crate) fn redact(record: &mut AuditRecord, call: &Call) {
-    let mut taken = call.sensitive_values.clone();
     mask_explanations(record, call);
-    mask_credentials(record, Masker { sensitive: &call.sensitive, taken: &mut taken });
-    mask_arguments(record, &call.sensitive, &mut taken);
+    let mut credentials = Vec::new();
+    mask_credentials(record, Masker { sensitive: &call.sensitive, taken: &mut credentials, is_embedded: false });
+    let mut sensitive = call.sensitive_values.clone();
+    mask_arguments(record, &call.sensitive, &mut sensitive);
     if !call.sensitive.is_empty() {
-        mask_result(record, call, &mut taken);
+        mask_result(record, call, &mut sensitive);
     }
-    if !taken.is_empty() {
-        scrub_record(record, &traceable(&taken));
-    }
+
+    let sensitive = traceable(&sensitive);
+    scrub_record(record, &sensitive);
+    // A credential is not sought in the other arguments, or a model could hide a recipient by calling it a token too.
+    let mut credentials = traceable(&credentials);
+    credentials.retain(|text| text.len() >= SHORTEST_CREDENTIAL);
+    let arguments = std::mem::take(&mut record.arguments);
+    scrub_record(record, &credentials);
+    record.arguments = arguments;
 }
 
 fn mask_credentials(record: &mut AuditRecord, mut masker: Masker<'_>) {
@@ -106,6 +116,9 @@ fn up_to_sensitive_field(sensitive: &FieldNames, place: &str) -> String {
 
 /// Masks each of the `traced` texts in every value and every text of `record`.
 fn scrub_record(record: &mut AuditRecord, traced: &[String]) {
+    if traced.is_empty() {
+        return;
+    }
     if let Some(result) = record.result.as_deref_mut() {
         scrub(result, traced);
     }

@@ -31,13 +31,16 @@ pub trait Store: Calls + AuditLog + Facts + Nodes {
     /// Forgets the results and facts that have been kept long enough, and the audit records from before `audit_from`.
     async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError>;
 
-    /// Keeps the large calls that have ended within `limit` bytes. Of the oldest beyond that, it removes the plain
-    /// reads, and gives the ids of the others, which must stay without their content.
+    /// Keeps the large calls that have ended within `limit` bytes: half for plain reads, and half for the others. It
+    /// removes the oldest reads beyond that, and gives the ids of the oldest others, which must stay without their content.
     async fn shrink(&self, limit: u64) -> Result<Vec<String>, StoreError>;
 
     /// Removes the content of the audit records of `user` in `tenant`, telling `progress` how many are done. The chain
     /// goes on verifying. Then it overwrites the room that removed things have left, as far as it can.
     async fn erase(&self, user: &str, tenant: Option<&str>, progress: fn(u64)) -> Result<Erased, StoreError>;
+
+    /// Encrypts the content of the records that were written in format 1. The chain goes on verifying.
+    async fn encrypt_released_records(&self) -> Result<(), StoreError>;
 
     /// Fails if calls cannot be stored now, as far as is known.
     async fn check(&self) -> Result<(), StoreError> {

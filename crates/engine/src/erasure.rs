@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use reach_core::names::recorded;
-use reach_core::{AuditRecord, Call, CallQuery, Change, FactKind, State, Store, StoreError};
-use serde::{Deserialize, Serialize};
+use reach_core::{Call, CallQuery, Change, Fact, FactKind, State, Store, StoreError, json};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::json;
 
 const PAGE: u32 = 1000;
 
@@ -36,8 +38,21 @@ pub struct Report {
 #[derive(Deserialize)]
 struct TaskOwner {
     context: UserOnly,
-    /// Format 1 has none.
+    /// The outer option is empty in format 1, which does not say.
+    #[serde(default, deserialize_with = "present")]
+    tenant: Option<Option<String>>,
+}
+
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
+/// What is kept of an erasure. Its JSON form is part of the store's format.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    user: String,
     tenant: Option<String>,
+    at: Timestamp,
 }
 
 #[derive(Deserialize)]
@@ -49,7 +64,9 @@ struct UserOnly {
 pub async fn erase(store: &dyn Store, subject: Subject<'_>, by: &str, progress: fn(u64)) -> Result<Report, StoreError> {
     let of_tenant = subject.tenant.map(|tenant| format!(" of tenant {tenant}")).unwrap_or_default();
     let what = format!("content of user {}{of_tenant} erased by {by}", recorded(subject.user));
-    store.append(Vec::new(), vec![AuditRecord::change(what, store.clock().now())]).await?;
+    let note = Note { user: subject.user.to_owned(), tenant: subject.tenant.map(str::to_owned), at: store.clock().now() };
+    let name = json::digest(json!([note.user, note.tenant]));
+    store.change(Change::set(FactKind::Erasure, name, &note).recorded(what, note.at)).await?;
 
     let mut report = Report::default();
     erase_calls(store, subject, &mut report).await?;
@@ -57,6 +74,18 @@ pub async fn erase(store: &dyn Store, subject: Subject<'_>, by: &str, progress: 
     // The records come last, since the store then also overwrites what the calls and the tasks have left behind.
     let erased = store.erase(subject.user, subject.tenant, progress).await?;
     Ok(Report { records: erased.records, namesakes: erased.namesakes, ..report })
+}
+
+/// Makes those of the `earlier` erasures again that `store` does not know of, as after a restore.
+pub async fn erase_again(store: &dyn Store, earlier: &[Fact], by: &str, progress: fn(u64)) -> Result<(), StoreError> {
+    for fact in earlier {
+        let known = store.fact(FactKind::Erasure, &fact.name).await?;
+        if known.is_none_or(|known| known.value != fact.value) {
+            let Note { user, tenant, .. } = fact.read()?;
+            erase(store, Subject { user: &user, tenant: tenant.as_deref() }, by, progress).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn erase_calls(store: &dyn Store, subject: Subject<'_>, report: &mut Report) -> Result<(), StoreError> {
@@ -95,7 +124,7 @@ async fn remove_tasks(store: &dyn Store, subject: Subject<'_>) -> Result<u64, St
         let page = store.facts_under(FactKind::Task, "", after.as_deref()).await?;
         for task in &page.facts {
             let owner: TaskOwner = task.read()?;
-            let tenant = owner.tenant.or(subject.tenant.map(str::to_owned));
+            let tenant = owner.tenant.unwrap_or(subject.tenant.map(str::to_owned));
             if subject.is(&owner.context.user, &tenant) {
                 removed += u64::from(store.change(Change::remove(FactKind::Task, &task.name)).await?);
             }

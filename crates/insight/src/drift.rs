@@ -164,7 +164,9 @@ async fn samples(store: &dyn AuditLog, tool: &Tool, since: Timestamp) -> Result<
     let latest = store.history(query.clone()).await?;
     let before = latest.last().and_then(|last| last.seq);
     let first = store.history(HistoryQuery { oldest_first: true, before, ..query }).await?;
-    let is_whole = |record: &AuditRecord| record.version == tool.label && !record.degraded;
+    // A lookup's record keeps only the fields that a rule used.
+    let is_whole =
+        |record: &AuditRecord| record.version == tool.label && !record.degraded && record.result_fields.is_none();
     let with_result = |mut record: AuditRecord| record.result.take().map(|result| (record, Value::from(result)));
     Ok(first.into_iter().chain(latest.into_iter().rev()).filter(is_whole).filter_map(with_result).collect())
 }

@@ -130,14 +130,21 @@ impl Recorder {
     }
 
     /// Waits until something has been noted, lets more gather, and commits it all. After a failure it waits a little longer.
-    pub async fn write_batch(&self) -> Result<(), StoreError> {
+    pub async fn write_batch(self: &Arc<Self>) -> Result<(), StoreError> {
         self.arrived.notified().await;
         tokio::time::sleep(if self.is_losing() { RETRY } else { GATHER }).await;
         self.flush().await.map_err(|error| error.within("the audit log has a gap, because the store failed"))
     }
 
-    /// Commits all that has been noted so far. It takes several commits if that is much, so that writes get their turns.
-    pub async fn flush(&self) -> Result<(), StoreError> {
+    /// Commits all that has been noted so far. It has a task of its own, since a request that asks for it may be dropped halfway.
+    pub async fn flush(self: &Arc<Self>) -> Result<(), StoreError> {
+        let own = self.clone();
+        let flushed = tokio::spawn(async move { own.commit_all().await }).await;
+        flushed.unwrap_or_else(|died| Err(StoreError::Unavailable(died.to_string())))
+    }
+
+    /// It takes several commits if much is waiting, so that writes get their turns.
+    async fn commit_all(&self) -> Result<(), StoreError> {
         let _turn = self.committing.lock().await;
         let mut waiting = std::mem::take(&mut *locked(&self.waiting));
         let mut unreported = self.unreported.swap(0, Ordering::Relaxed);
@@ -171,13 +178,13 @@ impl Recorder {
         Ok(())
     }
 
-    /// The log tells of the first, and then of each doubling.
-    fn give_up_results(&self, count: u64, why: &str) {
+    /// Counts results that were not stored, or not for their whole time. The log tells of the first, and of each doubling.
+    pub fn give_up_results(&self, count: u64, why: &str) {
         let before = self.results_given_up.fetch_add(count, Ordering::Relaxed);
         let in_all = before + count;
         if before.checked_ilog2() != in_all.checked_ilog2() {
             tracing::warn!(
-                "large results are not being stored, {in_all} so far, though their calls are recorded: {why}"
+                "large results are not being kept, {in_all} so far, though their calls are recorded: {why}"
             );
         }
     }

@@ -1,6 +1,7 @@
 //! The fields of a result that a caller's roles keep from it.
 
 use reach_catalog::{Caller, Patterns, Tool};
+use reach_core::text::sentences;
 use reach_core::{Code, FieldNames, Outcome, Quote, json};
 use serde_json::Value;
 
@@ -50,7 +51,11 @@ impl HiddenFields {
     /// Withholds each text beside the data that names one of these fields, since it may quote the value too.
     fn withhold_mentions(&self, outcome: &mut Outcome) {
         let names_one = |text: &str| self.removed.occur_in(text) || self.masked.occur_in(text);
-        outcome.note.take_if(|note| names_one(note));
+        if outcome.note.as_deref().is_some_and(names_one) {
+            // A part must still say that it is one.
+            let is_part = outcome.page.as_ref().is_some_and(|page| page.has_more != Some(false));
+            outcome.note = is_part.then(|| "This may be only a part of the list.".to_owned());
+        }
         outcome.location.take_if(|location| names_one(location));
         if let Some(page) = &mut outcome.page {
             page.next.take_if(|next| names_one(&json::compact(next)));
@@ -79,6 +84,10 @@ fn names_in<'a>(entries: impl Iterator<Item = &'a (Patterns, FieldNames)>, tool:
 /// Drops the content blocks, and data that is only text or bytes. No field can be found in either.
 fn withhold_unless_json(outcome: &mut Outcome) {
     let has_only_content = !outcome.content.is_empty() && outcome.data.is_null();
+    if outcome.content.iter().any(|block| block["type"] != "text") {
+        let remark = "What came beside the data, such as an image, is withheld from this caller.";
+        outcome.note = sentences([outcome.note.as_deref(), Some(remark)]);
+    }
     outcome.content.clear();
     if has_only_content || is_text(&outcome.data) {
         outcome.data = Value::Null.into();

@@ -18,7 +18,7 @@ use axum::http::HeaderMap;
 use jiff::Timestamp;
 use reach_catalog::Caller;
 use reach_core::text::clip;
-use reach_core::{ActionResult, StoreError, Verdict, json, later};
+use reach_core::{ActionResult, Context, StoreError, Verdict, json, later};
 use reach_engine::{Answer, Engine, EngineError, View, Viewer};
 use reach_jsonrpc::codes::{self, a2a};
 use reach_jsonrpc::{Error, Message, Notification, Request, Response, has_version};
@@ -140,9 +140,18 @@ impl Handler {
         Ok(self.load(id).await?.ok_or(EngineError::NotFound)?)
     }
 
-    async fn save(&self, task: &StoredTask, may_be_open: bool) -> Result<(), A2aError> {
-        self.engine.tasks().set(&(self.key_prefix() + &task.id), task, self.expiry(may_be_open), None).await?;
+    async fn save(&self, task: &mut StoredTask, may_be_open: bool) -> Result<(), A2aError> {
+        self.prepare_to_store(task);
+        self.engine.tasks().set(&(self.key_prefix() + &task.id), &*task, self.expiry(may_be_open), None).await?;
         Ok(())
+    }
+
+    /// A task that asks for nothing makes no further call, so it needs no more of its context than whose it is.
+    fn prepare_to_store(&self, task: &mut StoredTask) {
+        task.tenant.clone_from(&self.caller.tenant);
+        if task.asking.is_none() {
+            task.context = Context { user: task.context.user.take(), ..Context::default() };
+        }
     }
 
     /// Until when a task is kept that is stored now.
@@ -178,7 +187,7 @@ impl Handler {
             let timestamp = self.engine.now();
             settled.status = TaskStatus { state: TaskState::Canceled, message: None, timestamp };
             task.asking = None;
-            self.save(&task, false).await?;
+            self.save(&mut task, false).await?;
         } else if let Some(id) = &task.call_id {
             let answer = Answer::new(Verdict::Cancelled, self.envelope.context.clone());
             self.engine.decide(&self.caller, id, answer).await?;

@@ -35,8 +35,8 @@ pub(crate) struct StoredRecord<'a> {
     pub(crate) facts: &'a [u8],
     /// Sealed.
     pub(crate) content: Option<&'a [u8]>,
-    /// Set if the record has been erased. Its `link` no longer fits it then, so this vouches for both.
-    pub(crate) erasure: Option<&'a [u8]>,
+    /// Set if the record has been erased or encrypted since. Its `link` no longer fits it then, so this vouches for both.
+    pub(crate) amendment: Option<&'a [u8]>,
 }
 
 /// An end of a chain, whose link is stored encrypted so that it cannot be moved.
@@ -96,16 +96,16 @@ impl Chain {
         Link { seq, mac }
     }
 
-    /// What says that the record at `link`, which followed `last`, has been erased down to these `facts`.
-    pub(crate) fn erasure(&self, last: &Link, link: &Link, facts: &[u8]) -> Vec<u8> {
-        self.mac(&[b"erasure ", &self.next(last, facts, None).mac, &link.mac])
+    /// What says that the record at `link`, which followed `last`, now has these `facts` and this `content`.
+    pub(crate) fn amendment(&self, last: &Link, link: &Link, facts: &[u8], content: Option<&[u8]>) -> Vec<u8> {
+        self.mac(&[b"amended ", &self.next(last, facts, content).mac, &link.mac])
     }
 
-    /// Whether `record` is the one that was written after `last`, or what an erasure has left of it.
+    /// Whether `record` is the one that was written after `last`, or what the gateway has made of that one.
     pub(crate) fn follows(&self, last: &Link, record: &StoredRecord<'_>) -> bool {
-        let Some(erasure) = record.erasure else { return record.link == self.next(last, record.facts, record.content) };
-        let is_next = record.link.seq == last.seq.saturating_add(1);
-        is_next && record.content.is_none() && erasure == self.erasure(last, &record.link, record.facts)
+        let StoredRecord { link, facts, content, amendment } = record;
+        let Some(amendment) = amendment else { return *link == self.next(last, facts, *content) };
+        link.seq == last.seq.saturating_add(1) && *amendment == self.amendment(last, link, facts, *content)
     }
 
     fn mac(&self, parts: &[&[u8]]) -> Vec<u8> {

@@ -13,9 +13,11 @@ pub(crate) const SELECT: &str = "SELECT id, state, status, revision,
         THEN (SELECT coalesce(sum(length(c.sealed)), 0) FROM plan_changes c WHERE c.id = calls.id) ELSE 0 END AS bigint),
     (SELECT parties FROM parties p WHERE p.id = calls.id) FROM calls WHERE";
 
-/// The large calls that have ended, each with the bytes of itself and all newer ones, and whether it is a plain read.
-pub(crate) const LARGE: &str = "SELECT id, revision = 0 AND claimed_until IS NULL AS is_plain,
-    sum(length(sealed)) OVER (ORDER BY id DESC) AS bytes FROM calls WHERE state = 'ended' AND length(sealed) > 16384";
+/// The large calls that have ended, each with whether it is a plain read, and the bytes of itself and of all of its kind
+/// that have ended since. The kinds are counted apart, so that neither can push out the other's fresh results.
+pub(crate) const LARGE: &str = "SELECT id, revision = 0 AND claimed_until IS NULL AS is_plain, length(sealed) AS size,
+    sum(length(sealed)) OVER (PARTITION BY revision = 0 AND claimed_until IS NULL ORDER BY due_at DESC, id DESC) AS bytes
+    FROM calls WHERE state = 'ended' AND length(sealed) > 16384";
 
 /// The columns of [`SELECT`].
 pub(crate) struct HeadRow<'a> {

@@ -125,9 +125,9 @@ impl Store for Postgres {
 
     async fn shrink(&self, limit: u64) -> Result<Vec<String>, StoreError> {
         let sql = format!(
-            "WITH beyond AS (SELECT id, is_plain FROM ({LARGE}) large WHERE bytes > $1::bigint ORDER BY id LIMIT 1000),
+            "WITH beyond AS (SELECT id, is_plain FROM ({LARGE}) large WHERE bytes > $1::bigint / 2),
              removed AS (DELETE FROM calls WHERE id IN (
-                SELECT id FROM calls WHERE id IN (SELECT id FROM beyond WHERE is_plain) FOR UPDATE SKIP LOCKED) RETURNING 1)
+                SELECT id FROM calls WHERE id IN (SELECT id FROM beyond WHERE is_plain LIMIT 100) FOR UPDATE SKIP LOCKED) RETURNING 1)
              SELECT ARRAY(SELECT id FROM beyond WHERE NOT is_plain), (SELECT count(*) FROM removed)"
         );
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
@@ -144,6 +144,11 @@ impl Store for Postgres {
         history::follow(&self.database, |_| {}).await?;
         audit::erase(&self.database, &self.keys.chain, &mut erasure, progress).await?;
         Ok(erasure.done)
+    }
+
+    async fn encrypt_released_records(&self) -> Result<(), StoreError> {
+        history::follow(&self.database, |_| {}).await?;
+        audit::encrypt_released(&self.database, &self.keys).await
     }
 
     async fn check(&self) -> Result<(), StoreError> {

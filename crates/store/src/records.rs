@@ -1,9 +1,10 @@
-//! What both stores do with a stored audit record: put it together for a page, and erase it.
+//! What both stores do with a stored audit record: put it together for a page, encrypt an old one, and erase one.
 
 use reach_core::{AuditRecord, Erased, Incomplete, PAGE_BYTES, StoreError, json, names};
 
 use crate::chain::{Chain, Link, StoredRecord};
 use crate::cipher::{Cipher, parse};
+use crate::keys::Keys;
 
 /// Content up to this size always fits into a page, and is fetched together with its facts.
 pub(crate) const SMALL_CONTENT: usize = 8 << 10;
@@ -55,9 +56,21 @@ pub(crate) struct Erasure {
 }
 
 /// What is stored in the place of a record.
-pub(crate) struct Remains {
+pub(crate) struct Amended {
     pub(crate) facts: String,
-    pub(crate) erasure: Option<Vec<u8>>,
+    pub(crate) content: Option<Vec<u8>>,
+    pub(crate) amendment: Option<Vec<u8>>,
+}
+
+/// `stored`, which comes after `last`, with its content encrypted; or nothing, if it is no sound record of a call in format 1.
+pub(crate) fn encrypted(keys: &Keys, last: &Link, stored: &StoredRecord<'_>) -> Result<Option<Amended>, StoreError> {
+    let is_in_clear = stored.content.is_none() && stored.amendment.is_none() && keys.chain.follows(last, stored);
+    let record = parse::<AuditRecord>(stored.facts).ok().filter(|record| is_in_clear && record.call_id.is_some());
+    let Some(mut record) = record else { return Ok(None) };
+    let text = record.to_text();
+    let content = keys.cipher.seal_content(&text)?;
+    let amendment = keys.chain.amendment(last, &stored.link, text.facts.as_bytes(), content.as_deref());
+    Ok(Some(Amended { facts: text.facts, content, amendment: Some(amendment) }))
 }
 
 impl Erasure {
@@ -71,7 +84,7 @@ impl Erasure {
         chain: &Chain,
         last: &Link,
         stored: &StoredRecord<'_>,
-    ) -> Result<Option<Remains>, StoreError> {
+    ) -> Result<Option<Amended>, StoreError> {
         let record: AuditRecord = parse(stored.facts)?;
         if record.tenant != self.tenant {
             self.done.namesakes.insert(record.tenant);
@@ -83,7 +96,7 @@ impl Erasure {
         }
         let facts = json::compact(&record.without_content(Incomplete::Erased));
         // A record that has been tampered with is erased too, but nothing vouches for it, so `verify` still finds it.
-        let erasure = chain.follows(last, stored).then(|| chain.erasure(last, &stored.link, facts.as_bytes()));
-        Ok(Some(Remains { facts, erasure }))
+        let amendment = chain.follows(last, stored).then(|| chain.amendment(last, &stored.link, facts.as_bytes(), None));
+        Ok(Some(Amended { facts, content: None, amendment }))
     }
 }

@@ -42,7 +42,7 @@ use self::worker::{Worker, commit_together, read_each, read_together};
 use crate::chain::{Link, Mark};
 use crate::files::make_private_folder;
 use crate::keys::{self, Keys};
-use crate::records::Erasure;
+use crate::records::{self, Erasure};
 use crate::unreadable::Unreadable;
 use crate::{DUE_CALLS, failed};
 
@@ -202,7 +202,7 @@ impl Store for Sqlite {
             after = *last;
             let batch = move |connection: &Connection, keys: &Keys| {
                 for seq in places {
-                    audit::erase(connection, &keys.chain, &mut erasure, seq)?;
+                    audit::amend(connection, &keys.chain, seq, |last, stored| erasure.remains(&keys.chain, last, stored))?;
                 }
                 Ok(erasure)
             };
@@ -211,6 +211,28 @@ impl Store for Sqlite {
         }
         self.overwrite_what_is_gone().await?;
         Ok(erasure.done)
+    }
+
+    async fn encrypt_released_records(&self) -> Result<(), StoreError> {
+        let mut has_changed = false;
+        loop {
+            let next = self.searcher.run(audit::unexamined).await?;
+            let Some((last, _)) = next.last().copied() else { break };
+            let in_clear: Vec<i64> = next.iter().filter(|(_, is_in_clear)| *is_in_clear).map(|(seq, _)| *seq).collect();
+            for places in in_clear.chunks(100).map(<[i64]>::to_vec) {
+                let batch = move |connection: &Connection, keys: &Keys| {
+                    let encrypt = |seq| audit::amend(connection, &keys.chain, seq, |last, stored| records::encrypted(keys, last, stored));
+                    places.into_iter().map(encrypt).collect::<rusqlite::Result<Vec<bool>>>()
+                };
+                has_changed |= self.on(&self.writer, batch).await?.contains(&true);
+            }
+            // The note of how far it has come is a commit, which a few new records are not worth.
+            if next.len() < audit::EXAMINED_AT_ONCE {
+                break;
+            }
+            self.writer.run(move |connection| connection.execute("UPDATE store SET encrypted_to = ?1", [last])).await?;
+        }
+        if has_changed { self.overwrite_what_is_gone().await } else { Ok(()) }
     }
 
     async fn check(&self) -> Result<(), StoreError> {

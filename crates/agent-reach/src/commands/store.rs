@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use reach_core::Verification;
+use reach_core::{Store, Verification};
+use reach_engine::{erasure, keys};
 use reach_store::{Postgres, Restored, Sqlite};
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
+use super::BY_COMMAND;
 use super::audit::{progress, sound};
 use crate::backend::{MASTER_KEY_VARIABLE, backing, mark_as_postgres};
 use crate::output::{show, show_json, tell};
@@ -93,19 +95,27 @@ async fn back_up(folder: PathBuf, master_key: Option<String>, file: PathBuf) -> 
 
 async fn restore(folder: PathBuf, master_key: Option<String>, file: PathBuf) -> Result<(Value, String)> {
     tell(format!("Checking {}", file.display()));
-    let Restored { records, replaced, kept_calls } =
-        spawn_blocking(move || Sqlite::restore(&folder, master_key.as_deref(), &file, progress)).await??;
+    let restoring = {
+        let folder = folder.clone();
+        let master_key = master_key.clone();
+        spawn_blocking(move || Sqlite::restore(&folder, master_key.as_deref(), &file, progress))
+    };
+    let Restored { records, replaced, kept_calls, replaced_keys, replaced_erasures } = restoring.await??;
+    let store = Sqlite::open(&folder, master_key.as_deref())?;
+    keys::revoke_again(&store, &replaced_keys, store.clock().now()).await?;
+    erasure::erase_again(&store, &replaced_erasures, BY_COMMAND, |_| {}).await?;
     let calls = if kept_calls {
-        "Every call and all spending that the replaced store knew of are kept."
+        "Every call, all spending, and the revocations and erasures that the replaced store knew of are kept."
     } else {
-        "Writes since the backup are forgotten, and could be sent again. Those that had not ended are now in doubt; `reach approvals` lists them."
+        "Writes since the backup are forgotten, and could be sent again. Those that had not ended are now in doubt; `reach approvals` lists them. \
+         Revoke and erase again what you did since."
     };
     let kept = replaced
         .as_ref()
         .map(|file| format!(" The store that was there is now {}.", file.display()))
         .unwrap_or_default();
     let words = format!(
-        "Restored the backup, with {records} audit records.{kept}\n{calls}\nKeys, pauses, secrets and rollouts are those of the backup: revoke again what you revoked since, and erase again whom you erased."
+        "Restored the backup, with {records} audit records.{kept}\n{calls}\nKeys, pauses, secrets and rollouts are otherwise those of the backup."
     );
     Ok((json!({ "records": records, "replaced": replaced, "kept_calls": kept_calls }), words))
 }

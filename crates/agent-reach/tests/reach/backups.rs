@@ -28,6 +28,22 @@ fn a_live_store_goes_back_to_its_backup_and_forgets_no_write() {
 }
 
 #[test]
+fn a_restore_brings_back_no_revoked_key_and_no_erased_content() {
+    let project = Project::with_receptor(SHOP);
+    let gateway = project.serve();
+    gateway.submit(APPLICATION, json!({ "tool": "api__note", "arguments": { "text": "private" }, "context": { "user": "u" } }));
+    let key = project.run(&["key", "create", "agent", "--json"]).ok().json()["key"].as_str().unwrap().to_owned();
+    project.run(&["store", "backup", "b.db"]).ok();
+    project.run(&["key", "revoke", "agent"]).ok();
+    project.run(&["erase", "u"]).ok();
+
+    project.run(&["store", "restore", "b.db"]).ok();
+    assert_eq!([AGENT, &key, APPLICATION].map(|key| gateway.get(key, "/v1/tools").0), [401, 401, 200]);
+    assert!(!json!(project.audit()).to_string().contains("private"));
+    project.run(&["audit", "verify"]).ok();
+}
+
+#[test]
 fn a_lost_store_is_restored_and_a_bad_backup_changes_nothing() {
     let project = Project::with_receptor(SHOP);
     project.run(&["call", "api__note", "--as", "agent"]).ok();

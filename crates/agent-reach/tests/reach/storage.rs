@@ -29,7 +29,7 @@ fn while_the_store_is_slow_large_results_are_given_up_and_no_record_is() {
     let mut results: Vec<Value> = std::thread::scope(|scope| {
         lock.execute_batch("BEGIN IMMEDIATE").unwrap();
         let reads = [0; 4].map(|_| scope.spawn(read));
-        gateway.await_log("large results are not being stored");
+        gateway.await_log("large results are not being kept");
         lock.execute_batch("ROLLBACK").unwrap();
         reads.map(|read| read.join().unwrap()).into()
     });
@@ -64,16 +64,17 @@ fn a_refusal_keeps_only_the_beginning_of_its_request() {
 
 #[test]
 fn past_the_bound_on_results_the_oldest_go_and_a_write_is_still_not_sent_twice() {
-    let project = with_large_replies(100_000).with_settings("retention: { size: 250 KiB }\n");
+    let project = with_large_replies(100_000).with_settings("retention: { size: 500 KiB }\n");
     let gateway = project.serve();
     let write = || gateway.submit(AGENT, json!({ "tool": "api__note", "idempotency_key": "k" }));
     let written = write();
     let reads: Vec<Value> = (0..4).map(|id| gateway.call("get", json!({ "id": id.to_string() }))).collect();
     let fetch = |call: &Value| gateway.get(AGENT, &Gateway::path_of(call, ""));
     assert_eq!(fetch(&reads[3]).0, 200);
-    gateway.call("note", json!({ "text": "This has the store looked at once more." }));
-    until(|| fetch(&reads[2]).0 == 404 && fetch(&written).1["data"].is_null());
+    let later_writes = [1, 2].map(|text| gateway.call("note", json!({ "text": text })));
+    until(|| fetch(&reads[1]).0 == 404 && fetch(&written).1["data"].is_null());
 
+    assert!(fetch(&later_writes[0]).1["data"].is_object());
     assert!(fetch(&reads[3]).1["data"].is_object());
     project.upstream.take();
     assert_has(&write(), json!({ "status": "success", "replayed": true, "data": null }));

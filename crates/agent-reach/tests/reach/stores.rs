@@ -35,7 +35,8 @@ async fn conform(mut open: impl AsyncFnMut(&'static str) -> Pair) {
         plan_changes,
         large_calls,
         large_pages,
-        erasure
+        erasure,
+        released_records
     );
 }
 
@@ -472,16 +473,14 @@ async fn large_calls([one, other]: Pair) {
     one.append(vec![read("a"), read("c"), read("d")], Vec::new()).await.unwrap();
     assert_eq!(opened(&one, Entry { record: None, ..step(&written) }).await, "new");
 
-    assert_eq!(other.shrink(7 << 20).await.unwrap(), ["b"]);
+    assert_eq!(other.shrink(14 << 20).await.unwrap(), [""; 0]);
+    assert!(other.call("a").await.unwrap().is_none() && other.call("c").await.unwrap().is_some());
+    assert_eq!(other.shrink(5 << 20).await.unwrap(), ["b"]);
     assert!(!other.replace(&moved(&written, Event::Revise).without_content()).await.unwrap());
     assert!(other.replace(&written.without_content()).await.unwrap());
-    assert_eq!(one.shrink(7 << 20).await.unwrap(), [""; 0]);
-    let mut kept = one.heads(["a", "b", "c", "d"].map(String::from).into()).await.unwrap();
-    kept.sort_by_key(|head| head.id.clone());
-    assert_eq!(
-        kept.iter().map(|head| (&*head.id, head.size > LARGE_CALL)).collect::<Vec<_>>(),
-        [("b", false), ("c", true), ("d", true)]
-    );
+    assert_eq!(one.shrink(5 << 20).await.unwrap(), [""; 0]);
+    let kept = one.heads(["b", "c", "d"].map(String::from).into()).await.unwrap();
+    assert_eq!(kept.iter().map(|head| (&*head.id, head.size > LARGE_CALL)).collect::<Vec<_>>(), [("b", false)]);
     assert_eq!(kept[0].parties.as_ref().unwrap().tool, "tool");
     assert_eq!(one.claimant("x", at(0)).await.unwrap().unwrap().arguments_digest(), written.arguments_digest());
 }
@@ -507,12 +506,7 @@ async fn large_pages([one, other]: Pair) {
 
 async fn erasure([one, other]: Pair) {
     let record = |number, user| AuditRecord { arguments: json!("words"), ..outcome(number, user, None) };
-    // In format 1, a record is one text.
-    let facts = json::compact(&record(0, "u"));
-    let released = RecordText { call_id: String::new(), facts, content: None };
-    one.append(vec![Entry { record: Some(released), ..step(&ended(&Call::default(), None)) }], Vec::new())
-        .await
-        .unwrap();
+    append_in_format_1(&one, &record(0, "u")).await;
     let namesake = AuditRecord { tenant: Some("t".to_owned()), ..record(2, "u") };
     one.append(Vec::new(), vec![record(1, "u"), namesake, record(3, "v"), record(4, "u")]).await.unwrap();
     let checkpoint = one.verify(None, |_| {}).await.unwrap().checkpoint;
@@ -528,4 +522,23 @@ async fn erasure([one, other]: Pair) {
     one.prune(at(0), Some(at(200))).await.unwrap();
     let verified = one.verify(None, |_| {}).await.unwrap();
     assert_eq!((verified.records, verified.fault), (1, None));
+}
+
+async fn append_in_format_1(store: &Arc<dyn Store>, record: &AuditRecord) {
+    let whole = RecordText { call_id: String::new(), facts: json::compact(record), content: None };
+    store.append(vec![Entry { record: Some(whole), ..step(&ended(&Call::default(), None)) }], Vec::new()).await.unwrap();
+}
+
+async fn released_records([one, other]: Pair) {
+    for number in 0..3 {
+        append_in_format_1(&one, &AuditRecord { arguments: json!("words"), ..outcome(number, "u", Some(Code::Timeout)) }).await;
+    }
+    let before = json!(records(&one, AuditQuery::default()).await);
+    let checkpoint = one.verify(None, |_| {}).await.unwrap().checkpoint;
+    let (first, second) = tokio::join!(one.encrypt_released_records(), other.encrypt_released_records());
+    first.and(second).unwrap();
+    assert_eq!(json!(records(&one, AuditQuery::default()).await), before);
+    assert_eq!(other.verify(Some(checkpoint.clone()), |_| {}).await.unwrap().fault, None);
+    assert_eq!(one.erase("u", None, |_| {}).await.unwrap().records, 3);
+    assert_eq!(other.verify(Some(checkpoint), |_| {}).await.unwrap().fault, None);
 }

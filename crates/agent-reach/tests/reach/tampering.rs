@@ -23,7 +23,7 @@ fn verify_finds_a_record_that_was_changed_removed_moved_or_added() {
         ("UPDATE audit SET record = replace(record, 'agent', 'other') WHERE seq = 3", "record 3 was changed"),
         ("UPDATE audit SET content = (SELECT content FROM audit WHERE seq = 4) WHERE seq = 3", "record 3 was changed"),
         ("UPDATE audit SET content = NULL WHERE seq = 3", "record 3 was changed"),
-        ("UPDATE audit SET content = NULL, erasure = mac WHERE seq = 3", "record 3 was changed"),
+        ("UPDATE audit SET content = NULL, amendment = mac WHERE seq = 3", "record 3 was changed"),
         ("DELETE FROM audit WHERE seq = 4", "record 4 is missing"),
         ("DELETE FROM audit WHERE seq < 3", "record 1 is missing"),
         ("DELETE FROM audit WHERE seq = 5; UPDATE audit SET seq = 5 WHERE seq = 6", "record 5 was changed or moved"),
@@ -31,7 +31,7 @@ fn verify_finds_a_record_that_was_changed_removed_moved_or_added() {
             "UPDATE audit SET seq = -seq WHERE seq IN (2, 3); UPDATE audit SET seq = 5 + seq WHERE seq < 0",
             "record 2 was changed or moved",
         ),
-        ("INSERT INTO audit SELECT 7, record, mac, erasure, content FROM audit WHERE seq = 6", "record 7 was changed"),
+        ("INSERT INTO audit SELECT 7, record, mac, amendment, content FROM audit WHERE seq = 6", "record 7 was changed"),
         ("UPDATE store SET anchor = x'00'", "not as it was written"),
     ];
     for (sql, told) in cases {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog, key_digest};
 use reach_core::text::unguessable;
-use reach_core::{Change, FactKind, Facts, StoreError};
+use reach_core::{Change, Fact, FactKind, Facts, StoreError};
 use serde::{Deserialize, Serialize};
 
 const ID_LENGTH: usize = 12;
@@ -46,6 +46,25 @@ pub async fn create(
     let what = format!("key {} made for {}", key.id, key.caller);
     store.change(Change::set(FactKind::Key, digest, &key).recorded(what, now)).await?;
     Ok((secret, key))
+}
+
+/// Ends again those of the `earlier` keys that a restore has brought back, or has given a longer life.
+pub async fn revoke_again(store: &dyn Facts, earlier: &[Fact], now: Timestamp) -> Result<(), StoreError> {
+    let restored = Keys::read(store).await?;
+    for fact in earlier {
+        let key: Key = fact.read()?;
+        let Some(end) = key.ends_at else { continue };
+        let would_outlive = match restored.0.get(&fact.name) {
+            Some(restored) => restored.ends_at.is_none_or(|later| later > end),
+            // Only a key from the settings works without a fact.
+            None => key.created_at.is_none(),
+        };
+        if would_outlive {
+            let what = format!("key {} of {} revoked again as of {end:.0}", key.id, key.caller);
+            store.change(Change::set(FactKind::Key, &fact.name, &key).recorded(what, now)).await?;
+        }
+    }
+    Ok(())
 }
 
 impl Keys {

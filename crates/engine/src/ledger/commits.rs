@@ -91,6 +91,7 @@ impl Ledger {
             current: self.current.clone(),
             recorder: self.recorder.clone(),
             has_grown: self.has_grown.clone(),
+            stripped: Mutex::default(),
         }
     }
 

@@ -1,9 +1,10 @@
 //! Keeps the store in order: writes the batches, follows the log with its index, and forgets what has expired.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use reach_core::{Clock, State, Store, StoreError};
+use reach_core::{Clock, State, Store, StoreError, locked};
 use reach_observe::{Readings, Recorder};
 
 use crate::settings::CurrentSettings;
@@ -14,6 +15,8 @@ pub(crate) struct Housekeeping {
     pub(super) current: Arc<CurrentSettings>,
     pub(super) recorder: Arc<Recorder>,
     pub(super) has_grown: Arc<AtomicBool>,
+    /// The calls that last had to lose their content. A long plan is large even then, and need not be read again.
+    pub(super) stripped: Mutex<HashSet<String>>,
 }
 
 impl Housekeeping {
@@ -46,12 +49,24 @@ impl Housekeeping {
 
     async fn shrink(&self) -> Result<(), StoreError> {
         let limit = self.current.catalog().settings.keep_bytes;
-        for id in self.store.shrink(limit as u64).await? {
-            if let Some(call) = self.store.listed_call(&id).await?.filter(|call| call.forgotten.is_none()) {
-                self.store.replace(&call.without_content()).await?;
+        let beyond = self.store.shrink(limit as u64).await?;
+        for id in &beyond {
+            if locked(&self.stripped).contains(id) {
+                continue;
+            }
+            let call = self.store.listed_call(id).await?.filter(|call| call.forgotten.is_none());
+            if let Some(call) = call
+                && self.store.replace(&call.without_content()).await?
+            {
+                self.recorder.give_up_results(1, "`retention.size` or the disk is used up");
             }
         }
+        *locked(&self.stripped) = beyond.into_iter().collect();
         Ok(())
+    }
+
+    pub(crate) async fn encrypt_released_records(&self) -> Result<(), StoreError> {
+        self.store.encrypt_released_records().await
     }
 
     /// Whether calls can be recorded, as far as is known.

@@ -51,6 +51,8 @@ pub(crate) async fn weigh_plan_repeat(
             Status::Success => {
                 is_whole_repeat = tool.is_some() && writes.are_all_claimed && !is_harmless(catalog, earlier)
             }
+            // Without the results that its writes built on, they could go out again with other arguments.
+            _ if is_retry && earlier.forgotten.is_some() && !writes.standing.is_empty() => return Ok(first),
             _ if is_retry => keep_standing(earlier, &writes.standing, call),
             _ => {}
         }

@@ -46,15 +46,19 @@ pub(crate) fn response(tool: &Tool, sent: Result<Reply, LinkError>) -> Response 
 
 fn success(tool: &Tool, reply: Reply) -> Outcome {
     let Reply { data, media_type, mut content, note, is_partial, page, location, executor, .. } = reply;
+    let mut dropped = None;
     if tool.projection.is_some() {
         // The blocks may hold just what the operator meant to leave out.
+        if content.iter().any(|block| block["type"] != "text") {
+            dropped = Some("The reply also had an image or a file, which this tool does not return.");
+        }
         content.clear();
     }
     let is_plain = media_type.is_none() && (content.is_empty() || !data.is_null());
     let picked = if is_plain { pick_result(tool, data) } else { Outcome { data, ..Outcome::default() } };
     let page = page.map(|page| paging::in_arguments(tool, page)).or(picked.page);
     let page_note = page.as_ref().and_then(|page| paging::note(page, &picked.data));
-    let note = sentences([note.as_deref(), page_note.as_deref(), picked.note.as_deref()]);
+    let note = sentences([note.as_deref(), page_note.as_deref(), picked.note.as_deref(), dropped]);
     Outcome { media_type, content, note, is_partial, page, location, executor, ..picked }
 }
 

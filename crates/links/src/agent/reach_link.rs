@@ -3,7 +3,7 @@
 use reach_core::json::plain;
 use reach_core::names::AGENT_SCHEME;
 use reach_core::text::clip;
-use reach_core::{Advice, Code, Delivery, Failure, FollowUp, LinkError, Message, Permit, Reply, Services, Status};
+use reach_core::{Page, Advice, Code, Delivery, Failure, FollowUp, LinkError, Message, Permit, Reply, Services, Status};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -80,6 +80,7 @@ fn read(link: &AgentLink, permit: &Permit, mut back: Value, attempt: &Attempt) -
                 .cloned()
                 .collect(),
             note: text(&result["note"]),
+            page: Page::deserialize(&result["page"]).ok(),
             location: text(&result["location"]),
             is_partial: result["degraded"] == true,
             ..result["data"].take().into()

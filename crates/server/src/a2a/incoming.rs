@@ -8,6 +8,9 @@ use super::{A2aError, text_field};
 use crate::input;
 use crate::mcp::{CONTEXT_KEY, IDEMPOTENCY_KEY};
 
+/// The longest id that a client may choose. Ids are kept with the task, and are read for every list of tasks.
+const LONGEST_ID: usize = 1000;
+
 /// The parameters of one `SendMessage`.
 pub(super) struct Incoming<'a> {
     pub(super) message_id: &'a str,
@@ -30,7 +33,7 @@ impl<'a> Incoming<'a> {
     pub(super) fn read(params: &'a Value) -> Result<Self, A2aError> {
         let message = &params["message"];
         let configuration = &params["configuration"];
-        let message_id = text_field(message, "messageId")
+        let message_id = chosen_id(message, "messageId")?
             .ok_or_else(|| A2aError::invalid_params("The message needs a `messageId`."))?;
         let parts = message["parts"].as_array().map_or(&[][..], Vec::as_slice);
         let data = read_data(parts)?;
@@ -44,7 +47,7 @@ impl<'a> Incoming<'a> {
         Ok(Self {
             message_id,
             task_id: text_field(message, "taskId"),
-            context_id: text_field(message, "contextId"),
+            context_id: chosen_id(message, "contextId")?,
             words: texts.join("\n"),
             data,
             skill: metadata["skill"].as_str().map(str::to_owned),
@@ -53,6 +56,16 @@ impl<'a> Incoming<'a> {
             is_blocking: configuration["returnImmediately"] != true,
             push_config: field(configuration, "taskPushNotificationConfig"),
         })
+    }
+}
+
+/// The id that the client chose under this name, if it gave one.
+fn chosen_id<'a>(message: &'a Value, name: &str) -> Result<Option<&'a str>, A2aError> {
+    match text_field(message, name) {
+        Some(id) if id.len() > LONGEST_ID => {
+            Err(A2aError::invalid_params(format!("`{name}` may have {LONGEST_ID} bytes at most.")))
+        }
+        id => Ok(id),
     }
 }
 

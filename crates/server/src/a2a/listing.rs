@@ -93,6 +93,7 @@ impl Handler {
         if task.glance.is_none_or(|glance| glance.revision != revision) {
             let glance = Glance::at(&self.result_of(&task).await.ok()?);
             task.glance = Some(glance);
+            self.prepare_to_store(&mut task);
             _ = self.engine.tasks().update(fact, &task, self.expiry(glance.state.is_open())).await;
         }
         let Glance { state, timestamp, .. } = task.glance?;

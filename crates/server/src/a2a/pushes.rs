@@ -27,7 +27,7 @@ struct PushForm {
 impl Handler {
     pub(super) async fn create_push(&self, mut task: StoredTask, config: &Value) -> Result<PushConfig, A2aError> {
         let push = self.add_push(&mut task, config)?;
-        self.save(&task, true).await?;
+        self.save(&mut task, true).await?;
         self.subscribe(&task, &push).await?;
         Ok(push)
     }
@@ -35,7 +35,7 @@ impl Handler {
     pub(super) async fn delete_push(&self, mut task: StoredTask, id: &str) -> Result<(), A2aError> {
         task.pushes.retain(|push| push.id != id);
         self.engine.unsubscribe(task.call_id.as_deref().unwrap_or_default(), &callback_id(&task, id)).await?;
-        self.save(&task, true).await
+        self.save(&mut task, true).await
     }
 
     /// Checks the `config` that a client has sent, and adds it to `task` in place of any with the same id.

@@ -78,7 +78,7 @@ impl Handler {
             id,
             context_id: context_id(message),
             context,
-            tenant: self.caller.tenant.clone(),
+           
             ..Default::default()
         }))
     }

@@ -27,7 +27,7 @@ pub(super) struct StoredTask {
     pub(super) asking: Option<Asking>,
     pub(super) pushes: Vec<PushConfig>,
     /// Its caller's tenant, by which an erasure tells two users of one name apart.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub(super) tenant: Option<String>,
     /// How its call stood when it was last read.
     #[serde(default, skip_serializing_if = "Option::is_none")]

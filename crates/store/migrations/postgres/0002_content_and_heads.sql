@@ -1,7 +1,9 @@
 -- The columns and tables mean what SQLite's of the same names do. `calls` keeps its columns, so that a node of
 -- format 1 can go on until its turn to be upgraded.
-ALTER TABLE audit ADD COLUMN erasure bytea, ADD COLUMN content bytea;
+ALTER TABLE audit ADD COLUMN amendment bytea, ADD COLUMN content bytea;
 ALTER TABLE audit ALTER content SET STORAGE EXTERNAL;
+
+ALTER TABLE indexing ADD COLUMN encrypted_to bigint NOT NULL DEFAULT 0;
 
 CREATE TABLE parties (
     id      text COLLATE "C" PRIMARY KEY,
@@ -34,4 +36,4 @@ END $$;
 CREATE TRIGGER calls_removed AFTER DELETE ON calls REFERENCING OLD TABLE AS removed
     FOR EACH STATEMENT EXECUTE FUNCTION forget_parties();
 
-CREATE INDEX calls_by_size ON calls (id) WHERE state = 'ended' AND length(sealed) > 16384;
+CREATE INDEX calls_by_size ON calls (due_at) WHERE state = 'ended' AND length(sealed) > 16384;

@@ -1,7 +1,10 @@
 -- `record` has only a record's facts from here on. `content` has the rest, sealed, and `mac` covers both.
--- An erased record has no content, and `erasure` vouches for it in the place of its `mac`.
-ALTER TABLE audit ADD COLUMN erasure BLOB;
+-- If a record is erased or encrypted later, `amendment` vouches for it in the place of its `mac`.
+ALTER TABLE audit ADD COLUMN amendment BLOB;
 ALTER TABLE audit ADD COLUMN content BLOB;
+
+-- No record up to this one has its content in `record`.
+ALTER TABLE store ADD COLUMN encrypted_to INTEGER NOT NULL DEFAULT 0;
 
 -- Whose each call is, as JSON, so that a list need not decrypt other people's calls.
 CREATE TABLE parties (
@@ -26,7 +29,7 @@ CREATE TRIGGER call_removed AFTER DELETE ON calls BEGIN
 END;
 
 -- The large calls that have ended, whose sum `retention.size` bounds.
-CREATE INDEX calls_by_size ON calls (id, revision, claimed_until, length(sealed))
+CREATE INDEX calls_by_size ON calls (state, due_at, id, revision, claimed_until, length(sealed))
     WHERE state = 'ended' AND length(sealed) > 16384;
 
 -- Zeros, with which an erasure overwrites the file's free pages. `made_at` is in seconds since 1970.

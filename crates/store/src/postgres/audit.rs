@@ -1,4 +1,4 @@
-//! Verifies, prunes and erases the audit log's chains.
+//! Verifies, prunes and amends the audit log's chains.
 
 use jiff::Timestamp;
 use reach_core::{Grain, StoreError, Verification};
@@ -10,11 +10,12 @@ use super::history::{columns, key};
 use super::setup::CHAINS;
 use crate::chain::{BATCH, Chain, Link, Mark, StoredRecord, Walk};
 use crate::cipher::parse;
-use crate::records::Erasure;
+use crate::keys::Keys;
+use crate::records::{self, Amended, Erasure};
 
 /// A batch of the chain `$1` after the place `$2`, with each record's row in the index. It has `$3` records at most, and
 /// ends once it has 4 MiB.
-const RECORDS: &str = "SELECT place, mac, record, content, erasure,
+const RECORDS: &str = "SELECT place, mac, record, content, amendment,
         (SELECT row_to_json(h)::text FROM history h WHERE (h.chain, h.place) = (a.chain, a.place))
     FROM (SELECT *, sum(octet_length(record) + coalesce(length(content), 0))
             OVER (ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
@@ -22,7 +23,7 @@ const RECORDS: &str = "SELECT place, mac, record, content, erasure,
     WHERE coalesce(bytes_before, 0) < 4194304 ORDER BY place";
 
 /// One record, with the MAC before it, or else the start of its chain.
-const WITH_LAST: &str = "SELECT place, mac, record, content, erasure,
+const WITH_LAST: &str = "SELECT place, mac, record, content, amendment,
         (SELECT mac FROM audit WHERE chain = $1 AND place = a.place - 1), (SELECT start FROM chains WHERE chain = $1)
     FROM audit a WHERE chain = $1 AND place = $2";
 
@@ -134,34 +135,58 @@ pub(super) async fn erase(
         let Some(last) = found.last() else { return Ok(()) };
         after = last.get(0);
         for row in &found {
-            erase_one(database, chain, erasure, row.get(1), row.get(2)).await?;
+            amend(database, chain, row.get(1), row.get(2), |last, stored| erasure.remains(chain, last, stored)).await?;
         }
         progress(erasure.done.records);
     }
 }
 
-async fn erase_one(
+/// Encrypts the content of the indexed records that have it in the clear.
+pub(super) async fn encrypt_released(database: &Database, keys: &Keys) -> Result<(), StoreError> {
+    const AT_ONCE: usize = 2000;
+    let next = format!(
+        "SELECT seq, chain, place, content IS NULL AND amendment IS NULL AND call_id IS NOT NULL
+         FROM (SELECT * FROM history WHERE seq > (SELECT encrypted_to FROM indexing) ORDER BY seq LIMIT {AT_ONCE}) h
+         JOIN audit USING (chain, place) ORDER BY seq"
+    );
+    loop {
+        let found = database.query(&next, &[]).await?;
+        for row in found.iter().filter(|row| row.get(3)) {
+            amend(database, &keys.chain, row.get(1), row.get(2), |last, stored| records::encrypted(keys, last, stored)).await?;
+        }
+        // The note of how far it has come is a commit, which a few new records are not worth.
+        let Some(last) = found.get(AT_ONCE - 1) else { return Ok(()) };
+        database.query("UPDATE indexing SET encrypted_to = greatest(encrypted_to, $1)", &[&last.get::<_, i64>(0)]).await?;
+    }
+}
+
+/// Stores what `change` makes of one record and the link before it. If another process amends it first, it looks again.
+async fn amend(
     database: &Database,
     chain: &Chain,
-    erasure: &mut Erasure,
     number: i32,
     place: i64,
+    mut change: impl FnMut(&Link, &StoredRecord<'_>) -> Result<Option<Amended>, StoreError>,
 ) -> Result<(), StoreError> {
-    let Some(row) = database.query(WITH_LAST, &[&number, &place]).await?.pop() else { return Ok(()) };
-    let last = match row.get(5) {
-        Some(mac) => Link { seq: place - 1, mac },
-        None => chain.open(Mark::Start, number, row.get(6))?,
-    };
-    if let Some(remains) = erasure.remains(chain, &last, &stored(&row))? {
-        let sql = "UPDATE audit SET (record, content, erasure) = ($3, NULL, $4) WHERE chain = $1 AND place = $2";
-        database.query(sql, &[&number, &place, &remains.facts, &remains.erasure]).await?;
+    let update = "UPDATE audit SET (record, content, amendment) = ($3, $4, $5)
+        WHERE chain = $1 AND place = $2 AND amendment IS NOT DISTINCT FROM $6 RETURNING 1";
+    while let Some(row) = database.query(WITH_LAST, &[&number, &place]).await?.pop() {
+        let last = match row.get(5) {
+            Some(mac) => Link { seq: place - 1, mac },
+            None => chain.open(Mark::Start, number, row.get(6))?,
+        };
+        let stored = stored(&row);
+        let Some(Amended { facts, content, amendment }) = change(&last, &stored)? else { break };
+        if !database.query(update, &[&number, &place, &facts, &content, &amendment, &stored.amendment]).await?.is_empty() {
+            break;
+        }
     }
     Ok(())
 }
 
 fn stored(row: &Row) -> StoredRecord<'_> {
     let link = Link { seq: row.get(0), mac: row.get(1) };
-    StoredRecord { link, facts: record(row), content: row.get(3), erasure: row.get(4) }
+    StoredRecord { link, facts: record(row), content: row.get(3), amendment: row.get(4) }
 }
 
 fn record(row: &Row) -> &[u8] {

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use reach_core::{AuditQuery, AuditRecord, Checkpoint, RecordText, Status, Verification};
+use reach_core::{AuditQuery, AuditRecord, Checkpoint, RecordText, Status, StoreError, Verification};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::Sql;
@@ -12,10 +12,12 @@ use super::insertion::Insertion;
 use super::listing::Lister;
 use crate::chain::{BATCH, Chain, Link, Mark, StoredRecord};
 use crate::keys::Keys;
-use crate::records::Erasure;
+use crate::records::Amended;
+
+pub(super) const EXAMINED_AT_ONCE: usize = 2000;
 
 /// The columns that [`stored`] reads.
-const SELECT: &str = "SELECT seq, mac, record, content, erasure FROM audit";
+const SELECT: &str = "SELECT seq, mac, record, content, amendment FROM audit";
 
 static INSERT: LazyLock<Insertion> =
     LazyLock::new(|| Insertion::new("INSERT INTO audit (seq, record, mac, content) VALUES {rows}", 4));
@@ -86,20 +88,31 @@ pub(super) fn places_of(connection: &Connection, user: &str, after: i64) -> rusq
     connection.prepare_cached(sql)?.query_map(params![user, after], |row| row.get(0))?.collect()
 }
 
-/// Erases the record at `seq`, if it is still there and `erasure` is meant for it.
-pub(super) fn erase(connection: &Connection, chain: &Chain, erasure: &mut Erasure, seq: i64) -> rusqlite::Result<()> {
+/// The next records that have not been looked at for encryption, and whether each has its content in the clear.
+pub(super) fn unexamined(connection: &Connection) -> rusqlite::Result<Vec<(i64, bool)>> {
+    let sql = "SELECT seq, content IS NULL AND amendment IS NULL AND record ->> 'call_id' IS NOT NULL FROM audit
+        WHERE seq > (SELECT encrypted_to FROM store) ORDER BY seq LIMIT ?1";
+    connection.prepare_cached(sql)?.query_map([EXAMINED_AT_ONCE as i64], |row| row.try_into())?.collect()
+}
+
+/// Stores what `change` makes of the record at `seq` and the link before it, and says whether it made anything.
+pub(super) fn amend(
+    connection: &Connection,
+    chain: &Chain,
+    seq: i64,
+    change: impl FnOnce(&Link, &StoredRecord<'_>) -> Result<Option<Amended>, StoreError>,
+) -> rusqlite::Result<bool> {
     let before = connection.prepare_cached("SELECT seq, mac FROM audit WHERE seq = ?1")?.query_row([seq - 1], link);
     let last = match before.optional()? {
         Some(last) => last,
         None => start(connection, chain)?,
     };
     let mut select = connection.prepare_cached(&format!("{SELECT} WHERE seq = ?1"))?;
-    let remains = select.query_row([seq], |row| erasure.remains(chain, &last, &stored(row)?).sql()).optional()?;
-    if let Some(Some(remains)) = remains {
-        let sql = "UPDATE audit SET (record, content, erasure) = (?2, NULL, ?3) WHERE seq = ?1";
-        connection.prepare_cached(sql)?.execute(params![seq, remains.facts, remains.erasure])?;
-    }
-    Ok(())
+    let amended = select.query_row([seq], |row| change(&last, &stored(row)?).sql()).optional()?;
+    let Some(Amended { facts, content, amendment }) = amended.flatten() else { return Ok(false) };
+    let sql = "UPDATE audit SET (record, content, amendment) = (?2, ?3, ?4) WHERE seq = ?1";
+    connection.prepare_cached(sql)?.execute(params![seq, facts, content, amendment])?;
+    Ok(true)
 }
 
 pub(super) fn sealed_start(connection: &Connection) -> rusqlite::Result<Vec<u8>> {
@@ -147,6 +160,6 @@ fn stored<'a>(row: &'a Row<'_>) -> rusqlite::Result<StoredRecord<'a>> {
         link: link(row)?,
         facts: row.get_ref(2)?.as_bytes()?,
         content: row.get_ref(3)?.as_bytes_or_null()?,
-        erasure: row.get_ref(4)?.as_bytes_or_null()?,
+        amendment: row.get_ref(4)?.as_bytes_or_null()?,
     })
 }

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use reach_core::{
-    AuditRecord, Clock, Entry, Event, Failure, Message, RecordText, StoreError, SystemClock, Verification,
+    AuditRecord, Clock, Entry, Event, Fact, FactKind, Failure, Message, RecordText, StoreError, SystemClock, Verification,
 };
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::listing::Lister;
 use super::process_lock::ProcessLock;
 use super::staging::{self, Staged};
-use super::{FILE, Sqlite, audit, migrations, sealed_keys, unlocked};
+use super::{FILE, Sqlite, audit, facts, migrations, sealed_keys, unlocked};
 use crate::files::{create_private, make_private_folder};
 use crate::keys::Keys;
 use crate::unreadable::Unreadable;
@@ -33,7 +33,7 @@ const RESTORE: &str = "
     INSERT OR IGNORE INTO parties SELECT * FROM backup.parties;
     INSERT INTO spending SELECT * FROM backup.spending WHERE true ON CONFLICT DO UPDATE SET spent = max(spent, excluded.spent);
     UPDATE store SET (anchor, indexed_to) = (SELECT anchor, indexed_to FROM backup.store),
-        last_version = max(last_version, (SELECT last_version FROM backup.store)), revision = revision + 1;";
+        last_version = max(last_version, (SELECT last_version FROM backup.store)), revision = revision + 1, encrypted_to = 0;";
 
 /// What came of a restore.
 #[derive(Debug)]
@@ -44,6 +44,10 @@ pub struct Restored {
     pub replaced: Option<PathBuf>,
     /// Whether that store's calls were kept, so that no write since the backup is forgotten.
     pub kept_calls: bool,
+    /// Its keys, if it could be read. What was revoked there must be revoked again.
+    pub replaced_keys: Vec<Fact>,
+    /// Its erasures, which must be made again likewise.
+    pub replaced_erasures: Vec<Fact>,
 }
 
 impl Sqlite {
@@ -86,9 +90,11 @@ impl Sqlite {
         if let Some(replaced) = &replaced
             && let Some(mut live) = save_live_store(folder, master_key, &keys, replaced)
         {
+            let replaced_keys = facts::all(&live, &keys, FactKind::Key).map_err(failed)?;
+            let replaced_erasures = facts::all(&live, &keys, FactKind::Erasure).map_err(failed)?;
             merge(&mut live, &staged.path, replaced, &keys, &record).map_err(failed)?;
             super::watcher::wait_for_cached_revisions();
-            return Ok(Restored { records, replaced: Some(replaced.clone()), kept_calls: true });
+            return Ok(Restored { records, replaced: Some(replaced.clone()), kept_calls: true, replaced_keys, replaced_erasures });
         }
         if ProcessLock::has_others(folder, "") {
             return Err(failed(
@@ -99,7 +105,7 @@ impl Sqlite {
         audit::append(&backup, &keys, &[&record]).map_err(failed)?;
         drop(backup);
         replace_files(folder, &staged.path, replaced.as_deref()).map_err(failed)?;
-        Ok(Restored { records, replaced, kept_calls: false })
+        Ok(Restored { records, replaced, kept_calls: false, replaced_keys: Vec::new(), replaced_erasures: Vec::new() })
     }
 }
 

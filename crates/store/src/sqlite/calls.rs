@@ -112,7 +112,7 @@ pub(crate) fn advance_plan(
 pub(crate) fn beyond(connection: &Connection, limit: u64, room: u64) -> rusqlite::Result<Vec<(String, bool)>> {
     let sql = format!(
         "WITH large AS MATERIALIZED ({LARGE}) SELECT id, is_plain FROM large
-         WHERE bytes > min(?1, ((SELECT max(bytes) FROM large) + ?2) / 2) ORDER BY id"
+         WHERE bytes > min(?1, ((SELECT sum(size) FROM large) + ?2) / 2) / 2 ORDER BY id"
     );
     let [limit, room] = [limit, room].map(|bytes| bytes.min(1 << 60).cast_signed());
     connection.prepare_cached(&sql)?.query_map([limit, room], |row| row.try_into())?.collect()

@@ -29,7 +29,7 @@ impl Table {
         },
         Self { name: "facts", columns: "kind, name, version, expires_at, due_at, sealed" },
         Self { name: "spending", columns: "account, spent, ends_at" },
-        Self { name: "audit", columns: "0 AS chain, seq AS place, record, mac, erasure, content" },
+        Self { name: "audit", columns: "0 AS chain, seq AS place, record, mac, amendment, content" },
         Self { name: "plan_changes", columns: "id, revision, sealed" },
         Self { name: "parties", columns: "id, parties" },
     ];

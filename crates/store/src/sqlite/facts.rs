@@ -14,6 +14,11 @@ pub(crate) fn get(connection: &Connection, keys: &Keys, kind: FactKind, name: &s
     select.query_row([kind.as_str(), name], |row| opened(keys, kind, row)).optional()
 }
 
+/// All of `kind` that can be read.
+pub(crate) fn all(connection: &Connection, keys: &Keys, kind: FactKind) -> rusqlite::Result<Vec<Fact>> {
+    Ok(connection.prepare(SELECT)?.query_map([kind.as_str()], |row| opened(keys, kind, row))?.flatten().collect())
+}
+
 pub(crate) fn page(
     connection: &Connection,
     keys: &Keys,

@@ -96,6 +96,10 @@ impl Store for FaultyStore {
         self.chore(self.inner.erase(user, tenant, progress)).await
     }
 
+    async fn encrypt_released_records(&self) -> Result<(), StoreError> {
+        self.chore(self.inner.encrypt_released_records()).await
+    }
+
     fn unreadable(&self) -> Vec<String> {
         self.inner.unreadable()
     }
