@@ -64,7 +64,8 @@ struct UserOnly {
 pub async fn erase(store: &dyn Store, subject: Subject<'_>, by: &str, progress: fn(u64)) -> Result<Report, StoreError> {
     let of_tenant = subject.tenant.map(|tenant| format!(" of tenant {tenant}")).unwrap_or_default();
     let what = format!("content of user {}{of_tenant} erased by {by}", recorded(subject.user));
-    let note = Note { user: subject.user.to_owned(), tenant: subject.tenant.map(str::to_owned), at: store.clock().now() };
+    let note =
+        Note { user: subject.user.to_owned(), tenant: subject.tenant.map(str::to_owned), at: store.clock().now() };
     let name = json::digest(json!([note.user, note.tenant]));
     store.change(Change::set(FactKind::Erasure, name, &note).recorded(what, note.at)).await?;
 

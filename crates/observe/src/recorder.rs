@@ -183,9 +183,7 @@ impl Recorder {
         let before = self.results_given_up.fetch_add(count, Ordering::Relaxed);
         let in_all = before + count;
         if before.checked_ilog2() != in_all.checked_ilog2() {
-            tracing::warn!(
-                "large results are not being kept, {in_all} so far, though their calls are recorded: {why}"
-            );
+            tracing::warn!("large results are not being kept, {in_all} so far, though their calls are recorded: {why}");
         }
     }
 }

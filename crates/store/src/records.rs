@@ -96,7 +96,8 @@ impl Erasure {
         }
         let facts = json::compact(&record.without_content(Incomplete::Erased));
         // A record that has been tampered with is erased too, but nothing vouches for it, so `verify` still finds it.
-        let amendment = chain.follows(last, stored).then(|| chain.amendment(last, &stored.link, facts.as_bytes(), None));
+        let amendment =
+            chain.follows(last, stored).then(|| chain.amendment(last, &stored.link, facts.as_bytes(), None));
         Ok(Some(Amended { facts, content: None, amendment }))
     }
 }

@@ -202,7 +202,9 @@ impl Store for Sqlite {
             after = *last;
             let batch = move |connection: &Connection, keys: &Keys| {
                 for seq in places {
-                    audit::amend(connection, &keys.chain, seq, |last, stored| erasure.remains(&keys.chain, last, stored))?;
+                    audit::amend(connection, &keys.chain, seq, |last, stored| {
+                        erasure.remains(&keys.chain, last, stored)
+                    })?;
                 }
                 Ok(erasure)
             };
@@ -221,7 +223,11 @@ impl Store for Sqlite {
             let in_clear: Vec<i64> = next.iter().filter(|(_, is_in_clear)| *is_in_clear).map(|(seq, _)| *seq).collect();
             for places in in_clear.chunks(100).map(<[i64]>::to_vec) {
                 let batch = move |connection: &Connection, keys: &Keys| {
-                    let encrypt = |seq| audit::amend(connection, &keys.chain, seq, |last, stored| records::encrypted(keys, last, stored));
+                    let encrypt = |seq| {
+                        audit::amend(connection, &keys.chain, seq, |last, stored| {
+                            records::encrypted(keys, last, stored)
+                        })
+                    };
                     places.into_iter().map(encrypt).collect::<rusqlite::Result<Vec<bool>>>()
                 };
                 has_changed |= self.on(&self.writer, batch).await?.contains(&true);

@@ -31,7 +31,10 @@ fn a_live_store_goes_back_to_its_backup_and_forgets_no_write() {
 fn a_restore_brings_back_no_revoked_key_and_no_erased_content() {
     let project = Project::with_receptor(SHOP);
     let gateway = project.serve();
-    gateway.submit(APPLICATION, json!({ "tool": "api__note", "arguments": { "text": "private" }, "context": { "user": "u" } }));
+    gateway.submit(
+        APPLICATION,
+        json!({ "tool": "api__note", "arguments": { "text": "private" }, "context": { "user": "u" } }),
+    );
     let key = project.run(&["key", "create", "agent", "--json"]).ok().json()["key"].as_str().unwrap().to_owned();
     project.run(&["store", "backup", "b.db"]).ok();
     project.run(&["key", "revoke", "agent"]).ok();

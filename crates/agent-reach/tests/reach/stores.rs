@@ -526,12 +526,19 @@ async fn erasure([one, other]: Pair) {
 
 async fn append_in_format_1(store: &Arc<dyn Store>, record: &AuditRecord) {
     let whole = RecordText { call_id: String::new(), facts: json::compact(record), content: None };
-    store.append(vec![Entry { record: Some(whole), ..step(&ended(&Call::default(), None)) }], Vec::new()).await.unwrap();
+    store
+        .append(vec![Entry { record: Some(whole), ..step(&ended(&Call::default(), None)) }], Vec::new())
+        .await
+        .unwrap();
 }
 
 async fn released_records([one, other]: Pair) {
     for number in 0..3 {
-        append_in_format_1(&one, &AuditRecord { arguments: json!("words"), ..outcome(number, "u", Some(Code::Timeout)) }).await;
+        append_in_format_1(
+            &one,
+            &AuditRecord { arguments: json!("words"), ..outcome(number, "u", Some(Code::Timeout)) },
+        )
+        .await;
     }
     let before = json!(records(&one, AuditQuery::default()).await);
     let checkpoint = one.verify(None, |_| {}).await.unwrap().checkpoint;

@@ -31,7 +31,10 @@ fn verify_finds_a_record_that_was_changed_removed_moved_or_added() {
             "UPDATE audit SET seq = -seq WHERE seq IN (2, 3); UPDATE audit SET seq = 5 + seq WHERE seq < 0",
             "record 2 was changed or moved",
         ),
-        ("INSERT INTO audit SELECT 7, record, mac, amendment, content FROM audit WHERE seq = 6", "record 7 was changed"),
+        (
+            "INSERT INTO audit SELECT 7, record, mac, amendment, content FROM audit WHERE seq = 6",
+            "record 7 was changed",
+        ),
         ("UPDATE store SET anchor = x'00'", "not as it was written"),
     ];
     for (sql, told) in cases {

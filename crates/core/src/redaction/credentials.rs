@@ -40,8 +40,26 @@ const ENDINGS: [&str; 25] = [
 
 /// The kinds of tokens that are no credentials, but cursors or ids. Feishu calls the ids of its documents tokens.
 const PLAIN_TOKENS: [&str; 20] = [
-    "page", "paging", "pagination", "next", "prev", "previous", "cursor", "continuation", "resume", "sync", "idempotency",
-    "file", "folder", "doc", "sheet", "wiki", "node", "obj", "parent", "image",
+    "page",
+    "paging",
+    "pagination",
+    "next",
+    "prev",
+    "previous",
+    "cursor",
+    "continuation",
+    "resume",
+    "sync",
+    "idempotency",
+    "file",
+    "folder",
+    "doc",
+    "sheet",
+    "wiki",
+    "node",
+    "obj",
+    "parent",
+    "image",
 ];
 
 /// The headers whose values have spaces and semicolons in them.
@@ -74,7 +92,8 @@ pub(super) struct Masker<'a> {
 
 pub(super) fn is_credential(name: &str) -> bool {
     let name: String = name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
-    let is_token = name.strip_suffix("token").is_some_and(|kind| !PLAIN_TOKENS.iter().any(|known| kind.ends_with(known)));
+    let is_token =
+        name.strip_suffix("token").is_some_and(|kind| !PLAIN_TOKENS.iter().any(|known| kind.ends_with(known)));
     is_token || NAMES.contains(&name.as_str()) || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
@@ -90,7 +109,8 @@ impl Masker<'_> {
             Value::Object(members) => {
                 // Headers and variables often come as a list of names and values.
                 let is_label = |name: &str| ["name", "key"].iter().any(|label| name.eq_ignore_ascii_case(label));
-                let mut labels = members.iter().filter(|(name, _)| is_label(name)).filter_map(|(_, label)| label.as_str());
+                let mut labels =
+                    members.iter().filter(|(name, _)| is_label(name)).filter_map(|(_, label)| label.as_str());
                 let is_labelled = labels.any(|label| label.len() <= LONGEST_NAME && is_credential(label));
                 for (name, member) in members {
                     // A payment has an `authorization` too.
@@ -188,7 +208,8 @@ fn value_after(before: &str, name: &str, separator: &str, rest: &str) -> Range<u
     let is_name_quoted = before.ends_with(['"', '\'']);
     let value = if is_name_quoted { rest.trim_start() } else { rest.trim_start_matches(' ') };
     let start = rest.len() - value.len();
-    let is_header = !is_name_quoted && separator == ":" && HEADERS.iter().any(|known| name.to_lowercase().ends_with(known));
+    let is_header =
+        !is_name_quoted && separator == ":" && HEADERS.iter().any(|known| name.to_lowercase().ends_with(known));
     let length = if is_name_quoted && value.starts_with(['{', '[']) {
         // Nobody can tell where a list or an object ends in JSON that is broken.
         value.len()
@@ -199,7 +220,8 @@ fn value_after(before: &str, name: &str, separator: &str, rest: &str) -> Range<u
     };
     // A call, a block or a comparison is code.
     let word = &value[..length];
-    let is_code = word.starts_with('=') || (start > 0 && !is_name_quoted && !is_header && word.ends_with([')', '(', '{']));
+    let is_code =
+        word.starts_with('=') || (start > 0 && !is_name_quoted && !is_header && word.ends_with([')', '(', '{']));
     if is_code { start + length..start + length } else { start..start + length }
 }
 
@@ -230,7 +252,8 @@ mod tests {
     #[test]
     fn a_name_is_a_credentials_only_if_it_plainly_says_so() {
         for name in
-            "password newPassword client_secret X-Api-Key access_token token Set-Cookie NPM_TOKEN new_pwd 登录密码".split(' ')
+            "password newPassword client_secret X-Api-Key access_token token Set-Cookie NPM_TOKEN new_pwd 登录密码"
+                .split(' ')
         {
             assert!(is_credential(name) && may_be_in(name), "{name}");
         }

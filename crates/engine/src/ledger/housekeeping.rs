@@ -1,8 +1,8 @@
 //! Keeps the store in order: writes the batches, follows the log with its index, and forgets what has expired.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use reach_core::{Clock, State, Store, StoreError, locked};
 use reach_observe::{Readings, Recorder};

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reach_core::{AuditLog, Call, CallQuery, Clock, Head, Inspector, State, Store, StoreError};
+use reach_core::json::Size;
+use reach_core::{AuditLog, Call, CallQuery, Clock, Head, Inspector, LARGE_CALL, State, Store, StoreError, memory};
 use reach_observe::Recorder;
 use tokio::time::{Instant, timeout_at};
 
+use crate::error::EngineError;
 use crate::ledger::watches::{Progress, Watches};
 use crate::lifecycle::Lifecycle;
 
@@ -44,6 +46,14 @@ impl Reader {
         }
         tokio::time::sleep(OTHERS_BATCHES).await;
         self.get(id).await
+    }
+
+    /// Waits until the current request has the memory to read the call `id`.
+    pub(crate) async fn make_room_for(&self, id: &str) -> Result<(), EngineError> {
+        match self.heads(vec![id.to_owned()]).await?.first() {
+            Some(head) => make_room(head).await,
+            None => Ok(()),
+        }
     }
 
     /// One call for a list or a chore, unless it cannot be read.
@@ -150,4 +160,15 @@ impl Reader {
         let log = self.indexed().await?.log();
         Ok(if self.recorder.has_lost_since(moment) { None } else { Some(log) })
     }
+}
+
+/// Waits until the current request has the memory to read the call with this `head`. A request of a few bytes can ask
+/// for a call of megabytes, so its own size says nothing.
+pub(crate) async fn make_room(head: &Head) -> Result<(), EngineError> {
+    if head.size <= LARGE_CALL {
+        return Ok(());
+    }
+    // How many values it has is known only once it is read.
+    let values = Size::limit(head.size).values.min(head.size / 2);
+    Ok(memory::hold(memory::reply_weight(Size { bytes: head.size, values })).await?)
 }

@@ -43,7 +43,8 @@ pub(crate) async fn keep_up(parts: &Arc<Parts>, supervisor: &Supervisor) {
         supervisor.every(QUARTER_SECOND, "reading keys and pauses", || async { parts.controls.read().await.map(drop) }),
         supervisor.every(WATCH_EVERY, "watching calls", || parts.reader.look_at_watched()),
         supervisor.every(SECOND, "bounding stored results", || parts.housekeeping.shrink_if_grown()),
-        supervisor.now_and_every(PRUNE_EVERY, "encrypting old records", || parts.housekeeping.encrypt_released_records()),
+        supervisor
+            .now_and_every(PRUNE_EVERY, "encrypting old records", || parts.housekeeping.encrypt_released_records()),
         supervisor.every(PRUNE_EVERY, "forgetting old results", || prune(parts)),
     );
 }

@@ -1,5 +1,6 @@
 //! Finds the stored calls that a viewer may see.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use reach_catalog::{Caller, Catalog};
@@ -9,6 +10,7 @@ use tokio::time::Instant;
 
 use crate::env::Env;
 use crate::error::EngineError;
+use crate::ledger::reader::make_room;
 use crate::ledger::watches::Progress;
 use crate::stored::sweep::{may_be_overdue, sweep};
 use crate::views::result::Audience;
@@ -76,8 +78,9 @@ fn user_of<'a>(caller: &'a Caller, context: &'a Context) -> Option<&'a str> {
 /// The call `id` and how `viewer` sees it, if they may.
 pub(crate) async fn find<'a>(env: &'a Env, viewer: Viewer<'a>, id: &str) -> Result<(Call, Audience<'a>), EngineError> {
     viewer.check(env.catalog())?;
+    env.reader.make_room_for(id).await?;
     let mut found = env.reader.find(id).await?;
-    if found.as_ref().is_some_and(|call| may_be_overdue(env, call)) {
+    if found.take_if(|call| may_be_overdue(env, call)).is_some() {
         end_overdue(env).await;
         found = env.reader.find(id).await?;
     }
@@ -94,10 +97,22 @@ pub(crate) async fn get(
     wait: Duration,
     view: &View,
 ) -> Result<ActionResult, EngineError> {
-    let (call, audience) = find(env, viewer, id).await?;
     let deadline = Instant::now() + wait.min(MAX_WAIT);
-    let call = env.reader.wait(call, deadline, |state| matches!(state, State::InDoubt | State::Ended)).await;
-    audience.present_part(call, view)
+    let is_over = |state: State| matches!(state, State::InDoubt | State::Ended);
+    loop {
+        let look = async {
+            let (call, audience) = find(env, viewer, id).await?;
+            if is_over(call.state()) || Instant::now() >= deadline || env.lifecycle.is_stopping() {
+                return audience.present_part(call, view).map(ControlFlow::Break);
+            }
+            Ok(ControlFlow::Continue(Progress::of(&call)))
+        };
+        // Each look has memory of its own, so that none is held while waiting.
+        match env.lifecycle.memory.share().run(Box::pin(look)).await? {
+            ControlFlow::Break(result) => return Ok(result),
+            ControlFlow::Continue(known) => env.reader.watch(id, known, deadline, |now| is_over(now.state)).await,
+        };
+    }
 }
 
 /// Waits until the call that gave `result` has moved on and no process is working on it, or until `wait` has passed.
@@ -127,6 +142,7 @@ pub(crate) async fn list(
             if viewer.best_standing(env.catalog(), &head) == Standing::Stranger {
                 continue;
             }
+            make_room(&head).await?;
             bytes += head.size;
             // The call may have moved on since its head was read.
             let call =

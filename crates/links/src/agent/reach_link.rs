@@ -3,7 +3,9 @@
 use reach_core::json::plain;
 use reach_core::names::AGENT_SCHEME;
 use reach_core::text::clip;
-use reach_core::{Page, Advice, Code, Delivery, Failure, FollowUp, LinkError, Message, Permit, Reply, Services, Status};
+use reach_core::{
+    Advice, Code, Delivery, Failure, FollowUp, LinkError, Message, Page, Permit, Reply, Services, Status,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

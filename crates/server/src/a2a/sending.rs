@@ -74,13 +74,7 @@ impl Handler {
         // A task's id follows from its first message, so one that is sent again finds its task.
         let id = json::digest(json!([self.caller.name, context.user, message.message_id]))[..32].to_owned();
         let known = self.load(&id).await?;
-        Ok(known.unwrap_or_else(|| StoredTask {
-            id,
-            context_id: context_id(message),
-            context,
-           
-            ..Default::default()
-        }))
+        Ok(known.unwrap_or_else(|| StoredTask { id, context_id: context_id(message), context, ..Default::default() }))
     }
 
     /// Acts on a message that `task` has not seen before, and stores the task.

@@ -152,11 +152,14 @@ pub(super) async fn encrypt_released(database: &Database, keys: &Keys) -> Result
     loop {
         let found = database.query(&next, &[]).await?;
         for row in found.iter().filter(|row| row.get(3)) {
-            amend(database, &keys.chain, row.get(1), row.get(2), |last, stored| records::encrypted(keys, last, stored)).await?;
+            amend(database, &keys.chain, row.get(1), row.get(2), |last, stored| records::encrypted(keys, last, stored))
+                .await?;
         }
         // The note of how far it has come is a commit, which a few new records are not worth.
         let Some(last) = found.get(AT_ONCE - 1) else { return Ok(()) };
-        database.query("UPDATE indexing SET encrypted_to = greatest(encrypted_to, $1)", &[&last.get::<_, i64>(0)]).await?;
+        database
+            .query("UPDATE indexing SET encrypted_to = greatest(encrypted_to, $1)", &[&last.get::<_, i64>(0)])
+            .await?;
     }
 }
 
@@ -177,7 +180,11 @@ async fn amend(
         };
         let stored = stored(&row);
         let Some(Amended { facts, content, amendment }) = change(&last, &stored)? else { break };
-        if !database.query(update, &[&number, &place, &facts, &content, &amendment, &stored.amendment]).await?.is_empty() {
+        if !database
+            .query(update, &[&number, &place, &facts, &content, &amendment, &stored.amendment])
+            .await?
+            .is_empty()
+        {
             break;
         }
     }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use reach_core::{
-    AuditRecord, Clock, Entry, Event, Fact, FactKind, Failure, Message, RecordText, StoreError, SystemClock, Verification,
+    AuditRecord, Clock, Entry, Event, Fact, FactKind, Failure, Message, RecordText, StoreError, SystemClock,
+    Verification,
 };
 use rusqlite::{Connection, TransactionBehavior, params};
 
@@ -94,7 +95,13 @@ impl Sqlite {
             let replaced_erasures = facts::all(&live, &keys, FactKind::Erasure).map_err(failed)?;
             merge(&mut live, &staged.path, replaced, &keys, &record).map_err(failed)?;
             super::watcher::wait_for_cached_revisions();
-            return Ok(Restored { records, replaced: Some(replaced.clone()), kept_calls: true, replaced_keys, replaced_erasures });
+            return Ok(Restored {
+                records,
+                replaced: Some(replaced.clone()),
+                kept_calls: true,
+                replaced_keys,
+                replaced_erasures,
+            });
         }
         if ProcessLock::has_others(folder, "") {
             return Err(failed(
