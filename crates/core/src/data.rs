@@ -6,7 +6,6 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, OnceLock};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -133,16 +132,8 @@ impl Serialize for Data {
 }
 
 impl<'de> Deserialize<'de> for Data {
-    /// It stays text if it can, since a stored call is often read for other reasons than its data.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Box::<RawValue>::deserialize(deserializer)?;
-        if let Some(data) = Self::kept_as_text(text.get()) {
-            return Ok(data);
-        }
-        // A plan's data is deeper than that of its steps, which may be as deep as a reply can be.
-        let mut json = serde_json::Deserializer::from_str(text.get());
-        json.disable_recursion_limit();
-        json::exact::<_, Value>(&mut json).map(Self::from).map_err(D::Error::custom)
+        json::exact::<_, Value>(deserializer).map(Self::from)
     }
 }
 

@@ -54,7 +54,7 @@ pub use lock::locked;
 pub use rollout::{Rollout, Stage};
 pub use schema::{Definitions, Schema};
 pub use store::{
-    AuditLog, CallQuery, Calls, DUE_FACTS, Entry, Erased, FactPage, Facts, Inspector, LARGE_CALL, Nodes, Opened,
-    PAGE_BYTES, PlanEntry, Store, StoreError,
+    AuditLog, CallQuery, Calls, Claimant, DUE_FACTS, Entry, Erased, FactPage, Facts, Inspector, LARGE_CALL, Nodes,
+    Opened, PAGE_BYTES, PlanEntry, Store, StoreError,
 };
 pub use wording::{Advice, Closed, Language, Message, Quote, Reason};

@@ -115,7 +115,7 @@ pub trait Calls: Send + Sync {
 
     /// The call that is known by `digest`, as a key or as a derived key. Of several, one in doubt, or else
     /// the latest that was not rejected.
-    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError>;
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Claimant>, StoreError>;
 
     /// The latest call that was sent under `key`, and gave it up because it had no effect.
     async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError>;
@@ -379,6 +379,17 @@ pub struct CallQuery {
     pub after: String,
     /// At most this many.
     pub limit: u32,
+}
+
+/// Which call holds a claim. The call itself may be large, and is read only once there is memory for it.
+#[derive(Debug, Clone)]
+pub struct Claimant {
+    /// The call's id.
+    pub id: String,
+    /// The revision at which it held the claim.
+    pub revision: u32,
+    /// The bytes that reading it takes.
+    pub size: usize,
 }
 
 /// The store could not do what was asked.

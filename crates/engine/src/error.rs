@@ -1,6 +1,5 @@
 //! Why a request that is no call was refused.
 
-use reach_core::memory::NoRoom;
 use reach_core::{Failure, Language, Message, StoreError};
 use reach_search::SearchError;
 
@@ -38,12 +37,6 @@ impl EngineError {
 impl From<StoreError> for EngineError {
     fn from(error: StoreError) -> Self {
         Self::Unavailable(Message::StoreFailed { why: error.to_string() })
-    }
-}
-
-impl From<NoRoom> for EngineError {
-    fn from(error: NoRoom) -> Self {
-        Self::Unavailable(Message::text(format!("The call cannot be read now: {error}.")))
     }
 }
 

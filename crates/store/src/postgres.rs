@@ -17,8 +17,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use reach_core::{
-    AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Clock, Counts, Entry,
-    Erased, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Opened, PlanEntry, State, Status, Store,
+    AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Claimant, Clock, Counts,
+    Entry, Erased, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Opened, PlanEntry, State, Status, Store,
     StoreError, TallyKey, TallyQuery, Verification, json,
 };
 use reach_outbound::Network;
@@ -32,7 +32,7 @@ use crate::heads::LARGE;
 use crate::keys::{self, Keys};
 use crate::records::Erasure;
 use crate::unreadable::Unreadable;
-use crate::{DUE_CALLS, failed, files};
+use crate::{DUE_CALLS, corrupt, failed, files};
 
 /// How long a process that has lost its connection has to come back, before its calls are taken for abandoned.
 const GRACE_MS: i64 = 750;
@@ -42,12 +42,13 @@ const COMMIT_CHECKS: usize = 10;
 
 /// Who holds a digest, in the order in which they count: by its key, in doubt, the latest that was not rejected, or any.
 /// Each part follows an index. The commit's own `claimant` needs only to find one of them.
-const CLAIMANT: &str = "(
-    (SELECT 1 AS rank, id, sealed FROM calls WHERE key = $1 AND claimed_until > $2 LIMIT 1)
-    UNION ALL (SELECT 2, id, sealed FROM calls WHERE derived = $1 AND claimed_until > $2 AND (state <> 'in_doubt') = false LIMIT 1)
-    UNION ALL (SELECT 3, id, sealed FROM calls WHERE derived = $1 AND claimed_until > $2
+const CLAIMANT: &str = "SELECT id, revision, octet_length(sealed) FROM (
+    (SELECT 1 AS rank, id, revision, sealed FROM calls WHERE key = $1 AND claimed_until > $2 LIMIT 1)
+    UNION ALL (SELECT 2, id, revision, sealed FROM calls WHERE derived = $1 AND claimed_until > $2
+        AND (state <> 'in_doubt') = false LIMIT 1)
+    UNION ALL (SELECT 3, id, revision, sealed FROM calls WHERE derived = $1 AND claimed_until > $2
         AND (state <> 'in_doubt') = true AND (status = 'denied') = false ORDER BY id DESC LIMIT 1)
-    UNION ALL (SELECT 4, id, sealed FROM calls WHERE derived = $1 AND claimed_until > $2 LIMIT 1)
+    UNION ALL (SELECT 4, id, revision, sealed FROM calls WHERE derived = $1 AND claimed_until > $2 LIMIT 1)
     ) AS calls ORDER BY rank LIMIT 1";
 
 /// The store of all nodes that name one database.
@@ -278,8 +279,12 @@ impl Calls for Postgres {
         Ok(due)
     }
 
-    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
-        self.lister().call(CLAIMANT, &[&digest, &now.as_millisecond()]).await
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Claimant>, StoreError> {
+        let rows = self.database.query(CLAIMANT, &[&digest, &now.as_millisecond()]).await?;
+        let Some(row) = rows.first() else { return Ok(None) };
+        let revision = row.get::<_, i64>(1).try_into().map_err(corrupt)?;
+        let size = row.get::<_, i32>(2).try_into().map_err(corrupt)?;
+        Ok(Some(Claimant { id: row.get(0), revision, size }))
     }
 
     async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {

@@ -26,9 +26,9 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use reach_core::text::unguessable;
 use reach_core::{
-    AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Counts, DUE_FACTS, Entry,
-    Erased, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Opened, PlanEntry, RecordText, State, Status,
-    Store, StoreError, TallyKey, TallyQuery, Verification, json,
+    AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Claimant, Counts, DUE_FACTS,
+    Entry, Erased, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Opened, PlanEntry, RecordText, State,
+    Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -373,9 +373,9 @@ impl Calls for Sqlite {
         self.list(&self.reader, work).await
     }
 
-    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Claimant>, StoreError> {
         let digest = digest.to_owned();
-        self.on(&self.reader, move |connection, keys| calls::claimant(connection, keys, &digest, now)).await
+        self.on(&self.reader, move |connection, _| calls::claimant(connection, &digest, now)).await
     }
 
     async fn former_claimant(&self, key: &str) -> Result<Option<Call>, StoreError> {

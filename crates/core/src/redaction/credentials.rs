@@ -150,8 +150,11 @@ impl Masker<'_> {
     }
 
     /// A flag such as `has_password: true` is no credential.
+    /// Masks a credential. An object keeps the names of its members, which show what kind of credential was given.
     fn take(&mut self, value: &mut Value) {
-        if !value.is_boolean() && !json::is_empty(value) {
+        if let Value::Object(members) = value {
+            members.values_mut().for_each(|member| self.take(member));
+        } else if !value.is_boolean() && !json::is_empty(value) {
             self.taken.push(std::mem::replace(value, MASK.into()));
         }
     }

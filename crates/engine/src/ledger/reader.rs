@@ -9,7 +9,6 @@ use reach_core::{AuditLog, Call, CallQuery, Clock, Head, Inspector, LARGE_CALL, 
 use reach_observe::Recorder;
 use tokio::time::{Instant, timeout_at};
 
-use crate::error::EngineError;
 use crate::ledger::watches::{Progress, Watches};
 use crate::lifecycle::Lifecycle;
 
@@ -49,9 +48,9 @@ impl Reader {
     }
 
     /// Waits until the current request has the memory to read the call `id`.
-    pub(crate) async fn make_room_for(&self, id: &str) -> Result<(), EngineError> {
+    pub(crate) async fn make_room_for(&self, id: &str) -> Result<(), StoreError> {
         match self.heads(vec![id.to_owned()]).await?.first() {
-            Some(head) => make_room(head).await,
+            Some(head) => make_room(head.size).await,
             None => Ok(()),
         }
     }
@@ -118,7 +117,15 @@ impl Reader {
 
     /// The call that holds `digest` as its key or as its derived key.
     pub(crate) async fn claimant(&self, digest: &str) -> Result<Option<Call>, StoreError> {
-        self.store.claimant(digest, self.clock.now()).await
+        while let Some(claimant) = self.store.claimant(digest, self.clock.now()).await? {
+            make_room(claimant.size).await?;
+            // A call that has ended since may have given its claim up.
+            let still_holds = |call: &Call| call.revision() == claimant.revision || call.state() != State::Ended;
+            if let Some(call) = self.get(&claimant.id).await?.filter(still_holds) {
+                return Ok(Some(call));
+            }
+        }
+        Ok(None)
     }
 
     /// The latest call that was sent under `key`, and gave it up because it had no effect.
@@ -162,13 +169,14 @@ impl Reader {
     }
 }
 
-/// Waits until the current request has the memory to read the call with this `head`. A request of a few bytes can ask
-/// for a call of megabytes, so its own size says nothing.
-pub(crate) async fn make_room(head: &Head) -> Result<(), EngineError> {
-    if head.size <= LARGE_CALL {
+/// Waits until the current request has the memory to read a call of `bytes`. A small request can ask for a call of
+/// megabytes, or repeat one, so its own size says nothing.
+pub(crate) async fn make_room(bytes: usize) -> Result<(), StoreError> {
+    if bytes <= LARGE_CALL {
         return Ok(());
     }
     // How many values it has is known only once it is read.
-    let values = Size::limit(head.size).values.min(head.size / 2);
-    Ok(memory::hold(memory::reply_weight(Size { bytes: head.size, values })).await?)
+    let values = Size::limit(bytes).values.min(bytes / 2);
+    let held = memory::hold(memory::reply_weight(Size { bytes, values })).await;
+    held.map_err(|no_room| StoreError::Unavailable(no_room.to_string()))
 }

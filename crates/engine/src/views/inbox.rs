@@ -76,7 +76,7 @@ async fn overseen(
                 pile.is_cut = true;
                 continue;
             }
-            make_room(head).await?;
+            make_room(head.size).await?;
             let Some(call) = env.reader.listed(&head.id).await?.filter(|call| call.state() == state) else { continue };
             let audience = viewer.audience(env.catalog(), &call);
             let Some(audience) = audience.filter(|audience| audience.standing == Standing::Overseer) else { continue };

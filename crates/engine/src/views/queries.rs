@@ -142,7 +142,7 @@ pub(crate) async fn list(
             if viewer.best_standing(env.catalog(), &head) == Standing::Stranger {
                 continue;
             }
-            make_room(&head).await?;
+            make_room(head.size).await?;
             bytes += head.size;
             // The call may have moved on since its head was read.
             let call =

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use reach_core::{Call, Claim, Entry, Opened, PlanEntry, RecordText, State, StoreError};
-use rusqlite::{Connection, Params, Row, ToSql, params};
+use reach_core::{Call, Claim, Claimant, Entry, Opened, PlanEntry, RecordText, State, StoreError};
+use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, params};
 
 use super::insertion::Insertion;
 use super::{Sql, audit, spending};
@@ -52,8 +52,9 @@ pub(crate) fn open(connection: &Connection, keys: &Keys, process: &str, entry: &
         return Ok(Opened::Taken(Box::new(same)));
     }
     for digest in entry.claim.sought() {
-        if let Some(first) = claimant(connection, keys, digest, entry.at)? {
-            return Ok(Opened::Taken(Box::new(first)));
+        if let Some(claimant) = claimant(connection, digest, entry.at)? {
+            let first = select(connection, keys, "id = ?1", [&claimant.id])?.pop();
+            return Ok(Opened::Taken(Box::new(first.ok_or(rusqlite::Error::QueryReturnedNoRows)?)));
         }
     }
     if let Some(unfit) = spending::charge(connection, &entry.charges)? {
@@ -118,16 +119,16 @@ pub(crate) fn beyond(connection: &Connection, limit: u64, room: u64) -> rusqlite
     connection.prepare_cached(&sql)?.query_map([limit, room], |row| row.try_into())?.collect()
 }
 
-pub(crate) fn claimant(
-    connection: &Connection,
-    keys: &Keys,
-    digest: &str,
-    now: Timestamp,
-) -> rusqlite::Result<Option<Call>> {
-    let find = |condition| select(connection, keys, condition, params![digest, now.as_millisecond()]);
+pub(crate) fn claimant(connection: &Connection, digest: &str, now: Timestamp) -> rusqlite::Result<Option<Claimant>> {
+    let read = |row: &Row<'_>| {
+        let size: u32 = row.get(2)?;
+        Ok(Claimant { id: row.get(0)?, revision: row.get(1)?, size: size as usize })
+    };
     for condition in CLAIMANTS {
-        if let Some(call) = find(condition)?.pop() {
-            return Ok(Some(call));
+        let sql = format!("SELECT id, revision, length(sealed) FROM calls WHERE {condition}");
+        let found = connection.prepare_cached(&sql)?.query_row(params![digest, now.as_millisecond()], read);
+        if let Some(claimant) = found.optional()? {
+            return Ok(Some(claimant));
         }
     }
     Ok(None)

@@ -169,7 +169,7 @@ impl Calls for FaultyStore {
         self.chore(self.inner.overdue(state, now)).await
     }
 
-    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Call>, StoreError> {
+    async fn claimant(&self, digest: &str, now: Timestamp) -> Result<Option<Claimant>, StoreError> {
         self.risk(self.inner.claimant(digest, now)).await
     }
 
