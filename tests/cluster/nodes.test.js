@@ -83,9 +83,11 @@ test("a commit whose answer is lost is found, and its write is sent once", async
   const [database, shop] = await Promise.all([postgres(t), upstream(t)]);
   const between = await relay(t, database.port);
   const server = await node(t, shop, { store: storeUrl(database, between.port) });
-  between.loseReply('"ref":"lost"', () => until(() => database.sql("SELECT id FROM reach.calls")));
+  // A commit's arguments are encrypted, so it is known by the facts of its record.
+  const commit = '"tool":"api__order"';
+  between.loseReply(commit, () => until(() => database.sql("SELECT id FROM reach.calls")));
   assertEnds(await server.use("order", { ref: "lost" }), "success");
-  between.withhold('"ref":"withheld"', async () => {});
+  between.withhold(commit, async () => {});
   assertEnds(await server.use("order", { ref: "withheld" }), "STORE_UNAVAILABLE");
   assert.deepEqual(shop.made, ["lost"]);
 });

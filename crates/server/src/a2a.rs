@@ -173,7 +173,8 @@ impl Handler {
     async fn result_of(&self, task: &StoredTask) -> Result<ActionResult, EngineError> {
         let call_id = task.call_id.as_ref().ok_or(EngineError::NotFound)?;
         let viewer = Viewer::Caller(&self.caller, &self.envelope.context);
-        let result = self.engine.get(viewer, call_id, Duration::ZERO, &View { whole_data: true, ..View::default() }).await?;
+        let result =
+            self.engine.get(viewer, call_id, Duration::ZERO, &View { whole_data: true, ..View::default() }).await?;
         Ok(match &task.replay {
             Some(replay) => replay.mark(result),
             None => result,

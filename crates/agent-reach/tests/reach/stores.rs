@@ -482,7 +482,8 @@ async fn large_calls([one, other]: Pair) {
     let kept = one.heads(["b", "c", "d"].map(String::from).into()).await.unwrap();
     assert_eq!(kept.iter().map(|head| (&*head.id, head.size > LARGE_CALL)).collect::<Vec<_>>(), [("b", false)]);
     assert_eq!(kept[0].parties.as_ref().unwrap().tool, "tool");
-    assert_eq!(one.claimant("x", at(0)).await.unwrap().unwrap().arguments_digest(), written.arguments_digest());
+    assert_eq!(claimant(&one, "x", 0).await.unwrap(), "b");
+    assert_eq!(one.call("b").await.unwrap().unwrap().arguments_digest(), written.arguments_digest());
 }
 
 async fn large_pages([one, other]: Pair) {

@@ -204,6 +204,7 @@ mod tests {
 
     fn success() -> ActionResult {
         ActionResult {
+            revision: 0,
             status: Status::Success,
             call_id: "c1".to_owned(),
             trace_id: String::new(),
