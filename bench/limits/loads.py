@@ -24,6 +24,7 @@ STATUS = re.compile(rb'"status":"(\w+)"')
 CODE = re.compile(rb'"code":"([A-Z_]+)"')
 
 _serials = itertools.count(1)
+_clients = itertools.count()
 
 
 def exchange(port: int, path: str, body: bytes | None, headers: Mapping[str, str] = CALLER) -> tuple[int, bytes]:
@@ -122,6 +123,21 @@ def fetched_again(port: int, size: int) -> str:
     _, answer = exchange(port, "/v1/calls", _read("api__read", "rows", size))
     call_id = re.search(rb'"call_id":"([\w-]+)"', answer)
     return send(port, f"/v1/calls/{call_id[1].decode()}?whole=true", None) if call_id else "no answer"
+
+
+def replayed(port: int, size: int) -> str:
+    """Makes a write with a large reply of tiny values, and then the same again under its key."""
+    arguments = {"kind": "tiny", "size": size}
+    body = json.dumps({"tool": "api__answering", "arguments": arguments, "idempotency_key": "one"}).encode()
+    send(port, "/v1/calls", body)
+    return send(port, "/v1/calls", body)
+
+
+def both_ways(port: int, size: int) -> str:
+    """Every other client sends `size` tiny values, and the rest read four times as many."""
+    if next(_clients) % 2:
+        return a2a_request(port, size)
+    return reply("tiny", "api__picked")(port, 4 * size)
 
 
 def _plan(port: int, arguments: list[dict[str, object]]) -> str:

@@ -35,6 +35,7 @@ OPERATIONS: dict[str, Keys] = {
     "hidden": READ,
     "picked": {**READ, "result": {"fields": {"id": "id", "a": "a"}}},
     "write": WRITE,
+    "answering": {**READ, "effect": "write", "level": "execute"},
     "held": {**WRITE, "level": "require-confirm"},
     "objects": _taking_list({"type": "object"}),
     "numbers": _taking_list({"type": "integer"}),

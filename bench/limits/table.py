@@ -82,6 +82,13 @@ LIMITS = [
     Limit("Reply: values in an MCP text", reply("quoted", "mcp__read"), *REPLY_VALUES),
     Limit("Reply: SQL rows", loads.sql_rows, at(999), at(1_000_000)),
     Limit("Result: fetched whole", loads.fetched_again, at(63 * KIB), REPLY_BYTES[0]),
+    Limit("Result: replayed", loads.replayed, REPLY_VALUES[0], at(6_400_000, "TOO_LARGE", "OUTCOME_UNKNOWN")),
+    Limit(
+        "Requests and replies: values",
+        loads.both_ways,
+        at(699_000, "success", "200"),
+        at(1_600_000, "413", "TOO_LARGE"),
+    ),
     Limit("Plan: steps", loads.many_steps, at(256), at(50_000, ASKED)),
     Limit("Plan: results", loads.large_steps, at(15 * MIB), at(240 * MIB, "TOO_LARGE", "STEP_FAILED")),
     Limit("Plan: references", loads.many_references, at(1), at(2_000, "TOO_LARGE", "STEP_FAILED")),

@@ -31,7 +31,8 @@ function withServer(t, { launcher, keys } = {}) {
     { id: "change", tool: "act", level: "execute", timeout: "3s" },
   ];
   const receptor = { type: "mcp", command: [PYTHON, "server.py"], breaker: false, retry: false, operations, ...keys };
-  const folder = project(t, { settings: { loop_guard: false }, receptor, launcher });
+  const settings = { loop_guard: false, sinks: [{ type: "log", file: "calls.jsonl", content: true }] };
+  const folder = project(t, { settings, receptor, launcher });
   folder.write("server.py", readFileSync(join(PROGRAMS, "files-server.py")));
   return folder;
 }
@@ -63,6 +64,7 @@ for (const [barrier, launcher] of Object.entries({ mounts: [], Landlock: without
 
     const guarded = [
       ...["reach.yaml", ".reach/master.key", ".reach/reach.db", "receptors/api.yaml", "receptors/api/tools.json"],
+      "calls.jsonl",
       ...["secrets/token", "secrets/not-yet", join(elsewhere, "token"), join(elsewhere, "far.yaml")],
     ];
     for (const [index, file] of guarded.entries()) {

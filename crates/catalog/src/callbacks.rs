@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::connections::{WEBHOOK_KEYS, read_webhook_keys};
@@ -50,9 +51,10 @@ impl Callbacks {
     ///
     /// Only the longest of them counts, so an entry for all callers does not open one below it that is for some.
     pub fn find(&self, url: &Url, caller: &str) -> Option<&Webhook> {
-        let covering = || self.0.iter().filter(|listed| lies_under(url, &listed.webhook.url));
-        let longest = covering().map(Destination::length).max()?;
-        let found = covering().rfind(|listed| listed.length() == longest && listed.is_open_to(caller))?;
+        let reached = self.0.iter().filter(|listed| may_reach(url, &listed.webhook.url));
+        let longest = reached.map(Destination::length).max()?;
+        let mut covering = self.0.iter().filter(|listed| lies_under(url, &listed.webhook.url));
+        let found = covering.rfind(|listed| listed.length() == longest && listed.is_open_to(caller))?;
         Some(&found.webhook)
     }
 }
@@ -67,6 +69,16 @@ impl Destination {
     fn is_open_to(&self, caller: &str) -> bool {
         self.callers.as_ref().is_none_or(|callers| callers.cover_name(caller))
     }
+}
+
+/// Whether a server might take `url` for `listed` or a path below it. Many ignore case, escapes and doubled slashes.
+fn may_reach(url: &Url, listed: &Url) -> bool {
+    let segments = |url: &Url| -> Vec<String> {
+        let path = percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
+        path.split('/').filter(|segment| !segment.is_empty()).map(str::to_owned).collect()
+    };
+    let has_its_query = listed.query().is_none() || url.query() == listed.query();
+    url.origin() == listed.origin() && has_its_query && segments(url).starts_with(&segments(listed))
 }
 
 /// Whether `url` is `listed`, or a path below it.
@@ -88,6 +100,14 @@ fn lies_under(url: &Url, listed: &Url) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn another_spelling_of_a_listed_path_may_reach_it() {
+        let listed = "https://a.example/hooks/billing".parse().unwrap();
+        let reaches = |path: &str| may_reach(&format!("https://a.example{path}").parse().unwrap(), &listed);
+        assert!(["/hooks/billing/7", "/hooks/%62illing", "/hooks//billing", "/hooks/Billing"].into_iter().all(reaches));
+        assert!(!["/hooks", "/hooks/billings"].into_iter().any(reaches));
+    }
 
     #[test]
     fn a_callback_lies_under_a_listed_url_only_by_whole_segments() {

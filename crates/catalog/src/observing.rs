@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -194,7 +194,18 @@ impl Sink {
         };
         let content = fields.boolean_or_default("content");
         fields.finish();
+        if content && let Some(SinkTarget::Log(Some(file))) = &target {
+            keep_from_programs(file, secrets);
+        }
         Some(Self { target: target?, content })
+    }
+}
+
+/// Treats a `file` that holds arguments and results as a secret's. A stream, such as `/dev/stdout`, keeps nothing.
+fn keep_from_programs(file: &Path, secrets: &Secrets<'_>) {
+    let is_stream = file.starts_with("/dev") || file.starts_with("/proc") || (file.exists() && !file.is_file());
+    if !is_stream {
+        reach_core::locked(&secrets.project_files).secrets.insert(file.to_owned());
     }
 }
 

@@ -10,7 +10,7 @@ use crate::Catalog;
 pub struct ProjectFiles {
     /// The settings file and the state folder.
     pub private: BTreeSet<PathBuf>,
-    /// The files that secrets are read from.
+    /// The files that secrets are read from, and those that sinks write content to.
     pub secrets: BTreeSet<PathBuf>,
     /// The folder of receptors, the files in it, and the documents that they name.
     pub receptors: BTreeSet<PathBuf>,

@@ -9,6 +9,8 @@ mod outcome;
 mod plan_change;
 mod stored;
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -18,6 +20,7 @@ pub use self::head::{Head, Parties};
 pub use self::life::{Event, IllegalMove, LEASE, Life, Phase, Retention, State, Transition};
 pub use self::outcome::{Effort, Job, Outcome, Try};
 pub use self::plan_change::PlanChange;
+use crate::memory::Loan;
 use crate::plan::Run;
 use crate::{Code, Context, Failure, FieldNames, Repair, Status};
 
@@ -75,6 +78,8 @@ pub struct Call {
     pub repairs: Vec<Repair>,
     /// Set once the arguments are no longer kept. For a write that holds a claim, it is their digest.
     pub forgotten: Option<String>,
+    /// For a large call that was read from the store: the memory that is held for it. This is not stored.
+    pub loan: Option<Arc<Loan>>,
     /// For a lookup: the paths of the fields that the decision uses, which alone are recorded. This is not stored.
     pub used_fields: Option<Vec<Vec<String>>>,
     /// The fields that are masked in the audit log.

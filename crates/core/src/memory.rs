@@ -10,7 +10,7 @@ mod tests;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -62,6 +62,14 @@ struct Held {
     taken: Amounts,
 }
 
+/// Memory that a request holds only until this is dropped.
+#[derive(Debug)]
+pub struct Loan {
+    /// A loan that outlives its request must not keep all of that request's memory held.
+    account: Weak<Account>,
+    bytes: usize,
+}
+
 /// Why memory was not given.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum NoRoom {
@@ -88,6 +96,35 @@ pub async fn hold(bytes: usize) -> Result<(), NoRoom> {
     match Share::current() {
         Some(share) => share.hold(bytes).await,
         None => Ok(()),
+    }
+}
+
+/// Holds `bytes` more for the current request, for as long as the loan is kept.
+pub async fn borrow(bytes: usize) -> Result<Loan, NoRoom> {
+    let Some(share) = Share::current() else { return Ok(Loan { account: Weak::new(), bytes: 0 }) };
+    let request = share.of_request();
+    request.hold(bytes).await?;
+    Ok(Loan { account: Arc::downgrade(&request.0), bytes })
+}
+
+impl Loan {
+    /// Gives back all but `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let Some(account) = self.account.upgrade() else { return };
+        let returned = self.bytes.saturating_sub(bytes);
+        self.bytes -= returned;
+
+        let mut held = locked(&account.held);
+        held.needed -= returned;
+        let spare = (FREE + held.taken.total()).saturating_sub(held.needed);
+        let freed = held.taken.split_off_requests(spare);
+        account.memory.give_back(freed);
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.shrink_to(0);
     }
 }
 

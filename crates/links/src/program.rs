@@ -238,13 +238,14 @@ impl Program {
         let barrier = Barrier::available()?;
         let files = locked(&self.files);
         off_limits::occupy(&files, &self.project);
-        if barrier == Barrier::Landlock
-            && let Some(home) = home
-        {
-            off_limits::make_caches(Path::new(home), &self.project);
-        }
         // A symbolic link may have changed since the settings were read.
-        Some(OffLimits::of(&files, &self.project).behind(barrier))
+        let exclusion = OffLimits::of(&files, &self.project).behind(barrier);
+        if barrier == Barrier::Landlock
+            && let Some(home) = home.map(Into::into).or_else(std::env::home_dir)
+        {
+            off_limits::make_caches(&home, &exclusion);
+        }
+        Some(exclusion)
     }
 
     fn check_grants(&self) -> Result<(), String> {

@@ -52,6 +52,7 @@ impl Call {
             requested_arguments: None,
             repairs: Vec::new(),
             forgotten: Some(if is_claimed { self.arguments_digest() } else { String::new() }),
+            loan: None,
             used_fields: None,
             sensitive: FieldNames::default(),
             sensitive_values: Vec::new(),

@@ -221,6 +221,7 @@ impl From<StoredCall<'_>> for Call {
             requested_arguments: stored.requested_arguments.into_owned(),
             repairs: stored.repairs.into_owned(),
             forgotten: stored.forgotten.into_owned(),
+            loan: None,
             used_fields: None,
             sensitive: stored.sensitive.into_owned(),
             sensitive_values: stored.sensitive_values,

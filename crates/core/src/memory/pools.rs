@@ -157,6 +157,13 @@ impl Amounts {
         part
     }
 
+    /// Takes up to `bytes` out of what it has in the pool of requests.
+    pub(super) fn split_off_requests(&mut self, bytes: usize) -> Self {
+        let part = Self { requests: self.requests.min(bytes), ..Self::default() };
+        self.subtract(part);
+        part
+    }
+
     fn subtract(&mut self, other: Self) {
         self.small -= other.small;
         self.requests -= other.requests;

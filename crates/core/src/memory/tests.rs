@@ -78,3 +78,18 @@ async fn a_request_holds_what_it_keeps_of_its_replies_up_to_the_size_of_one() {
     assert_eq!(plan.for_reply(false).hold(2 * MIB).await, Ok(()));
     assert_eq!(plan.for_reply(false).hold(60 * MIB).await, Err(NoRoom::TooMuch));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_loan_never_waits_for_its_own_request_and_is_given_back_before_that_ends() {
+    let memory = memory();
+    let large = holding(memory.share(), 30 * MIB).await;
+    drop(large.enter(borrow(30 * MIB)).await.unwrap());
+    drop(large);
+
+    let request = memory.share();
+    let mut loan = request.enter(borrow(60 * MIB)).await.unwrap();
+    loan.shrink_to(30 * MIB);
+    assert_eq!(memory.share().hold(2 * MIB).await, Err(NoRoom::Busy));
+    drop(loan);
+    assert_eq!(memory.share().hold(2 * MIB).await, Ok(()));
+}

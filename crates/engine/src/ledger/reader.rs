@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use reach_core::json::Size;
-use reach_core::{AuditLog, Call, CallQuery, Clock, Head, Inspector, LARGE_CALL, State, Store, StoreError, memory};
+use reach_core::{AuditLog, Call, CallQuery, Clock, Head, Inspector, State, Store, StoreError, json, memory};
 use reach_observe::Recorder;
 use tokio::time::{Instant, timeout_at};
 
@@ -18,6 +18,9 @@ const RETRY: Duration = Duration::from_millis(200);
 /// By then, other nodes have recorded the reads that they had answered.
 const OTHERS_BATCHES: Duration = Duration::from_millis(200);
 
+/// A call up to this size is read without holding memory for it, so that it never waits behind large ones.
+const UNCOUNTED: usize = 128 << 10;
+
 pub(crate) struct Reader {
     pub(super) store: Arc<dyn Store>,
     pub(super) clock: Arc<dyn Clock>,
@@ -29,7 +32,8 @@ pub(crate) struct Reader {
 impl Reader {
     /// One call that has been stored by itself.
     pub(crate) async fn get(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        self.store.call(id).await
+        let size = self.head(id).await?.map_or(0, |head| head.size);
+        with_memory(size, self.store.call(id)).await
     }
 
     /// One call, which may be so recent that it still waits in a batch.
@@ -47,17 +51,14 @@ impl Reader {
         self.get(id).await
     }
 
-    /// Waits until the current request has the memory to read the call `id`.
-    pub(crate) async fn make_room_for(&self, id: &str) -> Result<(), StoreError> {
-        match self.heads(vec![id.to_owned()]).await?.first() {
-            Some(head) => make_room(head.size).await,
-            None => Ok(()),
-        }
+    /// One call for a list or a chore, unless it cannot be read.
+    pub(crate) async fn listed(&self, head: &Head) -> Result<Option<Call>, StoreError> {
+        with_memory(head.size, self.store.listed_call(&head.id)).await
     }
 
-    /// One call for a list or a chore, unless it cannot be read.
-    pub(crate) async fn listed(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        self.store.listed_call(id).await
+    /// How one call stands, if it is stored.
+    pub(crate) async fn head(&self, id: &str) -> Result<Option<Head>, StoreError> {
+        Ok(self.heads(vec![id.to_owned()]).await?.pop())
     }
 
     /// How those of these calls stand that are stored.
@@ -67,7 +68,7 @@ impl Reader {
 
     /// Whether the store has `call` just as it is here.
     pub(crate) async fn is_unchanged(&self, call: &Call) -> Result<bool, StoreError> {
-        Ok(self.heads(vec![call.id.clone()]).await?.iter().any(|head| head.is_that_of(call)))
+        Ok(self.head(&call.id).await?.is_some_and(|head| head.is_that_of(call)))
     }
 
     /// The call once its state `is_done`, or as it stands at `deadline` or when the gateway begins to stop.
@@ -118,10 +119,10 @@ impl Reader {
     /// The call that holds `digest` as its key or as its derived key.
     pub(crate) async fn claimant(&self, digest: &str) -> Result<Option<Call>, StoreError> {
         while let Some(claimant) = self.store.claimant(digest, self.clock.now()).await? {
-            make_room(claimant.size).await?;
+            let found = with_memory(claimant.size, self.store.call(&claimant.id)).await?;
             // A call that has ended since may have given its claim up.
             let still_holds = |call: &Call| call.revision() == claimant.revision || call.state() != State::Ended;
-            if let Some(call) = self.get(&claimant.id).await?.filter(still_holds) {
+            if let Some(call) = found.filter(still_holds) {
                 return Ok(Some(call));
             }
         }
@@ -169,14 +170,22 @@ impl Reader {
     }
 }
 
-/// Waits until the current request has the memory to read a call of `bytes`. A small request can ask for a call of
-/// megabytes, or repeat one, so its own size says nothing.
-pub(crate) async fn make_room(bytes: usize) -> Result<(), StoreError> {
-    if bytes <= LARGE_CALL {
-        return Ok(());
+/// Does the `read` of a call of `bytes` once the current request has the memory for it, which is then held until the
+/// call is dropped. A small request can ask for a call of megabytes, or repeat one, so its own size says nothing.
+async fn with_memory(
+    bytes: usize,
+    read: impl Future<Output = Result<Option<Call>, StoreError>>,
+) -> Result<Option<Call>, StoreError> {
+    if bytes <= UNCOUNTED {
+        return read.await;
     }
     // How many values it has is known only once it is read.
     let values = Size::limit(bytes).values.min(bytes / 2);
-    let held = memory::hold(memory::reply_weight(Size { bytes, values })).await;
-    held.map_err(|no_room| StoreError::Unavailable(no_room.to_string()))
+    let loan = memory::borrow(memory::reply_weight(Size { bytes, values })).await;
+    let mut loan = loan.map_err(|no_room| StoreError::Unavailable(no_room.to_string()))?;
+    let Some(mut call) = read.await? else { return Ok(None) };
+    let size = Size::of(json::compact(&call).as_bytes());
+    loan.shrink_to(memory::reply_weight(size));
+    call.loan = Some(Arc::new(loan));
+    Ok(Some(call))
 }

@@ -40,7 +40,6 @@ pub(crate) async fn decide(
     answer: &Answer,
     waiter: &Waiter,
 ) -> Result<ActionResult, EngineError> {
-    env.reader.make_room_for(id).await?;
     // Of racing answers one is stored, and the others are weighed again after it.
     loop {
         let env = env.afresh();

@@ -33,6 +33,10 @@ pub(crate) async fn hear_reply(env: &Env, id: &str, token: &str, body: &Value) -
 
 /// Whether the call `id` waits for a reply at the URL with this `token`.
 pub(crate) async fn expects_reply(env: &Env, id: &str, token: &str) -> Result<bool, EngineError> {
+    // Whoever asks has shown no credential yet, so no call is read that cannot take a reply.
+    if env.reader.head(id).await?.is_none_or(|head| matches!(head.state, State::Held | State::Ended)) {
+        return Ok(false);
+    }
     Ok(env.reader.get(id).await?.is_some_and(|call| takes_reply(&call, token)))
 }
 

@@ -29,7 +29,7 @@ pub(crate) async fn sweep(env: &Env) -> Result<(), CommitError> {
 /// The call that was found overdue with this `head`, unless it has moved since. Each is read only in its turn, since
 /// many large ones may be due at once.
 pub(crate) async fn unmoved(env: &Env, head: &Head) -> Result<Option<Call>, StoreError> {
-    Ok(env.reader.listed(&head.id).await?.filter(|call| head.is_that_of(call)))
+    Ok(env.reader.listed(head).await?.filter(|call| head.is_that_of(call)))
 }
 
 /// Whether a sweep might change `call`.

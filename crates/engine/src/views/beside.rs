@@ -40,9 +40,9 @@ pub(super) fn sizes(result: &ActionResult) -> [usize; 8] {
     [content, size(questions), size(repairs), size(error), size(note), size(page), size(location), size(executor)]
 }
 
-/// Cuts each part to about `room` bytes.
-pub(super) fn cut(result: &mut ActionResult, room: usize) -> Vec<Rest> {
-    let mut rests = cut_content(&mut result.content, room);
+/// Cuts each part to about `room` bytes. `places` says where each content block is in the stored result.
+pub(super) fn cut(result: &mut ActionResult, places: &[usize], room: usize) -> Vec<Rest> {
+    let mut rests = cut_content(&mut result.content, places, room);
     rests.extend(cut_questions(&mut result.questions, room));
     rests.extend(cut_list("repairs", &mut result.repairs, room));
     if let Some(error) = &mut result.error
@@ -84,18 +84,18 @@ pub(super) fn how_many_fit(sizes: impl Iterator<Item = usize>, room: usize) -> u
     totals.take_while(|total| *total <= room).count()
 }
 
-fn cut_content(blocks: &mut Vec<Value>, room: usize) -> Vec<Rest> {
+fn cut_content(blocks: &mut Vec<Value>, places: &[usize], room: usize) -> Vec<Rest> {
     let mut sizes: Vec<usize> = blocks.iter().map(size_without_bytes).collect();
     let kept = how_many_fit(sizes.iter().map(|size| SMALLEST_ROOM.min(*size)), room);
     let mut rests = Vec::new();
-    if kept < blocks.len() {
-        rests.push(Rest { path: "content".to_owned(), offset: kept });
+    if let Some(first_left_out) = places.get(kept) {
+        rests.push(Rest { path: "content".to_owned(), offset: *first_left_out });
     }
     blocks.truncate(kept);
     sizes.truncate(kept);
     let share = fair_share(sizes, room);
-    for (index, block) in blocks.iter_mut().enumerate() {
-        rests.extend(cut_block(&format!("content/{index}"), block, share));
+    for (place, block) in places.iter().zip(blocks) {
+        rests.extend(cut_block(&format!("content/{place}"), block, share));
     }
     rests
 }

@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use crate::env::Env;
 use crate::error::EngineError;
-use crate::ledger::reader::make_room;
 use crate::views::queries::{HEADS, Viewer, end_overdue, find};
 use crate::views::result::Audience;
 
@@ -76,8 +75,7 @@ async fn overseen(
                 pile.is_cut = true;
                 continue;
             }
-            make_room(head.size).await?;
-            let Some(call) = env.reader.listed(&head.id).await?.filter(|call| call.state() == state) else { continue };
+            let Some(call) = env.reader.listed(head).await?.filter(|call| call.state() == state) else { continue };
             let audience = viewer.audience(env.catalog(), &call);
             let Some(audience) = audience.filter(|audience| audience.standing == Standing::Overseer) else { continue };
             if pile.items.len() == SHOWN {

@@ -1,6 +1,5 @@
 //! Finds the stored calls that a viewer may see.
 
-use std::ops::ControlFlow;
 use std::time::Duration;
 
 use reach_catalog::{Caller, Catalog};
@@ -10,7 +9,6 @@ use tokio::time::Instant;
 
 use crate::env::Env;
 use crate::error::EngineError;
-use crate::ledger::reader::make_room;
 use crate::ledger::watches::Progress;
 use crate::stored::sweep::{may_be_overdue, sweep};
 use crate::views::result::Audience;
@@ -78,7 +76,6 @@ fn user_of<'a>(caller: &'a Caller, context: &'a Context) -> Option<&'a str> {
 /// The call `id` and how `viewer` sees it, if they may.
 pub(crate) async fn find<'a>(env: &'a Env, viewer: Viewer<'a>, id: &str) -> Result<(Call, Audience<'a>), EngineError> {
     viewer.check(env.catalog())?;
-    env.reader.make_room_for(id).await?;
     let mut found = env.reader.find(id).await?;
     if found.take_if(|call| may_be_overdue(env, call)).is_some() {
         end_overdue(env).await;
@@ -100,18 +97,14 @@ pub(crate) async fn get(
     let deadline = Instant::now() + wait.min(MAX_WAIT);
     let is_over = |state: State| matches!(state, State::InDoubt | State::Ended);
     loop {
-        let look = async {
-            let (call, audience) = find(env, viewer, id).await?;
-            if is_over(call.state()) || Instant::now() >= deadline || env.lifecycle.is_stopping() {
-                return audience.present_part(call, view).map(ControlFlow::Break);
-            }
-            Ok(ControlFlow::Continue(Progress::of(&call)))
-        };
-        // Each look has memory of its own, so that none is held while waiting.
-        match env.lifecycle.memory.share().run(Box::pin(look)).await? {
-            ControlFlow::Break(result) => return Ok(result),
-            ControlFlow::Continue(known) => env.reader.watch(id, known, deadline, |now| is_over(now.state)).await,
-        };
+        let (call, audience) = find(env, viewer, id).await?;
+        if is_over(call.state()) || Instant::now() >= deadline || env.lifecycle.is_stopping() {
+            return audience.present_part(call, view);
+        }
+        let known = Progress::of(&call);
+        // No memory is held for the call while waiting.
+        drop(call);
+        env.reader.watch(id, known, deadline, |latest| is_over(latest.state)).await;
     }
 }
 
@@ -142,11 +135,10 @@ pub(crate) async fn list(
             if viewer.best_standing(env.catalog(), &head) == Standing::Stranger {
                 continue;
             }
-            make_room(head.size).await?;
             bytes += head.size;
             // The call may have moved on since its head was read.
             let call =
-                env.reader.listed(&head.id).await?.filter(|call| status.is_none_or(|status| call.status() == status));
+                env.reader.listed(&head).await?.filter(|call| status.is_none_or(|status| call.status() == status));
             if let Some(call) = call
                 && let Some(audience) = viewer.audience(env.catalog(), &call)
             {

@@ -80,15 +80,16 @@ pub(super) fn trim(result: &mut ActionResult, limit: usize, view: &View) {
     if share_in(result) == usize::MAX {
         return;
     }
-    if result.data.is_string() && result.media_type.is_none() {
-        // These blocks only repeat that text.
-        result.content.retain(|block| block["type"] != "text");
-    }
+    // Blocks of text only repeat data that is text. The rest is asked for by the places that the others had.
+    let has_text = result.data.is_string() && result.media_type.is_none();
+    let blocks = std::mem::take(&mut result.content).into_iter().enumerate();
+    let places: Vec<usize>;
+    (places, result.content) = blocks.filter(|(_, block)| !has_text || block["type"] != "text").unzip();
     let share = share_in(result);
     if data_size > share {
         trim_data(result, share, limit, view);
     }
-    let rests = beside::cut(result, share.max(SMALLEST_PART));
+    let rests = beside::cut(result, &places, share.max(SMALLEST_PART));
     if !rests.is_empty() {
         let remark = remark_on(&rests, limit, &result.call_id);
         result.note = sentences([result.note.as_deref(), Some(&remark)]);
@@ -250,11 +251,13 @@ mod tests {
         };
         let repair = Repair { field: "a".to_owned(), from: json!(long), to: json!(1), reason: String::new() };
         let page = Page { next: json!({ "cursor": long }).as_object().cloned(), ..Page::default() };
+        let after_text = vec![json!({ "type": "text", "text": "Here" }), resource.clone()];
         let cases = [
             (with_content(vec![json!({ "type": "text", "text": long })]), "content/0/text"),
             (with_content(vec![resource.clone()]), "content/0/resource/text"),
             (with_content(vec![json!({ "type": "resource_link", "description": long })]), "content/0"),
             (with_content(vec![json!({ "type": "text", "text": "a" }); 5000]), "content"),
+            (ActionResult { data: json!("Here").into(), ..with_content(after_text) }, "content/1/resource/text"),
             (ActionResult { data: json!([long]).into(), ..with_content(vec![resource]) }, "content/0/resource/text"),
             (ActionResult { status: Status::Failed, error: Some(error), ..success() }, "error/message"),
             (ActionResult { note: Some(long.clone()), media_type: Some("image/png".to_owned()), ..success() }, "note"),

@@ -67,9 +67,10 @@ pub(super) fn occupy(files: &ProjectFiles, project: &Path) {
     }
 }
 
-/// Makes the usual caches in `home` if it holds the project, since Landlock then lets it have no new entries.
-pub(super) fn make_caches(home: &Path, project: &Path) {
-    if project.starts_with(real(home)) {
+/// Makes the usual caches in `home` if it holds an excluded path, since Landlock then lets it have no new entries.
+pub(super) fn make_caches(home: &Path, exclusion: &Exclusion) {
+    let real_home = real(home);
+    if exclusion.hidden.iter().chain(&exclusion.read_only).any(|path| path.starts_with(&real_home)) {
         for cache in CACHES {
             _ = fs::create_dir(home.join(cache));
         }

@@ -6,7 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, LandlockStatus, Ruleset, RulesetAttr, RulesetCreatedAttr, make_bitflags, path_beneath_rules,
+    ABI, Access, AccessFs, CompatLevel, Compatible, LandlockStatus, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs};
 
@@ -41,7 +42,11 @@ pub(crate) fn restrict(exclusion: &Exclusion) -> Result<(), BoxError> {
 /// Rules that forbid no more than making a block device, where the kernel has Landlock.
 fn allow_every_file() -> Result<(), BoxError> {
     Ruleset::default()
-        .handle_access(make_bitflags!(AccessFs::{MakeBlock | Refer}))?
+        // Before Linux 5.19, any rules would forbid moving a file to another folder, so there are none.
+        .set_compatibility(CompatLevel::SoftRequirement)
+        .handle_access(AccessFs::Refer)?
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(AccessFs::MakeBlock)?
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::Refer))?
         .restrict_self()?;
