@@ -310,7 +310,8 @@ test("what a server does after the tool has run never counts as a refusal", asyn
   assert.deepEqual(called, ["misfit"]);
 
   const { data, content, note } = await use("big");
-  assert.deepEqual([data, content[0].text.length < big.length, /cut at 64 KiB/.test(note)], [{ count: 1 }, true, true]);
+  assert.deepEqual([data, content[0].text.length < big.length], [{ count: 1 }, true]);
+  assert.match(note, /within 64 KiB, this is left out: `content\/0\/text`/);
   assert.equal(atob((await use("blob")).content[0].resource.blob), `K=${"*".repeat(SECRET.length)}`);
   assert.match((await use("wrapped")).note, /withheld/);
   assert.deepEqual((await use("rows")).data, [{ a: 1 }, { a: 2 }]);

@@ -51,10 +51,15 @@ const FILE: &str = "reach.db";
 /// How long to wait for another process's commit before the store counts as stuck.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 
+/// A call of up to so many bytes is read or written within some milliseconds.
+const SMALL_CALL: u32 = 256 << 10;
+
 /// The store of one project folder.
 pub struct Sqlite {
     keys: Arc<Keys>,
     writer: Worker,
+    /// Large commits go to the writer one at a time, so that a small one waits behind one of them at most.
+    large_commit: tokio::sync::Mutex<()>,
     /// The reader and the searcher have connections of their own, so that reads go on while a commit waits,
     /// and calls while the log is searched.
     reader: Worker,
@@ -87,6 +92,7 @@ impl Sqlite {
             Ok(Self {
                 keys: Arc::new(keys),
                 writer: Worker::spawn(writer, commit)?,
+                large_commit: Default::default(),
                 reader: Worker::spawn(another()?, read_together)?,
                 searcher: Worker::spawn(another()?, read_each)?,
                 watcher: Watcher::new(Arc::new(Mutex::new(another()?)), Some(file)),
@@ -106,7 +112,16 @@ impl Sqlite {
         let reader = Worker::Inline(shared.clone(), read_each);
         let searcher = Worker::Inline(shared.clone(), read_each);
         let watcher = Watcher::new(shared, None);
-        Ok(Self { keys, writer, reader, searcher, watcher, unreadable: Arc::default(), process_lock: None })
+        Ok(Self {
+            keys,
+            writer,
+            large_commit: Default::default(),
+            reader,
+            searcher,
+            watcher,
+            unreadable: Arc::default(),
+            process_lock: None,
+        })
     }
 
     /// Replaces the master key with `next`, or else with a new one in the folder. Running processes go on.
@@ -130,6 +145,16 @@ impl Sqlite {
         if is_busy { Err(failed("a long read keeps the store's log from being emptied; try again")) } else { Ok(()) }
     }
 
+    /// Who reads the call `id`. Decoding a large one takes long, and every write waits for the reader.
+    async fn worker_to_read(&self, id: &str) -> Result<&Worker, StoreError> {
+        let id = id.to_owned();
+        let is_large = move |connection: &Connection| {
+            let sql = "SELECT 1 FROM calls WHERE id = ?1 AND length(sealed) > ?2";
+            connection.prepare_cached(sql)?.exists(params![id, SMALL_CALL])
+        };
+        Ok(if self.reader.run(is_large).await? { &self.searcher } else { &self.reader })
+    }
+
     fn process(&self) -> String {
         self.process_lock.as_ref().map(|process_lock| process_lock.name.clone()).unwrap_or_default()
     }
@@ -141,6 +166,16 @@ impl Sqlite {
     ) -> Result<T, StoreError> {
         let keys = self.keys.clone();
         worker.run(move |connection| work(connection, &keys)).await
+    }
+
+    /// Has the writer do `work`, which stores about so many `bytes`.
+    async fn commit<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        work: impl FnOnce(&Connection, &Keys) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let _turn = if bytes > SMALL_CALL as usize { Some(self.large_commit.lock().await) } else { None };
+        self.on(&self.writer, work).await
     }
 
     async fn list<T: Send + 'static>(
@@ -257,17 +292,18 @@ impl Store for Sqlite {
 impl Calls for Sqlite {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
         let process = self.process();
-        self.on(&self.writer, move |connection, keys| calls::open(connection, keys, &process, &entry)).await
+        self.commit(entry.size(), move |connection, keys| calls::open(connection, keys, &process, &entry)).await
     }
 
     async fn advance(&self, entry: Entry) -> Result<bool, StoreError> {
         let process = self.process();
-        self.on(&self.writer, move |connection, keys| calls::advance(connection, keys, &process, &entry)).await
+        self.commit(entry.size(), move |connection, keys| calls::advance(connection, keys, &process, &entry)).await
     }
 
     async fn advance_plan(&self, entry: PlanEntry) -> Result<bool, StoreError> {
         let process = self.process();
-        self.on(&self.writer, move |connection, keys| calls::advance_plan(connection, keys, &process, &entry)).await
+        self.commit(entry.change.len(), move |connection, keys| calls::advance_plan(connection, keys, &process, &entry))
+            .await
     }
 
     async fn replace(&self, call: &Call) -> Result<bool, StoreError> {
@@ -279,11 +315,12 @@ impl Calls for Sqlite {
     async fn append(&self, entries: Vec<Entry>, records: Vec<AuditRecord>) -> Result<(), StoreError> {
         let records: Vec<RecordText> = records.into_iter().map(|mut record| record.to_text()).collect();
         let process = self.process();
+        let bytes = entries.iter().map(Entry::size).sum();
         let work = move |connection: &Connection, keys: &Keys| {
             calls::insert(connection, keys, &process, &entries)?;
             audit::append(connection, keys, &records)
         };
-        self.on(&self.writer, work).await
+        self.commit(bytes, work).await
     }
 
     async fn charge(&self, charges: Vec<Charge>) -> Result<Option<Charge>, StoreError> {
@@ -322,13 +359,15 @@ impl Calls for Sqlite {
     }
 
     async fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        let worker = self.worker_to_read(id).await?;
         let id = id.to_owned();
-        self.on(&self.reader, move |connection, keys| Ok(calls::select(connection, keys, "id = ?1", [id])?.pop())).await
+        self.on(worker, move |connection, keys| Ok(calls::select(connection, keys, "id = ?1", [id])?.pop())).await
     }
 
     async fn listed_call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        let worker = self.worker_to_read(id).await?;
         let id = id.to_owned();
-        self.list(&self.reader, move |lister| Ok(lister.calls("id = ?1", [id], 1)?.pop())).await
+        self.list(worker, move |lister| Ok(lister.calls("id = ?1", [id], 1)?.pop())).await
     }
 
     async fn heads(&self, ids: Vec<String>) -> Result<Vec<Head>, StoreError> {
