@@ -84,7 +84,7 @@ test("a commit whose answer is lost is found, and its write is sent once", async
   const between = await relay(t, database.port);
   const server = await node(t, shop, { store: storeUrl(database, between.port) });
   // A commit's arguments are encrypted, so it is known by the facts of its record.
-  const commit = '"tool":"api__order"';
+  const commit = '"event":"intent"';
   between.loseReply(commit, () => until(() => database.sql("SELECT id FROM reach.calls")));
   assertEnds(await server.use("order", { ref: "lost" }), "success");
   between.withhold(commit, async () => {});
