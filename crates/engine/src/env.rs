@@ -20,6 +20,7 @@ use crate::outbox::courier::Courier;
 use crate::outbox::queue::Outbox;
 use crate::settings::{CurrentSettings, Snapshot};
 use crate::traffic::Traffic;
+use crate::traffic::fan_out::FanOut;
 
 /// All the state of a running engine. Each part keeps its own to itself.
 pub(crate) struct Parts {
@@ -53,6 +54,8 @@ pub(crate) struct Env {
     snapshot: Arc<Snapshot>,
     /// When the work began. A call's deadline and its cost count from here.
     pub(crate) started: Instant,
+    /// Set if the work is one of many calls that one request makes at once.
+    pub(crate) fan_out: Option<FanOut>,
 }
 
 impl Parts {
@@ -113,7 +116,7 @@ impl Worker {
 impl Env {
     /// For work that begins now, under the settings that are in force.
     pub(crate) fn new(parts: &Arc<Parts>) -> Self {
-        Self { parts: parts.clone(), snapshot: parts.current.snapshot(), started: Instant::now() }
+        Self { parts: parts.clone(), snapshot: parts.current.snapshot(), started: Instant::now(), fan_out: None }
     }
 
     /// For other work that begins now, under the settings that are in force by now.
@@ -124,6 +127,11 @@ impl Env {
     /// For a call that this work makes, such as a lookup. It has the same settings, and a deadline of its own.
     pub(crate) fn child(&self) -> Self {
         Self { started: Instant::now(), ..self.clone() }
+    }
+
+    /// The same for one of several such calls, which share `fan_out`.
+    pub(crate) fn child_in(&self, fan_out: &FanOut) -> Self {
+        Self { fan_out: Some(fan_out.clone()), ..self.child() }
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {

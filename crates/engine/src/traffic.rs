@@ -2,6 +2,7 @@
 
 pub(crate) mod breaker;
 mod cluster;
+pub(crate) mod fan_out;
 mod gate;
 pub(crate) mod gates;
 mod loops;
@@ -13,11 +14,10 @@ use std::sync::Arc;
 use reach_catalog::{Catalog, Tool};
 use reach_core::{Call, Counters, Failure, Nodes};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::Instant;
 
 use crate::traffic::breaker::Breakers;
 use crate::traffic::cluster::Cluster;
-use crate::traffic::gates::{Gates, Lane, Places};
+use crate::traffic::gates::{Arrival, Gates, Places};
 use crate::traffic::loops::Loops;
 use crate::traffic::rates::Rates;
 use crate::traffic::retries::Retries;
@@ -57,16 +57,9 @@ impl Traffic {
         self.rates.take(&self.cluster, catalog, tool, call).await
     }
 
-    /// Waits for the places that `call` needs in order to be sent, but not past `until`.
-    pub(crate) async fn take_places(
-        &self,
-        catalog: &Catalog,
-        tool: &Tool,
-        call: &Call,
-        lane: Lane,
-        until: Instant,
-    ) -> Result<Places, Failure> {
-        self.gates.enter(&self.cluster, catalog, tool, call, lane, until).await
+    /// Waits for the places that a call needs in order to be sent.
+    pub(crate) async fn take_places(&self, catalog: &Catalog, arrival: Arrival<'_>) -> Result<Places, Failure> {
+        self.gates.enter(&self.cluster, catalog, arrival).await
     }
 
     pub(crate) fn place_for_shadow(&self) -> Option<OwnedSemaphorePermit> {

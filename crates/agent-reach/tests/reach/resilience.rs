@@ -223,6 +223,24 @@ async fn a_hanging_receptor_leaves_room_for_others_and_callers_leave_room_for_ap
 }
 
 #[tokio::test(start_paused = true)]
+async fn plans_leave_places_to_single_calls_and_each_can_send_one_step() {
+    let node = Patient::default().node("", "concurrency: 12\ndeadline: 2m");
+    let plan_of = |references: std::ops::Range<usize>| {
+        let step = |number| json!({ "id": format!("s{number}"), "tool": "api__get", "arguments": { "ref": number } });
+        json!({ "steps": references.map(step).collect::<Value>() })
+    };
+    let slow = [1000..1016, 2000..2016].map(|references| {
+        let (node, plan) = (node.clone(), plan_of(references));
+        tokio::spawn(async move { node.submit("agent", plan).await })
+    });
+    sleep(Duration::from_secs(1)).await;
+
+    assert_has(&node.call("api__get", 1).await, json!({ "status": "success", "cost_ms": 0 }));
+    assert_has(&node.submit("agent", plan_of(2..6)).await, json!({ "status": "success", "cost_ms": 0 }));
+    assert_has(&ended(slow.into()).await.into(), json!([{ "status": "success" }, { "status": "success" }]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_fallback_answers_only_for_a_sick_upstream_and_within_the_callers_policy() {
     let operations = "retry: false
 operations:

@@ -29,6 +29,7 @@ use crate::stages::open::caller_or_former;
 use crate::stages::waiter::{Answered, Waiter};
 use crate::stored::doubt::resend;
 use crate::stored::withdrawal::{with_its_plan, withdraw};
+use crate::traffic::fan_out::FanOut;
 
 /// How often the steps that wait elsewhere are looked at while others run.
 const LOOK: Duration = Duration::from_millis(250);
@@ -42,6 +43,7 @@ pub(crate) type RunStep = fn(Env, Arc<Caller>, Call, Waiter) -> BoxFuture<'stati
 struct Driver {
     env: Env,
     run_step: RunStep,
+    fan_out: FanOut,
     /// The plan's call, without its `run`.
     call: Call,
     run: Run,
@@ -98,6 +100,8 @@ pub(crate) async fn drive(env: &Env, call: &mut Call, run_step: RunStep) {
     let mut driver = Driver {
         env: env.clone(),
         run_step,
+        // A saved plan within a plan is a part of the same request.
+        fan_out: env.fan_out.clone().unwrap_or_default(),
         call: call.clone(),
         needs: steps::needs(&run),
         stored_turns: stamps(&run),
@@ -256,7 +260,7 @@ impl Driver {
 
     fn spawn(&mut self, index: usize, caller: &Arc<Caller>) {
         let Some(Turn { call, replayed, .. }) = self.run.turns[index].clone() else { return };
-        let env = self.env.child();
+        let env = self.env.child_in(&self.fan_out);
         let work = if call.state() == State::InDoubt {
             Box::pin(async move {
                 let resent = resend(&env, call.clone()).await;

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::env::Env;
 use crate::stages::waiter::Waiter;
 use crate::traffic::breaker::Pass;
-use crate::traffic::gates::{Lane, Places};
+use crate::traffic::gates::{Arrival, Lane, Places};
 
 /// A call that policy has let through.
 pub(crate) struct Permitted<'a> {
@@ -44,7 +44,8 @@ pub(crate) async fn admit<'a>(
         return Err(Failure::new(Code::Timeout, Message::DeadlineBeforeSending, advice).retryable());
     }
 
-    let entering = env.traffic.take_places(env.catalog(), tool, call, lane, last_start);
+    let fan_out = env.fan_out.as_ref().filter(|_| lane == Lane::Callers);
+    let entering = env.traffic.take_places(env.catalog(), Arrival { tool, call, lane, fan_out, until: last_start });
     let entered = env.lifecycle.unless_stopping(entering).await;
     call.effort.queued_ms += millis(arrived.elapsed());
     let places = entered.ok_or_else(stopping)??;

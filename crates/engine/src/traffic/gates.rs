@@ -12,9 +12,11 @@ use std::time::Duration;
 
 use reach_catalog::{Catalog, Tool};
 use reach_core::{Call, Code, Counters, Failure, Message, Occupancy, locked};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 
 use crate::traffic::cluster::Cluster;
+use crate::traffic::fan_out::{FanOut, kept_free};
 use crate::traffic::gate::{Gate, Place};
 
 const COME_BACK: Duration = Duration::from_secs(1);
@@ -33,15 +35,30 @@ pub(crate) enum Lane {
     Reserved,
 }
 
+/// A call that wants its places.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival<'a> {
+    pub(crate) tool: &'a Tool,
+    pub(crate) call: &'a Call,
+    pub(crate) lane: Lane,
+    /// Set if it is one of many calls that one request makes.
+    pub(crate) fan_out: Option<&'a FanOut>,
+    /// When it stops waiting.
+    pub(crate) until: Instant,
+}
+
 /// Held while a call is being sent. Those that all nodes count are freed first, so that the next call here finds them free.
 #[derive(Default)]
 pub(crate) struct Places {
     shared: Option<Occupancy>,
     own: Vec<Place>,
+    _lead: Option<OwnedSemaphorePermit>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Scope {
+    /// The part of a tool's places that a [`FanOut`] may take.
+    FanOut,
     Tenant,
     Tool,
     Receptor,
@@ -71,10 +88,40 @@ impl Gates {
         &self,
         cluster: &Cluster,
         catalog: &Catalog,
-        tool: &Tool,
-        call: &Call,
-        lane: Lane,
-        until: Instant,
+        arrival: Arrival<'_>,
+    ) -> Result<Places, Failure> {
+        let Some(fan_out) = arrival.fan_out else { return self.enter_alone(cluster, catalog, arrival).await };
+        let (lead, beside) = tokio::select! {
+            biased;
+            lead = fan_out.lead() => (lead, None),
+            place = self.enter_beside_lead(cluster, catalog, arrival) => (None, Some(place?)),
+        };
+        let mut places = self.enter_alone(cluster, catalog, arrival).await?;
+        places.own.extend(beside);
+        Ok(Places { _lead: lead, ..places })
+    }
+
+    /// Waits for one of the places that the calls of all fan-outs share at this tool.
+    async fn enter_beside_lead(
+        &self,
+        cluster: &Cluster,
+        catalog: &Catalog,
+        Arrival { tool, call, until, .. }: Arrival<'_>,
+    ) -> Result<Place, Failure> {
+        let tenant = call.tenant.as_ref().and_then(|name| catalog.tenant(name));
+        let all = tool.resilience.concurrency;
+        let places = if cluster.counters().is_some() { all } else { cluster.share_of(all) };
+        let free = kept_free(places);
+        let gate = self.gate(Scope::FanOut, &(tool.versioned_name().into_owned() + &depth_mark(tool, call)));
+        let place = gate.enter(places - free, tool.resilience.queue + free, tenant, until).await;
+        place.ok_or_else(|| overloaded(Scope::FanOut, tool))
+    }
+
+    async fn enter_alone(
+        &self,
+        cluster: &Cluster,
+        catalog: &Catalog,
+        Arrival { tool, call, lane, until, .. }: Arrival<'_>,
     ) -> Result<Places, Failure> {
         let tenant = call.tenant.as_ref().and_then(|name| catalog.tenant(name));
         let limits = limits(catalog, tool, call, lane);
@@ -102,7 +149,7 @@ impl Gates {
 fn limits(catalog: &Catalog, tool: &Tool, call: &Call, lane: Lane) -> Vec<Limit> {
     let all = catalog.settings.concurrency;
     let own = &tool.resilience;
-    let depth = if tool.link.target().is_some() { format!(" {}", call.context.handoffs()) } else { String::new() };
+    let depth = depth_mark(tool, call);
     let limit = |scope, name: &str, places, queue, is_shared| Limit {
         scope,
         name: name.to_owned() + &depth,
@@ -125,6 +172,11 @@ fn limits(catalog: &Catalog, tool: &Tool, call: &Call, lane: Lane) -> Vec<Limit>
     limits.push(limit(Scope::Sending, &name, own.concurrency, usize::MAX, true));
     limits.push(limit(Scope::Total, "all", all.total, all.queue, false));
     limits
+}
+
+/// What sets the places of a hand-off apart from those at another depth.
+fn depth_mark(tool: &Tool, call: &Call) -> String {
+    if tool.link.target().is_some() { format!(" {}", call.context.handoffs()) } else { String::new() }
 }
 
 /// Waits for the places that all nodes count together. It gives nothing if the counters do not answer.
@@ -155,7 +207,7 @@ async fn enter_shared(
 fn overloaded(scope: Scope, tool: &Tool) -> Failure {
     let message = match scope {
         Scope::Tenant => Message::TenantBusy,
-        Scope::Tool | Scope::Sending => Message::ToolBusy { tool: tool.name.clone() },
+        Scope::FanOut | Scope::Tool | Scope::Sending => Message::ToolBusy { tool: tool.name.clone() },
         Scope::Receptor => Message::ReceptorBusy { receptor: tool.receptor.clone() },
         Scope::Callers | Scope::Total => Message::GatewayBusy,
     };
