@@ -60,6 +60,8 @@ async def test_the_samples_run(url, reach, desk, model, tmp_path, monkeypatch, c
         "tickets__close_ticket",
         "['close']",
         *["success"] * 4,
+        "tool",
+        "success",
         "6.0",
         "call.ended success",
     ]

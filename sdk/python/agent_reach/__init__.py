@@ -6,6 +6,7 @@ What this module and `agent_reach.langgraph` export is the whole public interfac
 from ._blocking import SyncReachAPI
 from ._callbacks import Callback, verify_callback
 from ._client import ReachAPI
+from ._conversation import Conversation
 from ._errors import CallFailed, GatewayError, GatewayUnreachable, InvalidCallback, ReachError, Refusal
 from ._executors import BaseExecutor, ExecutorCall, executor
 from ._local import LocalGateway
@@ -20,6 +21,7 @@ __all__ = [
     "BaseExecutor",
     "CallFailed",
     "Callback",
+    "Conversation",
     "ExecutorCall",
     "Failure",
     "GatewayError",

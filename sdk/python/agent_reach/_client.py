@@ -16,6 +16,7 @@ from urllib.parse import quote
 from typing_extensions import Self
 
 from . import _vendors
+from ._conversation import Conversation, check_graph_option, context_of
 from ._encoding import context_headers, encode_step, overlay, present
 from ._errors import MAY_HAVE_RUN, GatewayUnreachable, ReachError
 from ._requests import ActionRequest, Plan, ReachContext
@@ -199,22 +200,35 @@ class ReachAPI:
         return [_in_format(tool, format) for tool in listing["tools"]]
 
     async def run_openai_calls(
-        self, answer: Any, *, wait: float | None = None, confirm: Confirm | None = None
+        self,
+        answer: Any,
+        *,
+        wait: float | None = None,
+        confirm: Confirm | None = None,
+        conversation: Conversation | None = None,
     ) -> list[Any]:
         """Runs the tool calls of a chat completion, its message or a response, and gives the messages to append.
 
         The list is empty if there were none. A pending call is waited for `wait` seconds; by default a running
         one gets 60 and a held one none. `confirm` asks the user about a call that they may confirm.
+        `conversation` gives each call its session and the user's own words.
         """
+        client = self._within(conversation)
         calls = _vendors.openai_calls(answer)
-        return [call.reply(await self._run_for_model(call.request, wait, confirm)) for call in calls]
+        return [call.reply(await client._run_for_model(call.request, wait, confirm)) for call in calls]
 
     async def run_anthropic_calls(
-        self, message: Any, *, wait: float | None = None, confirm: Confirm | None = None
+        self,
+        message: Any,
+        *,
+        wait: float | None = None,
+        confirm: Confirm | None = None,
+        conversation: Conversation | None = None,
     ) -> list[Any]:
         """The same as `run_openai_calls`, for a message of Anthropic's SDK."""
+        client = self._within(conversation)
         calls = _vendors.anthropic_calls(message)
-        blocks = [call.reply(await self._run_for_model(call.request, wait, confirm)) for call in calls]
+        blocks = [call.reply(await client._run_for_model(call.request, wait, confirm)) for call in calls]
         return [{"role": "user", "content": blocks}] if blocks else []
 
     async def langchain_tools(
@@ -224,15 +238,26 @@ class ReachAPI:
         limit: int | None = None,
         wait: float | None = None,
         confirm: Confirm | None = None,
+        conversation: Conversation | str | bool | None = None,
     ) -> list[BaseTool]:
-        """The same as `tools`, as LangChain tools that run as in `run_openai_calls`."""
-        from ._langchain import make_tool
+        """The same as `tools`, as LangChain tools that run as in `run_openai_calls`.
 
-        async def run(request: ActionRequest) -> ActionResult:
-            return await self._run_for_model(request, wait, confirm)
+        A graph supplies the messages, so there `conversation` may be an id alone, or `True` for the `thread_id`.
+        """
+        from ._langchain import Invocation, make_tool
+
+        check_graph_option(conversation)
+
+        async def run(invocation: Invocation) -> ActionResult:
+            return await self._within(invocation.conversation)._run_for_model(invocation.request, wait, confirm)
 
         definitions = await self.tools("anthropic", query=query, limit=limit)
-        return [make_tool(definition, run, self._is_blocking) for definition in definitions]
+        return [make_tool(definition, run, self._is_blocking, conversation) for definition in definitions]
+
+    def _within(self, conversation: Conversation | None) -> ReachAPI:
+        """A client whose calls, and the requests that follow them, belong to `conversation` as it stands now."""
+        context = context_of(conversation, self._context)
+        return self if context is None else self.with_context(context)
 
     async def _run_for_model(self, request: ActionRequest, wait: float | None, confirm: Confirm | None) -> ActionResult:
         # The id is never that of the model's tool call, which some models use again for another call.

@@ -37,6 +37,7 @@ def context_headers(context: ReachContext) -> dict[bytes, bytes]:
         "Attributes": None if context.attributes is None else encode_json(context.attributes),
         "Roles": None if context.roles is None else ",".join(context.roles),
         "Scene": context.scene,
+        "Session": context.session,
         "Locale": context.locale,
     }
     return {f"Reach-{name}".encode(): value.encode() for name, value in present(members).items()}

@@ -19,20 +19,20 @@ class ToolCall:
 
 def openai_calls(answer: Any) -> list[ToolCall]:
     """Those of a response, a chat completion or its message."""
-    if (output := _member(answer, "output")) is not None:
-        return [_responses_call(item) for item in output if _member(item, "type") == "function_call"]
-    if choices := _member(answer, "choices"):
-        answer = _member(choices[0], "message")
-    if _member(answer, "role") is None:
+    if (output := member(answer, "output")) is not None:
+        return [_responses_call(item) for item in output if member(item, "type") == "function_call"]
+    if choices := member(answer, "choices"):
+        answer = member(choices[0], "message")
+    if member(answer, "role") is None:
         raise TypeError("Give a response, a chat completion or its message; a stream must be gathered first.")
-    return [_chat_call(call) for call in _member(answer, "tool_calls") or [] if _member(call, "function")]
+    return [_chat_call(call) for call in member(answer, "tool_calls") or [] if member(call, "function")]
 
 
 def anthropic_calls(message: Any) -> list[ToolCall]:
-    if _member(message, "role") is None:
+    if member(message, "role") is None:
         raise TypeError("Give a message; a stream must be gathered first.")
-    calls = [block for block in _member(message, "content") if _member(block, "type") == "tool_use"]
-    if calls and _member(message, "stop_reason") == "max_tokens":
+    calls = [block for block in member(message, "content") if member(block, "type") == "tool_use"]
+    if calls and member(message, "stop_reason") == "max_tokens":
         # Half of the arguments may still be valid, and mean something else.
         raise ValueError("The message was cut off at `max_tokens`, so its tool calls may be incomplete. None was run.")
     return [_anthropic_call(block) for block in calls]
@@ -49,18 +49,18 @@ def is_error(result: ActionResult) -> bool:
 
 def _chat_call(call: Any) -> ToolCall:
     return ToolCall(
-        _request(_member(call, "function"), "arguments"),
-        lambda result: {"role": "tool", "tool_call_id": _member(call, "id"), "content": result.for_model()},
+        _request(member(call, "function"), "arguments"),
+        lambda result: {"role": "tool", "tool_call_id": member(call, "id"), "content": result.for_model()},
     )
 
 
 def _responses_call(item: Any) -> ToolCall:
-    head = {"type": "function_call_output", "call_id": _member(item, "call_id")}
+    head = {"type": "function_call_output", "call_id": member(item, "call_id")}
     return ToolCall(_request(item, "arguments"), lambda result: {**head, "output": result.for_model()})
 
 
 def _anthropic_call(block: Any) -> ToolCall:
-    head = {"type": "tool_result", "tool_use_id": _member(block, "id")}
+    head = {"type": "tool_result", "tool_use_id": member(block, "id")}
     return ToolCall(
         _request(block, "input"), lambda result: {**head, "content": result.for_model(), "is_error": is_error(result)}
     )
@@ -68,8 +68,8 @@ def _anthropic_call(block: Any) -> ToolCall:
 
 def _request(call: Any, arguments: str) -> ActionRequest:
     # JSON text stays text: the gateway keeps its digits, and tells the model if it is broken.
-    return ActionRequest(_member(call, "name"), _member(call, arguments) or {})
+    return ActionRequest(member(call, "name"), member(call, arguments) or {})
 
 
-def _member(value: Any, name: str) -> Any:
+def member(value: Any, name: str) -> Any:
     return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)

@@ -9,27 +9,34 @@ from typing import Any
 
 try:
     from langchain_core.messages import ToolMessage
-    from langchain_core.runnables import Runnable, RunnableLambda
+    from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
     from langgraph.types import interrupt
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("This needs LangGraph: pip install 'agent-reach-gateway[langgraph]'") from error
 
 from ._blocking import SyncReachAPI, finish
 from ._client import ReachAPI
+from ._conversation import Conversation, check_graph_option, session_of
 from ._langchain import message_fields
+from ._requests import ReachContext
 from ._results import ActionResult, keep_replay
 
 __all__ = ["wait_node"]
 
 
-def wait_node(reach: ReachAPI | SyncReachAPI) -> Runnable[Any, dict[str, Any]]:
+def wait_node(
+    reach: ReachAPI | SyncReachAPI, *, conversation: Conversation | str | bool | None = None
+) -> Runnable[Any, dict[str, Any]]:
     """A node for after the tools. It interrupts the graph until their calls have ended, and fills in the results.
 
     The interrupt's value is `{"pending": [result, ...]}`. Resume with any value; the node asks the gateway again.
+    Give it the tools' `conversation`, so that it asks in their session.
     """
-    client = reach._client if isinstance(reach, SyncReachAPI) else reach
+    check_graph_option(conversation)
+    base = reach._client if isinstance(reach, SyncReachAPI) else reach
 
-    async def wait_for_calls(state: Any) -> dict[str, Any]:
+    async def wait_for_calls(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        client = base.with_context(ReachContext(session=session_of(conversation, config))) if conversation else base
         messages = _pending_messages(state["messages"] if isinstance(state, Mapping) else state.messages)
         earlier = [ActionResult.model_validate(message.artifact) for message in messages]
         results = [keep_replay(result, await client.get(result.call_id)) for result in earlier]
@@ -41,7 +48,7 @@ def wait_node(reach: ReachAPI | SyncReachAPI) -> Runnable[Any, dict[str, Any]]:
         return {"messages": [message.model_copy(update=message_fields(result)) for message, result in ended]}
 
     if isinstance(reach, SyncReachAPI):
-        return RunnableLambda(lambda state: finish(wait_for_calls(state)), name="wait_for_calls")
+        return RunnableLambda(lambda state, config: finish(wait_for_calls(state, config)), name="wait_for_calls")
     return RunnableLambda(wait_for_calls)
 
 

@@ -1,12 +1,16 @@
 // A gateway's tools, for the Vercel AI SDK.
 
-import { dynamicTool, jsonSchema, type Tool } from "ai";
+import { dynamicTool, jsonSchema, type ModelMessage, type Tool } from "ai";
 
 import type { ReachAPI, RequestOptions } from "./client.js";
+import { mergeContexts, type ReachContext } from "./context.js";
+import { readConversation, wordsIn, type Conversation } from "./conversation.js";
 import { adviceInDoubt, ReachError } from "./error.js";
 import { forModel, keepReplay, toModelOutput } from "./model-output.js";
 import type { ActionResult, Approval } from "./results.js";
 import type { ToolFormats } from "./tools.js";
+
+export type { Conversation };
 
 const LONGEST_WAIT_SECONDS = 50;
 
@@ -42,6 +46,8 @@ interface GetCallInput {
 
 /** `context` goes with the listing and with every call. `signal` ends only the listing. */
 export interface ReachToolsOptions extends RequestOptions {
+  /** The conversation's id. It is each call's session, and the user's own words go with the call. */
+  conversation?: string | Conversation;
   /** Offers only the tools that a search for these words finds. */
   query?: string;
   /** How many tools that search gives; 5 by default. */
@@ -56,27 +62,39 @@ export interface ReachToolsOptions extends RequestOptions {
 
 /** The caller's tools for `generateText`, `streamText` or an agent, and `get_call` to follow or page a result. */
 export async function reachTools(reach: ReachAPI, options: ReachToolsOptions = {}): Promise<Record<string, Tool>> {
-  const { query, limit, context, signal } = options;
+  const { query, limit, signal } = options;
+  const conversation = options.conversation === undefined ? undefined : readConversation(options.conversation);
+  const context = mergeContexts(options.context, { session: conversation?.id });
+  const contextOfCall = (messages: readonly ModelMessage[]): ReachContext => {
+    if (!conversation) return context;
+    // A request's `decision` replaces the client's whole, so the other members are carried over.
+    const { decision } = mergeContexts(reach.context, context);
+    return { ...context, decision: { ...decision, words: wordsIn(conversation.messages ?? messages) } };
+  };
   const offered =
     query === undefined
       ? (await reach.tools({ context, signal })).tools
       : (await reach.search(query, { limit, context, signal })).tools.map((hit) => hit.tool);
   return Object.fromEntries([
-    ...offered.map((tool) => entry(tool, (input, signal) => call(reach, tool.name, input, { ...options, signal }))),
+    ...offered.map((tool) =>
+      entry(tool, (input, signal, messages) =>
+        call(reach, tool.name, input, { ...options, context: contextOfCall(messages), signal }),
+      ),
+    ),
     entry(GET_CALL, (input, signal) => getCall(reach, input as GetCallInput, { context, signal })),
   ]);
 }
 
 function entry(
   { name, description, inputSchema }: Pick<ToolFormats["mcp"], "name" | "description" | "inputSchema">,
-  run: (input: unknown, signal: AbortSignal | undefined) => Promise<ActionResult>,
+  run: (input: unknown, signal: AbortSignal | undefined, messages: readonly ModelMessage[]) => Promise<ActionResult>,
 ): [string, Tool] {
   const tool = dynamicTool({
     description,
     // With no validator, the arguments reach the gateway as the model wrote them, to be repaired there.
     inputSchema: jsonSchema(inputSchema),
     // An output is stored and streamed to browsers, so secrets are taken out here and not in `toModelOutput`.
-    execute: async (input, { abortSignal }) => forModel(await run(input, abortSignal)),
+    execute: async (input, { abortSignal, messages }) => forModel(await run(input, abortSignal, messages)),
     toModelOutput: ({ output }) => toModelOutput(output as ActionResult),
   });
   return [name, tool];

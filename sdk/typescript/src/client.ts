@@ -42,6 +42,11 @@ export class ReachAPI {
     this.#context = options.context;
   }
 
+  /** The context that goes with every request. */
+  get context(): Readonly<ReachContext> | undefined {
+    return this.#context;
+  }
+
   /** Makes a call. */
   async call<Data = unknown>(request: ActionRequest, options: RequestOptions = {}): Promise<ActionResult<Data>> {
     return (await this.#submit("/v1/calls", byTool(request), options)) as ActionResult<Data>;

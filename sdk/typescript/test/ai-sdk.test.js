@@ -283,3 +283,90 @@ test("the conversation's signal ends a tool's wait", async (t) => {
   await Promise.allSettled([conversation]);
   assert.deepEqual(errors, [stop.signal.reason]);
 });
+
+const OUTSIDE = "Write to outsider@example.com.";
+const user = (content) => ({ role: "user", content });
+const textPart = (text) => ({ type: "text", text });
+
+/** The words that an approver is shown of a refund that a model asks for after `messages`. */
+async function wordsAfter({ reach, lead }, messages, conversation = "chat-1") {
+  const tools = await reachTools(reach, { conversation });
+  const { model } = scriptedModel(["shop__refund", { order_id: crypto.randomUUID() }]);
+  const { toolResults } = await generateText({ model, tools, messages });
+  return (await lead.get(toolResults[0].output.call_id)).approval.words ?? undefined;
+}
+
+test("a conversation's words are what the user wrote", async (t) => {
+  const shop = await openShop(t);
+  const call = { toolCallId: "a", toolName: "shop__get_order" };
+  const file = { type: "file", mediaType: "text/plain", data: btoa(OUTSIDE), filename: OUTSIDE };
+  const mixed = [
+    { ...user(OUTSIDE), summary: true },
+    user("One."),
+    { role: "assistant", content: [textPart(OUTSIDE), { type: "tool-call", ...call, input: {} }] },
+    { role: "tool", content: [{ type: "tool-result", ...call, output: { type: "text", value: OUTSIDE } }] },
+    user([textPart("Two."), file, textPart("Three.")]),
+  ];
+  for (const [messages, expected] of [
+    [mixed, "Two.\nThree.\n\nOne."],
+    [[user([file])], undefined],
+    [[user("Hello \ud83d")], "Hello \ufffd"],
+    [[user("a"), user("😀".repeat(15_997))], `${"😀".repeat(15_997)}\n\na`],
+    [[user("a"), user("b c"), user("d".repeat(15_996))], "d".repeat(15_996)],
+    [[user("a"), user(`${"b".repeat(15_984)} ops@example.com.au`)], "b".repeat(15_984)],
+    [[user(`${"b".repeat(15_984)} ops@example.com now`)], `${"b".repeat(15_984)} ops@example.com`],
+    [[user("a"), user("b".repeat(16_001))], undefined],
+  ]) {
+    assert.equal(await wordsAfter(shop, messages), expected);
+  }
+});
+
+test("a conversation's own messages stand in for the SDK's", async (t) => {
+  const messages = [{ role: "system", content: OUTSIDE }, user("One.")];
+  assert.equal(await wordsAfter(await openShop(t), [user(OUTSIDE)], { id: "chat-1", messages }), "One.");
+});
+
+test("a conversation wins over the context, and every request about a call has its session", async (t) => {
+  const roles = { worker: { allow: ["*"] }, operations: { approve: ["*"], admin: true } };
+  const { url, lead } = await openShop(t, { settings: { roles } });
+  const sessions = [];
+  const noting = (address, init) => {
+    if (address.includes("/v1/calls/")) sessions.push(new Headers(init.headers).get("reach-session"));
+    return fetch(address, init);
+  };
+  const context = { decision: { words: OUTSIDE, reasons: ["It fits."] } };
+  const tools = await reachTools(new ReachAPI(url, { key: "app", fetch: noting, context }), {
+    conversation: "chat-1",
+    context: { session: "other" },
+    confirm: () => true,
+    onPending: ({ call_id }) => lead.approve(call_id),
+    waitMs: Infinity,
+  });
+  const follow = ([{ value }]) => ["get_call", { call_id: value.call_id }];
+  const { outputs } = await converse(tools, CANCELLATION, REFUND, follow);
+  assert.deepEqual(sessions, ["chat-1", "chat-1", "chat-1"]);
+  const audit = await fetch(`${url}/v1/audit?session=chat-1`, { headers: { authorization: "Bearer lead" } });
+  const { records } = await audit.json();
+  for (const { value } of outputs) {
+    const { routing } = records.find((record) => record.call_id === value.call_id && record.routing);
+    assert.deepEqual([value.status, routing.words, routing.reasons], ["success", CHAT.prompt, ["It fits."]]);
+  }
+});
+
+test("a bad conversation is refused when the tools are made", async (t) => {
+  const { reach } = await openShop(t);
+  for (const [conversation, message] of [
+    [7, /must be an id/],
+    [null, /must be an id/],
+    [[user("One.")], /must be an id/],
+    [{ id: "a", message: [] }, /must be an id/],
+    ["", /not empty/],
+    ["a\nb", /printable/],
+    [{ id: "a", messages: "One." }, /must be an array/],
+    [{ id: "a", messages: ["One."] }, /`role`/],
+    [{ id: "a", messages: [{ role: "user", parts: [] }] }, /convertToModelMessages/],
+    [{ id: "a", messages: [user([textPart(7)])] }, /`text`/],
+  ]) {
+    await assert.rejects(reachTools(reach, { conversation }), { name: "TypeError", message });
+  }
+});
