@@ -1,17 +1,19 @@
 """Measures the gateway, prints Markdown tables, and exits with 1 if a target is missed or a reply is wrong."""
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 
 from bench import programs, report
-from bench.parts import growth, limits, peers, soak, waiting
+from bench.parts import growth, limits, peers, sessions, soak, waiting
 from bench.run import Run, as_command
 
 PARTS = {
     "peers": peers.measure,
     "waiting": waiting.measure,
     "growth": growth.measure,
+    "sessions": sessions.measure,
     "soak": soak.measure,
     "limits": limits.measure,
 }
@@ -21,7 +23,9 @@ USUAL = ["peers", "waiting", "growth"]
 def main() -> int:
     options = parse()
     if set(options.parts) != {"limits"}:
-        programs.require("nginx", "wrk")
+        programs.require("nginx")
+    if set(options.parts) - {"limits", "sessions"}:
+        programs.require("wrk")
     reach = programs.reach()
     print(report.machine(), flush=True)
     all_met = True
@@ -37,6 +41,7 @@ def main() -> int:
                 minutes=options.minutes,
                 chart=options.chart,
                 only=options.only,
+                before=options.before and options.before.absolute(),
             )
             section = PARTS[part](run)
         print(f"\n{section.markdown()}", flush=True)
@@ -49,13 +54,14 @@ def parse() -> argparse.Namespace:
         prog="scripts/bench", description=__doc__, epilog="REACH_BIN names a binary to measure in place of a new build."
     )
     add = parser.add_argument
-    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all but soak and limits")
+    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default {', '.join(USUAL)}")
     add("--seconds", type=int, default=3, metavar="N", help="the length of one load (%(default)s)")
     add("--rounds", type=int, default=5, metavar="N", help="how many loads a median is taken of (%(default)s)")
     add("--stored", type=int, default=50_000, metavar="N", help="the calls in growth's smaller store (%(default)s)")
     add("--minutes", type=float, default=10, metavar="N", help="the length of soak (%(default)s)")
     add("--chart", type=Path, metavar="FILE", help="draw the CPU per call of peers as SVG")
     add("--only", default="", metavar="TEXT", help="try only the limits with this in their name")
+    add("--before", type=Path, metavar="BINARY", help="an earlier release, with which sessions compares plain tools")
     options = parser.parse_args()
     options.parts = options.parts or USUAL
     for part in options.parts:
@@ -66,6 +72,10 @@ def parse() -> argparse.Namespace:
             parser.error(f"--{name} must be at least {least}")
     if options.only and "limits" not in options.parts:
         parser.error("--only needs the part limits")
+    if options.before and "sessions" not in options.parts:
+        parser.error("--before needs the part sessions")
+    if options.before and shutil.which(options.before.absolute()) is None:
+        parser.error(f"--before: {options.before} is not a program")
     if options.chart and "peers" not in options.parts:
         parser.error("--chart needs the part peers")
     if options.chart and not options.chart.parent.is_dir():

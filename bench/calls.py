@@ -70,18 +70,26 @@ def list_tools(port: int) -> Call:
     return Call(_mcp(port, "tools/list", {}), wanted=READ_TOOL)
 
 
+def in_context(port: int, tool: str, arguments: Mapping[str, object], context: Mapping[str, object]) -> Call:
+    """A call over REST."""
+    return Call(_post(port, "/v1/calls", json.dumps({"tool": tool, "arguments": arguments, "context": context})))
+
+
 def _tool(port: int, name: str, arguments: Mapping[str, object]) -> str:
     return _mcp(port, "tools/call", {"name": name, "arguments": arguments})
 
 
 def _mcp(port: int, method: str, params: Mapping[str, object]) -> str:
     body = json.dumps({"jsonrpc": "2.0", "id": SERIAL, "method": method, "params": params})
+    return _post(port, "/mcp", body, "Accept: application/json, text/event-stream", "MCP-Protocol-Version: 2025-06-18")
+
+
+def _post(port: int, path: str, body: str, *headers: str) -> str:
     lines = [
-        "POST /mcp HTTP/1.1",
+        f"POST {path} HTTP/1.1",
         f"Host: {HOST}:{port}",
         f"Authorization: Bearer {KEY}",
-        "Accept: application/json, text/event-stream",
-        "MCP-Protocol-Version: 2025-06-18",
+        *headers,
         "Content-Type: application/json",
         f"Content-Length: {len(body)}",
     ]

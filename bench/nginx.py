@@ -11,8 +11,8 @@ from bench.server import HOST, Server, serve, unused_port
 KEEP_ALIVE = "keepalive_requests 2000000000; keepalive_timeout 1h;"
 
 
-def origin(folder: Path) -> AbstractContextManager[Server]:
-    return _start(folder, location=f"default_type application/json; return 200 '{ORDER}';")
+def origin(folder: Path, body: str = ORDER) -> AbstractContextManager[Server]:
+    return _start(folder, location=f"default_type application/json; return 200 '{body}';")
 
 
 def proxy(folder: Path, upstream: int) -> AbstractContextManager[Server]:

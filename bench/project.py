@@ -11,6 +11,7 @@ from bench.server import HOST, Server, serve, unused_port
 
 Keys = Mapping[str, object]
 
+CLERK: Keys = {"key": {"env": "CLERK_KEY"}, "roles": ["sales"]}
 GET_ORDER: Keys = {
     "id": "get_order",
     "description": "Fetch one order by its number.",
@@ -46,7 +47,7 @@ class Project:
         basics = {
             "version": 1,
             "listen": f"{HOST}:{port}",
-            "agents": {"clerk": {"key": {"env": "CLERK_KEY"}, "roles": ["sales"]}},
+            "agents": {"clerk": CLERK},
             "roles": {"sales": {"allow": ["*"]}},
         }
         self.write("reach.yaml", basics | settings)

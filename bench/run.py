@@ -21,6 +21,7 @@ class Run:
     minutes: float
     chart: Path | None
     only: str
+    before: Path | None
 
 
 class Failure(Exception):
