@@ -253,16 +253,17 @@ impl Share {
         let covered = FREE + held.taken.total();
         // Growing by an eighth at least spares a reply that comes in many pieces from asking for each.
         let step = needed.saturating_sub(covered).max(covered / 8);
-        let (kind, own) = match &self.0.request {
-            None => (Kind::Request, held.taken.requests),
-            Some(request) => {
-                let earlier = locked(&request.0.held).taken.replies;
-                if earlier > 0 && needed > SMALL && earlier.saturating_add(needed) > self.0.memory.largest_reply() {
-                    return Err(NoRoom::TooMuch);
-                }
-                (Kind::Reply, earlier + held.taken.replies)
+        let mut own = held.taken;
+        let mut kind = Kind::Request;
+        if let Some(request) = &self.0.request {
+            let of_request = locked(&request.0.held).taken;
+            let earlier = of_request.replies;
+            if earlier > 0 && needed > SMALL && earlier.saturating_add(needed) > self.0.memory.largest_reply() {
+                return Err(NoRoom::TooMuch);
             }
-        };
+            own.add(of_request);
+            kind = Kind::Reply;
+        }
         let demand = Demand { kind, bytes: step, own, is_small: needed <= SMALL, is_urgent: self.0.is_urgent };
         let Some(taken) = self.0.memory.take(demand) else { return Ok(false) };
         held.taken.add(taken);

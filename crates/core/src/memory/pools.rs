@@ -1,7 +1,7 @@
 //! Who is given memory, and who waits.
 //!
-//! A share may grow as long as the others in its pool fit into that pool. So the pool is exceeded by one share at
-//! most, and there is no deadlock: whoever grew last can always grow again. Replies have a pool apart from requests,
+//! A request may take a pool past its size as long as the others fit into both pools. So one request at most exceeds
+//! them, and there is no deadlock: whoever grew last can always grow again. Replies have a pool apart from requests,
 //! since a request may be waiting for the place of the very call whose reply needs room. Small ones have a third.
 
 use std::sync::{Arc, Mutex};
@@ -51,8 +51,8 @@ pub(super) enum Kind {
 pub(super) struct Demand {
     pub(super) kind: Kind,
     pub(super) bytes: usize,
-    /// What its request has in the pool of that kind already.
-    pub(super) own: usize,
+    /// What its request has already.
+    pub(super) own: Amounts,
     pub(super) is_small: bool,
     pub(super) is_urgent: bool,
 }
@@ -120,12 +120,18 @@ impl State {
         if demand.is_small && self.used.small + demand.bytes <= self.sizes.small {
             return Some(Amounts { small: demand.bytes, ..nothing });
         }
+        let others_fill_requests = self.used.requests - demand.own.requests > self.sizes.requests;
+        let others_fill_replies = self.used.replies - demand.own.replies > self.sizes.replies;
+        let exceeds_requests = self.used.requests.saturating_add(demand.bytes) > self.sizes.requests;
+        let exceeds_replies = self.used.replies.saturating_add(demand.bytes) > self.sizes.replies;
         match demand.kind {
-            Kind::Request if self.used.requests - demand.own > self.sizes.requests => None,
+            Kind::Request if others_fill_requests || (exceeds_requests && others_fill_replies) => None,
             Kind::Request => Some(Amounts { requests: demand.bytes, ..nothing }),
-            Kind::Reply if self.used.replies - demand.own > self.sizes.replies => None,
+            Kind::Reply if others_fill_replies => None,
+            // Losing the reply to a write would leave a doubt, so that waits for no request.
+            Kind::Reply if exceeds_replies && others_fill_requests && !demand.is_urgent => None,
             // A read that has begun goes on, since the write may be waiting for just what it holds.
-            Kind::Reply if self.urgent > 0 && !demand.is_urgent && demand.own == 0 => None,
+            Kind::Reply if self.urgent > 0 && !demand.is_urgent && demand.own.replies == 0 => None,
             Kind::Reply => Some(Amounts { replies: demand.bytes, ..nothing }),
         }
     }

@@ -24,9 +24,23 @@ async fn a_full_pool_keeps_out_only_the_large_of_its_own_kind() {
     let large = holding(memory.share(), 30 * MIB).await;
     assert_eq!(memory.share().hold(2 * MIB).await, Err(NoRoom::Busy));
     assert_eq!(memory.share().hold(MIB).await, Ok(()));
-    assert_eq!(memory.share().for_reply(false).hold(30 * MIB).await, Ok(()));
+    assert_eq!(memory.share().for_reply(false).hold(20 * MIB).await, Ok(()));
     drop(large);
     assert_eq!(memory.share().hold(2 * MIB).await, Ok(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_one_request_goes_past_the_pools_and_beside_it_only_the_reply_to_a_write() {
+    let memory = memory();
+    let large = holding(memory.share(), 30 * MIB).await;
+    assert_eq!(memory.share().for_reply(false).hold(30 * MIB).await, Err(NoRoom::Busy));
+    assert_eq!(memory.share().for_reply(true).hold(30 * MIB).await, Ok(()));
+    assert_eq!(large.for_reply(false).hold(30 * MIB).await, Ok(()));
+    drop(large);
+
+    let _reply = holding(memory.share().for_reply(false), 30 * MIB).await;
+    assert_eq!(memory.share().hold(30 * MIB).await, Err(NoRoom::Busy));
+    assert_eq!(memory.share().hold(20 * MIB).await, Ok(()));
 }
 
 #[tokio::test(start_paused = true)]
