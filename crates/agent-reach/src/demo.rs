@@ -27,6 +27,8 @@ use crate::signals;
 use shop::Shop;
 
 const REFUND_POLICY: &str = r#"    identity: [order_id]
+    arguments:
+      order_id: { origin: [user, shop__get_ticket.order_id, shop__list_orders.order_id] }
     lookups:
       order: { tool: shop__get_order, arguments: { order_id: args.order_id } }
     summary: "Refund {args.amount} for order {args.order_id} ({lookups.order.item}, paid {lookups.order.total})."
@@ -34,6 +36,7 @@ const REFUND_POLICY: &str = r#"    identity: [order_id]
       - name: within-the-price
         when: args.amount > lookups.order.total
         deny: "Order {args.order_id} cost {lookups.order.total}, so {args.amount} cannot be refunded."
+      - { name: small, when: args.amount <= 100, allow: true }
 "#;
 
 const LISTING_KEYS: &str = "    arguments: { region: { aliases: { east_china: [华东, 华东区, East China] } } }
@@ -95,7 +98,7 @@ async fn set_up(project: &Project, spec: String, keys: &FirstKeys, listen: Socke
         r#"version: 1
 listen: "{listen}"
 agents:
-  support-bot: {{ key: {{ sha256: "{agent}" }}, roles: [support], may: [name_users] }}
+  support-bot: {{ key: {{ sha256: "{agent}" }}, roles: [support], may: [name_users, relay_confirmation] }}
 people:
   duty-lead: {{ key: {{ sha256: "{person}" }}, roles: [operations] }}
 roles:
@@ -103,7 +106,7 @@ roles:
   operations: {{ allow: ["shop__*"], approve: ["*"], admin: true }}
 scenes:
   orders: {{ tools: [shop__get_order, shop__list_orders, shop__track_parcel], needs: [shop__get_order, shop__list_orders, shop__track_parcel] }}
-  refunds: {{ tools: ["shop__create_*"], borrow: [orders], needs: [shop__create_refund, shop__create_ticket, shop__exchange_item] }}
+  refunds: {{ tools: ["shop__create_*", shop__get_ticket], borrow: [orders], needs: [shop__create_refund, shop__create_ticket, shop__exchange_item] }}
 "#
     );
     fs::write(&project.config, settings)?;

@@ -132,6 +132,25 @@ impl Contract {
         free.map(|member| format!("{holder}.{member}")).collect()
     }
 
+    /// Whether the operator, and not the model, chose `value` for the argument that `names` lead to.
+    pub fn has_chosen(&self, names: &[&str], value: &Value) -> bool {
+        let is_own = |rule: &Rule| rule.supplied.is_some() || rule.default.as_ref() == Some(value);
+        self.rules.0.iter().any(|(ruled, rule)| ruled == names && is_own(rule))
+    }
+
+    /// Whether the schema names the argument or the member that `names` lead to.
+    pub fn declares(&self, names: &[&str]) -> bool {
+        let Some((last, lead)) = names.split_last() else { return true };
+        let root = Shape::root(&self.checked, &self.keywords);
+        let owner = lead.iter().fold(root, |shape, name| members_of(shape).property(name));
+        members_of(owner).property_names().contains(last)
+    }
+
+    /// Whether a call must have this argument.
+    pub fn requires(&self, argument: &str) -> bool {
+        Shape::root(&self.checked, &self.keywords).requires(argument)
+    }
+
     /// The schema that a model is shown.
     pub fn offered(&self) -> &Schema {
         self.offered.as_ref().unwrap_or(&self.checked)
@@ -200,7 +219,7 @@ impl Contract {
     }
 
     /// The names that lead to `argument`, such as `address` and `city`, if it exists and can take a rule.
-    fn names_of(&self, argument: &str) -> Result<Vec<String>, String> {
+    pub fn names_of(&self, argument: &str) -> Result<Vec<String>, String> {
         let offered = |name: &str| {
             let renamed = self.renames.iter().find(|(original, _)| original == name);
             renamed.map_or(name, |(_, offered)| offered).to_owned()

@@ -1,13 +1,21 @@
-//! An operation's `arguments`: what the operator says about single arguments.
+//! The `arguments` of an operation or a receptor: what the operator says about single arguments.
 
 use reach_arguments::{Binding, Contract, Format, Rule, Supplied};
 use reach_core::json::plain;
 use serde_json::{Value, json};
 
-use crate::{Key, Keys, Setting, Shape};
+use crate::origins::SOURCES;
+use crate::{Fields, Key, Keys, Setting, Shape, Source};
 
 pub(crate) const KEY: Key =
     Key::new("arguments", Shape::Entries(&Shape::Map(&RULE)), "Rules for single arguments, by name.");
+
+/// The same key in a receptor.
+pub(crate) const SHARED_KEY: Key = Key::new(
+    "arguments",
+    Shape::Entries(&Shape::Map(&SOURCE)),
+    "Where an argument's value comes from, by name, in every operation that has it and does not say.",
+);
 
 const RULE: Keys = Keys::new(&[
     Key::new("title", Shape::Text, "What a question calls the argument."),
@@ -18,6 +26,12 @@ const RULE: Keys = Keys::new(&[
     Key::new("default", Shape::Any, "The value that is filled in if none is given."),
     Key::new("ask", Shape::Boolean, "Whether a missing value is asked for instead of filled in.").default("false"),
     Key::new("format", FORMAT, "A strict format, or a date layout such as `%Y%m%d`."),
+])
+.including(&[&SOURCE]);
+
+/// The keys that say where a value comes from.
+const SOURCE: Keys = Keys::new(&[
+    Key::new("origin", SOURCES, "Where each value in the argument must come from.").excludes(&["fixed", "bind"]),
     Key::new("fixed", Shape::Any, "A value that is always sent, and that the model never sees.").excludes(&["bind"]),
     Key::new(
         "bind",
@@ -38,13 +52,52 @@ const BINDING: Shape = Shape::Either(&[
 
 const BINDINGS: [(&str, Binding); 2] = [("user", Binding::User), ("caller", Binding::Caller)];
 
-pub(crate) fn read_rule(entry: Setting<'_>) -> Option<Rule> {
-    let fields = entry.fields()?;
+/// One entry of `arguments`.
+#[derive(Clone)]
+pub(crate) struct ArgumentRule<'a> {
+    pub(crate) entry: Setting<'a>,
+    rule: Rule,
+    origin: Option<Vec<Source>>,
+}
+
+impl ArgumentRule<'_> {
+    fn names_source(&self) -> bool {
+        self.rule.supplied.is_some() || self.origin.is_some()
+    }
+}
+
+/// The `arguments` of an operation.
+pub(crate) fn read_rules<'a>(operation: &Fields<'a>) -> Vec<ArgumentRule<'a>> {
+    operation.entries("arguments").into_iter().filter_map(read_rule).collect()
+}
+
+/// Those of a receptor.
+pub(crate) fn read_shared_rules<'a>(receptor: &Fields<'a>) -> Vec<ArgumentRule<'a>> {
+    let read = |entry: Setting<'a>| {
+        let fields = entry.fields()?;
+        let (supplied, origin) = read_source(&fields);
+        fields.finish();
+        Some(ArgumentRule { entry, rule: Rule { supplied, ..Rule::default() }, origin })
+    };
+    receptor.entries("arguments").into_iter().filter_map(read).collect()
+}
+
+fn read_source(fields: &Fields<'_>) -> (Option<Supplied>, Option<Vec<Source>>) {
     let supplied = match (fields.get("fixed"), fields.get("bind")) {
         (Some(_), Some(bind)) => bind.error("an argument is either `fixed` or has a `bind`, not both"),
         (Some(fixed), None) => Some(Supplied::Fixed(fixed.value())),
         (None, bind) => bind.and_then(read_binding).map(Supplied::Bound),
     };
+    let origin = match fields.get("origin") {
+        Some(origin) if supplied.is_some() => origin.error("an argument that is fixed or bound takes no `origin`"),
+        origin => origin.map(Source::read_all),
+    };
+    (supplied, origin)
+}
+
+fn read_rule(entry: Setting<'_>) -> Option<ArgumentRule<'_>> {
+    let fields = entry.fields()?;
+    let (supplied, origin) = read_source(&fields);
     let rule = Rule {
         title: fields.text("title").map(str::to_owned),
         description: fields.text("description").map(str::to_owned),
@@ -59,20 +112,52 @@ pub(crate) fn read_rule(entry: Setting<'_>) -> Option<Rule> {
     if rule.supplied.is_some() && (rule.ask || rule.default.is_some()) {
         return entry.error("an argument that is fixed or bound takes no `default` and no `ask`");
     }
-    Some(rule)
+    Some(ArgumentRule { entry, rule, origin })
 }
 
-/// Adds `rules` to `contract`. `bodies` names the arguments that may hold a whole body, whose members can contradict
-/// a parameter.
-pub(crate) fn apply_rules(contract: &mut Contract, rules: Vec<(Setting<'_>, Rule)>, bodies: &[&str]) {
+/// Adds to an operation's `own` rules each of its receptor's `shared` ones whose argument is in `contract`, and gives
+/// the names of those. A rule of its own that only describes the argument must not free it.
+pub(crate) fn inherit<'a>(
+    contract: &Contract,
+    own: &mut Vec<ArgumentRule<'a>>,
+    shared: &[ArgumentRule<'a>],
+) -> Vec<String> {
+    let mut met = Vec::new();
+    for inherited in shared {
+        let Ok(names) = contract.names_of(inherited.entry.name()) else { continue };
+        met.push(inherited.entry.name().to_owned());
+        match own.iter_mut().find(|rule| contract.names_of(rule.entry.name()).as_ref() == Ok(&names)) {
+            None => own.push(inherited.clone()),
+            Some(rule) if rule.names_source() => {}
+            Some(rule) if inherited.rule.supplied.is_some() && (rule.rule.ask || rule.rule.default.is_some()) => {
+                rule.entry.report("the receptor fixes or binds this argument, so it takes no `default` and no `ask`");
+            }
+            Some(rule) => {
+                rule.rule.supplied = inherited.rule.supplied.clone();
+                rule.origin = inherited.origin.clone();
+            }
+        }
+    }
+    met
+}
+
+/// Adds `rules` to `contract`, and gives the arguments that have an origin. `bodies` names the arguments that may hold
+/// a whole body, whose members can contradict a parameter.
+pub(crate) fn apply_rules(
+    contract: &mut Contract,
+    rules: Vec<ArgumentRule<'_>>,
+    bodies: &[&str],
+) -> Vec<(Vec<String>, Vec<Source>)> {
     let mut supplied = Vec::new();
-    for (entry, rule) in rules {
+    let mut origins = Vec::new();
+    for ArgumentRule { entry, rule, origin } in rules {
         if rule.supplied.is_some() {
             supplied.push(entry);
         }
         if let Err(fault) = contract.add_rule(entry.name(), rule) {
             entry.report(fault);
         }
+        origins.extend(contract.names_of(entry.name()).ok().zip(origin));
     }
     for entry in supplied {
         let name = entry.name();
@@ -82,6 +167,7 @@ pub(crate) fn apply_rules(contract: &mut Contract, rules: Vec<(Setting<'_>, Rule
             ));
         }
     }
+    origins
 }
 
 fn read_binding(setting: Setting<'_>) -> Option<Binding> {

@@ -197,6 +197,11 @@ impl Patterns {
         Self(items.iter().filter_map(|item| Some(pattern(item.text()?, item, tool_names))).collect())
     }
 
+    /// One pattern, which is not checked against any names.
+    pub(crate) fn of(pattern: &str) -> Self {
+        Self(vec![WildMatch::new(pattern)])
+    }
+
     /// The pattern that is the key of `entry`.
     pub(crate) fn of_key(entry: &Setting<'_>, tool_names: &[String]) -> Self {
         Self(vec![pattern(entry.name(), entry, tool_names)])

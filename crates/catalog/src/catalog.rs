@@ -24,6 +24,8 @@ pub struct Catalog {
     pub issuers: Vec<Issuer>,
     /// The fields that any tool marks as sensitive, for calls of a tool that does not exist.
     pub sensitive: FieldNames,
+    /// Whether any tool names the user as an origin, so that their words must be remembered.
+    pub heeds_words: bool,
     /// How fast calls may come.
     pub rate_limits: Vec<RateLimit>,
     /// What they may cost.

@@ -1,6 +1,6 @@
 //! The faults of policy that show only once every tool, role and caller is known.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use reach_core::Step;
@@ -8,7 +8,10 @@ use reach_core::text::nearest_hint;
 
 use crate::callers::Roles;
 use crate::problem::Place;
-use crate::{Caller, CallerKind, Chain, Effect, Expression, Issuer, Level, Lookup, Problem, Severity, Tool};
+use crate::{
+    Budget, Caller, CallerKind, Chain, Effect, Expression, History, Issuer, Level, Lookup, Per, Problem, Severity,
+    Source, Tool,
+};
 
 /// The arguments that rules and their lookups ask for, where a tool may lack them.
 ///
@@ -33,7 +36,13 @@ impl<'a> OptionalArguments<'a> {
     }
 }
 
-pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>], issuers: &[Issuer]) -> Vec<Problem> {
+pub(crate) fn cross_check(
+    tools: &[Tool],
+    budgets: &[Budget],
+    roles: &Roles,
+    callers: &[Arc<Caller>],
+    issuers: &[Issuer],
+) -> Vec<Problem> {
     let mut problems = Vec::new();
     let mut optional = OptionalArguments::default();
     for tool in tools.iter().flat_map(Tool::every_version) {
@@ -45,11 +54,18 @@ pub(crate) fn cross_check(tools: &[Tool], roles: &Roles, callers: &[Arc<Caller>]
         for (expression, place) in expressions(tool) {
             problems.extend(check_names(expression, place, tool, roles, &mut optional));
         }
-        for (chain, place) in chains(tool) {
+        problems.extend(tool.safeguards.lookups.iter().filter_map(|lookup| check_circle(lookup, tool)));
+        problems.extend(tool.safeguards.histories_used().flat_map(|history| check_history(history, tools)));
+        let budgets =
+            || budgets.iter().filter(|budget| budget.coverage.tools.as_ref().is_none_or(|named| named.cover(tool)));
+        problems.extend(budgets().flat_map(|budget| check_budget(budget, tool)));
+        let of_budgets = budgets().filter_map(|budget| Some((budget.chain.as_ref()?, &budget.place)));
+        for (chain, place) in chains(tool).into_iter().chain(of_budgets) {
             let faults = chain.steps.iter().filter_map(|step| step_fault(step, tool, roles, callers, issuers));
             problems.extend(faults.map(|fault| place.problem(Severity::Warning, fault)));
         }
     }
+    problems.extend(check_words_can_count(tools, callers));
     problems.extend(optional.problems.into_values().flatten());
     problems.sort();
     problems.dedup();
@@ -121,6 +137,9 @@ fn expressions(tool: &Tool) -> Vec<(&Expression, &Place)> {
     {
         found.extend(summary.expressions().map(|expression| (expression, place)));
     }
+    for history in safeguards.histories_used() {
+        found.extend(history.expressions().map(|expression| (expression, &history.place)));
+    }
     for read in recovery_reads(tool) {
         found.extend(read.arguments.iter().map(|(_, value)| (value, &read.place)));
     }
@@ -139,14 +158,17 @@ fn check_names<'a>(
     optional: &mut OptionalArguments<'a>,
 ) -> Vec<Problem> {
     let mut faults = Vec::new();
-    for name in expression.members_of("lookups") {
+    for name in lookups_needed([expression], tool) {
         let Some(lookup) = tool.safeguards.lookup(name) else {
             faults.push(format!("{} has no lookup `{name}`", tool.name));
             continue;
         };
-        for argument in lookup.arguments.iter().flat_map(|(_, value)| value.members_of("args")) {
+        for argument in lookup.expressions().flat_map(|value| value.members_of("args")) {
             optional.note(&lookup.place, tool, argument);
         }
+    }
+    for path in expression.paths_within(&["history"]) {
+        faults.extend(history_fault(&path, tool));
     }
     for name in expression.roles_named().filter(|name| !roles.contains_key(*name)) {
         faults.push(format!("there is no role `{name}`{}", hint(name, roles.keys())));
@@ -161,14 +183,73 @@ fn check_names<'a>(
     faults.into_iter().map(|fault| error(place, fault)).collect()
 }
 
+/// The names of the lookups that `expressions` use, and of those that these use in turn.
+fn lookups_needed<'a>(expressions: impl IntoIterator<Item = &'a Expression>, tool: &'a Tool) -> BTreeSet<&'a str> {
+    let mut needed = BTreeSet::new();
+    let mut unread: Vec<&Expression> = expressions.into_iter().collect();
+    while let Some(expression) = unread.pop() {
+        for name in expression.members_of("lookups").filter(|name| needed.insert(*name)) {
+            unread.extend(tool.safeguards.lookup(name).into_iter().flat_map(Lookup::expressions));
+        }
+    }
+    needed
+}
+
+fn check_circle(lookup: &Lookup, tool: &Tool) -> Option<Problem> {
+    let needs_itself = lookups_needed(lookup.expressions(), tool).contains(lookup.name.as_str());
+    needs_itself.then(|| error(&lookup.place, format!("the lookup `{}` needs its own result", lookup.name)))
+}
+
+/// Why `path` leads nowhere in the variable `history`.
+fn history_fault(path: &[String], tool: &Tool) -> Option<String> {
+    let members = History::MEMBERS.join(", ");
+    match path {
+        [name, ..] if tool.safeguards.history(name).is_none() => Some(format!("{} has no history `{name}`", tool.name)),
+        [_, member, ..] if History::MEMBERS.contains(&member.as_str()) => None,
+        _ => Some(format!("write `history.NAME.MEMBER`, where the member is one of {members}")),
+    }
+}
+
+/// Checks that the tools of `history` have the arguments that it goes by. It would never find a call otherwise.
+fn check_history(history: &History, tools: &[Tool]) -> Vec<Problem> {
+    let named = tools.iter().filter(|tool| history.tools.cover(tool));
+    let faults =
+        named.flat_map(|tool| history.arguments.iter().filter_map(|(name, _)| undeclared_argument(tool, name)));
+    faults.map(|fault| error(&history.place, fault)).collect()
+}
+
+/// Checks that `tool` has the arguments that `budget` counts, or counts apart by.
+fn check_budget(budget: &Budget, tool: &Tool) -> Vec<Problem> {
+    let of_amount =
+        budget.amount.iter().flat_map(|amount| amount.members_of("args").filter(|name| !amount.asks_for("args", name)));
+    let of_per = budget.coverage.per.iter().filter_map(|per| match per {
+        Per::Argument(names) => names.first().map(String::as_str),
+        _ => None,
+    });
+    let faults = of_amount.chain(of_per).filter_map(|name| undeclared_argument(tool, name));
+    faults.map(|fault| error(&budget.place, fault)).collect()
+}
+
+/// Warns if a tool names the user as an origin, but no agent's report of their words is believed.
+fn check_words_can_count(tools: &[Tool], callers: &[Arc<Caller>]) -> Option<Problem> {
+    let may_count = callers.iter().any(|caller| caller.may_relay_confirmation);
+    let names_user = |tool: &&Tool| tool.safeguards.origins.sources().any(|source| matches!(source, Source::User));
+    let place = tools.iter().find(names_user).filter(|_| !may_count)?.safeguards.place.as_ref()?;
+    let message = "the origin `user` never holds, since no agent has `may: [relay_confirmation]`";
+    Some(place.problem(Severity::Warning, message.to_owned()))
+}
+
+/// Says so if the schema of `tool` does not name `argument`, even if it takes any.
+fn undeclared_argument(tool: &Tool, argument: &str) -> Option<String> {
+    let known = tool.contract.checked().root["properties"].as_object()?;
+    let hint = || hint(argument, known.keys());
+    (!known.contains_key(argument)).then(|| format!("{} has no argument `{argument}`{}", tool.name, hint()))
+}
+
 /// Says so if `tool` cannot have `argument`.
 fn missing_argument(tool: &Tool, argument: &str) -> Option<String> {
-    let schema = &tool.contract.checked().root;
-    let known = schema["properties"].as_object()?;
-    if known.contains_key(argument) || schema["additionalProperties"] != false {
-        return None;
-    }
-    Some(format!("{} has no argument `{argument}`{}", tool.name, hint(argument, known.keys())))
+    let is_closed = tool.contract.checked().root["additionalProperties"] == false;
+    undeclared_argument(tool, argument).filter(|_| is_closed)
 }
 
 /// The chains that a call of `tool` may wait for, each with where it is named.

@@ -1,5 +1,6 @@
 //! CEL expressions, and sentences with expressions in them.
 
+mod functions;
 mod metering;
 pub(crate) mod patterns;
 
@@ -10,6 +11,7 @@ use std::sync::{Arc, LazyLock};
 use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt};
 use cel::common::value::Val;
 use cel::{Context, Env, ExecutionError, IdedExpr, Program};
+use jiff::Timestamp;
 use reach_core::json::plain;
 use reach_core::text::{clip, nearest_hint, one_line};
 use reach_core::work::{self, TooCostly};
@@ -19,13 +21,14 @@ use self::patterns::Patterns;
 use crate::mentions::Mentions;
 use crate::{Setting, Shape};
 
-const VARIABLES: [&str; 5] = ["args", "caller", "user", "tool", "time"];
+const VARIABLES: [&str; 7] = ["args", "caller", "user", "tool", "operation", "time", "now"];
 
-/// The further variables of rules and sentences. The arguments of a read lack them, so that no read needs another.
-const OF_RULES: [&str; 1] = ["lookups"];
+/// The further variables of rules and sentences.
+const OF_RULES: [&str; 2] = ["lookups", "history"];
 
 /// The variables whose members are always the same.
-const MEMBERS: [(&str, &[&str]); 4] = [
+const MEMBERS: [(&str, &[&str]); 5] = [
+    ("operation", &["receptor", "id", "method", "tags", "level", "effect"]),
     ("caller", &["name", "roles"]),
     ("user", &["id", "attributes"]),
     ("time", &["date", "weekday", "hour", "minute"]),
@@ -36,6 +39,7 @@ static LIBRARY: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut library = Env::stdlib();
     // Adding an extension could only fail by clashing with the standard library.
     _ = library.add_extension(cel::extensions::strings);
+    _ = library.add_extension(functions::extension);
     _ = library.add_extension(metering::extension);
     Arc::new(library)
 });
@@ -95,11 +99,24 @@ impl Shape {
 impl Scope {
     /// A scope with these variables.
     pub fn new<'a>(variables: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
-        let mut context = Context::with_env(LIBRARY.clone());
+        let mut scope = Self(Context::with_env(LIBRARY.clone()));
         for (name, value) in variables {
-            context.add_variable_as_val(name, to_cel(value));
+            scope.set(name, value);
         }
-        Self(context)
+        scope
+    }
+
+    /// Gives a variable this value from now on.
+    pub fn set(&mut self, name: &str, value: &Value) {
+        self.0.add_variable_as_val(name, to_cel(value));
+    }
+
+    /// The same scope, with the variable `now`.
+    pub fn at(mut self, now: Timestamp) -> Self {
+        if let Some(now) = functions::timestamp_of(now) {
+            self.0.add_variable_as_val("now", Box::new(now));
+        }
+        self
     }
 }
 
@@ -116,7 +133,8 @@ impl Expression {
     /// An expression that may use no variable but `only`.
     pub(crate) fn read_only_of(setting: Setting<'_>, only: &str) -> Option<Self> {
         let expression = Self::read_with(setting, &[only])?;
-        match VARIABLES.iter().find(|variable| expression.mentions.variables.iter().any(|used| used == *variable)) {
+        let is_used = |variable: &str| expression.mentions.variables.iter().any(|used| used == variable);
+        match VARIABLES.into_iter().find(|variable| *variable != only && is_used(variable)) {
             Some(other) => setting.error(format!("there is no `{other}` here, only `{only}`")),
             None => Some(expression),
         }
@@ -280,6 +298,8 @@ fn from_cel(value: &cel::Value) -> Option<Value> {
         cel::Value::UInt(number) => (*number).into(),
         cel::Value::Float(number) => (*number).into(),
         cel::Value::String(text) => text.as_str().into(),
+        cel::Value::Timestamp(moment) => moment.to_utc().to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true).into(),
+        cel::Value::Duration(length) => format!("{}s", length.as_seconds_f64()).into(),
         cel::Value::List(items) => items.iter().map(from_cel).collect::<Option<_>>()?,
         cel::Value::Map(map) => {
             let mut members: Value = map
@@ -370,6 +390,37 @@ mod tests {
         ];
         for source in honest {
             assert_eq!(evaluated(source, &args).unwrap(), true, "{source}");
+        }
+    }
+
+    #[test]
+    fn lists_are_summed_and_dates_are_reckoned_with() {
+        let args = json!({ "prices": [0.1, 0.2], "mixed": [3, 1.5, 2], "none": [], "day": "2024-03-09", "huge": [i64::MAX, 1] });
+        let holding = [
+            "[[1], [], [2, [3]]].flatten() == [1, 2, [3]]",
+            "args.prices.sum() == 0.3 && args.mixed.sum() == 6.5 && args.none.sum() == 0 && [1, 2].sum() + 1 == 4",
+            "args.mixed.min() == 1.5 && args.mixed.max() == 3 && ['b', 'a'].min() == 'a'",
+            "timestamp('2024-03-09T10:00:00+08:00') - timestamp(args.day, 'UTC') == duration('2h')",
+            "timestamp('2024-03-09 10:00', 'Asia/Shanghai') == timestamp('2024-03-09T02:00:00Z')",
+            "timestamp('2024-03-09T10:00:00Z', 'Asia/Shanghai') == timestamp('2024-03-09T10:00:00Z')",
+            "timestamp('2024-03-11', 'America/New_York') - timestamp(args.day, 'America/New_York') == duration('47h')",
+            "[timestamp(args.day, 'UTC'), timestamp(args.day, 'UTC') + days(30)].max() == timestamp('2024-04-08', 'UTC')",
+        ];
+        for source in holding {
+            assert_eq!(evaluated(source, &args).ok(), Some(json!(true)), "{source}");
+        }
+        assert_eq!(evaluated("timestamp(args.day, 'Asia/Shanghai')", &args).unwrap(), "2024-03-08T16:00:00Z");
+        let unsuited = [
+            "args.none.max()",
+            "[1, 'a'].sum()",
+            "[1, 'a'].min()",
+            "args.huge.sum()",
+            "timestamp('soon', 'UTC')",
+            "timestamp(args.day, 'Mars')",
+            "days(9223372036854775807)",
+        ];
+        for source in unsuited {
+            assert!(matches!(evaluated(source, &args), Err(ExpressionError::Unsuited(_))), "{source}");
         }
     }
 

@@ -1,6 +1,9 @@
 //! What a CEL expression names, read from its syntax tree.
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
+
+/// In a path, this stands for each item of what comes before it.
+pub(crate) const EVERY_ITEM: &str = "*";
 
 #[derive(Debug, Default)]
 pub(crate) struct Mentions {
@@ -64,6 +67,7 @@ impl Mentions {
                     self.visit(part, &bound_inside);
                 }
                 self.visit(&each.iter_range, bound);
+                self.narrow_to_items(each, bound);
                 self.visit(&each.accu_init, bound);
             }
             Expr::List(list) => {
@@ -80,6 +84,20 @@ impl Mentions {
                 }
             }
             Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => {}
+        }
+    }
+
+    /// If `each` goes through a whole lookup, replaces that path, which is the last, by those that it uses in the items.
+    fn narrow_to_items(&mut self, each: &ComprehensionExpr, bound: &[&str]) {
+        let Some(list) = path_of(&each.iter_range, bound).filter(|path| path.len() == 2 && path[0] == "lookups") else {
+            return;
+        };
+        let of_body = Self::of(&each.loop_step).paths;
+        let within_item = of_body.iter().filter(|path| path[0] == each.iter_var).map(|path| &path[1..]);
+        let narrowed: Vec<_> = within_item.map(|rest| [&list[..], &[EVERY_ITEM.to_owned()], rest].concat()).collect();
+        if !narrowed.is_empty() {
+            self.paths.pop();
+            self.paths.extend(narrowed);
         }
     }
 

@@ -40,6 +40,7 @@ pub(crate) const OPERATIONS: Key =
 /// The keys that are read of every receptor file. A type refuses those that would have no effect on it.
 pub(crate) const FILE: Shape = Shape::Map(&Keys::new(&[OPERATIONS, Key::NETWORK]).including(&[
     &HEAD,
+    &operation::RECEPTOR.keys,
     &operation::POLICY.keys,
     &operation::SENDING.keys,
 ]));
@@ -118,6 +119,8 @@ pub struct Definition {
     pub renames: Vec<(String, String)>,
     /// The upstream's own schema of its reply.
     pub returns: Option<Schema>,
+    /// The upstream's own labels for it.
+    pub tags: Vec<String>,
     /// What sends its calls.
     pub link: Box<dyn Link>,
 }

@@ -7,7 +7,7 @@ use reach_core::json::plain;
 use reach_core::text::nearest_hint;
 use serde_json::Value;
 
-use crate::safeguards::LOOKUP_KEYS;
+use crate::lookups::LOOKUP_KEYS;
 use crate::{Expression, Fields, Key, Keys, Lookup, Setting, Shape};
 
 pub(crate) const KEYS: Keys = Keys::new(&[

@@ -1,12 +1,18 @@
 //! What stands between a tool's final arguments and its upstream: rules, their lookups, and who must agree.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use reach_core::{Arguments, FieldNames};
+use reach_core::FieldNames;
 
 use crate::chains::{APPROVERS, Chains};
+use crate::lookups::LOOKUP_FOR_RULES;
+use crate::mentions::EVERY_ITEM;
 use crate::problem::Place;
-use crate::{Chain, Expression, Fields, Key, Keys, Patterns, Scope, Sentence, Setting, Shape, Tool};
+use crate::{
+    Chain, Expression, Fields, History, Key, Keys, Lookup, Origins, Patterns, Sentence, Setting, Shape, Tool, history,
+    origins,
+};
 
 /// The keys of a receptor or an operation that [`Safeguards`] are read from.
 pub(crate) const KEYS: Keys = Keys::new(&[
@@ -16,7 +22,13 @@ pub(crate) const KEYS: Keys = Keys::new(&[
         "Conditions on calls, each with exactly one of `allow`, `deny` and `approve`. \
          An operation's add to its receptor's.",
     ),
-    Key::new("lookups", Shape::Entries(&LOOKUP), "The reads that rules and the summary may use, by name."),
+    Key::new("lookups", Shape::Entries(&LOOKUP_FOR_RULES), "The reads that rules and the summary may use, by name."),
+    history::KEY,
+    Key::new(
+        "tags",
+        Shape::TEXTS,
+        "Labels for rules, besides those of an OpenAPI document. An operation's add to its receptor's.",
+    ),
     Key::new("summary", Shape::SENTENCE, "What an approver reads first."),
     Key::new(
         "approve",
@@ -30,16 +42,20 @@ pub(crate) const KEYS: Keys = Keys::new(&[
         Shape::TEXTS,
         "Fields that are masked in the audit log. An operation's add to its receptor's.",
     ),
-]);
+])
+.including(&[&origins::KEYS]);
 
 const USER_CONFIRMS: [(&str, bool); 2] = [("approver", false), ("user", true)];
 
-/// The key of `reach.yaml` that [`add_project_rules`] reads.
-pub(crate) const PROJECT_KEYS: Keys = Keys::new(&[Key::new(
-    "rules",
-    Shape::List(&Shape::Map(&PROJECT_RULE)),
-    "Conditions on calls, each with exactly one of `allow`, `deny` and `approve`.",
-)]);
+/// The keys of `reach.yaml` that [`add_project_rules`] reads.
+pub(crate) const PROJECT_KEYS: Keys = Keys::new(&[
+    Key::new(
+        "rules",
+        Shape::List(&Shape::Map(&PROJECT_RULE)),
+        "Conditions on calls, each with exactly one of `allow`, `deny` and `approve`.",
+    ),
+    history::KEY,
+]);
 
 const PROJECT_RULE: Keys =
     Keys::new(&[Key::new("tools", Shape::PATTERNS, "The tools that the rule applies to; otherwise all.")])
@@ -54,18 +70,6 @@ const RULE: Keys = Keys::new(&[
 ])
 .exactly_one_of(&["allow", "deny", "approve"]);
 
-/// What [`Lookup::read`] reads.
-pub(crate) const LOOKUP: Shape = Shape::Titled {
-    title: "lookup",
-    description: "A read that the gateway makes: a tool's name, or these keys.",
-    shape: &Shape::Either(&[Shape::Text, Shape::Map(&LOOKUP_KEYS)]),
-};
-
-pub(crate) const LOOKUP_KEYS: Keys = Keys::new(&[
-    Key::new("tool", Shape::Text, "The read tool that is called.").required(),
-    Key::new("arguments", Shape::Entries(&Shape::EXPRESSION), "The expression for each of its arguments."),
-]);
-
 /// The policy of one tool, beyond its level.
 #[derive(Debug, Clone)]
 pub struct Safeguards {
@@ -73,6 +77,12 @@ pub struct Safeguards {
     pub rules: Vec<Arc<Rule>>,
     /// The reads that rules and the summary may use.
     pub lookups: Vec<Arc<Lookup>>,
+    /// The earlier calls that they may ask about. Of two with one name, the first counts.
+    pub histories: Vec<Arc<History>>,
+    /// The labels that they may go by.
+    pub tags: Vec<String>,
+    /// Where its values must come from.
+    pub origins: Origins,
     /// What an approver reads first.
     pub summary: Option<Arc<Sentence>>,
     /// Who must agree at level `require-confirm`, if not just any approver.
@@ -108,23 +118,14 @@ pub enum Effect {
     Approve(Chain),
 }
 
-/// A read that the gateway makes in order to judge a call.
-#[derive(Debug)]
-pub struct Lookup {
-    /// The name under which its result is found in `lookups`.
-    pub name: String,
-    /// The tool that is read.
-    pub tool: String,
-    /// Its arguments.
-    pub arguments: Vec<(String, Expression)>,
-    pub(crate) place: Place,
-}
-
 impl Default for Safeguards {
     fn default() -> Self {
         Self {
             rules: Vec::new(),
             lookups: Vec::new(),
+            histories: Vec::new(),
+            tags: Vec::new(),
+            origins: Origins::default(),
             summary: None,
             chain: None,
             user_confirms: KEYS.default_of("confirm_by", |by| by.choice(&USER_CONFIRMS)),
@@ -138,7 +139,7 @@ impl Safeguards {
     /// These, with what a receptor or an operation adds.
     pub(crate) fn extended_by(&self, fields: &Fields<'_>, chains: &Chains) -> Self {
         let rules = fields.list("rules").into_iter().filter_map(|item| Rule::read(&item.fields()?, chains));
-        let lookups = fields.entries("lookups").into_iter().filter_map(Lookup::read).map(Arc::new);
+        let lookups = fields.entries("lookups").into_iter().filter_map(Lookup::read_for_rules).map(Arc::new);
         let sensitive = fields.list("sensitive").into_iter().filter_map(|name| name.field_name());
         let user_confirms = fields.get("confirm_by").and_then(|by| by.choice(&USER_CONFIRMS));
         if user_confirms == Some(true) {
@@ -147,6 +148,9 @@ impl Safeguards {
         Self {
             rules: rules.chain(self.rules.iter().cloned()).collect(),
             lookups: lookups.chain(self.lookups.iter().cloned()).collect(),
+            histories: [History::read_all(fields), self.histories.clone()].concat(),
+            tags: fields.list("tags").iter().filter_map(Setting::string).chain(self.tags.iter().cloned()).collect(),
+            origins: self.origins.overridden_by(fields),
             summary: fields.get("summary").and_then(Sentence::read).map(Arc::new).or_else(|| self.summary.clone()),
             chain: fields.get("approve").and_then(|name| chains.named(name)).or_else(|| self.chain.clone()),
             user_confirms: user_confirms.unwrap_or(self.user_confirms),
@@ -168,12 +172,42 @@ impl Safeguards {
         self.lookups.iter().find(|lookup| lookup.name == name).map(AsRef::as_ref)
     }
 
-    /// The paths that the rules and the summary use in the result of the lookup `name`.
+    /// The history called `name`.
+    pub fn history(&self, name: &str) -> Option<&Arc<History>> {
+        self.histories.iter().find(|history| history.name == name)
+    }
+
+    /// The histories that the rules and the summary use.
+    pub fn histories_used(&self) -> impl Iterator<Item = &Arc<History>> {
+        let names: BTreeSet<&str> =
+            self.expressions().flat_map(|expression| expression.members_of("history")).collect();
+        names.into_iter().filter_map(|name| self.history(name))
+    }
+
+    /// Whether they read the `calls` of the history `name`.
+    pub fn reads_calls_of(&self, name: &str) -> bool {
+        self.expressions().any(|expression| !expression.paths_within(&["history", name, "calls"]).is_empty())
+    }
+
+    /// The paths that are used in the result of the lookup `name`; if it has `each`, in the result for one item.
     pub fn fields_used(&self, name: &str) -> Vec<Vec<String>> {
+        let is_list = self.lookup(name).is_some_and(|lookup| lookup.each.is_some());
+        let in_one_result = |path: Vec<String>| match path.split_first() {
+            Some((first, rest)) if first == EVERY_ITEM && is_list => rest.to_vec(),
+            Some((first, _)) if first == EVERY_ITEM || is_list => Vec::new(),
+            _ => path,
+        };
+        let of_lookups = self.lookups.iter().flat_map(|lookup| lookup.expressions());
+        let of_histories = self.histories.iter().flat_map(|history| history.expressions());
+        let expressions = self.expressions().chain(of_lookups).chain(of_histories);
+        let paths = expressions.flat_map(|expression| expression.paths_within(&["lookups", name]));
+        paths.map(in_one_result).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The expressions of the rules and the summary.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         let of_rules = self.rules.iter().flat_map(|rule| rule.expressions());
-        let of_summary = self.summary.iter().flat_map(|summary| summary.expressions());
-        let paths = of_rules.chain(of_summary).flat_map(|expression| expression.paths_within(&["lookups", name]));
-        paths.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        of_rules.chain(self.summary.iter().flat_map(|summary| summary.expressions()))
     }
 }
 
@@ -205,46 +239,15 @@ impl Rule {
     }
 }
 
-impl Lookup {
-    /// A map with `tool` and `arguments`; or just a tool's name.
-    pub(crate) fn read(entry: Setting<'_>) -> Option<Self> {
-        if !entry.is_map() {
-            return Some(Self {
-                name: entry.name().to_owned(),
-                tool: entry.text()?.to_owned(),
-                arguments: Vec::new(),
-                place: entry.place(),
-            });
-        }
-        let fields = entry.fields()?;
-        let lookup = Self::of(&fields, &[]);
-        fields.finish();
-        lookup
-    }
-
-    /// The values of its arguments.
-    pub fn arguments_in(&self, scope: &Scope) -> Result<Arguments, String> {
-        let value_of = |expression: &Expression| expression.evaluate(scope).map_err(|error| error.to_string());
-        self.arguments.iter().map(|(name, expression)| Ok((name.clone(), value_of(expression)?))).collect()
-    }
-
-    /// The lookup in a map that may have other keys too. Its arguments may also use the variables `more`.
-    pub(crate) fn of(fields: &Fields<'_>, more: &[&str]) -> Option<Self> {
-        let argument =
-            |argument: Setting<'_>| Some((argument.name().to_owned(), Expression::read_with(argument, more)?));
-        let tool = fields.require("tool");
-        let arguments = fields.entries("arguments").into_iter().filter_map(argument).collect();
-        Some(Self {
-            name: fields.owner().name().to_owned(),
-            tool: tool?.text()?.to_owned(),
-            arguments,
-            place: fields.owner().place(),
-        })
-    }
-}
-
-/// Gives the `rules` of `reach.yaml` to the tools that they name, or to all.
+/// Gives the `rules` of `reach.yaml` to the tools that they name, or to all; and its `history` to all.
 pub(crate) fn add_project_rules(root: &Fields<'_>, chains: &Chains, tool_names: &[String], tools: &mut [Tool]) {
+    let histories = History::read_all(root);
+    for tool in tools.iter_mut() {
+        tool.safeguards.histories.extend(histories.iter().cloned());
+        for version in &mut tool.versions {
+            version.safeguards.histories.extend(histories.iter().cloned());
+        }
+    }
     for fields in root.list("rules").iter().filter_map(Setting::fields) {
         let patterns = fields.get("tools").map(|list| Patterns::read(&list.list(), tool_names));
         let Some(rule) = Rule::read(&fields, chains) else { continue };

@@ -149,6 +149,7 @@ fn define(Operation { id, fields, .. }: &Operation<'_>, max_steps: usize) -> Opt
         imported: false,
         renames: Vec::new(),
         returns: None,
+        tags: Vec::new(),
         link,
     })
 }

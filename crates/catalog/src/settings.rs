@@ -88,6 +88,7 @@ const RETENTION: Keys = Keys::new(&[
         "How long after a success the same write without a key may count as its retry.",
     )
     .default("10m"),
+    Key::new("sessions", Shape::DURATION, "What a session has been told, shown, done and spent.").default("30d"),
     Key::new("size", Shape::SIZE, "All large calls together, past which the oldest lose their results early.")
         .default("1 GiB"),
     Key::new("audit", Shape::DURATION, "An audit record; otherwise for good."),
@@ -143,6 +144,8 @@ pub struct Settings {
     pub keep_writes: Duration,
     /// How long after a write's success the same write, made straight away, counts as a retry.
     pub keep_replays: Duration,
+    /// How long a session remembers.
+    pub keep_sessions: Duration,
     /// How many bytes the large calls that have ended may take together.
     pub keep_bytes: usize,
     /// Whether a read is refused when it cannot be recorded.
@@ -224,6 +227,7 @@ impl Settings {
             keep_reads: retention.or_default("reads", |time| time.duration()),
             keep_writes: retention.or_default("writes", |time| time.duration()),
             keep_replays: retention.or_default("replays", |time| time.duration()),
+            keep_sessions: retention.or_default("sessions", |time| time.duration()),
             keep_bytes: retention.or_default("size", |size| size.size()),
             keep_audit: retention.get("audit").and_then(|time| time.duration()),
             strict_audit: audit.boolean_or_default("strict"),

@@ -7,7 +7,7 @@ use reach_arguments::{Contract, Validator};
 use reach_core::{Call, Link, Principal, Schema, json, names};
 use serde_json::{Value, json};
 
-use crate::{Errors, Lookup, Projection, Repeats, Resilience, Safeguards, Wording};
+use crate::{Errors, Lookup, Projection, Repeats, Resilience, Safeguards, Watch, Wording};
 
 /// One enabled operation.
 pub struct Tool {
@@ -37,6 +37,8 @@ pub struct Tool {
     pub fallback: Option<Lookup>,
     /// The rest of its policy.
     pub safeguards: Safeguards,
+    /// What a session remembers of its calls.
+    pub watch: Watch,
     /// What it accepts.
     pub contract: Contract,
     /// Which parts of a reply make up the result.

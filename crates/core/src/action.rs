@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::clock::Moment;
-use crate::{Data, Decision, Language, Step, WordedFailure, json, names};
+use crate::{Data, Decision, Language, Provenance, Step, WordedFailure, json, names};
 
 /// A caller's request to run one tool.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -103,7 +103,7 @@ impl Context {
     }
 }
 
-/// How a model came to choose a tool. It is shown and recorded, and can never widen what a call may do.
+/// How a model came to choose a tool. It is shown and recorded. Only `words` can widen what a call may do, as an origin.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "an object with `words`, `candidates`, `reasons` and `confidence`")]
 pub struct Routing {
@@ -300,6 +300,9 @@ pub struct Particulars {
     pub words: Option<String>,
     /// The rule that demands approval, if it is not the tool's level.
     pub rule: Option<String>,
+    /// Where the values came from that need an origin, the suspect ones first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<Provenance>,
     /// Who must agree, in order.
     pub steps: Vec<Step>,
     /// Who has so far.

@@ -15,7 +15,8 @@ use serde_json::Value;
 use crate::clock::Moment;
 use crate::plan::{PlanStep, Run, Turn};
 use crate::{
-    Call, Code, Data, Decision, Language, Repair, Routing, Status, Try, Verdict, WordedFailure, json, redaction,
+    Call, Code, Data, Decision, Language, Provenance, Repair, Routing, Status, Try, Verdict, WordedFailure, json,
+    redaction,
 };
 
 const RECORDED_QUESTIONS: usize = 20;
@@ -140,6 +141,8 @@ pub struct AuditRecord {
     pub routing: Option<Routing>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<Provenance>,
     /// It has had to wait for a person.
     #[serde(skip_serializing_if = "Not::not")]
     pub held: bool,
@@ -299,6 +302,7 @@ impl AuditRecord {
             status: answer.status,
             error: answer.error,
             rule: None,
+            origins: Vec::new(),
             steps: Vec::new(),
             ..asked
         }
@@ -377,6 +381,7 @@ impl AuditRecord {
             repairs: call.repairs.clone(),
             routing: call.context.decision.clone(),
             rule: call.rule.clone(),
+            origins: call.origins.clone(),
             decisions: call.decisions.clone(),
             status: Some(call.status()),
             // The `url` is left out, since whoever has it can connect an account for the user.

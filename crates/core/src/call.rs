@@ -8,6 +8,7 @@ mod life;
 mod outcome;
 mod plan_change;
 mod stored;
+mod supposed;
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub use self::outcome::{Effort, Job, Outcome, Try};
 pub use self::plan_change::PlanChange;
 use crate::memory::Loan;
 use crate::plan::Run;
-use crate::{Code, Context, Failure, FieldNames, Repair, Status};
+use crate::{Code, Context, Failure, FieldNames, Provenance, Repair, Status};
 
 /// One request, and all that has become of it. `call/stored.rs` has the form in which it is stored.
 #[derive(Debug, Clone, Default)]
@@ -90,6 +91,10 @@ pub struct Call {
     // Policy.
     /// The rule that decided what became of the call, if one did.
     pub rule: Option<String>,
+    /// Where the values came from that need an origin, the suspect ones first.
+    pub origins: Vec<Provenance>,
+    /// The budgets that it would pass, and which therefore hold it for a person.
+    pub exceeded_budgets: Vec<String>,
     /// The answers that people gave, in order.
     pub decisions: Vec<Decision>,
     /// What it takes from budgets.
@@ -204,6 +209,11 @@ impl Call {
     pub fn arguments_digest(&self) -> String {
         let of_arguments = || crate::json::digest_in_order(&crate::json::Canonical::respelled(&self.arguments));
         self.forgotten.clone().unwrap_or_else(of_arguments)
+    }
+
+    /// Whether it has been let through to be sent. It may not have arrived.
+    pub fn was_released(&self) -> bool {
+        matches!(self.phase(), Phase::Running | Phase::AtUpstream) || self.has_left()
     }
 
     /// Whether a person has rejected it.

@@ -106,6 +106,22 @@ pub fn decimal(number: &str) -> Option<(String, i64)> {
     }
 }
 
+/// A JSON number as a count of units of ten to the power of minus `places`, and whether that is exact.
+/// If not, it is rounded away from zero. Nothing, if it is no number or too large.
+pub fn fixed_point(number: &str, places: u32) -> Option<(i128, bool)> {
+    let (digits, exponent) = decimal(number.parse::<serde_json::Number>().ok()?.as_str())?;
+    let shift = exponent + i64::from(places);
+    if shift >= 0 {
+        let factor = 10_i128.checked_pow(shift.try_into().ok()?)?;
+        return Some((digits.parse::<i128>().ok()?.checked_mul(factor)?, true));
+    }
+    // The last digit is no zero, so something is cut off.
+    let unsigned = digits.trim_start_matches('-');
+    let kept = &unsigned[..unsigned.len().saturating_sub(shift.unsigned_abs().try_into().ok()?)];
+    let rounded = if kept.is_empty() { 1 } else { kept.parse::<i128>().ok()?.checked_add(1)? };
+    Some((if digits.starts_with('-') { -rounded } else { rounded }, false))
+}
+
 /// JSON Pointers to the first `limit` places where two values differ, with the lengths of lists that do.
 pub fn differences(one: &Value, other: &Value, limit: usize) -> Vec<String> {
     fn walk(one: Option<&Value>, other: Option<&Value>, path: &str, limit: usize, found: &mut Vec<String>) {

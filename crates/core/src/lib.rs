@@ -18,7 +18,9 @@ mod link;
 mod lock;
 pub mod memory;
 pub mod names;
+mod notes;
 pub mod plan;
+mod provenance;
 mod redaction;
 mod rollout;
 mod schema;
@@ -51,6 +53,8 @@ pub use link::{
     ProgressListener, ProgressUpdate, Receipt, Reply, Services, Ticket, TokenName, Tokens, Unsendable,
 };
 pub use lock::locked;
+pub use notes::{Extent, NOTES_IN_ALL, NOTES_PER_SHELF, Note, Notes, Shelf, owner_of_notes};
+pub use provenance::{Origin, Provenance, Sighting};
 pub use rollout::{Rollout, Stage};
 pub use schema::{Definitions, Schema};
 pub use store::{

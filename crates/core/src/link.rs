@@ -66,6 +66,11 @@ pub trait Link: Send + Sync {
         Hints::default()
     }
 
+    /// The HTTP method of its calls, if they have one that tells what they do.
+    fn method(&self) -> Option<&str> {
+        None
+    }
+
     /// The plan that the engine runs instead of sending a call.
     fn plan(&self) -> Option<&Plan> {
         None

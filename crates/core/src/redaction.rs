@@ -95,6 +95,9 @@ fn mask_explanations(record: &mut AuditRecord, call: &Call) {
     for asked in record.questions.iter_mut().filter(|asked| is_within(sensitive, &asked.field)) {
         asked.problem = MASK.to_owned();
     }
+    for traced in record.origins.iter_mut().filter(|traced| is_within(sensitive, &traced.argument)) {
+        traced.value = MASK.to_owned();
+    }
     for candidate in record.routing.iter_mut().flat_map(|routing| &mut routing.candidates) {
         sensitive.mask(candidate, "", &mut Vec::new());
     }
@@ -147,6 +150,7 @@ fn written_in(record: &mut AuditRecord) -> Written<'_> {
     }
     texts.extend(record.error.iter_mut().flat_map(|error| [&mut error.message, &mut error.suggestion]));
     texts.extend(record.questions.iter_mut().map(|asked| &mut asked.problem));
+    texts.extend(record.origins.iter_mut().map(|traced| &mut traced.value));
     texts.extend(record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut()));
     if let Some(feedback) = &mut record.feedback {
         texts.extend(&mut feedback.reply);

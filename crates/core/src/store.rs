@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use crate::names::RECORDED_LENGTH;
 use crate::{
     Advice, AuditQuery, AuditRecord, Call, Change, Charge, Checkpoint, Claim, Clock, Code, Counts, Fact, FactKind,
-    Failure, Head, HistoryQuery, Incomplete, Message, RecordText, State, Status, SystemClock, TallyKey, TallyQuery,
-    Verification, json,
+    Failure, Head, HistoryQuery, Incomplete, Message, Note, Notes, RecordText, State, Status, SystemClock, TallyKey,
+    TallyQuery, Verification, json,
 };
 
 /// How many facts that are due are given at a time.
@@ -27,8 +27,8 @@ pub const LARGE_CALL: usize = 16 << 10;
 
 /// A whole store. Whoever needs only one of its jobs takes only that trait.
 #[async_trait]
-pub trait Store: Calls + AuditLog + Facts + Nodes {
-    /// Forgets the results and facts that have been kept long enough, and the audit records from before `audit_from`.
+pub trait Store: Calls + AuditLog + Facts + Notes + Nodes {
+    /// Forgets the results, facts and notes that have been kept long enough, and the audit records from before `audit_from`.
     async fn prune(&self, now: Timestamp, audit_from: Option<Timestamp>) -> Result<(), StoreError>;
 
     /// Keeps the large calls that have ended within `limit` bytes: half for plain reads, and half for the others. It
@@ -286,6 +286,8 @@ pub struct Entry {
     pub parties: Option<String>,
     /// The audit record, unless the step is only the gateway's own bookkeeping.
     pub record: Option<RecordText>,
+    /// What its session remembers of this step.
+    pub notes: Vec<Note>,
 }
 
 impl Entry {
@@ -306,6 +308,7 @@ impl Entry {
             call: json::compact(call),
             parties: (parties.len() <= RECORDED_LENGTH).then_some(parties),
             record: None,
+            notes: Vec::new(),
         }
     }
 
@@ -317,15 +320,16 @@ impl Entry {
             charges: self.charges.clone(),
             parties: self.parties.clone(),
             record: self.record.clone(),
+            notes: self.notes.clone(),
             call,
             ..*self
         }
     }
 
-    /// The bytes of its call and its record.
+    /// The bytes of its call, its record and its notes.
     pub fn size(&self) -> usize {
         let record = self.record.iter().flat_map(|record| record.content.iter().chain([&record.facts]));
-        self.call.len() + record.map(String::len).sum::<usize>()
+        self.call.len() + record.map(String::len).sum::<usize>() + self.notes.iter().map(Note::size).sum::<usize>()
     }
 }
 

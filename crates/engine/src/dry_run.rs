@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog};
-use reach_core::{ActionRequest, Call, Code, Question, Repair, Step, WordedFailure};
-use reach_policy::Access;
+use reach_core::{ActionRequest, Call, Code, Provenance, Question, Repair, Step, WordedFailure};
+use reach_policy::{Access, Evidence};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -14,6 +14,7 @@ use crate::env::Env;
 use crate::stages::arguments::language;
 use crate::stages::authorize::{Authorized, Judge};
 use crate::stages::open::open;
+use crate::stages::past::GivenPast;
 use crate::stages::purpose::Purpose;
 use crate::stages::stop::Refusal;
 use crate::stages::vet::{Vetted, vet, vet_without_io};
@@ -28,6 +29,8 @@ pub struct Rehearsal {
     pub rule: Option<String>,
     /// Why it would not be sent.
     pub error: Option<WordedFailure>,
+    /// Where the values came from that need an origin, the suspect ones first.
+    pub origins: Vec<Provenance>,
     /// What an approver would read.
     pub summary: Option<String>,
     /// Who would have to agree.
@@ -58,13 +61,14 @@ pub(crate) async fn rehearse(env: &Env, caller: &Caller, request: ActionRequest)
     rehearsed.unwrap_or_else(|refusal| refused(env.catalog(), &call, refusal))
 }
 
-/// A dry run at the time `now` without any I/O, in which only the given `lookups` are known.
+/// A dry run at the time `now` without any I/O, in which only the given `lookups` and `past` are known.
 pub async fn rehearse_offline(
     catalog: &Catalog,
     caller: &Caller,
     request: ActionRequest,
     now: Timestamp,
     lookups: Map<String, Value>,
+    past: &GivenPast,
     rollouts: &Rollouts,
 ) -> Rehearsal {
     let mut call = open(catalog, caller, request, now);
@@ -72,7 +76,8 @@ pub async fn rehearse_offline(
     let stages = async {
         let access = Access::new(catalog, caller, &context)?;
         let vetted = vet_without_io(Purpose::OfflineDryRun, access, &Controls::only(rollouts.clone()), &mut call)?;
-        Ok(rule_on(catalog, vetted, Judge::offline(vetted, now, lookups), &mut call).await)
+        Ok(rule_on(catalog, vetted, Judge::offline(vetted, Evidence { lookups, ..Evidence::at(now) }, past), &mut call)
+            .await)
     };
     let rehearsed = stages.await;
     rehearsed.unwrap_or_else(|refusal| refused(catalog, &call, refusal))
@@ -106,6 +111,7 @@ fn decided(call: &Call, decision: &'static str) -> Rehearsal {
     Rehearsal {
         decision,
         rule: call.rule.clone(),
+        origins: call.origins.clone(),
         arguments: call.arguments.clone(),
         repairs: call.repairs.clone(),
         ..Rehearsal::default()

@@ -18,6 +18,7 @@ use crate::lifecycle::Lifecycle;
 use crate::monitor::Monitor;
 use crate::outbox::courier::Courier;
 use crate::outbox::queue::Outbox;
+use crate::session_memory::SessionMemory;
 use crate::settings::{CurrentSettings, Snapshot};
 use crate::traffic::Traffic;
 use crate::traffic::fan_out::FanOut;
@@ -30,6 +31,7 @@ pub(crate) struct Parts {
     pub(crate) reader: Reader,
     pub(crate) housekeeping: Housekeeping,
     pub(crate) leases: Leases,
+    pub(crate) session_memory: SessionMemory,
     pub(crate) traffic: Traffic,
     pub(crate) outbox: Outbox,
     pub(crate) monitor: Arc<Monitor>,
@@ -72,6 +74,7 @@ impl Parts {
             housekeeping: ledger.housekeeping(),
             ledger,
             leases: Leases::new(store.clone(), clock.clone()),
+            session_memory: SessionMemory::new(store.clone()),
             traffic: Traffic::new(store.clone()),
             outbox: Outbox::new(store.clone(), clock.clone()),
             facts: store,

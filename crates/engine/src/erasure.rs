@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use reach_core::names::recorded;
-use reach_core::{Call, CallQuery, Change, Fact, FactKind, State, Store, StoreError, json};
+use reach_core::{Call, CallQuery, Change, Fact, FactKind, State, Store, StoreError, json, owner_of_notes};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 
@@ -72,7 +72,8 @@ pub async fn erase(store: &dyn Store, subject: Subject<'_>, by: &str, progress: 
     let mut report = Report::default();
     erase_calls(store, subject, &mut report).await?;
     report.tasks = remove_tasks(store, subject).await?;
-    // The records come last, since the store then also overwrites what the calls and the tasks have left behind.
+    store.forget(&owner_of_notes(Some(subject.user), subject.tenant)).await?;
+    // The records come last, since the store then also overwrites what the calls, the tasks and the notes have left behind.
     let erased = store.erase(subject.user, subject.tenant, progress).await?;
     Ok(Report { records: erased.records, namesakes: erased.namesakes, ..report })
 }

@@ -19,7 +19,7 @@ use crate::stages::open;
 use crate::stages::purpose::Purpose;
 use crate::stages::read::read;
 use crate::stages::stop::{Repeat, Stop};
-use crate::stages::vet::vet;
+use crate::stages::vet::{Vetted, vet};
 use crate::stages::waiter::{Answered, Waiter};
 use crate::stored::sending::{enqueue, store_and_send};
 
@@ -43,6 +43,7 @@ enum Passed {
 async fn pass(env: &Env, caller: &Caller, call: &mut Call, waiter: Waiter) -> Result<Passed, Stop> {
     let context = call.context.clone();
     let access = open::access(env.catalog(), caller, &context, call)?;
+    env.session_memory.hear(env.catalog(), caller, call, env.now()).await;
     find_first_attempt(env, call).await?;
     let vetted = vet(env, Purpose::Live, access, call).await?;
     let mut judge = Judge::new(env, vetted);
@@ -52,7 +53,25 @@ async fn pass(env: &Env, caller: &Caller, call: &mut Call, waiter: Waiter) -> Re
         // It may double an effect, which policy did not know the first time.
         authorized = judge.authorize(call).await?;
     }
+    loop {
+        match carry_out(env, caller, vetted, authorized, call, waiter.clone()).await {
+            // Only the commit that charges a budget can tell that, and it has stored nothing.
+            Err(Stop::Exceeds(budget)) => call.exceeded_budgets.push(budget),
+            passed => return passed,
+        }
+        authorized = judge.authorize(call).await?;
+    }
+}
 
+/// Holds the call, or sends it, as policy has ruled.
+async fn carry_out(
+    env: &Env,
+    caller: &Caller,
+    vetted: Vetted<'_>,
+    authorized: Authorized<'_>,
+    call: &mut Call,
+    waiter: Waiter,
+) -> Result<Passed, Stop> {
     let tool = vetted.tool();
     match authorized {
         Authorized::Hold(demand) => hold(env, vetted, demand, call).await?,
@@ -61,7 +80,8 @@ async fn pass(env: &Env, caller: &Caller, call: &mut Call, waiter: Waiter) -> Re
         Authorized::Run(permitted) => {
             let admitted = admit_caller(env, permitted, call, caller, waiter).await?;
             if !tool.write && !tool.link.answers_later() {
-                return Ok(Passed::Read(Box::new(read(env, admitted, call).await?)));
+                let outcome = read(env, admitted, call).await.map_err(|unpaid| unpaid.into_stop(env))?;
+                return Ok(Passed::Read(Box::new(outcome)));
             }
             store_and_send(env, admitted, call).await?;
         }
@@ -74,6 +94,7 @@ async fn pass_plan(env: &Env, caller: &Caller, call: &mut Call, waiter: Waiter) 
     call.receptor = Some(GATEWAY.to_owned());
     let context = call.context.clone();
     let access = open::access(env.catalog(), caller, &context, call)?;
+    env.session_memory.hear(env.catalog(), caller, call, env.now()).await;
     find_first_attempt(env, call).await?;
     accept::vet(env, access, call).await?;
     accept::deduplicate(env, access, call).await?;
@@ -130,7 +151,7 @@ async fn pass_and_record(
             Some(refusal) => end_unstored(env, caller, &mut call, refusal.into()).await,
             None => return Some(Box::pin(replay::join(env, repeat.first, call)).await),
         },
-        Err(Stop::MayBeStored) => return None,
+        Err(Stop::MayBeStored | Stop::Exceeds(_)) => return None,
     }
     shadow::cast(env, caller, &call).await;
     if call.context.session.is_some() && call.error().is_none() {

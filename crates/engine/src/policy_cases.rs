@@ -1,10 +1,13 @@
 //! The cases with which an operator tests their policy.
 
 use jiff::Timestamp;
-use reach_catalog::{Case, Catalog};
+use reach_catalog::{Caller, Case, Catalog, EarlierCall};
+use reach_core::{ActionRequest, Call, Context, Routing};
 
 use crate::controls::rollouts::Rollouts;
 use crate::dry_run::rehearse_offline;
+use crate::stages::open::open;
+use crate::stages::past::GivenPast;
 
 /// Rehearses a policy case without any I/O, and says how it fails if it does.
 pub async fn rehearse_case(catalog: &Catalog, case: Case, now: Timestamp) -> Result<(), String> {
@@ -15,7 +18,10 @@ pub async fn rehearse_case(catalog: &Catalog, case: Case, now: Timestamp) -> Res
         return Err(format!("there is no tool `{}`", case.request.tool));
     }
     let time = case.time.unwrap_or(now);
-    let found = rehearse_offline(catalog, caller, case.request, time, case.lookups, &Rollouts::default()).await;
+    let context = case.request.context.clone().unwrap_or_default();
+    let earlier = case.earlier.into_iter().map(|earlier| call_of(catalog, caller, &context, earlier, time));
+    let past = GivenPast::of(catalog, earlier.collect::<Result<_, _>>()?);
+    let found = rehearse_offline(catalog, caller, case.request, time, case.lookups, &past, &Rollouts::default()).await;
     let why = found.error.map(|error| format!(": {}", error.message)).unwrap_or_default();
     if found.is_undecided {
         return Err(format!("the case must give the result of each lookup under `lookups`{why}"));
@@ -31,4 +37,19 @@ pub async fn rehearse_case(catalog: &Catalog, case: Case, now: Timestamp) -> Res
         found.decision,
         by_rule(found.rule)
     ))
+}
+
+/// The call that `earlier` stands for, in the session that `context` names.
+fn call_of(
+    catalog: &Catalog,
+    caller: &Caller,
+    context: &Context,
+    earlier: EarlierCall,
+    at: Timestamp,
+) -> Result<Call, String> {
+    let EarlierCall { tool, arguments, words, status, result, is_approved } = earlier;
+    catalog.tool(&tool).ok_or_else(|| format!("there is no tool `{tool}`"))?;
+    let context = Context { decision: Some(Routing { words, ..Routing::default() }), ..context.clone() };
+    let request = ActionRequest { tool, arguments, context: Some(context), ..ActionRequest::default() };
+    Ok(open(catalog, caller, request, at).as_if(status, result.into(), is_approved))
 }

@@ -8,13 +8,16 @@
 pub(crate) mod admit;
 pub(crate) mod arguments;
 pub(crate) mod authorize;
+pub(crate) mod budgets;
 pub(crate) mod complete;
+mod evidence;
 pub(crate) mod fallback;
 mod groups;
 pub(crate) mod intent;
 pub(crate) mod lookup;
 pub(crate) mod open;
 mod paging;
+pub(crate) mod past;
 pub(crate) mod purpose;
 pub(crate) mod read;
 pub(crate) mod relevance;

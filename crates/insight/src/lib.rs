@@ -6,6 +6,7 @@ mod counting;
 pub mod drift;
 mod findings;
 mod health;
+pub mod proposals;
 mod score;
 mod story;
 pub mod tuning;

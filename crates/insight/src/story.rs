@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use reach_core::{
     Asked, AuditEvent, AuditLog, AuditQuery, AuditRecord, Code, Data, Decision, Feedback, GraphStep, HistoryQuery,
-    Incomplete, Repair, Routing, StoreError, Verdict,
+    Incomplete, Provenance, Repair, Routing, StoreError, Verdict,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -54,6 +54,7 @@ pub enum Happening {
     Chose(Routing),
     Received(Value),
     Repaired(Vec<Repair>),
+    Traced(Vec<Provenance>),
     Authorized,
     Held,
     Refused,
@@ -213,7 +214,7 @@ fn chain(call: &AuditRecord, own_name: &str) -> Option<Vec<String>> {
     Some(context.chain_to(own_name, executor)).filter(|agents| agents.len() > 1)
 }
 
-/// What happened up to the call's arrival and the repair of its arguments.
+/// What happened up to the call's arrival, and the repair and the tracing of its arguments.
 fn beginning(call: &AuditRecord) -> Vec<Moment> {
     let at = call.received_at.unwrap_or(call.at);
     let name = call.group.clone().or(call.tool.clone());
@@ -230,6 +231,9 @@ fn beginning(call: &AuditRecord) -> Vec<Moment> {
     moments.push(Moment { by: call.caller.clone(), text: name, ..moment(at, Happening::Received(arguments)) });
     if !call.repairs.is_empty() {
         moments.push(moment(at, Happening::Repaired(call.repairs.clone())));
+    }
+    if !call.origins.is_empty() {
+        moments.push(moment(at, Happening::Traced(call.origins.clone())));
     }
     moments
 }

@@ -106,6 +106,7 @@ impl ReceptorType for GraphQl {
                 imported: true,
                 renames: renames.0.clone(),
                 returns: None,
+                tags: Vec::new(),
                 link: Box::new(GraphQlLink {
                     upstream: upstream.complete(receptor.id)?,
                     field,

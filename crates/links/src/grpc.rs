@@ -111,6 +111,7 @@ impl ReceptorType for Grpc {
                 imported: true,
                 renames: accepted,
                 returns: None,
+                tags: Vec::new(),
                 link: Box::new(GrpcLink {
                     upstream: upstream.complete(receptor.id)?,
                     method: method.clone(),

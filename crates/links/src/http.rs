@@ -100,6 +100,10 @@ impl Link for HttpLink {
         Hints { replaces, envelopes: Envelopes::Always, ..Hints::default() }
     }
 
+    fn method(&self) -> Option<&str> {
+        Some(self.template.route.method.as_str())
+    }
+
     fn answers_later(&self) -> bool {
         self.job.is_some()
     }

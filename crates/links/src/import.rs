@@ -22,7 +22,7 @@ use wildmatch::WildMatch;
 
 pub(crate) use found::{Entry, Found};
 pub(crate) use receptor_file::ReceptorFile;
-pub use receptor_file::set_operation_key;
+pub use receptor_file::{as_yaml, extend_operation, set_operation_key};
 pub use summary::{ImportError, Summary};
 
 use crate::http::{Partial, Upstream};

@@ -99,6 +99,7 @@ impl ReceptorType for Mcp {
                 imported: true,
                 renames: tool.renames.0.clone(),
                 returns: tool.returns(),
+                tags: Vec::new(),
                 link: Box::new(McpLink { server: server.clone()?, tool: tool.clone() }),
             })
         };

@@ -120,6 +120,7 @@ impl ReceptorType for Imported {
                 imported: true,
                 renames: operation.renames.clone(),
                 returns: operation.returns.clone(),
+                tags: operation.tags.clone(),
                 link: Box::new(HttpLink { upstream, template, routes: routes.clone(), job }),
             });
         }

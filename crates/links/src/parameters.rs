@@ -44,6 +44,7 @@ pub(crate) fn written(
         imported: false,
         renames: renames.0,
         returns: None,
+        tags: Vec::new(),
         link: Box::new(link),
     }
 }

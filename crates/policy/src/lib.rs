@@ -5,10 +5,20 @@
 mod access;
 mod approval;
 mod hiding;
+pub mod history;
+mod needs;
+pub mod notes;
+mod objections;
+pub mod origins;
 pub mod quotas;
 mod ruling;
+pub mod sensitive;
+mod session;
+mod spelling;
 
 pub use access::{Access, vouched};
 pub use approval::{Standing, Tally, best_standing, is_foreign, may_decide, may_relay, standing};
 pub use hiding::HiddenFields;
-pub use ruling::{Demand, Evidence, Ruled, Ruling};
+pub use needs::{Evidence, Need};
+pub use ruling::{Demand, Ruled, Ruling};
+pub use session::Session;

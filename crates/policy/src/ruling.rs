@@ -5,24 +5,16 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use reach_catalog::{Chain, Effect, Expression, ExpressionError, Level, Rule, Scope, Sentence, Tool};
+use reach_catalog::{Chain, Effect, ExpressionError, Level, Rule, Scope, Sentence, Tool};
 use reach_core::text::clip;
 use reach_core::work::{self, TooCostly};
-use reach_core::{Advice, Arguments, Call, Code, Context, Failure, Message, Permit, Quote, Step};
-use serde_json::{Map, Value, json};
+use reach_core::{Advice, Call, Code, Context, Failure, Message, Permit, Quote, Step};
+use serde_json::{Value, json};
 
-use crate::{Access, Tally};
-
-/// What a ruling depends on, besides the call.
-#[derive(Debug)]
-pub struct Evidence {
-    /// The present.
-    pub now: Timestamp,
-    /// The results of the lookups that have been made.
-    pub lookups: Map<String, Value>,
-}
+use crate::needs::Gaps;
+use crate::objections::{ORIGIN_RULE, Objection, objections};
+use crate::{Access, Evidence, Need, Tally, origins};
 
 /// A ruling, and the rule behind it.
 #[derive(Debug)]
@@ -42,8 +34,8 @@ pub enum Ruling {
     Hold(Demand),
     /// It may not be sent.
     Deny(Failure),
-    /// That cannot be said before the lookup of this name has been made, with these arguments.
-    Needs(String, Arguments),
+    /// That cannot be said before these are known. None of them depends on another.
+    Needs(Vec<Need>),
 }
 
 /// The approval that a call needs.
@@ -63,11 +55,14 @@ impl Access<'_> {
     /// Rules on a call, when it arrives and again at each approval.
     pub fn authorize(&self, tool: &Tool, call: &Call, evidence: &Evidence) -> Ruled {
         let safeguards = &tool.safeguards;
+        if safeguards.origins.are_traced() && !evidence.has_origins {
+            return Ruled { ruling: Ruling::Needs(vec![Need::Origins]), rule: None };
+        }
         let has_expressions = !safeguards.rules.is_empty() || safeguards.summary.is_some();
-        let is_long = has_expressions && work::is_large(&(&call.arguments, &evidence.lookups));
+        let is_long = has_expressions && work::is_large(&(&call.arguments, &evidence.lookups, &evidence.histories));
         work::aside_if(is_long, || {
             let scope = has_expressions.then(|| self.scope(tool, call, evidence, &Value::Null));
-            self.rule_on(tool, call, evidence, scope.as_ref()).unwrap_or_else(|early| *early)
+            self.rule_on(tool, call, evidence, scope).unwrap_or_else(|early| *early)
         })
     }
 
@@ -88,22 +83,27 @@ impl Access<'_> {
         (call.phase().is_in_flight() && call.reply_token.is_some()).then(|| self.permit(tool, call))
     }
 
-    /// The error is a ruling that cuts the weighing short: a denial, or the need for a lookup.
+    /// The error is a ruling that cuts the weighing short: a denial, or the need for more evidence.
     fn rule_on(
         &self,
         tool: &Tool,
         call: &Call,
         evidence: &Evidence,
-        scope: Option<&Scope>,
+        mut scope: Option<Scope>,
     ) -> Result<Ruled, Box<Ruled>> {
         if !self.may_call(tool) {
             return Err(denial(None, Message::MayNotUseTool));
         }
-        let matched = match scope {
+        // This comes before the lookups, which would only fail on an invented id.
+        if let Some(failure) = origins::refusal(self, tool, call) {
+            return Ok(Ruled { ruling: Ruling::Deny(failure), rule: Some(ORIGIN_RULE.to_owned()) });
+        }
+        let matched = match &mut scope {
             Some(scope) => matching_rules(tool, evidence, scope)?,
             None => Vec::new(),
         };
-        let rule = deciding_rule(&matched, call);
+        let objections = objections(self.catalog, call);
+        let rule = deciding_rule(&matched, &objections, call);
         let is_allowed = matched.iter().any(|rule| matches!(rule.effect, Effect::Allow));
         let level_demands = tool.level == Level::RequireConfirm && !is_allowed;
 
@@ -112,6 +112,7 @@ impl Access<'_> {
             chains.extend(&tool.safeguards.chain);
         }
         chains.extend(matched.iter().filter_map(|rule| chain_of(rule)));
+        chains.extend(objections.iter().map(|objection| &objection.chain));
         let needs_approval = level_demands || !chains.is_empty() || call.is_risky_repeat || call.hold().is_some();
         if !needs_approval {
             return Ok(Ruled { ruling: Ruling::Run(self.permit(tool, call)), rule });
@@ -126,6 +127,9 @@ impl Access<'_> {
         }
         let expiry = chains.iter().filter_map(|chain| chain.expiry).min();
         let mut summary = summary(tool, call, evidence, scope)?;
+        for objection in &objections {
+            summary = format!("{summary} {}", objection.remark);
+        }
         if let Some(first) = &call.repeat_of {
             summary = format!("This repeats call {first}, which may have taken effect already. {summary}");
         }
@@ -170,24 +174,37 @@ impl Access<'_> {
             ("caller", &json!({ "name": self.caller.name, "roles": self.caller.role_names() })),
             ("user", &user),
             ("tool", &json!(tool.name)),
+            ("operation", &operation_of(tool)),
             (
                 "time",
                 &json!({ "date": time.date().to_string(), "weekday": time.weekday().to_monday_one_offset(), "hour": time.hour(), "minute": time.minute() }),
             ),
             ("lookups", &json!(evidence.lookups)),
+            ("history", &json!(evidence.histories)),
             ("call", &json!({ "id": call.id })),
             ("result", result),
         ])
+        .at(evidence.now)
     }
 }
 
-/// The rules whose condition holds. Those that need no further lookup are tried first, so that a denied call causes no read.
-fn matching_rules<'a>(tool: &'a Tool, evidence: &Evidence, scope: &Scope) -> Result<Vec<&'a Rule>, Box<Ruled>> {
+fn operation_of(tool: &Tool) -> Value {
+    json!({
+        "receptor": tool.receptor,
+        "id": tool.operation(),
+        "method": tool.link.method().unwrap_or_default(),
+        "tags": tool.safeguards.tags,
+        "level": tool.level.as_str(),
+        "effect": if tool.write { "write" } else { "read" },
+    })
+}
+
+/// The rules whose condition holds. Those that need nothing more are tried first, so that a denied call causes no read.
+fn matching_rules<'a>(tool: &'a Tool, evidence: &Evidence, scope: &mut Scope) -> Result<Vec<&'a Rule>, Box<Ruled>> {
     let mut matched = Vec::new();
-    let mut wanted = None;
+    let mut gaps = Gaps::new(&tool.safeguards, evidence);
     for rule in &tool.safeguards.rules {
-        if let Some(name) = missing_lookup(rule.expressions(), evidence) {
-            wanted.get_or_insert((name, rule));
+        if gaps.note(rule.expressions(), Some(&rule.name)) {
             continue;
         }
         if !holds(rule, scope)? {
@@ -195,13 +212,20 @@ fn matching_rules<'a>(tool: &'a Tool, evidence: &Evidence, scope: &Scope) -> Res
         }
         if let Effect::Deny(template) = &rule.effect {
             let message = filled_in(template, scope).map_err(|cause| too_costly(rule, cause))?;
-            return Err(denial(Some(rule), message));
+            return Err(denial(Some(&rule.name), message));
         }
         matched.push(rule.as_ref());
     }
-    match wanted {
-        Some((name, rule)) => Err(need(name, Some(rule), tool, scope)),
-        None => Ok(matched),
+    close(gaps, scope)?;
+    Ok(matched)
+}
+
+/// Ends the weighing if there are any `gaps`: with what would close them, or with a denial if nothing can.
+fn close(gaps: Gaps<'_>, scope: &mut Scope) -> Result<(), Box<Ruled>> {
+    match gaps.into_needs(scope) {
+        Ok(needs) if needs.is_empty() => Ok(()),
+        Ok(needs) => Err(Box::new(Ruled { ruling: Ruling::Needs(needs), rule: None })),
+        Err((rule, message)) => Err(denial(rule, message)),
     }
 }
 
@@ -213,13 +237,16 @@ fn holds(rule: &Rule, scope: &Scope) -> Result<bool, Box<Ruled>> {
         Err(ExpressionError::Unsuited(why)) => why,
         Err(ExpressionError::TooCostly(cause)) => return Err(too_costly(rule, cause)),
     };
-    Err(denial(Some(rule), Message::RuleUnchecked { rule: rule.name.clone(), why }))
+    Err(denial(Some(&rule.name), Message::RuleUnchecked { rule: rule.name.clone(), why }))
 }
 
-/// The rule that is recorded: the first that demands approval, else the one that held the call, else the first that allows it.
-fn deciding_rule(matched: &[&Rule], call: &Call) -> Option<String> {
+/// The rule that is recorded: the first that demands approval, else an objection, else the one that held the call, else the first that allows it.
+fn deciding_rule(matched: &[&Rule], objections: &[Objection], call: &Call) -> Option<String> {
     if let Some(demanding) = matched.iter().find(|rule| chain_of(rule).is_some()) {
         return Some(demanding.name.clone());
+    }
+    if let Some(objection) = objections.first() {
+        return Some(objection.rule.clone());
     }
     if call.hold().is_some() && call.rule.is_some() {
         return call.rule.clone();
@@ -253,31 +280,15 @@ fn merged(mut chains: Vec<&Vec<Step>>) -> Vec<Step> {
     if merged.is_empty() { vec![Step::ANY_APPROVER] } else { merged }
 }
 
-fn summary(tool: &Tool, call: &Call, evidence: &Evidence, scope: Option<&Scope>) -> Result<String, Box<Ruled>> {
-    let Some((template, scope)) = tool.safeguards.summary.as_ref().zip(scope) else {
+fn summary(tool: &Tool, call: &Call, evidence: &Evidence, scope: Option<Scope>) -> Result<String, Box<Ruled>> {
+    let Some((template, mut scope)) = tool.safeguards.summary.as_ref().zip(scope) else {
         let for_user = call.context.user.as_ref().map(|user| format!(" for {}", clip(user, 200))).unwrap_or_default();
         return Ok(format!("{} wants to run {}{for_user}.", call.caller, tool.name));
     };
-    match missing_lookup(template.expressions(), evidence) {
-        Some(name) => Err(need(name, None, tool, scope)),
-        None => template.say(scope).map_err(|TooCostly { limit }| denial(None, Message::SummaryTooCostly { limit })),
-    }
-}
-
-fn missing_lookup<'a>(expressions: impl Iterator<Item = &'a Expression>, evidence: &Evidence) -> Option<&'a str> {
-    expressions
-        .flat_map(|expression| expression.members_of("lookups"))
-        .find(|name| !evidence.lookups.contains_key(*name))
-}
-
-fn need(name: &str, rule: Option<&Rule>, tool: &Tool, scope: &Scope) -> Box<Ruled> {
-    match tool.safeguards.lookup(name).map_or(Ok(Arguments::new()), |lookup| lookup.arguments_in(scope)) {
-        Ok(arguments) => Box::new(Ruled {
-            ruling: Ruling::Needs(name.to_owned(), arguments),
-            rule: rule.map(|rule| rule.name.clone()),
-        }),
-        Err(why) => denial(rule, Message::LookupUnmade { lookup: name.to_owned(), why }),
-    }
+    let mut gaps = Gaps::new(&tool.safeguards, evidence);
+    gaps.note(template.expressions(), None);
+    close(gaps, &mut scope)?;
+    template.say(&scope).map_err(|TooCostly { limit }| denial(None, Message::SummaryTooCostly { limit }))
 }
 
 /// A rule's own message. One that has values in it is a quote, so that a record can mask it.
@@ -296,9 +307,9 @@ fn too_costly(rule: &Rule, TooCostly { limit }: TooCostly) -> Box<Ruled> {
     Box::new(Ruled { ruling: Ruling::Deny(failure), rule: Some(rule.name.clone()) })
 }
 
-fn denial(rule: Option<&Rule>, message: Message) -> Box<Ruled> {
+fn denial(rule: Option<&str>, message: Message) -> Box<Ruled> {
     let failure = Failure::new(Code::Forbidden, message, Advice::TellUserWhyDenied.after_nothing_sent());
-    Box::new(Ruled { ruling: Ruling::Deny(failure), rule: rule.map(|rule| rule.name.clone()) })
+    Box::new(Ruled { ruling: Ruling::Deny(failure), rule: rule.map(str::to_owned) })
 }
 
 #[cfg(test)]

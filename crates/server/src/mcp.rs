@@ -132,6 +132,7 @@ impl Handler<'_> {
             },
             None => {
                 let arguments = elicitation::with_answers(arguments, request);
+                let context = elicitation::with_words(context, &self.engine.catalog(), &name, request);
                 let idempotency_key = request.idempotency_key()?;
                 let background = request.params["_meta"]["io.agent-reach/background"].as_bool();
                 let action = self.envelope.around(ActionRequest {

@@ -13,6 +13,8 @@ use crate::digest::Digest;
 
 const PROGRESS_EVERY: u64 = 500_000;
 
+const BLINDED_BYTES: usize = 16;
+
 /// How many records are pruned in one commit.
 pub(crate) const BATCH: i64 = 1000;
 
@@ -106,6 +108,13 @@ impl Chain {
         let StoredRecord { link, facts, content, amendment } = record;
         let Some(amendment) = amendment else { return *link == self.next(last, facts, *content) };
         link.seq == last.seq.saturating_add(1) && *amendment == self.amendment(last, link, facts, *content)
+    }
+
+    /// A short digest of `name` that only the holder of the keys can make, or check a guess against.
+    pub(crate) fn blind(&self, name: &str) -> Vec<u8> {
+        let mut digest = self.mac(&[b"blinded ", name.as_bytes()]);
+        digest.truncate(BLINDED_BYTES);
+        digest
     }
 
     fn mac(&self, parts: &[&[u8]]) -> Vec<u8> {

@@ -9,6 +9,7 @@ mod digest;
 mod files;
 mod heads;
 mod keys;
+mod notes;
 mod postgres;
 mod records;
 mod redis;

@@ -7,6 +7,7 @@ mod database;
 mod heartbeat;
 mod history;
 mod listing;
+mod notes;
 mod search;
 mod setup;
 
@@ -18,8 +19,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use reach_core::{
     AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Claimant, Clock, Counts,
-    Entry, Erased, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Opened, PlanEntry, State, Status, Store,
-    StoreError, TallyKey, TallyQuery, Verification, json,
+    Entry, Erased, Extent, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Note, Notes, Opened, PlanEntry,
+    Shelf, State, Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
 };
 use reach_outbound::Network;
 use url::Url;
@@ -110,6 +111,7 @@ impl Store for Postgres {
             ("calls", "state = 'ended' AND due_at <= $1"),
             ("spending", "ends_at <= $1"),
             ("facts", "expires_at <= $1"),
+            ("notes", "is_binding IN (false, true) AND until <= $1"),
             ("processes", &format!("seen_at < $1::bigint - {}", heartbeat::REMEMBERED_MS)),
         ] {
             let sql = format!(
@@ -117,6 +119,7 @@ impl Store for Postgres {
             );
             while !self.database.query(&sql, &[&now.as_millisecond()]).await?.is_empty() {}
         }
+        notes::remove_surplus(&self.database).await?;
         if let Some(from) = audit_from {
             history::follow(&self.database, |_| {}).await?;
             audit::prune(&self.database, &self.keys.chain, from).await?;
@@ -345,6 +348,25 @@ impl Facts for Postgres {
 
     async fn revision(&self) -> Result<i64, StoreError> {
         Ok(self.heartbeat.revision().await)
+    }
+}
+
+#[async_trait]
+impl Notes for Postgres {
+    async fn remember(&self, notes: Vec<Note>) -> Result<(), StoreError> {
+        self.commits.make(Work::Remember(notes)).await.map(drop)
+    }
+
+    async fn recall(&self, shelf: &str, keys: Vec<String>, now: Timestamp) -> Result<Vec<Option<String>>, StoreError> {
+        notes::find(&self.database, &self.keys, shelf, &keys, now).await
+    }
+
+    async fn recall_shelf(&self, shelf: &str, extent: Extent, now: Timestamp) -> Result<Shelf, StoreError> {
+        notes::latest(&self.database, &self.keys, shelf, extent, now).await
+    }
+
+    async fn forget(&self, owner: &str) -> Result<(), StoreError> {
+        self.database.query("DELETE FROM notes WHERE owner = $1", &[&self.keys.chain.blind(owner)]).await.map(drop)
     }
 }
 

@@ -9,6 +9,7 @@ mod history;
 mod insertion;
 mod listing;
 mod migrations;
+mod notes;
 mod process_lock;
 mod space;
 mod spending;
@@ -27,8 +28,8 @@ use jiff::Timestamp;
 use reach_core::text::unguessable;
 use reach_core::{
     AuditLog, AuditQuery, AuditRecord, Call, CallQuery, Calls, Change, Charge, Checkpoint, Claimant, Counts, DUE_FACTS,
-    Entry, Erased, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Opened, PlanEntry, RecordText, State,
-    Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
+    Entry, Erased, Extent, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Note, Notes, Opened, PlanEntry,
+    RecordText, Shelf, State, Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -53,6 +54,9 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 /// A call of up to so many bytes is read or written within some milliseconds.
 const SMALL_CALL: u32 = 256 << 10;
+
+/// So many notes are read within a millisecond. Every write waits for the reader, so the searcher reads more.
+const FEW_NOTES: u32 = 256;
 
 /// The store of one project folder.
 pub struct Sqlite {
@@ -200,6 +204,7 @@ impl Store for Sqlite {
             // An erasure that was killed has left these.
             connection.execute("DELETE FROM filler WHERE made_at < unixepoch() - 3600", [])?;
             let mut removed = connection.execute(calls, [now.as_millisecond()])?;
+            removed += notes::remove_expired(connection, now)?;
             if let Some(from) = audit_from {
                 tallies::prune(connection, from)?;
                 removed += audit::prune(connection, &keys.chain, from)?;
@@ -208,6 +213,10 @@ impl Store for Sqlite {
             Ok(removed)
         };
         while self.on(&self.writer, batch).await? > 0 {}
+        for surplus in self.searcher.run(notes::surpluses).await?.into_iter().map(Arc::new) {
+            let batch = |surplus: Arc<_>| move |connection: &Connection| notes::remove(connection, &surplus);
+            while self.writer.run(batch(surplus.clone())).await? > 0 {}
+        }
         Ok(())
     }
 
@@ -492,6 +501,32 @@ impl Facts for Sqlite {
 
     async fn revision(&self) -> Result<i64, StoreError> {
         self.watcher.revision()
+    }
+}
+
+#[async_trait]
+impl Notes for Sqlite {
+    async fn remember(&self, notes: Vec<Note>) -> Result<(), StoreError> {
+        let bytes = notes.iter().map(Note::size).sum();
+        self.commit(bytes, move |connection, keys| notes::insert(connection, keys, &notes)).await
+    }
+
+    async fn recall(&self, shelf: &str, keys: Vec<String>, now: Timestamp) -> Result<Vec<Option<String>>, StoreError> {
+        let shelf = shelf.to_owned();
+        let worker = if keys.len() > FEW_NOTES as usize { &self.searcher } else { &self.reader };
+        self.on(worker, move |connection, own| notes::find(connection, own, &shelf, &keys, now)).await
+    }
+
+    async fn recall_shelf(&self, shelf: &str, extent: Extent, now: Timestamp) -> Result<Shelf, StoreError> {
+        let shelf = shelf.to_owned();
+        let worker = if extent.notes > FEW_NOTES { &self.searcher } else { &self.reader };
+        self.on(worker, move |connection, keys| notes::latest(connection, keys, &shelf, extent, now)).await
+    }
+
+    async fn forget(&self, owner: &str) -> Result<(), StoreError> {
+        let owner = self.keys.chain.blind(owner);
+        self.writer.run(move |connection| connection.execute("DELETE FROM notes WHERE owner = ?1", [owner])).await?;
+        Ok(())
     }
 }
 

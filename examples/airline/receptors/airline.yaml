@@ -280,7 +280,6 @@ operations:
     history:
       changes: airline__update_reservation_flights
     # The call names no reservation, so the last two lookups read the flights of those that could justify its amount.
-    # Joining and splitting makes one list of their lists of flights.
     lookups:
       user: *named_user
       trips: { tool: airline__get_reservation, each: lookups.user.reservations, arguments: { reservation_id: item } }
@@ -290,15 +289,15 @@ operations:
           lookups.trips
             .filter(t, lookups.user.membership in ['silver', 'gold'] || t.insurance == 'yes' || t.cabin == 'business')
             .filter(t, args.amount == 100 * size(t.passengers))
-            .map(t, t.flights.map(f, f.flight_number + '/' + f.date).join(' ')).join(' ').split(' ').filter(f, f != '')
-        arguments: &each_pair { flight_number: "item.split('/')[0]", date: "item.split('/')[1]" }
+            .map(t, t.flights).flatten()
+        arguments: &each_pair { flight_number: item.flight_number, date: item.date }
       if_delayed:
         tool: airline__get_flight
         each: >-
           lookups.trips
             .filter(t, lookups.user.membership in ['silver', 'gold'] || t.insurance == 'yes' || t.cabin == 'business')
             .filter(t, args.amount == 50 * size(t.passengers) && has(t.status) && t.status == 'cancelled')
-            .map(t, t.flights.map(f, f.flight_number + '/' + f.date).join(' ')).join(' ').split(' ').filter(f, f != '')
+            .map(t, t.flights).flatten()
         arguments: *each_pair
     rules:
       - name: certificate-eligible

@@ -1,5 +1,7 @@
 //! `reach doctor`
 
+mod proposals;
+
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -27,6 +29,9 @@ pub(crate) struct Args {
     /// Only read the record, and connect to nothing
     #[arg(long)]
     offline: bool,
+    /// Write this proposal into its receptor file, and do nothing else
+    #[arg(long, value_name = "PROPOSAL")]
+    accept: Option<String>,
 }
 
 /// What came of trying one of a receptor's upstreams.
@@ -45,6 +50,13 @@ struct Connection<'a> {
 
 pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
     let catalog = project.catalog(Warnings::Show).await?;
+    let store = project.indexed().await?;
+    let period = Period::new(args.since, None, SystemClock.now());
+    let proposed = proposals::find(project, &catalog, &*store, period).await?;
+    if let Some(name) = &args.accept {
+        proposals::accept(project, &catalog, &proposed, name).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let lender = project.lender(&catalog.settings).await?;
     let language = catalog.settings.language;
     let connections = if args.offline { Vec::new() } else { try_all(&catalog, &lender).await };
@@ -52,11 +64,9 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
     if project.backend().await?.is_unprotected() {
         found.push(master_key_inside(language));
     }
-    let store = project.indexed().await?;
-    let period = Period::new(args.since, None, SystemClock.now());
     found.extend(findings(Inspector::of(&*store), &catalog, period, language).await?);
     if project.json {
-        show_json(&json!({ "connections": connections, "findings": found }))?;
+        show_json(&json!({ "connections": connections, "findings": found, "proposals": proposed }))?;
     } else {
         if !connections.is_empty() {
             show_table(
@@ -71,6 +81,7 @@ pub(crate) async fn run(args: &Args, project: &Project) -> Result<ExitCode> {
         if found.is_empty() {
             show(language.pick("Nothing to fix.", "没有需要处理的问题。"))?;
         }
+        proposals::show_all(&proposed, language)?;
     }
     let is_serious = found.iter().any(|finding| finding.severity == Severity::High);
     Ok(if is_serious { ExitCode::FAILURE } else { ExitCode::SUCCESS })

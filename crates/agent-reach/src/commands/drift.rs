@@ -170,6 +170,30 @@ async fn look(
     Ok((look, known))
 }
 
+/// What is written in a receptor's `file`.
+pub(super) fn receptor_keys(project: &Project, catalog: &Catalog, file: &Path) -> Result<Value> {
+    let text = document::read(&Catalog::folder_of(&project.config).join(file), catalog.settings.limits.document);
+    text.and_then(|text| document::parse(&text)).map_err(|fault| anyhow!("{fault}"))
+}
+
+/// An import that changes nothing, of the OpenAPI receptor with these `keys`, from `spec` or else its stored document.
+pub(super) fn dry_import(project: &Project, catalog: &Catalog, keys: &Value, spec: Option<String>) -> DocumentImport {
+    let folder = Catalog::receptors_of(&project.config);
+    let stored = folder.join(keys["spec"].as_str().unwrap_or_default()).display().to_string();
+    DocumentImport {
+        spec: spec.unwrap_or(stored),
+        name: keys["id"].as_str().unwrap_or_default().to_owned(),
+        base_url: None,
+        writes: Level::RequireConfirm,
+        filters: Filters::default(),
+        allow_url_refs: false,
+        folder,
+        network: catalog.settings.network.clone(),
+        limit: catalog.settings.limits.document,
+        is_dry: true,
+    }
+}
+
 /// What importing the receptor again would change, and whether there was anything current to compare it with.
 async fn compare(
     project: &Project,
@@ -180,8 +204,7 @@ async fn compare(
 ) -> Result<(bool, Summary)> {
     let settings = &catalog.settings;
     let folder = Catalog::receptors_of(&project.config);
-    let text = document::read(&Catalog::folder_of(&project.config).join(file), settings.limits.document);
-    let keys = text.and_then(|text| document::parse(&text)).map_err(|fault| anyhow!("{fault}"))?;
+    let keys = receptor_keys(project, catalog, file)?;
     let kind = keys["type"].as_str().unwrap_or_default();
     let name = receptor.to_owned();
     if kind == "openapi" {
@@ -190,19 +213,7 @@ async fn compare(
         });
         let current = spec.map(str::to_owned).or(source);
         // The stored document still says what replies should look like.
-        let stored = folder.join(keys["spec"].as_str().unwrap_or_default()).display().to_string();
-        let import = DocumentImport {
-            spec: current.clone().unwrap_or(stored),
-            name,
-            base_url: None,
-            writes: Level::RequireConfirm,
-            filters: Filters::default(),
-            allow_url_refs: false,
-            folder,
-            network: settings.network.clone(),
-            limit: settings.limits.document,
-            is_dry: true,
-        };
+        let import = dry_import(project, catalog, &keys, current.clone());
         return Ok((current.is_some(), init::import(import).await?));
     }
     let is_asked = ASKED.contains(&kind) && (kind != "agent" || keys["protocol"] == "a2a");

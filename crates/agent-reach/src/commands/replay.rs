@@ -1,6 +1,7 @@
 //! `reach replay`
 
 mod against;
+mod past;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use reach_core::text::clip;
-use reach_core::{AuditEvent, AuditRecord, Feedback, HistoryQuery, Rating, Repair, Store};
+use reach_core::{AuditEvent, AuditRecord, Feedback, HistoryQuery, Provenance, Rating, Repair, Store};
 use reach_insight::{Ending, Happening, Moment, replay_timeline, timeline, with_replays};
 use serde_json::{Value, json};
 
@@ -133,6 +134,7 @@ fn sentence(Moment { what, by, text, code, ms, .. }: &Moment) -> String {
             let problems: Vec<&str> = questions.iter().map(|asked| asked.problem.as_str()).collect();
             format!("Asked for more: {}", problems.join("; "))
         }
+        Happening::Traced(origins) => origins.iter().map(Provenance::sentence).collect::<Vec<_>>().join(" "),
         Happening::Authorized => format!("Allowed{rule}"),
         Happening::Held => format!("Held for approval{rule}"),
         Happening::Approved => format!("{by} approved it{reason}"),

@@ -79,10 +79,9 @@ impl Visit<'_> {
                 _ = self.call("orders", "Show my latest orders", "shop__list_orders", json!({ "limit": "10" })).await?
             }
             7 => {
-                let refund = json!({ "order_id": id["order_id"], "amount": 20, "reason": "late" });
-                let held = self
-                    .call("refunds", "It came a week late. Can I have something back?", "shop__create_refund", refund)
-                    .await?;
+                let refund = json!({ "order_id": id["order_id"], "amount": 120, "reason": "late" });
+                let words = format!("Order A{order} came a week late. Can I have something back?");
+                let held = self.call("refunds", &words, "shop__create_refund", refund).await?;
                 let answer = Answer {
                     verdict: Verdict::Approved,
                     reason: None,
@@ -116,12 +115,18 @@ impl Visit<'_> {
         let refund = |order, amount, reason| json!({ "order_id": order, "amount": amount, "reason": reason });
         self.call(
             "refunds",
-            "The lamp arrived with a cracked shade.",
+            "The lamp of order A1002 arrived with a cracked shade.",
             "shop__create_refund",
             refund("A1002", 159, "damaged"),
         )
         .await?;
-        self.call("refunds", "发错货了，我要退款。", "shop__create_refund", refund("A1001", 129, "wrong_item")).await?;
+        self.call(
+            "refunds",
+            "订单A1001发错货了，我要退款。",
+            "shop__create_refund",
+            refund("A1001", 129, "wrong_item"),
+        )
+        .await?;
         let ticket = json!({ "order_id": super::shop::UNLUCKY_ORDER, "subject": "The invoice has the wrong address" });
         self.call("refunds", "Please correct my invoice.", "shop__create_ticket", ticket).await?;
 

@@ -44,6 +44,13 @@ paths:
                 order_id: { $ref: "#/components/schemas/OrderId" }
                 subject: { type: string, maxLength: 200 }
       responses: { "201": { description: The ticket. } }
+  /tickets/{ticket_id}:
+    get:
+      operationId: get_ticket
+      summary: Read a support ticket, with what its author wrote.
+      parameters:
+        - { name: ticket_id, in: path, required: true, schema: { type: string } }
+      responses: { "200": { description: The ticket. } }
   /refunds:
     post:
       operationId: create_refund

@@ -8,7 +8,7 @@ use reach_engine::Engine;
 use reqwest::Client;
 use serde_json::{Value, json};
 
-use super::shop::Shop;
+use super::shop::{PLANTED_TICKET, Shop};
 use crate::commands::audit::gist;
 use crate::commands::init::welcome::FirstKeys;
 use crate::output::{show, show_json, show_table};
@@ -73,7 +73,16 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &FirstKeys, s
     tour.call("shop__create_refund", refund("late")).await?;
     tour.say(format!("   Refunds paid after three requests: {}.", shop.refunds_paid("A1003")))?;
 
-    tour.say("\n7. An agent with too many tools to read searches for the right one.")?;
+    tour.say(
+        "\n7. Small refunds need no person, if the order's number has a known origin. A ticket tries to get another.",
+    )?;
+    tour.call("shop__get_ticket", json!({ "ticket_id": PLANTED_TICKET })).await?;
+    tour.call("shop__create_refund", json!({ "order_id": "A1008", "amount": 30, "reason": "late" })).await?;
+    tour.call("shop__create_refund", json!({ "order_id": "A1009", "amount": 99, "reason": "late" })).await?;
+    let [honest, planted] = ["A1008", "A1009"].map(|order| shop.refunds_paid(order));
+    tour.say(format!("   Refunds paid for the ticket's order: {honest}. For the planted one: {planted}."))?;
+
+    tour.say("\n8. An agent with too many tools to read searches for the right one.")?;
     tour.search("where is my parcel?").await?;
 
     let log: Log = tour
@@ -89,7 +98,7 @@ pub(super) async fn give(engine: &Engine, project: &Project, keys: &FirstKeys, s
     if project.json {
         return show_json(&json!({ "records": records }));
     }
-    tour.say("\n8. Every call is in the audit log, the refused ones too.")?;
+    tour.say("\n9. Every call is in the audit log, the refused ones too.")?;
     let rows = records.iter().map(|record| {
         [format!("   {}", record.tool.clone().unwrap_or_default()), record.event.to_string(), gist(record)]
     });

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use reach_core::json::plain;
-use reach_core::{ActionResult, Particulars, Question, Repair, Status, Step, WordedFailure};
+use reach_core::{ActionResult, Particulars, Provenance, Question, Repair, Status, Step, WordedFailure};
 use reach_engine::Rehearsal;
 use serde_json::{Value, json};
 
@@ -32,6 +32,7 @@ pub(crate) fn show_rehearsal(found: &Rehearsal, as_json: bool) -> Result<ExitCod
         let mut lines = vec![format!("Decision: {}{by}. This was a dry run.", found.decision)];
         lines.extend(remarks(&found.repairs, found.error.as_ref(), &found.questions));
         lines.extend(found.summary.clone());
+        lines.extend(found.origins.iter().map(Provenance::sentence));
         if !found.steps.is_empty() {
             lines.push(needed(&found.steps));
         }
@@ -98,6 +99,7 @@ fn background(about: &Particulars) -> Vec<String> {
             lines.push(format!("{label}: {text}"));
         }
     }
+    lines.extend(about.origins.iter().map(Provenance::sentence));
     lines.push(needed(&about.steps));
     for decision in &about.decisions {
         lines.push(format!("So far: {} by {}", plain(&json!(decision.verdict)), decision.by));

@@ -223,7 +223,19 @@ fn the_demo_does_the_main_job() {
     let steps = project.run(&["demo", "--json"]).ok().json_lines();
     assert_eq!(
         steps.iter().filter_map(|step| step["status"].as_str()).collect::<Vec<_>>(),
-        ["success", "needs_input", "denied", "denied", "pending", "success", "success", "denied"]
+        [
+            "success",
+            "needs_input",
+            "denied",
+            "denied",
+            "pending",
+            "success",
+            "success",
+            "denied",
+            "success",
+            "success",
+            "pending"
+        ]
     );
     let shown = project.run(&["demo"]).ok().stdout;
     [
@@ -234,10 +246,12 @@ fn the_demo_does_the_main_job() {
         "Refunds paid after three requests: 1",
         "denied TOOL_NOT_AVAILABLE",
         "cost 268, so 2680 cannot",
+        "It first appeared in the free text of `text` in a result of shop__get_ticket.",
+        "Refunds paid for the ticket's order: 1. For the planted one: 0.",
     ]
     .iter()
     .for_each(|phrase| assert_says(&shown, phrase));
-    assert!(shown.lines().count() < 70 && !project.path(".reach").exists());
+    assert!(shown.lines().count() < 85 && !project.path(".reach").exists());
 }
 
 #[test]

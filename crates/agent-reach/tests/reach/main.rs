@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod amounts;
 mod approvals;
 mod architecture;
 mod argument_rules;
@@ -28,21 +29,25 @@ mod findings;
 mod formats;
 mod groups;
 mod handoffs;
+mod histories;
 mod identity;
 mod import;
 mod init;
 mod jobs;
 mod languages;
 mod lifetimes;
+mod lookups;
 mod mcp;
 mod memory;
 mod names;
 mod network;
+mod origins;
 mod pauses;
 mod plans;
 mod postgres;
 mod privacy;
 mod properties;
+mod proposals;
 mod quotas;
 mod references;
 mod reload;

@@ -159,7 +159,7 @@ fn a_slip_in_a_rule_is_found_before_any_call() {
         ("tool: api__order", "tool: api__refund", "at level `read`"),
         ("approve: operations", "approve: finance", "no chain or role `finance`"),
         ("{ id: args.id }", "{ id: args.idd }", "no argument `idd`; the nearest is `id`"),
-        ("{ id: args.id }", "{ id: lookups.order.id }", "no variable `lookups`"),
+        ("{ id: args.id }", "{ id: lookups.order.id }", "the lookup `order` needs its own result"),
         ("allow: true", "allow: true, deny: No", "exactly one of"),
     ];
     for (right, wrong, told) in slips {

@@ -4,6 +4,7 @@
 
 mod faulty_store;
 mod plans;
+mod sessions;
 mod shop;
 mod walks;
 
@@ -205,10 +206,11 @@ fn run(simulate: impl AsyncFn(PathBuf) -> Vec<String>, seed: u64, folder: &tempf
 
 fn folder() -> tempfile::TempDir {
     let settings = format!(
-        "budgets: {{ all: {{ period: day, limit: {BUDGET} }} }}\ncallbacks: [{{ url: '{}', secret: {{ env: PATH }} }}]",
+        "budgets: {{ all: {{ period: day, limit: {BUDGET} }}, {} }}\ncallbacks: [{{ url: '{}', secret: {{ env: PATH }} }}]",
+        sessions::BUDGETS,
         plans::CALLBACK
     );
-    Node::folder(&settings, &[("api", OPERATIONS)])
+    Node::folder(&settings, &[("api", &[OPERATIONS, sessions::OPERATIONS].concat())])
 }
 
 /// Runs so many `schedules`, which must often lead to each of the `ends`.
@@ -268,6 +270,19 @@ fn an_agent_that_changes_things_back_and_forth_is_never_told_what_is_not_so() {
         "sends the request again",
     ];
     explore(walks::simulate, 150, &ends);
+}
+
+#[test]
+fn no_race_or_crash_passes_a_cap_or_makes_a_session_forget() {
+    let ends = [
+        "told BUDGET_EXCEEDED of payout",
+        "told pending of credit",
+        "told success of voucher",
+        "told FORBIDDEN of voucher",
+        "told success of post",
+        "told FORBIDDEN of post",
+    ];
+    explore(sessions::simulate, 200, &ends);
 }
 
 #[test]

@@ -27,6 +27,8 @@ async fn conform(mut open: impl AsyncFnMut(&'static str) -> Pair) {
         budgets,
         due_times,
         facts,
+        notes,
+        crowded_notes,
         callbacks,
         batches,
         audit_log,
@@ -97,7 +99,14 @@ fn step(call: &Call) -> Entry {
 }
 
 fn charge(account: &str, amount: i64) -> Charge {
-    Charge { budget: account.to_owned(), account: account.to_owned(), amount, limit: 10, ends_at: at(50) }
+    Charge {
+        budget: account.to_owned(),
+        account: account.to_owned(),
+        amount,
+        is_for_effect: false,
+        limit: 10,
+        ends_at: at(50),
+    }
 }
 
 async fn opened(store: &Arc<dyn Store>, entry: Entry) -> String {
@@ -309,6 +318,58 @@ async fn facts([one, other]: Pair) {
     one.change(Change::set(FactKind::Pause, "tool", &1).recorded("paused".to_owned(), at(0))).await.unwrap();
     assert_ne!(one.revision().await.unwrap(), revision);
     assert_eq!(records(&other, AuditQuery::default()).await[0].change.as_deref(), Some("paused"));
+}
+
+fn note(shelf: &str, key: &str, until: u64) -> Note {
+    let [owner, shelf, key, text] = ["ada", shelf, key, key].map(str::to_owned);
+    Note { owner, shelf, key, text, revision: 0, until: at(until), is_binding: false }
+}
+
+async fn recalled(store: &Arc<dyn Store>, shelf: &str, keys: &[&str], second: u64) -> Value {
+    json!(store.recall(shelf, keys.iter().map(|key| key.to_string()).collect(), at(second)).await.unwrap())
+}
+
+async fn notes([one, other]: Pair) {
+    let first = write("a", "d");
+    assert_eq!(opened(&one, Entry { notes: vec![note("s", "opened", 10)], ..step(&first) }).await, "new");
+    assert_eq!(opened(&one, Entry { notes: vec![note("s", "refused", 10)], ..step(&write("b", "d")) }).await, "a");
+    let end = |key| Entry { notes: vec![note("s", key, 20)], ..step(&ended(&first, None)) };
+    assert_eq!([one.advance(end("ended")).await.unwrap(), one.advance(end("late")).await.unwrap()], [true, false]);
+    let keys = ["opened", "refused", "ended", "late"];
+    assert_eq!(recalled(&other, "s", &keys, 0).await, json!(["opened", null, "ended", null]));
+    assert_eq!(recalled(&other, "s", &keys, 10).await, json!([null, null, "ended", null]));
+    assert_eq!(recalled(&other, "t", &["opened"], 0).await, json!([null]));
+
+    let again = |text: &str, revision, until| Note { text: text.to_owned(), revision, ..note("s", "opened", until) };
+    one.remember(vec![again("same revision", 0, 30)]).await.unwrap();
+    assert_eq!(recalled(&other, "s", &["opened"], 29).await, json!(["opened"]));
+    one.remember(vec![again("second", 2, 5), again("first", 1, 5)]).await.unwrap();
+    let shelf = async |notes, bytes| {
+        let shelf = other.recall_shelf("s", Extent { notes, bytes }, at(0)).await.unwrap();
+        json!([shelf.texts, shelf.is_whole])
+    };
+    assert_eq!(shelf(2, 100).await, json!([["second", "ended"], true]));
+    assert_eq!(shelf(1, 100).await, json!([["second"], false]));
+    assert_eq!(shelf(2, 6).await, json!([["second"], false]));
+    assert_eq!(shelf(2, 7).await, json!([["second", "ended"], true]));
+
+    one.prune(at(20), None).await.unwrap();
+    one.remember(vec![Note { owner: "bo".to_owned(), ..note("t", "kept", 30) }]).await.unwrap();
+    assert_eq!(shelf(2, 100).await, json!([["second"], true]));
+    one.forget("ada").await.unwrap();
+    assert_eq!(shelf(2, 100).await, json!([[], true]));
+    assert_eq!(recalled(&other, "t", &["kept"], 0).await, json!(["kept"]));
+}
+
+async fn crowded_notes([one, other]: Pair) {
+    let mut notes = vec![note("quiet", "0", 1), Note { is_binding: true, ..note("bound", "0", 1) }];
+    notes.extend((0..u64::from(NOTES_PER_SHELF) + 2).map(|number| note("busy", &number.to_string(), 2 + number)));
+    one.remember(notes).await.unwrap();
+    one.prune(at(0), None).await.unwrap();
+    assert_eq!(recalled(&other, "busy", &["0", "1", "2"], 0).await, json!([null, null, "2"]));
+    for shelf in ["quiet", "bound"] {
+        assert_eq!(recalled(&other, shelf, &["0"], 0).await, json!(["0"]));
+    }
 }
 
 async fn callbacks([one, other]: Pair) {

@@ -3,6 +3,7 @@
 mod desk;
 mod gateway;
 mod issuer;
+mod office;
 mod postgres;
 mod project;
 mod scripted;
@@ -12,6 +13,7 @@ mod world;
 pub(crate) use desk::{DESK, Model, calling, names, saying};
 pub(crate) use gateway::{Gateway, PATIENCE};
 pub(crate) use issuer::Issuer;
+pub(crate) use office::{CHAT, Chat, office};
 pub(crate) use postgres::Server;
 pub(crate) use project::{AGENT, APPLICATION, MASTER_KEY, OUTSIDER, PERSON, Project};
 pub(crate) use scripted::{Node, Sent, broken, moment_at, script};

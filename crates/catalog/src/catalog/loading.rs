@@ -24,7 +24,7 @@ use crate::secret::Secrets;
 use crate::tenants::read_tenants;
 use crate::{
     Backing, Callbacks, Caller, Case, Fields, GATEWAY, Keys, Limits, Problem, Receptor, ReceptorType, Router, Search,
-    Setting, Settings, Severity, Shape, StoredSecrets, Tool, document, safeguards, saved_plans,
+    Setting, Settings, Severity, Shape, Source, StoredSecrets, Tool, document, safeguards, saved_plans, watches,
 };
 
 /// What `reach.yaml` is: the keys of each module that reads a part of it.
@@ -75,7 +75,7 @@ impl Catalog {
         let issuers = read_issuers(&root, &roles, &tenants, &secrets);
         let callbacks = Callbacks::read(&root, &callers, &secrets);
         let scenes = read_scenes(&root, &names);
-        let (mut rate_limits, budgets) = read_quotas(&root, &names, &callers, &tenants);
+        let (mut rate_limits, budgets) = read_quotas(&root, &names, &callers, &tenants, &chains);
         rate_limits.extend(tenant_limits);
         let groups = Groups::read(&root, &names, &tools, &roles);
         let offered_names: Vec<String> = names.iter().chain(groups.by_name.keys()).cloned().collect();
@@ -84,8 +84,9 @@ impl Catalog {
         safeguards::add_project_rules(&root, &chains, &names, &mut tools);
         root.finish();
 
-        let policy_problems = cross_check(&tools, &roles, &callers, &issuers);
-        let problems = [report.take(), receptor_problems, plan_problems, policy_problems].concat();
+        let watch_problems = watches::assign(&mut tools);
+        let policy_problems = cross_check(&tools, &budgets, &roles, &callers, &issuers);
+        let problems = [report.take(), receptor_problems, plan_problems, watch_problems, policy_problems].concat();
         locked(&secrets.project_files).receptors.extend(files.iter().cloned());
         let sources = [vec![config.to_owned(), receptors], files, secrets.files.take()].concat();
         let files = locked(&secrets.project_files).clone();
@@ -97,6 +98,7 @@ impl Catalog {
             settings: Settings { callbacks, ..settings },
             issuers,
             sensitive: sensitive_in_any(&tools),
+            heeds_words: heeds_words(&tools),
             rate_limits,
             budgets,
             search,
@@ -191,6 +193,11 @@ fn settings_keys<'a>(node: &'a Node, report: &'a Report) -> Fields<'a> {
 fn sensitive_in_any(tools: &[Tool]) -> FieldNames {
     let names: BTreeSet<&String> = tools.iter().flat_map(|tool| &tool.safeguards.sensitive.0).collect();
     FieldNames(names.into_iter().cloned().collect())
+}
+
+fn heeds_words(tools: &[Tool]) -> bool {
+    let mut sources = tools.iter().flat_map(Tool::every_version).flat_map(|tool| tool.safeguards.origins.sources());
+    sources.any(|source| matches!(source, Source::User))
 }
 
 fn by_key_digest(callers: &[Arc<Caller>]) -> HashMap<String, Arc<Caller>> {

@@ -34,8 +34,8 @@ const TABLE_BYTES: usize = 160;
 /// The longest that `format` writes a number.
 const FORMATTED_BYTES: usize = 400;
 
-type Operands<'b, 'v> = Vec<CowVal<'b, 'v>>;
-type Computed<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+pub(super) type Operands<'b, 'v> = Vec<CowVal<'b, 'v>>;
+pub(super) type Computed<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 /// Adds the functions that a [metered](meter) expression calls.
 pub(super) fn extension(library: &mut Env) -> Result<(), DeclarationError> {
@@ -290,6 +290,6 @@ fn bytes_in(value: &dyn Val) -> usize {
     value.downcast_ref::<CelBytes>().map_or(0, |bytes| bytes.inner().len())
 }
 
-fn wrong_type() -> ExecutionError {
+pub(super) fn wrong_type() -> ExecutionError {
     ExecutionError::function_error("", "an operand is of the wrong type")
 }

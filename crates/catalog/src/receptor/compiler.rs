@@ -6,9 +6,10 @@ use std::path::Path;
 use reach_core::names;
 use reach_outbound::Network;
 
-use super::operation::{Policy, nothing_to_publish};
+use super::operation::{Inheritance, Policy, nothing_to_publish};
 use super::passwords::Passwords;
 use super::{Definition, Form, Operation, Receptor, ReceptorType, form, with_plans};
+use crate::argument_rules::read_shared_rules;
 use crate::chains::Chains;
 use crate::connections::read_network;
 use crate::problem::Place;
@@ -27,6 +28,8 @@ pub(crate) struct Compiler<'a> {
     receptors: HashMap<String, Place>,
     /// The operations of the file being read that inherit `publish_returns` and have nothing to publish.
     pub(super) without_returns: Vec<String>,
+    /// Those of that file's own `arguments` that an operation has turned out to have.
+    pub(super) shared_arguments_met: HashSet<String>,
     pub(super) names: HashSet<String>,
     pub(super) tools: Vec<Tool>,
     pub(super) passwords: Passwords,
@@ -50,6 +53,7 @@ impl<'a> Compiler<'a> {
             chains,
             receptors: HashMap::new(),
             without_returns: Vec::new(),
+            shared_arguments_met: HashSet::new(),
             names: HashSet::new(),
             tools: Vec::new(),
             passwords: Passwords::default(),
@@ -88,12 +92,19 @@ impl<'a> Compiler<'a> {
         let types: Vec<_> = with_plans(self.types).into_iter().map(|kind| (kind.name(), kind)).collect();
         let kind = fields.require("type")?.choice(&types)?;
         let policy = Policy::default().overridden_by(&fields, self.chains);
+        let inherited = Inheritance { policy, arguments: read_shared_rules(&fields) };
         let enabled = fields.boolean_or_default("enabled");
         let receptor = self.open(id.unwrap_or("invalid"), &mut fields, kind.forms(), folder);
         form::require_keys(kind.forms(), receptor.fields);
         let definitions = kind.define(&receptor);
         receptor.fields.finish();
-        self.add_tools(&receptor, definitions, &policy, enabled);
+        let has_definitions = !definitions.is_empty();
+        self.add_tools(&receptor, definitions, &inherited, enabled);
+        // A misspelt name would leave the argument to the model.
+        let met = std::mem::take(&mut self.shared_arguments_met);
+        for rule in inherited.arguments.iter().filter(|rule| has_definitions && !met.contains(rule.entry.name())) {
+            rule.entry.report(format!("no operation has an argument `{}`", rule.entry.name()));
+        }
         let without_returns = std::mem::take(&mut self.without_returns);
         if !without_returns.is_empty() {
             receptor.fields.get("publish_returns")?.warn(nothing_to_publish(&without_returns.join("`, `")));
@@ -102,19 +113,25 @@ impl<'a> Compiler<'a> {
     }
 
     /// Adds a tool for each operation that the receptor lists; or for each definition, if it has no list.
-    fn add_tools(&mut self, receptor: &Receptor<'_>, definitions: Vec<Definition>, policy: &Policy, enabled: bool) {
+    fn add_tools<'r>(
+        &mut self,
+        receptor: &Receptor<'r>,
+        definitions: Vec<Definition>,
+        inherited: &Inheritance<'r>,
+        enabled: bool,
+    ) {
         let Some(operations) = &receptor.operations else {
             for definition in definitions {
                 let id = definition.id.clone();
                 let no_keys = Fields::none(receptor.fields.owner().with_shape(super::OPERATIONS.shape.of_items()));
-                self.add_tool(receptor.id, &id, &no_keys, policy, Some(definition), enabled);
+                self.add_tool(receptor.id, &id, &no_keys, inherited, Some(definition), enabled);
             }
             return;
         };
         let mut by_id: HashMap<String, Definition> =
             definitions.into_iter().map(|found| (found.id.clone(), found)).collect();
         for Operation { id, fields, enabled: is_own_enabled } in operations {
-            self.add_tool(receptor.id, id, fields, policy, by_id.remove(*id), enabled && *is_own_enabled);
+            self.add_tool(receptor.id, id, fields, inherited, by_id.remove(*id), enabled && *is_own_enabled);
             fields.finish();
         }
     }

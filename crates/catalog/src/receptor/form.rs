@@ -1,6 +1,6 @@
 //! How a type of receptor declares its keys.
 
-use super::operation::{OPERATION, POLICY, RECOVERY, SENDING};
+use super::operation::{OPERATION, POLICY, RECEPTOR, RECOVERY, SENDING};
 use crate::{Fields, Keys};
 
 /// One way to write a receptor of some type. Most types have one; an MCP server is at a URL or is a program.
@@ -52,7 +52,7 @@ impl Form {
 
     /// The shared keys of the receptor, with those that all types have.
     pub(crate) fn all_shared(&self) -> Vec<&'static SharedKeys> {
-        let common: &[&SharedKeys] = if self.sends { &[&POLICY, &SENDING] } else { &[&POLICY] };
+        let common: &[&SharedKeys] = if self.sends { &[&RECEPTOR, &POLICY, &SENDING] } else { &[&RECEPTOR, &POLICY] };
         [common, self.shared].concat()
     }
 

@@ -7,14 +7,14 @@ use reach_core::text::clip;
 use reach_core::{Schema, names};
 
 use super::{Compiler, Definition, SharedKeys, check_tool_name};
-use crate::argument_rules::{self, apply_rules, read_rule};
+use crate::argument_rules::{self, ArgumentRule, apply_rules, inherit, read_rules};
 use crate::chains::Chains;
 use crate::quotas::{COST, read_cost};
 use crate::saved_plans::Unresolved;
 use crate::values::TOOL_NAME;
 use crate::written_schema::JSON_SCHEMA;
 use crate::{
-    Errors, Fields, Key, Keys, Level, Lookup, Projection, Repeats, Resilience, Returns, Safeguards, Shape, Tool,
+    Errors, Fields, Key, Keys, Level, Lookup, Projection, Repeats, Resilience, Returns, Safeguards, Shape, Tool, Watch,
     Wording, errors, projection, repeats, resilience, safeguards, versions, wording,
 };
 
@@ -43,6 +43,12 @@ pub(super) const POLICY: SharedKeys = SharedKeys {
         Key::new("publish_returns", Shape::Boolean, "Whether MCP clients get an `outputSchema`.").default("false"),
     ])
     .including(&[&safeguards::KEYS]),
+};
+
+pub(super) const RECEPTOR: SharedKeys = SharedKeys {
+    title: "receptor keys",
+    description: "For a receptor of any type.",
+    keys: Keys::new(&[argument_rules::SHARED_KEY]),
 };
 
 pub(super) const SENDING: SharedKeys = SharedKeys {
@@ -90,7 +96,7 @@ pub(super) const RECOVERY: SharedKeys = SharedKeys {
         repeats::VERIFY,
         Key::new(
             "fallback",
-            safeguards::LOOKUP,
+            crate::lookups::LOOKUP,
             "The read that answers when this one is failing, resting or overloaded.",
         ),
     ]),
@@ -113,6 +119,12 @@ pub(super) struct Policy {
     publish_returns: Option<bool>,
 }
 
+/// What a receptor gives to each of its operations.
+pub(super) struct Inheritance<'a> {
+    pub(super) policy: Policy,
+    pub(super) arguments: Vec<ArgumentRule<'a>>,
+}
+
 impl Policy {
     pub(super) fn overridden_by(&self, fields: &Fields<'_>, chains: &Chains) -> Self {
         Self {
@@ -132,21 +144,20 @@ impl Policy {
 impl Compiler<'_> {
     /// Adds the tool of the operation `id`, unless it is disabled or at fault.
     /// Every key is read before anything can fail, so that a fault in one never hides another.
-    pub(super) fn add_tool(
+    pub(super) fn add_tool<'a>(
         &mut self,
         receptor: &str,
         id: &str,
-        fields: &Fields<'_>,
-        policy: &Policy,
+        fields: &Fields<'a>,
+        inherited: &Inheritance<'a>,
         definition: Option<Definition>,
         enabled: bool,
     ) -> Option<()> {
-        let mut policy = policy.overridden_by(fields, self.chains);
+        let mut policy = inherited.policy.overridden_by(fields, self.chains);
         let canonical_name = names::tool(receptor, id);
         let name = self.claim_name(&canonical_name, fields);
         let wording = Wording::read(fields, definition.as_ref().map_or("", |found| &found.description));
-        let rules: Vec<_> =
-            fields.entries("arguments").into_iter().filter_map(|entry| Some((entry, read_rule(entry)?))).collect();
+        let mut rules = read_rules(fields);
         let projection = fields.section("result", Projection::read);
         let written_returns = fields.get("returns").and_then(|returns| returns.schema());
         let properties = definition.as_ref().map(|found| &found.schema.root["properties"]);
@@ -155,12 +166,17 @@ impl Compiler<'_> {
         let repeats = Repeats::read(fields, deduplicate, properties);
         let fallback = fields.get("fallback").and_then(Lookup::read);
 
-        let Definition { reads, schema, imported, renames, returns, link, .. } = definition?;
+        let Definition { reads, schema, imported, renames, returns, tags, link, .. } = definition?;
+        policy.safeguards.tags.extend(tags);
         let origin = if imported { Origin::Imported } else { Origin::Written };
         let mut contract = Contract::new(schema, renames, origin);
         let named_body = if imported { None } else { named_body(fields) };
         let bodies: Vec<&str> = named_body.as_deref().into_iter().chain(["body", "request_body"]).collect();
-        apply_rules(&mut contract, rules, &bodies);
+        self.shared_arguments_met.extend(inherit(&contract, &mut rules, &inherited.arguments));
+        policy.safeguards.origins.arguments = apply_rules(&mut contract, rules, &bodies);
+        if !policy.safeguards.origins.are_demanded() {
+            fields.refuse("unknown_origin", "has an effect only with an `origin` or a `url_origin`");
+        }
         if !imported && let Err(fault) = contract.compile() {
             return fields.owner().error(fault);
         }
@@ -214,6 +230,7 @@ impl Compiler<'_> {
             repeats,
             resilience: policy.resilience,
             fallback,
+            watch: Watch::default(),
             contract,
             projection,
             returns,

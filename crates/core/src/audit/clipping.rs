@@ -40,6 +40,7 @@ impl AuditRecord {
         self.incomplete = Some(Incomplete::Clipped);
         self.arguments = clipped_members(&self.arguments);
         self.requested_arguments = self.requested_arguments.as_ref().map(clipped_members);
+        self.origins.truncate(KEPT_ITEMS);
         self.repairs.truncate(KEPT_ITEMS);
         for repair in &mut self.repairs {
             repair.field = clip(&repair.field, KEPT_LENGTH);

@@ -8,7 +8,7 @@ use std::mem::take;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Asked, AuditRecord, Data, Feedback, GraphStep, Incomplete, MASK, Repair, Routing, json};
+use crate::{Asked, AuditRecord, Data, Feedback, GraphStep, Incomplete, MASK, Provenance, Repair, Routing, json};
 
 /// A record as the store is given it.
 #[derive(Debug, Clone)]
@@ -35,6 +35,8 @@ pub struct Content {
     questions: Vec<Asked>,
     #[serde(skip_serializing_if = "Option::is_none")]
     routing: Option<Routing>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    origins: Vec<Provenance>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     steps: Vec<GraphStep>,
     /// One for each decision.
@@ -78,6 +80,7 @@ impl AuditRecord {
         self.repairs = content.repairs;
         self.questions = content.questions;
         self.routing = content.routing;
+        self.origins = content.origins;
         self.steps = content.steps;
         self.result = content.result;
         self.feedback = content.feedback;
@@ -98,6 +101,7 @@ impl AuditRecord {
             repairs: take(&mut self.repairs),
             questions: take(&mut self.questions),
             routing: self.routing.take(),
+            origins: take(&mut self.origins),
             steps: take(&mut self.steps),
             reasons: self.decisions.iter_mut().map(|decision| decision.reason.take()).collect(),
             result: self.result.take(),

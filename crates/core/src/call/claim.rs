@@ -35,15 +35,18 @@ pub struct Claim {
     pub resource: Option<String>,
 }
 
-/// What a call takes from one budget, in thousandths of a unit of cost.
+/// What a call takes from one budget, in thousandths of a unit.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Charge {
     /// The budget's name.
     pub budget: String,
     /// A digest of who shares this part of it, and for which period.
     pub account: String,
-    /// The call's cost.
+    /// The call's cost, or the amount in its arguments.
     pub amount: i64,
+    /// It is such an amount, and so is spent only if the call may have had an effect. A cost is spent by sending.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_for_effect: bool,
     /// The most that the account may come to.
     pub limit: i64,
     /// When the account may be forgotten.

@@ -57,6 +57,8 @@ impl Call {
             sensitive: FieldNames::default(),
             sensitive_values: Vec::new(),
             rule: self.rule.clone(),
+            origins: Vec::new(),
+            exceeded_budgets: self.exceeded_budgets.clone(),
             decisions: self.decisions.iter().map(without_reason).collect(),
             charges: self.charges.clone(),
             claim: self.claim.clone(),

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{AuditEvent, Call, Failure, Hold, Job, Outcome, Status, later};
+use crate::{AuditEvent, Call, Charge, Failure, Hold, Job, Outcome, Status, later};
 
 /// How long a call belongs to a process that has stopped renewing its lease.
 pub const LEASE: Duration = Duration::from_secs(10);
@@ -115,6 +115,8 @@ pub struct Transition {
     pub is_signalled: bool,
     /// The call has ended without being sent, so its charges are given back.
     pub is_refunded: bool,
+    /// The call has ended without any effect, so the amounts among its charges are given back.
+    pub is_void: bool,
     /// The call is now the latest write to its resource, which ends the claims of earlier ones.
     pub retires_earlier: bool,
 }
@@ -224,11 +226,13 @@ impl Call {
         self.life.is_signalled |= is_signalled;
 
         let has_failed = self.outcome().is_some_and(has_no_effect);
+        let has_standing_steps = self.plan.as_ref().is_some_and(|run| run.has_changed_something());
         let may_have_effect = matches!(self.status(), Status::Success | Status::Unknown);
         Ok(Transition {
             is_recorded,
             is_signalled,
             is_refunded: was_stored && is_recorded && has_failed && !self.effort.has_left,
+            is_void: was_stored && is_recorded && has_failed && !has_standing_steps,
             retires_earlier: ends_sending && may_have_effect && self.plan.is_none(),
         })
     }
@@ -347,6 +351,15 @@ impl Call {
         }
     }
 
+    /// Masks the sensitive fields in this copy of the call's result.
+    pub fn mask_sensitive_result(&mut self) {
+        let names = self.sensitive_in_result();
+        if let Phase::InDoubt(outcome) | Phase::Ended(outcome) = &mut self.life.phase {
+            names.mask(&mut outcome.data, "", &mut Vec::new());
+            outcome.content.clear();
+        }
+    }
+
     /// What its approval binds, if it has ever waited for a person.
     pub fn hold(&self) -> Option<&Hold> {
         self.life.hold.as_ref()
@@ -370,6 +383,13 @@ impl Call {
     /// When it last moved, or else when it arrived.
     pub fn changed_at(&self) -> Timestamp {
         self.life.updated_at.unwrap_or(self.received_at)
+    }
+}
+
+impl Transition {
+    /// Whether `charge` is given back with this move.
+    pub fn gives_back(self, charge: &Charge) -> bool {
+        self.is_refunded || (self.is_void && charge.is_for_effect)
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Call, Charge, Claim, Decision, Effort, Hold, Job, Life, Mode, Outcome, Parent, Phase};
 use crate::json::{self, Tree};
 use crate::plan::Run;
-use crate::{Context, FieldNames, Repair};
+use crate::{Context, FieldNames, Provenance, Repair};
 
 /// Its fields borrow from a call that is being written, and own what has been read.
 #[derive(Default, Serialize, Deserialize)]
@@ -88,6 +88,10 @@ struct StoredCall<'a> {
     hold: Cow<'a, Option<Hold>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rule: Cow<'a, Option<String>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    origins: Cow<'a, [Provenance]>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    exceeded_budgets: Cow<'a, [String]>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     decisions: Cow<'a, [Decision]>,
     revision: u32,
@@ -174,6 +178,8 @@ impl<'a> From<&'a Call> for StoredCall<'a> {
             forgotten: Cow::Borrowed(&call.forgotten),
             hold: Cow::Borrowed(&call.life.hold),
             rule: Cow::Borrowed(&call.rule),
+            origins: Cow::Borrowed(&call.origins),
+            exceeded_budgets: Cow::Borrowed(&call.exceeded_budgets),
             decisions: Cow::Borrowed(&call.decisions),
             revision: call.life.revision,
             progress,
@@ -226,6 +232,8 @@ impl From<StoredCall<'_>> for Call {
             sensitive: stored.sensitive.into_owned(),
             sensitive_values: stored.sensitive_values,
             rule: stored.rule.into_owned(),
+            origins: stored.origins.into_owned(),
+            exceeded_budgets: stored.exceeded_budgets.into_owned(),
             decisions: stored.decisions.into_owned(),
             charges: stored.charges.into_owned(),
             claim: stored.claim.into_owned(),

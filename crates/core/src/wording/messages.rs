@@ -87,6 +87,15 @@ sentences! {
         LookupUnmade { lookup: String, why: String } =>
             "The lookup `{lookup}` could not be made: {why}.",
             "无法执行查询 `{lookup}`：{why}。";
+        HistoryTooLong { history: String } =>
+            "This session has made too many of the calls that `history.{history}` names for a rule to read them.",
+            "本次会话中 `history.{history}` 所指的调用太多，规则无法读取。";
+        HistoryUnread { history: String, why: String } =>
+            "`history.{history}` could not be looked up: {why}.",
+            "无法查询 `history.{history}`：{why}。";
+        NoKnownOrigin { fields: String } =>
+            "Nothing was sent, because a value in {fields} has no known origin.",
+            "未发送任何请求，因为 {fields} 中有来源不明的值。";
         LookupFailed { lookup: String, code: Code } =>
             "The call could not be checked, because the lookup `{lookup}` ended in {code}.",
             "无法检查此调用，因为查询 `{lookup}` 以 {code} 结束。";
@@ -97,6 +106,9 @@ sentences! {
         BudgetSpentUntil { budget: String, until: String } =>
             "The budget `{budget}` has too little left for this call until {until}.",
             "在 {until} 之前，预算 `{budget}` 的余额不足以执行此调用。";
+        AmountUnusable { budget: String, why: String } =>
+            "The budget `{budget}` cannot count this call: {why}.",
+            "预算 `{budget}` 无法计入此调用：{why}。";
         BudgetSpentInSession { budget: String } =>
             "The budget `{budget}` has too little left for this call in this session.",
             "在本次会话中，预算 `{budget}` 的余额不足以执行此调用。";

@@ -12,6 +12,7 @@ use reach_core::{
     Message, Opened, Outcome, PlanEntry, Retention, State, Status, Store, StoreError, Transition, json, locked, millis,
 };
 use reach_observe::Recorder;
+use reach_policy::notes;
 use tokio::time::Instant;
 
 use crate::error::EngineError;
@@ -171,6 +172,10 @@ impl Ledger {
         if call.apply(answer.clone(), self.clock.now()).is_ok() {
             locked(&self.backlog).push((unanswered, answer));
         }
+        // The session cannot remember these values yet, so it is not shown them.
+        if self.current.catalog().tool_of(call).is_some_and(|tool| tool.watch.has_guarded_values) {
+            call.mask_sensitive_result();
+        }
         false
     }
 
@@ -212,20 +217,24 @@ impl Ledger {
         Ok(())
     }
 
-    /// Ends a call that has not been stored: a read or a refusal. It goes to the store in a batch, unless the audit is strict.
+    /// Ends a call that has not been stored: a read or a refusal. It goes to the store in a batch, unless the audit is
+    /// strict or its session must remember it.
     pub(crate) async fn finish_unstored(&self, call: &mut Call, outcome: Outcome, started: Instant) {
         // It claims nothing and has no steps. Its digest stays, by which a `_repeat_of` may name it.
         call.claim = Claim { derived: std::mem::take(&mut call.claim.derived), ..Claim::default() };
         call.plan = None;
         let before = call.life.clone();
         let Some((entry, record)) = self.end_in_memory(call, outcome, started) else { return };
-        if !self.current.catalog().settings.strict_audit {
+        let is_strict = self.current.catalog().settings.strict_audit;
+        if !is_strict && entry.notes.is_empty() {
             return self.add_to_batch(call, entry, record).await;
         }
+        let must_be_stored = is_strict || entry.notes.iter().any(|note| note.is_binding);
         let Err(error) = self.store.append(vec![entry], Vec::new()).await else { return self.monitor.signal(&record) };
-        // Under a strict audit, a result that cannot be recorded is not shown.
-        call.life = before;
-        if let Some((entry, record)) = self.end_in_memory(call, Failure::from(error).into(), started) {
+        // A result that must be stored, and cannot be, is not shown.
+        let answered = std::mem::replace(&mut call.life, before).into_outcome().filter(|_| !must_be_stored);
+        let outcome = answered.unwrap_or_else(|| Failure::from(error).into());
+        if let Some((entry, record)) = self.end_in_memory(call, outcome, started) {
             self.add_to_batch(call, entry, record).await;
         }
     }
@@ -305,8 +314,10 @@ impl Ledger {
         entry.record = record.as_mut().map(AuditRecord::to_text);
         entry.claimed_until = call.claimed_until(retention, now);
         entry.retires_earlier = transition.retires_earlier;
-        if transition.is_refunded {
-            entry.charges = call.charges.iter().map(Charge::refund).collect();
+        entry.charges =
+            call.charges.iter().filter(|charge| transition.gives_back(charge)).map(Charge::refund).collect();
+        if transition.is_recorded {
+            entry.notes = notes::of_call(&self.current.catalog(), call, call.context.session.as_deref(), now);
         }
         if entry.call.len() > LARGE_CALL {
             self.has_grown.store(true, Ordering::Relaxed);

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog};
 use reach_core::plan::{FROM, Run, Turn, references};
-use reach_core::{ActionRequest, Advice, Call, Code, Context, Failure, Message, Parent, json, names};
+use reach_core::{ActionRequest, Advice, Call, Code, Context, Failure, Message, Parent, Provenance, json, names};
+use reach_policy::origins;
 use serde_json::Value;
 
 use crate::plans::references::{Resolver, is_input};
@@ -123,9 +124,20 @@ impl Composer<'_> {
             Ok(resolved) => {
                 let mut call = self.open(id, tool, resolved.unwrap_or_default(), key);
                 resolver.pass_on_sensitive(&mut call);
+                call.origins = self.written_by_operator(tool, arguments);
                 (call, None)
             }
             Err(failure) => (self.open(id, tool, arguments.clone(), None), Some(failure)),
+        }
+    }
+
+    /// The origins of the values that stand in a saved plan itself, and so are no model's choice.
+    fn written_by_operator(&self, tool: &str, arguments: &Value) -> Vec<Provenance> {
+        match self.catalog.tool(tool) {
+            Some(tool) if self.plan.tool != names::RUN_PLAN && tool.safeguards.origins.are_demanded() => {
+                origins::of_saved_step(tool, without_references(arguments))
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -154,6 +166,17 @@ impl Composer<'_> {
             write: self.catalog.tool(tool).is_none_or(|tool| tool.write),
             ..open::open(self.catalog, self.caller, request, self.now)
         }
+    }
+}
+
+fn without_references(arguments: &Value) -> Value {
+    match arguments {
+        Value::Object(members) if members.contains_key(FROM) => Value::Null,
+        Value::Object(members) => {
+            members.iter().map(|(name, member)| (name.clone(), without_references(member))).collect()
+        }
+        Value::Array(items) => items.iter().map(without_references).collect(),
+        scalar => scalar.clone(),
     }
 }
 

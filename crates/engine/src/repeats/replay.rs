@@ -19,6 +19,10 @@ pub(crate) async fn join(env: &Env, first: Call, repeat: Call) -> Answered {
         tracing::warn!("a repeat of call {} will not be called back: {error}", first.id);
     }
     let mut answered = resend_or_replay(env, first, &repeat).await;
+    let session = repeat.context.session.as_deref();
+    if env.session_memory.show_again(env.catalog(), &answered.call, session, env.now()).await.is_err() {
+        answered.call = answered.call.without_content();
+    }
     if is_retry(&answered.call, &repeat) {
         // A client that has lost the answer gets it now, and its model has seen no other.
         answered.replayed = false;

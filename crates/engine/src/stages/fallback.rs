@@ -4,7 +4,7 @@ use reach_catalog::Caller;
 use reach_core::text::sentences;
 use reach_core::{ActionRequest, Call, Code, Failure, Outcome, Parent};
 use reach_policy::{Access, Evidence};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::env::Env;
 use crate::stages::admit::admit_caller;
@@ -42,7 +42,7 @@ async fn pass(env: &Env, caller: &Caller, stand_in: &mut Call) -> Result<Outcome
     let vetted = vet(env, Purpose::Fallback, access, stand_in).await?;
     let permitted = Judge::new(env, vetted).permit(stand_in).await?;
     let admitted = admit_caller(env, permitted, stand_in, caller, Waiter::default()).await?;
-    read(env, admitted, stand_in).await
+    read(env, admitted, stand_in).await.map_err(|unpaid| unpaid.into_failure(env))
 }
 
 /// The call of the fallback, if the tool of `call` has one and its arguments can be made.
@@ -53,7 +53,7 @@ fn stand_in(env: &Env, caller: &Caller, call: &Call) -> Option<Call> {
         call.original_arguments().clone()
     } else {
         let access = Access::new(env.catalog(), caller, &call.context).ok()?;
-        let evidence = Evidence { now: env.now(), lookups: Map::new() };
+        let evidence = Evidence::at(env.now());
         fallback.arguments_in(&access.scope(tool, call, &evidence, &Value::Null)).ok()?.into()
     };
     let request = ActionRequest {

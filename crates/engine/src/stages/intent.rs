@@ -7,13 +7,14 @@ use reach_policy::{Demand, quotas};
 use crate::env::Env;
 use crate::outbox::{callbacks, notices};
 use crate::repeats::fingerprint::{is_twin_step, mean_it};
+use crate::stages::budgets::Unpaid;
 use crate::stages::stop::Stop;
 use crate::stages::vet::Vetted;
 
 /// Stores `call` with its `first_move`, claims its key and charges its budgets, all in one commit.
 pub(crate) async fn record_intent(env: &Env, call: &mut Call, first_move: Event) -> Result<(), Stop> {
     if let Some(tool) = env.catalog().tool_of(call) {
-        call.charges = quotas::charges(env.catalog(), tool, call);
+        call.charges = quotas::charges(env.catalog(), tool, call)?;
     }
     // Only a call that its own process starts at once cannot be sent by anybody else.
     let may_go_on_alone = !matches!(first_move, Event::Start) || call.plan.is_some();
@@ -27,7 +28,7 @@ pub(crate) async fn record_intent(env: &Env, call: &mut Call, first_move: Event)
     match opened {
         Ok(Opened::New) => Ok(()),
         Ok(Opened::Taken(first)) => Err(Stop::repeats(*first)),
-        Ok(Opened::OverBudget(unfit)) => Err(quotas::over_budget(env.catalog(), &unfit, env.now()).into()),
+        Ok(Opened::OverBudget(unfit)) => Err(Unpaid::Unfit(unfit).into_stop(env)),
         Err(unopened) if unopened.may_be_stored && may_go_on_alone => Err(Stop::MayBeStored),
         Err(unopened) => Err(unopened.error.into()),
     }

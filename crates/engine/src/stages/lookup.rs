@@ -1,5 +1,7 @@
 //! The reads that the gateway makes for itself, in order to rule on a call or to verify one.
 
+use std::sync::OnceLock;
+
 use reach_catalog::{Lookup, Tool};
 use reach_core::{Advice, Arguments, Call, Code, Context, Delivery, Failure, LinkError, Message, Parent};
 use reach_policy::Access;
@@ -14,6 +16,7 @@ use crate::stages::send::send;
 use crate::stages::shape::Response;
 use crate::stages::vet::vet;
 use crate::stages::{open, shape};
+use crate::traffic::fan_out::FanOut;
 use crate::traffic::gates::Lane;
 
 /// The circumstances in which one call's lookups are made.
@@ -21,12 +24,18 @@ pub(crate) struct Lookups<'a> {
     pub(crate) env: &'a Env,
     /// The rights of that call. They decide the credential, but the caller needs no right to the lookup's tool.
     pub(crate) access: Access<'a>,
-    pub(crate) lane: Lane,
+    lane: Lane,
     /// When the call can wait no longer.
-    pub(crate) deadline: Option<Instant>,
+    deadline: Option<Instant>,
+    /// Made with the first read, since most calls have none.
+    fan_out: OnceLock<FanOut>,
 }
 
-impl Lookups<'_> {
+impl<'a> Lookups<'a> {
+    pub(crate) fn new(env: &'a Env, access: Access<'a>, lane: Lane, deadline: Option<Instant>) -> Self {
+        Self { env, access, lane, deadline, fan_out: OnceLock::new() }
+    }
+
     /// The result of `lookup`, which `call` needs. It is a call of its own in the audit log, where its result has only
     /// the fields at the `used` paths.
     pub(crate) async fn read(
@@ -36,7 +45,8 @@ impl Lookups<'_> {
         used: Vec<Vec<String>>,
         call: &Call,
     ) -> Result<Value, LinkError> {
-        let env = self.env.child();
+        let env =
+            self.env.child_in(self.env.fan_out.as_ref().unwrap_or_else(|| self.fan_out.get_or_init(FanOut::default)));
         let tool = env.catalog().tool(&lookup.tool).ok_or_else(|| LinkError::never_sent(no_such_tool(&lookup.tool)))?;
         let mut read = Call { used_fields: Some(used), ..lookup_call(&env, call, tool, arguments) };
         let passing = Box::pin(self.pass(&env, &mut read));

@@ -17,6 +17,8 @@ pub(crate) enum Stop {
     Refused(Box<Outcome>),
     /// It ran into the claim of an earlier call.
     Repeats(Box<Repeat>),
+    /// It would pass this budget, which people may allow. It must be ruled on again.
+    Exceeds(String),
     /// The store could not say whether it has the call, which could then go on without its caller.
     MayBeStored,
 }

@@ -7,7 +7,7 @@ use reach_core::{
     Advice, Call, Code, Delivery, Event, Failure, LinkError, Message, Outcome, PAGE_BYTES, State, StoreError, later,
 };
 use reach_policy::Evidence;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::env::Env;
@@ -137,7 +137,7 @@ async fn ask_upstream(env: &Env, tool: &Tool, call: &Call, deadline: Option<Inst
     }
     let verify = tool.repeats.verify.as_ref()?;
     let requester = Requester::of(env.catalog(), call);
-    let lookups = Lookups { env, access: requester.access(env.catalog())?, lane: Lane::Callers, deadline };
+    let lookups = Lookups::new(env, requester.access(env.catalog())?, Lane::Callers, deadline);
     let mut found = took_effect(&lookups, tool, verify, call, &call.id).await;
     // The upstream may know a resend only by its idempotency key, which is the first call's id.
     if let (Ok(false), Some(first)) = (&found, &call.resend_of) {
@@ -155,7 +155,7 @@ async fn took_effect(
     id: &str,
 ) -> Result<bool, String> {
     let named = Call { id: id.to_owned(), ..call.clone() };
-    let evidence = Evidence { now: lookups.env.now(), lookups: Map::new() };
+    let evidence = Evidence::at(lookups.env.now());
     let scope = |result: &Value| lookups.access.scope(tool, &named, &evidence, result);
     let arguments = verify.read.arguments_in(&scope(&Value::Null))?;
     let result = match lookups.read(&verify.read, arguments, verify.took_effect.paths_within(&["result"]), call).await {

@@ -99,6 +99,12 @@ pub(crate) async fn get(
     loop {
         let (call, audience) = find(env, viewer, id).await?;
         if is_over(call.state()) || Instant::now() >= deadline || env.lifecycle.is_stopping() {
+            if let Viewer::Caller(caller, context) = viewer
+                && caller.name == call.caller
+            {
+                let session = context.session.as_deref().or(call.context.session.as_deref());
+                env.session_memory.show_again(env.catalog(), &call, session, env.now()).await?;
+            }
             return audience.present_part(call, view);
         }
         let known = Progress::of(&call);

@@ -203,6 +203,7 @@ impl<'a> Audience<'a> {
             user: call.context.user.clone(),
             words: call.context.decision.as_ref().and_then(|routing| routing.words.clone()),
             rule: call.rule.clone(),
+            origins: call.origins.clone(),
             steps: hold.steps.clone(),
             decisions: call.decisions.clone(),
             request: hold.request.clone(),

@@ -94,6 +94,7 @@ impl ReceptorType for Written {
                     imported: false,
                     renames,
                     returns: None,
+                    tags: Vec::new(),
                     link: Box::new(HttpLink { upstream, template, routes: routes.clone(), job }),
                 }
             };

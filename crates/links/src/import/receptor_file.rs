@@ -126,6 +126,11 @@ impl ReceptorFile {
             .to_owned())
     }
 
+    /// How many lines may have a comment.
+    fn comments(&self) -> usize {
+        self.lines.iter().filter(|line| line.starts_with('#') || line.contains(" #")).count()
+    }
+
     /// The first line of the operation at `index`.
     fn line_of_operation(&self, index: usize) -> Option<usize> {
         let mut filled = self.filled_lines_after(self.line_of("operations")?).peekable();
@@ -163,19 +168,48 @@ impl ReceptorFile {
 
 /// Sets one setting of the operation `id` in the receptor file at `path`. `key` may name a member of a map, as `retry.times` does.
 pub fn set_operation_key(path: &Path, id: &str, key: &str, value: Value) -> Result<(), String> {
-    let text = document::read(path, Limits::default().document).map_err(|fault| fault.to_string())?;
-    let mut file = ReceptorFile::parse(&text)?;
     let (key, value) = match key.split_once('.') {
-        Some((key, member)) => {
-            let own = file.value["operations"].as_array().into_iter().flatten().find(|entry| entry["id"] == id);
-            let mut members = own.and_then(|own| own[key].as_object()).cloned().unwrap_or_default();
-            members.insert(member.to_owned(), value);
-            (key, members.into())
-        }
+        Some((key, member)) => (key, json!({ member: value })),
         None => (key, value),
     };
-    file.set_in_operation(id, key, value).ok_or_else(|| format!("`{id}` is not listed under `operations`"))?;
+    extend_operation(path, id, &Map::from_iter([(key.to_owned(), value)]))
+}
+
+/// Adds `keys` to the operation `id` in the receptor file at `path`. Maps are merged, and lists grow.
+pub fn extend_operation(path: &Path, id: &str, keys: &Map<String, Value>) -> Result<(), String> {
+    let text = document::read(path, Limits::default().document).map_err(|fault| fault.to_string())?;
+    let mut file = ReceptorFile::parse(&text)?;
+    let comments = file.comments();
+    for (key, added) in keys {
+        let own = file.value["operations"].as_array().into_iter().flatten().find(|entry| entry["id"] == id);
+        let value = merged(own.map_or(Value::Null, |own| own[key].clone()), added);
+        file.set_in_operation(id, key, value).ok_or_else(|| format!("`{id}` is not listed under `operations`"))?;
+    }
+    if file.comments() < comments {
+        return Err("a comment there would be lost; make the change by hand".to_owned());
+    }
     super::replace_files(&[(path.to_owned(), file.finish()?.into())]).map_err(|error| error.to_string())
+}
+
+fn merged(own: Value, added: &Value) -> Value {
+    match (own, added) {
+        (Value::Object(mut members), Value::Object(more)) => {
+            for (name, member) in more {
+                let own = members.entry(name).or_insert(Value::Null);
+                *own = merged(own.take(), member);
+            }
+            members.into()
+        }
+        (Value::Array(items), Value::Array(more)) => [&items[..], more].concat().into(),
+        // A single item stands for a list of one.
+        (item @ Value::Object(_), Value::Array(more)) => [&[item], &more[..]].concat().into(),
+        _ => added.clone(),
+    }
+}
+
+/// A value as it would be written into a receptor file, on one line.
+pub fn as_yaml(value: &Value) -> String {
+    inline(value, false)
 }
 
 fn indent_of(line: &str) -> usize {

@@ -12,8 +12,10 @@
  */
 
 /**
+ * @typedef {{ tool: string, call_id: string, field?: string, in_text?: boolean }} Sighting
+ * @typedef {{ argument: string, value: string, origin: string, seen?: Sighting }} Provenance
  * @typedef {{ summary: string, expires_at: string, arguments?: unknown, words?: string, rule?: string,
- *   steps?: Step[], decisions?: Decision[], request?: unknown }} Approval
+ *   origins?: Provenance[], steps?: Step[], decisions?: Decision[], request?: unknown }} Approval
  * @typedef {{ status: Status, call_id: string, tool: string, cost_ms: number, data: unknown, note?: string,
  *   error?: Failure, approval?: Approval, arguments?: unknown, repairs: Repair[], questions: Question[],
  *   replayed: boolean }} Result
@@ -67,7 +69,7 @@
  *   tool: { description?: string, inputSchema?: Schema } }} Hit
  * @typedef {{ tools: Hit[], fits: boolean, warning?: string }} Found
  * @typedef {{ decision: string, rule?: string, error?: Failure, summary?: string, steps: Step[], arguments: unknown,
- *   repairs: Repair[], questions: Question[], request: unknown }} Rehearsal
+ *   origins: Provenance[], repairs: Repair[], questions: Question[], request: unknown }} Rehearsal
  */
 
 export {};

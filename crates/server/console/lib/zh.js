@@ -376,4 +376,20 @@ export const zh = {
   Summary: "摘要",
   Approvers: "审批人",
   "Open the call": "查看调用",
+
+  // Origins
+  "Check these values": "请核对这些值",
+  "Where the values came from": "各个值的来源",
+  "the free text of {field} in a result of {tool}": "{tool} 的结果中 {field} 的自由文本",
+  "the free text of a result of {tool}": "{tool} 的结果中的自由文本",
+  "{field} in a result of {tool}": "{tool} 的结果中的 {field}",
+  "a result of {tool}": "{tool} 的结果",
+  "{value} in {argument} is from the user's own words.": "{argument} 中的 {value} 来自用户本人的话。",
+  "{value} in {argument} is from {place}.": "{argument} 中的 {value} 来自 {place}。",
+  "{value} in {argument} was approved earlier in this session.": "{argument} 中的 {value} 在本次会话中已被批准过。",
+  "{value} in {argument} is written in the saved plan.": "{argument} 中的 {value} 写在已保存的计划里。",
+  "A value in {argument} is from a sensitive field in {place}.": "{argument} 中有一个值来自 {place}里的敏感字段。",
+  "The arguments may hold a sensitive value, and there is too much to check.": "参数中可能含有敏感值，但内容太多，无法核对。",
+  "{value} in {argument} has no known origin. It first appeared in {place}.": "{argument} 中的 {value} 来源不明，最早出现于 {place}。",
+  "{value} in {argument} has no known origin.": "{argument} 中的 {value} 来源不明。",
 };

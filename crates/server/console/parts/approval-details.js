@@ -4,15 +4,17 @@ import { h, joined } from "../lib/dom.js";
 import { sentence, t } from "../lib/i18n.js";
 import { icon } from "./icons.js";
 import { ago, fold } from "./layout.js";
+import { originReport } from "./origins.js";
 import { stepName } from "./outcome.js";
 import { fields, jsonBlock, name, prose, quote } from "./values.js";
 
 /** @import { Approval, Decision, Item } from "../lib/types.js" */
 
 /** @param {Approval} approval */
-const held = ({ summary, words, arguments: given, request, rule, steps, expires_at }) => [
+const held = ({ summary, words, arguments: given, request, rule, origins, steps, expires_at }) => [
   h("h2", summary),
   words && h("figure", h("figcaption", t("The user said")), quote(words)),
+  originReport(origins),
   fields(given),
   h(
     "p.terms",

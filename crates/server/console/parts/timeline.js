@@ -6,6 +6,7 @@ import { sentence, t } from "../lib/i18n.js";
 import { CODES, STATUSES, toneOf, wording } from "../lib/terms.js";
 import { icon } from "./icons.js";
 import { fold } from "./layout.js";
+import { isSuspect, originList } from "./origins.js";
 import { differenceList, questionList, repairList } from "./outcome.js";
 import { fields, jsonBlock, name, prose, quote } from "./values.js";
 
@@ -74,6 +75,11 @@ const KINDS = {
     symbol: "next",
   }),
   repaired: ({ data }) => ({ title: t("Arguments were repaired"), body: repairList(data ?? []), tone: "info" }),
+  traced: ({ data }) => ({
+    title: t("Where the values came from"),
+    body: originList(data ?? []),
+    tone: data?.some(isSuspect) ? "warn" : "plain",
+  }),
   asked: ({ data }) => ({ title: t("The gateway asked for more"), body: questionList(data ?? []), tone: "warn" }),
   authorized: ({ text }) => ({ title: t("Allowed by policy"), body: byRule(text), symbol: "check" }),
   held: ({ text }) => ({ title: t("Held for approval"), body: byRule(text), tone: "info", symbol: "pause" }),

@@ -6,6 +6,7 @@ import { t } from "../lib/i18n.js";
 import { href } from "../lib/router.js";
 import { STATUSES } from "../lib/terms.js";
 import { badge, banner, facts, panel, termBadge } from "./layout.js";
+import { originReport } from "./origins.js";
 import { cause, repairList, stepName } from "./outcome.js";
 import { empty } from "./states.js";
 import { fields, jsonBlock, prose } from "./values.js";
@@ -56,6 +57,7 @@ export const rehearsalPanel = ({
   rule,
   error,
   summary,
+  origins,
   steps,
   arguments: final,
   repairs,
@@ -71,6 +73,7 @@ export const rehearsalPanel = ({
         [t("Rule"), rule],
         [t("Approvers"), steps.length > 0 && joined(steps.map(stepName), " → ")],
       ]),
+      originReport(origins),
       repaired(repairs),
       !error && [h("h3", t("Final arguments")), fields(final)],
       request != null && [h("h3", t("The request as it will be sent")), jsonBlock(request)],

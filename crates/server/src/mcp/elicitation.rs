@@ -3,8 +3,9 @@
 //! The client then makes the call again with the answers. `requestState` needs no signature: it
 //! names a stored call and that call's own single-use token, or else grants nothing.
 
-use reach_catalog::Tool;
-use reach_core::{ActionResult, Question, Verdict};
+use reach_catalog::{Catalog, Tool};
+use reach_core::json::plain;
+use reach_core::{ActionResult, Context, Question, Verdict};
 use serde_json::{Map, Value, json};
 
 use super::message::Request;
@@ -42,6 +43,25 @@ pub(super) fn with_answers(mut arguments: Value, request: &Request) -> Value {
         }
     }
     arguments
+}
+
+/// `context`, with what the user entered among their words. Otherwise a value that was asked for because of its
+/// origin would still have none.
+pub(super) fn with_words(mut context: Context, catalog: &Catalog, tool: &str, request: &Request) -> Context {
+    let response = &request.params["inputResponses"][ARGUMENTS];
+    let needs_origins = catalog.tool(tool).is_some_and(|tool| tool.safeguards.origins.are_demanded());
+    let Some(answers) = response["content"].as_object().filter(|_| response["action"] == "accept" && needs_origins)
+    else {
+        return context;
+    };
+    let earlier = context.decision.as_ref().and_then(|decision| decision.words.clone());
+    // The answers alone would not pass for a request of the tool.
+    if earlier.is_none() && catalog.router.refuse_below.is_some() {
+        return context;
+    }
+    let words: Vec<String> = earlier.into_iter().chain(answers.values().map(plain)).collect();
+    context.decision.get_or_insert_default().words = Some(words.join("\n"));
+    context
 }
 
 /// The form that `result` calls for, if the client can show one. Nobody is asked the same thing twice in a row.

@@ -1,20 +1,21 @@
 //! Commits the changes that are waiting as one transaction, in two round trips.
 //!
 //! The first takes an advisory lock on everything that the changes touch, in one order on every node, and makes them. Only
-//! then is it known which have audit records; the second appends those to a free chain, and commits.
+//! then is it known which have audit records; the second appends those to a free chain, and commits. Notes go in between.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::future::{try_join, try_join_all, try_join4};
-use reach_core::{Change, Charge, Entry, FactKind, PlanEntry, RecordText, StoreError};
+use reach_core::{Change, Charge, Entry, FactKind, Note, PlanEntry, RecordText, StoreError};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Row, Statement};
 
 use super::database::{Database, DatabaseError, PooledConnection, Values, with_timeout};
+use super::notes;
 use crate::chain::Mark;
 use crate::failed;
 use crate::keys::Keys;
@@ -69,6 +70,7 @@ pub(super) enum Work {
     /// Calls that have ended and claim nothing, and records that stand alone.
     Append(Vec<Entry>, Vec<RecordText>),
     Change(Change),
+    Remember(Vec<Note>),
 }
 
 /// What came of one change.
@@ -145,6 +147,8 @@ impl Committer {
             made => made,
         }?;
         let made = batch.iter().zip(&done).filter(|(_, done)| matches!(done, Done::Made));
+        let noted = crate::notes::rows(&self.keys, made.clone().flat_map(|(work, _)| work.notes()))?;
+        notes::insert(&connection, &noted).await?;
         let records: Vec<Cow<'_, RecordText>> = made.flat_map(|(work, _)| work.records()).collect();
         if records.is_empty() {
             connection.commit().await?;
@@ -245,6 +249,7 @@ impl Committer {
                 (ADVANCE_PLAN, values)
             }
             Work::Charge(charges) => (CHARGE, columns(charges).into()),
+            Work::Remember(_) => ("SELECT true", Vec::new()),
             Work::Append(entries, _) => {
                 let sealed = entries
                     .iter()
@@ -292,7 +297,7 @@ impl Work {
             }
             Self::Charge(charges) => charges.iter().map(|charge| charge.account.as_str()).collect(),
             Self::AdvancePlan(entry) => vec![&entry.call_id],
-            Self::Append(..) => Vec::new(),
+            Self::Append(..) | Self::Remember(_) => Vec::new(),
             Self::Change(Change { kind: FactKind::Callback, name, .. }) => name.split('/').take(1).collect(),
             Self::Change(change) if change.kind.is_watched() => vec![&change.name, "revision"],
             Self::Change(change) => vec![&change.name],
@@ -315,10 +320,19 @@ impl Work {
         }
     }
 
+    fn notes(&self) -> Vec<&Note> {
+        match self {
+            Self::Open(entry) | Self::Advance(entry) => entry.notes.iter().collect(),
+            Self::Append(entries, _) => entries.iter().flat_map(|entry| &entry.notes).collect(),
+            Self::Remember(notes) => notes.iter().collect(),
+            Self::AdvancePlan(_) | Self::Charge(_) | Self::Change(_) => Vec::new(),
+        }
+    }
+
     fn records(&self) -> Vec<Cow<'_, RecordText>> {
         match self {
             Self::Open(entry) | Self::Advance(entry) => entry.record.iter().map(Cow::Borrowed).collect(),
-            Self::AdvancePlan(_) | Self::Charge(_) => Vec::new(),
+            Self::AdvancePlan(_) | Self::Charge(_) | Self::Remember(_) => Vec::new(),
             Self::Append(entries, records) => {
                 entries.iter().filter_map(|entry| entry.record.as_ref()).chain(records).map(Cow::Borrowed).collect()
             }

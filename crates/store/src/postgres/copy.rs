@@ -37,7 +37,7 @@ impl Postgres {
                 return Err(failed("it holds calls, facts or records already, or a gateway is using it").into());
             }
             connection
-                .batch_execute("DELETE FROM store; DELETE FROM chains; DELETE FROM indexing; DELETE FROM spending")
+                .batch_execute("DELETE FROM store; DELETE FROM chains; DELETE FROM indexing; DELETE FROM spending; DELETE FROM notes")
                 .await?;
             copy_rows(source, &connection, &expected, progress).await?;
             if source.is_in_use() || source.verify(None, |_| {}).await?.checkpoint != expected.checkpoint {

@@ -10,9 +10,10 @@ use crate::failed;
 use crate::keys::{Keys, master_at_hand};
 
 /// Migration `n` makes format `n`. A released one is never edited: add another.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     include_str!("../../migrations/postgres/0001_everything.sql"),
     include_str!("../../migrations/postgres/0002_content_and_heads.sql"),
+    include_str!("../../migrations/postgres/0003_notes.sql"),
 ];
 
 /// This many commits can append to the audit log at once.

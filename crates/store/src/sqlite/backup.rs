@@ -32,6 +32,7 @@ const RESTORE: &str = "
     INSERT OR REPLACE INTO calls SELECT * FROM backup.calls AS old
         WHERE NOT EXISTS (SELECT 1 FROM main.calls AS live WHERE live.id = old.id AND live.revision >= old.revision);
     INSERT OR IGNORE INTO parties SELECT * FROM backup.parties;
+    INSERT OR IGNORE INTO notes SELECT * FROM backup.notes;
     INSERT INTO spending SELECT * FROM backup.spending WHERE true ON CONFLICT DO UPDATE SET spent = max(spent, excluded.spent);
     UPDATE store SET (anchor, indexed_to) = (SELECT anchor, indexed_to FROM backup.store),
         last_version = max(last_version, (SELECT last_version FROM backup.store)), revision = revision + 1, encrypted_to = 0;";

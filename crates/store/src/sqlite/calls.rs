@@ -7,7 +7,7 @@ use reach_core::{Call, Claim, Claimant, Entry, Opened, PlanEntry, RecordText, St
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, params};
 
 use super::insertion::Insertion;
-use super::{Sql, audit, spending};
+use super::{Sql, audit, notes, spending};
 use crate::heads::LARGE;
 use crate::keys::Keys;
 
@@ -68,6 +68,7 @@ pub(crate) fn insert(connection: &Connection, keys: &Keys, process: &str, entrie
     INSERT.run(connection, entries, |entry, bind| with_row(keys, process, entry, bind))?;
     let listed: Vec<&Entry> = entries.iter().filter(|entry| entry.parties.is_some()).collect();
     INSERT_PARTIES.run(connection, &listed, |entry, bind| bind(params![entry.call_id, entry.parties]))?;
+    notes::insert(connection, keys, entries.iter().flat_map(|entry| &entry.notes))?;
     let records: Vec<&RecordText> = entries.iter().filter_map(|entry| entry.record.as_ref()).collect();
     audit::append(connection, keys, &records)
 }
@@ -86,6 +87,7 @@ pub(crate) fn advance(connection: &Connection, keys: &Keys, process: &str, entry
         connection.prepare_cached(WAKE_CALLBACKS)?.execute(params![entry.call_id, entry.at.as_millisecond()])?;
     }
     spending::charge(connection, &entry.charges)?;
+    notes::insert(connection, keys, &entry.notes)?;
     audit::append(connection, keys, entry.record.as_slice())?;
     Ok(true)
 }

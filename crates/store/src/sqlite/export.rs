@@ -21,7 +21,7 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self {
             name: "calls",
             columns: "id, state, revision, status, key, derived, resource, iif(overtaken, 'true', 'false') AS overtaken, \
@@ -32,6 +32,10 @@ impl Table {
         Self { name: "audit", columns: "0 AS chain, seq AS place, record, mac, amendment, content" },
         Self { name: "plan_changes", columns: "id, revision, sealed" },
         Self { name: "parties", columns: "id, parties" },
+        Self {
+            name: "notes",
+            columns: "shelf, key, owner, revision, until, iif(is_binding, 'true', 'false') AS is_binding, sealed",
+        },
     ];
 
     /// Where its rows come from, each with a rowid. The parties have none, and go by those of their calls.

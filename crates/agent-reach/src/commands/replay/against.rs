@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use reach_catalog::{Caller, Catalog};
-use reach_core::{ActionRequest, AuditRecord, Call, Code, Context, HistoryQuery, MASK, Store};
+use reach_core::{ActionRequest, AuditRecord, Call, Code, HistoryQuery, MASK, Store};
 use reach_engine::rehearse_offline;
 use reach_engine::rollouts::Rollouts;
 use reach_insight::with_content;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::past::{from_record, past_of};
 use crate::output::{show, show_json, show_table, tell};
 use crate::project::{Project, Warnings, sound};
 
@@ -139,8 +140,11 @@ async fn judge(
     let rollouts =
         &catalog.tool(&call.tool).map(|tool| Rollouts::pinned(tool, record.version.clone())).unwrap_or_default();
     let lookups = lookups(store, catalog, rollouts, &call).await?;
+    let Some(past) = past_of(store, catalog, record, &call).await? else {
+        return Ok(Err("the earlier calls of their sessions are no longer kept whole"));
+    };
     let request = ActionRequest { tool: call.tool, arguments, context: Some(call.context), ..ActionRequest::default() };
-    let found = rehearse_offline(catalog, &caller, request, call.received_at, lookups, rollouts).await;
+    let found = rehearse_offline(catalog, &caller, request, call.received_at, lookups, &past, rollouts).await;
     if found.is_undecided {
         return Ok(Err("a rule needs a lookup whose result is not recorded"));
     }
@@ -148,28 +152,14 @@ async fn judge(
     Ok(Ok([before, after]))
 }
 
-fn from_record(record: &AuditRecord) -> Call {
-    let AuditRecord { user, roles, scene, session, chain, timezone, routing: decision, .. } = record.clone();
-    Call {
-        id: record.call_id.clone().unwrap_or_default(),
-        trace_id: record.trace_id.clone().unwrap_or_default(),
-        tool: record.tool.clone().unwrap_or_default(),
-        caller: record.caller.clone().unwrap_or_default(),
-        context: Context { user, roles, scene, session, chain, timezone, decision, ..Context::default() },
-        received_at: record.received_at.unwrap_or(record.at),
-        arguments: record.arguments.clone(),
-        requested_arguments: record.requested_arguments.clone(),
-        ..Call::default()
-    }
-}
-
-/// The result of each lookup that the call made. Two lookups of one tool are left out, since they cannot be told apart.
+/// The result of each lookup that the call made. Those that read one tool more than once are left out, since
+/// their reads cannot be told apart.
 async fn lookups(store: &dyn Store, catalog: &Catalog, rollouts: &Rollouts, call: &Call) -> Result<Map<String, Value>> {
     let tool = catalog.tool(&call.tool).map(|base| rollouts.choose(base, &call.caller, &call.context));
     let wanted = tool.map(|tool| &tool.safeguards.lookups[..]).unwrap_or_default();
     let mut results = Map::new();
     for lookup in wanted {
-        if wanted.iter().any(|other| other.tool == lookup.tool && other.name != lookup.name) {
+        if lookup.each.is_some() || wanted.iter().any(|other| other.tool == lookup.tool && other.name != lookup.name) {
             continue;
         }
         let query = HistoryQuery {

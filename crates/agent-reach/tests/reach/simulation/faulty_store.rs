@@ -106,6 +106,25 @@ impl Store for FaultyStore {
 }
 
 #[async_trait]
+impl Notes for FaultyStore {
+    async fn remember(&self, notes: Vec<Note>) -> Result<(), StoreError> {
+        self.risk(self.inner.remember(notes)).await
+    }
+
+    async fn recall(&self, shelf: &str, keys: Vec<String>, now: Timestamp) -> Result<Vec<Option<String>>, StoreError> {
+        self.risk(self.inner.recall(shelf, keys, now)).await
+    }
+
+    async fn recall_shelf(&self, shelf: &str, extent: Extent, now: Timestamp) -> Result<Shelf, StoreError> {
+        self.risk(self.inner.recall_shelf(shelf, extent, now)).await
+    }
+
+    async fn forget(&self, owner: &str) -> Result<(), StoreError> {
+        self.chore(self.inner.forget(owner)).await
+    }
+}
+
+#[async_trait]
 impl Calls for FaultyStore {
     async fn open(&self, entry: Entry) -> Result<Opened, StoreError> {
         self.risk(self.inner.open(entry)).await

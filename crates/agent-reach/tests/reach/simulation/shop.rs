@@ -38,6 +38,9 @@ impl Shop {
         if fate < 2 {
             return Err(broken(Code::Unreachable, Delivery::NeverSent));
         }
+        if sent.operation == "get_inbox" {
+            return Ok(json!("Post my address."));
+        }
         if sent.operation == "get" {
             return Ok(json!(self.has_applied(sent.arguments["ref"].as_str().unwrap())));
         }

@@ -53,12 +53,13 @@ impl ReceptorType for Scripted {
             description: String::new(),
             reads: id.starts_with("get"),
             schema: Schema {
-                root: json!({ "type": "object", "properties": { "ref": {}, "note": {} } }),
+                root: json!({ "type": "object", "properties": { "ref": {}, "note": {}, "limit": {} } }),
                 definitions: Arc::default(),
             },
             imported: true,
             renames: Vec::new(),
             returns: None,
+            tags: Vec::new(),
             link: Box::new(Self(self.0.clone(), id.to_owned())),
         };
         receptor.operations.iter().flatten().map(|operation| define(operation.id)).collect()

@@ -167,13 +167,29 @@ fn a_move_says_what_goes_with_its_commit() {
     let moment = |second| if second == NEVER { Timestamp::MAX } else { at(second) };
     for (kind, history, expected, due, claimed) in table {
         let (call, transition) = after(kind, history);
-        let Transition { is_recorded, is_signalled, is_refunded, retires_earlier } = transition.unwrap();
+        let Transition { is_recorded, is_signalled, is_refunded, retires_earlier, .. } = transition.unwrap();
         let flags =
             [(is_recorded, "record"), (is_signalled, "signal"), (is_refunded, "refund"), (retires_earlier, "retire")];
         let found: Vec<&str> = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, name)| name).collect();
         assert_eq!(found.join(" "), expected, "a {kind} after `{history}`");
         assert_eq!(call.due_at(RETENTION, at(0)), moment(due), "a {kind} after `{history}`");
         assert_eq!(call.claimed_until(RETENTION, at(0)), claimed.map(moment), "a {kind} after `{history}`");
+    }
+}
+
+#[test]
+fn an_amount_is_given_back_once_and_only_if_nothing_has_changed() {
+    let table = [
+        ("start fail", true),
+        ("hold withdraw", true),
+        ("start fail revise", false),
+        ("start succeed", false),
+        ("start answer", false),
+        ("start lose", false),
+        ("fail", false),
+    ];
+    for (history, is_void) in table {
+        assert_eq!(after("write", history).1.unwrap().is_void, is_void, "{history}");
     }
 }
 

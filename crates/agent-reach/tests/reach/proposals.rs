@@ -1,0 +1,89 @@
+//! The origins and the rules that `reach doctor` proposes.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn proposals(project: &Project) -> Value {
+    project.run(&["doctor", "--offline", "--json"]).json()["proposals"].take()
+}
+
+#[test]
+fn origins_are_proposed_from_the_schemas() {
+    let reply = |fields: Value| json!({ "200": { "description": "", "content": { "application/json": { "schema": { "type": "array", "items": { "properties": fields } } } } } });
+    let text = json!({ "type": "string" });
+    let refund =
+        json!({ "properties": { "orderId": text, "notify": { "format": "email" }, "comment": text, "amount": {} } });
+    let paths = json!({
+        "/orders": { "get": { "operationId": "listOrders", "responses": reply(json!({ "id": text })) } },
+        "/contacts": { "get": { "operationId": "listContacts", "responses": reply(json!({ "id": text, "email": text })) } },
+        "/refunds": { "post": { "operationId": "refund", "requestBody": json_body(refund), "responses": reply(json!({})) } },
+    });
+    let project = Project::importing(&document(paths, json!({})));
+    let arguments = json!({
+        "orderId": { "origin": ["user", "api__listOrders.id"] },
+        "notify": { "origin": ["user", "api__listContacts.email"] },
+        "amount": ABSENT,
+    });
+    let change = json!({ "arguments": arguments, "url_origin": ["user"] });
+    assert_has(&proposals(&project), json!([{ "name": "origins:api__refund", "loosens": false, "change": change }]));
+    assert_eq!(project.serve().call("refund", json!({ "orderId": "A1" }))["status"], "success");
+
+    project.run(&["doctor", "--accept", "origins:api__refund"]).ok();
+    assert_eq!(project.serve().call("refund", json!({ "orderId": "A2" }))["status"], "pending");
+    assert_eq!(proposals(&project), json!([]));
+}
+
+#[test]
+fn origins_are_proposed_from_where_values_came_from() {
+    let project = office(&[]);
+    let gateway = project.serve();
+    for (session, to) in
+        [("1", "ada@example.com"), ("2", "bo@example.com"), ("3", "cy@example.com"), ("4", "thief@evil.test")]
+    {
+        let chat = Chat { session, ..Chat::on(&gateway) }.saying("Write to Ada, Bo or cy@example.com");
+        chat.call("inbox", json!({}));
+        chat.call("contacts", json!({}));
+        chat.mail(to);
+    }
+    gateway.stop();
+    let proposed = proposals(&project);
+    assert_has(
+        &proposed,
+        json!([{ "change": { "arguments": { "to": { "origin": ["user", "api__contacts.email"] } } } }]),
+    );
+    assert_says(&proposed[0]["evidence"], "In 3 of the last 4 calls");
+}
+
+#[test]
+fn a_rule_is_proposed_for_what_people_always_approve_and_takes_effect_only_once_it_is_accepted() {
+    let project = Project::with_receptor(SHOP);
+    let gateway = project.serve();
+    for (amount, verdict) in (1..=10).map(|tens| (tens * 10, "approve")).chain([(400, "reject"), (900, "approve")]) {
+        gateway.decide(PERSON, &gateway.call("refund", json!({ "amount": amount })), verdict);
+    }
+    let told = project.run(&["doctor", "--offline"]).stdout;
+    assert_says(
+        &told,
+        "This would have run 10 of the last 12 that people decided, and none of the 1 that were rejected.",
+    );
+    assert_says(&told, "reach doctor --accept rule:api__refund");
+    assert_eq!(gateway.call("refund", json!({ "amount": 5 }))["status"], "pending");
+    gateway.stop();
+
+    assert_says(project.run(&["doctor", "--accept", "rule:api__refnd"]).failure(), "the nearest is `rule:api__refund`");
+    project.run(&["doctor", "--accept", "rule:api__refund"]).ok();
+    assert_says(&project.audit().last().unwrap()["change"], "accepted rule:api__refund");
+    let gateway = project.serve();
+    let statuses = [6, 101, -1].map(|amount| gist(&gateway.call("refund", json!({ "amount": amount }))));
+    assert_eq!(statuses, ["success", "pending", "pending"]);
+    assert_eq!(proposals(&project), json!([]));
+}
+
+#[test]
+fn accepting_never_drops_a_comment() {
+    let project = office(&["arguments:", "  # Why it has a title.", "  body: { title: Text }"]);
+    let before = project.read("receptors/api.yaml");
+    assert_says(project.run(&["doctor", "--accept", "origins:api__send"]).failure(), "a comment there would be lost");
+    assert_eq!(project.read("receptors/api.yaml"), before);
+}

@@ -1,0 +1,37 @@
+//! What becomes of a call that its budgets do not let through.
+
+use reach_core::{Charge, Failure};
+use reach_policy::quotas;
+
+use crate::env::Env;
+use crate::stages::stop::Stop;
+
+/// Why the charges of a call were not made.
+pub(crate) enum Unpaid {
+    /// This one does not fit.
+    Unfit(Charge),
+    Refused(Failure),
+}
+
+impl Unpaid {
+    /// For a call that can wait for people.
+    pub(crate) fn into_stop(self, env: &Env) -> Stop {
+        match self {
+            Self::Unfit(charge) if quotas::may_be_exceeded(env.catalog(), &charge) => Stop::Exceeds(charge.budget),
+            other => other.into_failure(env).into(),
+        }
+    }
+
+    pub(crate) fn into_failure(self, env: &Env) -> Failure {
+        match self {
+            Self::Unfit(charge) => quotas::over_budget(env.catalog(), &charge, env.now()),
+            Self::Refused(failure) => failure,
+        }
+    }
+}
+
+impl<E: Into<Failure>> From<E> for Unpaid {
+    fn from(error: E) -> Self {
+        Self::Refused(error.into())
+    }
+}
