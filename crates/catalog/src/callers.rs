@@ -137,6 +137,11 @@ impl Caller {
     pub fn is_admin(&self) -> bool {
         self.tenant.is_none() && self.roles.iter().any(|role| role.admin)
     }
+
+    /// The tenant whose calls and record it may read, if it belongs to one and has an admin's role.
+    pub fn led_tenant(&self) -> Option<&str> {
+        self.tenant.as_deref().filter(|_| self.roles.iter().any(|role| role.admin))
+    }
 }
 
 pub(crate) type Roles = BTreeMap<String, Arc<Role>>;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::clock::Moment;
-use crate::{Data, Decision, Language, Provenance, Step, WordedFailure, json, names};
+use crate::{Data, Decision, Language, Provenance, Repair, Step, WordedFailure, json, names};
 
 /// A caller's request to run one tool.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -309,21 +309,6 @@ pub struct Particulars {
     pub decisions: Vec<Decision>,
     /// Exactly what will be sent, with credentials masked.
     pub request: Value,
-}
-
-/// One change made to the arguments.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Repair {
-    /// The argument, such as `items[0].quantity`.
-    pub field: String,
-    /// The value as sent; null if there was none.
-    #[serde(deserialize_with = "json::exact")]
-    pub from: Value,
-    /// The value as used; null if it was left out.
-    #[serde(deserialize_with = "json::exact")]
-    pub to: Value,
-    /// Why the change is safe.
-    pub reason: String,
 }
 
 /// One missing or wrong argument.

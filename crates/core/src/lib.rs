@@ -22,6 +22,7 @@ mod notes;
 pub mod plan;
 mod provenance;
 mod redaction;
+mod repair;
 mod rollout;
 mod schema;
 mod store;
@@ -31,8 +32,8 @@ mod wording;
 pub mod work;
 
 pub use action::{
-    ActionRequest, ActionResult, Approval, Context, Omission, Page, Particulars, PlanSummary, Question, Repair,
-    Routing, Status, Trimmed,
+    ActionRequest, ActionResult, Approval, Context, Omission, Page, Particulars, PlanSummary, Question, Routing,
+    Status, Trimmed,
 };
 pub use audit::content::{Content, RecordText};
 pub use audit::reading::{AuditQuery, Checkpoint, Verification};
@@ -55,6 +56,7 @@ pub use link::{
 pub use lock::locked;
 pub use notes::{Extent, NOTES_IN_ALL, NOTES_PER_SHELF, Note, Notes, Shelf, owner_of_notes};
 pub use provenance::{Origin, Provenance, Sighting};
+pub use repair::Repair;
 pub use rollout::{Rollout, Stage};
 pub use schema::{Definitions, Schema};
 pub use store::{

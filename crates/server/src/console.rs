@@ -2,6 +2,7 @@
 
 mod api;
 mod files;
+mod inbox;
 mod oidc;
 mod sessions;
 mod tools;
@@ -45,8 +46,8 @@ pub(crate) fn router(engine: &Arc<Engine>) -> Router<Arc<Engine>> {
         .route("/tools/{name}/rollback", post(tools::roll_back))
         .route_layer(axum::middleware::from_fn(sessions::require_admin));
     let api = Router::new()
-        .route("/inbox", get(api::inbox))
-        .route("/inbox/{id}", get(api::inbox_item))
+        .route("/inbox", get(inbox::list))
+        .route("/inbox/{id}", get(inbox::item))
         .route("/calls/{id}/approve", post(rest::approve))
         .route("/calls/{id}/reject", post(rest::reject))
         .route("/calls/{id}/cancel", post(rest::cancel))

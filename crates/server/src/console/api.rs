@@ -3,15 +3,14 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{StatusCode, Uri};
 use reach_catalog::CallerKind;
 use reach_core::{Code, Context, HistoryQuery, Language, Status, parse_duration};
-use reach_engine::{Engine, EngineError, Inbox, InboxItem};
+use reach_engine::{Engine, EngineError};
 use reach_insight::{Period, Score, Series, Story, with_replays};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::context::Envelope;
 use crate::extract::{CallId, Reply, call_id, parse_query, read};
 use crate::http::Shared;
 use crate::identity::Authenticated;
@@ -45,23 +44,6 @@ struct Search {
     query: String,
     #[serde(rename = "as")]
     caller: Option<String>,
-}
-
-pub(super) async fn inbox(
-    State(engine): Shared,
-    Authenticated(person): Authenticated,
-    headers: HeaderMap,
-) -> Reply<Inbox> {
-    Ok(Json(engine.inbox(&person, &locale_of(&headers)?).await?))
-}
-
-pub(super) async fn inbox_item(
-    State(engine): Shared,
-    Authenticated(person): Authenticated,
-    id: CallId,
-    headers: HeaderMap,
-) -> Reply<InboxItem> {
-    Ok(Json(engine.inbox_item(&person, &locale_of(&headers)?, &call_id(id)?).await?))
 }
 
 pub(super) async fn overview(State(engine): Shared, uri: Uri) -> Reply<Value> {
@@ -157,11 +139,6 @@ pub(super) async fn search(State(engine): Shared, Authenticated(admin): Authenti
     };
     let ranking = finder.rank(&caller, &context, &query).await.map_err(EngineError::from)?;
     Ok(Json(crate::found(&ranking, DEFAULT_HITS, |offer| Format::Mcp.describe(&offer))))
-}
-
-/// A context with the page's language, and nothing else.
-fn locale_of(headers: &HeaderMap) -> Result<Context, Problem> {
-    Ok(Context { locale: Envelope::read(headers)?.context.locale, ..Context::default() })
 }
 
 /// The period that a page asks for; a day if it does not say.
