@@ -8,8 +8,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    approvals, ask, audit, call, check, doctor, drift, erase, eval, init, key, mcp, pause, plan, replay, rollout,
-    schema, score, search, secret, serve, store, tools, tune,
+    approvals, ask, audit, call, check, doctor, drift, erase, eval, grants, init, key, mcp, pause, plan, replay,
+    rollout, schema, score, search, secret, serve, store, tools, tune,
 };
 use crate::project::Project;
 use crate::{demo, log, output};
@@ -54,6 +54,8 @@ enum Command {
     Plan(Box<plan::Args>),
     /// List, show, decide and settle the calls that wait for a person
     Approvals(approvals::Args),
+    /// List and revoke the approvals that people have given beforehand
+    Grants(grants::Args),
     /// Make, list, rotate and revoke callers' keys
     Key(key::Args),
     /// Keep secrets in the encrypted store
@@ -134,6 +136,7 @@ async fn run(command: Command, project: Project) -> Result<ExitCode> {
         Command::Call(args) => return call::run(*args, &project).await,
         Command::Plan(args) => return plan::run(*args, &project).await,
         Command::Approvals(args) => return approvals::run(args, &project).await,
+        Command::Grants(args) => grants::run(args, &project).await?,
         Command::Key(args) => key::run(args, &project).await?,
         Command::Secret(args) => secret::run(args, &project).await?,
         Command::Store(args) => store::run(args, &project).await?,

@@ -9,6 +9,7 @@ pub(crate) mod doctor;
 pub(crate) mod drift;
 pub(crate) mod erase;
 pub(crate) mod eval;
+pub(crate) mod grants;
 pub(crate) mod init;
 pub(crate) mod key;
 pub(crate) mod mcp;

@@ -10,7 +10,7 @@ use reach_core::json;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
-pub(crate) use calls::{exit_code, show_rehearsal, show_result};
+pub(crate) use calls::{exit_code, show_past, show_rehearsal, show_result};
 
 /// A result, on stdout.
 pub(crate) fn show(text: impl Display) -> Result<()> {

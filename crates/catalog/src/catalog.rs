@@ -8,10 +8,12 @@ use std::sync::Arc;
 
 use reach_core::{Call, FieldNames};
 
+use crate::callers::Roles;
 use crate::groups::Groups;
 use crate::tenants::Tenants;
 use crate::{
-    Budget, Caller, Group, Issuer, Problem, ProjectFiles, RateLimit, Router, Scene, Search, Settings, Tenant, Tool,
+    Budget, Caller, Group, Issuer, Problem, ProjectFiles, RateLimit, Role, Router, Scene, Search, Settings, Tenant,
+    Tool,
 };
 
 pub(crate) use loading::SETTINGS_FILE;
@@ -37,6 +39,7 @@ pub struct Catalog {
     /// Where state is kept that the project's processes share.
     pub state_folder: PathBuf,
     groups: Groups,
+    roles: Roles,
     tenants: Tenants,
     scenes: BTreeMap<String, Scene>,
     callers: Vec<Arc<Caller>>,
@@ -118,6 +121,11 @@ impl Catalog {
     /// The group that `tool` is folded into.
     pub fn group_of(&self, tool: &Tool) -> Option<&Group> {
         self.group(self.groups.of_tool.get(&tool.name)?)
+    }
+
+    /// The role called `name`.
+    pub fn role(&self, name: &str) -> Option<&Role> {
+        self.roles.get(name).map(AsRef::as_ref)
     }
 
     /// The scene called `name`.

@@ -33,10 +33,6 @@ const CERTIFICATE_KEYS: Keys = Keys::new(&[
     Key::new("key", Shape::SECRET, "The certificate's private key, in PEM form.").required(),
 ]);
 
-/// What [`read_webhook`] reads.
-pub(crate) const WEBHOOK: Shape =
-    Shape::Titled { title: "webhook", description: "", shape: &Shape::Map(&WEBHOOK_KEYS) };
-
 pub(crate) const WEBHOOK_KEYS: Keys = Keys::new(&[
     Key::new("url", Shape::Either(&[Shape::URL, Shape::SECRET]), "Where notices are posted.").required(),
     Key::new("secret", Shape::SECRET, "What notices are signed with.").required(),
@@ -110,13 +106,6 @@ pub(crate) fn read_tls(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str)
     let key = fields.require("key").and_then(|key| secrets.required(key, owner));
     fields.finish();
     Some(Tls { certificate: certificate?, key: key? })
-}
-
-pub(crate) fn read_webhook(setting: Setting<'_>, secrets: &Secrets<'_>, owner: &str) -> Option<Webhook> {
-    let fields = setting.fields()?;
-    let webhook = read_webhook_keys(&fields, secrets, owner);
-    fields.finish();
-    webhook
 }
 
 /// Reads [`WEBHOOK_KEYS`], which may stand among others.

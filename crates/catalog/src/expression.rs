@@ -133,8 +133,7 @@ impl Expression {
     /// An expression that may use no variable but `only`.
     pub(crate) fn read_only_of(setting: Setting<'_>, only: &str) -> Option<Self> {
         let expression = Self::read_with(setting, &[only])?;
-        let is_used = |variable: &str| expression.mentions.variables.iter().any(|used| used == variable);
-        match VARIABLES.into_iter().find(|variable| *variable != only && is_used(variable)) {
+        match VARIABLES.into_iter().find(|variable| *variable != only && expression.uses(variable)) {
             Some(other) => setting.error(format!("there is no `{other}` here, only `{only}`")),
             None => Some(expression),
         }
@@ -181,6 +180,11 @@ impl Expression {
     pub fn paths_within(&self, root: &[&str]) -> Vec<Vec<String>> {
         let touches = |path: &&Vec<String>| path.iter().zip(root).all(|(step, wanted)| step == wanted);
         self.mentions.paths.iter().filter(touches).map(|path| path.iter().skip(root.len()).cloned().collect()).collect()
+    }
+
+    /// Whether it uses `variable` at all.
+    pub fn uses(&self, variable: &str) -> bool {
+        self.mentions.variables.iter().any(|used| used == variable)
     }
 
     /// Whether it tests that `variable.name` exists.

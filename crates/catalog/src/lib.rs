@@ -4,6 +4,7 @@
 //! Each reader declares its [`Keys`], and the [`json_schema`]s are written from them.
 //! This crate neither judges nor runs a call.
 
+mod approving;
 mod argument_rules;
 mod backing;
 mod callbacks;
@@ -11,6 +12,7 @@ mod callers;
 mod cases;
 mod catalog;
 mod chains;
+pub mod channels;
 mod connections;
 mod cross_check;
 pub mod document;
@@ -55,12 +57,13 @@ mod watches;
 mod wording;
 mod written_schema;
 
+pub use approving::Approving;
 pub use backing::Backing;
 pub use callbacks::Callbacks;
 pub use callers::{Caller, CallerKind, Patterns, Role, key_digest};
 pub use cases::{Case, EarlierCall};
 pub use catalog::{Catalog, Loaded};
-pub use chains::Chain;
+pub use chains::{Chain, Urging};
 pub use connections::{Tls, Webhook};
 pub use errors::Errors;
 pub use expression::{Expression, ExpressionError, Scope, Sentence};

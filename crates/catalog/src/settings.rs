@@ -9,11 +9,11 @@ use reach_outbound::Network;
 use serde_json::json;
 use url::{Origin, Url};
 
-use crate::connections::{CERTIFICATE, NETWORK, WEBHOOK, read_network, read_tls, read_webhook};
+use crate::connections::{CERTIFICATE, NETWORK, read_network, read_tls};
 use crate::secret::Secrets;
 use crate::{
-    Backing, Callbacks, Concurrency, Fields, GATEWAY, Key, Keys, Observing, Plans, Setting, Shape, Tls, Webhook,
-    chains, resilience,
+    Approving, Backing, Callbacks, Concurrency, Fields, GATEWAY, Key, Keys, Observing, Plans, Setting, Shape, Tls,
+    approving, resilience,
 };
 
 pub(crate) const KEYS: Keys = Keys::new(&[
@@ -27,7 +27,7 @@ pub(crate) const KEYS: Keys = Keys::new(&[
     Key::new("network", NETWORK, "How the gateway connects to others."),
     Key::new(
         "locale",
-        Shape::Either(&[Shape::Words(&["en", "zh", "zh-CN"]), Shape::Pattern("^(en|zh)[-_]")]),
+        LOCALE,
         "The language of findings, and of questions unless a call names one: `en` or `zh`, with or without a region.",
     )
     .default("en"),
@@ -39,7 +39,7 @@ pub(crate) const KEYS: Keys = Keys::new(&[
         "How long running calls get to end when the gateway stops, an hour at most.",
     )
     .default("25s"),
-    Key::new("approval", Shape::Map(&APPROVAL), "How held calls are decided."),
+    Key::new("approval", Shape::Map(&approving::KEYS), "How held calls are decided."),
     crate::callbacks::KEY,
     Key::new("limits", Shape::Map(&LIMITS), "What is refused for its size."),
     resilience::CONCURRENCY,
@@ -54,11 +54,8 @@ pub(crate) const KEYS: Keys = Keys::new(&[
 
 const VERSION: u32 = 1;
 
-const APPROVAL: Keys = Keys::new(&[
-    Key::new("expiry", Shape::DURATION, "How long a held call waits.").default("24h"),
-    Key::new("webhooks", Shape::List(&WEBHOOK), "Where approvers are told that a call waits."),
-    chains::KEY,
-]);
+/// What [`read_language`] reads.
+pub(crate) const LOCALE: Shape = Shape::Either(&[Shape::Words(&["en", "zh", "zh-CN"]), Shape::Pattern("^(en|zh)[-_]")]);
 
 const LIMITS: Keys = Keys::new(&[
     Key::new("request", Shape::SIZE, "A request's body.").default("4 MiB"),
@@ -124,10 +121,8 @@ pub struct Settings {
     pub loop_guard: Option<LoopGuard>,
     /// How long running calls are given to end when the gateway stops.
     pub stop_timeout: Duration,
-    /// How long a held call waits.
-    pub approval_expiry: Duration,
-    /// Where approvers are told that one does.
-    pub webhooks: Vec<Webhook>,
+    /// How held calls are decided.
+    pub approving: Approving,
     /// The destinations under which a caller may ask to be called back.
     pub callbacks: Callbacks,
     /// What plans may take.
@@ -222,8 +217,7 @@ impl Settings {
             concurrency: root.section_or_default("concurrency", Concurrency::read),
             loop_guard: LoopGuard::read(root),
             stop_timeout: root.or_default("stop_timeout", |timeout| timeout.period()),
-            approval_expiry: approval.or_default("expiry", |expiry| expiry.duration()),
-            webhooks: read_webhooks(approval.list("webhooks"), secrets),
+            approving: Approving::read(&approval, root, secrets),
             keep_reads: retention.or_default("reads", |time| time.duration()),
             keep_writes: retention.or_default("writes", |time| time.duration()),
             keep_replays: retention.or_default("replays", |time| time.duration()),
@@ -295,11 +289,7 @@ impl Limits {
     }
 }
 
-fn read_webhooks(items: Vec<Setting<'_>>, secrets: &Secrets<'_>) -> Vec<Webhook> {
-    items.into_iter().filter_map(|item| read_webhook(item, secrets, GATEWAY)).collect()
-}
-
-fn read_language(setting: Setting<'_>) -> Option<Language> {
+pub(crate) fn read_language(setting: Setting<'_>) -> Option<Language> {
     let locale = setting.text()?;
     match locale.split(['-', '_']).next() {
         Some("en" | "zh") => Some(Language::of(locale)),

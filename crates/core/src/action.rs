@@ -201,6 +201,9 @@ pub struct ActionResult {
     /// Set while the call waits for a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
+    /// In the answer to a decision: why that did not count, if it did not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_counted: Option<String>,
     /// The final arguments of a call in doubt, for those who may settle it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
@@ -305,9 +308,14 @@ pub struct Particulars {
     pub origins: Vec<Provenance>,
     /// Who must agree, in order.
     pub steps: Vec<Step>,
+    /// The role that may take the present step too, because it has waited so long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub escalated_to: Option<String>,
+    /// How often the arguments or the facts have changed. An approval gives it back, to say what it is of.
+    pub edition: u32,
     /// Who has so far.
     pub decisions: Vec<Decision>,
-    /// Exactly what will be sent, with credentials masked.
+    /// Exactly what will be sent, with credentials masked. It is null until it is the reader's turn.
     pub request: Value,
 }
 

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::approval::{Decision, Hold, Step, Verdict};
-pub use self::claim::{Charge, Claim};
+pub use self::approval::{Decision, Escalation, Hold, Step, Verdict};
+pub use self::claim::{Charge, Claim, Uncorrected};
 pub use self::head::{Head, Parties};
 pub use self::life::{Event, IllegalMove, LEASE, Life, Phase, Retention, State, Transition};
 pub use self::outcome::{Effort, Job, Outcome, Try};
@@ -211,9 +211,23 @@ impl Call {
         self.forgotten.clone().unwrap_or_else(of_arguments)
     }
 
+    /// Whether `other` asks for this very write, as it was asked for or as an approver has corrected it.
+    pub fn is_asked_for_by(&self, other: &Self) -> bool {
+        let (derived, whole) = (&other.claim.derived, other.arguments_digest());
+        let was_so =
+            self.claim.uncorrected.as_ref().is_some_and(|first| first.derived == *derived && first.whole == whole);
+        was_so || (self.claim.derived == *derived && self.arguments_digest() == whole)
+    }
+
     /// Whether it has been let through to be sent. It may not have arrived.
     pub fn was_released(&self) -> bool {
         matches!(self.phase(), Phase::Running | Phase::AtUpstream) || self.has_left()
+    }
+
+    /// Who last corrected its arguments, if anybody did.
+    pub fn corrected_by(&self) -> Option<&str> {
+        let correction = self.decisions.iter().rfind(|decision| decision.verdict == Verdict::Corrected)?;
+        Some(&correction.by)
     }
 
     /// Whether a person has rejected it.

@@ -22,6 +22,12 @@ pub enum FactKind {
     Ticket,
     /// A notice to approvers that has yet to be delivered.
     Notice,
+    /// When approvers are next reminded of a held call, by that call's id.
+    Reminder,
+    /// That a press of a button in a chat has been seen, so that it counts only once.
+    Press,
+    /// A grant. Its name is a digest of whom and what it is for, a `/` and its id.
+    Grant,
     /// A request to be told of a call's result. Its name is the call's id, a `/` and more.
     Callback,
     /// A task of another agent's, which may take several calls.
@@ -106,6 +112,9 @@ impl FactKind {
             Self::Token => "token",
             Self::Ticket => "ticket",
             Self::Notice => "notice",
+            Self::Reminder => "reminder",
+            Self::Press => "press",
+            Self::Grant => "grant",
             Self::Callback => "callback",
             Self::Task => "task",
             Self::Rollout => "rollout",

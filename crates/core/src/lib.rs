@@ -8,10 +8,12 @@ mod call;
 mod clock;
 mod counters;
 mod data;
+mod discretion;
 pub mod envelope;
 mod fact;
 mod failure;
 mod fields;
+mod grant;
 mod history;
 pub mod json;
 mod link;
@@ -39,8 +41,8 @@ pub use audit::content::{Content, RecordText};
 pub use audit::reading::{AuditQuery, Checkpoint, Verification};
 pub use audit::{Asked, AuditEvent, AuditRecord, Feedback, GraphStep, Incomplete, Rating};
 pub use call::{
-    Call, Charge, Claim, Decision, Effort, Event, Head, Hold, IllegalMove, Job, LEASE, Life, Mode, Outcome, Parent,
-    Parties, Phase, PlanChange, Retention, State, Step, Transition, Try, Verdict,
+    Call, Charge, Claim, Decision, Effort, Escalation, Event, Head, Hold, IllegalMove, Job, LEASE, Life, Mode, Outcome,
+    Parent, Parties, Phase, PlanChange, Retention, State, Step, Transition, Try, Uncorrected, Verdict,
 };
 pub use clock::{Clock, SystemClock, later, millis, parse_duration};
 pub use counters::{Bucket, Counters, Occupancy};
@@ -48,6 +50,7 @@ pub use data::Data;
 pub use fact::{Change, Fact, FactKind};
 pub use failure::{Code, Failure, WordedFailure};
 pub use fields::{FieldNames, MASK, Move};
+pub use grant::Grant;
 pub use history::{Counts, Detail, Grain, HistoryQuery, TallyKey, TallyQuery};
 pub use link::{
     Arguments, Bounds, Delivery, Envelopes, FollowUp, Hints, Later, Lender, Link, LinkError, Permit, Principal, Probed,
@@ -63,4 +66,4 @@ pub use store::{
     AuditLog, CallQuery, Calls, Claimant, DUE_FACTS, Entry, Erased, FactPage, Facts, Inspector, LARGE_CALL, Nodes,
     Opened, PAGE_BYTES, PlanEntry, Store, StoreError,
 };
-pub use wording::{Advice, Closed, Language, Message, Quote, Reason};
+pub use wording::{Advice, Bilingual, Closed, Language, Message, Quote, Reason};

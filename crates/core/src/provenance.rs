@@ -5,6 +5,8 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Message;
+
 /// Where one value came from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Provenance {
@@ -62,40 +64,42 @@ impl Origin {
 impl Provenance {
     /// All of it in a sentence or two.
     pub fn sentence(&self) -> String {
-        match self.origin {
-            Origin::Sensitive => self.finding(),
-            _ => format!("\"{}\" in `{}` {}", self.value, self.argument, self.predicate()),
+        if self.origin == Origin::Sensitive {
+            return self.finding().to_string();
         }
+        self.said_of(Message::ValueIn { value: self.value.clone(), argument: self.argument.clone() }).to_string()
     }
 
     /// The same without the value, for readers who may not see that.
-    pub fn finding(&self) -> String {
-        format!("A value in `{}` {}", self.argument, self.predicate())
+    pub fn finding(&self) -> Message {
+        self.said_of(Message::SomeValueIn { argument: self.argument.clone() })
     }
 
-    fn predicate(&self) -> String {
-        let place = self.seen.as_ref().map(Sighting::place);
-        match (self.origin, place) {
-            (Origin::Unknown, Some(place)) => format!("has no known origin. It first appeared in {place}."),
-            (Origin::Unknown, None) => "has no known origin.".to_owned(),
-            (Origin::Sensitive, Some(place)) => format!("is from a sensitive field in {place}."),
-            (Origin::Sensitive, None) => "may be sensitive, and there is too much to check.".to_owned(),
-            (Origin::Result, place) => format!("is from {}.", place.as_deref().unwrap_or("a result")),
-            (Origin::User, _) => "is from the user's own words.".to_owned(),
-            (Origin::Approval, _) => "was approved earlier in this session.".to_owned(),
-            (Origin::Settings, _) => "is written in the saved plan.".to_owned(),
+    fn said_of(&self, value: Message) -> Message {
+        let value = Box::new(value);
+        match (self.origin, self.seen.as_ref().map(|seen| Box::new(seen.place()))) {
+            (Origin::Unknown, Some(place)) => Message::FirstAppearedIn { value, place },
+            (Origin::Unknown, None) => Message::HasNoOrigin { value },
+            (Origin::Sensitive, Some(place)) => Message::FromSensitiveField { value, place },
+            (Origin::Sensitive, None) => Message::MayBeSensitive { value },
+            (Origin::Result, place) => {
+                Message::ComesFrom { value, place: place.unwrap_or(Box::new(Message::SomeResult)) }
+            }
+            (Origin::User, _) => Message::FromUsersWords { value },
+            (Origin::Approval, _) => Message::ApprovedEarlier { value },
+            (Origin::Settings, _) => Message::InSavedPlan { value },
         }
     }
 }
 
 impl Sighting {
-    fn place(&self) -> String {
-        let tool = &self.tool;
-        match (&self.field, self.in_text) {
-            (Some(field), true) => format!("the free text of `{field}` in a result of {tool}"),
-            (Some(field), false) => format!("`{field}` in a result of {tool}"),
-            (None, true) => format!("the free text of a result of {tool}"),
-            (None, false) => format!("a result of {tool}"),
+    fn place(&self) -> Message {
+        let tool = self.tool.clone();
+        match (self.field.clone(), self.in_text) {
+            (Some(field), true) => Message::TextOfField { field, tool },
+            (Some(field), false) => Message::FieldOfResult { field, tool },
+            (None, true) => Message::TextOfResult { tool },
+            (None, false) => Message::ResultOf { tool },
         }
     }
 }

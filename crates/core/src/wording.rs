@@ -10,6 +10,6 @@ mod parts;
 mod table;
 
 pub use advice::Advice;
-pub use language::Language;
+pub use language::{Bilingual, Language};
 pub use messages::Message;
 pub use parts::{Closed, Quote, Reason};

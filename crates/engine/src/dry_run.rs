@@ -27,6 +27,9 @@ pub struct Rehearsal {
     pub decision: &'static str,
     /// The rule that decided, unless roles or the tool's level did.
     pub rule: Option<String>,
+    /// The id of the grant under which it would run, if it would otherwise be held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<String>,
     /// Why it would not be sent.
     pub error: Option<WordedFailure>,
     /// Where the values came from that need an origin, the suspect ones first.
@@ -88,7 +91,8 @@ async fn rule_on(catalog: &Catalog, vetted: Vetted<'_>, mut judge: Judge<'_>, ca
     let rehearsal = match judge.authorize(call).await {
         Ok(Authorized::Run(_)) => decided(call, "run"),
         Ok(Authorized::Hold(demand)) => {
-            Rehearsal { summary: Some(demand.summary), steps: demand.steps, ..decided(call, "hold") }
+            let summary = demand.account.summary.in_language(language(&catalog.settings, call)).to_owned();
+            Rehearsal { summary: Some(summary), steps: demand.steps, ..decided(call, "hold") }
         }
         Err(refusal) => refused(catalog, call, refusal),
     };
@@ -111,6 +115,7 @@ fn decided(call: &Call, decision: &'static str) -> Rehearsal {
     Rehearsal {
         decision,
         rule: call.rule.clone(),
+        grant: call.decisions.iter().find_map(|decision| decision.grant.clone()),
         origins: call.origins.clone(),
         arguments: call.arguments.clone(),
         repairs: call.repairs.clone(),

@@ -9,7 +9,7 @@ use reach_catalog::{Caller, Catalog, Offer, Tool, key_digest};
 use reach_core::memory::Memory;
 use reach_core::{
     ActionRequest, ActionResult, Advice, AuditQuery, AuditRecord, Call, Clock, Code, Context, Counters, Event,
-    FactKind, Failure, Feedback, Inspector, Message, ProgressListener, Status, Store, StoreError, Ticket, names,
+    FactKind, Failure, Feedback, Grant, Inspector, Message, ProgressListener, Status, Store, StoreError, Ticket, names,
 };
 use reach_policy::Access;
 use reach_search::{Finder, Route, RouteRequest};
@@ -33,12 +33,13 @@ use crate::stored::{background, decisions, jobs};
 use crate::upkeep::chores::keep_up;
 use crate::upkeep::rollout_guard::guard_rollouts;
 use crate::upkeep::supervisor::Supervisor;
-use crate::views::inbox::{self, Inbox, InboxItem};
+use crate::views::card::Card;
+use crate::views::inbox::{self, Inbox, InboxQuery};
 use crate::views::queries::{self, Page, Viewer};
 use crate::views::result::Audience;
 use crate::views::trim::View;
 use crate::workers::TokioWorkers;
-use crate::{accounts, feedback, routing};
+use crate::{accounts, feedback, granting, routing};
 
 /// Runs calls against one store, under the catalog that is in force when each arrives.
 pub struct Engine {
@@ -102,7 +103,7 @@ impl Engine {
         replay.mark(audience.present(answered.call))
     }
 
-    /// Applies an answer to a call. One that comes too late gets the call's result.
+    /// Applies an answer to a call. One that does not count gets the call's result, and is told why.
     pub async fn decide(&self, caller: &Arc<Caller>, id: &str, answer: Answer) -> Result<ActionResult, EngineError> {
         let env = self.env();
         let audience = Audience::owner(env.catalog(), caller).reading_in(&answer.context);
@@ -112,7 +113,7 @@ impl Engine {
             let caller = caller.clone();
             let id = id.to_owned();
             let waiter = waiter.clone();
-            async move { decisions::decide(&env, &caller, &id, &answer, &waiter).await }
+            async move { decisions::decide(&env, &caller, &id, answer, &waiter).await }
         });
         tokio::select! {
             biased;
@@ -204,14 +205,14 @@ impl Engine {
         queries::list(&self.env(), viewer, status, after).await
     }
 
-    /// The calls that are held or in doubt, of those that `person` oversees.
-    pub async fn inbox(&self, person: &Caller, context: &Context) -> Result<Inbox, EngineError> {
-        inbox::inbox(&self.env(), person, context).await
+    /// A page of the calls that are in doubt or held, of those that the viewer oversees.
+    pub async fn inbox(&self, viewer: Viewer<'_>, query: &InboxQuery) -> Result<Inbox, EngineError> {
+        inbox::inbox(&self.env(), viewer, query).await
     }
 
-    /// One call that `person` made or oversees, whatever has become of it.
-    pub async fn inbox_item(&self, person: &Caller, context: &Context, id: &str) -> Result<InboxItem, EngineError> {
-        inbox::item(&self.env(), person, context, id).await
+    /// One call that the viewer made or oversees, whatever has become of it.
+    pub async fn card(&self, viewer: Viewer<'_>, id: &str) -> Result<Card, EngineError> {
+        inbox::card(&self.env(), viewer, id).await
     }
 
     /// A page of the audit log, for an admin, and the `after` of the next page if there may be one.
@@ -289,6 +290,21 @@ impl Engine {
     /// Where other agents' tasks are kept.
     pub fn tasks(&self) -> FactTable<'_> {
         FactTable { facts: &*self.parts.facts, kind: FactKind::Task, now: self.now() }
+    }
+
+    /// Where the presses of buttons in chats are noted.
+    pub fn presses(&self) -> FactTable<'_> {
+        FactTable { facts: &*self.parts.facts, kind: FactKind::Press, now: self.now() }
+    }
+
+    /// The grants that are in force, of those that the viewer oversees.
+    pub async fn grants(&self, viewer: Viewer<'_>) -> Result<Vec<Grant>, EngineError> {
+        granting::list(&self.env(), viewer).await
+    }
+
+    /// Ends one of those, in the name of `by`, and says whether there was one.
+    pub async fn revoke_grant(&self, viewer: Viewer<'_>, id: &str, by: &str) -> Result<bool, EngineError> {
+        granting::revoke(&self.env(), viewer, id, by).await
     }
 
     /// The pauses that are in force.

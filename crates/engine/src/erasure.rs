@@ -8,6 +8,8 @@ use reach_core::{Call, CallQuery, Change, Fact, FactKind, State, Store, StoreErr
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 
+use crate::controls::grants;
+
 const PAGE: u32 = 1000;
 
 /// Whose content is erased. Two tenants may each have a user of one name.
@@ -72,6 +74,7 @@ pub async fn erase(store: &dyn Store, subject: Subject<'_>, by: &str, progress: 
     let mut report = Report::default();
     erase_calls(store, subject, &mut report).await?;
     report.tasks = remove_tasks(store, subject).await?;
+    grants::revoke(store, |grant| subject.is(&grant.user, &grant.tenant), by, note.at).await?;
     store.forget(&owner_of_notes(Some(subject.user), subject.tenant)).await?;
     // The records come last, since the store then also overwrites what the calls, the tasks and the notes have left behind.
     let erased = store.erase(subject.user, subject.tenant, progress).await?;

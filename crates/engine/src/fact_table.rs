@@ -50,6 +50,13 @@ impl FactTable<'_> {
         self.facts.change(change).await.map(drop)
     }
 
+    /// Notes `name` until `expires_at`, and says whether it was new.
+    pub async fn note_once(self, name: &str, expires_at: Timestamp) -> Result<bool, StoreError> {
+        self.facts
+            .change(Change { expires_at: Some(expires_at), ..Change::set(self.kind, name, &true).at_version(0) })
+            .await
+    }
+
     /// Removes the value called `name`, if there is one.
     pub async fn remove(self, name: &str) -> Result<(), StoreError> {
         self.facts.change(Change::remove(self.kind, name)).await.map(drop)

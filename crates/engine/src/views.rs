@@ -1,6 +1,7 @@
 //! Shows calls to those who may see them, with the fields that their roles hide left out, and in their language.
 
 mod beside;
+pub(crate) mod card;
 pub(crate) mod inbox;
 pub(crate) mod queries;
 pub(crate) mod result;

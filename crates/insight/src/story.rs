@@ -60,6 +60,7 @@ pub enum Happening {
     Refused,
     Approved,
     Rejected,
+    Corrected,
     Cancelled,
     Queued,
     Attempt,
@@ -281,6 +282,7 @@ fn happening_of(verdict: Verdict) -> Happening {
     match verdict {
         Verdict::Approved => Happening::Approved,
         Verdict::Rejected => Happening::Rejected,
+        Verdict::Corrected => Happening::Corrected,
         Verdict::Cancelled => Happening::Cancelled,
         Verdict::TookEffect => Happening::TookEffect,
         Verdict::NoEffect => Happening::NoEffect,

@@ -1,7 +1,7 @@
 //! Who may see a stored call, and who may decide a held one.
 
 use reach_catalog::{Caller, CallerKind, Catalog, Tool, key_digest};
-use reach_core::{Call, Head, Message, Parties, Step, Verdict};
+use reach_core::{Call, Escalation, Head, Hold, Message, Parties, State, Step, Verdict};
 
 /// What a caller has to do with a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,7 +10,7 @@ pub enum Standing {
     Stranger,
     /// It made the call. Arguments that are hidden from a model stay hidden.
     Owner,
-    /// An approver or an admin, who sees all of it.
+    /// Somebody with a say in it, an admin, or the lead of its tenant.
     Overseer,
 }
 
@@ -19,16 +19,28 @@ pub enum Standing {
 pub struct Tally<'a> {
     /// The steps that are still open.
     pub open: &'a [Step],
+    escalations: &'a [Escalation],
     counted: Vec<String>,
     user_agreed: bool,
 }
 
 impl<'a> Tally<'a> {
     /// Counts the decisions of `call` against `steps`. A person counts once, in however many steps they could.
-    pub fn of(catalog: &Catalog, steps: &'a [Step], call: &Call, tool: Option<&Tool>) -> Self {
-        let mut tally = Self { open: steps, counted: Vec::new(), user_agreed: false };
+    pub fn of(catalog: &Catalog, steps: &'a [Step], call: &'a Call, tool: Option<&Tool>) -> Self {
+        Self::under(catalog, steps, call.hold().map_or(&[], |hold| &hold.escalations), call, tool)
+    }
+
+    /// The same under other `escalations` than the call has stored.
+    pub fn under(
+        catalog: &Catalog,
+        steps: &'a [Step],
+        escalations: &'a [Escalation],
+        call: &Call,
+        tool: Option<&Tool>,
+    ) -> Self {
+        let mut tally = Self { open: steps, escalations, counted: Vec::new(), user_agreed: false };
         let mut agreed_in_step = 0;
-        for decision in call.decisions.iter().filter(|decision| decision.verdict == Verdict::Approved) {
+        for decision in call.decisions.iter().filter(|decision| decision.is_standing_approval()) {
             if decision.relayed_by.is_some() {
                 tally.user_agreed = true;
                 continue;
@@ -55,7 +67,7 @@ impl<'a> Tally<'a> {
     /// Whether the approval of `person` is the one that is waited for, or else why not.
     pub fn turn_of(&self, person: &Caller) -> Result<(), Message> {
         match self.open.first() {
-            Some(step) if !self.has_counted(person) && fits(person, step) => Ok(()),
+            Some(step) if !self.has_counted(person) && fits(person, step, self.escalations) => Ok(()),
             Some(Step { role: Some(role), .. }) => Err(Message::WaitsForRole { role: role.clone() }),
             _ => Err(Message::WaitsForAnother),
         }
@@ -68,33 +80,49 @@ impl<'a> Tally<'a> {
 
 /// `user` is the person for whom `caller` asks, and `tool` is the call's, if it still exists.
 pub fn standing(caller: &Caller, user: Option<&str>, call: &Call, tool: Option<&Tool>) -> Standing {
-    standing_in(caller, user, &call.parties(), call.doubted_at().is_some(), tool)
+    let has_part = call.doubted_at().is_some() || has_step(caller, call) || has_decided(caller, call);
+    standing_in(caller, user, &call.parties(), has_part, tool)
+}
+
+/// Whether an overseer sees the sensitive values in a `call` that was held. Those whose turn has not come do not.
+pub fn sees_secrets(catalog: &Catalog, overseer: &Caller, call: &Call) -> bool {
+    let has_turn = |hold: &Hold| Tally::of(catalog, &hold.steps, call, catalog.tool_of(call)).turn_of(overseer).is_ok();
+    let may_settle = call.doubted_at().is_some();
+    let is_asked = call.state() == State::Held && call.hold().is_some_and(has_turn);
+    reads_record(overseer, &call.parties()) || may_settle || is_asked || has_decided(overseer, call)
 }
 
 /// The most that `caller` can have to do with the call that has this `head`, so that a list need not read the others.
 pub fn best_standing(catalog: &Catalog, caller: &Caller, user: Option<&str>, head: &Head) -> Standing {
     let Some(parties) = &head.parties else { return Standing::Overseer };
     let tool = catalog.tool(&parties.tool).and_then(|base| base.labelled(parties.version.as_deref()));
-    standing_in(caller, user, parties, head.may_have_been_in_doubt(), tool)
+    standing_in(caller, user, parties, parties.was_held || head.may_have_been_in_doubt(), tool)
 }
 
-fn standing_in(
-    caller: &Caller,
-    user: Option<&str>,
-    call: &Parties,
-    was_in_doubt: bool,
-    tool: Option<&Tool>,
-) -> Standing {
-    let has_needed_a_person = call.was_held || was_in_doubt;
+fn standing_in(caller: &Caller, user: Option<&str>, call: &Parties, has_part: bool, tool: Option<&Tool>) -> Standing {
     if is_foreign(caller, call) {
         Standing::Stranger
-    } else if caller.is_admin() || (has_needed_a_person && is_approver(caller, call, tool)) {
+    } else if reads_record(caller, call) || (has_part && is_approver(caller, call, tool)) {
         Standing::Overseer
     } else if is_owner(caller, user, call) {
         Standing::Owner
     } else {
         Standing::Stranger
     }
+}
+
+/// Whether `caller` is an admin, or the lead of the tenant of `call`.
+fn reads_record(caller: &Caller, call: &Parties) -> bool {
+    caller.is_admin() || caller.led_tenant().is_some_and(|tenant| call.tenant.as_deref() == Some(tenant))
+}
+
+/// Whether a step of the approval of `call` is for `person`, now or later.
+fn has_step(person: &Caller, call: &Call) -> bool {
+    call.hold().is_some_and(|hold| hold.steps.iter().any(|step| fits(person, step, &hold.escalations)))
+}
+
+fn has_decided(person: &Caller, call: &Call) -> bool {
+    call.decisions.iter().any(|decision| decision.relayed_by.is_none() && decision.by == person.name)
 }
 
 /// Whether `call` is another tenant's. People without a tenant work for all.
@@ -106,18 +134,25 @@ pub fn is_foreign(caller: &Caller, call: &Parties) -> bool {
 /// Whether `caller` has a say in `call`, or else why not. Whose turn it is, is for the [`Tally`] to tell.
 pub fn may_decide(caller: &Caller, call: &Call, tool: Option<&Tool>, verdict: Verdict) -> Result<(), Message> {
     let name = caller.name.clone();
-    let has_no_step = call.hold().is_some_and(|hold| !hold.steps.iter().any(|step| fits(caller, step)));
+    let is_on_approval = matches!(verdict, Verdict::Approved | Verdict::Rejected) && call.hold().is_some();
     if caller.kind != CallerKind::Person {
         Err(Message::AgentCannotDecide { name })
     } else if !is_approver(caller, &call.parties(), tool) {
         Err(Message::NoApprover { name })
     } else if is_by_or_for(&name, call) {
         Err(Message::OwnCall { name })
-    } else if verdict == Verdict::Rejected && has_no_step {
+    } else if is_on_approval && !has_step(caller, call) {
         Err(Message::NoPartInApproval { name })
     } else {
         Ok(())
     }
+}
+
+/// Whether `caller` may take `call` back: whoever made it, an admin, and whoever could have rejected it.
+pub fn may_withdraw(caller: &Caller, user: Option<&str>, call: &Call, tool: Option<&Tool>) -> bool {
+    is_owner(caller, user, &call.parties())
+        || caller.is_admin()
+        || may_decide(caller, call, tool, Verdict::Rejected).is_ok()
 }
 
 /// Whether the person called `name` made `call`, or is the user for whom it was made.
@@ -146,8 +181,9 @@ fn is_approver(caller: &Caller, call: &Parties, tool: Option<&Tool>) -> bool {
         && rights.any(|right| tool.map_or_else(|| right.cover_name(&call.tool), |tool| right.cover(tool)))
 }
 
-fn fits(person: &Caller, step: &Step) -> bool {
-    step.role.as_ref().is_none_or(|wanted| person.roles.iter().any(|role| role.name == *wanted))
+fn fits(person: &Caller, step: &Step, escalations: &[Escalation]) -> bool {
+    let has_role = |wanted: &str| person.roles.iter().any(|role| role.name == wanted);
+    step.role.as_deref().is_none_or(has_role) || Escalation::stand_in_for(step, escalations).is_some_and(has_role)
 }
 
 /// A name without its issuer's: one person may have both a key and a token.

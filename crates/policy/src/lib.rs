@@ -4,6 +4,8 @@
 
 mod access;
 mod approval;
+mod demand;
+pub mod grants;
 mod hiding;
 pub mod history;
 mod needs;
@@ -15,10 +17,14 @@ mod ruling;
 pub mod sensitive;
 mod session;
 mod spelling;
+mod summary;
 
 pub use access::{Access, vouched};
-pub use approval::{Standing, Tally, best_standing, is_foreign, may_decide, may_relay, standing};
+pub use approval::{
+    Standing, Tally, best_standing, is_foreign, may_decide, may_relay, may_withdraw, sees_secrets, standing,
+};
+pub use demand::{Account, Demand};
 pub use hiding::HiddenFields;
 pub use needs::{Evidence, Need};
-pub use ruling::{Demand, Ruled, Ruling};
+pub use ruling::{Ruled, Ruling};
 pub use session::Session;

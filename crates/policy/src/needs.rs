@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::history;
 
 /// What a ruling depends on, besides the call.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Evidence {
     /// The present.
     pub now: Timestamp,

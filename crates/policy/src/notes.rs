@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog, Tool};
-use reach_core::{Call, Code, Note, Outcome, Verdict, work};
+use reach_core::{Call, Code, Decision, Note, Outcome, work};
 
 use crate::{HiddenFields, Session, history, origins, sensitive};
 
@@ -19,8 +19,9 @@ pub fn of_call(catalog: &Catalog, call: &Call, name: Option<&str>, now: Timestam
     // The result of a lookup is not shown, and one that has lost its content has nothing left to show.
     let tool = catalog.tool_of(call).filter(|_| call.lookup_for().is_none() && call.forgotten.is_none());
     let Some(tool) = tool else { return Vec::new() };
-    let is_approved =
-        call.was_released() && call.decisions.iter().any(|decision| decision.verdict == Verdict::Approved);
+    // Under a grant nobody has seen these values, and they must not outlast it.
+    let is_seen = |decision: &Decision| decision.is_standing_approval() && decision.grant.is_none();
+    let is_approved = call.was_released() && call.decisions.iter().any(is_seen);
     // An approval counts only in the session that it was given in.
     let grants_values =
         is_approved && tool.safeguards.origins.are_demanded() && name == call.context.session.as_deref();

@@ -1,7 +1,7 @@
 //! What holds a call for a person although no rule does: a suspect value, or a budget that it would pass.
 
 use reach_catalog::{Catalog, Chain};
-use reach_core::{Call, Origin, Step};
+use reach_core::{Call, Message, Origin};
 
 /// What a record names in place of a rule, for a value of no known origin.
 pub(crate) const ORIGIN_RULE: &str = "origin";
@@ -16,8 +16,8 @@ const MENTIONED: usize = 3;
 pub(crate) struct Objection {
     pub(crate) rule: String,
     pub(crate) chain: Chain,
-    /// What the summary says of it. It has no value in it, since a summary also goes to webhooks.
-    pub(crate) remark: String,
+    /// What the summary says of it. It has no value in it, since a summary also goes into notices.
+    pub(crate) remark: Message,
 }
 
 pub(crate) fn objections(catalog: &Catalog, call: &Call) -> Vec<Objection> {
@@ -26,8 +26,7 @@ pub(crate) fn objections(catalog: &Catalog, call: &Call) -> Vec<Objection> {
         let rule = if suspect.origin == Origin::Sensitive { SENSITIVE_RULE } else { ORIGIN_RULE };
         let remark = suspect.finding();
         if found.len() < MENTIONED && found.iter().all(|known| known.remark != remark) {
-            let chain = Chain { steps: vec![Step::ANY_APPROVER], expiry: None };
-            found.push(Objection { rule: rule.to_owned(), chain, remark });
+            found.push(Objection { rule: rule.to_owned(), chain: Chain::of_one(None), remark });
         }
     }
     for budget in catalog.budgets.iter().filter(|budget| call.exceeded_budgets.contains(&budget.coverage.name)) {
@@ -35,7 +34,7 @@ pub(crate) fn objections(catalog: &Catalog, call: &Call) -> Vec<Objection> {
         found.extend(budget.chain.clone().map(|chain| Objection {
             rule: format!("budgets.{name}"),
             chain,
-            remark: format!("This goes past the budget `{name}`."),
+            remark: Message::PastBudget { budget: name.clone() },
         }));
     }
     found

@@ -39,7 +39,7 @@ const MOST_VALUES: usize = 5000;
 const LONGEST_VALUE: usize = 2048;
 
 /// How many values a call lists, and how long one may be to be quoted there.
-const LISTED_VALUES: usize = 100;
+pub(crate) const LISTED_VALUES: usize = 100;
 const QUOTED_BYTES: usize = 500;
 
 /// For how many unknown values the first appearance is looked for.
@@ -290,6 +290,8 @@ fn values_of<'a>(tool: &'a Tool, call: &Call) -> Vec<Traced<'a>> {
 /// A repair keeps a value's meaning, so the origin of what the model wrote is that of what it became.
 fn spellings_of(value: &Value, call: &Call) -> Vec<String> {
     let repaired = call.repairs.iter().find(|repair| repair.to == *value && repair.from.is_string());
+    // An approver's correction is listed among the repairs, and does change the meaning.
+    let repaired = repaired.filter(|_| call.corrected_by().is_none());
     let mut spellings = vec![spelling(value)];
     spellings.extend(repaired.map(|repair| spelling(&repair.from)));
     spellings.dedup();

@@ -41,7 +41,7 @@ pub fn charges(catalog: &Catalog, tool: &Tool, call: &Call) -> Result<Vec<Charge
             continue;
         }
         let (period, ends_at) = period(budget.period, call, &catalog.settings);
-        // A call that is held for passing the limit still counts, so that none slips in beside it.
+        // People have been asked about a call that passes the limit.
         let limit = if call.exceeded_budgets.contains(&name) { i64::MAX } else { budget.limit };
         let account = json::digest(json!([allowance, period]));
         charges.push(Charge { budget: name, account, amount, is_for_effect: budget.amount.is_some(), limit, ends_at });

@@ -3,17 +3,16 @@
 //! Every rule applies, whatever their order: a denial beats a demand for approval, which beats an
 //! allowance, which beats the tool's level.
 
-use std::time::Duration;
-
 use jiff::tz::TimeZone;
 use reach_catalog::{Chain, Effect, ExpressionError, Level, Rule, Scope, Sentence, Tool};
-use reach_core::text::clip;
 use reach_core::work::{self, TooCostly};
-use reach_core::{Advice, Call, Code, Context, Failure, Message, Permit, Quote, Step};
+use reach_core::{Advice, Call, Code, Context, Failure, Message, Permit, Quote};
 use serde_json::{Value, json};
 
+use crate::demand::{Account, Demand, escalations, merged};
 use crate::needs::Gaps;
 use crate::objections::{ORIGIN_RULE, Objection, objections};
+use crate::summary::{default_gist, with_remarks};
 use crate::{Access, Evidence, Need, Tally, origins};
 
 /// A ruling, and the rule behind it.
@@ -31,24 +30,11 @@ pub enum Ruling {
     /// It may be sent.
     Run(Permit),
     /// It must wait for people.
-    Hold(Demand),
+    Hold(Box<Demand>),
     /// It may not be sent.
     Deny(Failure),
     /// That cannot be said before these are known. None of them depends on another.
     Needs(Vec<Need>),
-}
-
-/// The approval that a call needs.
-#[derive(Debug)]
-pub struct Demand {
-    /// Who wants to do what, in a sentence.
-    pub summary: String,
-    /// Who must agree, in order.
-    pub steps: Vec<Step>,
-    /// How long they have, if not as long as usual.
-    pub expiry: Option<Duration>,
-    /// Whether the user's own answer, passed on by the caller, is enough.
-    pub by_user: bool,
 }
 
 impl Access<'_> {
@@ -122,18 +108,64 @@ impl Access<'_> {
         let earlier = call.hold().map(|hold| &hold.steps);
         let steps = merged(earlier.into_iter().chain(chains.iter().map(|chain| &chain.steps)).collect());
         let by_user = chains.is_empty() && self.may_user_confirm(tool, call);
-        if Tally::of(self.catalog, &steps, call, Some(tool)).is_complete(by_user) {
+        let stored = call.hold().map_or(&[][..], |hold| &hold.escalations);
+        let escalations = escalations(&steps, &chains, stored, &self.catalog.settings.approving.urging);
+        if Tally::under(self.catalog, &steps, &escalations, call, Some(tool)).is_complete(by_user) {
             return Ok(Ruled { ruling: Ruling::Run(self.permit(tool, call)), rule });
         }
-        let expiry = chains.iter().filter_map(|chain| chain.expiry).min();
-        let mut summary = summary(tool, call, evidence, scope)?;
-        for objection in &objections {
-            summary = format!("{summary} {}", objection.remark);
+        let account = self.account(tool, call, evidence, scope, &objections)?;
+        let rules = matched.iter().filter(|rule| chain_of(rule).is_some()).map(|rule| rule.name.clone()).collect();
+        let demand =
+            Demand { account, steps, escalations, chains: chains.into_iter().cloned().collect(), rules, by_user };
+        Ok(Ruled { ruling: Ruling::Hold(Box::new(demand)), rule })
+    }
+
+    fn account(
+        &self,
+        tool: &Tool,
+        call: &Call,
+        evidence: &Evidence,
+        scope: Option<Scope>,
+        objections: &[Objection],
+    ) -> Result<Account, Box<Ruled>> {
+        let Some((template, mut scope)) = tool.safeguards.summary.as_ref().zip(scope) else {
+            let summary = with_remarks(default_gist(tool, call), call, objections);
+            return Ok(Account { discreet_summary: summary.clone(), summary, facts: None });
+        };
+        let mut gaps = Gaps::new(&tool.safeguards, evidence);
+        gaps.note(template.expressions(), None);
+        close(gaps, &mut scope)?;
+        let say = |scope: &Scope| match template.say(scope) {
+            Ok(text) => Ok(with_remarks(Message::Text { text }, call, objections)),
+            Err(TooCostly { limit }) => Err(denial(None, Message::SummaryTooCostly { limit })),
+        };
+        let summary = say(&scope)?;
+        self.mask_in(&mut scope, tool, call, evidence);
+        Ok(Account { summary, discreet_summary: say(&scope)?, facts: self.facts_in(template, tool, call, evidence) })
+    }
+
+    /// Masks the credentials and the sensitive values in the variables that may have any.
+    fn mask_in(&self, scope: &mut Scope, tool: &Tool, call: &Call, evidence: &Evidence) {
+        let mut lookups = evidence.lookups.clone();
+        for (name, result) in &mut lookups {
+            if let Some(read) = tool.safeguards.lookup(name).and_then(|lookup| self.catalog.tool(&lookup.tool)) {
+                read.safeguards.sensitive.mask(result, "", &mut Vec::new());
+            }
         }
-        if let Some(first) = &call.repeat_of {
-            summary = format!("This repeats call {first}, which may have taken effect already. {summary}");
-        }
-        Ok(Ruled { ruling: Ruling::Hold(Demand { summary, steps, expiry, by_user }), rule })
+        let mut histories = json!(evidence.histories);
+        self.catalog.sensitive.mask(&mut histories, "", &mut Vec::new());
+        scope.set("args", &call.discreet_arguments());
+        scope.set("lookups", &call.discreet(lookups.into()));
+        scope.set("history", &call.discreet(histories));
+    }
+
+    /// A digest of what `template` says of lookups. The clock stands still for it, so that growing older is no change.
+    fn facts_in(&self, template: &Sentence, tool: &Tool, call: &Call, evidence: &Evidence) -> Option<String> {
+        let mut looked_up = template.expressions().filter(|expression| expression.uses("lookups")).peekable();
+        looked_up.peek()?;
+        let at_arrival = Evidence { now: call.received_at, ..evidence.clone() };
+        let scope = self.scope(tool, call, &at_arrival, &Value::Null);
+        Some(reach_core::json::digest(looked_up.map(|fact| fact.evaluate(&scope).unwrap_or_default()).collect()))
     }
 
     /// Whether the user's own answer can stand in for an approver's, where no chain is demanded.
@@ -261,36 +293,6 @@ fn chain_of(rule: &Rule) -> Option<&Chain> {
     }
 }
 
-/// Steps that meet every chain: the longest one, and what the others ask beyond it. Whoever
-/// fills a named step is an approver too, so "any approver" adds nothing to one.
-fn merged(mut chains: Vec<&Vec<Step>>) -> Vec<Step> {
-    chains.sort_by_key(|steps| std::cmp::Reverse(steps.len()));
-    let mut merged: Vec<Step> = Vec::new();
-    for steps in chains {
-        let mut unmatched: Vec<usize> = (0..merged.len()).collect();
-        for step in steps.iter().filter(|step| step.role.is_some()) {
-            let Some(found) = unmatched.iter().position(|at| merged[*at].role == step.role) else {
-                merged.push(step.clone());
-                continue;
-            };
-            let at = unmatched.remove(found);
-            merged[at].quorum = merged[at].quorum.max(step.quorum);
-        }
-    }
-    if merged.is_empty() { vec![Step::ANY_APPROVER] } else { merged }
-}
-
-fn summary(tool: &Tool, call: &Call, evidence: &Evidence, scope: Option<Scope>) -> Result<String, Box<Ruled>> {
-    let Some((template, mut scope)) = tool.safeguards.summary.as_ref().zip(scope) else {
-        let for_user = call.context.user.as_ref().map(|user| format!(" for {}", clip(user, 200))).unwrap_or_default();
-        return Ok(format!("{} wants to run {}{for_user}.", call.caller, tool.name));
-    };
-    let mut gaps = Gaps::new(&tool.safeguards, evidence);
-    gaps.note(template.expressions(), None);
-    close(gaps, &mut scope)?;
-    template.say(&scope).map_err(|TooCostly { limit }| denial(None, Message::SummaryTooCostly { limit }))
-}
-
 /// A rule's own message. One that has values in it is a quote, so that a record can mask it.
 fn filled_in(template: &Sentence, scope: &Scope) -> Result<Message, TooCostly> {
     let text = template.say(scope)?;
@@ -310,34 +312,4 @@ fn too_costly(rule: &Rule, TooCostly { limit }: TooCostly) -> Box<Ruled> {
 fn denial(rule: Option<&str>, message: Message) -> Box<Ruled> {
     let failure = Failure::new(Code::Forbidden, message, Advice::TellUserWhyDenied.after_nothing_sent());
     Box::new(Ruled { ruling: Ruling::Deny(failure), rule: rule.map(str::to_owned) })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// `lead*2 audit` is a step of two leads, and then one of an auditor. `any` has no role.
-    fn chain(written: &str) -> Vec<Step> {
-        let step = |step: &str| {
-            let (role, quorum) = step.split_once('*').unwrap_or((step, "1"));
-            Step { role: (role != "any").then(|| role.to_owned()), quorum: quorum.parse().unwrap() }
-        };
-        written.split_whitespace().map(step).collect()
-    }
-
-    #[test]
-    fn merged_steps_meet_every_chain() {
-        let table: [(&[&str], &str); 6] = [
-            (&[], "any"),
-            (&["any", "lead"], "lead"),
-            (&["lead", "lead*2"], "lead*2"),
-            (&["audit", "lead audit"], "lead audit"),
-            (&["lead audit", "legal"], "lead audit legal"),
-            (&["lead audit", "lead lead"], "lead audit lead"),
-        ];
-        for (written, expected) in table {
-            let chains: Vec<Vec<Step>> = written.iter().map(|steps| chain(steps)).collect();
-            assert_eq!(merged(chains.iter().collect()), chain(expected), "{written:?}");
-        }
-    }
 }

@@ -20,7 +20,7 @@ use reach_engine::Engine;
 
 use crate::http::Shared;
 use crate::problem::Problem;
-use crate::{guard, rest};
+use crate::{decisions, guard, rest};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -48,10 +48,12 @@ pub(crate) fn router(engine: &Arc<Engine>) -> Router<Arc<Engine>> {
     let api = Router::new()
         .route("/inbox", get(inbox::list))
         .route("/inbox/{id}", get(inbox::item))
-        .route("/calls/{id}/approve", post(rest::approve))
-        .route("/calls/{id}/reject", post(rest::reject))
-        .route("/calls/{id}/cancel", post(rest::cancel))
-        .route("/calls/{id}/settle", post(rest::settle))
+        .route("/calls/{id}/approve", post(decisions::approve))
+        .route("/calls/{id}/reject", post(decisions::reject))
+        .route("/calls/{id}/cancel", post(decisions::cancel))
+        .route("/calls/{id}/settle", post(decisions::settle))
+        .route("/grants", get(decisions::grants))
+        .route("/grants/{id}/revoke", post(decisions::revoke))
         .route("/sign-out", post(sessions::sign_out))
         .merge(for_admins)
         .route_layer(from_fn_with_state(engine.clone(), sessions::require))

@@ -19,7 +19,7 @@ use crate::connections::{Roster, Server};
 use crate::courier::Webhooks;
 use crate::problem::Problem;
 use crate::tls::Acceptors;
-use crate::{Identities, a2a, connect, console, guard, identity, mcp, metrics, openapi, problem};
+use crate::{Identities, a2a, chat, connect, console, guard, identity, mcp, metrics, openapi, problem};
 
 pub(crate) type Shared = State<Arc<Engine>>;
 
@@ -29,10 +29,11 @@ const LAST_ANSWERS: Duration = Duration::from_secs(1);
 const MCP: &str = "/mcp";
 
 /// How every route begins.
-const ROOTS: [&str; 10] = [
+const ROOTS: [&str; 11] = [
     "/v1/",
     MCP,
     "/a2a",
+    "/chat/",
     "/connect/",
     "/console/",
     "/.well-known/",
@@ -81,6 +82,7 @@ fn router(engine: Arc<Engine>) -> Router {
         .route("/a2a", post(a2a::post))
         .route("/.well-known/agent-card.json", get(a2a::card::public))
         .route(MCP, post(mcp::http::post))
+        .route("/chat/{channel}", post(chat::hear))
         .route("/connect/callback", get(connect::callback))
         .route("/connect/{ticket}", get(connect::ask).post(connect::proceed))
         .route(identity::METADATA, get(identity::metadata))

@@ -24,6 +24,9 @@ const BODY_TIME: Duration = Duration::from_secs(30);
 /// The largest body of a request that has shown no credential.
 const KEYLESS_BYTES: usize = 4 << 10;
 
+/// Slack sends the whole notice back with a press, escaped twice.
+const SIGNED_BYTES: usize = 64 << 10;
+
 /// A caller's body, once there is memory in which to work on it.
 pub(crate) async fn body(body: Body, limits: Limits) -> Result<Vec<u8>, Problem> {
     let received = receive(body, limits.request).await?.ok_or_else(|| too_large(limits))?;
@@ -37,6 +40,14 @@ pub(crate) async fn keyless_body(body: Body) -> Result<Vec<u8>, Problem> {
         let detail = format!("Without a credential, a request may have {} at most.", bytes(KEYLESS_BYTES));
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
     })
+}
+
+/// The body of a request whose credential is a signature of that body.
+pub(crate) async fn signed_body(body: Body) -> Result<Vec<u8>, Problem> {
+    let too_large = || {
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("This request may have {} at most.", bytes(SIGNED_BYTES)))
+    };
+    receive(body, SIGNED_BYTES).await?.ok_or_else(too_large)
 }
 
 /// Waits for the memory in which to parse `request` and work on it, unless it has too many values.

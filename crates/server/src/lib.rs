@@ -1,12 +1,14 @@
 //! The front doors: REST, MCP over HTTP and stdio, hand-offs and A2A. None of them knows a link.
 
 mod a2a;
+mod chat;
 mod connect;
 mod connections;
 mod console;
 mod context;
 mod cookies;
 mod courier;
+mod decisions;
 mod extract;
 mod formats;
 mod guard;

@@ -194,7 +194,11 @@ impl Handler<'_> {
             Some(verdict) if as_it_stands.approval.is_some() => {
                 let confirm_token = Some(confirmation.token.to_owned());
                 self.engine
-                    .decide(self.caller, id, reach_engine::Answer { verdict, reason: None, confirm_token, context })
+                    .decide(
+                        self.caller,
+                        id,
+                        reach_engine::Answer { confirm_token, ..reach_engine::Answer::new(verdict, context) },
+                    )
                     .await
             }
             _ => Ok(as_it_stands),

@@ -15,12 +15,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use crate::context::{CONTEXT_HEADERS, HEADERS};
+use crate::decisions::{DecisionBody, Grants, Settlement};
 use crate::handoffs::{ReachBack, ReachLink};
 use crate::http::Shared;
-use crate::rest::{
-    AuditPage, CallPage, DecisionBody, DryRun, FormatQuery, GetQuery, ListQuery, SearchBody, Settlement,
-};
-use crate::{handoffs, health, metrics, rest};
+use crate::rest::{AuditPage, CallPage, DryRun, FormatQuery, GetQuery, ListQuery, SearchBody};
+use crate::{decisions, handoffs, health, metrics, rest};
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
@@ -55,16 +54,19 @@ pub(crate) fn routes() -> Vec<Route> {
             .with_query::<GetQuery>()
             .returning::<ActionResult>()
             .in_context(),
-        decision(post("/v1/calls/{id}/approve", rest::approve, "approve_call", "Approve a held call")),
-        decision(post("/v1/calls/{id}/reject", rest::reject, "reject_call", "Reject a held call")),
-        decision(post("/v1/calls/{id}/cancel", rest::cancel, "cancel_call", "Withdraw a call")),
+        decision(post("/v1/calls/{id}/approve", decisions::approve, "approve_call", "Approve a held call")),
+        decision(post("/v1/calls/{id}/reject", decisions::reject, "reject_call", "Reject a held call")),
+        decision(post("/v1/calls/{id}/cancel", decisions::cancel, "cancel_call", "Withdraw a call")),
         decision(post(
             "/v1/calls/{id}/settle",
-            rest::settle,
+            decisions::settle,
             "settle_call",
             "Say whether a call in doubt `took_effect`",
         ))
         .with_body::<Settlement>(),
+        get("/v1/grants", decisions::grants, "list_grants", "List the grants that a person oversees")
+            .returning::<Grants>(),
+        post("/v1/grants/{id}/revoke", decisions::revoke, "revoke_grant", "End a grant"),
         post("/v1/calls/{id}/feedback", rest::feedback, "give_feedback", "Attach the agent's reply and a verdict")
             .with_body::<Feedback>()
             .in_context(),

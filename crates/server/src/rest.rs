@@ -7,8 +7,8 @@ use axum::body::Body;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
-use reach_core::{ActionRequest, ActionResult, AuditQuery, AuditRecord, Context, Status, Verdict, parse_duration};
-use reach_engine::{Answer, EngineError, Rehearsal, View, Viewer};
+use reach_core::{ActionRequest, ActionResult, AuditQuery, AuditRecord, Context, Status, parse_duration};
+use reach_engine::{EngineError, Rehearsal, View, Viewer};
 use reach_search::{Route, RouteRequest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::connections::Connection;
 use crate::context::Envelope;
-use crate::extract::{CallId, Reply, call_id, object, parse_query, read, read_any, read_members};
+use crate::extract::{CallId, Reply, call_id, parse_query, read, read_any, read_members};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::plans::plan_request;
@@ -71,20 +71,6 @@ pub(crate) struct SearchBody {
     #[schemars(extend("enum" = ["mcp", "openai", "anthropic", "gemini", null]))]
     format: Option<String>,
     context: Option<Context>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with an optional `reason`")]
-pub(crate) struct DecisionBody {
-    reason: Option<String>,
-    confirm_token: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with `took_effect`")]
-pub(crate) struct Settlement {
-    took_effect: bool,
-    reason: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -181,37 +167,6 @@ pub(crate) async fn list(
     Ok(Json(CallPage { calls: page.calls, next: page.next }))
 }
 
-pub(crate) async fn approve(
-    engine: Shared,
-    person: Authenticated,
-    id: CallId,
-    headers: HeaderMap,
-    body: Body,
-) -> Reply {
-    decide(engine, person, id, &headers, body, Verdict::Approved).await
-}
-
-pub(crate) async fn reject(engine: Shared, person: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
-    decide(engine, person, id, &headers, body, Verdict::Rejected).await
-}
-
-pub(crate) async fn cancel(engine: Shared, caller: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
-    decide(engine, caller, id, &headers, body, Verdict::Cancelled).await
-}
-
-pub(crate) async fn settle(
-    State(engine): Shared,
-    Authenticated(person): Authenticated,
-    id: CallId,
-    headers: HeaderMap,
-    body: Body,
-) -> Reply {
-    let Settlement { took_effect, reason } = read(&engine, body).await?;
-    let verdict = if took_effect { Verdict::TookEffect } else { Verdict::NoEffect };
-    let answer = Answer { verdict, reason, confirm_token: None, context: Envelope::read(&headers)?.context };
-    Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
-}
-
 pub(crate) async fn feedback(
     State(engine): Shared,
     Authenticated(caller): Authenticated,
@@ -291,22 +246,6 @@ pub(crate) async fn audit(State(engine): Shared, Authenticated(caller): Authenti
     };
     let (records, next) = engine.audit(&caller, AuditQuery { limit, ..query }).await?;
     Ok(Json(AuditPage { records, next }))
-}
-
-async fn decide(
-    State(engine): Shared,
-    Authenticated(person): Authenticated,
-    id: CallId,
-    headers: &HeaderMap,
-    body: Body,
-    verdict: Verdict,
-) -> Reply {
-    let DecisionBody { reason, confirm_token } = match read_any(&engine, body).await? {
-        Some(body) => object(body)?,
-        None => DecisionBody::default(),
-    };
-    let answer = Answer { verdict, reason, confirm_token, context: Envelope::read(headers)?.context };
-    Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }
 
 fn format(name: Option<String>) -> Result<Format, Problem> {

@@ -139,6 +139,7 @@ fn sentence(Moment { what, by, text, code, ms, .. }: &Moment) -> String {
         Happening::Held => format!("Held for approval{rule}"),
         Happening::Approved => format!("{by} approved it{reason}"),
         Happening::Rejected => format!("{by} rejected it{reason}"),
+        Happening::Corrected => format!("{by} corrected its arguments"),
         Happening::Cancelled => format!("{by} cancelled it{reason}"),
         Happening::TookEffect => format!("{by} found that it took effect{reason}"),
         Happening::NoEffect => format!("{by} found that it had no effect{reason}"),

@@ -82,12 +82,7 @@ impl Visit<'_> {
                 let refund = json!({ "order_id": id["order_id"], "amount": 120, "reason": "late" });
                 let words = format!("Order A{order} came a week late. Can I have something back?");
                 let held = self.call("refunds", &words, "shop__create_refund", refund).await?;
-                let answer = Answer {
-                    verdict: Verdict::Approved,
-                    reason: None,
-                    confirm_token: None,
-                    context: Context::default(),
-                };
+                let answer = Answer::new(Verdict::Approved, Context::default());
                 if held.approval.is_some() {
                     self.engine.decide(self.lead, &held.call_id, answer).await?;
                 }

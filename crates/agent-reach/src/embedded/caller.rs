@@ -120,7 +120,7 @@ impl Caller {
     async fn decide(&self, call_id: &str, verdict: Verdict, reason: Option<String>) -> Result<ActionResult, Error> {
         let id = call_id.to_owned();
         self.spawn(async move |Scope { engine, caller, context }| {
-            let answer = Answer { verdict, reason, confirm_token: None, context };
+            let answer = Answer { reason, ..Answer::new(verdict, context) };
             ActionResult::new(&engine.decide(&caller, &id, answer).await?)
         })
         .await

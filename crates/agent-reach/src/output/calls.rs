@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use reach_core::json::plain;
-use reach_core::{ActionResult, Particulars, Provenance, Question, Repair, Status, Step, WordedFailure};
+use reach_core::{ActionResult, Approval, Particulars, Provenance, Question, Repair, Status, Step, WordedFailure};
 use reach_engine::Rehearsal;
 use serde_json::{Value, json};
 
@@ -29,6 +29,7 @@ pub(crate) fn show_rehearsal(found: &Rehearsal, as_json: bool) -> Result<ExitCod
         show_json(found)?;
     } else {
         let by = found.rule.as_ref().map(|rule| format!(", by the rule {rule}")).unwrap_or_default();
+        let by = found.grant.as_ref().map_or(by, |grant| format!(", under the grant {grant}"));
         let mut lines = vec![format!("Decision: {}{by}. This was a dry run.", found.decision)];
         lines.extend(remarks(&found.repairs, found.error.as_ref(), &found.questions));
         lines.extend(found.summary.clone());
@@ -39,6 +40,13 @@ pub(crate) fn show_rehearsal(found: &Rehearsal, as_json: bool) -> Result<ExitCod
         print(&lines, &[("Arguments: ", &found.arguments), ("Request: ", &found.request)])?;
     }
     Ok(exit_code(found.decision == "run"))
+}
+
+/// Shows what was asked of people about a call that no longer waits for them, and what they said.
+pub(crate) fn show_past(approval: &Approval) -> Result<()> {
+    let mut lines = vec![approval.summary.clone()];
+    lines.extend(approval.particulars.iter().flat_map(background));
+    print(&lines, &Vec::from_iter(approval.arguments.iter().map(|arguments| ("Arguments: ", arguments))))
 }
 
 pub(crate) fn exit_code(succeeded: bool) -> ExitCode {
@@ -101,8 +109,13 @@ fn background(about: &Particulars) -> Vec<String> {
     }
     lines.extend(about.origins.iter().map(Provenance::sentence));
     lines.push(needed(&about.steps));
+    lines.extend(about.escalated_to.iter().map(|role| format!("Escalated to: {role}")));
     for decision in &about.decisions {
-        lines.push(format!("So far: {} by {}", plain(&json!(decision.verdict)), decision.by));
+        let lapsed = if decision.lapsed { ", which has lapsed" } else { "" };
+        lines.push(format!("So far: {} by {}{lapsed}", plain(&json!(decision.verdict)), decision.by));
+    }
+    if about.edition > 0 {
+        lines.push(format!("It has changed since it was first held. This is its edition {}.", about.edition));
     }
     lines
 }

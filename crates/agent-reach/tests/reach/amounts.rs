@@ -81,9 +81,9 @@ fn past_the_limit_a_call_is_held_if_the_operator_prefers() {
     assert_says(&rejected["approval"]["summary"], "This goes past the budget `refunds`.");
     let card = gateway.get(PERSON, &Gateway::path_of(&rejected, "")).1;
     assert_has(&card["approval"], json!({ "rule": "budgets.refunds", "steps": [{ "role": "operations" }] }));
+    assert_eq!(pay(&gateway, "a", 100)["status"], "success");
     gateway.decide(PERSON, &rejected, "reject");
 
-    assert_eq!(pay(&gateway, "a", 100)["status"], "success");
     let approved = pay(&gateway, "a", 101);
     assert_eq!(gateway.decide(PERSON, &approved, "approve").1["status"], "success");
     assert_eq!(pay(&gateway, "a", 1)["status"], "pending");

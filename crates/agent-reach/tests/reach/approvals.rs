@@ -24,7 +24,7 @@ fn a_held_call_survives_a_kill_shows_what_will_be_sent_and_runs_once() {
     let (held, neighbour) = (hold(&project.serve()), hold(&project.serve()));
     assert_has(
         &held["approval"],
-        json!({ "summary": "agent wants to run api__refund.", "arguments": ABSENT, "request": ABSENT }),
+        json!({ "summary": "Run api__refund: amount 30. Asked by agent.", "arguments": ABSENT, "request": ABSENT }),
     );
     assert!(project.upstream.take().is_empty());
 

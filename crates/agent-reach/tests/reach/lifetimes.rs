@@ -18,12 +18,7 @@ async fn a_held_call_expires() {
     assert_eq!(world.get(&first).await["status"], "pending");
     world.pass(1).await;
     let lead = world.engine.catalog().caller("lead").unwrap().clone();
-    let yes = reach_engine::Answer {
-        verdict: Verdict::Approved,
-        reason: None,
-        confirm_token: None,
-        context: Default::default(),
-    };
+    let yes = reach_engine::Answer::new(Verdict::Approved, Default::default());
     let approved = world.engine.decide(&lead, first["call_id"].as_str().unwrap(), yes).await.unwrap();
     assert_has(
         &json!([approved, world.get(&second).await]),

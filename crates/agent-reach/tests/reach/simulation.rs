@@ -2,6 +2,7 @@
 //!
 //! `REACH_SEED=17 cargo test simulation -- --nocapture` runs one schedule again, and prints it.
 
+mod decisions;
 mod faulty_store;
 mod plans;
 mod sessions;
@@ -206,11 +207,12 @@ fn run(simulate: impl AsyncFn(PathBuf) -> Vec<String>, seed: u64, folder: &tempf
 
 fn folder() -> tempfile::TempDir {
     let settings = format!(
-        "budgets: {{ all: {{ period: day, limit: {BUDGET} }}, {} }}\ncallbacks: [{{ url: '{}', secret: {{ env: PATH }} }}]",
+        "budgets: {{ all: {{ period: day, limit: {BUDGET} }}, {}, {} }}\ncallbacks: [{{ url: '{}', secret: {{ env: PATH }} }}]",
         sessions::BUDGETS,
+        decisions::BUDGETS,
         plans::CALLBACK
     );
-    Node::folder(&settings, &[("api", &[OPERATIONS, sessions::OPERATIONS].concat())])
+    Node::folder(&settings, &[("api", &[OPERATIONS, sessions::OPERATIONS, decisions::OPERATIONS].concat())])
 }
 
 /// Runs so many `schedules`, which must often lead to each of the `ends`.
@@ -283,6 +285,18 @@ fn no_race_or_crash_passes_a_cap_or_makes_a_session_forget() {
         "told FORBIDDEN of post",
     ];
     explore(sessions::simulate, 200, &ends);
+}
+
+#[test]
+fn only_what_was_approved_is_sent_whoever_corrects_grants_or_crashes() {
+    let ends = [
+        "50 has counted: true",
+        "150 has counted: false",
+        "shipment 1 is success",
+        "shipment 3 is pending",
+        "the grant is revoked",
+    ];
+    explore(decisions::simulate, 150, &ends);
 }
 
 #[test]

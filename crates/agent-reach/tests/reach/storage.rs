@@ -115,7 +115,7 @@ fn what_a_plan_writes_grows_only_with_its_steps() {
 }
 
 #[test]
-fn lists_decrypt_only_what_they_show_and_large_calls_hide_no_small_one() {
+fn lists_decrypt_only_what_they_show_and_large_calls_make_a_page_short() {
     let refund = SHOP.replace("amount: { type: integer }", "amount: { type: integer }, text: {}");
     let project = Project::with_receptor(&refund);
     let gateway = project.serve();
@@ -129,10 +129,11 @@ fn lists_decrypt_only_what_they_show_and_large_calls_hide_no_small_one() {
         [&first, &second].map(|page| ids(page["calls"].as_array().unwrap())),
         [ids(&held[..2]), ids(&held[2..])]
     );
-    let inbox = gateway.inbox(PERSON);
+    let first = gateway.inbox(PERSON, "");
+    let second = gateway.inbox(PERSON, &format!("?after={}", first["next"].as_str().unwrap()));
     assert_eq!(
-        (ids(inbox["held"].as_array().unwrap()), &inbox["is_cut"]),
-        (ids([&held[0], &held[1], &held[3]]), &json!(true))
+        [&first, &second].map(|page| ids(page["cards"].as_array().unwrap())),
+        [ids(&held[..2]), ids(&held[2..])]
     );
 
     // A call that is decrypted in vain would now be reported as damaged.

@@ -55,8 +55,8 @@ fn an_inbox_finds_its_tenants_call_behind_a_page_of_anothers() {
     let hold = |key, amount| gateway.submit(key, json!({ "tool": "api__refund", "arguments": { "amount": amount } }));
     (0..260).for_each(|amount| assert_eq!(hold("west-bot", amount)["status"], "pending"));
     let east = hold("east-bot", 1);
-    let inbox = gateway.inbox("east-lead");
-    assert_has(&inbox, json!({ "held": [{ "call_id": east["call_id"] }], "is_cut": false }));
+    let inbox = gateway.inbox("east-lead", "");
+    assert_has(&inbox, json!({ "cards": [{ "call_id": east["call_id"] }], "next": null }));
 }
 
 /// How many calls of `a`, `b` and `c` end in a minute, and the slowest of each, when these many of each are always wanted.

@@ -166,8 +166,8 @@ impl Contract {
         (1..names.len()).rev().take_while(is_object).count()
     }
 
-    /// The arguments as a question may quote them.
-    fn without_supplied(&self, value: &Value) -> Value {
+    /// The arguments without the fixed and bound ones, as a model may be shown them.
+    pub fn without_supplied(&self, value: &Value) -> Value {
         let mut shown = value.clone();
         for (names, _) in self.rules.0.iter().filter(|(_, rule)| rule.supplied.is_some()) {
             each_owner(&mut shown, names, &Path::default(), 0, &mut |owner, _| {

@@ -105,6 +105,7 @@ impl Catalog {
             router,
             state_folder: Self::state_of(config),
             groups,
+            roles,
             tenants,
             scenes,
             callers_by_key: by_key_digest(&callers),

@@ -33,6 +33,18 @@ pub struct Claim {
     /// The digest of the thing that the write changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
+    /// What it was known by before an approver first corrected its arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncorrected: Option<Uncorrected>,
+}
+
+/// The digests of a write as its caller asked for it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Uncorrected {
+    /// Its derived key.
+    pub derived: String,
+    /// The digest of all its arguments.
+    pub whole: String,
 }
 
 /// What a call takes from one budget, in thousandths of a unit.
@@ -57,6 +69,27 @@ impl Claim {
     /// The digest that names this one write, whatever its arguments.
     pub fn own(&self) -> Option<&String> {
         self.key.as_ref().or(self.request.as_ref())
+    }
+
+    /// Whether its derived key is `derived`, or was before a correction.
+    pub fn is_derived(&self, derived: &str) -> bool {
+        self.derived == derived || self.uncorrected.as_ref().is_some_and(|first| first.derived == derived)
+    }
+
+    /// Makes it the claim of a write whose arguments had the digest `whole`, and are corrected to ones with the key `derived`.
+    /// Its caller may repeat either. A stored call has one derived key, so the first takes the place of a key of its own.
+    pub fn correct(&mut self, derived: String, whole: String) {
+        let before = std::mem::replace(&mut self.derived, derived);
+        let first = self.uncorrected.get_or_insert(Uncorrected { derived: before, whole });
+        if self.holds_derived && self.key.is_none() && first.derived != self.derived {
+            self.key = Some(first.derived.clone());
+        }
+    }
+
+    /// Lets a later write without a key run, although it equals this one.
+    pub fn release_derived(&mut self) {
+        self.holds_derived = false;
+        self.key.take_if(|key| self.uncorrected.as_ref().is_some_and(|first| first.derived == *key));
     }
 
     /// The digests that no other call may hold when this one is stored.

@@ -90,11 +90,10 @@ fn bare_life(life: &Life) -> Life {
         open => open.clone(),
     };
     let bare_hold = |hold: &Hold| Hold {
-        summary: String::new(),
-        request: Value::Null,
         expires_at: hold.expires_at,
         steps: hold.steps.clone(),
-        confirm_token: None,
+        escalations: hold.escalations.clone(),
+        ..Hold::default()
     };
     Life {
         phase,

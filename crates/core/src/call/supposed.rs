@@ -18,15 +18,7 @@ impl Call {
         self.life = Life { phase, ..Life::default() };
         self.effort.has_left = matches!(status, Status::Success | Status::Failed | Status::Unknown);
         if is_approved {
-            let (by, roles, relayed_by, reason) = Default::default();
-            self.decisions.push(Decision {
-                verdict: Verdict::Approved,
-                by,
-                roles,
-                relayed_by,
-                at: self.received_at,
-                reason,
-            });
+            self.decisions.push(Decision::new(Verdict::Approved, String::new(), Vec::new(), self.received_at));
         }
         self
     }

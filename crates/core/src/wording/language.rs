@@ -27,3 +27,24 @@ impl Language {
         }
     }
 }
+
+/// A text that is made once, and read later by people of either language. This is part of the store's format.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Bilingual {
+    /// In English.
+    pub english: String,
+    /// In Chinese.
+    pub chinese: String,
+}
+
+impl Bilingual {
+    /// What `word` gives for each language.
+    pub fn of(word: impl Fn(Language) -> String) -> Self {
+        Self { english: word(Language::English), chinese: word(Language::Chinese) }
+    }
+
+    /// The one in `language`.
+    pub fn in_language(&self, language: Language) -> &str {
+        language.pick(&self.english, &self.chinese)
+    }
+}

@@ -150,6 +150,111 @@ sentences! {
             "This call is waiting for somebody with the role {role}.",
             "此调用正在等待具有 {role} 角色的人审批。";
         WaitsForAnother => "This call is waiting for somebody else.", "此调用正在等待其他人审批。";
+        MayNotWithdraw { name: String } =>
+            "{name} did not make this call and has no say in it, and so cannot withdraw it.",
+            "{name} 既不是此调用的发起者，也无权审批，因此不能撤回它。";
+
+        // An answer that does not count.
+        NotCounted => "Yours did not count.", "你的决定未生效。";
+        ApprovedBy { by: String } => "{by} approved this call.", "{by} 批准了此调用。";
+        RejectedBy { by: String } => "{by} rejected this call.", "{by} 拒绝了此调用。";
+        CorrectedBy { by: String } => "{by} corrected this call's arguments.", "{by} 修改了此调用的参数。";
+        SaidItTookEffect { by: String } => "{by} said that it took effect.", "{by} 已确认它生效了。";
+        SaidItHadNoEffect { by: String } => "{by} said that it had no effect.", "{by} 已确认它没有生效。";
+        NoLongerWaits => "The call no longer waits for this.", "此调用已不再等待这项决定。";
+        FactsChanged =>
+            "What was looked up for this call has changed since it was shown, so nothing was sent. Read it again.",
+            "此调用所查询的事实在展示之后发生了变化，因此未发送任何请求。请重新阅读。";
+        OtherEdition { edition: u32 } =>
+            "This call has changed since it was first shown. Read it again, and approve its edition {edition}.",
+            "此调用在最初展示之后发生了变化。请重新阅读，并批准它的第 {edition} 版。";
+
+        // Corrections and grants.
+        OnlyWithApproval =>
+            "Only a person's own approval can have `arguments` or a `grant`.",
+            "只有本人的批准才能带有 `arguments` 或 `grant`。";
+        StepCannotBeCorrected =>
+            "The arguments of a plan or of its step cannot be corrected, since other steps may rely on them. Reject it instead.",
+            "计划或其步骤的参数不能修改，因为其他步骤可能依赖它们。请改为拒绝。";
+        CorrectionIsOtherWrite =>
+            "That would be a write to something else. Reject this call, and have the agent make that one.",
+            "这样修改会变成对另一个对象的写操作。请拒绝此调用，让智能体重新发起。";
+        CorrectionRepeats { call: String } =>
+            "With those arguments this would be the same write as call {call}. Reject it instead.",
+            "改成这些参数后，它与调用 {call} 是同一个写操作。请改为拒绝。";
+        ApprovedBefore =>
+            "You have approved this call already, and can no longer add a correction or a grant.",
+            "你已经批准过此调用，不能再追加修改或授权。";
+        CorrectionUnfit { problems: String } =>
+            "The corrected arguments do not fit: {problems}",
+            "修改后的参数不符合要求：{problems}";
+        CorrectionStands => "Your correction is stored.", "你的修改已保存。";
+        StartsOver =>
+            "Earlier approvals have lapsed, so the call must pass their steps again before yours.",
+            "之前的批准已失效，此调用须重新通过那些步骤后才会轮到你。";
+        CorrectionDenied => "The corrected call would be denied.", "修改后的调用会被拒绝。";
+        WasCorrected { by: String } =>
+            "{by} corrected the arguments while approving this call. `repairs` has the values that count; tell the user those.",
+            "{by} 在审批时修改了参数。实际生效的值见 `repairs`，请据此告知用户。";
+        GrantsAreOff => "Grants are switched off (`approval.grants`).", "授权功能已关闭（`approval.grants`）。";
+        GrantNeedsEnd => "A grant needs `session`, `for` or both.", "授权需要 `session`、`for` 或两者。";
+        GrantTooLong { longest: String } =>
+            "A grant can last {longest} at most (`approval.grants.longest`).",
+            "授权最长只能持续 {longest}（`approval.grants.longest`）。";
+        GrantNeedsSession => "This call names no session.", "此调用没有指定会话。";
+        GrantNamesNoArgument { name: String } => "This tool has no argument `{name}`.", "此工具没有参数 `{name}`。";
+        GrantExceedsGiver { name: String } =>
+            "{name} cannot approve this call alone, and so cannot grant others like it.",
+            "{name} 无法独自批准此调用，因此不能对同类调用授权。";
+        GrantOfException =>
+            "A call that goes past a budget or repeats an earlier write must be decided each time.",
+            "超出预算或重复先前写操作的调用必须逐次审批。";
+        GrantNeedsSame { argument: String } =>
+            "A value in `{argument}` is why this call waits, so a grant must keep that argument the same.",
+            "此调用是因为 `{argument}` 中的值而等待审批的，因此授权必须限定该参数不变。";
+        NotAPerson { id: String } =>
+            "The gateway does not know who you are. Ask its operator to add your id {id} to this channel's `people`.",
+            "网关不知道你是谁。请让运维人员把你的 ID {id} 加入此渠道的 `people`。";
+        PressTaken => "The gateway has your answer, and will update the notice.", "网关已收到你的决定，稍后会更新此通知。";
+
+        // The summary of a held call.
+        Deed { deed: Box<Message>, details: Box<Message> } => "{deed}: {details}.", "{deed}：{details}。";
+        RunTool { tool: String } => "Run {tool}", "执行 {tool}";
+        Listed { first: String, rest: Box<Message> } => "{first}, {rest}", "{first}，{rest}";
+        AndMore { count: usize } => "and {count} more", "另有 {count} 项";
+        AskedBy { caller: String } => "Asked by {caller}.", "由 {caller} 发起。";
+        AskedByFor { caller: String, user: String } => "Asked by {caller} for {user}.", "由 {caller} 代表 {user} 发起。";
+        RepeatsCall { call: String } =>
+            "This repeats call {call}, which may have taken effect already.",
+            "这是对调用 {call} 的重复，而该调用可能已经生效。";
+        PastBudget { budget: String } => "This goes past the budget `{budget}`.", "这将超出预算 `{budget}`。";
+
+        // Where a value came from.
+        ValueIn { value: String, argument: String } => "\"{value}\" in `{argument}`", "`{argument}` 中的“{value}”";
+        SomeValueIn { argument: String } => "A value in `{argument}`", "`{argument}` 中的一个值";
+        HasNoOrigin { value: Box<Message> } => "{value} has no known origin.", "{value}来源不明。";
+        FirstAppearedIn { value: Box<Message>, place: Box<Message> } =>
+            "{value} has no known origin. It first appeared in {place}.",
+            "{value}来源不明。它最早出现在{place}中。";
+        FromSensitiveField { value: Box<Message>, place: Box<Message> } =>
+            "{value} is from a sensitive field in {place}.",
+            "{value}来自{place}中的敏感字段。";
+        MayBeSensitive { value: Box<Message> } =>
+            "{value} may be sensitive, and there is too much to check.",
+            "{value}可能是敏感信息，但内容太多，无法检查。";
+        ComesFrom { value: Box<Message>, place: Box<Message> } => "{value} is from {place}.", "{value}来自{place}。";
+        FromUsersWords { value: Box<Message> } => "{value} is from the user's own words.", "{value}来自用户本人的话。";
+        ApprovedEarlier { value: Box<Message> } =>
+            "{value} was approved earlier in this session.",
+            "{value}已在本次会话中获得批准。";
+        InSavedPlan { value: Box<Message> } => "{value} is written in the saved plan.", "{value}写在已保存的计划中。";
+        SomeResult => "a result", "某个结果";
+        ResultOf { tool: String } => "a result of {tool}", " {tool} 的结果";
+        TextOfResult { tool: String } => "the free text of a result of {tool}", " {tool} 结果的自由文本";
+        FieldOfResult { field: String, tool: String } => "`{field}` in a result of {tool}", " {tool} 结果的 `{field}` 字段";
+        TextOfField { field: String, tool: String } =>
+            "the free text of `{field}` in a result of {tool}",
+            " {tool} 结果中 `{field}` 的自由文本";
 
         // Repeated writes.
         AlreadyDone { at: String, call: String } =>

@@ -128,6 +128,16 @@ impl Ledger {
         self.commit_turns(call, event, &[]).await
     }
 
+    /// The same together with `charges` that always fit: refunds, and what people have let past a budget.
+    pub(crate) async fn commit_charging(
+        &self,
+        call: &mut Call,
+        event: Event,
+        charges: Vec<Charge>,
+    ) -> Result<bool, CommitError> {
+        self.compare_and_set(call, event, &[], charges).await
+    }
+
     /// The same for a plan whose `turns` at these indexes have changed since it was stored.
     pub(crate) async fn commit_turns(
         &self,
@@ -137,16 +147,23 @@ impl Ledger {
     ) -> Result<bool, CommitError> {
         // A call whose answer is in the backlog is one revision ahead of the store.
         self.catch_up_on(|waiting| waiting.id == call.id).await?;
-        self.compare_and_set(call, event, turns).await
+        self.compare_and_set(call, event, turns, Vec::new()).await
     }
 
-    async fn compare_and_set(&self, call: &mut Call, event: Event, turns: &[usize]) -> Result<bool, CommitError> {
+    async fn compare_and_set(
+        &self,
+        call: &mut Call,
+        event: Event,
+        turns: &[usize],
+        charges: Vec<Charge>,
+    ) -> Result<bool, CommitError> {
         let before = call.life.clone();
         let transition = call.apply(event, self.clock.now())?;
         let (stored, record) = if call.is_plan_under_way() && !transition.is_recorded {
             (self.store.advance_plan(self.plan_entry(call, turns)).await, None)
         } else {
-            let (entry, record) = self.entry(call, transition);
+            let (mut entry, record) = self.entry(call, transition);
+            entry.charges.extend(charges);
             (self.store.advance(entry).await, record)
         };
         if matches!(stored, Ok(true)) {
@@ -195,7 +212,7 @@ impl Ledger {
 
     /// If this process was taken for lost meanwhile, its `answer` ends the doubt, unless somebody has acted on that doubt.
     async fn commit_answer(&self, call: &mut Call, answer: &Event) -> Result<(), CommitError> {
-        while !self.compare_and_set(call, answer.clone(), &[]).await? {
+        while !self.compare_and_set(call, answer.clone(), &[], Vec::new()).await? {
             let mut answered = call.clone();
             answered.apply(answer.clone(), self.clock.now())?;
             let has_succeeded = answered.status() == Status::Success;

@@ -73,6 +73,11 @@ impl Outbox {
         self.facts.facts(L::KIND).await
     }
 
+    /// A page of the letters whose names begin with `prefix`.
+    pub(crate) async fn under<L: Letter>(&self, prefix: &str) -> Result<Vec<Fact>, StoreError> {
+        Ok(self.facts.facts_under(L::KIND, prefix, None).await?.facts)
+    }
+
     /// A page of the letters that are due, the earliest first.
     pub(crate) async fn due<L: Letter>(&self) -> Result<Vec<Fact>, StoreError> {
         self.facts.due(L::KIND, self.clock.now()).await

@@ -37,7 +37,7 @@ pub(super) async fn supersede(env: &Env, first: &Call, call: &mut Call) -> Resul
 /// Lets a later write without a key run, although it equals the call `id`, which has ended.
 pub(super) async fn release_derived(env: &Env, id: &str) -> Result<(), CommitError> {
     while let Some(mut call) = ended(env, id).await?.filter(|call| call.claim.holds_derived) {
-        call.claim.holds_derived = false;
+        call.claim.release_derived();
         if env.ledger.commit(&mut call, Event::Revise).await? {
             break;
         }

@@ -94,7 +94,8 @@ impl Search<'_> {
         let tool = self.vetted.tool();
         let has_own_key = call.claim.key.is_some();
         if let Some(id) = call.repeat_of.clone() {
-            let is_same = |first: &Call| first.claim.derived == call.claim.derived || self.reading_of(first).is_some();
+            let is_same =
+                |first: &Call| first.claim.is_derived(&call.claim.derived) || self.reading_of(first).is_some();
             let first = self.env.reader.find(&id).await?.filter(is_same);
             let first = first.ok_or_else(|| no_such_first(language(self.env.settings(), call)))?;
             call.is_risky_repeat = needs_approval_to_repeat(tool, &first);

@@ -34,6 +34,15 @@ pub(super) fn fingerprint(catalog: &Catalog, tool: &Tool, call: &mut Call) {
     call.claim.holds_derived = tool.repeats.deduplicate;
 }
 
+/// The derived key that `call` would have with these `arguments`; nothing, if it would then change another thing.
+pub(crate) fn corrected_key(catalog: &Catalog, tool: &Tool, call: &Call, arguments: &Value) -> Option<String> {
+    let (caller, context) = (call.caller.clone(), call.context.clone());
+    let mut other = Call { caller, context, tool: call.tool.clone(), arguments: arguments.clone(), ..Call::default() };
+    fingerprint(catalog, tool, &mut other);
+    let has_same_identity = tool.repeats.identity.is_none() || other.claim.derived == call.claim.derived;
+    (other.claim.resource == call.claim.resource && has_same_identity).then_some(other.claim.derived)
+}
+
 /// The readings of those other versions that take all of the arguments, and make other ones of them.
 pub(super) fn other_readings(catalog: &Catalog, call: &Call) -> Vec<Reading> {
     let versions = catalog.tool(&call.tool).into_iter().flat_map(Tool::every_version);

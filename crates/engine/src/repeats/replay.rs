@@ -26,7 +26,7 @@ pub(crate) async fn join(env: &Env, first: Call, repeat: Call) -> Answered {
     if is_retry(&answered.call, &repeat) {
         // A client that has lost the answer gets it now, and its model has seen no other.
         answered.replayed = false;
-    } else {
+    } else if answered.call.corrected_by().is_none() {
         answered.call.repairs = repeat.repairs;
     }
     answered
@@ -81,8 +81,7 @@ pub(crate) fn conflict(Repeat { first, is_same_in_its_version }: &Repeat, call: 
         let message = Message::SameWriteAtOnce { call: id };
         return Some(Failure::new(Code::IdempotencyConflict, message, Advice::LookAtItsResult).retryable());
     }
-    let is_equal = first.claim.derived == call.claim.derived && first.arguments_digest() == call.arguments_digest();
-    if is_equal || *is_same_in_its_version {
+    if first.is_asked_for_by(call) || *is_same_in_its_version {
         return None;
     }
     let (message, advice) = if !has_key {
@@ -101,7 +100,7 @@ pub(crate) async fn mention_earlier_write(env: &Env, call: &Call, denial: &mut F
     let Some(derived) = derived_key_of_denied(env, call, denial.code) else { return };
     let digest = call.claim.key.as_ref().unwrap_or(&derived);
     if let Ok(Some(first)) = env.reader.claimant(digest).await
-        && first.claim.derived == derived
+        && first.claim.is_derived(&derived)
     {
         let mention = Advice::MadeBefore { status: first.status(), call: first.id };
         *denial.advice = mention.then(Advice::clone(&denial.advice));

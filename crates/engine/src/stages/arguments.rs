@@ -14,7 +14,7 @@ const LISTED_FIELDS: usize = 10;
 
 /// Binds, repairs and validates `given`, and asks the link whether it can carry the result.
 /// What the caller can correct becomes a question; anything else fails the call.
-pub(super) fn check(settings: &Settings, tool: &Tool, call: &Call, given: &Value) -> Result<Prepared, Failure> {
+pub(crate) fn check(settings: &Settings, tool: &Tool, call: &Call, given: &Value) -> Result<Prepared, Failure> {
     let circumstances = circumstances(settings, call)?;
     tool.contract.prepare(given, &circumstances, |arguments| tool.link.check(arguments)).map_err(unusable)
 }

@@ -1,8 +1,10 @@
 //! The stage that asks policy. Policy does no I/O: it names what it needs, and this gets that and asks again.
 
-use reach_core::{Advice, Call, Code, Failure, Message};
+use reach_core::{Advice, Call, Code, Facts, Failure, Message};
+use reach_policy::grants::approval_under;
 use reach_policy::{Demand, Evidence, Ruling};
 
+use crate::controls::grants;
 use crate::env::Env;
 use crate::stages::admit::Permitted;
 use crate::stages::evidence::Inquiry;
@@ -16,29 +18,49 @@ use crate::stages::vet::{Vetted, vet_stored};
 /// A ruling that lets a call go on.
 pub(crate) enum Authorized<'a> {
     Run(Permitted<'a>),
-    Hold(Demand),
+    Hold(Box<Demand>),
 }
 
 /// Rules on one call, as often as it is asked to, and makes each lookup only once.
 pub(crate) struct Judge<'a> {
     vetted: Vetted<'a>,
     inquiry: Inquiry<'a>,
+    /// Where the grants are, if they count.
+    grants: Option<&'a dyn Facts>,
 }
 
 impl<'a> Judge<'a> {
     pub(crate) fn new(env: &'a Env, vetted: Vetted<'a>) -> Self {
         let deadline = Some(env.deadline(vetted.tool()));
         let lookups = Lookups::new(env, vetted.access(), vetted.purpose().lane(), deadline);
-        Self { vetted, inquiry: Inquiry::new(vetted, Evidence::at(env.now()), Past::Stored(env), Some(lookups)) }
+        let are_counted = vetted.purpose().checks().grants && env.settings().approving.longest_grant.is_some();
+        let inquiry = Inquiry::new(vetted, Evidence::at(env.now()), Past::Stored(env), Some(lookups));
+        Self { vetted, inquiry, grants: are_counted.then_some(&*env.facts) }
     }
 
     /// One that does no I/O, and knows only the lookups in `evidence` and the calls in `past`.
     pub(crate) fn offline(vetted: Vetted<'a>, evidence: Evidence, past: &'a GivenPast) -> Self {
-        Self { vetted, inquiry: Inquiry::new(vetted, evidence, Past::Given(past), None) }
+        Self { vetted, inquiry: Inquiry::new(vetted, evidence, Past::Given(past), None), grants: None }
     }
 
     /// Rules on `call`, and notes in it the rule that decided. A refusal is not final if a lookup has failed.
     pub(crate) async fn authorize(&mut self, call: &mut Call) -> Result<Authorized<'a>, Refusal> {
+        let Some(facts) = self.grants else { return self.rule_on(call).await };
+        // A grant that covered the call at an earlier ruling may not cover what has been found since.
+        call.decisions.retain(|decision| decision.grant.is_none());
+        let authorized = self.rule_on(call).await?;
+        let Authorized::Hold(demand) = &authorized else { return Ok(authorized) };
+        let case = (self.vetted.tool(), &*call, &**demand);
+        let (catalog, now) = (self.vetted.access().catalog(), self.inquiry.evidence.now);
+        let given = grants::for_call(facts, call).await?;
+        let Some(approval) = given.iter().find_map(|grant| approval_under(catalog, case, grant, now)) else {
+            return Ok(authorized);
+        };
+        call.decisions.push(approval);
+        self.rule_on(call).await
+    }
+
+    async fn rule_on(&mut self, call: &mut Call) -> Result<Authorized<'a>, Refusal> {
         let tool = self.vetted.tool();
         loop {
             let ruled = self.vetted.access().authorize(tool, call, &self.inquiry.evidence);

@@ -5,16 +5,20 @@ use reach_core::{Call, Event, Hold, Opened, later};
 use reach_policy::{Demand, quotas};
 
 use crate::env::Env;
-use crate::outbox::{callbacks, notices};
+use crate::outbox::{callbacks, notices, reminders};
 use crate::repeats::fingerprint::{is_twin_step, mean_it};
 use crate::stages::budgets::Unpaid;
 use crate::stages::stop::Stop;
 use crate::stages::vet::Vetted;
+use reach_notices::Occasion;
 
 /// Stores `call` with its `first_move`, claims its key and charges its budgets, all in one commit.
 pub(crate) async fn record_intent(env: &Env, call: &mut Call, first_move: Event) -> Result<(), Stop> {
     if let Some(tool) = env.catalog().tool_of(call) {
-        call.charges = quotas::charges(env.catalog(), tool, call)?;
+        let mut charges = quotas::charges(env.catalog(), tool, call)?;
+        // What goes past a budget is charged only once it is approved, or one such call would hold up all others.
+        charges.retain(|charge| !call.exceeded_budgets.contains(&charge.budget));
+        call.charges = charges;
     }
     // Only a call that its own process starts at once cannot be sent by anybody else.
     let may_go_on_alone = !matches!(first_move, Event::Start) || call.plan.is_some();
@@ -40,13 +44,15 @@ pub(crate) async fn hold(env: &Env, vetted: Vetted<'_>, demand: Demand, call: &m
     let principal = vetted.access().principal(tool);
     // Nobody should be asked about a call that could not be sent anyway.
     tool.link.ready(&principal, &env.services(tool)).await?;
-    let hold = Hold {
-        summary: demand.summary,
+    let approving = &env.settings().approving;
+    let bound = Hold {
         request: tool.preview(call, &principal),
-        expires_at: later(call.received_at, demand.expiry.unwrap_or(env.settings().approval_expiry)),
-        steps: demand.steps,
+        expires_at: later(call.received_at, demand.expiry().unwrap_or(approving.expiry)),
         confirm_token: demand.by_user.then(unguessable),
+        ..Hold::default()
     };
-    notices::announce(env, call, &hold, hold.steps.first()).await?;
+    let hold = demand.into_hold(bound, &approving.urging);
+    notices::announce(env, call, &hold, Occasion::Request).await?;
+    reminders::set(env, call, &hold).await?;
     record_intent(env, call, Event::Hold(hold)).await
 }

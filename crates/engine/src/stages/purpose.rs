@@ -48,33 +48,35 @@ pub(crate) struct Checks {
     pub(crate) relevance: bool,
     /// Whether the call can be held for people. If it cannot, a demand for approval denies it.
     pub(crate) may_wait: bool,
+    /// Whether a grant can stand in for the approval that it would wait for.
+    pub(crate) grants: bool,
 }
 
 /// Each purpose begins with every check, so that a new check holds for all until a line below says otherwise.
 const ALL: Checks =
-    Checks { source: Source::Request, pauses: true, rate_limits: true, relevance: true, may_wait: true };
+    Checks { source: Source::Request, pauses: true, rate_limits: true, relevance: true, may_wait: true, grants: true };
 
 impl Purpose {
     pub(crate) fn checks(self) -> Checks {
         match self {
             Self::Live => ALL,
             // The operator chose the tool, and an approver would be asked about a call that nobody made.
-            Self::Fallback => Checks { relevance: false, may_wait: false, ..ALL },
+            Self::Fallback => Checks { relevance: false, may_wait: false, grants: false, ..ALL },
             // The call that needs it has paid the rate limit. Being declared is its permission, so it has no rules either.
             Self::Lookup => Checks { source: Source::Settings, rate_limits: false, relevance: false, ..ALL },
-            // These two paid the rate limit and were found relevant when they arrived.
-            Self::Approval => Checks { source: Source::Held, rate_limits: false, relevance: false, ..ALL },
-            Self::Resumed => {
-                Checks { source: Source::Stored, rate_limits: false, relevance: false, may_wait: false, ..ALL }
+            // These two paid the rate limit, were found relevant and had their chance of a grant when they arrived.
+            Self::Approval => {
+                Checks { source: Source::Held, rate_limits: false, relevance: false, grants: false, ..ALL }
             }
+            Self::Resumed => Checks { source: Source::Stored, may_wait: false, ..Self::Approval.checks() },
             // The live call has just passed these three, and a comparison must not cost its caller anything.
             Self::Shadow => {
                 Checks { source: Source::Settings, pauses: false, rate_limits: false, relevance: false, ..ALL }
             }
             // Asking what would happen uses up no allowance.
             Self::DryRun => Checks { rate_limits: false, ..ALL },
-            // All three need the store or a model.
-            Self::OfflineDryRun => Checks { pauses: false, rate_limits: false, relevance: false, ..ALL },
+            // All four need the store or a model.
+            Self::OfflineDryRun => Checks { pauses: false, rate_limits: false, relevance: false, grants: false, ..ALL },
             // Nothing is sent or authorized yet. A plan's relevance is checked as a whole, and a router picks by relevance.
             Self::Preflight | Self::Routing => Checks { rate_limits: false, relevance: false, ..ALL },
         }

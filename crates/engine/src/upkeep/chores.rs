@@ -9,6 +9,7 @@ use crate::env::{Env, Parts};
 use crate::outbox::callbacks::ResultLetter;
 use crate::outbox::delivery::deliver_due;
 use crate::outbox::notices;
+use crate::outbox::reminders::Reminder;
 use crate::stored::background::take_up_overdue;
 use crate::stored::doubt::verify_overdue;
 use crate::stored::sweep::sweep;
@@ -34,6 +35,7 @@ pub(crate) async fn keep_up(parts: &Arc<Parts>, supervisor: &Supervisor) {
         supervisor.every(QUARTER_SECOND, "taking up waiting calls", || async { take_up_overdue(&env()).await }),
         supervisor.every(QUARTER_SECOND, "calling back", || async { call_back(&env()).await }),
         supervisor.every(QUARTER_SECOND, "sending notices", || async { notify(&env()).await }),
+        supervisor.every(SECOND, "reminding approvers", || async { remind(&env()).await }),
         supervisor.now_and_every(PRUNE_EVERY, "scheduling undated notices", || async {
             notices::schedule_undated(&env()).await
         }),
@@ -55,6 +57,10 @@ async fn call_back(env: &Env) -> Result<(), StoreError> {
 
 async fn notify(env: &Env) -> Result<(), StoreError> {
     if notices::has_channels(env) { deliver_due::<notices::Notice>(env).await } else { Ok(()) }
+}
+
+async fn remind(env: &Env) -> Result<(), StoreError> {
+    if env.worker().is_some() { deliver_due::<Reminder>(env).await } else { Ok(()) }
 }
 
 async fn prune(parts: &Parts) -> Result<(), StoreError> {

@@ -2,11 +2,12 @@
 
 use reach_catalog::{Caller, Catalog, Tool};
 use reach_core::plan::{Run, Turn};
+use reach_core::text::sentences;
 use reach_core::{
-    ActionResult, Approval, Call, Context, Language, Outcome, Particulars, PlanSummary, State, Status, WordedFailure,
-    work,
+    ActionResult, Approval, Call, Context, Hold, Language, Message, Outcome, Particulars, PlanSummary, State, Status,
+    WordedFailure, work,
 };
-use reach_policy::{HiddenFields, Standing};
+use reach_policy::{HiddenFields, Standing, Tally, sees_secrets};
 use serde_json::{Map, Value, json};
 
 use crate::error::EngineError;
@@ -62,7 +63,13 @@ impl<'a> Audience<'a> {
         let changed_at = call.changed_at();
         let revision = call.revision();
         let approval = self.approval(&call);
+        if self.is_discreet(&call) {
+            call.repairs.clear();
+            call.mask_sensitive_result();
+        }
         let language = self.language_for(&call);
+        let correction =
+            call.corrected_by().map(|by| Message::WasCorrected { by: by.to_owned() }.in_language(language));
         let mut outcome = std::mem::take(&mut call.life).into_outcome().unwrap_or_default();
 
         // A plan that was held and never ran has no steps to show.
@@ -93,13 +100,14 @@ impl<'a> Audience<'a> {
             data: outcome.data,
             media_type: outcome.media_type,
             content: outcome.content,
-            note: outcome.note,
+            note: sentences([correction.as_deref(), outcome.note.as_deref()]),
             trimmed: None,
             page: outcome.page,
             location: outcome.location,
             error,
             answered: outcome.is_answered,
             approval,
+            not_counted: None,
             arguments: may_settle.then_some(call.arguments),
             repairs: call.repairs,
             questions: outcome.questions,
@@ -117,7 +125,7 @@ impl<'a> Audience<'a> {
     }
 
     /// The language of the reader's request; or else, for the caller itself, that of its call; or else the project's.
-    fn language_for(self, call: &Call) -> Language {
+    pub(crate) fn language_for(self, call: &Call) -> Language {
         let locale = if self.is_caller_of(call) { call.context.locale.as_deref() } else { None };
         self.language.or(locale.map(Language::of)).unwrap_or(self.catalog.settings.language)
     }
@@ -194,28 +202,54 @@ impl<'a> Audience<'a> {
     }
 
     fn approval(self, call: &Call) -> Option<Approval> {
-        let (State::Held, Some(hold)) = (call.state(), call.hold()) else { return None };
+        if call.state() == State::Held { self.approval_asked_for(call) } else { None }
+    }
+
+    /// What was asked of people, whether or not `call` still waits for them.
+    pub(crate) fn approval_asked_for(self, call: &Call) -> Option<Approval> {
+        let hold = call.hold()?;
         let may_relay = self.is_caller_of(call) && self.caller.is_some_and(|caller| caller.may_relay_confirmation);
-        let confirm_token = if may_relay { hold.confirm_token.clone() } else { None };
+        let confirm_token = hold.confirm_token.clone().filter(|_| may_relay && call.state() == State::Held);
         let oversees = self.standing == Standing::Overseer;
-        let particulars = || Particulars {
-            caller: call.caller.clone(),
-            user: call.context.user.clone(),
-            words: call.context.decision.as_ref().and_then(|routing| routing.words.clone()),
-            rule: call.rule.clone(),
-            origins: call.origins.clone(),
-            steps: hold.steps.clone(),
-            decisions: call.decisions.clone(),
-            request: hold.request.clone(),
-        };
+        let language = self.language_for(call);
+        let is_discreet = self.is_discreet(call);
+        let summary = if is_discreet { hold.discreet_summary_in(language) } else { Some(hold.summary_in(language)) };
+        let arguments = || if is_discreet { call.discreet_arguments() } else { call.arguments.clone() };
         Some(Approval {
-            summary: hold.summary.clone(),
+            summary: summary.unwrap_or(&call.tool).to_owned(),
             url: self.catalog.settings.approval_url(&call.id),
             expires_at: hold.expires_at,
-            arguments: (oversees || confirm_token.is_some()).then(|| call.arguments.clone()),
+            arguments: (oversees || confirm_token.is_some()).then(arguments),
             confirm_token,
-            particulars: oversees.then(particulars),
+            particulars: oversees.then(|| self.particulars(call, hold)),
         })
+    }
+
+    fn particulars(self, call: &Call, hold: &Hold) -> Particulars {
+        let open = Tally::of(self.catalog, &hold.steps, call, self.catalog.tool_of(call)).open.first();
+        let bare = Particulars {
+            caller: call.caller.clone(),
+            user: call.context.user.clone(),
+            words: None,
+            rule: call.rule.clone(),
+            origins: Vec::new(),
+            steps: hold.steps.clone(),
+            escalated_to: open.and_then(|step| hold.stand_in_for(step)).map(str::to_owned),
+            edition: hold.edition,
+            decisions: call.decisions.clone(),
+            request: Value::Null,
+        };
+        if self.is_discreet(call) {
+            return bare;
+        }
+        let words = call.context.decision.as_ref().and_then(|routing| routing.words.clone());
+        Particulars { words, origins: call.origins.clone(), request: hold.request.clone(), ..bare }
+    }
+
+    /// Whether the reader oversees `call` but may not see its sensitive values.
+    fn is_discreet(self, call: &Call) -> bool {
+        let is_overseer = self.standing == Standing::Overseer && !self.is_caller_of(call);
+        is_overseer && self.caller.is_some_and(|caller| !sees_secrets(self.catalog, caller, call))
     }
 }
 

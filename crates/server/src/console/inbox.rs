@@ -2,12 +2,12 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Uri};
 use reach_core::Context;
-use reach_engine::{Inbox, InboxItem};
+use reach_engine::{Card, Inbox, Viewer};
 
 use crate::context::Envelope;
-use crate::extract::{CallId, Reply, call_id};
+use crate::extract::{CallId, Reply, call_id, parse_query};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
@@ -15,9 +15,10 @@ use crate::problem::Problem;
 pub(super) async fn list(
     State(engine): Shared,
     Authenticated(person): Authenticated,
+    uri: Uri,
     headers: HeaderMap,
 ) -> Reply<Inbox> {
-    Ok(Json(engine.inbox(&person, &locale_of(&headers)?).await?))
+    Ok(Json(engine.inbox(Viewer::Caller(&person, &locale_of(&headers)?), &parse_query(&uri)?).await?))
 }
 
 pub(super) async fn item(
@@ -25,8 +26,8 @@ pub(super) async fn item(
     Authenticated(person): Authenticated,
     id: CallId,
     headers: HeaderMap,
-) -> Reply<InboxItem> {
-    Ok(Json(engine.inbox_item(&person, &locale_of(&headers)?, &call_id(id)?).await?))
+) -> Reply<Card> {
+    Ok(Json(engine.card(Viewer::Caller(&person, &locale_of(&headers)?), &call_id(id)?).await?))
 }
 
 /// A context with the page's language, and nothing else.

@@ -27,7 +27,7 @@ const RESTORE: &str = "
     DELETE FROM audit; INSERT INTO audit SELECT * FROM backup.audit;
     DELETE FROM history; INSERT INTO history SELECT * FROM backup.history;
     DELETE FROM tallies; INSERT INTO tallies SELECT * FROM backup.tallies;
-    DELETE FROM facts WHERE kind NOT IN ('token', 'callback', 'notice', 'task');
+    DELETE FROM facts WHERE kind NOT IN ('token', 'callback', 'notice', 'reminder', 'press', 'task');
     INSERT OR IGNORE INTO facts SELECT * FROM backup.facts WHERE kind != 'callback';
     INSERT OR REPLACE INTO calls SELECT * FROM backup.calls AS old
         WHERE NOT EXISTS (SELECT 1 FROM main.calls AS live WHERE live.id = old.id AND live.revision >= old.revision);
@@ -160,8 +160,8 @@ fn stage(
     let sealed = sealed_keys(&backup).map_err(|error| failed(format!("it is no backup of a store ({error})")))?;
     let keys = Keys::unlock(&sealed, folder, master_key)?;
     migrations::apply(&mut backup)?;
-    // Sessions, tickets and notices may have been ended, used or sent since the backup.
-    backup.execute("DELETE FROM facts WHERE kind IN ('session', 'ticket', 'notice')", []).map_err(failed)?;
+    // Sessions, tickets, notices and grants may have been ended, used, sent or revoked since the backup.
+    backup.execute("DELETE FROM facts WHERE kind IN ('session', 'ticket', 'notice', 'grant')", []).map_err(failed)?;
     let state: String = backup.pragma_query_value(None, "quick_check", |row| row.get(0)).map_err(failed)?;
     let verification = audit::verify(&backup, &keys.chain, None, progress).map_err(failed)?;
     if state != "ok" {

@@ -109,12 +109,17 @@ impl Gateway {
         self.post(key, &Self::path_of(held, &format!("/{verdict}")), &json!({}))
     }
 
-    /// The inbox of the person who signs in to the console with `key`.
-    pub(crate) fn inbox(&self, key: &str) -> Value {
+    /// Approves it with these further keys.
+    pub(crate) fn approve_with(&self, key: &str, held: &Value, body: Value) -> (u16, Value) {
+        self.post(key, &Self::path_of(held, "/approve"), &body)
+    }
+
+    /// The inbox of the person who signs in to the console with `key`. `rest` is a query, or leads to one call.
+    pub(crate) fn inbox(&self, key: &str, rest: &str) -> Value {
         let sign_in = self.request(Method::POST, "/console/api/session").header("reach-csrf", "");
         let signed_in = sign_in.json(&json!({ "key": key })).send().unwrap();
         let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-        Self::send(self.request(Method::GET, "/console/api/inbox").header("cookie", cookie)).1
+        Self::send(self.request(Method::GET, &format!("/console/api/inbox{rest}")).header("cookie", cookie)).1
     }
 
     /// Waits until `phrase` is logged, and gives what has been logged since the last time.

@@ -171,8 +171,8 @@ impl Node {
         let folder = tempfile::tempdir().unwrap();
         let callers = "version: 1
 agents: { agent: { roles: [worker], may: [name_users] }, other: { roles: [worker] } }
-people: { lead: { roles: [operations] } }
-roles: { worker: { allow: ['*'], deny: ['*hidden'] }, operations: { approve: ['*'], admin: true } }\n";
+people: { lead: { roles: [operations] }, boss: { roles: [managers] } }
+roles: { worker: { allow: ['*'], deny: ['*hidden'] }, operations: { approve: ['*'], admin: true }, managers: { approve: ['*'] } }\n";
         std::fs::write(folder.path().join("reach.yaml"), format!("{callers}{settings}")).unwrap();
         std::fs::create_dir(folder.path().join("receptors")).unwrap();
         for (id, keys) in receptors {
@@ -222,7 +222,15 @@ roles: { worker: { allow: ['*'], deny: ['*hidden'] }, operations: { approve: ['*
     }
 
     pub(crate) async fn say(&self, caller: &str, verdict: Verdict, call: &Value) -> Result<Value, EngineError> {
-        let answer = reach_engine::Answer { verdict, reason: None, confirm_token: None, context: Context::default() };
+        self.answer(caller, reach_engine::Answer::new(verdict, Context::default()), call).await
+    }
+
+    pub(crate) async fn answer(
+        &self,
+        caller: &str,
+        answer: reach_engine::Answer,
+        call: &Value,
+    ) -> Result<Value, EngineError> {
         Ok(json!(
             self.0.decide(self.0.catalog().caller(caller).unwrap(), call["call_id"].as_str().unwrap(), answer).await?
         ))
