@@ -329,9 +329,10 @@ fn read_caller(
     };
     fields.finish();
     if let Some(tenant) = tenant
-        && caller.roles.iter().any(|role| role.admin)
+        && caller.led_tenant().is_some()
     {
-        tenant.warn(format!("an admin sees every tenant, so `{}` is none while they belong to one", caller.name));
+        let name = &caller.name;
+        tenant.warn(format!("`{name}` is this tenant's lead, and no admin: they read only its calls and its record"));
     }
     if caller.name.contains('/') {
         return entry.error("a `/` in a name is kept for the holders of tokens");

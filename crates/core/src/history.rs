@@ -23,6 +23,7 @@ pub struct HistoryQuery {
     pub receptor: Option<String>,
     pub version: Option<String>,
     pub caller: Option<String>,
+    pub tenant: Option<String>,
     pub user: Option<String>,
     pub session: Option<String>,
     pub scene: Option<String>,

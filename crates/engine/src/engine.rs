@@ -214,13 +214,19 @@ impl Engine {
         inbox::item(&self.env(), person, context, id).await
     }
 
-    /// A page of the audit log, for an admin, and the `after` of the next page if there may be one.
+    /// A page of the audit log, and the `after` of the next page if there may be one. A tenant's lead gets only that
+    /// tenant's records.
     pub async fn audit(
         &self,
         caller: &Caller,
-        query: AuditQuery,
+        mut query: AuditQuery,
     ) -> Result<(Vec<AuditRecord>, Option<i64>), EngineError> {
-        if !caller.is_admin() {
+        if let Some(own) = caller.led_tenant() {
+            if query.tenant.is_some_and(|asked| asked != own) {
+                return Ok((Vec::new(), None));
+            }
+            query.tenant = Some(own.to_owned());
+        } else if !caller.is_admin() {
             return Err(EngineError::Forbidden(Message::AuditIsForAdmins));
         }
         Ok(self.parts.reader.log().await?.whole_records(query).await?)

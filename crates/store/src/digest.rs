@@ -18,6 +18,7 @@ pub(crate) struct Digest {
     pub(crate) trace_id: Option<String>,
     pub(crate) session: Option<String>,
     pub(crate) caller: Option<String>,
+    pub(crate) tenant: Option<String>,
     pub(crate) user: Option<String>,
     pub(crate) scene: Option<String>,
     pub(crate) tool: Option<String>,

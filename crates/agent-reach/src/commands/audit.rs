@@ -64,6 +64,9 @@ struct Filters {
     /// Only this agent's or person's
     #[arg(long)]
     caller: Option<String>,
+    /// Only this tenant's
+    #[arg(long)]
+    tenant: Option<String>,
     /// Only those made for this user
     #[arg(long)]
     user: Option<String>,
@@ -92,11 +95,12 @@ struct Filters {
 
 impl Filters {
     fn query(self) -> AuditQuery {
-        let Self { tool, caller, user, session, trace_id, status, event, since, until, after } = self;
+        let Self { tool, caller, tenant, user, session, trace_id, status, event, since, until, after } = self;
         let after = after.unwrap_or(0);
         AuditQuery {
             tool,
             caller,
+            tenant,
             user,
             session,
             trace_id,

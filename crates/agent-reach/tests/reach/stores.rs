@@ -32,6 +32,7 @@ async fn conform(mut open: impl AsyncFnMut(&'static str) -> Pair) {
         callbacks,
         batches,
         audit_log,
+        tenants,
         history,
         retention,
         plan_changes,
@@ -426,6 +427,25 @@ async fn audit_log(pair: Pair) {
     let checkpoint = pair[0].verify(None, |_| {}).await.unwrap().checkpoint;
     assert_eq!(pair[1].verify(Some(checkpoint.clone()), |_| {}).await.unwrap().fault, None);
     assert!(pair[1].verify(Some(Checkpoint { seq: 9, ..checkpoint }), |_| {}).await.unwrap().fault.is_some());
+}
+
+async fn tenants([one, other]: Pair) {
+    let of = |(number, tenant): (u64, Option<&str>)| AuditRecord {
+        tenant: tenant.map(str::to_owned),
+        ..outcome(number, "u", None)
+    };
+    one.append(Vec::new(), (0..).zip([Some("a"), Some("b"), None, Some("a")]).map(of).collect()).await.unwrap();
+    other.index(|_| {}).await.unwrap();
+    let ids = |found: Vec<AuditRecord>| found.into_iter().filter_map(|record| record.call_id).collect::<Vec<_>>();
+
+    let audit = AuditQuery { tenant: Some("a".to_owned()), ..AuditQuery::default() };
+    assert_eq!(ids(records(&other, audit.clone()).await), ["c0", "c3"]);
+    assert!(records(&other, AuditQuery { call_id: Some("c1".to_owned()), ..audit }).await.is_empty());
+    for user in [None, Some("u".to_owned())] {
+        let query = HistoryQuery { tenant: Some("a".to_owned()), user, limit: 9, ..HistoryQuery::default() };
+        assert_eq!(ids(other.history(query).await.unwrap()), ["c3", "c0"]);
+    }
+    assert_eq!(other.verify(None, |_| {}).await.unwrap().fault, None);
 }
 
 async fn history([one, other]: Pair) {

@@ -18,6 +18,7 @@ pub struct AuditQuery {
     pub trace_id: Option<String>,
     pub session: Option<String>,
     pub caller: Option<String>,
+    pub tenant: Option<String>,
     pub user: Option<String>,
     pub tool: Option<String>,
     pub status: Option<Status>,

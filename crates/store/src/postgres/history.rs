@@ -165,6 +165,7 @@ pub(super) fn columns(record: &Digest) -> Value {
         "receptor": text(&record.receptor),
         "version": key(record.version.as_deref().unwrap_or(reach_core::names::BASE)),
         "caller": text(&record.caller),
+        "tenant": text(&record.tenant).unwrap_or_default(),
         "for_user": text(&record.user),
         "session": text(&record.session),
         "scene": text(&record.scene),

@@ -10,10 +10,11 @@ use crate::failed;
 use crate::keys::{Keys, master_at_hand};
 
 /// Migration `n` makes format `n`. A released one is never edited: add another.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("../../migrations/postgres/0001_everything.sql"),
     include_str!("../../migrations/postgres/0002_content_and_heads.sql"),
     include_str!("../../migrations/postgres/0003_notes.sql"),
+    include_str!("../../migrations/postgres/0004_tenants.sql"),
 ];
 
 /// This many commits can append to the audit log at once.

@@ -131,11 +131,14 @@ pub(super) fn search(lister: Lister<'_>, query: &AuditQuery) -> rusqlite::Result
             (format!("unixepoch(record ->> 'at', 'subsec') {relation} unixepoch(?, 'subsec')"), moment.to_string())
         })
     };
+    // The `+` keeps SQLite from taking the index of tenants where that of calls finds far fewer rows.
+    let tenant = if query.call_id.is_some() { "+(record ->> 'tenant') = ?" } else { "record ->> 'tenant' = ?" };
     let filters = [
         field("call_id", query.call_id.clone()),
         field("trace_id", query.trace_id.clone()),
         field("session", query.session.clone()),
         field("caller", query.caller.clone()),
+        query.tenant.clone().map(|name| (tenant.to_owned(), name)),
         field("user", query.user.clone()),
         field("tool", query.tool.clone()),
         field("status", query.status.map(Status::as_str).map(str::to_owned)),

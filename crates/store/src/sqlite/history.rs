@@ -136,9 +136,14 @@ pub(crate) fn search(lister: Lister<'_>, query: &HistoryQuery) -> rusqlite::Resu
         ("caller", text(&query.caller)),
         ("code", query.code.map(|code| code.to_string().into())),
         ("version", text(&query.version)),
+        ("record ->> 'tenant'", text(&query.tenant)),
     ];
     let index = filters[..9].iter().find(|(_, value)| value.is_some());
-    let index = index.map_or("NOT INDEXED".to_owned(), |(column, _)| format!("INDEXED BY history_by_{column}"));
+    let (leading, index, joined) = match index {
+        Some((column, _)) => ("history", format!("INDEXED BY history_by_{column}"), "audit"),
+        None if query.tenant.is_some() => ("audit", "INDEXED BY audit_by_tenant".to_owned(), "history"),
+        None => ("history", "NOT INDEXED".to_owned(), "audit"),
+    };
     let (mut conditions, values): (String, Vec<Value>) =
         filters.into_iter().filter_map(|(column, value)| Some((format!(" AND {column} = ?"), value?))).unzip();
     if !query.statuses.is_empty() {
@@ -167,9 +172,9 @@ pub(crate) fn search(lister: Lister<'_>, query: &HistoryQuery) -> rusqlite::Resu
     let order = if query.oldest_first { "ASC" } else { "DESC" };
     let before = query.before.unwrap_or(end).min(end);
     let source = format!(
-        "history {index} CROSS JOIN audit USING (seq)
-         WHERE history.seq >= {first} AND history.seq < {before} AND at >= {since} AND at < {until}{conditions}
-         ORDER BY history.seq {order}"
+        "{leading} {index} CROSS JOIN {joined} USING (seq)
+         WHERE {leading}.seq >= {first} AND {leading}.seq < {before} AND at >= {since} AND at < {until}{conditions}
+         ORDER BY {leading}.seq {order}"
     );
     lister.records(&source, params_from_iter(values), query.limit)
 }

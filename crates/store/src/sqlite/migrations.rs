@@ -6,11 +6,12 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::failed;
 
 /// Migration `n` makes format `n`. A released one is never edited: add another.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("../../migrations/sqlite/0001_calls_and_audit.sql"),
     include_str!("../../migrations/sqlite/0002_history.sql"),
     include_str!("../../migrations/sqlite/0003_content_and_heads.sql"),
     include_str!("../../migrations/sqlite/0004_notes.sql"),
+    include_str!("../../migrations/sqlite/0005_tenants.sql"),
 ];
 
 pub(crate) fn apply(connection: &mut Connection) -> Result<(), StoreError> {
