@@ -2,9 +2,10 @@
 
 mod clipping;
 pub(crate) mod content;
+pub(crate) mod graph;
 pub(crate) mod reading;
+pub(crate) mod translation;
 
-use std::collections::BTreeSet;
 use std::ops::Not;
 
 use jiff::Timestamp;
@@ -12,8 +13,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::graph::GraphStep;
+use self::translation::Translation;
 use crate::clock::Moment;
-use crate::plan::{PlanStep, Run, Turn};
 use crate::{
     Call, Code, Data, Decision, Language, Provenance, Repair, Routing, Status, Try, Verdict, WordedFailure, json,
     redaction,
@@ -152,6 +154,9 @@ pub struct AuditRecord {
     /// Always in English.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<WordedFailure>,
+    /// The sentences of `error` in Chinese. Only the store's content has them, and no export or sink.
+    #[serde(skip)]
+    pub chinese: Option<Translation>,
     /// The result's data, unless it is too large to be recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Data>,
@@ -213,21 +218,6 @@ pub struct Asked {
     pub problem: String,
 }
 
-/// One step of a plan, as its record draws it.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct GraphStep {
-    /// Its id.
-    pub id: String,
-    /// Its tool.
-    pub tool: String,
-    /// The steps that it waits for.
-    pub after: Vec<String>,
-    /// Its call, once it has one.
-    pub call_id: Option<String>,
-    /// Where that call stood.
-    pub status: Option<Status>,
-}
-
 /// What came of a call in the conversation.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "an object with `reply` and `verdict`")]
@@ -272,6 +262,7 @@ impl AuditRecord {
     /// The record of somebody's attempt to decide `call`, which ended in `error`.
     pub fn of_refused_decision(call: &Call, decision: Decision, error: WordedFailure) -> Self {
         let mut record = Self { event: AuditEvent::Refused, error: Some(error), ..Self::of(call, decision.at, 0) };
+        record.chinese = None;
         record.decisions = vec![Decision { reason: None, ..decision }];
         record.clip_request();
         record
@@ -301,6 +292,7 @@ impl AuditRecord {
             call_id: answer.call_id,
             status: answer.status,
             error: answer.error,
+            chinese: answer.chinese,
             rule: None,
             origins: Vec::new(),
             steps: Vec::new(),
@@ -348,6 +340,7 @@ impl AuditRecord {
 
     fn redact(&mut self, call: &Call) {
         redaction::redact(self, call);
+        self.drop_less_masked_translation();
         self.clip_names();
     }
 
@@ -386,6 +379,7 @@ impl AuditRecord {
             status: Some(call.status()),
             // The `url` is left out, since whoever has it can connect an account for the user.
             error: call.error().map(|error| WordedFailure { url: None, ..error.worded(Language::English) }),
+            chinese: call.error().map(Translation::of),
             result: succeeded.and_then(|outcome| recorded_result(call, &outcome.data, result_limit)),
             result_fields: succeeded.and(call.used_fields.clone()),
             result_size,
@@ -402,7 +396,7 @@ impl AuditRecord {
             receptor: call.receptor.clone(),
             version: call.version.clone(),
             write: call.write,
-            steps: call.plan.as_deref().map(graph).unwrap_or_default(),
+            steps: call.plan.as_deref().map(GraphStep::all_of).unwrap_or_default(),
             questions: questions
                 .map(|asked| Asked { field: asked.field.clone(), problem: asked.problem.clone() })
                 .collect(),
@@ -435,15 +429,4 @@ fn recorded_result(call: &Call, data: &Data, limit: usize) -> Option<Data> {
     let paths: Vec<&[String]> = paths.iter().map(Vec::as_slice).collect();
     let used = json::only(data, &paths);
     (json::size(&used) <= limit).then(|| used.into())
-}
-
-fn graph(run: &Run) -> Vec<GraphStep> {
-    let drawn = |(step, turn): (&PlanStep, &Option<Turn>)| GraphStep {
-        id: step.id.clone(),
-        tool: step.tool.clone(),
-        after: step.needs().collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect(),
-        call_id: turn.as_ref().map(|turn| turn.call.id.clone()),
-        status: turn.as_ref().map(|turn| turn.call.status()),
-    };
-    run.steps.iter().zip(&run.turns).map(drawn).collect()
 }

@@ -36,8 +36,10 @@ pub use action::{
     Status, Trimmed,
 };
 pub use audit::content::{Content, RecordText};
+pub use audit::graph::{GraphStep, GraphUndo};
 pub use audit::reading::{AuditQuery, Checkpoint, Verification};
-pub use audit::{Asked, AuditEvent, AuditRecord, Feedback, GraphStep, Incomplete, Rating};
+pub use audit::translation::Translation;
+pub use audit::{Asked, AuditEvent, AuditRecord, Feedback, Incomplete, Rating};
 pub use call::{
     Call, Charge, Claim, Decision, Effort, Event, Head, Hold, IllegalMove, Job, LEASE, Life, Mode, Outcome, Parent,
     Parties, Phase, PlanChange, Retention, State, Step, Transition, Try, Verdict,

@@ -5,6 +5,7 @@ mod credentials;
 use serde_json::Value;
 
 use self::credentials::{Masker, is_credential};
+use crate::audit::translation::Translation;
 use crate::{AuditRecord, Call, FieldNames, Language, MASK, json};
 
 /// A shorter value would match by chance.
@@ -91,6 +92,7 @@ fn mask_explanations(record: &mut AuditRecord, call: &Call) {
         let worded = masked.worded(Language::English);
         recorded.message = worded.message;
         recorded.suggestion = worded.suggestion;
+        record.chinese = Some(Translation::of(&masked));
     }
     for asked in record.questions.iter_mut().filter(|asked| is_within(sensitive, &asked.field)) {
         asked.problem = MASK.to_owned();
@@ -149,6 +151,7 @@ fn written_in(record: &mut AuditRecord) -> Written<'_> {
         texts.push(&mut repair.reason);
     }
     texts.extend(record.error.iter_mut().flat_map(|error| [&mut error.message, &mut error.suggestion]));
+    texts.extend(record.chinese.iter_mut().flat_map(|error| [&mut error.message, &mut error.suggestion]));
     texts.extend(record.questions.iter_mut().map(|asked| &mut asked.problem));
     texts.extend(record.origins.iter_mut().map(|traced| &mut traced.value));
     texts.extend(record.decisions.iter_mut().filter_map(|decision| decision.reason.as_mut()));

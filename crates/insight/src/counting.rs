@@ -87,6 +87,8 @@ impl Period {
         for (grain, starts) in self.cover(coarsest) {
             tallies.extend(store.tallies(TallyQuery { grain, starts, detail: detail.clone() }).await?);
         }
+        // A step that was skipped says nothing of its tool, and its plan has counted as a failure already.
+        tallies.retain(|(key, _)| key.code != Some(Code::Skipped));
         Ok(tallies)
     }
 

@@ -8,6 +8,7 @@ use std::mem::take;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::translation::Translation;
 use crate::{Asked, AuditRecord, Data, Feedback, GraphStep, Incomplete, MASK, Provenance, Repair, Routing, json};
 
 /// A record as the store is given it.
@@ -47,6 +48,8 @@ pub struct Content {
     #[serde(skip_serializing_if = "String::is_empty")]
     suggestion: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    chinese: Option<Translation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<Data>,
     #[serde(skip_serializing_if = "Option::is_none")]
     feedback: Option<Feedback>,
@@ -82,6 +85,7 @@ impl AuditRecord {
         self.routing = content.routing;
         self.origins = content.origins;
         self.steps = content.steps;
+        self.chinese = content.chinese;
         self.result = content.result;
         self.feedback = content.feedback;
         self.differences = content.differences;
@@ -104,6 +108,7 @@ impl AuditRecord {
             origins: take(&mut self.origins),
             steps: take(&mut self.steps),
             reasons: self.decisions.iter_mut().map(|decision| decision.reason.take()).collect(),
+            chinese: self.chinese.take(),
             result: self.result.take(),
             feedback: self.feedback.take(),
             differences: take(&mut self.differences),

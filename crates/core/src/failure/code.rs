@@ -78,9 +78,9 @@ impl Code {
         )
     }
 
-    /// Whether the call went wrong, rather than being refused, sent back for more, or given up by its caller.
+    /// Whether the call went wrong, rather than being refused, sent back for more, skipped, or given up by its caller.
     pub fn is_error(self) -> bool {
-        matches!(self.status(), Status::Failed | Status::Unknown) && self != Self::Cancelled
+        matches!(self.status(), Status::Failed | Status::Unknown) && !matches!(self, Self::Cancelled | Self::Skipped)
     }
 
     /// Whether it shows that the upstream cannot serve now, whoever asks.
