@@ -146,3 +146,22 @@ fn feedback_is_for_those_who_see_the_call_and_is_masked_as_its_result_is() {
         json!([{ "event": "outcome" }, { "event": "feedback", "feedback": { "reply": "Your number is ***." } }]),
     );
 }
+
+#[test]
+fn a_rule_that_denies_is_no_finding_unless_it_cannot_be_checked() {
+    let operation = |id: &str, when: &str| {
+        let rules = format!("rules: [{{ name: {id}, when: '{when}', deny: Too much. }}]");
+        format!("  - {{ id: {id}, method: GET, path: /{id}, parameters: {{ properties: {{ n: {{}} }} }}, {rules} }}\n")
+    };
+    let operations = [operation("sound", "args.n > 0"), operation("broken", "args.n.size() > 0")];
+    let project = Project::with_receptor(&format!("operations:\n{}", operations.concat()));
+    let gateway = project.serve();
+    for n in [1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3] {
+        gateway.call("sound", json!({ "n": n }));
+        gateway.call("broken", json!({ "n": n }));
+    }
+    gateway.stop();
+    let mut found = project.run(&["doctor", "--offline", "--json"]).json()["findings"].take();
+    found.as_array_mut().unwrap().retain(|finding| finding["kind"] != "loop");
+    assert_has(&found, json!([{ "kind": "never_works", "subject": "api__broken" }]));
+}

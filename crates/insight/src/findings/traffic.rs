@@ -1,6 +1,6 @@
 //! Tools that fail, wait, degrade or are called in circles, and calls in doubt.
 
-use reach_core::{Call, CallQuery, Code, Detail, State, Status, StoreError};
+use reach_core::{AuditRecord, Call, CallQuery, Code, Detail, State, Status, StoreError};
 
 use super::{EXAMPLES, Evidence, Finding, OFTEN, Severity, tool_of};
 use crate::Period;
@@ -11,6 +11,9 @@ const FAILING: f64 = 0.1;
 
 /// A mean wait for a place that users notice.
 const LONG_WAIT_MS: i64 = 100;
+
+/// What the record says of a rule, or of its lookup, that came to no verdict.
+const UNCHECKED: &str = "could not be checked";
 
 /// How many stored calls are read at a time.
 const PAGE: u32 = 250;
@@ -104,14 +107,14 @@ impl Evidence<'_> {
     fn not_working(&self, tool: &str, sum: &Sum) -> Option<Finding> {
         let calls = sum.all.calls;
         let errors = sum.errors();
-        let never = sum.successes() == 0 && calls >= OFTEN as i64;
+        let faults = self.faults(tool, sum);
+        let never = sum.successes() == 0 && faults.iter().map(|(_, count)| count).sum::<i64>() >= OFTEN as i64;
         let is_failing = errors >= OFTEN as i64 && errors as f64 >= FAILING * calls as f64;
         if !never && !is_failing {
             return None;
         }
-        let causes = sum.by_code.iter().filter(|(code, _)| never || code.is_error());
-        let (code, failures) = causes.max_by_key(|(_, failures)| failures.calls)?;
-        let count = failures.calls;
+        let causes = faults.iter().filter(|(code, _)| never || code.is_error());
+        let (code, count) = causes.max_by_key(|(_, count)| *count)?;
         let (english_fix, chinese_fix) = fix_for(*code);
         let english = [
             if never { format!("{tool} is chosen, but never works") } else { format!("{tool} fails often") },
@@ -124,8 +127,32 @@ impl Evidence<'_> {
             chinese_fix.to_owned(),
         ];
         let kind = if never { "never_works" } else { "failing" };
-        let finding = self.finding(kind, Severity::High, tool, english, chinese);
-        Some(finding.shown_by(self.troubled_of(tool).filter(|call| call.code() == Some(*code))))
+        // Roles that keep a tool from a caller are most likely meant to.
+        let severity = if *code == Code::ToolNotAvailable { Severity::Low } else { Severity::High };
+        Some(self.finding(kind, severity, tool, english, chinese).shown_by(self.unruled(tool, *code)))
+    }
+
+    /// How many calls of `tool` ended in each code, without those that a safeguard stopped as it was meant to.
+    fn faults(&self, tool: &str, sum: &Sum) -> Vec<(Code, i64)> {
+        let count = |code: Code, tallied: i64| match code {
+            Code::Rejected
+            | Code::Cancelled
+            | Code::Disabled
+            | Code::BudgetExceeded
+            | Code::RateLimited
+            | Code::IrrelevantChoice
+            | Code::HandoffLimit
+            | Code::LoopDetected => 0,
+            // Tallies do not say whether a rule decided, so these are counted in the sample.
+            Code::Forbidden | Code::InvalidArguments => self.unruled(tool, code).count() as i64,
+            _ => tallied,
+        };
+        sum.by_code.iter().map(|(code, failures)| (*code, count(*code, failures.calls))).collect()
+    }
+
+    /// The sampled calls of `tool` that ended in `code`, other than by the verdict of a rule.
+    fn unruled<'a>(&'a self, tool: &'a str, code: Code) -> impl Iterator<Item = &'a AuditRecord> {
+        self.troubled_of(tool).filter(move |call| call.code() == Some(code) && !is_stopped_by_rule(call))
     }
 
     fn long_queue(&self, tool: &str, sum: &Sum) -> Option<Finding> {
@@ -197,6 +224,13 @@ impl Evidence<'_> {
     }
 }
 
+/// Whether a rule stopped `call` on its merits. One that cannot be checked denies too, and that is a fault.
+fn is_stopped_by_rule(call: &AuditRecord) -> bool {
+    let Some(error) = &call.error else { return false };
+    let is_refusal = matches!(error.code, Code::Forbidden | Code::InvalidArguments);
+    is_refusal && call.rule.is_some() && !error.message.contains(UNCHECKED)
+}
+
 /// What to do about calls that end in `code`, in English and in Chinese.
 fn fix_for(code: Code) -> (&'static str, &'static str) {
     match code {
@@ -220,11 +254,15 @@ fn fix_for(code: Code) -> (&'static str, &'static str) {
             "Give it an `identity`, a `resource` or `idempotent`.",
             "请为它设置 `identity`、`resource` 或 `idempotent`。",
         ),
-        Code::ToolNotAvailable | Code::Forbidden => {
-            ("Allow it to this caller, or stop telling the model of it.", "请给调用方授权，或者不再向模型提及它。")
-        }
-        Code::Disabled => ("Resume it, if the pause is over.", "如果不必再暂停，请恢复它。"),
-        Code::Rejected | Code::Expired => (
+        Code::ToolNotAvailable => (
+            "This caller's roles or scene do not have it. If that is meant, stop telling the model of it.",
+            "调用方的角色或场景中没有它。如果本意如此，请不要再向模型提及它。",
+        ),
+        Code::Forbidden => (
+            "Open one of these calls: its context may lack something, or a rule may be impossible to check.",
+            "请打开其中一次调用：可能是上下文缺少信息，也可能是某条规则无法检查。",
+        ),
+        Code::Expired => (
             "Ask its approvers why, and whether they are told of held calls.",
             "请向审批人了解原因，并确认他们能收到通知。",
         ),
