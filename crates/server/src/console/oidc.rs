@@ -38,7 +38,7 @@ enum SignInError {
     Unavailable(String),
 }
 
-pub(super) async fn start(State(engine): Shared, Path(name): Path<String>) -> Response {
+pub(super) async fn start(State(engine): Shared, Path(name): Path<String>, headers: HeaderMap) -> Response {
     let catalog = engine.catalog();
     let Some(issuer) = for_console(&catalog).find(|issuer| issuer.name == name) else {
         return SignInError::Expired.page(&catalog.settings);
@@ -58,7 +58,8 @@ pub(super) async fn start(State(engine): Shared, Path(name): Path<String>) -> Re
         verifier: &secret,
     };
     let url = request.url(&endpoint);
-    ([cookie(&catalog.settings, &secret, SECONDS_TO_SIGN_IN)], Redirect::to(url.as_str())).into_response()
+    let flows = cookies::with_flow(&headers, COOKIE, &secret);
+    ([cookie(&catalog.settings, &flows)], Redirect::to(url.as_str())).into_response()
 }
 
 pub(super) async fn callback(
@@ -67,27 +68,28 @@ pub(super) async fn callback(
     uri: Uri,
     headers: HeaderMap,
 ) -> Response {
-    let settings = &engine.catalog().settings;
+    let catalog = engine.catalog();
+    let settings = &catalog.settings;
     match sign_in(&engine, &identities, &uri, &headers).await {
-        Ok(token) => {
-            let cookies = AppendHeaders([sessions::cookie(settings, &token), cookie(settings, "", 0)]);
-            (cookies, Redirect::to(&format!("{}/", settings.prefix()))).into_response()
+        Ok((token, secret)) => {
+            let session = AppendHeaders(sessions::set_cookies(&catalog, &token));
+            let flows = AppendHeaders([cookie(settings, &cookies::without_flow(&headers, COOKIE, secret))]);
+            (session, flows, Redirect::to(&format!("{}/", settings.prefix()))).into_response()
         }
         Err(error) => error.page(settings),
     }
 }
 
-async fn sign_in(
+/// The token of the new session, and the secret of the flow that has led to it.
+async fn sign_in<'a>(
     engine: &Engine,
     identities: &Identities,
     uri: &Uri,
-    headers: &HeaderMap,
-) -> Result<String, SignInError> {
+    headers: &'a HeaderMap,
+) -> Result<(String, &'a str), SignInError> {
     let catalog = engine.catalog();
-    let secret = cookies::get(headers, COOKIE).ok_or(SignInError::Expired)?;
     let AuthorizationResponse { state, code, iss } = extract::parse_query(uri).map_err(|_| SignInError::Expired)?;
-    let issuer =
-        for_console(&catalog).find(|issuer| derived("state", issuer, secret) == state).ok_or(SignInError::Expired)?;
+    let (issuer, secret) = flow_of(&catalog, headers, &state).ok_or(SignInError::Expired)?;
     let is_from_issuer = iss.is_none_or(|iss| iss == issuer.issuer);
     let code = match code {
         Some(code) if is_from_issuer => code,
@@ -107,10 +109,18 @@ async fn sign_in(
     if person.roles.is_empty() {
         return Err(SignInError::Refused("the ID token gives its user no role".to_owned()));
     }
-    let begun = sessions::begin(engine, Proof::Claims(issuer.name.clone(), claims)).await;
+    let begun = sessions::begin(engine, Proof::Claims(issuer.name.clone(), claims), headers).await;
     let session = begun.map_err(|error| SignInError::Unavailable(error.to_string()))?;
     let (_, token) = session.ok_or(SignInError::Expired)?;
-    Ok(token)
+    Ok((token, secret))
+}
+
+/// The issuer and the secret of the flow that has this `state`, among those that the browser has begun.
+fn flow_of<'a, 'b>(catalog: &'a Catalog, headers: &'b HeaderMap, state: &str) -> Option<(&'a Issuer, &'b str)> {
+    cookies::flows(headers, COOKIE).find_map(|secret| {
+        let issuer = for_console(catalog).find(|issuer| derived("state", issuer, secret) == state)?;
+        Some((issuer, secret))
+    })
 }
 
 /// The ID token that `code` stands for.
@@ -154,7 +164,8 @@ fn redirect_uri(settings: &Settings) -> String {
     format!("{}/console/oidc/callback", settings.url())
 }
 
-fn cookie(settings: &Settings, secret: &str, seconds: u32) -> (HeaderName, String) {
+fn cookie(settings: &Settings, flows: &str) -> (HeaderName, String) {
+    let seconds = if flows.is_empty() { 0 } else { SECONDS_TO_SIGN_IN };
     let attributes = format!("SameSite=Lax; Path={}/console/oidc; Max-Age={seconds}", settings.prefix());
-    cookies::set(settings, COOKIE, secret, &attributes)
+    cookies::set(settings, COOKIE, flows, &attributes)
 }

@@ -7,10 +7,10 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::{Extension, Json};
 use jiff::Timestamp;
-use reach_catalog::{Caller, CallerKind, Settings, key_digest};
+use reach_catalog::{Caller, CallerKind, Catalog, key_digest};
 use reach_core::later;
 use reach_core::text::unguessable;
 use reach_engine::{Engine, EngineError};
@@ -25,6 +25,10 @@ use crate::{Identities, cookies, extract};
 
 pub(super) const CSRF_HEADER: &str = "reach-csrf";
 const COOKIE: &str = "reach_session";
+
+/// Has the session's name in the store, with which it can be ended but not used. A browser that comes back from a
+/// provider withholds the strict cookie, and sends this one.
+const NAME_COOKIE: &str = "reach_session_name";
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +60,7 @@ pub(super) async fn show(State(engine): Shared, headers: HeaderMap) -> Result<Js
 pub(super) async fn sign_in(
     State(engine): Shared,
     Extension(identities): Extension<Arc<Identities>>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
     let SignIn { key } = extract::read_keyless(&engine, body).await?;
@@ -63,18 +68,17 @@ pub(super) async fn sign_in(
         Some(_) => Problem::new(StatusCode::FORBIDDEN, "This is an agent's key, and only people sign in here."),
         None => Problem::new(StatusCode::UNAUTHORIZED, "This key belongs to nobody."),
     };
-    let Some((person, token)) = begin(&engine, Proof::KeyDigest(key_digest(key.trim()))).await? else {
+    let Some((person, token)) = begin(&engine, Proof::KeyDigest(key_digest(key.trim())), &headers).await? else {
         identities.refusals.wait_for_turn().await;
         return Err(refusal);
     };
-    let cookie = cookie(&engine.catalog().settings, &token);
-    Ok(([cookie], describe(&engine, Some((&person, &token)))).into_response())
+    let cookies = AppendHeaders(set_cookies(&engine.catalog(), &token));
+    Ok((cookies, describe(&engine, Some((&person, &token)))).into_response())
 }
 
 pub(super) async fn sign_out(State(engine): Shared, headers: HeaderMap) -> Result<Response, Problem> {
-    let name = key_digest(cookies::get(&headers, COOKIE).unwrap_or_default());
-    engine.sessions().remove(&name).await?;
-    Ok((StatusCode::NO_CONTENT, [cookie(&engine.catalog().settings, "")]).into_response())
+    end(&engine, &headers).await?;
+    Ok((StatusCode::NO_CONTENT, AppendHeaders(set_cookies(&engine.catalog(), ""))).into_response())
 }
 
 pub(super) async fn require(State(engine): Shared, mut request: Request, next: Next) -> Result<Response, Problem> {
@@ -82,7 +86,9 @@ pub(super) async fn require(State(engine): Shared, mut request: Request, next: N
     let (person, token) =
         find(&engine, &headers).await?.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "Sign in first."))?;
     let sent = headers.get(CSRF_HEADER).and_then(|sent| sent.to_str().ok());
-    if request.method() == Method::POST && sent.map(key_digest) != Some(key_digest(&csrf(token))) {
+    // A read need not have the header. If it has another session's, its page would show the answer under the wrong name.
+    let is_checked = request.method() == Method::POST || sent.is_some();
+    if is_checked && sent.map(key_digest) != Some(key_digest(&csrf(token))) {
         return Err(Problem::new(StatusCode::FORBIDDEN, "This page belongs to another session. Load it again."));
     }
     Connection::vouch_for(request.extensions());
@@ -101,9 +107,14 @@ pub(super) async fn require_admin(
     Ok(next.run(request).await)
 }
 
-/// Starts a session and gives its token, if `proof` stands for a person.
-pub(super) async fn begin(engine: &Engine, proof: Proof) -> Result<Option<(Arc<Caller>, String)>, EngineError> {
+/// Starts a session and gives its token, if `proof` stands for a person. The browser's earlier session ends.
+pub(super) async fn begin(
+    engine: &Engine,
+    proof: Proof,
+    headers: &HeaderMap,
+) -> Result<Option<(Arc<Caller>, String)>, EngineError> {
     let Some(person) = person(engine, &proof).await? else { return Ok(None) };
+    end(engine, headers).await?;
     let token = unguessable();
     let session = Session { proof, ends_at: later(engine.now(), LIFETIME) };
     let record = format!("{} signed in to the console", person.name);
@@ -111,11 +122,27 @@ pub(super) async fn begin(engine: &Engine, proof: Proof) -> Result<Option<(Arc<C
     Ok(Some((person, token)))
 }
 
-/// The header that sets the session's cookie. An empty `token` removes it.
-pub(super) fn cookie(settings: &Settings, token: &str) -> (HeaderName, String) {
+/// Ends the session of the browser that sent `headers`, if it has one.
+async fn end(engine: &Engine, headers: &HeaderMap) -> Result<(), EngineError> {
+    let by_token = cookies::get(headers, COOKIE).map(key_digest);
+    if let Some(name) = by_token.as_deref().or(cookies::get(headers, NAME_COOKIE)) {
+        engine.sessions().remove(name).await?;
+    }
+    Ok(())
+}
+
+/// The headers that set the session's cookies. An empty `token` removes them.
+pub(super) fn set_cookies(catalog: &Catalog, token: &str) -> Vec<(HeaderName, String)> {
+    let settings = &catalog.settings;
+    let prefix = settings.prefix();
     let age = if token.is_empty() { 0 } else { LIFETIME.as_secs() };
-    let attributes = format!("SameSite=Strict; Path={}/console; Max-Age={age}", settings.prefix());
-    cookies::set(settings, COOKIE, token, &attributes)
+    let attributes = format!("SameSite=Strict; Path={prefix}/console; Max-Age={age}");
+    let mut headers = vec![cookies::set(settings, COOKIE, token, &attributes)];
+    if catalog.issuers.iter().any(|issuer| issuer.console.is_some()) {
+        let attributes = format!("SameSite=Lax; Path={prefix}/console/oidc; Max-Age={age}");
+        headers.push(cookies::set(settings, NAME_COOKIE, &key_digest(token), &attributes));
+    }
+    headers
 }
 
 async fn find<'a>(engine: &Engine, headers: &'a HeaderMap) -> Result<Option<(Arc<Caller>, &'a str)>, EngineError> {
@@ -145,8 +172,9 @@ fn csrf(token: &str) -> String {
 fn describe(engine: &Engine, session: Option<(&Caller, &str)>) -> Json<Value> {
     let catalog = engine.catalog();
     let issuers = catalog.issuers.iter().filter(|issuer| issuer.console.is_some()).map(|issuer| issuer.name.as_str());
+    let shown = |person: &Caller| json!({ "name": person.name, "is_admin": person.is_admin(), "led_tenant": person.led_tenant() });
     Json(json!({
-        "person": session.map(|(person, _)| json!({ "name": person.name, "is_admin": person.is_admin() })),
+        "person": session.map(|(person, _)| shown(person)),
         "csrf": session.map(|(_, token)| csrf(token)),
         "issuers": issuers.collect::<Value>(),
         "gateway": catalog.settings.name,
