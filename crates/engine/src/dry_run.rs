@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog};
-use reach_core::{ActionRequest, Call, Code, Provenance, Question, Repair, Step, WordedFailure};
+use reach_core::{ActionRequest, Call, Code, Failure, Provenance, Question, Repair, Step, WordedFailure};
 use reach_policy::{Access, Evidence};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -46,6 +46,9 @@ pub struct Rehearsal {
     /// A check could not be made now, as when a lookup failed.
     #[serde(skip)]
     pub is_undecided: bool,
+    /// What `error` was worded from, for a reader of another language than the call's.
+    #[serde(skip)]
+    pub failure: Option<Failure>,
 }
 
 /// A dry run of `request` as `caller`. Its lookups are really made.
@@ -101,7 +104,8 @@ fn refused(catalog: &Catalog, call: &Call, Refusal { failure, is_final }: Refusa
     let error = WordedFailure { url: None, ..failure.worded(language(&catalog.settings, call)) };
     Rehearsal {
         error: Some(error),
-        questions: failure.questions.into(),
+        questions: failure.questions.to_vec(),
+        failure: Some(Failure { url: None, ..failure }),
         is_undecided: !is_final,
         ..decided(call, decision)
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use reach_core::{
     Asked, AuditEvent, AuditLog, AuditQuery, AuditRecord, Code, Data, Decision, Feedback, GraphStep, HistoryQuery,
-    Incomplete, Provenance, Repair, Routing, StoreError, Verdict,
+    Incomplete, Language, Provenance, Repair, Routing, Status, StoreError, Verdict,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -12,6 +12,15 @@ const RELATED: u32 = 25;
 
 /// How many records are read from each end of a call's. Repeats and feedback can add any number.
 const LATEST_RECORDS: u32 = 200;
+
+/// Who a story is told to. The default is an admin who reads English.
+#[derive(Debug, Clone, Default)]
+pub struct Audience {
+    /// The only tenant whose records they may read, if there is such a bound.
+    pub tenant: Option<String>,
+    /// The language of failures.
+    pub language: Language,
+}
 
 /// All that is recorded of one call.
 #[derive(Debug, Serialize)]
@@ -83,16 +92,21 @@ pub enum Ending {
 }
 
 impl Story {
-    /// The story of the call `id`, if it is in the record.
-    pub async fn of(store: &dyn AuditLog, id: &str, own_name: &str) -> Result<Option<Self>, StoreError> {
-        let Some((call, timeline)) = timeline(store, id).await? else { return Ok(None) };
-        let related = related(store, &call).await?;
+    /// The story of the call `id`, if it is in the record that `audience` may read.
+    pub async fn of(
+        store: &dyn AuditLog,
+        id: &str,
+        own_name: &str,
+        audience: &Audience,
+    ) -> Result<Option<Self>, StoreError> {
+        let Some((call, timeline)) = timeline_for(store, id, audience).await? else { return Ok(None) };
+        let related = related(store, &call, audience).await?;
         let plan = match &call.plan {
-            Some(plan) if call.steps.is_empty() => latest(&records(store, plan).await?).cloned(),
+            Some(plan) if call.steps.is_empty() => latest(&records(store, plan, audience).await?).cloned(),
             _ => Some(call.clone()),
         };
         let plan = match plan {
-            Some(plan) if !plan.steps.is_empty() => Some(graph(store, plan).await?),
+            Some(plan) if !plan.steps.is_empty() => Some(graph(store, plan, audience).await?),
             _ => None,
         };
         Ok(Some(Self { chain: chain(&call, own_name), call, timeline, related, plan }))
@@ -100,14 +114,20 @@ impl Story {
 }
 
 /// The calls just before and after `call` in its trace and its session, without their results.
-async fn related(store: &dyn AuditLog, call: &AuditRecord) -> Result<Vec<AuditRecord>, StoreError> {
+async fn related(
+    store: &dyn AuditLog,
+    call: &AuditRecord,
+    audience: &Audience,
+) -> Result<Vec<AuditRecord>, StoreError> {
     let mut related = Vec::new();
     for (trace_id, session) in [(call.trace_id.clone(), None), (None, call.session.clone())] {
         if trace_id.is_none() && session.is_none() {
             continue;
         }
-        let nearby = HistoryQuery { trace_id, session, limit: RELATED, ..HistoryQuery::default() };
-        let earlier = HistoryQuery { before: call.seq, ..nearby.clone() };
+        let tenant = audience.tenant.clone();
+        let nearby = HistoryQuery { trace_id, session, tenant, limit: RELATED, ..HistoryQuery::default() };
+        // Both sides go by time, since a read can end before the call and reach the log after it.
+        let earlier = HistoryQuery { until: Some(call.at), ..nearby.clone() };
         let later = HistoryQuery { since: Some(call.at), oldest_first: true, ..nearby };
         related.extend(with_replays(store, earlier).await?);
         related.extend(with_replays(store, later).await?);
@@ -140,9 +160,17 @@ pub fn replay_timeline(replay: &AuditRecord) -> Vec<Moment> {
 
 /// The latest state of the call `id`, and what happened to it.
 pub async fn timeline(store: &dyn AuditLog, id: &str) -> Result<Option<(AuditRecord, Vec<Moment>)>, StoreError> {
-    let records = records(store, id).await?;
+    timeline_for(store, id, &Audience::default()).await
+}
+
+async fn timeline_for(
+    store: &dyn AuditLog,
+    id: &str,
+    audience: &Audience,
+) -> Result<Option<(AuditRecord, Vec<Moment>)>, StoreError> {
+    let records = records(store, id, audience).await?;
     let Some(call) = latest(&records) else { return Ok(None) };
-    let call = &with_content(store, call).await?;
+    let call = &with_content(store, call).await?.in_language(audience.language);
     let mut moments = beginning(call);
     let was_authorized = call.attempts.is_some()
         || records.iter().any(|record| matches!(record.event, AuditEvent::Intent | AuditEvent::Waiting));
@@ -170,14 +198,19 @@ pub async fn with_content(store: &dyn AuditLog, record: &AuditRecord) -> Result<
     Ok(whole.filter(|whole| whole.seq == record.seq).unwrap_or_else(|| record.clone()))
 }
 
-async fn records(store: &dyn AuditLog, id: &str) -> Result<Vec<AuditRecord>, StoreError> {
-    let query = AuditQuery { call_id: Some(id.to_owned()), limit: LATEST_RECORDS, ..AuditQuery::default() };
+async fn records(store: &dyn AuditLog, id: &str, audience: &Audience) -> Result<Vec<AuditRecord>, StoreError> {
+    let query = AuditQuery {
+        call_id: Some(id.to_owned()),
+        tenant: audience.tenant.clone(),
+        limit: LATEST_RECORDS,
+        ..AuditQuery::default()
+    };
     let mut records = store.audit(query.clone()).await?;
     let may_have_more = records.len() == LATEST_RECORDS as usize;
     if may_have_more && let Some(after) = records.last().and_then(|last| last.seq) {
         records.extend(store.audit(AuditQuery { after, newest_first: true, ..query }).await?.into_iter().rev());
     }
-    Ok(records)
+    Ok(records.into_iter().map(|record| record.in_language(audience.language)).collect())
 }
 
 fn latest(records: &[AuditRecord]) -> Option<&AuditRecord> {
@@ -185,27 +218,40 @@ fn latest(records: &[AuditRecord]) -> Option<&AuditRecord> {
 }
 
 /// The steps of `plan` as they stand. One that is under way has no record of its progress, so its steps' are read.
-async fn graph(store: &dyn AuditLog, mut plan: AuditRecord) -> Result<Vec<GraphStep>, StoreError> {
+async fn graph(store: &dyn AuditLog, mut plan: AuditRecord, audience: &Audience) -> Result<Vec<GraphStep>, StoreError> {
     if plan.event != AuditEvent::Outcome {
         let query = HistoryQuery {
             trace_id: plan.trace_id,
+            tenant: audience.tenant.clone(),
             since: plan.received_at,
             oldest_first: true,
             limit: 1000,
             ..HistoryQuery::default()
         };
         for call in store.history(query).await?.into_iter().filter(|call| call.plan == plan.call_id) {
-            if let Some(step) = plan
-                .steps
-                .iter_mut()
-                .find(|step| call.step.as_ref() == Some(&step.id) && call.tool.as_ref() == Some(&step.tool))
-            {
-                step.call_id = call.call_id;
-                step.status = call.status;
+            if let Some(step) = plan.steps.iter_mut().find(|step| call.step.as_ref() == Some(&step.id)) {
+                note_progress(step, call);
             }
         }
     }
     Ok(plan.steps)
+}
+
+/// Enters `call` as that of `step`, or as its undo. Both have the step's id, but an undo comes only after a success.
+fn note_progress(step: &mut GraphStep, call: AuditRecord) {
+    let follows_success = step.status == Some(Status::Success) && step.call_id != call.call_id;
+    let has_steps_tool = [&call.group, &call.tool].into_iter().flatten().any(|name| *name == step.tool);
+    if let Some(undo) = &mut step.undo
+        && follows_success
+    {
+        step.undone = call.status == Some(Status::Success);
+        undo.call_id = call.call_id;
+        undo.status = call.status;
+    } else if has_steps_tool {
+        step.code = call.code();
+        step.call_id = call.call_id;
+        step.status = call.status;
+    }
 }
 
 fn chain(call: &AuditRecord, own_name: &str) -> Option<Vec<String>> {

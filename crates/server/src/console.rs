@@ -1,6 +1,7 @@
 //! The console: its files, and the routes that only its own pages may call.
 
 mod api;
+mod calls;
 mod files;
 mod inbox;
 mod oidc;
@@ -33,11 +34,10 @@ pub(crate) fn router(engine: &Arc<Engine>) -> Router<Arc<Engine>> {
     let for_admins = Router::new()
         .route("/overview", get(api::overview))
         .route("/findings", get(api::findings))
-        .route("/calls", get(api::calls).post(rest::call))
-        .route("/calls/{id}", get(api::story))
+        .route("/calls", post(rest::call))
         .route("/callers", get(api::callers))
         .route("/search", post(api::search))
-        .route("/dry-runs", post(rest::dry_run))
+        .route("/dry-runs", post(api::dry_run))
         .route("/tools", get(tools::list))
         .route("/tools/{name}", get(tools::show))
         .route("/tools/{name}/pause", post(tools::pause))
@@ -52,6 +52,8 @@ pub(crate) fn router(engine: &Arc<Engine>) -> Router<Arc<Engine>> {
         .route("/calls/{id}/reject", post(rest::reject))
         .route("/calls/{id}/cancel", post(rest::cancel))
         .route("/calls/{id}/settle", post(rest::settle))
+        .route("/calls", get(calls::list))
+        .route("/calls/{id}", get(calls::story))
         .route("/sign-out", post(sessions::sign_out))
         .merge(for_admins)
         .route_layer(from_fn_with_state(engine.clone(), sessions::require))

@@ -79,3 +79,23 @@ fn an_upstreams_words_that_name_a_hidden_field_are_withheld_in_either_language()
         assert!(!failed.to_string().contains("13800138000"), "{failed}");
     }
 }
+
+#[test]
+fn the_console_reads_a_recorded_failure_in_chinese_masked_and_erased_as_the_english_is() {
+    let project = Project::with_receptor(&format!("sensitive: [id]\n{SHOP}"))
+        .with_entry("roles", "boss: { admin: true }")
+        .with_caller("people", "chief", "roles: [boss]");
+    project.upstream.answer(Answer::typed(409, "text/plain", "password=hunter2 cannot open 13800138000"));
+    let gateway = project.serve();
+    let request = json!({ "tool": "api__get", "arguments": { "id": "13800138000" }, "context": { "user": "u1" } });
+    let failed = gateway.submit(APPLICATION, request);
+    let story = || gateway.console("chief", "zh", &format!("calls/{}", failed["call_id"].as_str().unwrap())).1;
+
+    let told = story();
+    assert_says(&told["call"]["error"]["message"], "api 返回了 409");
+    assert!(!told.to_string().contains("hunter2") && !told.to_string().contains("13800138000"), "{told}");
+    assert!(!gateway.get("chief", "/v1/audit").1.to_string().contains("返回了"));
+
+    project.run(&["erase", "u1"]).ok();
+    assert_has(&story()["call"], json!({ "incomplete": "erased", "error": { "message": "" } }));
+}

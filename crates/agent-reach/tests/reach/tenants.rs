@@ -16,7 +16,7 @@ fn no_tenant_sees_or_decides_anothers_calls_and_each_has_its_own_quota() {
         .with_caller("agents", "east-app", "roles: [worker], tenant: east")
         .with_caller("agents", "west-bot", "roles: [worker], may: [name_users], tenant: west")
         .with_caller("people", "east-lead", "roles: [boss], tenant: east");
-    assert_says(project.run(&["check"]).ok().stdout, "an admin sees every tenant");
+    assert_says(project.run(&["check"]).ok().stdout, "is this tenant's lead, and no admin");
     let gateway = project.serve();
     let refund = json!({ "tool": "api__refund", "arguments": { "amount": 1 }, "context": { "user": "u1" }, "idempotency_key": "k" });
     let [east, west, neither] = ["east-bot", "west-bot", APPLICATION].map(|key| gateway.submit(key, refund.clone()));
@@ -29,7 +29,7 @@ fn no_tenant_sees_or_decides_anothers_calls_and_each_has_its_own_quota() {
             assert_eq!(gateway.decide("east-lead", foreign, verb).0, 404);
         }
     }
-    assert_eq!(["/v1/audit", "/metrics"].map(|path| gateway.get("east-lead", path).0), [403; 2]);
+    assert_eq!(gateway.get("east-lead", "/metrics").0, 403);
     assert!(project.upstream.take().is_empty());
     assert_eq!(
         [gateway.decide("east-lead", &east, "approve"), gateway.decide(PERSON, &west, "approve")]
@@ -41,6 +41,44 @@ fn no_tenant_sees_or_decides_anothers_calls_and_each_has_its_own_quota() {
     let limited = ["east-app", "east-bot", "east-app", "west-bot"]
         .map(|key| gist(&gateway.submit(key, json!({ "tool": "api__get" }))) == "RATE_LIMITED");
     assert_eq!(limited, [false, false, true, false]);
+}
+
+#[test]
+fn a_lead_reads_their_own_tenants_record_and_nothing_of_anothers() {
+    let project = Project::with_receptor(SHOP)
+        .with_settings("tenants: { east: {}, west: {} }\n")
+        .with_entry("roles", "boss: { admin: true }")
+        .with_caller("agents", "east-bot", "roles: [worker], tenant: east")
+        .with_caller("agents", "west-bot", "roles: [worker], tenant: west")
+        .with_caller("people", "east-lead", "roles: [boss], tenant: east")
+        .with_caller("people", "east-clerk", "roles: [worker], tenant: east");
+    let gateway = project.serve();
+    let context = json!({ "session": "shared", "trace_id": "5f44e6c094b74f358cc83daa01b06c9d" });
+    let refund = json!({ "tool": "api__refund", "arguments": { "amount": 1 }, "context": context });
+    let [east, west, neither] =
+        ["east-bot", "west-bot", APPLICATION].map(|key| gateway.submit(key, refund.clone())["call_id"].take());
+    let only_east = json!([{ "call_id": east }]);
+
+    let audit = |query: &str| gateway.get("east-lead", &format!("/v1/audit?{query}")).1["records"].take();
+    let console = |path: &str| gateway.console("east-lead", "en", path);
+    for query in ["", "tenant=east", "session=shared", "tool=api__refund"] {
+        assert_has(&audit(query), only_east.clone());
+        assert_has(&console(&format!("calls?{query}")).1["calls"], only_east.clone());
+    }
+    for query in ["tenant=west", "caller=west-bot"] {
+        assert_eq!(audit(query), json!([]));
+        assert_eq!(console(&format!("calls?{query}")).1["calls"], json!([]));
+    }
+    for foreign in [&west, &neither].map(|id| id.as_str().unwrap()) {
+        assert_eq!(audit(&format!("call_id={foreign}")), json!([]));
+        assert_eq!(console(&format!("calls/{foreign}")).0, 404);
+    }
+    assert_eq!(console(&format!("calls/{}", east.as_str().unwrap())).1["related"], json!([]));
+    assert_eq!(["overview", "findings", "tools", "callers"].map(|path| console(path).0), [403; 4]);
+    assert_eq!([gateway.get("east-clerk", "/v1/audit").0, gateway.console("east-clerk", "en", "calls").0], [403; 2]);
+
+    let listed = project.run(&["audit", "list", "--tenant", "west", "--json"]).ok().json();
+    assert_has(&listed["records"], json!([{ "call_id": west }]));
 }
 
 #[test]

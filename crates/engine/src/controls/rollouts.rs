@@ -190,6 +190,13 @@ impl Rollouts {
         rollout.live.as_ref().and_then(|live| version(base, live)).unwrap_or(base)
     }
 
+    /// The version of `base` for all whom no stage singles out.
+    pub fn live<'a>(&self, base: &'a Tool) -> &'a Tool {
+        let Some(rollout) = self.0.get(&base.canonical_name) else { return base };
+        let for_everyone = (rollout.stage == Stage::Everyone).then_some(&rollout.version);
+        for_everyone.into_iter().chain(&rollout.live).find_map(|label| version(base, label)).unwrap_or(base)
+    }
+
     /// `offer` in the version that a call by `caller` would get.
     pub fn offer<'a>(&self, offer: Offer<'a>, caller: &Caller, context: &Context) -> Offer<'a> {
         if self.0.is_empty() {

@@ -1,41 +1,28 @@
-//! What the console's pages ask about calls. These shapes belong to the console, and are no public API.
+//! What the console's pages ask for the overview and the playground. These shapes are no public API.
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{StatusCode, Uri};
+use axum::http::{HeaderMap, Uri};
 use reach_catalog::CallerKind;
-use reach_core::{Code, Context, HistoryQuery, Language, Status, parse_duration};
-use reach_engine::{Engine, EngineError};
-use reach_insight::{Period, Score, Series, Story, with_replays};
+use reach_core::{Context, Language, parse_duration};
+use reach_engine::{Engine, EngineError, Rehearsal};
+use reach_insight::{Period, Score, Series};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::extract::{CallId, Reply, call_id, parse_query, read};
+use crate::extract::{Reply, parse_query, read};
 use crate::http::Shared;
 use crate::identity::Authenticated;
 use crate::problem::Problem;
-use crate::{DEFAULT_HITS, Format};
+use crate::{DEFAULT_HITS, Format, rest};
 
-const PAGE: usize = 50;
 const PERIODS: [&str; 4] = ["1h", "24h", "7d", "30d"];
 
 #[derive(Deserialize)]
 struct Filters {
     period: Option<String>,
     lang: Option<String>,
-    /// Statuses, with commas between them.
-    status: Option<String>,
-    code: Option<Code>,
-    tool: Option<String>,
-    receptor: Option<String>,
-    version: Option<String>,
-    caller: Option<String>,
-    user: Option<String>,
-    session: Option<String>,
-    scene: Option<String>,
-    trace_id: Option<String>,
-    before: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -62,59 +49,11 @@ pub(super) async fn findings(State(engine): Shared, uri: Uri) -> Reply<Value> {
     Ok(Json(json!({ "findings": findings })))
 }
 
-pub(super) async fn calls(State(engine): Shared, uri: Uri) -> Reply<Value> {
-    let Filters {
-        period: named,
-        status,
-        code,
-        tool,
-        receptor,
-        version,
-        caller,
-        user,
-        session,
-        scene,
-        trace_id,
-        before,
-        ..
-    } = parse_query(&uri)?;
-    let since = if named.is_some() { Some(period(&engine, &uri)?.since) } else { None };
-    let statuses =
-        status.iter().flat_map(|listed| listed.split(',')).map(|name| serde_json::from_value::<Status>(name.into()));
-    let statuses =
-        statuses.collect::<Result<_, _>>().map_err(|error| Problem::bad_request(format!("`status`: {error}.")))?;
-    let query = HistoryQuery {
-        statuses,
-        code,
-        tool,
-        receptor,
-        version,
-        caller,
-        user,
-        session,
-        scene,
-        trace_id,
-        since,
-        before,
-        limit: PAGE as u32 + 1,
-        ..HistoryQuery::default()
-    };
-    let store = engine.indexed().await?.log();
-    // A conversation is not whole without the requests that were answered from an earlier one.
-    let is_conversation = query.session.is_some() || query.trace_id.is_some();
-    let mut calls = if is_conversation { with_replays(store, query).await? } else { store.history(query).await? };
-    let has_more = calls.len() > PAGE;
-    let next = if has_more { calls[PAGE - 1].seq } else { None };
-    calls.truncate(PAGE);
-    for call in &mut calls {
-        call.result = None;
-    }
-    Ok(Json(json!({ "calls": calls, "next": next })))
-}
-
-pub(super) async fn story(State(engine): Shared, id: CallId) -> Reply<Story> {
-    let story = Story::of(engine.indexed().await?.log(), &call_id(id)?, &engine.catalog().settings.name).await?;
-    story.map(Json).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "The record has no such call."))
+pub(super) async fn dry_run(engine: Shared, admin: Authenticated, headers: HeaderMap, body: Body) -> Reply<Rehearsal> {
+    let language = language(&engine, &headers);
+    let Json(mut rehearsal) = rest::dry_run(engine, admin, body).await?;
+    rehearsal.error = rehearsal.failure.as_ref().map(|failure| failure.worded(language));
+    Ok(Json(rehearsal))
 }
 
 pub(super) async fn callers(State(engine): Shared) -> Json<Value> {
@@ -139,6 +78,12 @@ pub(super) async fn search(State(engine): Shared, Authenticated(admin): Authenti
     };
     let ranking = finder.rank(&caller, &context, &query).await.map_err(EngineError::from)?;
     Ok(Json(crate::found(&ranking, DEFAULT_HITS, |offer| Format::Mcp.describe(&offer))))
+}
+
+/// The language of the page that asks.
+pub(super) fn language(engine: &Engine, headers: &HeaderMap) -> Language {
+    let locale = headers.get("reach-locale").and_then(|locale| locale.to_str().ok());
+    locale.map_or(engine.catalog().settings.language, Language::of)
 }
 
 /// The period that a page asks for; a day if it does not say.

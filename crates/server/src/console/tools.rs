@@ -35,7 +35,7 @@ pub(super) async fn list(State(engine): Shared, uri: Uri) -> Reply<Value> {
     let mut health = health_by_tool(log, &catalog, period(&engine, &uri)?).await?;
     let rows = catalog.tools().map(|tool| {
         let mut row = row(&engine, tool, &pauses, &rollouts, health.remove(&tool.name).unwrap_or_default());
-        row["description"] = clip(&tool.wording.description, 300).into();
+        row["description"] = clip(&rollouts.live(tool).wording.description, 300).into();
         row
     });
     Ok(Json(json!({ "tools": rows.collect::<Value>() })))
@@ -50,6 +50,7 @@ pub(super) async fn show(State(engine): Shared, Path(name): Path<String>, uri: U
     let shadow = rollouts.0.get(&tool.canonical_name).map(|rollout| rollout.version.as_str());
     let report = ToolReport::of(log, &catalog, period(&engine, &uri)?, &name, shadow).await?;
     let mut shown = row(&engine, tool, &pauses, &rollouts, report);
+    let tool = rollouts.live(tool);
     let contract = json!({
         "description": tool.wording.description,
         "use_when": tool.wording.use_when,
@@ -117,7 +118,8 @@ fn row(engine: &Engine, tool: &Tool, pauses: &Pauses, rollouts: &Rollouts, figur
     let mut row = json!({
         "name": tool.name,
         "receptor": tool.receptor,
-        "level": tool.level.as_str(),
+        "live": rollouts.live(tool).label,
+        "level": rollouts.live(tool).level.as_str(),
         "write": tool.write,
         "circuit_open": engine.is_circuit_open(tool),
         "pause": pauses.0.iter().find(|pause| pause.stops(tool)),

@@ -111,10 +111,16 @@ impl Gateway {
 
     /// The inbox of the person who signs in to the console with `key`.
     pub(crate) fn inbox(&self, key: &str) -> Value {
+        self.console(key, "en", "inbox").1
+    }
+
+    /// What the console reads at `path` for the person with `key`, on a page in the language of `locale`.
+    pub(crate) fn console(&self, key: &str, locale: &str, path: &str) -> (u16, Value) {
         let sign_in = self.request(Method::POST, "/console/api/session").header("reach-csrf", "");
         let signed_in = sign_in.json(&json!({ "key": key })).send().unwrap();
         let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-        Self::send(self.request(Method::GET, "/console/api/inbox").header("cookie", cookie)).1
+        let read = self.request(Method::GET, &format!("/console/api/{path}"));
+        Self::send(read.header("cookie", cookie).header("reach-locale", locale))
     }
 
     /// Waits until `phrase` is logged, and gives what has been logged since the last time.
