@@ -4,7 +4,9 @@ import { explain } from "./lib/api.js";
 import { byId, fill, h } from "./lib/dom.js";
 import { t } from "./lib/i18n.js";
 import { watchInbox } from "./lib/inbox.js";
+import { arrive, returnTo } from "./lib/places.js";
 import { currentRoute, onRedraw, redraw, replaceRoute } from "./lib/router.js";
+import { sections } from "./lib/sections.js";
 import { loadSession, session, takeTarget } from "./lib/session.js";
 import { listenForShortcuts } from "./lib/shortcuts.js";
 import { approvalPage, approvalsPage } from "./pages/approvals.js";
@@ -44,14 +46,16 @@ async function drawPage() {
 
   const route = currentRoute();
   if (route.section === "sign-in") return replaceRoute("#/");
-  if (!session.person.is_admin && route.section !== "approvals") return replaceRoute("#/approvals");
+  const isBarred = !session.person.is_admin && !sections().some(({ name }) => name === route.section);
+  if (isBarred) return replaceRoute("#/approvals");
 
   // The old page stays until the new one is ready, so that a quick answer makes no flicker.
   const main = byId("main");
   main.ariaBusy = "true";
   markSection(route.section);
   const page = PAGES.get(route.section)?.[route.id ? 1 : 0] ?? missingPage;
-  const content = await page(route, signal).catch((error) => failure(explain(error), drawPage));
+  const place = arrive(shown, route);
+  const content = await page(route, signal, place).catch((error) => failure(explain(error), drawPage));
   if (signal.aborted) return;
 
   const focused = document.activeElement?.id;
@@ -63,6 +67,7 @@ async function drawPage() {
   } else if (shown) {
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
+    if (place) returnTo(place);
   }
   shown = route;
 }

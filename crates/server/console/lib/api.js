@@ -2,6 +2,7 @@
 
 import { language, t } from "./i18n.js";
 import { parseAnswer } from "./json.js";
+import { translated } from "./phrases.js";
 import { queryString } from "./router.js";
 
 /** @import { Query } from "./router.js" */
@@ -20,16 +21,17 @@ export class ApiError extends Error {
 /** A connection that hangs must not stop the inbox for good. A POST has no such limit: its call has its own. */
 const READ_PATIENCE_MS = 20_000;
 
-/** Set by the session, which itself needs this module. */
-export const link = { csrf: "", onSignedOut: () => {} };
+/** Set by the session, which itself needs this module. `recheck` says whether the same person is still signed in. */
+export const link = { csrf: "", recheck: async () => false };
 
 /**
  * @param {string} path
  * @param {RequestInit} options
+ * @returns {Promise<any>}
  */
 async function request(path, options) {
   const { csrf } = link;
-  const headers = { ...options.headers, "reach-locale": language };
+  const headers = { ...options.headers, "reach-locale": language, "reach-csrf": csrf || "sign-in" };
   let response, text;
   try {
     response = await fetch(`console/api/${path}`, { ...options, headers });
@@ -39,13 +41,16 @@ async function request(path, options) {
   }
   if (response.ok) return text ? parseAnswer(text) : null;
 
-  // A late refusal of an earlier session must not end the present one.
-  if (response.status === 401 && csrf === link.csrf) link.onSignedOut();
+  // Another tab may have replaced the session. A refused request has done nothing, so it is safe to send again.
+  if ([401, 403].includes(response.status) && path !== "session") {
+    const isSamePerson = await link.recheck();
+    if (isSamePerson && csrf !== link.csrf) return request(path, options);
+  }
   const isProblem = response.headers.get("content-type")?.includes("problem+json");
   const detail = isProblem && JSON.parse(text).detail;
   throw new ApiError(
     response.status,
-    detail || t("The gateway answered with HTTP {status}.", { status: response.status }),
+    detail ? translated(detail) : t("The gateway answered with HTTP {status}.", { status: response.status }),
   );
 }
 
@@ -65,7 +70,7 @@ export const get = (path, query = {}) =>
 export const post = (path, body = {}) =>
   request(path, {
     method: "POST",
-    headers: { "content-type": "application/json", "reach-csrf": link.csrf || "sign-in" },
+    headers: { "content-type": "application/json" },
     body: typeof body === "string" ? body : JSON.stringify(body),
   });
 

@@ -1,9 +1,10 @@
 // The address after `#` names the page and holds its filters, so that every view can be linked to.
 
 /** @import { Child } from "./dom.js" */
+/** @import { Place } from "./places.js" */
 /** @typedef {Record<string, string | number | null | undefined>} Query */
 /** @typedef {{ section: string, id: string, query: Record<string, string> }} Route */
-/** @typedef {(route: Route, leaving: AbortSignal) => Promise<Child>} Page */
+/** @typedef {(route: Route, leaving: AbortSignal, place?: Place) => Promise<Child>} Page */
 
 let painters = { page: () => {}, all: () => {} };
 

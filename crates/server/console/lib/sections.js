@@ -1,7 +1,7 @@
 // The parts of the console that this person has. The gateway checks the same on every request.
 
 import { t } from "./i18n.js";
-import { session } from "./session.js";
+import { readsRecord, session } from "./session.js";
 
 export function sections() {
   const all = /** @type {const} */ ([
@@ -11,5 +11,6 @@ export function sections() {
     { name: "tools", key: "t", symbol: "tools", label: t("Tools") },
     { name: "playground", key: "p", symbol: "playground", label: t("Playground") },
   ]);
-  return all.filter(({ name }) => session.person?.is_admin || name === "approvals");
+  if (session.person?.is_admin) return all;
+  return all.filter(({ name }) => name === "approvals" || (name === "calls" && readsRecord()));
 }

@@ -16,6 +16,20 @@ export const STATUSES = {
   pending: ["Pending", "info"],
 };
 
+/** @type {Terms} A step of a plan can come to more than its status says. */
+export const OUTCOMES = { ...STATUSES, skipped: ["Skipped"], undone: ["Undone", "warn"] };
+
+/**
+ * The name among `OUTCOMES` for a call or a step.
+ * @param {string} status
+ * @param {string | undefined} code
+ * @param {boolean} [isUndone]
+ */
+export function outcomeOf(status, code, isUndone) {
+  if (isUndone) return "undone";
+  return code === "SKIPPED" ? "skipped" : status;
+}
+
 /** @type {Terms} */
 export const LEVELS = {
   read: ["Reads"],

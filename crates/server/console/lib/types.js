@@ -2,7 +2,7 @@
 
 /**
  * @typedef {"success" | "needs_input" | "pending" | "denied" | "failed" | "unknown"} Status
- * @typedef {{ name: string, is_admin: boolean }} Person
+ * @typedef {{ name: string, is_admin: boolean, led_tenant?: string | null }} Person
  * @typedef {{ person: Person | null, csrf?: string, issuers: string[], gateway: string, version: string }} Session
  * @typedef {{ code: string, message: string, suggestion?: string }} Failure
  * @typedef {{ role?: string, quorum: number }} Step
@@ -37,13 +37,15 @@
 
 /**
  * @typedef {{ call_id: string, at: string, received_at?: string, event: string, status: Status, tool: string,
- *   receptor?: string, version?: string, caller?: string, user?: string, session?: string, scene?: string,
- *   trace_id?: string, plan?: string, step?: string, lookup_for?: string, fallback_for?: string, repeat_of?: string,
- *   served_by?: string, executor?: string, rule?: string, arguments: unknown, result?: unknown, result_size?: number,
- *   error?: Failure, questions?: Question[], cost_ms?: number, attempts?: number, write?: boolean,
- *   degraded?: boolean }} Call
+ *   receptor?: string, version?: string, caller?: string, tenant?: string, user?: string, session?: string,
+ *   scene?: string, trace_id?: string, plan?: string, step?: string, lookup_for?: string, fallback_for?: string,
+ *   repeat_of?: string, served_by?: string, executor?: string, rule?: string, arguments: unknown, result?: unknown,
+ *   result_size?: number, error?: Failure, questions?: Question[], cost_ms?: number, attempts?: number,
+ *   write?: boolean, degraded?: boolean }} Call
  * @typedef {{ at: string, kind: string, by?: string, text?: string, code?: string, ms?: number, data?: any }} Moment
- * @typedef {{ id: string, tool: string, after: string[], call_id?: string, status?: Status }} PlanStep
+ * @typedef {{ tool: string, call_id?: string, status?: Status }} Undo
+ * @typedef {{ id: string, tool: string, after: string[], call_id?: string, status?: Status, code?: string,
+ *   undone?: boolean, undo?: Undo }} PlanStep
  * @typedef {{ call: Call, timeline: Moment[], related: Call[], plan?: PlanStep[], chain?: string[] }} Story
  */
 
@@ -53,9 +55,10 @@
  * @typedef {{ subject: "tool" | "receptor", name: string, reason?: string, since: string }} Pause
  * @typedef {{ name: string, receptor: string, description?: string, level: string, write: boolean, calls: number,
  *   errors: number, p95_ms?: number, reach_score?: number, circuit_open: boolean, pause?: Pause, versions: string[],
- *   rollout?: Rollout }} ToolRow
+ *   live?: string, rollout?: Rollout }} ToolRow
  * @typedef {{ type?: string | string[], description?: string, enum?: unknown[], default?: unknown,
- *   required?: string[], properties?: Record<string, Schema> }} Schema
+ *   const?: unknown, format?: string, required?: string[], properties?: Record<string, Schema>, items?: Schema,
+ *   oneOf?: Schema[], anyOf?: Schema[], allOf?: Schema[], $ref?: string, $defs?: Record<string, Schema> }} Schema
  * @typedef {{ call_id: string, at: string, differences: string[] }} Shadow
  * @typedef {ToolRow & { use_when?: string, not_for?: string, examples?: string[], input_schema: Schema,
  *   returns?: Schema, idempotent: boolean, timeout_ms?: number, retries?: number, concurrency?: number, score: Row,

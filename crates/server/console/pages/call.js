@@ -4,33 +4,36 @@ import { get, hasStatus, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { clock, duration, number } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
+import { lastList } from "../lib/places.js";
 import { href } from "../lib/router.js";
-import { STATUSES } from "../lib/terms.js";
-import { callColumns } from "../parts/call-table.js";
+import { session } from "../lib/session.js";
+import { callColumns, outcomeBadge } from "../parts/call-table.js";
 import { copyButton, refreshButton } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
-import { badge, banner, facts, pageHead, panel, termBadge } from "../parts/layout.js";
+import { badge, banner, facts, pageHead, panel } from "../parts/layout.js";
 import { cause } from "../parts/outcome.js";
-import { planGraph } from "../parts/plan-graph.js";
+import { planGraph, undoList } from "../parts/plan-graph.js";
 import { empty } from "../parts/states.js";
 import { table } from "../parts/table.js";
 import { timeline } from "../parts/timeline.js";
 import { jsonBlock } from "../parts/values.js";
 
-/** @import { Call, Story } from "../lib/types.js" */
+/** @import { Call, PlanStep, Story } from "../lib/types.js" */
 
 /** @param {Call} call */
 function particulars(call) {
-  /** @param {"caller" | "user" | "scene" | "session" | "trace_id" | "receptor"} name */
+  /** @param {"caller" | "tenant" | "user" | "scene" | "session" | "trace_id" | "receptor"} name */
   const alike = (name, selector = "a") =>
     call[name] && h(selector, { href: href("calls", "", { [name]: call[name] }) }, call[name]);
   /** @param {string | undefined} id */
   const other = (id) => id && h("a.id-link.clamp", { href: href("calls", id) }, id);
+  const isAdmin = session.person?.is_admin;
   return facts([
-    [t("Tool"), call.receptor && h("a", { href: href("tools", call.tool) }, call.tool)],
+    [t("Tool"), call.receptor && (isAdmin ? h("a", { href: href("tools", call.tool) }, call.tool) : call.tool)],
     [t("Version"), call.version],
     [t("Receptor"), alike("receptor")],
     [t("Caller"), alike("caller")],
+    [t("Tenant"), isAdmin && alike("tenant")],
     [t("User"), alike("user")],
     [t("Scene"), alike("scene")],
     [t("Session"), alike("session")],
@@ -57,6 +60,20 @@ function verdict(call) {
   return cause(call, h("p.links", status === "unknown" && decide(t("Settle it")), alike));
 }
 
+/**
+ * Says so if the call was undone, or undoes another.
+ * @param {Call} call
+ * @param {PlanStep[]} plan
+ */
+function undoing({ call_id }, plan) {
+  const undone = plan.find(({ undo }) => undo?.call_id === call_id);
+  if (undone) return banner("info", "back", h("strong", t("Undoes the step {step}", { step: undone.id })));
+  const isUndone = plan.some((step) => step.call_id === call_id && step.undone);
+  return (
+    isUndone && banner("warn", "back", h("strong", t("This step succeeded, and was undone when its plan failed.")))
+  );
+}
+
 /** @param {Call} call */
 function resultPanel({ result, result_size }) {
   if (result != null) return panel(t("Result"), jsonBlock(result));
@@ -77,7 +94,7 @@ const handOffs = (agents) =>
 /** @type {import("../lib/router.js").Page} */
 export async function callPage({ id }) {
   /** @type {[string, string]} */
-  const back = [href("calls"), t("Calls")];
+  const back = [lastList("calls"), t("Calls")];
   /** @type {Story | null} */
   const story = await get(path`calls/${id}`).catch((error) => (hasStatus(error, 404) ? null : Promise.reject(error)));
   if (!story)
@@ -86,10 +103,11 @@ export async function callPage({ id }) {
       empty("search", t("There is no such call"), t("It may be too old, or not yours to see.")),
     ];
 
-  const { call, related, plan, chain } = story;
+  const { call, related, chain } = story;
+  const plan = story.plan ?? [];
   const note = h(
     "div.row",
-    termBadge(STATUSES, call.status),
+    outcomeBadge(call, plan),
     call.write && badge("plain", t("Writes")),
     call.degraded && badge("warn", t("Degraded")),
     h("span.id", h("span", call.call_id), copyButton(call.call_id), refreshButton()),
@@ -97,7 +115,8 @@ export async function callPage({ id }) {
   return [
     pageHead(call.tool, { back, note }),
     verdict(call),
-    !!plan?.length && panel(t("Plan"), planGraph(plan, call.call_id)),
+    undoing(call, plan),
+    plan.length > 0 && panel(t("Plan"), [planGraph(plan, call.call_id), undoList(plan)]),
     !!chain?.length && panel(t("Hand-offs"), handOffs(chain)),
     h(
       "div.split",
@@ -108,6 +127,6 @@ export async function callPage({ id }) {
         panel(t("Final arguments"), jsonBlock(call.arguments ?? {})),
       ),
     ),
-    related.length > 0 && panel(t("In the same trace or session"), table(callColumns(), related)),
+    related.length > 0 && panel(t("In the same trace or session"), table(callColumns(plan), related)),
   ];
 }

@@ -1,9 +1,10 @@
 // The record of calls. Its filters are in the address.
 
 import { get, hasStatus, path } from "../lib/api.js";
-import { add, fill, h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { go, href, hrefWith } from "../lib/router.js";
+import { session } from "../lib/session.js";
 import { CODES, PERIODS, STATUSES, wording } from "../lib/terms.js";
 import { callColumns } from "../parts/call-table.js";
 import { attempt, field, optionsOf, problemLine, refreshButton, searchBox, select } from "../parts/controls.js";
@@ -14,8 +15,9 @@ import { empty } from "../parts/states.js";
 import { rows, table } from "../parts/table.js";
 
 /** @import { Terms } from "../lib/terms.js" */
+/** @import { Call } from "../lib/types.js" */
 /** @typedef {Record<string, string>} Filter */
-/** @typedef {{ calls: import("../lib/types.js").Call[], next?: number }} Batch */
+/** @typedef {{ calls: Call[], next?: number }} Batch */
 
 /** @type {Terms} The filters that have no menu of their own. */
 const FILTERS = {
@@ -23,6 +25,7 @@ const FILTERS = {
   receptor: ["Receptor"],
   version: ["Version"],
   caller: ["Caller"],
+  tenant: ["Tenant"],
   user: ["User"],
   scene: ["Scene"],
   session: ["Session"],
@@ -31,7 +34,10 @@ const FILTERS = {
 };
 
 /** @type {Terms} The last two are what the overview counts. */
-const STATUS_CHOICES = { ...STATUSES, "failed,unknown": ["Errors"], "denied,needs_input": ["Refused"] };
+const STATUS_CHOICES = { ...STATUSES, errors: ["Errors"], refused: ["Refused"] };
+
+/** How many rows further than before a call is sought, when a person comes back from it. */
+const NEW_ROWS = 200;
 
 /**
  * Where an id leads, since a person who pastes one seldom knows its kind.
@@ -47,7 +53,8 @@ async function locate(id) {
 
 /** @param {Filter} filter */
 function askForFilters(filter) {
-  const controls = Object.keys(FILTERS).map((name) =>
+  const names = Object.keys(FILTERS).filter((name) => name !== "tenant" || session.person?.is_admin);
+  const controls = names.map((name) =>
     name === "code"
       ? select({ name }, [["", t("Any cause")], ...optionsOf(CODES)], filter.code)
       : h("input", { name, value: filter[name], autocomplete: "off", spellcheck: "false" }),
@@ -62,6 +69,13 @@ function askForFilters(filter) {
     work: async () => go(hrefWith(Object.fromEntries(controls.map(({ name, value }) => [name, value.trim()])))),
   });
 }
+
+/**
+ * @param {string} name The filter that it removes.
+ * @param {import("../lib/dom.js").Child} label
+ */
+const chip = (name, label) =>
+  h("a.chip", { href: hrefWith({ [name]: "" }), title: t("Remove this filter") }, label, icon("cross"));
 
 /** @param {Filter} filter */
 function toolbar(filter) {
@@ -81,15 +95,8 @@ function toolbar(filter) {
     );
   const chips = optionsOf(FILTERS)
     .filter(([name]) => filter[name])
-    .map(([name, label]) =>
-      h(
-        "a.chip",
-        { href: hrefWith({ [name]: "" }), title: t("Remove this filter") },
-        h("span.muted", label),
-        h("span", filter[name]),
-        icon("cross"),
-      ),
-    );
+    .map(([name, label]) => chip(name, [h("span.muted", label), h("span", filter[name])]));
+  if (filter.counted) chips.push(chip("counted", h("span", t("Only calls that the figures count"))));
   return [
     h(
       "div.toolbar",
@@ -104,39 +111,76 @@ function toolbar(filter) {
 }
 
 /**
- * @param {Filter} filter
- * @param {Batch} first
+ * The latest to arrive first. The record has another order, since it takes reads in batches and calls as they end.
+ * @param {Call[]} calls
  */
-function listing(filter, { calls, next }) {
+function byArrival(calls) {
+  const arrival = (/** @type {Call} */ call) => Date.parse(call.received_at ?? call.at);
+  return calls.toSorted((one, other) => arrival(other) - arrival(one) || (one.call_id < other.call_id ? 1 : -1));
+}
+
+/**
+ * @param {Filter} filter
+ * @param {Batch} loaded
+ * @returns {Promise<Batch>} Those, and the next page.
+ */
+async function withOlder(filter, loaded) {
+  /** @type {Batch} */
+  const older = await get("calls", { ...filter, before: loaded.next });
+  return { calls: [...loaded.calls, ...older.calls], next: older.next };
+}
+
+/**
+ * The first page, or as many as lead back to `place`.
+ * @param {Filter} filter
+ * @param {import("../lib/places.js").Place} [place]
+ */
+async function load(filter, place) {
+  /** @type {Batch} */
+  let loaded = await get("calls", filter);
+  while (place && loaded.next != null) {
+    const hasLink = place.top === undefined || loaded.calls.some((call) => href("calls", call.call_id) === place.link);
+    if (loaded.calls.length >= place.rows + (hasLink ? 0 : NEW_ROWS)) break;
+    loaded = await withOlder(filter, loaded);
+  }
+  return loaded;
+}
+
+/**
+ * @param {Filter} filter
+ * @param {Batch} loaded
+ */
+function listing(filter, loaded) {
   const columns = callColumns();
-  const list = table(columns, calls);
+  const list = table(columns, byArrival(loaded.calls));
   const problem = problemLine();
   const onclick = attempt(problem, async () => {
-    /** @type {Batch} */
-    const batch = await get("calls", { ...filter, before: next });
-    const added = rows(columns, batch.calls);
-    add(list.tBodies[0], added);
-    added[0]?.querySelector("a")?.focus({ preventScroll: true });
-    next = batch.next;
-    more.hidden = next == null;
+    const earlier = new Set(loaded.calls);
+    loaded = await withOlder(filter, loaded);
+    const calls = byArrival(loaded.calls);
+    const drawn = rows(columns, calls);
+    fill(list.tBodies[0], drawn);
+    const firstNew = drawn[calls.findIndex((call) => !earlier.has(call))];
+    firstNew?.querySelector("a")?.focus({ preventScroll: true });
+    more.hidden = loaded.next == null;
   });
-  const more = h("button.button.more", { onclick, hidden: next == null }, t("Show older calls"));
+  const more = h("button.button.more", { onclick, hidden: loaded.next == null }, t("Show older calls"));
   return [h("div.panel.flush", list), problem, more];
 }
 
 /** @type {import("../lib/router.js").Page} */
-export async function callsPage({ query }) {
-  const filter = Object.fromEntries(
-    Object.entries(query).filter(([name]) => Object.hasOwn(FILTERS, name) || name === "status" || name === "period"),
-  );
-  /** @type {Batch} */
-  const first = await get("calls", filter);
+export async function callsPage({ query }, _leaving, place) {
+  const names = [...Object.keys(FILTERS), "status", "period", "counted"];
+  const filter = Object.fromEntries(Object.entries(query).filter(([name]) => names.includes(name)));
+  const loaded = await load(filter, place);
+  const tryOne = session.person?.is_admin && h("a", { href: href("playground") }, t("Try a call in the playground"));
   const nothing = Object.keys(filter).length
     ? empty("search", t("No call matches these filters"), h("a", { href: href("calls") }, t("Clear the filters")))
-    : empty("calls", t("No calls yet"), h("a", { href: href("playground") }, t("Try a call in the playground")));
+    : empty("calls", t("No calls yet"), tryOne);
+  const tenant = session.person?.led_tenant;
   return [
-    pageHead(t("Calls"), { actions: refreshButton() }),
+    pageHead(t("Calls"), { note: tenant && t("The calls of {tenant}.", { tenant }), actions: refreshButton() }),
     toolbar(filter),
-    first.calls.length ? listing(filter, first) : h("div.panel", nothing),
+    loaded.calls.length || loaded.next != null ? listing(filter, loaded) : h("div.panel", nothing),
   ];
 }

@@ -8,7 +8,7 @@ import { href } from "../lib/router.js";
 import { periodOf, periodPicker, refreshButton, segments } from "../parts/controls.js";
 import { findingsPanel } from "../parts/findings.js";
 import { fold, pageHead, panel } from "../parts/layout.js";
-import { bottleneckLink, health, scoreCell } from "../parts/score.js";
+import { bottleneckLink, countedCalls, health, scoreCell } from "../parts/score.js";
 import { empty } from "../parts/states.js";
 import { rowLink, table } from "../parts/table.js";
 import { trafficCharts } from "../parts/traffic.js";
@@ -34,7 +34,7 @@ function breakdown(score, asked, period) {
       label: t("Name"),
       style: "main",
       cell: ({ name, bottleneck }) => [
-        rowLink(by === "tool" ? href("tools", name, { period }) : href("calls", "", { [by]: name, period }), name),
+        rowLink(by === "tool" ? href("tools", name, { period }) : countedCalls({ [by]: name, period }), name),
         bottleneck && h("small", bottleneckLink(bottleneck, { [by]: name, period })),
       ],
     },

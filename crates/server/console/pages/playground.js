@@ -1,9 +1,10 @@
 // Search and dry runs as any caller, and real calls as oneself.
 
-import { get, path, post } from "../lib/api.js";
+import { explain, get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { isObjectText, splice } from "../lib/json.js";
+import { currentRoute, hrefWith } from "../lib/router.js";
 import { session } from "../lib/session.js";
 import { attempt, field, problemLine, searchBox, select } from "../parts/controls.js";
 import { ask } from "../parts/dialog.js";
@@ -12,13 +13,16 @@ import { empty } from "../parts/states.js";
 import { hitList, rehearsalPanel, resultPanel } from "../parts/trial.js";
 import { codeBlock } from "../parts/values.js";
 
-/** @import { Hit, Schema } from "../lib/types.js" */
+/** @import { Found, Hit, Rehearsal, Result, Schema } from "../lib/types.js" */
 
 /** @type {Record<string, unknown>} */
 const BLANKS = { integer: 0, number: 0, boolean: false, array: [], object: {} };
 
 /** @type {Record<string, string>} What was typed, for a person who looks at a call and comes back. */
 const draft = {};
+
+/** @type {{ found?: Found, rehearsal?: Rehearsal, result?: Result }} What was answered to the present caller, likewise. */
+let answers = {};
 
 /**
  * The required arguments, to be filled in.
@@ -60,25 +64,49 @@ function jsonOf(area) {
 function searchPanel(caller, choose) {
   const box = drafted("query", searchBox(t("What would a user ask?"), { required: true }));
   const problem = problemLine();
-  const hits = h("div.hits", { "aria-live": "polite" }, empty("search", t("See which tools an agent would find")));
-  const onsubmit = attempt(problem, async () =>
-    fill(hits, hitList(await post("search", { query: box.value, as: caller() }), choose)),
-  );
-  return panel(t("Find a tool"), [
-    h("form.toolbar", { role: "search", onsubmit }, h("div", box), h("button.button", t("Search"))),
-    problem,
-    hits,
-  ]);
+  const hits = h("div.hits", { "aria-live": "polite" });
+
+  function draw() {
+    const { found } = answers;
+    fill(hits, found ? hitList(found, choose) : empty("search", t("See which tools an agent would find")));
+  }
+
+  async function search() {
+    // An answer that comes after a change of caller goes where nobody looks any more.
+    const own = answers;
+    own.found = await post("search", { query: box.value, as: caller() });
+    draw();
+  }
+
+  /** @param {boolean} searchesAgain */
+  function refresh(searchesAgain) {
+    draw();
+    fill(problem);
+    if (searchesAgain && box.value) search().catch((error) => fill(problem, explain(error)));
+  }
+
+  draw();
+  const onsubmit = attempt(problem, search);
+  const form = h("form.toolbar", { role: "search", onsubmit }, h("div", box), h("button.button", t("Search")));
+  return { element: panel(t("Find a tool"), [form, problem, hits]), refresh };
+}
+
+/** @param {string} tool The one that the address asks to try. */
+async function begin(tool) {
+  if (tool !== draft.tool) {
+    const { input_schema } = await get(path`tools/${tool}`);
+    Object.assign(draft, { tool, arguments: outline(input_schema) });
+    answers = { found: answers.found };
+  }
+  // It leaves the address, or coming back would begin again and drop what has been typed since.
+  if (currentRoute().query.tool === tool) history.replaceState(history.state, "", hrefWith({ tool: "" }));
 }
 
 /** @type {import("../lib/router.js").Page} */
 export async function playgroundPage({ query }) {
   /** @type {{ callers: { name: string, kind: string }[] }} */
   const { callers } = await get("callers");
-  if (query.tool && query.tool !== draft.tool) {
-    const { input_schema } = await get(path`tools/${query.tool}`);
-    Object.assign(draft, { tool: query.tool, arguments: outline(input_schema) });
-  }
+  if (query.tool) await begin(query.tool);
   const me = session.person?.name ?? "";
   const others = callers.filter(({ name }) => name !== me);
   const options = [
@@ -90,7 +118,7 @@ export async function playgroundPage({ query }) {
   ];
   const caller = drafted(
     "caller",
-    select({ onchange: showCaller }, options, others.find(({ kind }) => kind === "agent")?.name ?? me),
+    select({ onchange: changeCaller }, options, others.find(({ kind }) => kind === "agent")?.name ?? me),
   );
   const tool = drafted("tool", h("input.mono", { required: true, autocomplete: "off", spellcheck: "false" }));
   const given = drafted("arguments", h("textarea.mono", { rows: 7, spellcheck: "false", placeholder: "{}" }));
@@ -100,17 +128,38 @@ export async function playgroundPage({ query }) {
   );
   const [problem, answer, hint] = [problemLine(), h("div", { "aria-live": "polite" }), h("small")];
 
-  /** @param {HTMLElement} result It is below the form, and so may be out of sight. */
-  function show(result) {
-    fill(answer, result);
-    result.scrollIntoView({ block: "nearest" });
+  function drawAnswer() {
+    const { rehearsal, result } = answers;
+    fill(answer, rehearsal && rehearsalPanel(rehearsal), result && resultPanel(result));
   }
 
-  const dryRun = attempt(problem, async () => {
+  /** @param {Promise<{ rehearsal?: Rehearsal, result?: Result }>} coming */
+  async function show(coming) {
+    const own = answers;
+    const { rehearsal, result } = await coming;
+    Object.assign(own, { rehearsal, result });
+    drawAnswer();
+    // It is below the form, and so may be out of sight.
+    answer.scrollIntoView({ block: "nearest" });
+  }
+
+  async function rehearse() {
     const typed = { arguments: jsonOf(given), context: jsonOf(context) };
     if (!form.reportValidity()) return;
-    show(rehearsalPanel(await post("dry-runs", splice({ as: caller.value, tool: tool.value.trim() }, typed))));
-  });
+    const request = splice({ as: caller.value, tool: tool.value.trim() }, typed);
+    await show(post("dry-runs", request).then((rehearsal) => ({ rehearsal })));
+  }
+
+  /** Nothing that one caller was answered stays under another's name. A real call is never made again. */
+  function changeCaller() {
+    const { found, rehearsal } = answers;
+    answers = {};
+    showCaller();
+    drawAnswer();
+    fill(problem);
+    finder.refresh(Boolean(found));
+    if (rehearsal) rehearse().catch((error) => fill(problem, explain(error)));
+  }
 
   function call() {
     const [name, typed] = [tool.value.trim(), jsonOf(given)];
@@ -123,7 +172,7 @@ export async function playgroundPage({ query }) {
         codeBlock(typed),
       ],
       action: t("Call"),
-      work: async () => show(resultPanel(await post("calls", splice({ tool: name }, { arguments: typed })))),
+      work: () => show(post("calls", splice({ tool: name }, { arguments: typed })).then((result) => ({ result }))),
     });
   }
 
@@ -131,7 +180,9 @@ export async function playgroundPage({ query }) {
   function choose(hit) {
     draft.tool = tool.value = hit.name;
     draft.arguments = given.value = outline(hit.tool.inputSchema, hit.arguments);
-    fill(answer);
+    answers.rehearsal = undefined;
+    answers.result = undefined;
+    drawAnswer();
     given.focus();
   }
 
@@ -148,7 +199,7 @@ export async function playgroundPage({ query }) {
   const real = h("button.button", { type: "button", onclick: call }, t("Call for real"));
   const form = h(
     "form.stack",
-    { novalidate: true, onsubmit: dryRun },
+    { novalidate: true, onsubmit: attempt(problem, rehearse) },
     field(t("Tool"), tool),
     field(t("Arguments (JSON)"), given),
     field(t("Context of a dry run (JSON, optional)"), context),
@@ -156,16 +207,14 @@ export async function playgroundPage({ query }) {
     h("div.row", h("button.button.primary", t("Dry run")), real),
     hint,
   );
+  const finder = searchPanel(() => (caller.value === me ? undefined : caller.value), choose);
   showCaller();
+  drawAnswer();
   return [
     pageHead(t("Playground"), {
       note: t("See what an agent would find, and what the gateway would do."),
       actions: h("label.row", h("span.muted", t("Act as")), caller),
     }),
-    h(
-      "div.halves.ragged",
-      searchPanel(() => (caller.value === me ? undefined : caller.value), choose),
-      h("div.stack", panel(t("Try a call"), form), answer),
-    ),
+    h("div.halves.ragged", finder.element, h("div.stack", panel(t("Try a call"), form), answer)),
   ];
 }

@@ -4,17 +4,17 @@ import { get, hasStatus, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
+import { lastList } from "../lib/places.js";
 import { href } from "../lib/router.js";
 import { CODES, LEVELS, wording } from "../lib/terms.js";
 import { contractPanel, settingsPanel } from "../parts/contract.js";
 import { periodOf, periodPicker } from "../parts/controls.js";
 import { pageHead, panel, termBadge } from "../parts/layout.js";
 import { rolloutPanel } from "../parts/rollout.js";
-import { health, meter } from "../parts/score.js";
+import { countedCalls, health, meter } from "../parts/score.js";
 import { empty } from "../parts/states.js";
 import { pauseButton, stateBadges, stateBanners } from "../parts/tool-state.js";
 import { trafficCharts } from "../parts/traffic.js";
-import { lines } from "../parts/values.js";
 
 /** @import { Tool } from "../lib/types.js" */
 
@@ -27,7 +27,7 @@ function causesPanel({ name, errors_by_code }, period) {
   const causes = errors_by_code.map(({ code, count }) =>
     h(
       "div.part",
-      h("a", { href: href("calls", "", { tool: name, code, period }) }, wording(CODES, code)),
+      h("a", { href: countedCalls({ tool: name, code, period }) }, wording(CODES, code)),
       h("strong", number(count)),
       meter(count / most, "bad"),
     ),
@@ -39,7 +39,7 @@ function causesPanel({ name, errors_by_code }, period) {
 export async function toolPage({ id, query }) {
   const period = periodOf(query);
   /** @type {[string, string]} */
-  const back = [href("tools"), t("Tools")];
+  const back = [lastList("tools"), t("Tools")];
   /** @type {Tool | null} */
   const tool = await get(path`tools/${id}`, { period }).catch((error) =>
     hasStatus(error, 404) ? null : Promise.reject(error),
@@ -50,10 +50,7 @@ export async function toolPage({ id, query }) {
     return [pageHead(id, { back }), empty("search", t("There is no such tool"), calls)];
   }
 
-  const note = [
-    h("div.row", termBadge(LEVELS, tool.level), stateBadges(tool)),
-    tool.description && h("p.description", lines(tool.description)),
-  ];
+  const note = h("div.row", termBadge(LEVELS, tool.level), stateBadges(tool));
   const tryIt = h("a.button", { href: href("playground", "", { tool: tool.name }) }, t("Try it"));
   return [
     pageHead(tool.name, { back, note, actions: [periodPicker(period), tryIt, pauseButton(tool)] }),
@@ -62,9 +59,9 @@ export async function toolPage({ id, query }) {
       ? [health(tool.score, tool.series, { tool: tool.name, period }), trafficCharts(tool.series)]
       : h("div.panel", empty("overview", t("No calls in this period"))),
     h(
-      "div.halves.ragged",
-      h("div.stack", contractPanel(tool), settingsPanel(tool)),
-      h("div.stack", rolloutPanel(tool), causesPanel(tool, period)),
+      "div.split",
+      contractPanel(tool),
+      h("div.stack", rolloutPanel(tool), causesPanel(tool, period), settingsPanel(tool)),
     ),
   ];
 }

@@ -8,6 +8,7 @@ import { href, hrefWith } from "../lib/router.js";
 import { LEVELS } from "../lib/terms.js";
 import { optionsOf, periodOf, periodPicker, searchBox, select } from "../parts/controls.js";
 import { pageHead, termBadge } from "../parts/layout.js";
+import { plainText } from "../parts/markdown.js";
 import { scoreCell } from "../parts/score.js";
 import { empty } from "../parts/states.js";
 import { rowLink, table } from "../parts/table.js";
@@ -38,7 +39,7 @@ const columns = (period) => [
     style: "main",
     cell: (tool) => [
       h("div.row", rowLink(href("tools", tool.name, { period }), tool.name), stateBadges(tool)),
-      h("small.clamp", tool.description?.replace(/\s+/g, " ")),
+      h("small.clamp", plainText(tool.description ?? "")),
     ],
   },
   { label: t("Level"), style: "wide", cell: (tool) => termBadge(LEVELS, tool.level) },
@@ -49,7 +50,7 @@ const columns = (period) => [
 ];
 
 /** @type {import("../lib/router.js").Page} */
-export async function toolsPage({ query }) {
+export async function toolsPage({ query }, _leaving, place) {
   const period = periodOf(query);
   /** @type {{ tools: ToolRow[] }} */
   const { tools } = await get("tools", { period });
@@ -82,12 +83,12 @@ export async function toolsPage({ query }) {
 
   /** The address follows without a redraw, which would fetch every tool again at each key. */
   function narrow() {
-    history.replaceState(null, "", hrefWith({ q: box.value, order: order.value }));
+    history.replaceState(history.state, "", hrefWith({ q: box.value, order: order.value }));
     fill(picker, periodPicker(period));
     draw(BATCH);
   }
 
-  draw(BATCH);
+  draw(Math.max(BATCH, place?.rows ?? 0));
   return [
     pageHead(t("Tools"), { note: count, actions: picker }),
     h("div.toolbar", h("div", { role: "search" }, box), order),

@@ -3,6 +3,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { language, t } from "../lib/i18n.js";
+import { translated } from "../lib/phrases.js";
 import { href } from "../lib/router.js";
 import { fold, panel, termBadge } from "./layout.js";
 import { empty, later } from "./states.js";
@@ -12,6 +13,9 @@ import { codeBlock, prose } from "./values.js";
 
 const SHOWN = 5;
 const EXAMPLES = 3;
+
+/** Chinese evidence may end in a sentence of the record, which is in English. */
+const QUOTED_PROBLEM = /(?<=最近一次：).+/s;
 
 /** @type {import("../lib/terms.js").Terms} */
 const SEVERITIES = { high: ["High", "bad"], medium: ["Medium", "warn"], low: ["Low"] };
@@ -27,7 +31,7 @@ function entry({ severity, tool, title, evidence, fix, snippet, calls }) {
     h(
       "div",
       h("h3", prose(title)),
-      h("p.muted", prose(evidence)),
+      h("p.muted", prose(evidence.replace(QUOTED_PROBLEM, translated))),
       h("p", prose(fix)),
       snippet && fold(t("Suggested settings"), () => codeBlock(snippet)),
       h("p.links", examples, tool && h("a", { href: href("tools", tool) }, t("Open the tool"))),

@@ -2,7 +2,8 @@
 
 import { h } from "../lib/dom.js";
 import { sentence, t } from "../lib/i18n.js";
-import { CODES, STATUSES, toneOf, wording } from "../lib/terms.js";
+import { translated } from "../lib/phrases.js";
+import { CODES, OUTCOMES, outcomeOf, toneOf, wording } from "../lib/terms.js";
 import { banner } from "./layout.js";
 import { literal, prose } from "./values.js";
 
@@ -14,7 +15,7 @@ export const questionList = (questions) =>
   h(
     "ul.list",
     questions.map(({ field, problem }) =>
-      h("li", !problem.includes(`\`${field}\``) && [h("code", field), " "], prose(problem)),
+      h("li", !problem.includes(`\`${field}\``) && [h("code", field), " "], prose(translated(problem))),
     ),
   );
 
@@ -23,7 +24,7 @@ export const repairList = (repairs) =>
   h(
     "ul.list",
     repairs.map(({ field, from, to, reason }) =>
-      h("li", h("code", field), " ", literal(from), " → ", literal(to), h("small", prose(reason))),
+      h("li", h("code", field), " ", literal(from), " → ", literal(to), h("small", prose(translated(reason)))),
     ),
   );
 
@@ -50,5 +51,9 @@ export function cause({ status, error, questions }, more) {
     error.suggestion && h("p.muted", sentence("The agent was told: {advice}", { advice: prose(error.suggestion) })),
     more,
   ];
-  return h("section.cause", { "aria-label": t("Cause") }, banner(toneOf(STATUSES, status), "alert", content));
+  return h(
+    "section.cause",
+    { "aria-label": t("Cause") },
+    banner(toneOf(OUTCOMES, outcomeOf(status, error.code)), "alert", content),
+  );
 }

@@ -1,9 +1,10 @@
 // A plan as a graph: each step stands to the right of all that it needs.
 
 import { h, svg } from "../lib/dom.js";
-import { t } from "../lib/i18n.js";
+import { sentence, t } from "../lib/i18n.js";
 import { href } from "../lib/router.js";
-import { STATUSES, toneOf, wording } from "../lib/terms.js";
+import { OUTCOMES, outcomeOf, STATUSES, toneOf, wording } from "../lib/terms.js";
+import { termBadge } from "./layout.js";
 
 /** @import { PlanStep } from "../lib/types.js" */
 /** @typedef {{ x: number, y: number }} Spot */
@@ -52,11 +53,12 @@ function edge(from, to) {
  * @param {Spot} spot
  * @param {boolean} isCurrent
  */
-function node({ id, tool, after, call_id, status }, { x, y }, isCurrent) {
+function node({ id, tool, after, call_id, status, code, undone }, { x, y }, isCurrent) {
+  const outcome = outcomeOf(status ?? "", code, undone);
   const element = h(
-    `${call_id ? "a" : "div"}.step.${toneOf(STATUSES, status ?? "")}`,
+    `${call_id ? "a" : "div"}.step.${toneOf(OUTCOMES, outcome)}`,
     { href: call_id && href("calls", call_id), title: tool, "aria-current": isCurrent && "true" },
-    h("span", h("strong", id), h("em", status ? wording(STATUSES, status) : t("Not run"))),
+    h("span", h("strong", id), h("em", status ? wording(OUTCOMES, outcome) : t("Not run"))),
     h("small", tool),
     after.length > 0 && h("span.unseen", t("after {steps}", { steps: after.join(", ") })),
   );
@@ -83,4 +85,21 @@ export function planGraph(steps, current) {
     new ResizeObserver(() => (graph.scrollLeft = middle - graph.clientWidth / 2)).observe(graph);
   }
   return graph;
+}
+
+/**
+ * The calls that were made to take steps back.
+ * @param {PlanStep[]} steps
+ */
+export function undoList(steps) {
+  const items = steps.flatMap(({ id, undo }) => {
+    if (!undo?.call_id) return [];
+    const parts = { step: h("strong", id), tool: h("a", { href: href("calls", undo.call_id) }, undo.tool) };
+    return h(
+      "li.row",
+      termBadge(STATUSES, undo.status ?? "pending"),
+      h("span", sentence("{tool}, to undo {step}", parts)),
+    );
+  });
+  return items.length > 0 && [h("h3", t("Undo calls")), h("ul.list", items)];
 }

@@ -9,30 +9,38 @@ import { field, select } from "./controls.js";
 import { ask } from "./dialog.js";
 import { toast } from "./notices.js";
 
+export const BASE = "base";
 export const ORDER = ["shadow", "users", "percent", "everyone"];
+
+/** @param {import("../lib/types.js").Rollout} rollout Whether it only says that everyone is back on the base. */
+export const isAtBase = ({ version, stage }) => version === BASE && stage === "everyone";
 
 /** @param {HTMLInputElement} input */
 const numberIn = (input) => (input.value ? input.valueAsNumber : undefined);
 
 /** @param {import("../lib/types.js").Tool} tool */
-export function askForRollout({ name, versions, rollout }) {
-  const version = select(
-    {},
-    versions.map((label) => [label, label]),
-    rollout?.version,
-  );
+export function askForRollout({ name, versions, live, rollout: latest }) {
+  const rollout = latest && !isAtBase(latest) ? latest : undefined;
+  const options = versions.map((label) => [label, label]);
+  if (live || rollout?.version === BASE) options.push([BASE, t("Base version")]);
+  const version = select({ onchange: showLimit }, options, rollout?.version);
   const stage = select(
     { onchange: showStage },
     ORDER.map((each) => [each, wording(STAGES, each)]),
     rollout?.stage,
   );
   const users = h("input", { value: rollout?.users?.join(", ") });
-  const share = h("input", { type: "number", min: 0, max: 100, required: true, value: rollout?.percent || 10 });
+  const share = h("input", {
+    type: "number",
+    min: 0,
+    max: 100,
+    step: "any",
+    required: true,
+    value: rollout?.percent ?? 10,
+  });
   const limit = rollout?.max_error_rate == null ? "" : Number((rollout.max_error_rate * 100).toPrecision(12));
-  // The gateway keeps a limit that a change leaves out, so an emptied field would mislead.
-  const need = limit === "" ? { placeholder: t("Optional") } : { required: true };
-  const errorRate = h("input", { type: "number", min: 0, max: 99.9, step: "any", value: limit, ...need });
-  const window = h("input", { type: "number", min: 1, value: rollout?.window });
+  const errorRate = h("input", { type: "number", min: 0, max: 99.9, step: "any", value: limit, oninput: showLimit });
+  const window = h("input", { type: "number", min: 1, max: 10_000, value: rollout?.window });
   const ofStage = h("div.stack");
   const namesUsers = () => stage.value === "users" || stage.value === "percent";
 
@@ -45,6 +53,13 @@ export function askForRollout({ name, versions, rollout }) {
       stage.value === "percent" && field(t("Share of users (%)"), share, t("Each user stays on the same side.")),
       namesUsers() && field(t("Named users"), users, t("Separate them with commas.")),
     );
+  }
+
+  function showLimit() {
+    // The gateway keeps a version's limit if a change leaves it out, so an emptied field would mislead.
+    errorRate.required = limit !== "" && version.value === rollout?.version;
+    errorRate.placeholder = errorRate.required ? "" : t("Optional");
+    window.disabled = !errorRate.value;
   }
 
   async function work() {
@@ -60,13 +75,14 @@ export function askForRollout({ name, versions, rollout }) {
         : undefined,
       percent: stage.value === "percent" ? numberIn(share) : undefined,
       max_error_rate: rate && rate / 100,
-      window: numberIn(window),
+      window: window.disabled ? undefined : numberIn(window),
     });
     toast(t("The rollout was changed"));
     redraw("page");
   }
 
   showStage();
+  showLimit();
   const content = [
     h("div.pair", field(t("Version"), version), field(t("Stage"), stage)),
     ofStage,

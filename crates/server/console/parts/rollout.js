@@ -3,21 +3,22 @@
 import { path, post } from "../lib/api.js";
 import { h, joined } from "../lib/dom.js";
 import { duration, number, percent } from "../lib/format.js";
-import { t } from "../lib/i18n.js";
+import { sentence, t } from "../lib/i18n.js";
+import { translated } from "../lib/phrases.js";
 import { href, redraw } from "../lib/router.js";
 import { STAGES, wording } from "../lib/terms.js";
 import { ask } from "./dialog.js";
 import { ago, banner, facts, panel } from "./layout.js";
 import { toast } from "./notices.js";
 import { differenceList } from "./outcome.js";
-import { askForRollout, ORDER } from "./rollout-form.js";
+import { askForRollout, BASE, isAtBase, ORDER } from "./rollout-form.js";
 import { table } from "./table.js";
 import { codeBlock, name, prose } from "./values.js";
 
 /** @import { Rollout, Tool } from "../lib/types.js" */
 
 /** @param {string | undefined} label */
-const versionName = (label) => (label && label !== "base" ? h("code", label) : t("Base version"));
+const versionName = (label) => (label && label !== BASE ? h("code", label) : t("Base version"));
 
 /** @param {Rollout} rollout */
 function progress({ version, stage, live, users, percent: share, max_error_rate, window, since, reason }) {
@@ -25,10 +26,10 @@ function progress({ version, stage, live, users, percent: share, max_error_rate,
   const guard = { rate: percent(max_error_rate), n: number(window) };
   return [
     stage === "rolled_back"
-      ? banner("bad", "alert", h("strong", t("Rolled back")), reason && h("p", prose(reason)))
+      ? banner("bad", "alert", h("strong", t("Rolled back")), reason && h("p", prose(translated(reason))))
       : h("ol.stages", stages),
     facts([
-      [t("Version"), h("code", version)],
+      [t("Version"), versionName(version)],
       [t("Named users"), ["users", "percent"].includes(stage) && !!users?.length && joined(users.map(name), ", ")],
       [t("Share"), stage === "percent" && percent((share ?? 0) / 100)],
       [t("Live version"), stage !== "everyone" && versionName(live)],
@@ -70,15 +71,32 @@ function comparison({ by_version, shadows }) {
  * @param {Tool} tool
  * @param {Rollout} rollout
  */
-const askForRollback = (tool, { version }) =>
+const askForRollback = (tool, { version, live }) =>
   ask({
     title: t("Roll back {version}?", { version }),
-    content: h("p", t("No further call will use this version.")),
+    content: h(
+      "p",
+      sentence("No further call will use this version. Everyone gets: {version}", { version: versionName(live) }),
+    ),
     action: t("Roll back"),
     isGrave: true,
     async work() {
       await post(path`tools/${tool.name}/rollback`);
       toast(t("Rolled back"));
+      redraw("page");
+    },
+  });
+
+/** @param {Tool} tool */
+const askForBase = ({ name: tool }) =>
+  ask({
+    title: t("Return to the base version?"),
+    content: h("p", t("Everyone gets the base version from the next call on.")),
+    action: t("Return to the base"),
+    isGrave: true,
+    async work() {
+      await post(path`tools/${tool}/rollout`, { version: BASE, stage: "everyone" });
+      toast(t("The rollout was changed"));
       redraw("page");
     },
   });
@@ -90,8 +108,9 @@ export function rolloutPanel(tool) {
     const advice = t("This tool has one version. To try another, declare it on the operation in the receptor's file:");
     return panel(t("Rollout"), [h("p.muted", advice), codeBlock("versions:\n  v2: { path: /v2/... }")]);
   }
-  const isUnderWay = rollout && rollout.stage !== "rolled_back";
+  const isUnderWay = rollout && rollout.stage !== "rolled_back" && !isAtBase(rollout);
   const actions = [
+    tool.live && h("button.button", { onclick: () => askForBase(tool) }, t("Return to the base")),
     isUnderWay && h("button.button", { onclick: () => askForRollback(tool, rollout) }, t("Roll back")),
     versions.length > 0 &&
       h(
@@ -100,8 +119,9 @@ export function rolloutPanel(tool) {
         isUnderWay ? t("Change stage") : t("Start a rollout"),
       ),
   ];
-  const state = rollout
-    ? progress(rollout)
-    : h("p.muted", t("Everyone gets the base version. Ready to try: {versions}", { versions: versions.join(", ") }));
-  return panel(t("Rollout"), [state, comparison(tool)], h("div.row", actions));
+  const state =
+    rollout && !isAtBase(rollout)
+      ? progress(rollout)
+      : h("p.muted", t("Everyone gets the base version. Ready to try: {versions}", { versions: versions.join(", ") }));
+  return panel(t("Rollout"), [state, comparison(tool), h("div.row", actions)]);
 }

@@ -11,6 +11,9 @@ import { panel } from "./layout.js";
 /** @import { Query } from "../lib/router.js" */
 /** @import { Bottleneck, Row, Series, Weights } from "../lib/types.js" */
 
+/** @param {Query} filter The address of just those calls that a figure counts. */
+export const countedCalls = (filter) => href("calls", "", { ...filter, counted: "true" });
+
 /**
  * @param {number | undefined} share
  * @param {import("../lib/terms.js").Tone} tone
@@ -38,7 +41,7 @@ function ring(score) {
  */
 export function bottleneckLink({ kind, cause, count }, filter) {
   if (kind === "coverage") return sentence("{tool} is not connected", { tool: h("code", cause) });
-  return h("a", { href: href("calls", "", { ...filter, code: cause }) }, `${wording(CODES, cause)} × ${number(count)}`);
+  return h("a", { href: countedCalls({ ...filter, code: cause }) }, `${wording(CODES, cause)} × ${number(count)}`);
 }
 
 /**
@@ -77,7 +80,7 @@ export function health(score, series, filter) {
   const tile = (label, value, note, more) =>
     h(
       more ? "a.tile" : "div.tile",
-      { href: more && href("calls", "", { ...filter, ...more }) },
+      { href: more && countedCalls({ ...filter, ...more }) },
       h("span", label),
       h("strong", value),
       h("small", note),
@@ -85,8 +88,8 @@ export function health(score, series, filter) {
   const share = (/** @type {number} */ count) => t("{share} of calls", { share: percent(calls && count / calls) });
   const tiles = [
     tile(t("Calls"), number(calls), t("in this period"), {}),
-    tile(t("Errors"), number(errors), share(errors), { status: "failed,unknown" }),
-    tile(t("Refused"), number(refused), share(refused), { status: "denied,needs_input" }),
+    tile(t("Errors"), number(errors), share(errors), { status: "errors" }),
+    tile(t("Refused"), number(refused), share(refused), { status: "refused" }),
     tile(t("95th percentile"), duration(series.p95_ms), t("median {time}", { time: duration(series.p50_ms) })),
   ];
   return h("div.halves", scorePanel(score, filter), h("div.tiles", tiles));

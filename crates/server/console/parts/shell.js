@@ -18,6 +18,12 @@ let pageName = "";
 
 export const logo = () => h("img.logo", { src: "console/icon.svg", alt: "" });
 
+function standing() {
+  const tenant = session.person?.led_tenant;
+  if (tenant) return t("Lead of {tenant}", { tenant });
+  return session.person?.is_admin ? t("Admin") : t("Approver");
+}
+
 /** @param {import("../lib/dom.js").Child} content */
 export function shell(content) {
   const links = sections().map(({ name, label, symbol }) =>
@@ -49,7 +55,7 @@ export function shell(content) {
       ),
       h(
         "div.person",
-        h("span", h("strong", session.person?.name), h("small", session.person?.is_admin ? t("Admin") : t("Approver"))),
+        h("span", h("strong", session.person?.name), h("small", standing())),
         iconButton("leave", t("Sign out"), { onclick: leave }),
       ),
     ),

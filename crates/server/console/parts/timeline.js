@@ -3,7 +3,8 @@
 import { h, joined } from "../lib/dom.js";
 import { clock, duration, number, percent } from "../lib/format.js";
 import { sentence, t } from "../lib/i18n.js";
-import { CODES, STATUSES, toneOf, wording } from "../lib/terms.js";
+import { translated } from "../lib/phrases.js";
+import { CODES, OUTCOMES, outcomeOf, toneOf, wording } from "../lib/terms.js";
 import { icon } from "./icons.js";
 import { fold } from "./layout.js";
 import { isSuspect, originList } from "./origins.js";
@@ -19,6 +20,12 @@ import { fields, jsonBlock, name, prose, quote } from "./values.js";
 /** Arguments of more characters are folded, or they would push the rest of the story out of sight. */
 const LONG = 300;
 
+/** @type {import("../lib/terms.js").Terms} */
+const RATINGS = {
+  good: ["{person} rated the answer as good", "good"],
+  bad: ["{person} rated the answer as bad", "bad"],
+};
+
 /** @param {unknown} value It may be kept as its digits. */
 const figure = (value) => Number(JSON.stringify(value));
 
@@ -27,7 +34,7 @@ const textList = (texts) =>
   !!texts?.length &&
   h(
     "ul.list",
-    texts.map((text) => h("li", prose(text))),
+    texts.map((text) => h("li", prose(translated(text)))),
   );
 
 /** @param {any} candidate A name, a search hit, or whatever else an agent chose to record. */
@@ -96,9 +103,9 @@ const KINDS = {
       : { title: t("Sent to the upstream"), symbol: "next" },
   waiting: () => ({ title: t("Waiting in the background"), tone: "info", symbol: "clock" }),
   ended: ({ text = "", code, data }) => ({
-    title: [wording(STATUSES, text), code && [" ", h("code", code)]],
+    title: [wording(OUTCOMES, outcomeOf(text, code)), code && [" ", h("code", code)]],
     body: data?.message && h("p.muted", prose(data.message)),
-    tone: toneOf(STATUSES, text),
+    tone: toneOf(OUTCOMES, outcomeOf(text, code)),
     symbol: text === "success" ? "check" : "alert",
   }),
   replayed: () => ({ title: t("A repeat got the same result, and nothing was sent"), symbol: "refresh" }),
@@ -110,16 +117,13 @@ const KINDS = {
     symbol: "copy",
   }),
   feedback: ({ by, text, data }) => ({
-    title: sentence(
-      data?.verdict === "bad" ? "{person} rated the answer as bad" : "{person} rated the answer as good",
-      { person: name(by) },
-    ),
+    title: sentence(RATINGS[data?.verdict]?.[0] ?? "{person} gave feedback, without a rating", { person: name(by) }),
     body: [
       text && h("figure", h("figcaption", t("The agent replied")), quote(text)),
       data?.comment && h("p", data.comment),
       data?.expected_tool && h("p.muted", sentence("Expected {tool}", { tool: h("code", data.expected_tool) })),
     ],
-    tone: data?.verdict === "bad" ? "bad" : "good",
+    tone: toneOf(RATINGS, data?.verdict),
     symbol: "speech",
   }),
 };

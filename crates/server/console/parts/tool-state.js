@@ -10,6 +10,7 @@ import { ask } from "./dialog.js";
 import { icon } from "./icons.js";
 import { ago, badge, banner } from "./layout.js";
 import { toast } from "./notices.js";
+import { isAtBase } from "./rollout-form.js";
 import { prose } from "./values.js";
 
 /** @import { ToolRow } from "../lib/types.js" */
@@ -18,7 +19,9 @@ import { prose } from "./values.js";
 export const stateBadges = ({ pause, circuit_open, rollout }) => [
   pause && badge("warn", t("Paused")),
   circuit_open && badge("bad", t("Breaker open")),
-  rollout && badge(toneOf(STAGES, rollout.stage), `${rollout.version} · ${wording(STAGES, rollout.stage)}`),
+  rollout &&
+    !isAtBase(rollout) &&
+    badge(toneOf(STAGES, rollout.stage), `${rollout.version} · ${wording(STAGES, rollout.stage)}`),
 ];
 
 /** @param {ToolRow} tool */

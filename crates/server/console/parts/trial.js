@@ -6,6 +6,7 @@ import { t } from "../lib/i18n.js";
 import { href } from "../lib/router.js";
 import { STATUSES } from "../lib/terms.js";
 import { badge, banner, facts, panel, termBadge } from "./layout.js";
+import { plainText } from "./markdown.js";
 import { originReport } from "./origins.js";
 import { cause, repairList, stepName } from "./outcome.js";
 import { empty } from "./states.js";
@@ -33,7 +34,7 @@ export function hitList({ tools, fits, warning }, choose) {
       { onclick: () => choose(hit), "data-stop": true },
       h("span.name", hit.name),
       h("span.muted", number(hit.score, { minimumFractionDigits: 2, maximumFractionDigits: 2 })),
-      h("small.clamp", hit.tool.description?.replace(/\s+/g, " ")),
+      h("small.clamp", plainText(hit.tool.description ?? "")),
       !!hit.why?.matched?.length &&
         h(
           "span.row",
