@@ -6,6 +6,8 @@ import { after } from "node:test";
 
 import { chromium } from "playwright-core";
 
+import { isProxied } from "./deployment.js";
+
 /** Only a test that fails waits this long. */
 const PATIENCE_MS = 30_000;
 
@@ -18,7 +20,12 @@ after(() => browser.close());
 
 /** Opens a page of the console. A script error, a breach of the content policy or an outside request fails the test. */
 export async function visit(t, url, options) {
-  const context = await browser.newContext({ locale: "en-GB", reducedMotion: "reduce", ...options });
+  const context = await browser.newContext({
+    locale: "en-GB",
+    reducedMotion: "reduce",
+    ignoreHTTPSErrors: isProxied,
+    ...options,
+  });
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
   const faults = [];
@@ -51,6 +58,18 @@ export async function visitAs(t, key, url, options) {
   return page;
 }
 
+/** Opens another tab of the same browser as `page`. */
+export async function newTab(page, url) {
+  const tab = await page.context().newPage();
+  await tab.goto(url);
+  return tab;
+}
+
+export const PHONE = { viewport: { width: 390, height: 844 } };
+
+/** How many pixels the page is wider than its window. */
+export const excessWidth = (page) => page.locator("html").evaluate((root) => root.scrollWidth - root.clientWidth);
+
 export const button = (place, name) => place.getByRole("button", { name, exact: true });
 export const link = (place, name) => place.getByRole("link", { name, exact: true });
 export const region = (place, name) => place.getByRole("region", { name, exact: true });
@@ -62,3 +81,11 @@ export const sees = (place, text) => place.getByText(text).filter({ visible: tru
 export const arrives = (page, name) => page.getByRole("heading", { level: 1, name, exact: true }).waitFor();
 
 export const hasFocus = (locator) => locator.evaluate((element) => element === document.activeElement);
+
+/** Goes through the pages of the OpenID provider. */
+export async function signInAtProvider(page, user) {
+  await page.locator("[name=login]").fill(user);
+  await page.locator("[name=password]").fill("any");
+  await button(page, "Sign-in").click();
+  await button(page, "Continue").click();
+}

@@ -4,8 +4,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { assertEnds, until } from "../project.js";
-import { arrives, button, link, region, sees, visitAs } from "./browser.js";
-import { openShop } from "./shop.js";
+import { arrives, button, hasFocus, link, region, sees, visitAs } from "./browser.js";
+import { openShopForPlans, runFailingPlan } from "./plans.js";
+import { OPERATIONS, openShop } from "./shop.js";
 
 test("the overview leads to a failed call and its cause, in which the upstream's markup stays text", async (t) => {
   const shop = await openShop(t);
@@ -51,17 +52,115 @@ test("calls are paged, filtered, and found by a pasted id", async (t) => {
   await sees(region(page, "Cause"), "UPSTREAM_REJECTED");
 });
 
-test("a figure of the overview leads to all the calls that it counts", async (t) => {
-  const shop = await openShop(t);
+test("a figure leads to just the calls that it counts", async (t) => {
+  const [read, refund] = OPERATIONS;
+  const lookups = { order: { tool: "api__get_order", arguments: { order_id: "args.order_id" } } };
+  const checked = { ...refund, lookups, rules: [{ when: "lookups.order.id == 'none'", deny: "No such order." }] };
+  const shop = await openShop(t, {}, {}, { operations: [read, checked] });
   assertEnds(await shop.ask("get_order", { order_id: "A1" }), "success");
+  assertEnds(await shop.ask("get_order", { order_id: "locked" }), "UPSTREAM_REJECTED");
   assertEnds(await shop.ask("get_order", {}), "INVALID_ARGUMENTS");
-  const last = assertEnds(await shop.ask("erase_order", {}), "TOOL_NOT_AVAILABLE");
-  await until(() => shop.isRecorded(last));
+  assertEnds(await shop.refund("locked"), "FORBIDDEN");
+  assertEnds(await shop.refund("A1"), "pending");
+  await shop.post("app", `/v1/calls/${(await shop.refund("B2")).call_id}/cancel`, {});
 
   const page = await visitAs(t, "lead", shop.url);
-  await page.getByRole("link", { name: /^Refused 2/ }).click();
-  await arrives(page, "Calls");
-  assert.deepEqual(await page.locator("tbody .badge").allInnerTexts(), ["Denied", "Needs input"]);
+  const figures = [
+    ["", "Overview", { Calls: 5, Errors: 1, Refused: 3 }],
+    ["tools/api__get_order", "api__get_order", { Calls: 3, Errors: 1, Refused: 1 }],
+  ];
+  for (const [route, heading, counts] of figures) {
+    for (const [label, count] of Object.entries(counts)) {
+      await page.goto(`${shop.url}/#/${route}`);
+      await arrives(page, heading);
+      await page.getByRole("link", { name: new RegExp(`^${label} ${count} `) }).click();
+      await arrives(page, "Calls");
+      assert.equal(await page.locator("tbody tr").count(), count, `${label} of ${heading}`);
+    }
+  }
+});
+
+test("reads and writes are listed in the order in which they came", async (t) => {
+  const [read, refund] = OPERATIONS;
+  const shop = await openShop(t, {}, {}, { operations: [read, { ...refund, level: "execute" }] });
+  const made = [];
+  for (let order = 0; order < 30; order++) {
+    made.unshift(await shop.ask("get_order", { order_id: `A${order}` }));
+    made.unshift(await shop.refund(`A${order}`));
+  }
+
+  const page = await visitAs(t, "lead", `${shop.url}/#/calls`);
+  await button(page, "Show older calls").click();
+  await button(page, "Show older calls").waitFor({ state: "hidden" });
+  const listed = await page.locator("tbody a").evaluateAll((links) => links.map(({ hash }) => hash));
+  assert.deepEqual(
+    listed,
+    made.map(({ call_id }) => `#/calls/${call_id}`),
+  );
+});
+
+test("going back from a call finds the same filter and the same row, though new calls have come", async (t) => {
+  const shop = await openShop(t);
+  const made = [];
+  for (let order = 0; order < 80; order++) made.push(await shop.ask("get_order", { order_id: `A${order}` }));
+  const page = await visitAs(t, "lead", `${shop.url}/#/calls?status=success`);
+  await button(page, "Show older calls").click();
+  const row = page.locator(`tbody a[href$="${made[20].call_id}"]`);
+
+  for (const goBack of [() => page.locator("a.back").click(), () => page.goBack()]) {
+    await row.scrollIntoViewIfNeeded();
+    const { y } = await row.boundingBox();
+    await row.click();
+    await arrives(page, "api__get_order");
+    await shop.ask("get_order", { order_id: "new" });
+    await goBack();
+    await arrives(page, "Calls");
+    assert.equal(await page.getByLabel("Status").inputValue(), "success");
+    assert.ok(Math.abs((await row.boundingBox()).y - y) < 2);
+    assert.ok(await hasFocus(row));
+  }
+});
+
+test("feedback is a rating only if it has a verdict", async (t) => {
+  const shop = await openShop(t);
+  const call = await shop.ask("get_order", { order_id: "A1" });
+  await until(() => shop.isRecorded(call));
+  await shop.post("app", `/v1/calls/${call.call_id}/feedback`, { reply: "It is on its way." });
+  await shop.post("app", `/v1/calls/${call.call_id}/feedback`, { verdict: "bad" });
+
+  const page = await visitAs(t, "lead", `${shop.url}/#/calls/${call.call_id}`);
+  const told = await region(page, "Timeline").innerText();
+  assert.match(told, /app gave feedback, without a rating.*It is on its way\..*app rated the answer as bad/s);
+  assert.doesNotMatch(told, /good/);
+});
+
+test("a rule that rightly denies calls raises no alarm", async (t) => {
+  const shop = await openShop(t, { rules: [{ tools: ["api__refund"], when: "args.amount > 20", deny: "Too much." }] });
+  for (const order of ["A1", "B2", "C3", "D4"]) assertEnds(await shop.refund(order), "FORBIDDEN");
+
+  const page = await visitAs(t, "lead", shop.url);
+  await sees(region(page, "Findings"), "Nothing to fix");
+});
+
+test("a plan shows what was undone and skipped, and a skipped step counts against no tool", async (t) => {
+  const shop = await openShopForPlans(t);
+  const plan = await runFailingPlan(shop);
+
+  const page = await visitAs(t, "lead", `${shop.url}/#/calls/${plan.call_id}`);
+  const graph = region(page, "Plan");
+  const drawn = /kept\s+Succeeded.*pay\s+Undone.*stuck\s+Failed.*tell\s+Skipped.*Undo calls.*api__charge, to undo pay/s;
+  assert.match(await graph.innerText(), drawn);
+  await link(graph, "api__charge").click();
+  await arrives(page, "api__charge");
+  await sees(page.locator(".banner"), "Undoes the step pay");
+  await graph.getByRole("link", { name: /^pay/ }).click();
+  await sees(page, "was undone when its plan failed");
+  await graph.getByRole("link", { name: /^tell/ }).click();
+  await arrives(page, "api__notify");
+  assert.doesNotMatch(await page.locator(".page-head, .timeline").allInnerTexts().then(String), /Failed/);
+
+  await link(region(page, "Details"), "api__notify").click();
+  await sees(page, "No calls in this period");
 });
 
 test("a plan is a graph whose steps lead to their calls", async (t) => {
@@ -73,7 +172,7 @@ test("a plan is a graph whose steps lead to their calls", async (t) => {
 
   const page = await visitAs(t, "lead", `${shop.url}/#/calls/${plan.call_id}`);
   const graph = region(page, "Plan");
-  assert.match(await graph.innerText(), /first\s+Succeeded.*stuck\s+Failed.*last/s);
+  assert.match(await graph.innerText(), /first\s+Succeeded.*stuck\s+Failed.*last\s+Skipped/s);
   const lefts = await graph.locator(".step").evaluateAll((nodes) => nodes.map((node) => node.offsetLeft));
   assert.ok(lefts[0] < lefts[1] && lefts[1] < lefts[2], String(lefts));
   assert.equal(await graph.locator("svg path").count(), 2);

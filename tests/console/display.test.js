@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { until } from "../project.js";
-import { arrives, button, sees, visitAs } from "./browser.js";
+import { arrives, button, excessWidth, PHONE, sees, visitAs } from "./browser.js";
 import { openShop } from "./shop.js";
 
 test("the browser's language and theme hold until a person chooses others, which are remembered", async (t) => {
@@ -31,7 +31,7 @@ test("no page scrolls sideways on a phone, however long its texts", async (t) =>
   const failed = await shop.ask("get_order", { order_id: "locked" }, { user: long, session: long });
   await until(() => shop.isRecorded(failed));
 
-  const page = await visitAs(t, "lead", shop.url, { viewport: { width: 390, height: 844 } });
+  const page = await visitAs(t, "lead", shop.url, PHONE);
   const pages = [
     ["approvals", "Approvals"],
     ["", "Overview"],
@@ -46,7 +46,7 @@ test("no page scrolls sideways on a phone, however long its texts", async (t) =>
     await page.goto(`${shop.url}/#/${route}`);
     await arrives(page, heading);
     await page.locator(".skeleton").waitFor({ state: "detached" });
-    const excess = await page.locator("html").evaluate((root) => root.scrollWidth - root.clientWidth);
+    const excess = await excessWidth(page);
     assert.ok(excess <= 0, `#/${route} is ${excess} px too wide`);
   }
 

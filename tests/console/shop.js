@@ -3,12 +3,13 @@
 import { text } from "node:stream/consumers";
 
 import { listen, serve } from "../project.js";
+import { deployment } from "./deployment.js";
 
 export const MARKUP = `<img src="x" onerror="document.title='run'"><b>bold</b>`;
 
 const ORDER = { order_id: { type: "string", description: "The order's number." } };
 
-const OPERATIONS = [
+export const OPERATIONS = [
   {
     id: "get_order",
     description: "Fetch one order by its number.",
@@ -32,7 +33,7 @@ const OPERATIONS = [
   },
 ];
 
-const SETTINGS = {
+export const SETTINGS = {
   people: {
     lead: { key: { env: "LEAD" }, roles: ["operations"] },
     clerk: { key: { env: "CLERK" }, roles: ["desk"] },
@@ -53,16 +54,17 @@ function answer({ url, body }, response) {
 }
 
 /** `lead` is an admin and `clerk` only approves. Each has their name as a key. `sent` is what reached the shop. */
-export async function openShop(t, settings, secrets) {
+export async function openShop(t, settings, secrets, receptor) {
   const sent = [];
   const shop = await listen(t, async (request, response) => {
     sent.push({ url: request.url, body: await text(request) });
     answer(sent.at(-1), response);
   });
+  const deployed = await deployment(t, settings);
   const gateway = await serve(t, {
-    settings: { ...SETTINGS, ...settings },
-    receptor: { base_url: shop.url, operations: OPERATIONS },
-    secrets: { CLERK: "clerk", ...secrets },
+    settings: { ...SETTINGS, ...deployed.settings, ...settings },
+    receptor: { base_url: shop.url, operations: OPERATIONS, ...receptor },
+    secrets: { CLERK: "clerk", ...deployed.secrets, ...secrets },
   });
   const ask = async (id, args, context) =>
     (await gateway.post("app", "/v1/calls", { tool: `api__${id}`, arguments: args, context })).json();

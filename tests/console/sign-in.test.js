@@ -5,11 +5,18 @@ import { once } from "node:events";
 import { test } from "node:test";
 
 import { startProvider } from "../clients/provider.js";
-import { assertEnds, listen } from "../project.js";
-import { arrives, button, link, sees, submitKey, visit, visitAs } from "./browser.js";
+import { assertEnds, listen, until } from "../project.js";
+import { arrives, button, link, newTab, sees, signInAtProvider, submitKey, visit, visitAs } from "./browser.js";
+import { underPath } from "./deployment.js";
 import { openShop } from "./shop.js";
 
 const statusOf = (page, path) => page.evaluate(async (path) => (await fetch(`console/api/${path}`)).status, path);
+
+/** Gives a way to ask later what the gateway answers to the cookie that `page` has now. */
+async function keepCookie(shop, page) {
+  const { name, value } = (await page.context().cookies()).find(({ name }) => name === "reach_session");
+  return async () => (await fetch(`${shop.url}/console/api/inbox`, { headers: { cookie: `${name}=${value}` } })).status;
+}
 
 async function freePort(t) {
   const { server, port } = await listen(t);
@@ -89,13 +96,12 @@ test("behind HTTPS, the cookie is Secure", async (t) => {
   assert.match(answer.headers.get("set-cookie"), /; Secure/);
 });
 
-test("under a path, an OpenID provider signs a person in, and they land on the call that they came for", async (t) => {
-  const [site, port] = [await startProvider(t), await freePort(t)];
-  // For a browser this is another site than the provider's, so a strict cookie is held back on the way home.
-  const public_url = `http://localhost:${port}/reach`;
-  site.open([
-    { client_id: "console", client_secret: "s3cret", redirect_uris: [`${public_url}/console/oidc/callback`] },
-  ]);
+/** A shop at which staff sign in through a provider. That is another site, so a strict cookie is held back on the way home. */
+async function openShopWithProvider(t) {
+  const site = await startProvider(t);
+  const address = await underPath(t);
+  const redirect_uris = [`${address.public_url}/console/oidc/callback`];
+  site.open([{ client_id: "console", client_secret: "s3cret", redirect_uris }]);
   const staff = {
     issuer: site.url,
     audience: "console",
@@ -103,8 +109,11 @@ test("under a path, an OpenID provider signs a person in, and they land on the c
     roles: ["desk"],
     console: { client_secret: { env: "SECRET" } },
   };
-  const settings = { listen: `127.0.0.1:${port}`, public_url, issuers: { staff } };
-  const shop = await openShop(t, settings, { SECRET: "s3cret" });
+  return openShop(t, { ...address, issuers: { staff } }, { SECRET: "s3cret" });
+}
+
+test("under a path, an OpenID provider signs a person in, and they land on the call that they came for", async (t) => {
+  const shop = await openShopWithProvider(t);
   const held = await shop.refund("A1");
 
   const page = await visit(t, held.approval.url);
@@ -113,16 +122,80 @@ test("under a path, an OpenID provider signs a person in, and they land on the c
   await sees(page, "The sign-in was refused.");
 
   await link(page, "Continue with staff").click();
-  await page.locator("[name=login]").fill("u7");
-  await page.locator("[name=password]").fill("any");
-  await button(page, "Sign-in").click();
-  await button(page, "Continue").click();
+  await signInAtProvider(page, "u7");
   await sees(page, "staff/u7");
   assert.equal(page.url(), held.approval.url);
   await button(page, "Approve").click();
   await sees(page.getByRole("article"), "The call succeeded.");
   assert.equal(shop.sent.length, 1);
 
-  await page.goto(public_url);
+  await page.goto(shop.url);
   await arrives(page, "Approvals");
+});
+
+test("one person signs in on two tabs: both work, and the replaced session ends", async (t) => {
+  const shop = await openShop(t);
+  const first = await visit(t, `${shop.url}/#/playground`);
+  const second = await newTab(first, shop.url);
+  await second.locator("#key").waitFor();
+  await submitKey(first, "lead");
+  await first.getByRole("searchbox").fill("refund money");
+  const withFirstCookie = await keepCookie(shop, first);
+  await submitKey(second, "lead");
+  await arrives(second, "Overview");
+  assert.equal(await withFirstCookie(), 401);
+
+  await button(first, "Search").click();
+  await sees(first, "api__refund");
+  const withSecondCookie = await keepCookie(shop, second);
+  await button(first, "Sign out").click();
+  await sees(second, "Your session has ended.");
+  assert.equal(await withSecondCookie(), 401);
+});
+
+test("a tab follows another person's sign-in, and keeps nothing of the first", async (t) => {
+  const people = {
+    lead: { key: { env: "LEAD" }, roles: ["operations"] },
+    boss: { key: { env: "BOSS" }, roles: ["operations"] },
+  };
+  const shop = await openShop(t, { people }, { BOSS: "boss" });
+  const first = await visit(t, `${shop.url}/#/playground`);
+  const second = await newTab(first, shop.url);
+  await second.locator("#key").waitFor();
+  await submitKey(first, "lead");
+  await first.getByRole("searchbox").fill("a private draft");
+  await submitKey(second, "boss");
+
+  await sees(first.locator(".person"), "boss");
+  assert.equal(await first.getByRole("searchbox").inputValue(), "");
+});
+
+test("two tabs can be at the provider at once, and each return ends the session before it", async (t) => {
+  const shop = await openShopWithProvider(t);
+  const first = await visit(t, shop.url);
+  const second = await newTab(first, shop.url);
+  const third = await newTab(first, shop.url);
+  await link(first, "Continue with staff").click();
+  await link(second, "Continue with staff").click();
+  await second.locator("[name=login]").waitFor();
+  await submitKey(third, "clerk");
+  await arrives(third, "Approvals");
+  const withKeysCookie = await keepCookie(shop, third);
+
+  await signInAtProvider(first, "u7");
+  await sees(first, "staff/u7");
+  assert.equal(await withKeysCookie(), 401);
+  await sees(third, "staff/u7");
+
+  const withFirstCookie = await keepCookie(shop, first);
+  await second.locator("[name=login]").fill("u7");
+  await second.locator("[name=password]").fill("any");
+  await button(second, "Sign-in").click();
+  await until(async () => {
+    if (await button(second, "Continue").isVisible()) await button(second, "Continue").click();
+    return second.getByText("staff/u7").isVisible();
+  });
+  assert.equal(await withFirstCookie(), 401);
+  await shop.refund("A1");
+  await button(first, "Approve").waitFor();
 });
