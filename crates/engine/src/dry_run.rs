@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use reach_catalog::{Caller, Catalog};
-use reach_core::{ActionRequest, Call, Code, Provenance, Question, Repair, Step, WordedFailure};
+use reach_core::{ActionRequest, Bilingual, Call, Code, Failure, Provenance, Question, Repair, Step, WordedFailure};
 use reach_policy::{Access, Evidence};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -36,6 +36,9 @@ pub struct Rehearsal {
     pub origins: Vec<Provenance>,
     /// What an approver would read.
     pub summary: Option<String>,
+    /// The same for a reader of either language.
+    #[serde(skip)]
+    pub summaries: Option<Bilingual>,
     /// Who would have to agree.
     pub steps: Vec<Step>,
     /// The arguments, as final as they became.
@@ -49,6 +52,9 @@ pub struct Rehearsal {
     /// A check could not be made now, as when a lookup failed.
     #[serde(skip)]
     pub is_undecided: bool,
+    /// What `error` was worded from, for a reader of another language than the call's.
+    #[serde(skip)]
+    pub failure: Option<Failure>,
 }
 
 /// A dry run of `request` as `caller`. Its lookups are really made.
@@ -92,7 +98,12 @@ async fn rule_on(catalog: &Catalog, vetted: Vetted<'_>, mut judge: Judge<'_>, ca
         Ok(Authorized::Run(_)) => decided(call, "run"),
         Ok(Authorized::Hold(demand)) => {
             let summary = demand.account.summary.in_language(language(&catalog.settings, call)).to_owned();
-            Rehearsal { summary: Some(summary), steps: demand.steps, ..decided(call, "hold") }
+            Rehearsal {
+                summary: Some(summary),
+                summaries: Some(demand.account.summary),
+                steps: demand.steps,
+                ..decided(call, "hold")
+            }
         }
         Err(refusal) => refused(catalog, call, refusal),
     };
@@ -105,7 +116,8 @@ fn refused(catalog: &Catalog, call: &Call, Refusal { failure, is_final }: Refusa
     let error = WordedFailure { url: None, ..failure.worded(language(&catalog.settings, call)) };
     Rehearsal {
         error: Some(error),
-        questions: failure.questions.into(),
+        questions: failure.questions.to_vec(),
+        failure: Some(Failure { url: None, ..failure }),
         is_undecided: !is_final,
         ..decided(call, decision)
     }

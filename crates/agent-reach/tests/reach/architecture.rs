@@ -51,7 +51,10 @@ fn libraries_that_do_io_stay_in_their_crates() {
         packages.iter().filter(|package| uses(package).any(|name| name == library)).map(short).collect::<BTreeSet<_>>()
     };
     assert_eq!(users("rusqlite"), ["links", "store"].into());
-    assert_eq!(users("reqwest"), ["agent-reach", "fuzz", "links", "models", "observe", "outbound", "server"].into());
+    assert_eq!(
+        users("reqwest"),
+        ["agent-reach", "fuzz", "links", "models", "notices", "observe", "outbound", "server"].into()
+    );
     assert_eq!(users("axum"), ["agent-reach", "server"].into());
     // `core` has it only to make tasks wait, and to move them between threads.
     assert!(users("tokio").is_disjoint(&["arguments", "openapi", "catalog", "policy", "insight"].into()));
