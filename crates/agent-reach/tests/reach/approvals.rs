@@ -46,7 +46,10 @@ fn a_held_call_survives_a_kill_shows_what_will_be_sent_and_runs_once() {
     });
     assert_eq!(project.upstream.take_one().json(), json!({ "amount": 25 }));
     assert_eq!(gateway.get(AGENT, &Gateway::path_of(&neighbour, "")).1["status"], "pending");
-    assert_says(project.run(&["approvals", "reject", id(&held)]).failure(), "already been decided");
+    assert_says(
+        project.run(&["approvals", "reject", id(&held)]).failure(),
+        "Yours did not count. lead approved this call.",
+    );
 }
 
 #[test]

@@ -91,8 +91,10 @@ fn has_said(call: &Call, own: &Decision) -> bool {
 
 /// Whether a second `answer` of `person` asks for a correction or a grant that their first did not bring about.
 async fn adds_something(env: &Env, call: &Call, answer: &Answer, person: &Caller) -> Result<bool, EngineError> {
-    let spelled = |value: &Value| json::plain(&json::respelled(value));
-    let is_change = |(name, value): (&String, &Value)| spelled(&call.arguments[name]) != spelled(value);
+    let is_same = |one: &Value, other: &Value| {
+        json::respelled(one) == json::respelled(other) || json::plain(one) == json::plain(other)
+    };
+    let is_change = |(name, value): (&String, &Value)| !is_same(&call.arguments[name], value);
     let is_own = |grant: &Grant| grant.call_id == call.id && grant.by == person.name;
     let lacks_grant = answer.grant.is_some() && !grants::for_call(&*env.facts, call).await?.iter().any(is_own);
     Ok(lacks_grant || answer.arguments.iter().flatten().any(is_change))
