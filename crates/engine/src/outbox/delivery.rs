@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use reach_core::{DUE_FACTS, StoreError};
+use jiff::Timestamp;
+use reach_core::{DUE_FACTS, StoreError, later};
 
 use crate::env::Env;
 use crate::outbox::queue::Letter;
@@ -32,6 +33,14 @@ pub(crate) trait Deliverable: Letter {
     /// Whether this process can send it. One that cannot leaves it to another.
     fn can_be_sent(&self, env: &Env) -> bool;
 
+    /// Notes that an attempt is under way until `time` at most.
+    fn claim_until(&mut self, _time: Timestamp) {}
+
+    /// Whether what an attempt has learnt must be stored even if the letter was changed meanwhile.
+    fn keeps_state(&self) -> bool {
+        false
+    }
+
     /// Looks at its call, and sends it once if there is something to tell.
     fn attempt(&mut self, env: &Env, name: &str) -> impl Future<Output = Result<Attempted, StoreError>> + Send;
 }
@@ -51,7 +60,7 @@ pub(crate) async fn deliver_due<L: Deliverable>(env: &Env) -> Result<(), StoreEr
     let due = env.outbox.due::<L>().await?;
     let may_hide_others = due.len() == DUE_FACTS as usize;
     for fact in due {
-        let letter: L = fact.read()?;
+        let mut letter: L = fact.read()?;
         let can_be_sent = letter.can_be_sent(env);
         let slot = if can_be_sent { env.outbox.slot(letter.destination(), L::AT_ONCE) } else { None };
         let Some(slot) = slot else {
@@ -60,6 +69,7 @@ pub(crate) async fn deliver_due<L: Deliverable>(env: &Env) -> Result<(), StoreEr
             }
             continue;
         };
+        letter.claim_until(later(env.now(), CLAIM));
         if env.outbox.put_off(&fact, &letter, CLAIM).await? {
             let env = env.clone();
             tokio::spawn(async move {
@@ -87,6 +97,12 @@ async fn deliver<L: Deliverable>(env: &Env, name: &str) -> Result<(), StoreError
             L::FIRST_PAUSE.saturating_mul(1 << doublings).min(L::LONGEST_PAUSE)
         }
     };
-    env.outbox.put_off(&fact, &letter, delay).await?;
+    let is_stored = env.outbox.put_off(&fact, &letter, delay).await?;
+    if !is_stored
+        && letter.keeps_state()
+        && let Some(changed) = env.outbox.get::<L>(name).await?
+    {
+        env.outbox.put_off(&changed, &letter, Duration::ZERO).await?;
+    }
     Ok(())
 }

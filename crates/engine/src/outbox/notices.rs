@@ -48,6 +48,9 @@ pub(crate) struct Notice {
     /// Its message, once that has been posted and if it can be updated.
     #[serde(default)]
     posted: Option<Posted>,
+    /// Set while an attempt is under way. A second one beside it could be overtaken by it, and so be undone.
+    #[serde(default)]
+    claimed_until: Option<Timestamp>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +81,7 @@ pub(crate) async fn announce(env: &Env, call: &Call, hold: &Hold, occasion: Occa
             occasion,
             turn: turn.id(),
             posted: None,
+            claimed_until: None,
         };
         let name = format!("{}{revision}{repetition}_{}", prefix(&call.id), names::tag(&channel.name));
         env.outbox.add(&name, &notice, Duration::ZERO).await?;
@@ -94,7 +98,8 @@ pub(crate) async fn refresh(env: &Env, call: &Call) {
         for fact in env.outbox.under::<Notice>(&prefix(&call.id)).await? {
             let notice: Notice = fact.read()?;
             if notice.posted.is_some() {
-                env.outbox.put_off(&fact, &notice, Duration::ZERO).await?;
+                let busy = notice.claimed_until.and_then(|until| until.duration_since(env.now()).try_into().ok());
+                env.outbox.put_off(&fact, &notice, busy.unwrap_or_default()).await?;
             }
         }
         Ok::<(), StoreError>(())
@@ -218,7 +223,16 @@ impl Deliverable for Notice {
         env.settings().approving.channel(&self.channel).is_some()
     }
 
+    fn claim_until(&mut self, time: Timestamp) {
+        self.claimed_until = Some(time);
+    }
+
+    fn keeps_state(&self) -> bool {
+        self.posted.is_some()
+    }
+
     async fn attempt(&mut self, env: &Env, name: &str) -> Result<Attempted, StoreError> {
+        self.claimed_until = None;
         let call = env.reader.get(&self.call_id).await?;
         if self.posted.is_none() && call.as_ref().is_some_and(|call| call.state() != State::Held) {
             return Ok(Attempted::Done);
