@@ -453,9 +453,9 @@ impl AuditLog for Sqlite {
     async fn index(&self, progress: fn(u64)) -> Result<(), StoreError> {
         while let Some(batch) = self.searcher.run(history::next_batch).await? {
             let left = batch.left;
-            self.writer.run(move |connection| history::apply(connection, &batch)).await?;
+            let is_applied = self.writer.run(move |connection| history::apply(connection, &batch)).await?;
             // The loop does not look for newer records: under load, it would never end.
-            if left == 0 {
+            if is_applied && left == 0 {
                 break;
             }
             progress(left);

@@ -28,6 +28,8 @@ static INSERT: LazyLock<Insertion> =
 
 /// The next records of the log.
 pub(crate) struct Batch {
+    /// The store's revision when it was read. A restore raises that, and gives the same places other records.
+    revision: i64,
     after: i64,
     last: i64,
     pub(crate) left: u64,
@@ -36,8 +38,8 @@ pub(crate) struct Batch {
 
 /// Reads what is to be indexed next, if there is anything. A record that cannot be read is for `verify` to report.
 pub(crate) fn next_batch(connection: &Connection) -> rusqlite::Result<Option<Batch>> {
-    let (after, end): (i64, Option<i64>) = connection
-        .prepare_cached("SELECT indexed_to, (SELECT max(seq) FROM audit) FROM store")?
+    let (revision, after, end): (i64, i64, Option<i64>) = connection
+        .prepare_cached("SELECT revision, indexed_to, (SELECT max(seq) FROM audit) FROM store")?
         .query_row([], |row| row.try_into())?;
     let mut select = connection.prepare_cached("SELECT seq, record FROM audit WHERE seq > ?1 ORDER BY seq LIMIT ?2")?;
     let mut rows = select.query([after, BATCH])?;
@@ -58,14 +60,14 @@ pub(crate) fn next_batch(connection: &Connection) -> rusqlite::Result<Option<Bat
     let mut records: Vec<_> = records.into_iter().rev().filter(is_latest).collect();
     records.reverse();
     let left = end.and_then(|end| (end - last).try_into().ok()).unwrap_or(0);
-    Ok(Some(Batch { after, last, left, records }))
+    Ok(Some(Batch { revision, after, last, left, records }))
 }
 
-/// Indexes `batch`, unless another process has done so meanwhile.
-pub(crate) fn apply(connection: &Connection, batch: &Batch) -> rusqlite::Result<()> {
-    let advance = "UPDATE store SET indexed_to = ?2 WHERE indexed_to = ?1";
-    if connection.execute(advance, [batch.after, batch.last])? == 0 {
-        return Ok(());
+/// Indexes `batch`, and says whether it did. Another process may have indexed or restored the log meanwhile.
+pub(crate) fn apply(connection: &Connection, batch: &Batch) -> rusqlite::Result<bool> {
+    let advance = "UPDATE store SET indexed_to = ?2 WHERE indexed_to = ?1 AND revision = ?3";
+    if connection.execute(advance, [batch.after, batch.last, batch.revision])? == 0 {
+        return Ok(false);
     }
     let mut listed = Vec::with_capacity(batch.records.len());
     let mut changes = Changes::default();
@@ -103,7 +105,8 @@ pub(crate) fn apply(connection: &Connection, batch: &Batch) -> rusqlite::Result<
             record.trace_id,
         ])
     })?;
-    tallies::save(connection, changes)
+    tallies::save(connection, changes)?;
+    Ok(true)
 }
 
 /// Removes the earlier step of `record`'s call from the index, and gives it.
