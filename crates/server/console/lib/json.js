@@ -13,6 +13,8 @@ const VERBATIM = new Set([
   "result",
   "data",
   "repairs",
+  "parameters",
+  "same",
   "input_schema",
   "inputSchema",
   "returns",

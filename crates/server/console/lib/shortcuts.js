@@ -6,6 +6,7 @@ import { t } from "./i18n.js";
 import { go, href } from "./router.js";
 import { sections } from "./sections.js";
 import { session } from "./session.js";
+import { isWriting, watchWriting } from "./writing.js";
 
 /** @param {Element | null | undefined} element */
 const focus = (element) => element instanceof HTMLElement && element.focus();
@@ -50,8 +51,9 @@ const KEYS = {
 
 export function listenForShortcuts() {
   let previous = "";
+  watchWriting();
   addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select, dialog[open]");
+    const isTyping = isWriting() || (event.target instanceof Element && event.target.closest("select, dialog[open]"));
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !session.person) return;
     const section = previous === "g" && sections().find(({ key }) => key === event.key);
     previous = event.key;

@@ -19,8 +19,6 @@
  * @typedef {{ status: Status, call_id: string, tool: string, cost_ms: number, data: unknown, note?: string,
  *   error?: Failure, approval?: Approval, arguments?: unknown, repairs: Repair[], questions: Question[],
  *   replayed: boolean }} Result
- * @typedef {Result & { caller: string, user?: string, received_at: string, may_decide: boolean }} Item
- * @typedef {{ held: Item[], in_doubt: Item[], is_cut: boolean }} Inbox
  */
 
 /**

@@ -1,6 +1,9 @@
 // The console in Chinese, by its English text.
 
+import { zhApprovals } from "./zh-approvals.js";
+
 export const zh = {
+  ...zhApprovals,
   // Everywhere
   Overview: "概览",
   Approvals: "审批",
@@ -108,14 +111,12 @@ export const zh = {
   // Approvals
   Approval: "审批详情",
   "All approvals": "全部审批",
-  "Calls that wait for a person's word.": "等待人工决定的调用。",
   "This browser rounds long numbers. Update it before you decide a call.":
     "此浏览器会对很长的数字做舍入，请升级后再审批。",
   "A new call is waiting: {tool}": "有新的调用待处理：{tool}",
   "Clear finished": "清除已处理",
   "Nothing is waiting": "没有待办事项",
   "Calls that need a person appear here by themselves.": "需要人工处理的调用会自动显示在这里。",
-  "More calls are waiting. They appear as these are decided.": "还有更多调用在等待，处理完这些后会陆续显示。",
   "There is no such call": "找不到此调用",
   "It may be too old, or not yours to see.": "它可能已过保留期，或你无权查看。",
   Held: "待审批",

@@ -1,108 +1,77 @@
-// The inbox. Nothing in it moves by itself: new calls join at the end, and finished ones stay until they are cleared.
+// The inbox, and the page of one call in it.
 
 import { get, hasStatus, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
-import { inbox, itemsOf, onInbox } from "../lib/inbox.js";
+import { afterEachPoll, readInbox } from "../lib/inbox.js";
 import { keepsDigits } from "../lib/json.js";
-import { approvalCard } from "../parts/approval-card.js";
+import { href, hrefWith, queryString } from "../lib/router.js";
+import { selectionBar } from "../parts/approval-batch.js";
+import { approvalBoard } from "../parts/approval-board.js";
+import { filterBar, filterOf, viewSwitch } from "../parts/approval-filters.js";
 import { banner, pageHead } from "../parts/layout.js";
-import { announce } from "../parts/notices.js";
 import { empty } from "../parts/states.js";
+import { grantsPage } from "./grants.js";
 
-/** @import { Card } from "../parts/approval-card.js" */
+/** @import { Item } from "../lib/approval-types.js" */
 /** @import { Page } from "../lib/router.js" */
-/** @import { Inbox, Item } from "../lib/types.js" */
 
 const roundingWarning = () =>
   !keepsDigits && banner("warn", "alert", t("This browser rounds long numbers. Update it before you decide a call."));
 
-/**
- * Cards for calls, which follow them until they end.
- * @param {Item[]} items
- * @param {() => void} [onChange]
- */
-function board(items, onChange) {
-  const cards = new Map(items.map((item) => [item.call_id, approvalCard(item)]));
-  const element = h(
-    "div.stack",
-    [...cards.values()].map((card) => card.element),
-  );
-
-  /** @param {() => void} change A card that it moves after all, as when one above grows, is steadied. */
-  function carefully(change) {
-    const places = new Map([...cards.values()].map((card) => [card, card.place()]));
-    change();
-    onChange?.();
-    for (const card of cards.values()) {
-      if (Math.abs(card.place() - (places.get(card) ?? Infinity)) > 2) card.steady();
-    }
+/** @param {Record<string, string>} query */
+function emptyList(query) {
+  if (Object.keys(filterOf(query)).length) {
+    const unfiltered = h("a", { href: href("approvals", "", { view: query.view }) }, t("Clear the filters"));
+    return empty("search", t("No call matches these filters"), unfiltered);
   }
-
-  /** @param {Item} item */
-  function join(item) {
-    const card = approvalCard(item);
-    cards.set(item.call_id, card);
-    element.append(card.element);
-    announce(t("A new call is waiting: {tool}", { tool: item.tool }));
-  }
-
-  /**
-   * Asks what became of a call that the inbox does not list.
-   * @param {string} id
-   * @param {Card} card
-   */
-  async function follow(id, card) {
-    try {
-      const item = await get(path`inbox/${id}`);
-      carefully(() => card.update(item));
-    } catch (error) {
-      // Anything else may pass, and the next poll asks again.
-      if (hasStatus(error, 403, 404)) carefully(card.lose);
-    }
-  }
-
-  /** @param {Item[]} listed */
-  function sync(listed) {
-    carefully(() => listed.forEach((item) => (cards.get(item.call_id)?.update ?? join)(item)));
-    const ids = new Set(listed.map((item) => item.call_id));
-    cards.forEach((card, id) => ids.has(id) || card.hasEnded() || follow(id, card));
-  }
-
-  const clear = () =>
-    carefully(() => {
-      for (const [id, card] of cards) {
-        if (card.hasEnded() && cards.delete(id)) card.element.remove();
-      }
-    });
-  return { element, cards, sync, clear };
+  if (query.after) return empty("check", t("No further calls"));
+  const title = query.view === "all" ? t("Nothing is waiting") : t("Nothing is waiting for you");
+  return empty("check", title, t("Calls that need a person appear here by themselves."));
 }
 
 /** @type {Page} */
-export async function approvalsPage(_route, leaving) {
-  /** @type {Inbox} */
-  let latest = await get("inbox");
-  const list = board(itemsOf(latest), showState);
-  const clear = h("button.button", { onclick: list.clear }, t("Clear finished"));
-  const nothing = h(
-    "div.panel",
-    empty("check", t("Nothing is waiting"), t("Calls that need a person appear here by themselves.")),
-  );
-  const more = h("p.muted", t("More calls are waiting. They appear as these are decided."));
+async function inboxPage({ query }, leaving) {
+  const filter = filterOf(query);
+  const wanted = { ...filter, all: query.view === "all" ? "true" : "", after: query.after };
+  let latest = await readInbox(wanted);
+  const board = approvalBoard(latest.cards, showState);
+  const selection = selectionBar(board.cards);
+  const clear = h("button.button", { onclick: board.clear }, t("Clear finished"));
+  const nothing = h("div.panel", emptyList(query));
+  const toTop = () => scrollTo(0, 0);
+  const first = query.after && h("a.button", { href: hrefWith({ after: "" }), onclick: toTop }, t("First page"));
+  const next = h("a.button", { onclick: toTop }, t("Next page"));
 
   function showState() {
-    clear.disabled = ![...list.cards.values()].some((card) => card.hasEnded());
-    nothing.hidden = list.cards.size > 0;
-    more.hidden = !latest.is_cut;
+    clear.disabled = !board.hasFinished();
+    nothing.hidden = board.cards().length > 0;
+    next.hidden = !latest.next;
+    next.href = href("approvals", "", { ...query, after: latest.next });
+    selection.refresh();
   }
 
   showState();
-  onInbox(() => {
-    if (inbox.latest && !inbox.isStale) list.sync(itemsOf((latest = inbox.latest)));
+  afterEachPoll(async (mine) => {
+    const page = queryString(wanted) ? await readInbox(wanted).catch(() => null) : mine;
+    if (page) await board.sync((latest = page));
   }, leaving);
-  const head = pageHead(t("Approvals"), { note: t("Calls that wait for a person's word."), actions: clear });
-  return h("div.narrow.stack", head, roundingWarning(), nothing, list.element, more);
+  return h(
+    "div.narrow.stack",
+    pageHead(t("Approvals")),
+    roundingWarning(),
+    h("div.views", viewSwitch(query), clear),
+    filterBar(filter),
+    selection.element,
+    nothing,
+    board.element,
+    h("div.row.end", first, next),
+  );
 }
+
+/** @type {Page} */
+export const approvalsPage = (route, leaving) =>
+  route.query.view === "grants" ? grantsPage(route, leaving) : inboxPage(route, leaving);
 
 /** @type {Page} */
 export async function approvalPage({ id }, leaving) {
@@ -113,10 +82,10 @@ export async function approvalPage({ id }, leaving) {
   );
   if (!item) return [head, empty("search", t("There is no such call"), t("It may be too old, or not yours to see."))];
 
-  const list = board([item]);
-  onInbox(() => {
-    if (inbox.latest && !inbox.isStale)
-      list.sync(itemsOf(inbox.latest).filter(({ call_id }) => call_id === item.call_id));
-  }, leaving);
-  return h("div.narrow.stack", head, roundingWarning(), list.element);
+  const board = approvalBoard([item]);
+  afterEachPoll(
+    (mine) => board.sync({ ...mine, cards: mine.cards.filter(({ call_id }) => call_id === item.call_id) }),
+    leaving,
+  );
+  return h("div.narrow.stack", head, roundingWarning(), board.element);
 }

@@ -1,151 +1,123 @@
-// One call that waits for a person. It is updated in place, so a half-typed reason and the focus survive.
+// One call that waits for a person. It is updated in place, and nothing that it says outlives the state it was said of.
 
-import { path, post } from "../lib/api.js";
+import { explain } from "../lib/api.js";
+import { askedOf, phaseOf, sendDecision } from "../lib/deciding.js";
 import { fill, h, joined } from "../lib/dom.js";
-import { sentence, t } from "../lib/i18n.js";
+import { t } from "../lib/i18n.js";
 import { watchInbox } from "../lib/inbox.js";
 import { href } from "../lib/router.js";
 import { session } from "../lib/session.js";
-import { CODES, STATUSES, toneOf, wording } from "../lib/terms.js";
-import { approvalDetails, decisionList } from "./approval-details.js";
-import { attempt, problemLine } from "./controls.js";
-import { ago, badge, termBadge } from "./layout.js";
+import { STATUSES } from "../lib/terms.js";
+import { approvalActions } from "./approval-actions.js";
+import { approvalDetails, asker } from "./approval-details.js";
+import { decisionList, outcome } from "./approval-outcome.js";
+import { problemLine } from "./controls.js";
+import { ago, badge, banner, termBadge } from "./layout.js";
 import { announce } from "./notices.js";
-import { name, prose } from "./values.js";
+import { prose } from "./values.js";
 
-/** @import { Item, Result } from "../lib/types.js" */
+/** @import { Item, Verb } from "../lib/approval-types.js" */
 /** @typedef {ReturnType<typeof approvalCard>} Card */
 
-/** Long enough to notice that a card has come or moved, before a click on it counts. */
-const STEADY_MS = 700;
+/** @param {Item} item What an error or a warning is about. */
+const stateOf = (item) => JSON.stringify([phaseOf(item), askedOf(item)?.edition, item.paused]);
 
-/** @type {Map<string, string>} Reasons that are not sent yet, by person and call. They outlive a change of page. */
-const drafts = new Map();
+/** @param {Item} item All that a card is drawn from. */
+const lookOf = (item) => JSON.stringify([stateOf(item), askedOf(item), item.may, item.decisions]);
 
-/** @param {Result} call */
-function phaseOf(call) {
-  if (call.status === "unknown") return "doubt";
-  if (call.status !== "pending") return "ended";
-  return call.approval ? "held" : "running";
-}
-
-/** @param {Item} item */
-function outcome(item) {
-  const text = {
-    held: t("Waiting for somebody else to decide."),
-    doubt: t("Waiting for somebody else to decide."),
-    running: t("Approved, and running."),
-    ended: item.error
-      ? [h("strong", wording(CODES, item.error.code)), " ", prose(item.error.message)]
-      : t("The call succeeded."),
-  }[phaseOf(item)];
-  return h(`p.outcome.${toneOf(STATUSES, item.status)}`, text);
-}
-
-/** @param {Item} first */
-export function approvalCard(first) {
-  let item = first;
-  let [drawn, steadyTimer] = [{ phase: "", state: "" }, 0];
-  const draft = `${session.person?.name} ${item.call_id}`;
-  const [status, details, decisions, footer, problem] = [
-    h("span"),
-    h("div.stack"),
-    h("div.agreed"),
-    h("footer"),
-    problemLine(),
-  ];
-  /** @type {HTMLInputElement} */
-  const reason = h("input", {
-    "aria-label": t("Reason (optional)"),
-    placeholder: t("Reason (optional)"),
-    value: drafts.get(draft),
-    autocomplete: "off",
-    "data-key": "r",
-    oninput: () => drafts.set(draft, reason.value),
-  });
+/**
+ * @param {Item} first
+ * @param {{ carefully: (change: () => void) => void, onSelect?: () => void }} board Every change goes through it.
+ */
+export function approvalCard(first, { carefully, onSelect }) {
+  let [item, knownAt, isLost, isDeciding] = [first, 0, false, false];
+  const [status, details, decisions] = [h("span"), h("div.stack"), h("div.agreed")];
+  const [warning, problem] = [h("div.warning", { role: "alert" }), problemLine()];
+  const tick = h("input", { type: "checkbox", "aria-label": t("Select this call"), onchange: onSelect });
+  const actions = approvalActions(item.call_id, decide, decideOnCard);
   const link = session.person?.is_admin ? href("calls", item.call_id) : href("approvals", item.call_id);
-  const asker = item.user
-    ? sentence("{caller} for {user}", { caller: name(item.caller), user: name(item.user) })
-    : name(item.caller);
   const element = h(
     "article.approval",
     { tabindex: -1, "data-stop": true, "aria-label": item.tool },
     h(
       "header",
+      onSelect && h("label.tick", tick),
       status,
       h("a.name", { href: link }, item.tool),
-      h("span.muted", joined([asker, ago(item.received_at)], " · ")),
+      h("span.muted", joined([asker(item), ago(item.received_at)], " · ")),
     ),
     details,
     decisions,
-    footer,
+    warning,
+    actions.element,
     problem,
   );
 
   /**
-   * @param {string} selector
-   * @param {string} label
-   * @param {"approve" | "reject" | "settle" | "cancel"} verb
+   * @param {Item} shown The call as the person has read it.
+   * @param {Verb} verb
    * @param {object} [answer]
+   * @returns {Promise<string | undefined>} Why it did not count, if it did not.
    */
-  function button(selector, label, verb, answer) {
-    const send = attempt(problem, async () => {
-      const body = { ...answer, reason: reason.value.trim() || undefined };
-      /** @type {Result} */
-      const result = await post(path`calls/${item.call_id}/${verb}`, body);
-      drafts.delete(draft);
-      reason.value = "";
-      // Whether this person has a further say is for the next poll to tell.
-      update({ ...item, approval: undefined, ...result, may_decide: false });
-      announce(footer.textContent);
-      watchInbox();
+  async function decide(shown, verb, answer) {
+    isDeciding = true;
+    const sent = sendDecision(shown, verb, { ...answer, ...(actions.reason() && { reason: actions.reason() }) });
+    const { item: next, notCounted } = await sent.finally(() => (isDeciding = false));
+    carefully(() => {
+      tick.checked = false;
+      update(next, performance.now());
+      fill(problem);
+      if (notCounted) warn(notCounted);
+      else fill(warning);
     });
-    const onclick = (/** @type {Event} */ event) =>
-      footer.ariaDisabled || footer.querySelector("[aria-busy]") || send(event);
-    return h(selector, { onclick, "data-key": verb === "approve" && "a" }, label);
+    if (!notCounted) actions.forgetReason();
+    announce(outcome(item).textContent);
+    watchInbox();
+    return notCounted;
   }
 
-  function actions() {
-    const phase = phaseOf(item);
-    if (phase === "held" && item.may_decide) {
-      return [
-        reason,
-        button("button.button", t("Reject"), "reject"),
-        button("button.button.primary", t("Approve"), "approve"),
-      ];
-    }
-    if (phase === "doubt" && item.may_decide) {
-      return [
-        reason,
-        button("button.button", t("It had no effect"), "settle", { took_effect: false }),
-        button("button.button", t("It took effect"), "settle", { took_effect: true }),
-      ];
-    }
-    const mayWithdraw = phase === "held" && (session.person?.is_admin || session.person?.name === item.caller);
-    return [outcome(item), mayWithdraw && button("button.button.quiet", t("Withdraw"), "cancel")];
+  /** @type {import("./approval-actions.js").Decide} */
+  function decideOnCard(shown, verb, answer) {
+    carefully(() => fill(problem));
+    return decide(shown, verb, answer).catch((error) => carefully(() => fill(problem, prose(explain(error)))));
   }
 
-  /** @param {Item} next */
-  function update(next) {
-    if (drawn.phase === "ended") return;
-    item = next;
+  /** @param {string} text */
+  const warn = (text) => fill(warning, banner("warn", "alert", h("p", prose(text))));
+
+  function draw() {
     const phase = phaseOf(item);
-    const state = `${phase} ${item.may_decide}`;
-    if (element.isConnected && state !== drawn.state) keepHeight();
-    if (item.approval?.decisions && item.approval.decisions.length !== decisions.childElementCount) {
-      fill(decisions, decisionList(item.approval.decisions));
+    element.dataset.phase = phase;
+    fill(status, phase === "held" ? badge("info", t("Held")) : termBadge(STATUSES, item.status));
+    if (details.contains(document.activeElement)) element.focus({ preventScroll: true });
+    fill(details, approvalDetails(item));
+    fill(decisions, decisionList(item));
+    actions.draw(item);
+    tick.disabled = phase !== "held" || !(item.may.decide || item.may.reject);
+    if (tick.disabled) tick.checked = false;
+  }
+
+  /**
+   * @param {Item} next
+   * @param {number} askedAt An answer that may predate a decision or a later answer is dropped.
+   */
+  function update(next, askedAt) {
+    if (isDeciding || askedAt < knownAt) return;
+    const before = item;
+    // The gateway gives the arguments of a call that was never held only while it is in doubt.
+    [item, knownAt] = [{ arguments: before.arguments, ...next }, askedAt];
+    if (lookOf(item) === lookOf(before) && !isLost) return;
+
+    isLost = false;
+    keepHeight();
+    draw();
+    if (item.may.decide || item.may.reject) actions.steady();
+    if (stateOf(item) !== stateOf(before)) fill(problem);
+    if (before.approval && !item.approval) fill(warning);
+    if (item.approval && item.approval.edition !== before.approval?.edition) {
+      tick.checked = false;
+      warn(t("This call has changed. Read it again."));
     }
-    if (phase !== drawn.phase) {
-      element.dataset.phase = phase;
-      fill(status, phase === "held" ? badge("info", t("Held")) : termBadge(STATUSES, item.status));
-      if (phase === "held" || phase === "doubt") fill(details, approvalDetails(item));
-    }
-    if (state !== drawn.state) {
-      if (footer.contains(document.activeElement)) element.focus({ preventScroll: true });
-      fill(footer, actions());
-      if (drawn.state && item.may_decide) steady();
-    }
-    drawn = { phase, state };
   }
 
   /** A card never shrinks, or the next one's buttons would slide under the pointer. */
@@ -153,29 +125,28 @@ export function approvalCard(first) {
     element.style.minHeight = `${element.getBoundingClientRect().height}px`;
   }
 
-  /** Ignores clicks for a moment, since they were aimed at whatever was here before. */
-  function steady() {
-    footer.ariaDisabled = "true";
-    clearTimeout(steadyTimer);
-    steadyTimer = setTimeout(() => (footer.ariaDisabled = null), STEADY_MS);
-  }
-
   /** The call is no longer this person's to see. */
   function lose() {
     keepHeight();
-    element.dataset.phase = drawn.phase = "ended";
+    [isLost, tick.disabled, tick.checked] = [true, true, false];
+    element.dataset.phase = "ended";
     fill(status, badge("plain", t("Closed")));
-    fill(footer, h("p.outcome.plain", t("This call no longer waits for you.")));
+    fill(problem);
+    fill(warning);
+    actions.close(t("This call no longer waits for you."));
   }
 
-  update(first);
+  draw();
   return {
     element,
+    tick,
     update,
-    steady,
+    decide,
     lose,
-    hasEnded: () => drawn.phase === "ended",
+    steady: actions.steady,
+    item: () => item,
+    hasEnded: () => isLost || phaseOf(item) === "ended",
     /** Where its buttons are in the window. */
-    place: () => footer.getBoundingClientRect().top,
+    place: () => actions.element.getBoundingClientRect().top,
   };
 }

@@ -78,7 +78,7 @@ export function nameTab(name) {
 }
 
 function showInbox() {
-  const count = session.person && inbox.count ? `${inbox.count}${inbox.latest?.is_cut ? "+" : ""}` : "";
+  const count = session.person && inbox.count ? `${inbox.count}${inbox.latest?.next ? "+" : ""}` : "";
   document.title = `${count && `(${count}) `}${pageName}Agent-Reach`;
   if (!session.person) return;
   fill(byId("count"), count);

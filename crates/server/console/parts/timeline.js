@@ -92,6 +92,7 @@ const KINDS = {
   held: ({ text }) => ({ title: t("Held for approval"), body: byRule(text), tone: "info", symbol: "pause" }),
   approved: decision("{person} approved", "good", "check"),
   rejected: decision("{person} rejected it", "warn", "cross"),
+  corrected: decision("{person} corrected the arguments", "info", "dot"),
   cancelled: decision("{person} withdrew it", "warn", "cross"),
   took_effect: decision("{person} found that it took effect", "good", "check"),
   no_effect: decision("{person} found that it had no effect", "warn", "cross"),

@@ -1,0 +1,89 @@
+// The inbox's views, search and filters. All of them are in the address.
+
+import { h } from "../lib/dom.js";
+import { t } from "../lib/i18n.js";
+import { go, hrefWith } from "../lib/router.js";
+import { wording } from "../lib/terms.js";
+import { field, optionsOf, searchBox, select } from "./controls.js";
+import { ask } from "./dialog.js";
+import { icon } from "./icons.js";
+
+/** @import { Terms } from "../lib/terms.js" */
+/** @typedef {Record<string, string>} Filter */
+
+/** @type {Terms} */
+const VIEWS = { "": ["My turn"], all: ["All"], grants: ["Grants"] };
+
+/** @type {Terms} */
+const STATES = { held: ["Held"], in_doubt: ["In doubt"] };
+
+/** @type {Terms} */
+const FILTERS = { state: ["Status"], tool: ["Tool"], caller: ["Caller"], user: ["User"] };
+
+/** @param {Filter} changes Another list begins at its first page. */
+const hrefFromStart = (changes) => hrefWith({ ...changes, after: "" });
+
+/** @param {Filter} query The part of the address that narrows the list. */
+export const filterOf = (query) =>
+  Object.fromEntries(
+    Object.entries(query).filter(([name, value]) => value && (name === "search" || Object.hasOwn(FILTERS, name))),
+  );
+
+/** @param {Filter} query */
+export function viewSwitch({ view }) {
+  const chosen = Object.hasOwn(VIEWS, view) ? view : "";
+  const links = optionsOf(VIEWS).map(([name, label]) =>
+    h(
+      "a",
+      { id: `view-${name}`, href: hrefFromStart({ view: name }), "aria-current": name === chosen && "true" },
+      label,
+    ),
+  );
+  return h("div.segments", { role: "group", "aria-label": t("View") }, links);
+}
+
+/** @param {Filter} filter */
+function askForFilters(filter) {
+  const controls = Object.keys(FILTERS).map((name) =>
+    name === "state"
+      ? select({ name }, [["", t("Any status")], ...optionsOf(STATES)], filter.state)
+      : h("input", { name, value: filter[name], autocomplete: "off", spellcheck: "false" }),
+  );
+  ask({
+    title: t("Filters"),
+    content: h(
+      "div.pair",
+      controls.map((control) => field(wording(FILTERS, control.name), control)),
+    ),
+    action: t("Apply"),
+    work: async () => go(hrefFromStart(Object.fromEntries(controls.map(({ name, value }) => [name, value.trim()])))),
+  });
+}
+
+/** @param {Filter} filter */
+export function filterBar(filter) {
+  const box = searchBox(t("Search these calls"), { id: "inbox-search", value: filter.search });
+  const onsubmit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    go(hrefFromStart({ search: box.value.trim() }));
+  };
+  const chips = optionsOf(FILTERS)
+    .filter(([name]) => filter[name])
+    .map(([name, label]) =>
+      h(
+        "a.chip",
+        { href: hrefFromStart({ [name]: "" }), title: t("Remove this filter") },
+        h("span.muted", label),
+        h("span", name === "state" ? wording(STATES, filter.state) : filter[name]),
+        icon("cross"),
+      ),
+    );
+  return [
+    h(
+      "div.toolbar",
+      h("form", { role: "search", onsubmit }, box),
+      h("button.button", { id: "filters", onclick: () => askForFilters(filter) }, t("Filters")),
+    ),
+    chips.length > 0 && h("div.row", chips),
+  ];
+}
