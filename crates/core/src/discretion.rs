@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{AuditRecord, Call, redaction};
+use crate::{AuditRecord, Call, Repair, redaction};
 
 impl Call {
     /// Its arguments without credentials and sensitive values.
@@ -10,6 +10,14 @@ impl Call {
         let mut record = AuditRecord { arguments: self.arguments.clone(), ..AuditRecord::default() };
         redaction::redact(&mut record, self);
         record.arguments
+    }
+
+    /// The same for its repairs.
+    pub fn discreet_repairs(&self) -> Vec<Repair> {
+        let mut record =
+            AuditRecord { arguments: self.arguments.clone(), repairs: self.repairs.clone(), ..AuditRecord::default() };
+        redaction::redact(&mut record, self);
+        record.repairs
     }
 
     /// The same for another `value` that is shown beside them.

@@ -74,7 +74,7 @@ async fn carry_out(
 ) -> Result<Passed, Stop> {
     let tool = vetted.tool();
     match authorized {
-        Authorized::Hold(demand) => hold(env, vetted, *demand, call).await?,
+        Authorized::Hold(demand) => hold(env, vetted, demand, call).await?,
         Authorized::Run(_) if call.plan.is_some() => begin_plan(env, call, &waiter).await?,
         Authorized::Run(permitted) if call.is_background() => enqueue(env, permitted, call, &waiter).await?,
         Authorized::Run(permitted) => {

@@ -30,7 +30,7 @@ pub enum Ruling {
     /// It may be sent.
     Run(Permit),
     /// It must wait for people.
-    Hold(Box<Demand>),
+    Hold(Demand),
     /// It may not be sent.
     Deny(Failure),
     /// That cannot be said before these are known. None of them depends on another.
@@ -117,7 +117,7 @@ impl Access<'_> {
         let rules = matched.iter().filter(|rule| chain_of(rule).is_some()).map(|rule| rule.name.clone()).collect();
         let demand =
             Demand { account, steps, escalations, chains: chains.into_iter().cloned().collect(), rules, by_user };
-        Ok(Ruled { ruling: Ruling::Hold(Box::new(demand)), rule })
+        Ok(Ruled { ruling: Ruling::Hold(demand), rule })
     }
 
     fn account(

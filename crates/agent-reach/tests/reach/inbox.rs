@@ -107,6 +107,7 @@ fn an_answer_that_comes_too_late_is_told_so_and_who_was_first() {
     };
     settle(PERSON, true);
     assert_eq!(settle("clerk", false)["not_counted"], "Yours did not count. lead said that it took effect.");
+    assert_eq!(gateway.inbox("clerk", &format!("/{}", id_of(&lost)))["arguments"]["order"], "A2");
 }
 
 #[test]

@@ -97,7 +97,7 @@ fn bare_life(life: &Life) -> Life {
     };
     Life {
         phase,
-        hold: life.hold.as_ref().map(bare_hold),
+        hold: life.hold.as_deref().map(bare_hold).map(Box::new),
         job: life.job.as_ref().map(|job| Job { handle: Value::Null, ..*job }),
         doubted_at: life.doubted_at,
         is_signalled: life.is_signalled,

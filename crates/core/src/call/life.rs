@@ -45,7 +45,7 @@ pub enum Phase {
 #[derive(Debug, Clone)]
 pub enum Event {
     /// Policy demands approval, or further approval.
-    Hold(Hold),
+    Hold(Box<Hold>),
     /// It is to be sent in the background, once it has a place.
     Queue,
     /// It is about to be sent, or its steps are about to begin.
@@ -97,7 +97,7 @@ pub enum State {
 #[derive(Debug, Clone, Default)]
 pub struct Life {
     pub(super) phase: Phase,
-    pub(super) hold: Option<Hold>,
+    pub(super) hold: Option<Box<Hold>>,
     pub(super) job: Option<Job>,
     pub(super) doubted_at: Option<Timestamp>,
     /// Its one event has gone to the metrics and the sinks.
@@ -362,7 +362,7 @@ impl Call {
 
     /// What its approval binds, if it has ever waited for a person.
     pub fn hold(&self) -> Option<&Hold> {
-        self.life.hold.as_ref()
+        self.life.hold.as_deref()
     }
 
     /// Its job, if the upstream has taken it as one.

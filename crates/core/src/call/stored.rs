@@ -85,7 +85,7 @@ struct StoredCall<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     forgotten: Cow<'a, Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    hold: Cow<'a, Option<Hold>>,
+    hold: Cow<'a, Option<Box<Hold>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rule: Cow<'a, Option<String>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]

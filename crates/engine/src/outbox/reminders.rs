@@ -40,7 +40,7 @@ impl Reminder {
         if let Some(escalation) = pending.filter(|next| later(began_at, next.after) <= now) {
             escalation.is_in_force = true;
             announce(env, &call, &hold, Occasion::Escalation).await?;
-            return match env.ledger.commit(&mut call, Event::Hold(hold)).await {
+            return match env.ledger.commit(&mut call, Event::Hold(Box::new(hold))).await {
                 Ok(_) => Ok(Attempted::Idle(Duration::ZERO)),
                 Err(CommitError::Store(error)) => Err(error),
                 Err(CommitError::Illegal(_)) => Ok(Attempted::Done),

@@ -18,7 +18,7 @@ use crate::stages::vet::{Vetted, vet_stored};
 /// A ruling that lets a call go on.
 pub(crate) enum Authorized<'a> {
     Run(Permitted<'a>),
-    Hold(Box<Demand>),
+    Hold(Demand),
 }
 
 /// Rules on one call, as often as it is asked to, and makes each lookup only once.
@@ -50,7 +50,7 @@ impl<'a> Judge<'a> {
         call.decisions.retain(|decision| decision.grant.is_none());
         let authorized = self.rule_on(call).await?;
         let Authorized::Hold(demand) = &authorized else { return Ok(authorized) };
-        let case = (self.vetted.tool(), &*call, &**demand);
+        let case = (self.vetted.tool(), &*call, demand);
         let (catalog, now) = (self.vetted.access().catalog(), self.inquiry.evidence.now);
         let given = grants::for_call(facts, call).await?;
         let Some(approval) = given.iter().find_map(|grant| approval_under(catalog, case, grant, now)) else {

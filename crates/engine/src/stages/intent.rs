@@ -54,5 +54,5 @@ pub(crate) async fn hold(env: &Env, vetted: Vetted<'_>, demand: Demand, call: &m
     let hold = demand.into_hold(bound, &approving.urging);
     notices::announce(env, call, &hold, Occasion::Request).await?;
     reminders::set(env, call, &hold).await?;
-    record_intent(env, call, Event::Hold(hold)).await
+    record_intent(env, call, Event::Hold(Box::new(hold))).await
 }

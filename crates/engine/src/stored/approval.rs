@@ -87,7 +87,7 @@ impl Weighing<'_> {
                         return Ok(Applied::Done(Box::new(call)));
                     }
                     if let Err(why) = tally.turn_of(self.person) {
-                        return self.refuse_turn(call, *demand, why).await;
+                        return self.refuse_turn(call, demand, why).await;
                     }
                     // Whoever names no edition may have sent this before there was a second.
                     if self.answer.edition.unwrap_or(0) != self.shown.edition {
@@ -96,7 +96,7 @@ impl Weighing<'_> {
                     }
                 }
                 if demand.has_other_facts_than(&self.shown) {
-                    return self.show_new_facts(call, *demand).await;
+                    return self.show_new_facts(call, demand).await;
                 }
                 if let Some(corrected) = self.corrected(&call)? {
                     return self.correct(corrected).await;
@@ -112,9 +112,9 @@ impl Weighing<'_> {
             Ok(Authorized::Run(permitted)) => self.run(permitted, call, grant, waiter).await,
             Ok(Authorized::Hold(demand)) => {
                 let is_next_turn = self.tally(&demand, &call).open != open_before;
-                let hold = Hold { confirm_token: None, ..self.updated(*demand) };
+                let hold = Hold { confirm_token: None, ..self.updated(demand) };
                 let hold = if is_next_turn { self.begin_turn(&call, hold).await? } else { hold };
-                commit(self.env, call, Event::Hold(hold)).await
+                commit(self.env, call, Event::Hold(Box::new(hold))).await
             }
             Err(refusal) if refusal.is_final => commit(self.env, call, Event::finish(refusal.failure)).await,
             Err(refusal) => Err(still_held(refusal.failure)),
@@ -134,7 +134,7 @@ impl Weighing<'_> {
             return self.show_new_facts(call, demand).await;
         }
         let hold = self.begin_turn(&call, Hold { confirm_token: None, ..self.updated(demand) }).await?;
-        self.env.ledger.commit(&mut call, Event::Hold(hold)).await?;
+        self.env.ledger.commit(&mut call, Event::Hold(Box::new(hold))).await?;
         Err(EngineError::Forbidden(why))
     }
 
@@ -142,7 +142,7 @@ impl Weighing<'_> {
         let confirm_token = demand.by_user.then(unguessable);
         let hold = Hold { confirm_token, ..self.next_edition(&mut call, demand) };
         let hold = self.begin_turn(&call, hold).await?;
-        Ok(match commit(self.env, call, Event::Hold(hold)).await? {
+        Ok(match commit(self.env, call, Event::Hold(Box::new(hold))).await? {
             Applied::Done(call) => Applied::NotCounted(call, Message::FactsChanged),
             overtaken => overtaken,
         })
@@ -159,7 +159,7 @@ impl Weighing<'_> {
         let tool = self.vetted.tool();
         lapse_approvals(&mut call);
         let demand = match Judge::new(self.env, self.vetted).authorize(&mut call).await {
-            Ok(Authorized::Hold(demand)) => *demand,
+            Ok(Authorized::Hold(demand)) => demand,
             Ok(Authorized::Run(_)) => return Err(EngineError::Invalid(Message::NeverHeld)),
             Err(refusal) if refusal.is_final => return Err(correction::denied(refusal.failure)),
             Err(refusal) => return Err(still_held(refusal.failure)),

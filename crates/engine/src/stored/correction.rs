@@ -67,7 +67,7 @@ pub(super) async fn commit(env: &Env, tool: &Tool, call: &mut Call, hold: Hold) 
         return Err(denied(quotas::over_budget(env.catalog(), &unfit, env.now())));
     }
     call.charges = charges;
-    let is_stored = env.ledger.commit_charging(call, Event::Hold(hold), less).await?;
+    let is_stored = env.ledger.commit_charging(call, Event::Hold(Box::new(hold)), less).await?;
     if !is_stored {
         env.ledger.charge(more.iter().map(Charge::refund).collect()).await?;
     }

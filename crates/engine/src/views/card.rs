@@ -5,7 +5,7 @@ use reach_catalog::{Caller, Catalog, Tool};
 use reach_core::text::clip;
 use reach_core::{ActionResult, Approval, Call, Decision, State, Verdict};
 use reach_policy::grants::check_giver;
-use reach_policy::{Tally, may_decide, may_withdraw};
+use reach_policy::{Standing, Tally, may_decide, may_withdraw};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -59,6 +59,9 @@ pub(super) fn card_of(audience: Audience<'_>, pauses: &Pauses, call: Call) -> Ca
     let tool = audience.catalog.tool_of(&call);
     let is_held = call.state() == State::Held;
     let pause = tool.filter(|_| is_held).and_then(|tool| pauses.check(tool, &call).err());
+    // Whoever could settle it has seen these, and must still see what was settled.
+    let settled =
+        (call.doubted_at().is_some() && audience.standing == Standing::Overseer).then(|| call.arguments.clone());
     Card {
         past_approval: if is_held { None } else { audience.approval_asked_for(&call) },
         decisions: call.decisions.clone(),
@@ -72,7 +75,7 @@ pub(super) fn card_of(audience: Audience<'_>, pauses: &Pauses, call: Call) -> Ca
         step: call.step_of().map(|(_, step)| step.to_owned()),
         paused: pause.map(|pause| pause.message.in_language(audience.language_for(&call))),
         may: audience.caller.map(|person| rights(audience.catalog, person, &call)).unwrap_or_default(),
-        result: audience.present(call),
+        result: ActionResult { arguments: settled, ..audience.present(call) },
     }
 }
 

@@ -64,7 +64,7 @@ impl<'a> Audience<'a> {
         let revision = call.revision();
         let approval = self.approval(&call);
         if self.is_discreet(&call) {
-            call.repairs.clear();
+            call.repairs = call.discreet_repairs();
             call.mask_sensitive_result();
         }
         let language = self.language_for(&call);

@@ -221,6 +221,7 @@ mod tests {
             error: None,
             answered: false,
             approval: None,
+            not_counted: None,
             arguments: None,
             repairs: Vec::new(),
             questions: Vec::new(),

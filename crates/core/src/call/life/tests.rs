@@ -19,8 +19,7 @@ fn failure(code: Code) -> Failure {
 
 /// Each event, with `Finish` and `Lose` once for each kind of outcome.
 fn events() -> Vec<(&'static str, Event)> {
-    let hold =
-        Hold { summary: String::new(), request: Value::Null, expires_at: at(50), steps: vec![], confirm_token: None };
+    let hold = Box::new(Hold { expires_at: at(50), ..Hold::default() });
     let unknown = || failure(Code::OutcomeUnknown);
     vec![
         ("hold", Event::Hold(hold)),
