@@ -6,7 +6,7 @@ import { fill, h, joined } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { watchInbox } from "../lib/inbox.js";
 import { href } from "../lib/router.js";
-import { session } from "../lib/session.js";
+import { readsRecord } from "../lib/session.js";
 import { STATUSES } from "../lib/terms.js";
 import { approvalActions } from "./approval-actions.js";
 import { approvalDetails, asker } from "./approval-details.js";
@@ -35,7 +35,7 @@ export function approvalCard(first, { carefully, onSelect }) {
   const [warning, problem] = [h("div.warning", { role: "alert" }), problemLine()];
   const tick = h("input", { type: "checkbox", "aria-label": t("Select this call"), onchange: onSelect });
   const actions = approvalActions(item.call_id, decide, decideOnCard);
-  const link = session.person?.is_admin ? href("calls", item.call_id) : href("approvals", item.call_id);
+  const link = readsRecord() ? href("calls", item.call_id) : href("approvals", item.call_id);
   const element = h(
     "article.approval",
     { tabindex: -1, "data-stop": true, "aria-label": item.tool },

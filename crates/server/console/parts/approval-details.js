@@ -5,7 +5,7 @@ import { h, joined } from "../lib/dom.js";
 import { sentence, t } from "../lib/i18n.js";
 import { hasMembers } from "../lib/json.js";
 import { href } from "../lib/router.js";
-import { session } from "../lib/session.js";
+import { readsRecord } from "../lib/session.js";
 import { ago, banner, fold } from "./layout.js";
 import { originReport } from "./origins.js";
 import { stepName } from "./outcome.js";
@@ -30,7 +30,7 @@ function about({ description }) {
 function planStep({ plan, step }) {
   if (!plan) return null;
   const text = sentence("Step {step} of a plan", { step: name(step) });
-  return h("p.muted", session.person?.is_admin ? h("a", { href: href("calls", plan) }, text) : text);
+  return h("p.muted", readsRecord() ? h("a", { href: href("calls", plan) }, text) : text);
 }
 
 /**
