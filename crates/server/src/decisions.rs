@@ -5,8 +5,9 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use reach_core::{Arguments, Context, Grant, Verdict, parse_duration};
-use reach_engine::{Answer, GrantTerms, Viewer};
+use reach_engine::{Answer, Engine, GrantTerms, Viewer};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Envelope;
@@ -20,13 +21,20 @@ use crate::problem::Problem;
 pub(crate) struct DecisionBody {
     reason: Option<String>,
     confirm_token: Option<String>,
-    /// For an approval: the `edition` that was shown. It is needed once the call has changed.
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with an optional `reason`")]
+pub(crate) struct ApprovalBody {
+    reason: Option<String>,
+    confirm_token: Option<String>,
+    /// The `edition` that was shown. It is needed once the call has changed.
     #[schemars(range(max = u32::MAX))]
     edition: Option<u32>,
-    /// For an approval: the arguments to change. Null takes one away.
+    /// The arguments to change. Null takes one away.
     #[serde(default, deserialize_with = "reach_core::json::exact")]
     arguments: Option<Arguments>,
-    /// For an approval: also approve calls like this one.
+    /// Also approve calls like this one.
     grant: Option<GrantRequest>,
 }
 
@@ -58,13 +66,17 @@ pub(crate) struct Grants {
 }
 
 pub(crate) async fn approve(
-    engine: Shared,
-    person: Authenticated,
+    State(engine): Shared,
+    Authenticated(person): Authenticated,
     id: CallId,
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    decide(engine, person, id, &headers, body, Verdict::Approved).await
+    let ApprovalBody { reason, confirm_token, edition, arguments, grant } = read_or_default(&engine, body).await?;
+    let grant = grant.map(terms_of).transpose()?;
+    let bare = Answer::new(Verdict::Approved, Envelope::read(&headers)?.context);
+    let answer = Answer { reason, confirm_token, edition, arguments, grant, ..bare };
+    Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
 }
 
 pub(crate) async fn reject(engine: Shared, person: Authenticated, id: CallId, headers: HeaderMap, body: Body) -> Reply {
@@ -111,14 +123,13 @@ async fn decide(
     body: Body,
     verdict: Verdict,
 ) -> Reply {
-    let DecisionBody { reason, confirm_token, edition, arguments, grant } = match read_any(&engine, body).await? {
-        Some(body) => object(body)?,
-        None => DecisionBody::default(),
-    };
-    let grant = grant.map(terms_of).transpose()?;
-    let bare = Answer::new(verdict, Envelope::read(headers)?.context);
-    let answer = Answer { reason, confirm_token, edition, arguments, grant, ..bare };
+    let DecisionBody { reason, confirm_token } = read_or_default(&engine, body).await?;
+    let answer = Answer { reason, confirm_token, ..Answer::new(verdict, Envelope::read(headers)?.context) };
     Ok(Json(engine.decide(&person, &call_id(id)?, answer).await?))
+}
+
+async fn read_or_default<T: DeserializeOwned + Default>(engine: &Engine, body: Body) -> Result<T, Problem> {
+    read_any(engine, body).await?.map_or_else(|| Ok(T::default()), object)
 }
 
 fn terms_of(GrantRequest { session, time, same }: GrantRequest) -> Result<GrantTerms, Problem> {

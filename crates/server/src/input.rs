@@ -118,7 +118,7 @@ pub(crate) fn shaped<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
     }
     let mut value = Cow::Borrowed(value);
     // JSON Schema counts 3.0 as an integer, and Python writes some so.
-    for place in ["/limit", "/handoff", "/context/handoff"] {
+    for place in ["/limit", "/edition", "/handoff", "/context/handoff"] {
         if let Some(whole) = value.pointer(place).and_then(whole_float)
             && let Some(number) = value.to_mut().pointer_mut(place)
         {

@@ -15,7 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use crate::context::{CONTEXT_HEADERS, HEADERS};
-use crate::decisions::{DecisionBody, Grants, Settlement};
+use crate::decisions::{ApprovalBody, DecisionBody, Grants, Settlement};
 use crate::handoffs::{ReachBack, ReachLink};
 use crate::http::Shared;
 use crate::rest::{AuditPage, CallPage, DryRun, FormatQuery, GetQuery, ListQuery, SearchBody};
@@ -54,7 +54,8 @@ pub(crate) fn routes() -> Vec<Route> {
             .with_query::<GetQuery>()
             .returning::<ActionResult>()
             .in_context(),
-        decision(post("/v1/calls/{id}/approve", decisions::approve, "approve_call", "Approve a held call")),
+        decision(post("/v1/calls/{id}/approve", decisions::approve, "approve_call", "Approve a held call"))
+            .with_body::<Option<ApprovalBody>>(),
         decision(post("/v1/calls/{id}/reject", decisions::reject, "reject_call", "Reject a held call")),
         decision(post("/v1/calls/{id}/cancel", decisions::cancel, "cancel_call", "Withdraw a call")),
         decision(post(

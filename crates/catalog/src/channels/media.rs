@@ -28,37 +28,49 @@ const SECRET: Key = Key::new("secret", Shape::SECRET, "What requests to that web
 const HOOK: Keys = Keys::new(&[URL.required()]);
 const DINGTALK: Keys = Keys::new(&[URL.required(), SECRET]);
 
-const SLACK: Keys = Keys::new(&[
-    URL,
-    Key::new("token", Shape::SECRET, "The bot token of an app with `chat:write`.").needs(&["channel"]),
-    Key::new("channel", Shape::Text, "The id of the channel in which that app posts.").needs(&["token"]),
-    Key::new("signing_secret", Shape::SECRET, "The app's signing secret. With it, notices have buttons.")
-        .needs(&["token", "people"]),
-    Key::new("people", Shape::Entries(&Shape::Text), "For each person who may press them, their member ID.")
-        .needs(&["signing_secret"]),
-    Key::new("api_url", Shape::URL, "Where Slack's API is.").default("https://slack.com/api").needs(&["token"]),
-])
-.exactly_one_of(&["url", "token"]);
+const SLACK: Keys =
+    Keys::new(&[
+        URL,
+        Key::new("token", Shape::SECRET, "The bot token of an app with `chat:write`.").needs(&["channel"]),
+        Key::new("channel", Shape::Text, "The id of the channel in which that app posts.").needs(&["token"]),
+        Key::new("signing_secret", Shape::SECRET, "The app's signing secret. With it, notices have buttons.")
+            .needs(&["token", "channel", "people"]),
+        Key::new("people", Shape::Entries(&Shape::Text), "For each person who may press them, their member ID.")
+            .needs(&["token", "channel", "signing_secret"]),
+        Key::new("api_url", Shape::URL, "Where Slack's API is.")
+            .default("https://slack.com/api")
+            .needs(&["token", "channel"]),
+    ])
+    .exactly_one_of(&["url", "token"]);
 
-const FEISHU: Keys = Keys::new(&[
-    URL,
-    SECRET.needs(&["url"]),
-    Key::new("app_id", Shape::Text, "The id of an app with a bot.").needs(&["app_secret", "chat_id"]),
-    Key::new("app_secret", Shape::SECRET, "That app's secret.").needs(&["app_id"]),
-    Key::new("chat_id", Shape::Text, "The id of the group in which it posts.").needs(&["app_id"]),
-    Key::new("encrypt_key", Shape::SECRET, "The app's Encrypt Key. With it, notices have buttons.").needs(&[
-        "app_id",
-        "verification_token",
-        "people",
-    ]),
-    Key::new("verification_token", Shape::SECRET, "The app's Verification Token.").needs(&["encrypt_key"]),
-    Key::new("people", Shape::Entries(&Shape::Text), "For each person who may press them, their `open_id`.")
-        .needs(&["encrypt_key"]),
-    Key::new("api_url", Shape::URL, "Where the API is. Lark's is https://open.larksuite.com/open-apis.")
-        .default("https://open.feishu.cn/open-apis")
-        .needs(&["app_id"]),
-])
-.exactly_one_of(&["url", "app_id"]);
+const FEISHU: Keys =
+    Keys::new(&[
+        URL,
+        SECRET.needs(&["url"]),
+        Key::new("app_id", Shape::Text, "The id of an app with a bot.").needs(&["app_secret", "chat_id"]),
+        Key::new("app_secret", Shape::SECRET, "That app's secret.").needs(&["app_id", "chat_id"]),
+        Key::new("chat_id", Shape::Text, "The id of the group in which it posts.").needs(&["app_id", "app_secret"]),
+        Key::new("encrypt_key", Shape::SECRET, "The app's Encrypt Key. With it, notices have buttons.").needs(&[
+            "app_id",
+            "app_secret",
+            "chat_id",
+            "verification_token",
+            "people",
+        ]),
+        Key::new("verification_token", Shape::SECRET, "The app's Verification Token.").needs(&[
+            "app_id",
+            "app_secret",
+            "chat_id",
+            "encrypt_key",
+            "people",
+        ]),
+        Key::new("people", Shape::Entries(&Shape::Text), "For each person who may press them, their `open_id`.")
+            .needs(&["app_id", "app_secret", "chat_id", "encrypt_key", "verification_token"]),
+        Key::new("api_url", Shape::URL, "Where the API is. Lark's is https://open.larksuite.com/open-apis.")
+            .default("https://open.feishu.cn/open-apis")
+            .needs(&["app_id", "app_secret", "chat_id"]),
+    ])
+    .exactly_one_of(&["url", "app_id"]);
 
 const ADDRESS: Shape = Shape::Refined(
     &Shape::Pattern(r"^[^\s@<>,]+@[^\s@<>,]+$"),
@@ -222,7 +234,7 @@ impl Reader<'_> {
             self.refuse_beside_url(&of_app);
             return self.bot().map(Medium::FeishuBot);
         }
-        self.fields.refuse("secret", "it signs requests to a `url`");
+        self.fields.refuse("secret", "signs requests to a `url`, and an app has none");
         let (api_url, app_id, app_secret) = (self.api_url(), self.text("app_id"), self.secret("app_secret"));
         let chat_id = self.text("chat_id");
         let mut buttons = None;
@@ -272,7 +284,7 @@ impl Reader<'_> {
 
     fn refuse_beside_url(&self, keys: &[&'static str]) {
         for key in keys {
-            self.fields.refuse(key, "a `url` is a webhook, and this belongs to an app");
+            self.fields.refuse(key, "belongs to an app, and cannot go with a `url`");
         }
     }
 

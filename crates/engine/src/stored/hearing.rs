@@ -84,7 +84,7 @@ fn check_right(
     let is_on_approval = matches!(answer.verdict, Verdict::Approved | Verdict::Rejected);
     let is_own_approval = answer.verdict == Verdict::Approved && answer.confirm_token.is_none();
     if !is_own_approval && (answer.arguments.is_some() || answer.grant.is_some()) {
-        return Err(EngineError::Invalid(Message::OnlyWithApproval));
+        return Err(EngineError::Forbidden(Message::OnlyWithApproval));
     }
     if is_on_approval && let Some(token) = &answer.confirm_token {
         if !may_relay(caller, user, call, token) || call.state() != State::Held {
