@@ -296,7 +296,7 @@ fn only_what_was_approved_is_sent_whoever_corrects_grants_or_crashes() {
         "shipment 3 is pending",
         "the grant is revoked",
     ];
-    explore(decisions::simulate, 150, &ends);
+    explore(decisions::simulate, 200, &ends);
 }
 
 #[test]

@@ -197,6 +197,7 @@ sentences! {
             "{by} corrected the arguments while approving this call. `repairs` has the values that count; tell the user those.",
             "{by} 在审批时修改了参数。实际生效的值见 `repairs`，请据此告知用户。";
         GrantsAreOff => "Grants are switched off (`approval.grants`).", "授权功能已关闭（`approval.grants`）。";
+        GrantNotGiven => "No grant was stored with this approval.", "此次批准没有保存授权。";
         GrantNeedsEnd => "A grant needs `session`, `for` or both.", "授权需要 `session`、`for` 或两者。";
         GrantTooLong { longest: String } =>
             "A grant can last {longest} at most (`approval.grants.longest`).",

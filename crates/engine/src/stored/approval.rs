@@ -233,7 +233,8 @@ impl Weighing<'_> {
         Ok(Applied::Done(Box::new(call)))
     }
 
-    /// The `grant` is stored first, so that the agent's very next call finds it. It goes again if the start does not follow.
+    /// Only the approval that starts the call leaves its `grant`. That is stored before the call is sent, so the
+    /// agent's very next call finds it.
     async fn start(&self, call: &mut Call, grant: Option<Grant>) -> Result<bool, EngineError> {
         let env = self.env;
         let mut excess = Vec::new();
@@ -242,14 +243,13 @@ impl Weighing<'_> {
             excess.retain(|charge| call.exceeded_budgets.contains(&charge.budget));
             call.charges.extend(excess.clone());
         }
-        if let Some(grant) = &grant {
-            grants::add(&*env.facts, call, grant).await?;
+        let is_started = env.ledger.commit_charging(call, Event::Start, excess).await?;
+        if let Some(grant) = grant.filter(|_| is_started)
+            && let Err(error) = grants::add(&*env.facts, call, &grant).await
+        {
+            tracing::warn!("the grant that came with call {} could not be stored: {error}", call.id);
         }
-        let started = env.ledger.commit_charging(call, Event::Start, excess).await;
-        if let Some(grant) = grant.filter(|_| !matches!(started, Ok(true))) {
-            grants::revoke(&*env.facts, |stored| stored.id == grant.id, "the gateway", env.now()).await?;
-        }
-        Ok(started?)
+        Ok(is_started)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Applies a word on a stored call: approving or rejecting one that is held, settling one in doubt, or withdrawing it.
 
 use reach_catalog::Caller;
+use reach_core::text::sentences;
 use reach_core::{
     ActionResult, Advice, Call, Code, Decision, Event, Failure, Grant, Message, Reason, State, Status, Verdict, json,
 };
@@ -40,7 +41,9 @@ pub(crate) async fn decide(
                 answer = Answer { edition: Some(edition), arguments: None, ..answer };
                 continue;
             }
-            Applied::Done(call) if is_repeated && adds_something(&env, &call, &answer, caller).await? => {
+            Applied::Done(call)
+                if is_repeated && (corrects(&call, &answer) || lacks_grant(&env, &call, &answer, caller).await) =>
+            {
                 (call, Some(Message::ApprovedBefore))
             }
             Applied::Done(call) => {
@@ -51,8 +54,16 @@ pub(crate) async fn decide(
         };
         notices::refresh(&env, &call).await;
         let audience = Audience { standing, ..Audience::owner(env.catalog(), caller) }.reading_in(&answer.context);
-        let not_counted = objection.map(|why| Message::NotCounted.then(why).in_language(audience.language_for(&call)));
-        return Ok(ActionResult { not_counted, ..audience.present(*call) });
+        let language = audience.language_for(&call);
+        let is_grant_lost = objection.is_none() && lacks_grant(&env, &call, &answer, caller).await;
+        let remark = is_grant_lost.then(|| Message::GrantNotGiven.in_language(language));
+        let not_counted = objection.map(|why| Message::NotCounted.then(why).in_language(language));
+        let result = audience.present(*call);
+        return Ok(ActionResult {
+            not_counted,
+            note: sentences([result.note.as_deref(), remark.as_deref()]),
+            ..result
+        });
     }
 }
 
@@ -89,15 +100,18 @@ fn has_said(call: &Call, own: &Decision) -> bool {
     call.decisions.iter().any(|decision| decision.by == own.by && decision.verdict == own.verdict && !decision.lapsed)
 }
 
-/// Whether a second `answer` of `person` asks for a correction or a grant that their first did not bring about.
-async fn adds_something(env: &Env, call: &Call, answer: &Answer, person: &Caller) -> Result<bool, EngineError> {
+/// Whether `answer` asks for other arguments than `call` has.
+fn corrects(call: &Call, answer: &Answer) -> bool {
     let is_same = |one: &Value, other: &Value| {
         json::respelled(one) == json::respelled(other) || json::plain(one) == json::plain(other)
     };
-    let is_change = |(name, value): (&String, &Value)| !is_same(&call.arguments[name], value);
+    answer.arguments.iter().flatten().any(|(name, value)| !is_same(&call.arguments[name], value))
+}
+
+/// Whether `answer` asks for a grant, and `person` is not known to have given one with `call`.
+async fn lacks_grant(env: &Env, call: &Call, answer: &Answer, person: &Caller) -> bool {
     let is_own = |grant: &Grant| grant.call_id == call.id && grant.by == person.name;
-    let lacks_grant = answer.grant.is_some() && !grants::for_call(&*env.facts, call).await?.iter().any(is_own);
-    Ok(lacks_grant || answer.arguments.iter().flatten().any(is_change))
+    answer.grant.is_some() && !grants::for_call(&*env.facts, call).await.is_ok_and(|given| given.iter().any(is_own))
 }
 
 /// What came before `own`, unless that is among the decisions of `call`. Saying the same twice is not too late.

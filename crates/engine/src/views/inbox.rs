@@ -29,7 +29,7 @@ pub struct InboxQuery {
     pub all: bool,
     /// Only the held ones, or only those in doubt.
     pub state: Option<State>,
-    /// Words that must all stand in what the viewer sees of its id, names, summary and arguments.
+    /// Words that must each be its id, or stand in what the viewer sees of its names, summary and arguments.
     pub search: String,
     /// The tool's name.
     pub tool: Option<String>,
@@ -129,12 +129,12 @@ impl InboxQuery {
             return true;
         }
         let user = call.context.user.as_deref().unwrap_or_default();
-        let mut text = format!("{} {} {} {user}", call.id, call.tool, call.caller);
+        let mut text = format!("{} {} {user}", call.tool, call.caller);
         match audience.approval_asked_for(call) {
             Some(asked) => text += &format!(" {} {}", asked.summary, asked.arguments.unwrap_or_default()),
             None => text += &format!(" {}", call.arguments),
         }
         let text = text.to_lowercase();
-        self.search.to_lowercase().split_whitespace().all(|word| text.contains(word))
+        self.search.to_lowercase().split_whitespace().all(|word| word == call.id || text.contains(word))
     }
 }

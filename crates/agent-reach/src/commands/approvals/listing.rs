@@ -22,7 +22,7 @@ pub(super) struct Args {
     /// List every call. Otherwise, if REACH_KEY holds a person's key or token, only those for which it is their turn
     #[arg(long)]
     all: bool,
-    /// Only calls with all of these words in their id, names, summary or arguments
+    /// Only calls with all of these words in their names, summary or arguments
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
     /// Only calls of this tool

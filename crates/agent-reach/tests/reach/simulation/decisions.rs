@@ -73,14 +73,21 @@ impl Simulation {
         self.shop.insist(self.shop.applied_to(&reference).len() <= 1, "a corrected call was sent twice");
     }
 
-    async fn ship_under_a_grant(self: Arc<Self>) {
-        let Some(first) = self.request("ship", json!("depot"), 0).await.filter(|told| told["status"] == "pending")
-        else {
-            return;
-        };
+    /// The agent asks and the lead grants, each again if their node fails.
+    async fn obtain_grant(&self) {
         let terms =
             GrantTerms { time: Some(Duration::from_hours(1)), same: vec!["ref".to_owned()], ..GrantTerms::default() };
-        self.answer("lead", Answer { grant: Some(terms), ..approval() }, &first).await;
+        for _ in 0..5 {
+            let Some(first) = self.request("ship", json!("depot"), 0).await else { continue };
+            let told = self.answer("lead", Answer { grant: Some(terms.clone()), ..approval() }, &first).await;
+            if told.is_some() {
+                return;
+            }
+        }
+    }
+
+    async fn ship_under_a_grant(self: Arc<Self>) {
+        self.obtain_grant().await;
         for (place, note) in [("depot", 1), ("depot", 2), ("elsewhere", 3)] {
             let Some(told) = self.request("ship", json!(place), note).await else { continue };
             self.shop.note(format!("shipment {note} is {}", gist(&told)));
