@@ -94,11 +94,12 @@ for (const [name, sdk] of Object.entries(CLIENTS)) {
 
       await assert.rejects(call("shop__delete_order", { order_id: "A1001" }), { code: -32602 });
 
-      const held = await call("shop__create_refund", { order_id: "A1001", amount: 7, reason: "late" });
+      // The demo lets a refund of up to 100 run, once its order has been listed.
+      const held = await call("shop__create_refund", { order_id: "A1001", amount: 107, reason: "late" });
       const { status, call_id } = held._meta[RESULT];
       assert.equal(status, "pending");
       reach("approvals", "approve", call_id);
-      assert.equal((await call("get_call", { call_id })).structuredContent.paid, 7);
+      assert.equal((await call("get_call", { call_id })).structuredContent.paid, 107);
       assert.deepEqual(
         reach("audit", "show", call_id).records.map((record) => record.event),
         ["held", "intent", "outcome"],

@@ -175,7 +175,7 @@ def test_reach_check_says_what_is_wrong_with_each_channel(tmp_path):
     mail = {"host": "127.0.0.1", "from": "reach@example.com", "to": ["desk@example.com"]}
     faults = {
         "exactly one of slack, feishu": CHANNELS["teams"] | CHANNELS["wecom"],
-        "this belongs to an app": {"slack": {"url": "@/hook", "token": env("TOKEN")}},
+        "`token` belongs to an app": {"slack": {"url": "@/hook", "token": env("TOKEN")}},
         "`people`": {"slack": buttons},
         "there is no person `laed`": {"slack": buttons | {"people": {"laed": "U1"}}},
         "has the same id as": {"slack": buttons | {"people": {"lead": "U1", "boss": "U1"}}},
