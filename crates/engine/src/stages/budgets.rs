@@ -1,10 +1,19 @@
-//! What becomes of a call that its budgets do not let through.
+//! What a call owes its budgets, and what becomes of one that they do not let through.
 
-use reach_core::{Charge, Failure};
+use reach_catalog::Tool;
+use reach_core::{Call, Charge, Failure};
 use reach_policy::quotas;
 
 use crate::env::Env;
 use crate::stages::stop::Stop;
+
+/// The charges of `call` that do not wait for an approval.
+/// What goes past a budget is charged only once it is approved, or one such call would hold up all others.
+pub(crate) fn due_now(env: &Env, tool: &Tool, call: &Call) -> Result<Vec<Charge>, Failure> {
+    let mut charges = quotas::charges(env.catalog(), tool, call)?;
+    charges.retain(|charge| !call.exceeded_budgets.contains(&charge.budget));
+    Ok(charges)
+}
 
 /// Why the charges of a call were not made.
 pub(crate) enum Unpaid {

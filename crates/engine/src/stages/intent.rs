@@ -2,12 +2,12 @@
 
 use reach_core::text::unguessable;
 use reach_core::{Call, Event, Hold, Opened, later};
-use reach_policy::{Demand, quotas};
+use reach_policy::Demand;
 
 use crate::env::Env;
 use crate::outbox::{callbacks, notices, reminders};
 use crate::repeats::fingerprint::{is_twin_step, mean_it};
-use crate::stages::budgets::Unpaid;
+use crate::stages::budgets::{self, Unpaid};
 use crate::stages::stop::Stop;
 use crate::stages::vet::Vetted;
 use reach_notices::Occasion;
@@ -15,10 +15,7 @@ use reach_notices::Occasion;
 /// Stores `call` with its `first_move`, claims its key and charges its budgets, all in one commit.
 pub(crate) async fn record_intent(env: &Env, call: &mut Call, first_move: Event) -> Result<(), Stop> {
     if let Some(tool) = env.catalog().tool_of(call) {
-        let mut charges = quotas::charges(env.catalog(), tool, call)?;
-        // What goes past a budget is charged only once it is approved, or one such call would hold up all others.
-        charges.retain(|charge| !call.exceeded_budgets.contains(&charge.budget));
-        call.charges = charges;
+        call.charges = budgets::due_now(env, tool, call)?;
     }
     // Only a call that its own process starts at once cannot be sent by anybody else.
     let may_go_on_alone = !matches!(first_move, Event::Start) || call.plan.is_some();

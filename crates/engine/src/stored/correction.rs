@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::env::Env;
 use crate::error::EngineError;
 use crate::repeats::fingerprint::corrected_key;
-use crate::stages::arguments;
+use crate::stages::{arguments, budgets};
 
 /// `call` with the `changes` that go with this `approval`, unless they change nothing. Null takes an argument away.
 pub(super) fn corrected(
@@ -58,8 +58,7 @@ pub(super) async fn commit(env: &Env, tool: &Tool, call: &mut Call, hold: Hold) 
             return Err(EngineError::Invalid(Message::CorrectionRepeats { call: twin.id }));
         }
     }
-    let mut charges = quotas::charges(env.catalog(), tool, call).map_err(denied)?;
-    charges.retain(|charge| !call.exceeded_budgets.contains(&charge.budget));
+    let charges = budgets::due_now(env, tool, call).map_err(denied)?;
     let (more, less): (Vec<Charge>, _) =
         changes(&call.charges, &charges).into_iter().partition(|charge| charge.amount > 0);
     // What it takes more is reserved first, so a crash in between can only leave a budget too strict.
