@@ -200,3 +200,25 @@ test("a hand-off shows the agents that it came through", async (t) => {
   const page = await visitAs(t, "lead", `${shop.url}/#/calls/${result.call_id}`);
   assert.deepEqual(await region(page, "Hand-offs").getByRole("listitem").allInnerTexts(), handOff.chain);
 });
+
+test("a filter that is set in the dialog shows as a chip, which removes it", async (t) => {
+  const shop = await openShop(t);
+  await shop.ask("get_order", { order_id: "A1" }, { user: "u1" });
+  const newest = await shop.ask("get_order", { order_id: "B2" }, { user: "u2" });
+  await until(() => shop.isRecorded(newest));
+
+  const page = await visitAs(t, "lead", `${shop.url}/#/calls`);
+  const rows = page.locator("tbody tr");
+  await button(page, "Filters").click();
+  await page.getByRole("textbox", { name: "User" }).fill(" u1 ");
+  await button(page, "Apply").click();
+  const chip = page.getByTitle("Remove this filter");
+  await sees(chip, "u1");
+  assert.ok(page.url().endsWith("#/calls?user=u1"));
+  assert.equal(await rows.count(), 1);
+
+  await chip.click();
+  await chip.waitFor({ state: "detached" });
+  await rows.nth(1).waitFor();
+  assert.equal(await rows.count(), 2);
+});

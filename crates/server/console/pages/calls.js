@@ -5,11 +5,10 @@ import { fill, h } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { go, href, hrefWith } from "../lib/router.js";
 import { session } from "../lib/session.js";
-import { CODES, PERIODS, STATUSES, wording } from "../lib/terms.js";
+import { CODES, PERIODS, STATUSES } from "../lib/terms.js";
 import { callColumns } from "../parts/call-table.js";
-import { attempt, field, optionsOf, problemLine, refreshButton, searchBox, select } from "../parts/controls.js";
-import { ask } from "../parts/dialog.js";
-import { icon } from "../parts/icons.js";
+import { attempt, optionsOf, problemLine, refreshButton, searchBox, select } from "../parts/controls.js";
+import { filterChip, showFilterDialog, textFilter } from "../parts/filters.js";
 import { pageHead } from "../parts/layout.js";
 import { empty } from "../parts/states.js";
 import { rows, table } from "../parts/table.js";
@@ -57,25 +56,16 @@ function askForFilters(filter) {
   const controls = names.map((name) =>
     name === "code"
       ? select({ name }, [["", t("Any cause")], ...optionsOf(CODES)], filter.code)
-      : h("input", { name, value: filter[name], autocomplete: "off", spellcheck: "false" }),
+      : textFilter(name, filter[name]),
   );
-  ask({
-    title: t("Filters"),
-    content: h(
-      "div.pair",
-      controls.map((control) => field(wording(FILTERS, control.name), control)),
-    ),
-    action: t("Apply"),
-    work: async () => go(hrefWith(Object.fromEntries(controls.map(({ name, value }) => [name, value.trim()])))),
-  });
+  showFilterDialog(FILTERS, controls, (values) => go(hrefWith(values)));
 }
 
 /**
  * @param {string} name The filter that it removes.
  * @param {import("../lib/dom.js").Child} label
  */
-const chip = (name, label) =>
-  h("a.chip", { href: hrefWith({ [name]: "" }), title: t("Remove this filter") }, label, icon("cross"));
+const chip = (name, label) => filterChip(hrefWith({ [name]: "" }), label);
 
 /** @param {Filter} filter */
 function toolbar(filter) {

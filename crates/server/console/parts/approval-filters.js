@@ -4,9 +4,8 @@ import { h } from "../lib/dom.js";
 import { t } from "../lib/i18n.js";
 import { go, hrefWith } from "../lib/router.js";
 import { wording } from "../lib/terms.js";
-import { field, optionsOf, searchBox, select } from "./controls.js";
-import { ask } from "./dialog.js";
-import { icon } from "./icons.js";
+import { optionsOf, searchBox, select } from "./controls.js";
+import { filterChip, showFilterDialog, textFilter } from "./filters.js";
 
 /** @import { Terms } from "../lib/terms.js" */
 /** @typedef {Record<string, string>} Filter */
@@ -47,17 +46,9 @@ function askForFilters(filter) {
   const controls = Object.keys(FILTERS).map((name) =>
     name === "state"
       ? select({ name }, [["", t("Any status")], ...optionsOf(STATES)], filter.state)
-      : h("input", { name, value: filter[name], autocomplete: "off", spellcheck: "false" }),
+      : textFilter(name, filter[name]),
   );
-  ask({
-    title: t("Filters"),
-    content: h(
-      "div.pair",
-      controls.map((control) => field(wording(FILTERS, control.name), control)),
-    ),
-    action: t("Apply"),
-    work: async () => go(hrefFromStart(Object.fromEntries(controls.map(({ name, value }) => [name, value.trim()])))),
-  });
+  showFilterDialog(FILTERS, controls, (values) => go(hrefFromStart(values)));
 }
 
 /** @param {Filter} filter */
@@ -70,13 +61,10 @@ export function filterBar(filter) {
   const chips = optionsOf(FILTERS)
     .filter(([name]) => filter[name])
     .map(([name, label]) =>
-      h(
-        "a.chip",
-        { href: hrefFromStart({ [name]: "" }), title: t("Remove this filter") },
+      filterChip(hrefFromStart({ [name]: "" }), [
         h("span.muted", label),
         h("span", name === "state" ? wording(STATES, filter.state) : filter[name]),
-        icon("cross"),
-      ),
+      ]),
     );
   return [
     h(
