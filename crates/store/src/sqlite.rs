@@ -31,6 +31,7 @@ use reach_core::{
     Entry, Erased, Extent, Fact, FactKind, FactPage, Facts, Head, HistoryQuery, Nodes, Note, Notes, Opened, PlanEntry,
     RecordText, Shelf, State, Status, Store, StoreError, TallyKey, TallyQuery, Verification, json,
 };
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 
@@ -109,6 +110,7 @@ impl Sqlite {
     /// A store without files or threads, which does the same on every run of a simulation.
     pub fn in_memory() -> Result<Self, StoreError> {
         let mut connection = Connection::open_in_memory().map_err(failed)?;
+        compile_statements_once(&connection).map_err(failed)?;
         migrations::apply(&mut connection)?;
         let keys = Arc::new(unlock(&connection, Path::new(""), Some(&unguessable()))?);
         let shared = Arc::new(Mutex::new(connection));
@@ -607,7 +609,7 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> rusqlite::Result<T> {
 
 fn connect(folder: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(folder.join(FILE))?;
-    connection.set_prepared_statement_cache_capacity(64);
+    compile_statements_once(&connection)?;
     connection.busy_timeout(LOCK_WAIT)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     // An intent must outlive a power cut, not only a crash. On macOS that takes `fullfsync` too.
@@ -622,4 +624,33 @@ fn connect(folder: &Path) -> rusqlite::Result<Connection> {
     // A log that one large commit has stretched gives the room back.
     connection.pragma_update(None, "journal_size_limit", 32 << 20)?;
     Ok(connection)
+}
+
+/// Keeps compiled statements, with plans that do not depend on bound values. SQLite would otherwise compile a statement
+/// anew at every run if it has a bound `LIMIT`, or a bound value that might fit a partial index.
+fn compile_statements_once(connection: &Connection) -> rusqlite::Result<()> {
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::StatementStatus;
+
+    use super::*;
+
+    #[test]
+    fn a_statement_is_compiled_once_whatever_values_it_is_given() {
+        let mut connection = Connection::open_in_memory().unwrap();
+        compile_statements_once(&connection).unwrap();
+        migrations::apply(&mut connection).unwrap();
+        let mut select = connection.prepare_cached("SELECT id FROM calls WHERE state = ?1 LIMIT ?2").unwrap();
+
+        for (state, limit) in [("held", 1), ("ended", 2)] {
+            select.exists(params![state, limit]).unwrap();
+        }
+
+        assert_eq!(select.get_status(StatementStatus::RePrepare), 0);
+    }
 }
