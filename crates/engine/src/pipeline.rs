@@ -1,4 +1,6 @@
 //! The way of a call, from its arrival to what its caller is told. [`pass`] has its stages in order.
+//!
+//! A future has room for its largest branch. Large branches are boxed, so that a read which waits for its upstream does not hold that room.
 
 use std::sync::Arc;
 
@@ -81,7 +83,7 @@ async fn carry_out(
         Authorized::Run(permitted) => {
             let admitted = admit_caller(env, permitted, call, caller, waiter).await?;
             if tool.write || tool.link.answers_later() {
-                store_and_send(env, admitted, call).await?;
+                Box::pin(store_and_send(env, admitted, call)).await?;
                 return Ok(Passed::Stored);
             }
             let response = read(env, admitted, call).await.map_err(|unpaid| unpaid.into_stop(env))?;
@@ -151,10 +153,12 @@ async fn pass_and_record(
     };
     match passed {
         Ok(Passed::Stored) => _ = guard_against_loop(env, caller, &call, call.error()),
-        Ok(Passed::Read(outcome)) | Err(Stop::Refused(outcome)) => end_unstored(env, caller, &mut call, *outcome).await,
+        Ok(Passed::Read(outcome)) | Err(Stop::Refused(outcome)) => {
+            Box::pin(end_unstored(env, caller, &mut call, *outcome)).await
+        }
         Err(Stop::Repeats(repeat)) if repeat.first.id == call.id => return Some(Answered::own(repeat.first)),
         Err(Stop::Repeats(repeat)) => match refuse_repeat(env, caller, &repeat, &call) {
-            Some(refusal) => end_unstored(env, caller, &mut call, refusal.into()).await,
+            Some(refusal) => Box::pin(end_unstored(env, caller, &mut call, refusal.into())).await,
             None => return Some(Box::pin(replay::join(env, repeat.first, call)).await),
         },
         Err(Stop::MayBeStored | Stop::Exceeds(_)) => return None,

@@ -210,7 +210,8 @@ impl Ledger {
     async fn catch_up_on(&self, is_wanted: impl Fn(&Call) -> bool) -> Result<(), CommitError> {
         let next = || locked(&self.backlog).iter().rfind(|(waiting, _)| is_wanted(waiting)).cloned();
         while let Some((mut call, answer)) = next() {
-            self.commit_answer(&mut call, &answer).await?;
+            // It is boxed, since every commit would otherwise have room for it, and the backlog is nearly always empty.
+            Box::pin(self.commit_answer(&mut call, &answer)).await?;
             locked(&self.backlog).retain(|(waiting, _)| waiting.id != call.id);
         }
         Ok(())

@@ -14,7 +14,7 @@ pub(crate) struct Waiter {
     pub(crate) attendant: Attendant,
     /// Cancelled when it gives up. That breaks off a read, but never a write.
     pub(crate) gone: CancellationToken,
-    released: Arc<SetOnce<Call>>,
+    released: Arc<SetOnce<Box<Call>>>,
 }
 
 /// What a request came to.
@@ -37,13 +37,13 @@ impl Waiter {
     /// Lets it go, if `call` runs in the background. The call must be stored.
     pub(crate) fn release(&self, call: &Call) {
         if call.is_background() {
-            _ = self.released.set(call.clone());
+            _ = self.released.set(Box::new(call.clone()));
         }
     }
 
     /// Completes when it is let go, with the call as it stood then.
     pub(crate) async fn released(&self) -> Call {
-        self.released.wait().await.clone()
+        Call::clone(self.released.wait().await)
     }
 }
 
