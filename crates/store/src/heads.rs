@@ -15,9 +15,12 @@ pub(crate) const SELECT: &str = "SELECT id, state, status, revision,
 
 /// The large calls that have ended, each with whether it is a plain read, and the bytes of itself and of all of its kind
 /// that have ended since. The kinds are counted apart, so that neither can push out the other's fresh results.
-pub(crate) const LARGE: &str = "SELECT id, revision = 0 AND claimed_until IS NULL AS is_plain, length(sealed) AS size,
-    sum(length(sealed)) OVER (PARTITION BY revision = 0 AND claimed_until IS NULL ORDER BY due_at DESC, id DESC) AS bytes
-    FROM calls WHERE state = 'ended' AND length(sealed) > 16384";
+///
+/// The sizes are taken in a subquery, since SQLite copies every column that a window names, and so would load each call whole.
+pub(crate) const LARGE: &str = "SELECT id, is_plain, size,
+    sum(size) OVER (PARTITION BY is_plain ORDER BY due_at DESC, id DESC) AS bytes
+    FROM (SELECT id, due_at, revision = 0 AND claimed_until IS NULL AS is_plain, length(sealed) AS size
+        FROM calls WHERE state = 'ended' AND length(sealed) > 16384) AS sized";
 
 /// The columns of [`SELECT`].
 pub(crate) struct HeadRow<'a> {

@@ -193,3 +193,56 @@ fn with_row<T>(
         keys.cipher.seal_call(&entry.call_id, &entry.call).sql()?,
     ])
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use rusqlite::limits::Limit;
+
+    use super::*;
+    use crate::sqlite::{compile_statements_once, migrations};
+
+    /// A store with a plain read of each of these sizes, the oldest first.
+    fn with_reads(sizes: impl IntoIterator<Item = u32>) -> Connection {
+        let mut connection = Connection::open_in_memory().unwrap();
+        compile_statements_once(&connection).unwrap();
+        migrations::apply(&mut connection).unwrap();
+        let sql = "INSERT INTO calls (id, state, revision, status, due_at, process, sealed)
+            VALUES (?1, 'ended', 0, 'success', ?2, '', zeroblob(?3))";
+        for (number, size) in (0_u32..).zip(sizes) {
+            connection.execute(sql, params![number.to_string(), number, size]).unwrap();
+        }
+        connection
+    }
+
+    #[test]
+    fn large_calls_are_weighed_without_being_loaded() {
+        let connection = with_reads([100_000; 3]);
+        // SQLite now refuses to load any of them.
+        connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, 10_000).unwrap();
+
+        let found = beyond(&connection, 400_000, u64::MAX).unwrap();
+
+        assert_eq!(found, [("0".to_owned(), true)]);
+    }
+
+    #[test]
+    fn small_calls_add_nothing_to_the_work_of_weighing_large_ones() {
+        let steps_beside = |small_calls: usize| {
+            let connection = with_reads([vec![100_000; 3], vec![100; small_calls]].concat());
+            let steps = Arc::new(AtomicU32::new(0));
+            let counted = steps.clone();
+            let count = move || {
+                counted.fetch_add(1, Ordering::Relaxed);
+                false
+            };
+            connection.progress_handler(1, Some(count)).unwrap();
+            beyond(&connection, 400_000, u64::MAX).unwrap();
+            steps.load(Ordering::Relaxed)
+        };
+
+        assert_eq!(steps_beside(1000), steps_beside(10));
+    }
+}
