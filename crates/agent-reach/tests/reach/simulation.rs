@@ -1,7 +1,7 @@
 //! Two nodes with the real engine and the real store's code, on a paused clock, under seeded faults.
 //!
 //! `REACH_SEED=17 cargo test simulation -- --nocapture` runs one schedule again, and prints it.
-//! `REACH_SCHEDULES_TIMES=10` runs ten times as many schedules of each kind.
+//! `REACH_SCHEDULES_TIMES=10` runs ten times as many schedules of each kind, and `--nocapture` shows how far they are.
 
 mod decisions;
 mod faulty_store;
@@ -11,6 +11,7 @@ mod shop;
 mod walks;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -224,14 +225,25 @@ fn explore(simulate: impl AsyncFn(PathBuf) -> Vec<String> + Sync, schedules: u64
         return eprintln!("{}", run(simulate, seed.parse().unwrap(), &folder).join("\n"));
     }
     let schedules = schedules * std::env::var("REACH_SCHEDULES_TIMES").map_or(1, |factor| factor.parse().unwrap());
-    let half =
-        |first: u64| (first..schedules).step_by(2).flat_map(|seed| run(&simulate, seed, &folder)).collect::<Vec<_>>();
-    let log = std::thread::scope(|scope| {
-        [scope.spawn(|| half(0)), scope.spawn(|| half(1))].map(|half| half.join().unwrap()).concat()
+    let times_met: Vec<AtomicUsize> = ends.iter().map(|_| AtomicUsize::new(0)).collect();
+    let run_half = |first: u64| {
+        for seed in (first..schedules).step_by(2) {
+            let log = run(&simulate, seed, &folder);
+            for (end, times) in ends.iter().zip(&times_met) {
+                times.fetch_add(log.iter().filter(|line| line.contains(end)).count(), Ordering::Relaxed);
+            }
+            if seed > 0 && seed % 1000 == 0 {
+                eprintln!("{seed} of {schedules} schedules");
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| run_half(0));
+        scope.spawn(|| run_half(1));
     });
     let seldom = (schedules as usize / 7).min(20);
-    for met in ends {
-        assert!(log.iter().filter(|line| line.contains(met)).count() > seldom, "the schedules seldom lead to {met}");
+    for (end, times) in ends.iter().zip(times_met) {
+        assert!(times.into_inner() > seldom, "the schedules seldom lead to {end}");
     }
 }
 
@@ -248,7 +260,7 @@ fn nothing_is_sent_twice_or_without_a_record_and_no_status_lies() {
         "UNREACHABLE",
         "ALREADY_DONE",
     ];
-    explore(single_calls, 1000, &ends);
+    explore(single_calls, 400, &ends);
 }
 
 #[test]

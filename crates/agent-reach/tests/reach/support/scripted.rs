@@ -1,7 +1,7 @@
 //! The real engine and the real store's code on tokio's paused clock, with a link that does what a test says.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -140,7 +140,8 @@ impl Clock for PausedClock {
 
 /// What a clock that began at `origin` shows at `instant`.
 pub(crate) fn moment_at(origin: Instant, instant: Instant) -> Timestamp {
-    later("2025-01-30T12:00:00Z".parse().unwrap(), instant - origin)
+    static NOON: LazyLock<Timestamp> = LazyLock::new(|| "2025-01-30T12:00:00Z".parse().unwrap());
+    later(*NOON, instant - origin)
 }
 
 /// One gateway process.
