@@ -42,6 +42,8 @@ pub enum FactKind {
     Erasure,
     /// When lessons of the search were last removed, so that every process drops its copy of them.
     Forgetting,
+    /// The id of the call that a request has had sent again, by the digest of that request.
+    Resend,
 }
 
 /// One stored fact.
@@ -124,6 +126,7 @@ impl FactKind {
             Self::Drift => "drift",
             Self::Erasure => "erasure",
             Self::Forgetting => "forgetting",
+            Self::Resend => "resend",
         }
     }
 

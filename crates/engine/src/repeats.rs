@@ -10,4 +10,5 @@ pub(crate) mod fingerprint;
 pub(crate) mod plans;
 mod recency;
 pub(crate) mod replay;
+mod resends;
 pub(crate) mod wording;

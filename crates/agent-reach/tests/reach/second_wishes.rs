@@ -212,6 +212,25 @@ fn a_request_that_is_sent_again_gets_its_own_call_whatever_came_between() {
 }
 
 #[test]
+fn a_request_that_has_resent_a_call_in_doubt_gets_that_call_again_whatever_came_between() {
+    let (project, gateway) = served();
+    let request = |id: &str| gateway.submit(AGENT, json!({ "tool": "api__safe", "request_id": id }));
+    project.upstream.answer(Answer::Raw(""));
+    let in_doubt = request("r1");
+    project.upstream.answer(Answer::json(200, json!({ "done": true })));
+    let resent = request("r2");
+    assert_eq!(gist(&in_doubt), "OUTCOME_UNKNOWN");
+    assert_has(&resent, json!({ "call_id": in_doubt["call_id"], "status": "success", "replayed": false }));
+
+    gateway.call("look", json!({}));
+    assert_eq!(request("r2"), resent);
+    assert_ne!(request("r3")["call_id"], resent["call_id"]);
+    project.run(&["pause", "api__safe"]).ok();
+    assert_eq!(request("r2"), resent);
+    assert_eq!(sent(&project), ["/safe", "/safe", "/look", "/safe"]);
+}
+
+#[test]
 fn a_request_with_a_key_or_a_repeated_id_is_known_again_before_a_pause_denies_it() {
     let (project, gateway) = served();
     let first = gateway.call("lock", json!({}));

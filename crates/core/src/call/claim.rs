@@ -5,6 +5,9 @@ use std::ops::Not;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+/// How many of the requests that have had a call sent again are known again.
+const KNOWN_RESENDS: usize = 32;
+
 /// The digests by which a write is known again. All but `resource` are private to its caller and user.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,6 +18,9 @@ pub struct Claim {
     /// The digest of the caller's `request_id` and the request itself. A call without a `key` is found by this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
+    /// The same digest of the latest other requests for which this call was sent again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resent_for: Vec<String>,
     /// The digest of the tool and the arguments.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub derived: String,
@@ -69,6 +75,19 @@ impl Claim {
     /// The digest that names this one write, whatever its arguments.
     pub fn own(&self) -> Option<&String> {
         self.key.as_ref().or(self.request.as_ref())
+    }
+
+    /// Whether the call was made or sent again for the request with this digest.
+    pub fn serves(&self, request: &String) -> bool {
+        self.request.as_ref() == Some(request) || self.resent_for.contains(request)
+    }
+
+    /// Notes that the call is sent again for the request with this digest.
+    pub fn note_resend(&mut self, request: String) {
+        if self.resent_for.len() == KNOWN_RESENDS {
+            self.resent_for.remove(0);
+        }
+        self.resent_for.push(request);
     }
 
     /// Whether its derived key is `derived`, or was before a correction.

@@ -12,6 +12,7 @@ use crate::repeats::claims::{claimant, release_derived, supersede, wait_until_se
 use crate::repeats::fingerprint::{Reading, fingerprint, is_retry, is_twin_step, mean_it, other_readings, repeat_key};
 use crate::repeats::plans::weigh_plan_repeat;
 use crate::repeats::recency::{is_straight_away, was_open_for};
+use crate::repeats::resends::resent_by;
 use crate::repeats::wording::{already_done, earlier_result, no_such_first, repeat_question};
 use crate::stages::arguments::language;
 use crate::stages::stop::{Repeat, Stop};
@@ -21,7 +22,8 @@ use crate::stages::vet::Vetted;
 /// that nothing was changed.
 pub(crate) async fn find_first_attempt(env: &Env, call: &Call) -> Result<(), Stop> {
     let Some(request) = &call.claim.request else { return Ok(()) };
-    let deadline = match env.catalog().tool(&call.tool) {
+    let tool = env.catalog().tool(&call.tool);
+    let deadline = match tool {
         Some(tool) if !tool.write => return Ok(()),
         Some(tool) => env.deadline(tool),
         None => env.started + env.settings().plans.time,
@@ -35,6 +37,11 @@ pub(crate) async fn find_first_attempt(env: &Env, call: &Call) -> Result<(), Sto
         {
             return Err(Stop::repeats(first));
         }
+    }
+    if tool.is_some_and(|tool| tool.idempotent)
+        && let Some(first) = Box::pin(resent_by(env, call)).await?
+    {
+        return Err(Stop::repeats(first));
     }
     Ok(())
 }
@@ -158,7 +165,7 @@ impl Search<'_> {
         if !call.is_background() {
             first = wait_until_sent(self.env, first, self.deadline).await;
         }
-        if was_open_for(&first, call) {
+        if was_open_for(&first, call) || is_retry(&first, call) {
             return Ok(Some(first));
         }
         let is_new = match first.status() {

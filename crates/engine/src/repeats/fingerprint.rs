@@ -95,9 +95,9 @@ pub(crate) fn mean_it(call: &mut Call) {
     call.claim.shares_derived = true;
 }
 
-/// Whether `call` is the very request that made `first`, sent again by a client that has lost the answer.
+/// Whether `call` is a request that has made or resent `first`, and comes again from a client that has lost the answer.
 pub(super) fn is_retry(first: &Call, call: &Call) -> bool {
-    call.claim.request.is_some() && call.claim.request == first.claim.request
+    call.claim.request.as_ref().is_some_and(|request| first.claim.serves(request))
 }
 
 /// Whether `call` equals another step of its own plan. Whoever wrote both means both.

@@ -8,16 +8,17 @@ use crate::env::Env;
 use crate::outbox::callbacks;
 use crate::repeats::claims::wait_until_sent;
 use crate::repeats::fingerprint::{derived_key, is_retry};
+use crate::repeats::resends::resend_for;
 use crate::stages::stop::Repeat;
 use crate::stages::waiter::Answered;
 use crate::stages::{arguments, shape};
-use crate::stored::doubt::resend;
 
 /// Gives `repeat` the result of `first`, once that is no longer being sent.
 pub(crate) async fn join(env: &Env, first: Call, repeat: Call) -> Answered {
     if let Err(error) = callbacks::add_for_repeat(env, &first, &repeat).await {
         tracing::warn!("a repeat of call {} will not be called back: {error}", first.id);
     }
+    let is_new_request = !is_retry(&first, &repeat);
     let mut answered = resend_or_replay(env, first, &repeat).await;
     let session = repeat.context.session.as_deref();
     if env.session_memory.show_again(env.catalog(), &answered.call, session, env.now()).await.is_err() {
@@ -26,7 +27,8 @@ pub(crate) async fn join(env: &Env, first: Call, repeat: Call) -> Answered {
     if is_retry(&answered.call, &repeat) {
         // A client that has lost the answer gets it now, and its model has seen no other.
         answered.replayed = false;
-    } else if answered.call.corrected_by().is_none() {
+    }
+    if is_new_request && answered.call.corrected_by().is_none() {
         answered.call.repairs = repeat.repairs;
     }
     answered
@@ -37,7 +39,7 @@ async fn resend_or_replay(env: &Env, first: Call, repeat: &Call) -> Answered {
     let tool = if first.plan.is_some() { None } else { env.catalog().tool_of(&first) };
     let mut hindrance = None;
     if first.status() == Status::Unknown && tool.is_some_and(|tool| tool.idempotent) {
-        match resend(env, first.clone()).await {
+        match resend_for(env, first.clone(), repeat).await {
             Ok(Some(resent)) => return Answered::own(resent),
             Ok(None) => {}
             Err(cause) => hindrance = Some(cause),
