@@ -19,6 +19,7 @@ class Contender:
     name: str
     server: Server
     call: Callable[[int], calls.Call]
+    connections: int = load.CONNECTIONS
     idle_mib: float = 0
     peak_mib: float = 0
     cpu_us: list[float] = field(default_factory=list)
@@ -47,7 +48,7 @@ def compete(run: Run, contenders: Sequence[Contender]) -> None:
         for each in contenders:
             latency = load.send(each.server, each.call(each.server.port), seconds=1, connections=1).median_us
             load.settle()
-            cost = load.cost(each.server, each.call(each.server.port), run.seconds)
+            cost = load.cost(each.server, each.call(each.server.port), run.seconds, each.connections)
             each.latency_us.append(latency)
             each.cpu_us.append(cost.cpu_us)
             each.per_second.append(cost.per_second)

@@ -56,10 +56,10 @@ def send(server: Server, call: Call, seconds: int, connections: int = CONNECTION
     return Load(int(accepted), accepted * 1e6 / duration_us, median_us)
 
 
-def cost(server: Server, call: Call, seconds: int, most: int = 0) -> Cost:
+def cost(server: Server, call: Call, seconds: int, connections: int = CONNECTIONS, most: int = 0) -> Cost:
     """The CPU time per call of a server that was at rest."""
     before = server.cpu_seconds()
-    load = send(server, call, seconds, most=most)
+    load = send(server, call, seconds, connections, most)
     settle()
     return Cost((server.cpu_seconds() - before) * 1e6 / load.calls, load.per_second)
 

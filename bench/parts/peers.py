@@ -3,33 +3,48 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 
-from bench import calls, chart, contest, fastmcp, nginx, programs, toolbox
+from bench import calls, chart, contest, fastmcp, load, nginx, programs, toolbox
 from bench.contest import Contender
 from bench.project import shop
 from bench.report import Section, Target, at_most, below, ratio
 from bench.run import Run
 from bench.server import Server
 
+# Under the usual load, MCP Toolbox opens a new connection to its upstream for most calls, and pays for the TLS handshake.
+# So it is also compared at a load under which it keeps its connections.
+FEW_CONNECTIONS = 2
+
 
 def measure(run: Run) -> Section:
     with ExitStack() as servers:
         contenders = _start(run, servers)
         contest.compete(run, contenders)
-    bare, reads, writes, fastest_peer, slowest_peer, *_ = contenders
+    bare, reads, writes, fastest_peer, slowest_peer, few_reads, few_of_peer, *_ = contenders
     if run.chart:
         drawn = [bare, reads, writes, fastest_peer, slowest_peer]
         multiples = {each.name: ratio(each.cpu_us, bare.cpu_us) for each in drawn}
         run.chart.write_text(chart.draw(multiples, {reads.name, writes.name}), encoding="utf-8")
     figures = [contest.HEADING, *(each.row(bare) for each in contenders)]
-    return Section("Peers", contest.method(run), figures, _targets(bare, reads, writes, fastest_peer))
+    with_few = f"CPU per read at {FEW_CONNECTIONS} connections, against MCP Toolbox"
+    targets = _targets(bare, reads, writes, fastest_peer)
+    targets.append(at_most(with_few, ratio(few_reads.cpu_us, few_of_peer.cpu_us), 0.4))
+    return Section("Peers", contest.method(run), figures, targets)
 
 
 def _start(run: Run, servers: ExitStack) -> list[Contender]:
     venv, folder, version = programs.peers(), run.folder, programs.pinned_version
     origin = servers.enter_context(nginx.origin(folder / "origin"))
 
-    def start(name: str, server: AbstractContextManager[Server], call: Callable[[int], calls.Call]) -> Contender:
-        return Contender(name, servers.enter_context(server), call)
+    def start(
+        name: str,
+        server: AbstractContextManager[Server],
+        call: Callable[[int], calls.Call],
+        connections: int = load.CONNECTIONS,
+    ) -> Contender:
+        return Contender(name, servers.enter_context(server), call, connections)
+
+    def start_with_few(name: str, server: AbstractContextManager[Server]) -> Contender:
+        return start(f"{name}, at {FEW_CONNECTIONS} connections", server, calls.read, FEW_CONNECTIONS)
 
     contenders = [
         start("nginx", nginx.proxy(folder / "proxy", origin), calls.plain_read),
@@ -38,6 +53,8 @@ def _start(run: Run, servers: ExitStack) -> list[Contender]:
         start("reach, write", shop(folder / "writes", origin).start(run.reach), calls.write),
         start(f"MCP Toolbox {version('toolbox-server')}", toolbox.start(venv, folder / "toolbox", origin), calls.read),
         start(f"FastMCP {version('fastmcp')}", fastmcp.start(venv, folder / "fastmcp", origin), calls.read),
+        start_with_few("reach, read", shop(folder / "few-reads", origin).start(run.reach)),
+        start_with_few("MCP Toolbox", toolbox.start(venv, folder / "few-toolbox", origin)),
     ]
     if run.before:
         contenders += [
