@@ -231,7 +231,7 @@ mod tests {
     #[test]
     fn small_calls_add_nothing_to_the_work_of_weighing_large_ones() {
         let steps_beside = |small_calls: usize| {
-            let connection = with_reads([vec![100_000; 3], vec![100; small_calls]].concat());
+            let mut connection = with_reads([vec![100_000; 3], vec![100; small_calls]].concat());
             let steps = Arc::new(AtomicU32::new(0));
             let counted = steps.clone();
             let count = move || {
