@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 
-from bench import calls, chart, contest, fastmcp, load, nginx, programs, toolbox
+from bench import calls, chart, contest, fastmcp, nginx, programs, toolbox
 from bench.contest import Contender
 from bench.project import shop
 from bench.report import Section, Target, at_most, below, ratio
@@ -13,6 +13,9 @@ from bench.server import Server
 # Under the usual load, MCP Toolbox opens a new connection to its upstream for most calls, and pays for the TLS handshake.
 # So it is also compared at a load under which it keeps its connections.
 FEW_CONNECTIONS = 2
+
+# The most of MCP Toolbox's CPU that a read may take, at either load.
+SHARE_OF_PEER = 0.4
 
 
 def measure(run: Run) -> Section:
@@ -27,7 +30,7 @@ def measure(run: Run) -> Section:
     figures = [contest.HEADING, *(each.row(bare) for each in contenders)]
     with_few = f"CPU per read at {FEW_CONNECTIONS} connections, against MCP Toolbox"
     targets = _targets(bare, reads, writes, fastest_peer)
-    targets.append(at_most(with_few, ratio(few_reads.cpu_us, few_of_peer.cpu_us), 0.4))
+    targets.append(at_most(with_few, ratio(few_reads.cpu_us, few_of_peer.cpu_us), SHARE_OF_PEER))
     return Section("Peers", contest.method(run), figures, targets)
 
 
@@ -35,16 +38,12 @@ def _start(run: Run, servers: ExitStack) -> list[Contender]:
     venv, folder, version = programs.peers(), run.folder, programs.pinned_version
     origin = servers.enter_context(nginx.origin(folder / "origin"))
 
-    def start(
-        name: str,
-        server: AbstractContextManager[Server],
-        call: Callable[[int], calls.Call],
-        connections: int = load.CONNECTIONS,
-    ) -> Contender:
-        return Contender(name, servers.enter_context(server), call, connections)
+    def start(name: str, server: AbstractContextManager[Server], call: Callable[[int], calls.Call]) -> Contender:
+        return Contender(name, servers.enter_context(server), call)
 
     def start_with_few(name: str, server: AbstractContextManager[Server]) -> Contender:
-        return start(f"{name}, at {FEW_CONNECTIONS} connections", server, calls.read, FEW_CONNECTIONS)
+        label = f"{name}, at {FEW_CONNECTIONS} connections"
+        return Contender(label, servers.enter_context(server), calls.read, FEW_CONNECTIONS)
 
     contenders = [
         start("nginx", nginx.proxy(folder / "proxy", origin), calls.plain_read),
@@ -67,7 +66,7 @@ def _start(run: Run, servers: ExitStack) -> list[Contender]:
 def _targets(bare: Contender, reads: Contender, writes: Contender, peer: Contender) -> list[Target]:
     return [
         at_most("CPU per read, against nginx", ratio(reads.cpu_us, bare.cpu_us), 5),
-        at_most("CPU per read, against MCP Toolbox", ratio(reads.cpu_us, peer.cpu_us), 0.4),
+        at_most("CPU per read, against MCP Toolbox", ratio(reads.cpu_us, peer.cpu_us), SHARE_OF_PEER),
         at_most("CPU per durable write, against nginx", ratio(writes.cpu_us, bare.cpu_us), 13),
         below("Idle memory, against MCP Toolbox", max(reads.idle_mib, writes.idle_mib) / peer.idle_mib, 0.5),
         below("Memory under load, against MCP Toolbox", max(reads.peak_mib, writes.peak_mib) / peer.peak_mib, 0.5),
